@@ -1,0 +1,29 @@
+"""Enforce GPU coverage for scikit-learn code.
+
+PYTEST_DONT_REWRITE: pytest warns about a plugin that was imported before it started, unless this
+docstring holds that word.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from pytest_gpuaccel.errors import GpuAccelError
+
+if TYPE_CHECKING:
+    from pytest_gpuaccel.api import Profile, install, profile, uninstall
+
+__all__ = ["GpuAccelError", "Profile", "install", "profile", "uninstall"]
+
+
+def __getattr__(name: str) -> Any:
+    # Every pytest run imports this package, and the API brings scikit-learn with it.
+    if name in __all__:
+        from pytest_gpuaccel import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

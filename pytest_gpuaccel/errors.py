@@ -1,0 +1,17 @@
+"""The exceptions that reach users."""
+
+
+class GpuAccelError(Exception):
+    """Base of every error that this package raises. Its message is one line."""
+
+
+class SettingError(GpuAccelError, ValueError):
+    """An option, ini key, marker argument or function argument has a bad value."""
+
+
+class GpuUnavailableError(GpuAccelError):
+    """The GPU cannot be used. The message says what is missing and how to get it."""
+
+
+class NoDriverError(GpuUnavailableError):
+    """There is no NVIDIA driver: the one case in which `auto` mode predicts."""

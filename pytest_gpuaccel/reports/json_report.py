@@ -1,0 +1,52 @@
+"""The JSON report. docs/reports.md describes its fields; later releases must still read them."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+
+from pytest_gpuaccel.results.gates import Gate, Miss
+from pytest_gpuaccel.results.plain import Plain, dump_gate, dump_ledger, dump_ledgers, dump_test
+from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.results.run import RunResults, TestResult
+from pytest_gpuaccel.settings import METRICS
+
+FORMAT = 1
+
+
+def render(results: RunResults) -> str:
+    return json.dumps(document(results), allow_nan=False) + "\n"
+
+
+def document(results: RunResults) -> Plain:
+    total = results.total()
+    return {
+        "format": FORMAT,
+        **asdict(results.origin),
+        "startup_seconds": results.startup_seconds,
+        "report_only": results.report_only,
+        "gate": dump_gate(results.gate),
+        "totals": _figures(results.gate, total, results.miss()),
+        "tests": [_test(results.tests[nodeid]) for nodeid in sorted(results.tests)],
+        "shared": dump_ledgers(dict(sorted(results.shared.items()))),
+    }
+
+
+def _test(test: TestResult) -> Plain:
+    return {
+        "nodeid": test.nodeid,
+        **_figures(test.gate, test.ledger, test.miss),
+        **dump_ledger(test.ledger),
+        **dump_test(test),
+    }
+
+
+def _figures(gate: Gate, ledger: Ledger, miss: Miss | None) -> Plain:
+    shares = {metric: gate.share(ledger, metric) for metric in METRICS}
+    return {
+        "gpu_calls": shares["calls"].gpu,
+        "cpu_calls": shares["calls"].cpu,
+        "pct": shares[gate.metric].pct,
+        "pct_by_metric": {metric: share.pct for metric, share in shares.items()},
+        "miss": miss.cause if miss else None,
+    }

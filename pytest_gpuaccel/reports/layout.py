@@ -1,0 +1,76 @@
+"""Lines of terminal text: safe to print, and no wider than the screen."""
+
+from __future__ import annotations
+
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from pytest_gpuaccel.reports.wording import printable
+
+Style = Literal["plain", "heading", "good", "warning", "bad", "faint"]
+
+
+class Line(NamedTuple):
+    text: str
+    style: Style = "plain"
+
+
+def columns_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+
+
+def shorten(text: str, width: int) -> str:
+    """Cut from the middle, because both ends of a name or a path tell the most."""
+    if columns_of(text) <= width:
+        return text
+    for kept in range(min(width - 3, len(text)), 1, -1):
+        cut = f"{text[: kept // 3]}...{text[kept // 3 - kept :]}"
+        if columns_of(cut) <= width:
+            return cut
+    return "..."
+
+
+class Page:
+    """Collects lines. Where `whole` is set, a word too long for a line is kept and not cut."""
+
+    def __init__(self, width: int, *, whole: bool) -> None:
+        self.width = max(width, 60)
+        self.whole = whole
+        self.lines: list[Line] = []
+
+    def gap(self) -> None:
+        if self.lines and self.lines[-1].text:
+            self.lines.append(Line(""))
+
+    def write(self, text: str, style: Style = "plain", *, indent: int = 0, hang: int = 0) -> None:
+        text = printable(text)
+        if not self.whole:
+            room = self.width - indent - hang
+            text = " ".join(shorten(word, room) for word in text.split(" "))
+        wrapped = textwrap.wrap(
+            text,
+            max(self.width - (columns_of(text) - len(text)), 20),
+            initial_indent=" " * indent,
+            subsequent_indent=" " * (indent + hang),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        self.lines.extend(Line(line, style) for line in wrapped)
+
+    def table(self, header: Sequence[str], rows: Sequence[tuple[Sequence[str], Style]]) -> None:
+        """The first column is a name; the others are figures."""
+        styled: list[tuple[Sequence[str], Style]] = [(header, "heading"), *rows]
+        widths = [max(len(cells[i]) for cells, _ in styled) + 2 for i in range(1, len(header))]
+        names = [printable(cells[0]) for cells, _ in styled]
+        room = min(self.width - sum(widths), max(*map(columns_of, names), 80 - sum(widths)))
+        for name, (cells, style) in zip(names, styled, strict=True):
+            shown = name if self.whole else shorten(name, room)
+            figures = "".join(map(str.rjust, cells[1:], widths))
+            self.lines.append(Line(shown + " " * (room - columns_of(shown)) + figures, style))
+
+    def text(self) -> str:
+        return "\n".join(line.text for line in self.lines)

@@ -1,0 +1,71 @@
+"""The phrases that every report shares, so that all say the same thing."""
+
+from __future__ import annotations
+
+import math
+
+from pytest_gpuaccel.results.gates import Gate, Miss
+from pytest_gpuaccel.results.run import Origin
+from pytest_gpuaccel.results.shares import Share
+from pytest_gpuaccel.settings import Metric
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that users' text cannot move a cursor or break a line."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def plural(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 0.9995:
+        return f"{seconds:,.{2 if seconds < 10 else 1}f} s"
+    return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"
+
+
+def percentage(share: Share) -> str:
+    """Rounded down, so that a share never looks as if it reached a threshold that it missed."""
+    if not share.total:
+        return "-"
+    if not share.cpu:
+        return "100%"
+    tenths = min(math.floor(1000 * share.gpu / share.total + 1e-9), 999)
+    return "<0.1%" if share.gpu and not tenths else f"{tenths / 10:g}%"
+
+
+def share_phrase(share: Share, metric: Metric) -> str:
+    if not share.total:
+        return f"no {metric}"
+    if metric == "time":
+        return f"{percentage(share)} of time"
+    return f"{percentage(share)} of {metric} ({share.gpu:,.0f} of {share.total:,.0f})"
+
+
+def title(origin: Origin) -> str:
+    return "GPU coverage (predicted)" if origin.predicted else "GPU coverage"
+
+
+def banner(origin: Origin, startup_seconds: float) -> str:
+    if origin.predicted:
+        why = f" ({origin.note})" if origin.note else ""
+        return f"Predicted{why}: every call ran on the CPU, and every time is CPU time."
+    return (
+        f"Measured on {origin.device}. "
+        f"Start-up and compiling took {duration(startup_seconds)}, not counted below."
+    )
+
+
+def miss_phrase(miss: Miss, gate: Gate) -> str:
+    needed = "" if gate.min_pct is None else f", needs {gate.min_pct:.15g}%"
+    causes = {
+        "below": f"{share_phrase(miss.share, gate.metric)} on the GPU",
+        "lost-records": "records were lost, so the share is unknown",
+        "no-calls": "no estimator call was recorded",
+        "no-fits": "no fit was recorded, and the metric is 'fits'",
+        "only-unmatched": f"no call matches only={', '.join(gate.selection.only)}",
+    }
+    return causes[miss.cause] + needed

@@ -1,0 +1,57 @@
+"""Thresholds, and the verdict that each gives on a ledger."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from pytest_gpuaccel.results.patterns import Selection
+from pytest_gpuaccel.results.records import Ledger, Record
+from pytest_gpuaccel.results.shares import Share, share_of
+from pytest_gpuaccel.settings import Metric
+
+Cause = Literal["below", "lost-records", "no-calls", "no-fits", "only-unmatched"]
+
+
+class Miss(NamedTuple):
+    cause: Cause
+    share: Share
+
+
+@dataclass(frozen=True)
+class Gate:
+    """How a share is measured, and the least that it may be, if anything is demanded."""
+
+    min_pct: float | None = None
+    metric: Metric = "calls"
+    selection: Selection = field(default_factory=Selection)
+    # A marker or a whole run promises GPU work. A blanket threshold also meets tests with none.
+    needs_calls: bool = True
+
+    def counted(self, ledger: Ledger) -> list[Record]:
+        return [record for record in ledger if self.selection.counts(record)]
+
+    def share(self, ledger: Ledger, metric: Metric | None = None) -> Share:
+        return share_of(self.counted(ledger), metric or self.metric)
+
+    def judge(self, ledger: Ledger) -> Miss | None:
+        if self.min_pct is None:
+            return None
+        share = self.share(ledger)
+        if ledger.lost:
+            return Miss("lost-records", share)
+        if self.needs_calls and (cause := self._why_nothing_counts(ledger)):
+            return Miss(cause, share)
+        return None if share.reaches(self.min_pct) else Miss("below", share)
+
+    def _why_nothing_counts(self, ledger: Ledger) -> Cause | None:
+        """Calls that `allow` left out are no cause: the user has accepted them."""
+        calls = [record for record in ledger if record.target in ("gpu", "cpu")]
+        if not calls:
+            return "no-calls"
+        included = [record for record in calls if self.selection.includes(record)]
+        if not included:
+            return "only-unmatched"
+        if self.metric == "fits" and not any(record.is_fit for record in included):
+            return "no-fits"
+        return None

@@ -1,0 +1,100 @@
+"""Validation of settings, wherever they were given.
+
+Each parser takes `source`, the setting's name as the user wrote it, for its error message.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple, cast
+
+from pytest_gpuaccel.errors import SettingError
+
+Mode = Literal["auto", "gpu", "predict"]
+Metric = Literal["calls", "fits", "time"]
+
+MODES: tuple[Mode, ...] = ("auto", "gpu", "predict")
+METRICS: tuple[Metric, ...] = ("calls", "fits", "time")
+MODE_VARIABLE = "GPUACCEL_MODE"
+DEFAULT_BACKEND = "cupy"
+# Each kind of report, and its file where none is given. None is the terminal.
+REPORT_FILES: dict[str, str | None] = {"term": None, "term-full": None, "json": "gpuaccel.json"}
+
+_PATTERN_SYNTAX = r"[^\s.:,]+(\.[^\s.:,]+)?(:[^\s.:,]+)?"
+
+
+class ReportRequest(NamedTuple):
+    kind: str
+    path: Path | None
+
+
+class Settings(NamedTuple):
+    """One run's settings, after the command line, the environment and the ini file are merged."""
+
+    accel: bool = False
+    mode: Mode = "auto"
+    backend: str = DEFAULT_BACKEND
+    metric: Metric = "calls"
+    min_pct: float | None = None
+    fail_under: float | None = None
+    report_only: bool = False
+    allow: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
+    reports: tuple[ReportRequest, ...] = ()
+
+
+def parse_percentage(value: object, source: str) -> float:
+    if not isinstance(value, bool):
+        with suppress(TypeError, ValueError, OverflowError):
+            number = float(value)  # type: ignore[arg-type]
+            if 0 <= number <= 100:  # False for NaN
+                return number
+    raise SettingError(f"{source}: expected a number from 0 to 100, got {value!r}")
+
+
+def parse_choice(value: object, choices: Collection[str], source: str) -> str:
+    if isinstance(value, str) and value in choices:
+        return value
+    raise SettingError(f"{source}: expected one of {', '.join(choices)}, got {value!r}")
+
+
+def parse_mode(value: object, source: str) -> Mode:
+    return cast(Mode, parse_choice(value, MODES, source))
+
+
+def parse_metric(value: object, source: str) -> Metric:
+    return cast(Metric, parse_choice(value, METRICS, source))
+
+
+def mode_from_environment() -> Mode | None:
+    value = os.environ.get(MODE_VARIABLE, "").strip()
+    return parse_mode(value, MODE_VARIABLE) if value else None
+
+
+def parse_patterns(value: object, source: str) -> tuple[str, ...]:
+    """Accept one pattern or a collection of them."""
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=str)
+    patterns = value if isinstance(value, list | tuple) else [value]
+    for pattern in patterns:
+        if not (isinstance(pattern, str) and re.fullmatch(_PATTERN_SYNTAX, pattern)):
+            raise SettingError(
+                f"{source}: expected a pattern of the form Estimator[.method][:code], "
+                f"such as 'Ridge.fit' or '*:host-only', got {pattern!r}"
+            )
+    return tuple(patterns)
+
+
+def parse_report(value: str, base: Path, source: str) -> ReportRequest:
+    """Parse `KIND[:PATH]`, with a relative path starting at `base`."""
+    kind, colon, path = value.partition(":")
+    parse_choice(kind, REPORT_FILES, source)
+    if colon and not path:
+        raise SettingError(f"{source}: expected a path after the colon in {value!r}")
+    name = path or REPORT_FILES[kind]
+    # The shell leaves a tilde alone in the middle of an argument.
+    return ReportRequest(kind, base / os.path.expanduser(name) if name else None)  # noqa: PTH111
