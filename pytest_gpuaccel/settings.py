@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 from pytest_gpuaccel.errors import SettingError
 
@@ -79,7 +79,7 @@ def parse_patterns(value: object, source: str) -> tuple[str, ...]:
     """Accept one pattern or a collection of them."""
     if isinstance(value, set | frozenset):
         value = sorted(value, key=str)
-    patterns = value if isinstance(value, list | tuple) else [value]
+    patterns: Collection[Any] = value if isinstance(value, list | tuple) else [value]
     for pattern in patterns:
         if not (isinstance(pattern, str) and re.fullmatch(_PATTERN_SYNTAX, pattern)):
             raise SettingError(

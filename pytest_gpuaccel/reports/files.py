@@ -22,7 +22,7 @@ def check_writable(path: Path) -> None:
         if not _is_stream(path):
             folder = next(parent for parent in path.resolve().parents if parent.exists())
             # A name of our choosing, since some file systems accept unnamed files alone.
-            tempfile.NamedTemporaryFile(dir=folder).close()  # noqa: SIM115
+            tempfile.NamedTemporaryFile(dir=folder).close()
     except (OSError, ValueError, RuntimeError) as error:
         raise _cannot_write(path, error) from None
 

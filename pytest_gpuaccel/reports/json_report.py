@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict
 
 from pytest_gpuaccel.results.gates import Gate, Miss
 from pytest_gpuaccel.results.plain import Plain, dump_gate, dump_ledger, dump_ledgers, dump_test
@@ -22,13 +21,24 @@ def document(results: RunResults) -> Plain:
     total = results.total()
     return {
         "format": FORMAT,
-        **asdict(results.origin),
+        **results.origin._asdict(),
         "startup_seconds": results.startup_seconds,
         "report_only": results.report_only,
         "gate": dump_gate(results.gate),
         "totals": _figures(results.gate, total, results.miss()),
         "tests": [_test(results.tests[nodeid]) for nodeid in sorted(results.tests)],
         "shared": dump_ledgers(dict(sorted(results.shared.items()))),
+    }
+
+
+def profile_document(results: RunResults) -> Plain:
+    """For records that belong to no tests."""
+    total = results.total()
+    return {
+        **results.origin._asdict(),
+        "startup_seconds": results.startup_seconds,
+        "totals": _figures(results.gate, total, None),
+        **dump_ledger(total),
     }
 
 

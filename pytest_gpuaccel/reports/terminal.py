@@ -47,9 +47,13 @@ def failure_message(miss: Miss, gate: Gate, ledger: Ledger, origin: Origin) -> s
         page.write(f"... and {len(fallbacks) - _REASONS_IN_A_FAILURE} more reasons", indent=2)
     own_time = sum(r.seconds for r in gate.counted(ledger) if r.target == "container")
     if gate.metric == "time" and own_time:
-        page.write(f"Pipelines and searches took {wording.duration(own_time)} of their own.", indent=2)
+        page.write(
+            f"Pipelines and searches took {wording.duration(own_time)} of their own.", indent=2
+        )
     if miss.cause == "no-calls":
-        page.write("Call an estimator in the test or its fixtures; import time does not count.", indent=2)
+        page.write(
+            "Call an estimator in the test or its fixtures; import time does not count.", indent=2
+        )
     _write_notes(page, ledger, indent=2)
     headline = f"{wording.title(origin)}: {wording.miss_phrase(miss, gate)}"
     return f"{wording.printable(headline)}\n{page.text()}".rstrip()

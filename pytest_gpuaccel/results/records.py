@@ -10,6 +10,10 @@ from typing import Literal, NamedTuple
 Target = Literal["gpu", "cpu", "raised", "container"]
 
 
+def is_fit_method(method: str) -> bool:
+    return method.startswith(("fit", "partial_fit"))
+
+
 class Reason(NamedTuple):
     """Why a call stayed on the CPU: a stable code, what happened, and a way out."""
 
@@ -51,7 +55,7 @@ class Record(NamedTuple):
 
     @property
     def is_fit(self) -> bool:
-        return self.method.startswith(("fit", "partial_fit"))
+        return is_fit_method(self.method)
 
 
 class Ledger:
@@ -73,6 +77,12 @@ class Ledger:
         for ledger in ledgers:
             total.absorb(ledger)
         return total
+
+    def call_began(self) -> None:
+        """For a ledger whose process might be killed before `add`."""
+
+    def call_ended(self) -> None:
+        """Ends `call_began`."""
 
     def add(self, call: Call, seconds: float, count: int = 1) -> None:
         with self._lock:

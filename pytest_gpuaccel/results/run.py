@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pytest_gpuaccel.results.gates import Gate, Miss
 from pytest_gpuaccel.results.patterns import Selection, matches
 from pytest_gpuaccel.results.records import Ledger
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """Whether the records were measured or predicted, and with what."""
 
     mode: Literal["gpu", "predict"]
@@ -75,7 +74,9 @@ class RunResults:
         used: set[str] = set()
         given = self.gate.selection
         scopes = [(given, self.total())]
-        scopes += [(test.gate.selection, test.ledger) for test in self.tests.values() if test.judged]
+        scopes += [
+            (test.gate.selection, test.ledger) for test in self.tests.values() if test.judged
+        ]
         for selection, ledger in scopes:
             given += selection
             for pattern in {*selection.only, *selection.allow} - used:
@@ -96,7 +97,11 @@ class RunResults:
             test.gate.min_pct is not None and not test.gate.needs_calls
             for test in self.tests.values()
         )
-        if blanket and self.gate.selection.only and not any(map(self.gate.selection.includes, total)):
+        if (
+            blanket
+            and self.gate.selection.only
+            and not any(map(self.gate.selection.includes, total))
+        ):
             return Miss("only-unmatched", self.gate.share(total))
         return None
 

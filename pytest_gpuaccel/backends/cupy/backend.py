@@ -1,0 +1,152 @@
+"""Running a planned call on the GPU, so that a failure leaves nothing changed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import sklearn
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends import reasons
+from pytest_gpuaccel.backends.contract import Backend, Fallback, MethodCall
+from pytest_gpuaccel.backends.cupy import planner
+from pytest_gpuaccel.backends.cupy.job import Job
+from pytest_gpuaccel.backends.cupy.support import supported_estimators
+from pytest_gpuaccel.device.discovery import open_device
+from pytest_gpuaccel.device.interface import (
+    Device,
+    DeviceFaultError,
+    DeviceMemoryError,
+    is_cupy_array,
+)
+from pytest_gpuaccel.errors import GpuUnavailableError
+from pytest_gpuaccel.results.records import Reason, is_fit_method
+
+_REFUSED_INPUT = Reason(
+    "unsupported-input",
+    "the input did not pass the GPU's checks",
+    "pass finite numbers in a dense array of the expected shape",
+)
+
+
+class CupyBackend(Backend):
+    name = "cupy"
+
+    def __init__(self, find_device: Callable[[int], Device] = open_device) -> None:
+        self._find_device = find_device
+        self._device: Device | None = None
+        supported_estimators()  # so that the first call is not charged for their imports
+
+    def plan(self, call: MethodCall) -> Reason | None:
+        return planner.plan(call)
+
+    def start(self, turn: int) -> str:
+        return self._started_device(turn).description
+
+    @property
+    def startup_seconds(self) -> float:
+        return self._device.startup_seconds if self._device else 0.0
+
+    def run(self, call: MethodCall) -> Any:
+        try:
+            with _random_state_kept_on_failure(call):
+                return self._attempt(call)
+        except Warning:
+            raise  # the user's filter made it an error, as it would on the CPU
+        except DeviceMemoryError:
+            reason = reasons.OUT_OF_MEMORY
+        except (DeviceFaultError, GpuUnavailableError) as error:
+            reason = reasons.device_error(str(error))
+        except (ValueError, TypeError):
+            # Stock scikit-learn now gets the same input, and raises in its own words.
+            reason = _REFUSED_INPUT
+        except Exception as error:
+            reason = reasons.device_error(f"{type(error).__name__}: {error}")
+        # Outside the handler, whose traceback would keep the attempt's GPU memory.
+        raise Fallback(reason)
+
+    def run_on_cpu(self, call: MethodCall) -> Any:
+        """Stock scikit-learn refuses the CuPy arrays that a supported estimator accepts."""
+        if (
+            not any(map(is_cupy_array, (*call.args, *call.kwargs.values())))
+            or planner.lineage(call.estimator).support is None
+            or sklearn.get_config()["array_api_dispatch"]
+        ):
+            return NotImplemented
+        args, kwargs = _on_host(call)
+        result = call.stock(call.estimator, *args, **kwargs)
+        if (
+            is_cupy_array(call.data)
+            and isinstance(result, np.ndarray)
+            and result.dtype.kind in "biuf"
+        ):
+            return self._started_device().upload(result)
+        return result
+
+    def _started_device(self, turn: int = 0) -> Device:
+        if self._device is None:
+            self._device = self._find_device(turn)
+        return self._device
+
+    def _attempt(self, call: MethodCall) -> Any:
+        estimator = call.estimator
+        support = planner.lineage(estimator).support
+        assert support is not None
+        fits = is_fit_method(call.method)
+        if fits:
+            sklearn_private.validate_parameters(estimator)
+        else:
+            check_is_fitted(estimator)
+        model = _draft_of(estimator) if fits else estimator
+        as_frame = call.method in ("transform", "fit_transform") and (
+            sklearn_private.wants_data_frames(model)
+        )
+        device = self._started_device()
+        job = Job(device, model, stays_on_device=is_cupy_array(call.data) and not as_frame)
+        with device.session():
+            args, kwargs = _on_host(call, but=call.data)
+            result = support.methods[call.method](job, *args, **kwargs)
+        if fits:
+            vars(estimator).update(vars(model))
+            for name in vars(estimator).keys() - vars(model).keys():
+                del vars(estimator)[name]
+        if as_frame:
+            return sklearn_private.as_configured_output(estimator, result, call.data)
+        return estimator if call.method in ("fit", "partial_fit") else result
+
+
+def _draft_of(estimator: Any) -> Any:
+    """A shallow copy to fit. Algorithms replace its attributes and never write into them."""
+    draft = object.__new__(type(estimator))
+    vars(draft).update(vars(estimator))
+    return draft
+
+
+def _on_host(call: MethodCall, but: Any = None) -> tuple[list[Any], dict[str, Any]]:
+    def moved(value: Any) -> Any:
+        return value.get() if is_cupy_array(value) else value
+
+    args = [arg if i == 0 and arg is but else moved(arg) for i, arg in enumerate(call.args)]
+    kwargs = {k: v if k == "X" and v is but else moved(v) for k, v in call.kwargs.items()}
+    return args, kwargs
+
+
+@contextmanager
+def _random_state_kept_on_failure(call: MethodCall) -> Iterator[None]:
+    """A generator that the estimator shares with others is state too."""
+    seed = getattr(call.estimator, "random_state", 0) if is_fit_method(call.method) else 0
+    if not (seed is None or isinstance(seed, np.random.RandomState)):
+        yield
+        return
+    generator = check_random_state(seed)
+    before = generator.get_state(legacy=False)
+    try:
+        yield
+    except Exception:
+        generator.set_state(before)
+        raise

@@ -1,0 +1,1 @@
+"""One module for each estimator family. Its `SUPPORTED` is all that the backend needs."""

@@ -1,0 +1,207 @@
+"""PCA. The exact solvers share one decomposition; the randomised one repeats stock's draws."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils.extmath import fast_logdet, svd_flip
+
+from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.numerics import columns
+from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
+from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
+from pytest_gpuaccel.backends.cupy.support import Support
+from pytest_gpuaccel.device.interface import DeviceArray, HostArray
+
+_TRUNCATED = ("arpack", "randomized")
+
+
+class _Decomposition(NamedTuple):
+    mean: HostArray
+    values: HostArray
+    directions: DeviceArray
+    total_variance: float
+    # Left singular vectors, where they are approximate and so differ from a projection.
+    left: DeviceArray = None
+
+
+def fit(job: Job, X: Any, y: Any = None) -> None:
+    _fit(job, job.load(job.validate(X, reset=True)))
+
+
+def fit_transform(job: Job, X: Any, y: Any = None) -> Any:
+    model = job.model
+    X = job.load(job.validate(X, reset=True))
+    left = _fit(job, X)
+    if left is None:
+        return job.output(_project(job, X))
+    lengths = math.sqrt(len(X) - 1) if model.whiten else model.singular_values_
+    return job.output(left * job.put(lengths, X.dtype))
+
+
+def transform(job: Job, X: Any) -> Any:
+    return job.output(_project(job, _load_like_components(job, X)))
+
+
+def inverse_transform(job: Job, X: Any) -> Any:
+    model = job.model
+    components = model.components_
+    if model.whiten:
+        components = components * np.sqrt(model.explained_variance_)[:, None]
+    features = job.validate_unnamed(X)
+    X = job.load(features, np.result_type(features.dtype, components.dtype))
+    restored = X @ job.put(components, X.dtype)
+    restored += job.put(model.mean_, X.dtype)
+    return job.output(restored)
+
+
+def score_samples(job: Job, X: Any) -> Any:
+    return job.output(_log_likelihoods(job, X))
+
+
+def score(job: Job, X: Any, y: Any = None) -> float:
+    return float(columns.mean(job.device, _log_likelihoods(job, X).reshape(-1, 1))[0])
+
+
+def _load_like_components(job: Job, X: Any) -> DeviceArray:
+    features = job.validate(X, reset=False)
+    return job.load(features, np.result_type(features.dtype, job.model.components_.dtype))
+
+
+def _project(job: Job, X: DeviceArray) -> DeviceArray:
+    model = job.model
+    X -= job.put(model.mean_, X.dtype)
+    projected = X @ job.put(model.components_.T, X.dtype)
+    if model.whiten:
+        deviations = np.sqrt(model.explained_variance_)
+        projected /= job.put(np.maximum(deviations, np.finfo(deviations.dtype).eps), X.dtype)
+    return projected
+
+
+def _log_likelihoods(job: Job, X: Any) -> DeviceArray:
+    X = _load_like_components(job, X)
+    X -= job.put(job.model.mean_, X.dtype)
+    precision = job.model.get_precision()
+    dtype = np.result_type(X.dtype, precision.dtype)
+    constant = X.shape[1] * math.log(2 * math.pi) - float(fast_logdet(precision))
+    precision = job.put(precision, dtype)
+    ones = job.device.xp.ones(X.shape[1], dtype)
+    distances = job.device.xp.empty(len(X), dtype)
+    for rows in row_blocks(len(X), 16 * X.shape[1]):
+        distances[rows] = (X[rows] @ precision * X[rows]) @ ones
+    return (distances + constant) * -0.5
+
+
+def _fit(job: Job, X: DeviceArray) -> DeviceArray:
+    """Return the kept left singular vectors, or None and leave `X` as it was."""
+    model = job.model
+    rows, rank = len(X), min(X.shape)
+    wanted = model.n_components
+    if wanted is None:
+        wanted = rank - (model.svd_solver == "arpack")
+    solver = _choose_solver(model.svd_solver, X.shape, wanted)
+    _check_components(wanted, solver, X.shape)
+    found = _randomized(job, X, wanted) if solver == "randomized" else _exact(job, X, solver)
+
+    variances = found.values**2 / (rows - 1)
+    ratios = (variances / found.total_variance).astype(X.dtype)
+    kept = wanted
+    if wanted == "mle":
+        kept = sklearn_private.infer_pca_dimension(variances.astype(X.dtype), rows)
+    elif 0 < wanted < 1:
+        kept = np.searchsorted(np.cumsum(ratios, dtype=np.float64), wanted, side="right") + 1
+    if kept >= rank:
+        model.noise_variance_ = 0.0
+    elif solver == "randomized":
+        unexplained = found.total_variance - variances.sum()
+        model.noise_variance_ = X.dtype.type(unexplained / (rank - kept))
+    else:
+        model.noise_variance_ = X.dtype.type(variances[kept:].mean())
+
+    components = job.device.download(found.directions[:kept]).astype(X.dtype, order="C")
+    signs = np.ones((1, len(components)))
+    svd_flip(signs, components, u_based_decision=False)
+    sklearn_private.set_pca_solver(model, solver)
+    model.mean_ = found.mean.astype(X.dtype)
+    model.n_samples_ = rows
+    model.n_components_ = kept
+    model.components_ = components
+    model.explained_variance_ = variances[:kept].astype(X.dtype)
+    model.explained_variance_ratio_ = ratios[:kept].copy()
+    model.singular_values_ = found.values[:kept].astype(X.dtype)
+    return None if found.left is None else found.left * job.put(signs, X.dtype)
+
+
+def _choose_solver(named: str, shape: tuple[int, int], wanted: Any) -> str:
+    """The policy that scikit-learn documents for `svd_solver="auto"`."""
+    rows, features = shape
+    if named != "auto":
+        return named
+    if features <= 1000 and rows >= 10 * features:
+        return "covariance_eigh"
+    worth_truncating = max(shape) > 500 and wanted != "mle" and 1 <= wanted < 0.8 * min(shape)
+    return "randomized" if worth_truncating else "full"
+
+
+def _check_components(wanted: Any, solver: str, shape: tuple[int, int]) -> None:
+    if solver in _TRUNCATED:
+        valid = isinstance(wanted, int | np.integer) and 1 <= wanted <= min(shape) - (
+            solver == "arpack"
+        )
+    else:
+        valid = shape[0] >= shape[1] if wanted == "mle" else wanted <= min(shape)
+    if not valid:
+        raise RefusedInput
+
+
+def _exact(job: Job, X: DeviceArray, solver: str) -> _Decomposition:
+    if solver == "arpack":  # leave a shared generator where scikit-learn would
+        sklearn_private.draw_arpack_start(min(X.shape), job.model.random_state)
+    data = CenteredData(job.device, X)
+    values, directions, _ = data.eigen_factors() if solver == "covariance_eigh" else data.factors()
+    return _Decomposition(data.means[0], values, directions, np.square(values).sum() / (len(X) - 1))
+
+
+def _randomized(job: Job, X: DeviceArray, wanted: int) -> _Decomposition:
+    """Halko's method. QR stands in for every normaliser, since all keep the same subspace."""
+    model, device = job.model, job.device
+    spread = columns.spread(device, X)
+    X -= job.put(spread.mean, X.dtype)
+    wide = X.shape[0] < X.shape[1]
+    tall = X.T if wide else X
+    rounds = model.iterated_power
+    if rounds == "auto":
+        rounds = 7 if wanted < 0.1 * min(X.shape) else 4
+
+    generator = check_random_state(model.random_state)
+    probes = job.put(generator.normal(size=(tall.shape[1], wanted + model.n_oversamples)), X.dtype)
+    basis = device.linalg.qr(tall @ probes)[0]
+    for _ in range(rounds):
+        basis = device.linalg.qr(tall @ device.linalg.qr(tall.T @ basis)[0])[0]
+    rotation, values, short_side = device.linalg.svd(basis.T @ tall, full_matrices=False)
+    long_side, short_side = basis @ rotation[:, :wanted], short_side[:wanted]
+
+    left, directions = (short_side.T, long_side.T) if wide else (long_side, short_side)
+    values = device.download(values[:wanted]).astype(np.float64)
+    return _Decomposition(
+        spread.mean, values, directions, spread.squares.sum() / (len(X) - 1), left
+    )
+
+
+SUPPORTED = (
+    Support(
+        "PCA",
+        {
+            "fit": fit,
+            "fit_transform": fit_transform,
+            "inverse_transform": inverse_transform,
+            "score": score,
+            "score_samples": score_samples,
+            "transform": transform,
+        },
+    ),
+)

@@ -1,0 +1,199 @@
+"""StandardScaler and MinMaxScaler. Both ignore NaN when fitting, and keep it when transforming."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.cupy.job import Features, Job
+from pytest_gpuaccel.backends.cupy.numerics import columns
+from pytest_gpuaccel.backends.cupy.support import Support
+from pytest_gpuaccel.device.interface import DeviceArray, HostArray, is_cupy_array
+
+_Step = Callable[[Job, DeviceArray], None]
+
+
+def standard_fit(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> None:
+    sklearn_private.reset_scaler(job.model)
+    standard_partial_fit(job, X, y, sample_weight)
+
+
+def standard_partial_fit(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> None:
+    features = job.validate(X, reset=not hasattr(job.model, "n_samples_seen_"))
+    _learn_spread(job, job.load(features, allow_nan=True), sample_weight)
+
+
+def standard_fit_transform(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def learn_and_apply(job: Job, X: DeviceArray) -> None:
+        _learn_spread(job, X, sample_weight)
+        _standardise(job, X)
+
+    sklearn_private.reset_scaler(job.model)
+    return _rescale(job, X, learn_and_apply, job.model.copy, reset=True)
+
+
+def standard_transform(job: Job, X: Any, copy: bool | None = None) -> Any:
+    return _rescale(job, X, _standardise, job.model.copy if copy is None else copy)
+
+
+def standard_inverse_transform(job: Job, X: Any, copy: bool | None = None) -> Any:
+    return _restore(job, X, _unstandardise, job.model.copy if copy is None else copy)
+
+
+def range_fit(job: Job, X: Any, y: Any = None) -> None:
+    sklearn_private.reset_scaler(job.model)
+    range_partial_fit(job, X)
+
+
+def range_partial_fit(job: Job, X: Any, y: Any = None) -> None:
+    features = job.validate(X, reset=not hasattr(job.model, "n_samples_seen_"))
+    _learn_range(job, job.load(features, allow_nan=True))
+
+
+def range_fit_transform(job: Job, X: Any, y: Any = None) -> Any:
+    def learn_and_apply(job: Job, X: DeviceArray) -> None:
+        _learn_range(job, X)
+        _to_range(job, X)
+
+    sklearn_private.reset_scaler(job.model)
+    return _rescale(job, X, learn_and_apply, job.model.copy, reset=True)
+
+
+def range_transform(job: Job, X: Any) -> Any:
+    return _rescale(job, X, _to_range, job.model.copy)
+
+
+def range_inverse_transform(job: Job, X: Any) -> Any:
+    return _restore(job, X, _from_range, job.model.copy)
+
+
+def _rescale(job: Job, X: Any, step: _Step, copy: bool, *, reset: bool = False) -> Any:
+    in_place = not copy and not is_cupy_array(X)
+    return _apply(job, job.validate(X, reset=reset, force_writeable=in_place), step, copy)
+
+
+def _restore(job: Job, X: Any, step: _Step, copy: bool) -> Any:
+    in_place = not copy and not is_cupy_array(X)
+    return _apply(job, job.validate_unnamed(X, force_writeable=in_place), step, copy)
+
+
+def _apply(job: Job, features: Features, step: _Step, copy: bool) -> Any:
+    X = job.load(features, allow_nan=True)
+    step(job, X)
+    result, given = job.output(X), features.array
+    if copy or given.dtype != X.dtype or is_cupy_array(given) != is_cupy_array(result):
+        return result
+    # Last of all, so that a failed attempt leaves the user's array for the CPU's retry.
+    given[...] = result
+    return given
+
+
+def _learn_spread(job: Job, X: DeviceArray, sample_weight: Any) -> None:
+    model = job.model
+    weights = job.put(job.weights(sample_weight, X))
+    count_type = np.int64 if weights is None else X.dtype
+    earlier = np.asarray(getattr(model, "n_samples_seen_", 0))
+    if earlier.size == 1:
+        earlier = np.full(X.shape[1], earlier).astype(count_type)
+
+    if model.with_mean or model.with_std:
+        batch = columns.spread(job.device, X, weights)
+        seen = earlier + batch.weight
+        _merge_spread(model, earlier, batch)
+        if weights is None and not sklearn_private.SCALER_COUNTS_IN_FLOATS:
+            seen = seen.astype(np.result_type(earlier, np.int64))
+    else:
+        model.mean_ = model.var_ = None
+        seen = earlier + columns.moments(job.device, X).weight.astype(earlier.dtype)
+
+    model.n_samples_seen_ = seen[0] if (seen == seen[0]).all() else seen
+    model.scale_ = None
+    if model.with_std:
+        model.scale_ = sklearn_private.scale_from_variance(model.var_, model.mean_, seen)
+
+
+def _merge_spread(model: Any, earlier: HostArray, batch: columns.Spread) -> None:
+    """Chan's update. A column with no value yet gets NaN, and NumPy's warning, as in stock."""
+    total = earlier + batch.weight
+    mean, squares = batch.mean, batch.squares
+    if hasattr(model, "scale_"):
+        gap = np.where(earlier > 0, model.mean_ - batch.mean, 0)
+        mean = batch.mean + gap * (earlier / total)
+        if model.var_ is not None:
+            squares = squares + np.where(earlier > 0, model.var_ * earlier, 0)
+            squares += gap**2 * (earlier * batch.weight / total)
+    keeps_variance = model.var_ is not None if hasattr(model, "scale_") else model.with_std
+    model.mean_ = mean * (total / total)
+    model.var_ = squares / total if keeps_variance else None
+
+
+def _standard_attribute(job: Job, values: HostArray, X: DeviceArray) -> DeviceArray:
+    return job.put(values, X.dtype if sklearn_private.SCALER_ROUNDS_TO_INPUT_DTYPE else np.float64)
+
+
+def _standardise(job: Job, X: DeviceArray) -> None:
+    if job.model.with_mean:
+        X -= _standard_attribute(job, job.model.mean_, X)
+    if job.model.with_std:
+        X /= _standard_attribute(job, job.model.scale_, X)
+
+
+def _unstandardise(job: Job, X: DeviceArray) -> None:
+    if job.model.with_std:
+        X *= _standard_attribute(job, job.model.scale_, X)
+    if job.model.with_mean:
+        X += _standard_attribute(job, job.model.mean_, X)
+
+
+def _learn_range(job: Job, X: DeviceArray) -> None:
+    """scikit-learn finishes the fit from two rows: each column's least and greatest value."""
+    model = job.model
+    found = columns.moments(job.device, X)
+    extremes = np.where(found.weight > 0, [found.low, found.high], np.nan).astype(X.dtype)
+    names = vars(model).pop("feature_names_in_", None)
+    model.partial_fit(extremes)
+    model.n_samples_seen_ += len(X) - len(extremes)
+    if names is not None:
+        model.feature_names_in_ = names
+
+
+def _to_range(job: Job, X: DeviceArray) -> None:
+    model = job.model
+    X *= job.put(model.scale_, None)
+    X += job.put(model.min_, None)
+    if model.clip:
+        low, high = (job.put(bound, X.dtype) for bound in model.feature_range[:2])
+        # Unlike CuPy's clip, these two keep NaN.
+        job.device.xp.minimum(job.device.xp.maximum(X, low, out=X), high, out=X)
+
+
+def _from_range(job: Job, X: DeviceArray) -> None:
+    X -= job.put(job.model.min_, None)
+    X /= job.put(job.model.scale_, None)
+
+
+SUPPORTED = (
+    Support(
+        "MinMaxScaler",
+        {
+            "fit": range_fit,
+            "fit_transform": range_fit_transform,
+            "inverse_transform": range_inverse_transform,
+            "partial_fit": range_partial_fit,
+            "transform": range_transform,
+        },
+    ),
+    Support(
+        "StandardScaler",
+        {
+            "fit": standard_fit,
+            "fit_transform": standard_fit_transform,
+            "inverse_transform": standard_inverse_transform,
+            "partial_fit": standard_partial_fit,
+            "transform": standard_transform,
+        },
+    ),
+)

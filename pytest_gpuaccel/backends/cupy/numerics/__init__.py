@@ -1,0 +1,1 @@
+"""Numerics that estimator families share, each kernel beside the module that launches it."""

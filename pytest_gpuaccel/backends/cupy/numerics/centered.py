@@ -1,0 +1,119 @@
+"""Products and factors of centred data, in float64 whatever the input's precision."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_gpuaccel.backends.cupy.numerics import columns
+from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
+from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, Kernel
+
+_CENTER_ROWS = Kernel.beside(__file__, "center_rows")
+
+# A Gram matrix squares the condition number. Up to these ratios of its eigenvalues, the squaring
+# costs less than float32's last digit, or leaves float64 ten; past them, QR does the work.
+_GRAM_CONDITION_LIMIT = {"float32": 1e9, "float64": 1e6}
+
+
+class Factors(NamedTuple):
+    """The thin SVD `X = U @ diag(values) @ directions`, with `U.T @ Y` in place of `U`."""
+
+    values: HostArray
+    directions: DeviceArray
+    projected_targets: HostArray
+
+
+class CenteredData:
+    """`[X | Y]` less its means, each row scaled by the root of its weight, formed on demand."""
+
+    def __init__(
+        self,
+        device: Device,
+        X: DeviceArray,
+        Y: DeviceArray = None,
+        weights: DeviceArray = None,
+        *,
+        center: bool = True,
+    ) -> None:
+        self.device = device
+        self.rows, self.features = X.shape
+        self.dtype = X.dtype
+        self._parts = [X] if Y is None else [X, Y]
+        self._weights = weights
+        self.means = [
+            columns.mean(device, part, weights) if center else np.zeros(part.shape[1])
+            for part in self._parts
+        ]
+        self._device_means = [device.upload(mean) for mean in self.means]
+        self._width = sum(part.shape[1] for part in self._parts)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.features > self.rows
+
+    def whole(self) -> tuple[DeviceArray, DeviceArray]:
+        block = self._block(slice(0, self.rows))
+        return block[:, : self.features], block[:, self.features :]
+
+    def gram(self) -> tuple[DeviceArray, DeviceArray]:
+        """`X.T @ X` and `X.T @ Y`."""
+        product = None
+        for block in self._blocks():
+            part = (
+                block[:, : self.features].T @ block if self._is_mostly_targets else block.T @ block
+            )
+            product = part if product is None else product + part
+        assert product is not None
+        return product[: self.features, : self.features], product[: self.features, self.features :]
+
+    def eigen_factors(self) -> Factors:
+        """Fast, but singular values under 1e-8 of the largest are noise."""
+        download = self.device.download
+        gram, moments = self.gram()
+        ascending, vectors = self.device.linalg.eigh(gram)
+        directions = self.device.xp.ascontiguousarray(vectors.T[::-1])
+        values = np.sqrt(np.maximum(download(ascending)[::-1], 0))
+        projected = download(directions @ moments) / np.where(values, values, np.inf)[:, None]
+        return Factors(values, directions, projected)
+
+    def factors(self) -> Factors:
+        """As accurate as an SVD of the whole matrix."""
+        if self.is_wide:
+            return self._svd(*self.whole())
+        quick = self.eigen_factors()
+        if quick.values[-1] ** 2 * _GRAM_CONDITION_LIMIT[self.dtype.name] > quick.values[0] ** 2:
+            return quick
+        triangle = None
+        for block in self._blocks():
+            stacked = block if triangle is None else self.device.xp.concatenate([triangle, block])
+            triangle = self.device.linalg.qr(stacked, mode="r")
+        assert triangle is not None
+        top = triangle[: self.features]
+        return self._svd(top[:, : self.features], top[:, self.features :])
+
+    @property
+    def _is_mostly_targets(self) -> bool:
+        return self._width > 2 * self.features
+
+    def _svd(self, X: DeviceArray, Y: DeviceArray) -> Factors:
+        left, values, directions = self.device.linalg.svd(X, full_matrices=False)
+        return Factors(self.device.download(values), directions, self.device.download(left.T @ Y))
+
+    def _blocks(self) -> Iterator[DeviceArray]:
+        return map(self._block, row_blocks(self.rows, 8 * self._width, at_least=self.features))
+
+    def _block(self, rows: slice) -> DeviceArray:
+        height = rows.stop - rows.start
+        block = self.device.xp.empty((height, self._width), np.float64)
+        weights = None if self._weights is None else self._weights[rows]
+        offset = 0
+        for part, mean in zip(self._parts, self._device_means, strict=True):
+            width = part.shape[1]
+            lanes = columns.lanes_for(height, width)
+            arguments = part[rows], height, width, mean, weights, lanes, offset, self._width, block
+            self.device.launch(_CENTER_ROWS, part.dtype, lanes * width, *arguments)
+            offset += width
+        return block

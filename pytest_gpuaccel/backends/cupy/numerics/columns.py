@@ -1,0 +1,86 @@
+"""Statistics of columns, accumulated in float64 in a fixed order."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_gpuaccel.device.interface import (
+    BLOCK_THREADS,
+    RESIDENT_THREADS,
+    Device,
+    DeviceArray,
+    HostArray,
+    Kernel,
+)
+
+_FIND_NONFINITE = Kernel.beside(__file__, "find_nonfinite")
+_COLUMN_MOMENTS = Kernel.beside(__file__, "column_moments")
+_FOLD_LANES = Kernel.beside(__file__, "fold_lanes")
+
+
+class Moments(NamedTuple):
+    """Per column, without its NaNs. The two sums are weighted, and taken around a shift."""
+
+    weight: HostArray
+    sum: HostArray
+    squares: HostArray
+    low: HostArray
+    high: HostArray
+
+
+class Spread(NamedTuple):
+    weight: HostArray
+    mean: HostArray
+    # The weighted sum of squared deviations from the mean.
+    squares: HostArray
+
+
+def all_finite(device: Device, array: DeviceArray, *, allow_nan: bool = False) -> bool:
+    found = device.xp.zeros(1, np.int32)
+    threads = min(array.size, RESIDENT_THREADS)
+    device.launch(_FIND_NONFINITE, array.dtype, threads, array, array.size, int(allow_nan), found)
+    return not device.download(found)[0]
+
+
+def lanes_for(rows: int, columns: int) -> int:
+    """How many threads share a column, where each takes every so-many-th row."""
+    return max(1, min(rows // 8, RESIDENT_THREADS // columns, 1 << 15))
+
+
+def fold(device: Device, partials: DeviceArray, sums: int | None = None) -> HostArray:
+    """Fold the first axis: by adding the first `sums` entries (all by default), else by minimum."""
+    folded = device.xp.empty(partials.shape[1:], np.float64)
+    entries = folded.size
+    arguments = partials, len(partials), entries, entries if sums is None else sums, folded
+    device.launch(_FOLD_LANES, np.float64, entries * BLOCK_THREADS, *arguments)
+    return device.download(folded)
+
+
+def moments(
+    device: Device, X: DeviceArray, weights: DeviceArray = None, shift: HostArray | None = None
+) -> Moments:
+    rows, columns = X.shape
+    lanes = lanes_for(rows, columns)
+    origin = None if shift is None else device.upload(shift)
+    partials = device.xp.empty((lanes, 5, columns), np.float64)
+    arguments = X, rows, columns, weights, origin, lanes, partials
+    device.launch(_COLUMN_MOMENTS, X.dtype, lanes * columns, *arguments)
+    weight, total, squares, low, negated_high = fold(device, partials, 3 * columns)
+    return Moments(weight, total, squares, low, -negated_high)
+
+
+def mean(device: Device, X: DeviceArray, weights: DeviceArray = None) -> HostArray:
+    """Exact for a constant column, which centring must turn into zeros. NaN for an empty one."""
+    first = moments(device, X, weights)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return np.where(first.low == first.high, first.low, first.sum / first.weight)
+
+
+def spread(device: Device, X: DeviceArray, weights: DeviceArray = None) -> Spread:
+    """In two passes, so that data far from zero loses no digits. Zeros for an empty column."""
+    rough = np.nan_to_num(mean(device, X, weights), posinf=0, neginf=0)
+    second = moments(device, X, weights, rough)
+    drift = second.sum / np.where(second.weight == 0, 1, second.weight)
+    return Spread(second.weight, rough + drift, second.squares - drift * second.sum)

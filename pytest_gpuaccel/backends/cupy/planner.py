@@ -1,0 +1,163 @@
+"""Where a call belongs, from its class, its parameters and its input. Needs no GPU."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+import sklearn
+from scipy import sparse
+
+from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends import reasons
+from pytest_gpuaccel.backends.contract import WRAPPER_FILE, MethodCall
+from pytest_gpuaccel.backends.cupy.support import Support, supported_estimators
+from pytest_gpuaccel.results.records import Reason
+
+SPARSE_INPUT = Reason(
+    "unsupported-input",
+    "sparse input is not supported on the GPU",
+    "pass a dense array: X.toarray(), sparse_output=False or sparse_threshold=0",
+)
+ARRAY_API_INPUT = Reason(
+    "unsupported-input",
+    "array_api_dispatch leaves this input to scikit-learn",
+    "turn array_api_dispatch off, or pass NumPy arrays",
+)
+CALLBACKS = Reason(
+    "unsupported-parameter",
+    "callbacks are not supported on the GPU",
+    "remove them with set_callbacks()",
+)
+
+# What a subclass may override without changing a result.
+_HARMLESS = frozenset(
+    {"get_params", "set_params", "set_output", "get_feature_names_out", "get_metadata_routing"}
+)
+# The methods that stock ones call on the same object. One GPU call would skip a patch of these.
+_DELEGATES = {
+    "fit": ("partial_fit",),
+    "fit_predict": ("fit",),
+    "fit_transform": ("fit", "partial_fit", "transform"),
+    "predict": ("decision_function",),
+    "predict_log_proba": ("predict_proba", "decision_function"),
+    "predict_proba": ("decision_function",),
+    "score": ("predict", "decision_function", "score_samples"),
+}
+
+
+class Lineage(NamedTuple):
+    """The nearest class that is scikit-learn's own, and what stands in front of it."""
+
+    stock: type
+    support: Support | None
+    additions: tuple[type, ...]
+
+
+def lineage(estimator: Any) -> Lineage:
+    return _lineage_of_class(estimator.__class__)
+
+
+@lru_cache(maxsize=1024)
+def _lineage_of_class(cls: type[Any]) -> Lineage:
+    for stock in cls.__mro__:
+        if stock.__module__.startswith("sklearn.") and ".tests." not in stock.__module__:
+            if not hasattr(stock, "fit"):
+                continue
+            additions = tuple(base for base in cls.__mro__ if base not in stock.__mro__)
+            return Lineage(stock, supported_estimators().get(stock.__name__), additions)
+    return Lineage(object, None, ())
+
+
+def plan(call: MethodCall) -> Reason | None:
+    model = call.estimator
+    stock, support, additions = lineage(model)
+    if support is None:
+        host_only = reasons.host_only(call, stock.__name__)
+        return host_only or reasons.no_implementation(type(model).__name__)
+    if additions and (overridden := _override(stock, additions)):
+        return Reason(
+            "subclass",
+            f"it overrides {stock.__name__}.{overridden}",
+            f"use a plain {stock.__name__}, and move the extra work into a pipeline step",
+        )
+    if call.method not in support.methods:
+        return Reason(
+            "unsupported-method",
+            f"{call.method} is not supported on the GPU",
+            f"accept it with --gpu-allow={type(model).__name__}.{call.method}",
+        )
+    if patched := _patched_method(call):
+        return Reason(
+            "subclass",
+            f"{stock.__name__}.{patched} is patched",
+            "remove the patch or mock, or mark the test no_gpu_accel",
+        )
+    for rule in support.rules:
+        if reason := rule.check(model):
+            return reason
+    if sklearn_private.has_callbacks(model):
+        return CALLBACKS
+    return _check_input(call)
+
+
+def _override(stock: type, additions: tuple[type, ...]) -> str | None:
+    for addition in additions:
+        for name, value in vars(addition).items():
+            if name.startswith("__") or name in _HARMLESS or name.endswith("_request"):
+                continue
+            if (callable(value) or hasattr(value, "__get__")) and hasattr(stock, name):
+                return name
+    return None
+
+
+def _patched_method(call: MethodCall) -> str | None:
+    if not _is_sklearn_function(call.stock):
+        return call.method
+    for name in _DELEGATES.get(call.method, ()):
+        method = getattr(type(call.estimator), name, None)
+        if name in vars(call.estimator) or not (
+            method is None or (isinstance(method, FunctionType) and _is_sklearn_function(method))
+        ):
+            return name
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _is_sklearn_function(function: Any) -> bool:
+    """By its code and that of all it wraps, since a patch can borrow any name."""
+    while function is not None:
+        file = getattr(getattr(function, "__code__", None), "co_filename", "")
+        if file != WRAPPER_FILE and not file.startswith(sklearn_private.SOURCE_FOLDER):
+            return False
+        function = getattr(function, "__wrapped__", None)
+    return True
+
+
+def _check_input(call: MethodCall) -> Reason | None:
+    X = call.data
+    if type(X) is np.ndarray:
+        dtypes = [X.dtype]
+    elif sparse.issparse(X):
+        return SPARSE_INPUT
+    elif hasattr(type(X), "iloc"):
+        dtypes = _pandas_dtypes(X)
+        if all(type(dtype).__name__ == "SparseDtype" for dtype in dtypes):
+            return SPARSE_INPUT
+    elif hasattr(type(X), "__dlpack__") and sklearn.get_config()["array_api_dispatch"]:
+        return ARRAY_API_INPUT
+    else:
+        dtypes = [getattr(X, "dtype", None)]
+    if all(isinstance(d, np.dtype) and d.kind == "f" and d.itemsize not in (4, 8) for d in dtypes):
+        message = f"{dtypes[0]} input is not supported on the GPU"
+        return Reason("unsupported-input", message, "convert it to float32 or float64")
+    return None
+
+
+def _pandas_dtypes(frame: Any) -> list[Any]:
+    # `dtypes` builds a Series, which alone takes longer than all the rest of planning.
+    blocks = getattr(getattr(frame, "_mgr", None), "blocks", None)
+    dtypes = np.ravel(frame.dtypes) if blocks is None else [block.dtype for block in blocks]
+    return list(dtypes) or [None]

@@ -1,0 +1,63 @@
+"""How an estimator family declares what it runs on the GPU."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from pytest_gpuaccel.results.records import Reason
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Values of one attribute that send all of a model's methods to the CPU."""
+
+    attribute: str
+    refuses: Callable[[Any], object]
+    # The refused values in words, for the support table.
+    refused: str
+    hint: str
+    # Applies only where this holds for the model.
+    when: Callable[[Any], object] = lambda _: True
+
+    def check(self, model: Any) -> Reason | None:
+        # Parameters come and go between releases, and fitted attributes come with `fit`.
+        if not hasattr(model, self.attribute):
+            return None
+        value = getattr(model, self.attribute)
+        if not (self.refuses(value) and self.when(model)):
+            return None
+        message = f"{self.attribute}={_shown(value)} is not supported on the GPU"
+        return Reason("unsupported-parameter", message, self.hint)
+
+
+@dataclass(frozen=True)
+class Support:
+    """One estimator. Each method takes a `Job`, then the stock method's own arguments."""
+
+    name: str
+    methods: Mapping[str, Callable[..., Any]]
+    rules: tuple[Rule, ...] = ()
+
+
+@cache
+def supported_estimators() -> dict[str, Support]:
+    """By scikit-learn's class name: the `SUPPORTED` of every module in `estimators`."""
+    family_package = importlib.import_module(f"{__package__}.estimators")
+    found: dict[str, Support] = {}
+    for family in pkgutil.iter_modules(family_package.__path__, f"{family_package.__name__}."):
+        found |= {each.name: each for each in importlib.import_module(family.name).SUPPORTED}
+    return found
+
+
+def _shown(value: Any) -> str:
+    """Never an address or a whole array, so that equal causes make one record."""
+    if hasattr(value, "item") and getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return repr(value)
+    return f"<{getattr(value, '__name__', type(value).__name__)}>"

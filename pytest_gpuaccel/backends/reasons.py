@@ -1,0 +1,82 @@
+"""Reasons for falling back that do not depend on the backend."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pytest_gpuaccel.backends.contract import MethodCall
+from pytest_gpuaccel.results.records import Reason
+
+OUT_OF_MEMORY = Reason(
+    "out-of-memory",
+    "the GPU ran out of memory",
+    "use float32 or smaller batches, or free the GPU of other work",
+)
+FORKED_PROCESS = Reason(
+    "forked-process",
+    "CUDA cannot be used in a forked process",
+    "start workers with 'spawn' or 'forkserver', or use joblib's default backend",
+)
+
+_HOST_ONLY_HINT = "--gpu-allow='*:host-only' leaves all such calls out of the share"
+_ON_TEXT = Reason("host-only", "it works on Python strings or objects", _HOST_ONLY_HINT)
+_ON_CALLABLES = Reason("host-only", "it runs a Python function", _HOST_ONLY_HINT)
+
+_ALWAYS_ON_HOST = {
+    "CountVectorizer": _ON_TEXT,
+    "DictVectorizer": _ON_TEXT,
+    "FeatureHasher": _ON_TEXT,
+    "FunctionTransformer": _ON_CALLABLES,
+    "HashingVectorizer": _ON_TEXT,
+    "MultiLabelBinarizer": _ON_TEXT,
+    "TfidfVectorizer": _ON_TEXT,
+}
+# Each encoder, and the fitted attribute that holds what it has seen.
+_ENCODERS = {
+    "LabelBinarizer": "classes_",
+    "LabelEncoder": "classes_",
+    "OneHotEncoder": "categories_",
+    "OrdinalEncoder": "categories_",
+    "TargetEncoder": "categories_",
+}
+
+
+def no_implementation(name: str) -> Reason:
+    return Reason(
+        "no-implementation",
+        "there is no GPU implementation",
+        f"use a supported estimator, or accept it with --gpu-allow={name}",
+    )
+
+
+def device_error(detail: str) -> Reason:
+    return Reason(
+        "device-error",
+        f"the GPU attempt failed: {detail.strip().splitlines()[0][:160]}",
+        "check nvidia-smi; if the GPU is healthy, report this as a bug in pytest-gpuaccel",
+    )
+
+
+def host_only(call: MethodCall, sklearn_name: str) -> Reason | None:
+    """The reason for work that no GPU could take, given the scikit-learn class that does it."""
+    if sklearn_name not in _ENCODERS:
+        return _ALWAYS_ON_HOST.get(sklearn_name)
+    if call.method.startswith("fit"):
+        return _ON_TEXT if _holds_text(call.data) else None
+    seen = getattr(call.estimator, _ENCODERS[sklearn_name], [])
+    return _ON_TEXT if any(map(_holds_text, seen if isinstance(seen, list) else [seen])) else None
+
+
+def _holds_text(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        row = data[0] if data and isinstance(data[0], list | tuple) else data[:1]
+        return any(isinstance(item, str | bytes) or _holds_text(item) for item in row)
+    dtypes = [data.dtype] if hasattr(data, "dtype") else getattr(data, "dtypes", ())
+    return any(map(_is_text_dtype, dtypes))
+
+
+def _is_text_dtype(dtype: Any) -> bool:
+    if hasattr(dtype, "is_numeric"):  # polars
+        return str(dtype).startswith(("String", "Categorical", "Enum", "Object", "Binary"))
+    categories = getattr(dtype, "categories", None)  # pandas
+    return getattr(dtype if categories is None else categories.dtype, "kind", "f") in "OSTU"

@@ -1,0 +1,1 @@
+"""Finding the GPU, moving data and launching kernels. Knows nothing of scikit-learn."""

@@ -1,0 +1,115 @@
+"""The real device: one NVIDIA GPU, through CuPy."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import cupy
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pytest_gpuaccel.device.interface import (
+    BLOCK_THREADS,
+    DeviceArray,
+    DeviceFaultError,
+    DeviceMemoryError,
+    HostArray,
+    Kernel,
+)
+from pytest_gpuaccel.device.startup import StartupClock
+from pytest_gpuaccel.device.transfer import STAGED_BYTES, Stager
+
+# How the runtime, the driver, cuBLAS and cuSOLVER each say "out of memory".
+_MEMORY_STATUSES = ("MemoryAllocation", "OUT_OF_MEMORY", "ALLOC_FAILED")
+
+
+class CudaDevice:
+    xp = cupy
+
+    def __init__(self, turn: int, began: float) -> None:
+        """Prove that the compiler and cuBLAS work. `began` is when start-up began."""
+        runtime = cupy.cuda.runtime
+        self._id = (runtime.getDevice() + turn) % runtime.getDeviceCount()
+        self._clock = StartupClock()
+        self._kernels: dict[tuple[Kernel, np.dtype[Any]], Any] = {}
+        name = runtime.getDeviceProperties(self._id)["name"].decode()
+        self.description = f"{name} (CuPy {cupy.__version__})"
+        with cupy.cuda.Device(self._id):
+            for dtype in (np.float32, np.float64):
+                square = self.upload(np.eye(8, dtype=dtype))
+                self.download(square @ square + square)
+        self._time_cupys_compiler()
+        self._clock.seconds = time.perf_counter() - began
+
+    @property
+    def startup_seconds(self) -> float:
+        return self._clock.seconds
+
+    @cached_property
+    def linalg(self) -> Any:
+        square = self.upload(np.eye(8))
+        for function in (cupy.linalg.eigh, cupy.linalg.qr, cupy.linalg.svd):
+            self._clock.timed(function)(square)
+        return cupy.linalg
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        try:
+            with cupy.cuda.Device(self._id):
+                yield
+                cupy.cuda.get_current_stream().synchronize()
+        except Exception as error:
+            if not type(error).__module__.startswith("cupy"):
+                raise
+            if isinstance(error, MemoryError) or any(s in str(error) for s in _MEMORY_STATUSES):
+                raise DeviceMemoryError from error
+            raise DeviceFaultError(f"{type(error).__name__}: {error}") from error
+
+    def upload(self, array: HostArray | DeviceArray) -> DeviceArray:
+        if isinstance(array, cupy.ndarray):
+            return cupy.array(array, order="C")
+        if (
+            array.nbytes >= STAGED_BYTES
+            and array.flags.f_contiguous
+            and not array.flags.c_contiguous
+        ):
+            # As in most data frames. The GPU transposes far faster than the host.
+            return cupy.ascontiguousarray(self.upload(array.T).T)
+        copy = cupy.empty(array.shape, array.dtype)
+        if array.nbytes >= STAGED_BYTES:
+            self._stager.upload(array, copy)
+        elif array.size:
+            copy.set(np.asarray(array, order="C"))
+        return copy
+
+    def download(self, array: DeviceArray) -> HostArray:
+        if array.nbytes < STAGED_BYTES:
+            return array.get()
+        copy = np.empty(array.shape, array.dtype)
+        self._stager.download(cupy.ascontiguousarray(array), copy)
+        return copy
+
+    def launch(self, kernel: Kernel, dtype: DTypeLike, threads: int, *args: Any) -> None:
+        key = kernel, np.dtype(dtype)
+        if key not in self._kernels:
+            compiled = cupy.RawKernel(kernel.code(key[1].name), kernel.name)
+            self._clock.timed(compiled.compile)()
+            self._kernels[key] = compiled
+        if any(isinstance(arg, cupy.ndarray) and not arg.flags.c_contiguous for arg in args):
+            raise DeviceFaultError(f"{kernel.name} needs C-ordered arrays")
+        self._kernels[key]((-(-threads // BLOCK_THREADS),), (BLOCK_THREADS,), args)
+
+    @cached_property
+    def _stager(self) -> Stager:
+        return self._clock.timed(Stager)(self._id)
+
+    def _time_cupys_compiler(self) -> None:
+        # CuPy compiles each of its operations on first use, and has no public hook for that.
+        compiler = cupy.cuda.compiler
+        if hasattr(compiler, "_compile_module_with_cache"):
+            timed = self._clock.timed(compiler._compile_module_with_cache)
+            compiler._compile_module_with_cache = timed

@@ -1,0 +1,85 @@
+"""Finding a usable GPU, or saying exactly what is missing."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import os
+import sys
+import time
+from importlib import metadata
+
+from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.errors import GpuUnavailableError, NoDriverError
+
+# CUresult values, from cuda.h.
+_STUB_LIBRARY = 34
+_NO_DEVICE = 100
+
+
+def open_device(turn: int) -> Device:
+    """Start a GPU: the current one for turn 0, and the others in rotation after it."""
+    began = time.perf_counter()
+    install = f"pip install 'cupy-cuda{_check_driver()}x[ctk]'"
+    _import_cupy(install)
+    try:
+        from pytest_gpuaccel.device.cuda import CudaDevice
+
+        return CudaDevice(turn, began)
+    except Exception as error:
+        raise GpuUnavailableError(
+            f"CuPy cannot compute on the GPU ({_brief(error)}); "
+            f"check nvidia-smi, and get the CUDA libraries with: {install}"
+        ) from error
+
+
+def _load_driver() -> ctypes.CDLL:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+def _check_driver() -> int:
+    """Return the major CUDA version whose CuPy wheel suits the driver."""
+    no_driver = NoDriverError("no NVIDIA driver")
+    try:
+        driver = _load_driver()
+    except OSError:
+        raise no_driver from None
+    status = driver.cuInit(0)
+    if status == _STUB_LIBRARY:
+        raise no_driver
+    if status == _NO_DEVICE:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        fix = "check nvidia-smi" if visible is None else f"CUDA_VISIBLE_DEVICES is {visible!r}"
+        raise GpuUnavailableError(f"the NVIDIA driver sees no GPU: {fix}")
+    if status:
+        raise GpuUnavailableError(
+            f"the NVIDIA driver did not start (CUDA error {status}): check nvidia-smi"
+        )
+    version = ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.pointer(version))
+    major = version.value // 1000
+    if major < 12:
+        raise GpuUnavailableError(f"the NVIDIA driver is for CUDA {major}: upgrade to 12 or later")
+    return min(major, 13)
+
+
+def _import_cupy(install: str) -> None:
+    wheels = [name for name in ("cupy", "cupy-cuda12x", "cupy-cuda13x") if _is_installed(name)]
+    if len(wheels) > 1:
+        raise GpuUnavailableError(
+            f"{' and '.join(wheels)} overwrite each other: uninstall them, then run: {install}"
+        )
+    try:
+        importlib.import_module("cupy")
+    except Exception as error:
+        missing = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
+        problem = "is not installed" if missing else f"does not import ({_brief(error)})"
+        raise GpuUnavailableError(f"CuPy {problem}; run: {install}") from error
+
+
+def _is_installed(distribution: str) -> bool:
+    return any(True for _ in metadata.distributions(name=distribution))
+
+
+def _brief(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).replace('=', ' ').split())[:200]}"
