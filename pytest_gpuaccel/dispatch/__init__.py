@@ -1,0 +1,1 @@
+"""Wrapping methods, deciding which calls count, and sending each to its backend."""

@@ -1,0 +1,122 @@
+"""Whether dispatch is on here and now, where records go, and which call is under way.
+
+Tests run one at a time, so their scope is the whole process's, and a long-lived thread counts for
+the test now running. Profiles and calls belong to a thread or task, and follow the work it starts.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.results.records import Ledger
+
+
+class Scope(NamedTuple):
+    # None switches dispatch off.
+    engine: Engine | None
+    ledgers: tuple[Ledger, ...] = ()
+
+
+OFF = Scope(None)
+
+
+@dataclass(slots=True)
+class Watch:
+    """An open `profile()`. It adds a ledger, and hides nothing from those around it."""
+
+    engine: Engine
+    ledger: Ledger
+    outer: Watch | None
+    open: bool = True
+
+
+@dataclass(slots=True)
+class Enclosing:
+    """A call under way, as the calls inside it see it."""
+
+    estimator_id: int
+    is_container: bool
+    site: str
+    open: bool = True
+    inner_counted: bool = False
+    inner_raised: bool = False
+    inner_seconds: float = 0.0
+
+    def account_for(self, records: Ledger) -> None:
+        """Calls that a worker process made inside this one."""
+        for record in records:
+            self.inner_counted |= record.target in ("gpu", "cpu")
+            self.inner_raised |= record.target == "raised"
+            self.inner_seconds += record.seconds
+
+
+class Context(NamedTuple):
+    # The scope in which a task was submitted, which it keeps whatever runs by then.
+    pinned: Scope | None = None
+    watch: Watch | None = None
+    enclosing: Enclosing | None = None
+    # The user's line that started this thread or task, if there is one inside `enclosing`.
+    launch_site: str | None = None
+
+
+@dataclass(slots=True)
+class _ProcessScopes:
+    """The first that is set applies."""
+
+    test: Scope | None = None
+    # In a child process: that of the test or profile that started it.
+    inherited: Scope | None = None
+    installed: Scope = OFF
+    root_context: Context = Context()  # noqa: RUF009  (a tuple)
+
+
+process = _ProcessScopes()
+variable: ContextVar[Context] = ContextVar("gpuaccel")
+THREAD_ATTRIBUTE = "_gpuaccel_context"
+
+
+def current() -> Context:
+    return variable.get(None) or getattr(
+        threading.current_thread(), THREAD_ATTRIBUTE, process.root_context
+    )
+
+
+def base_scope(context: Context) -> Scope:
+    return context.pinned or process.test or process.inherited or process.installed
+
+
+def scope_of(context: Context) -> Scope:
+    scope = base_scope(context)
+    watch = context.watch
+    while watch is not None:
+        if watch.open:
+            # Whoever records already has chosen the engine; `profile()` checks that it agrees.
+            engine = scope.engine if scope.ledgers else watch.engine
+            scope = Scope(engine, (*scope.ledgers, watch.ledger))
+        watch = watch.outer
+    return scope
+
+
+@contextmanager
+def entered(context: Context) -> Iterator[None]:
+    token = variable.set(context)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+@contextmanager
+def test_scope(scope: Scope | None) -> Iterator[None]:
+    """None leaves the choice to `install()`."""
+    outer, process.test = process.test, scope
+    try:
+        yield
+    finally:
+        process.test = outer

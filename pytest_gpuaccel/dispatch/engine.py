@@ -1,0 +1,70 @@
+"""A backend in a settled mode: it places each call, and in `gpu` mode runs it."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pytest_gpuaccel.backends import reasons
+from pytest_gpuaccel.backends.contract import Fallback, MethodCall
+from pytest_gpuaccel.backends.registry import find_backend
+from pytest_gpuaccel.dispatch.sites import SiteFinder
+from pytest_gpuaccel.errors import GpuUnavailableError, NoDriverError
+from pytest_gpuaccel.results.records import Reason
+from pytest_gpuaccel.results.run import Origin
+from pytest_gpuaccel.settings import Mode
+
+_PREDICT_INSTEAD = "or predict without a GPU (--gpu-mode=predict, GPUACCEL_MODE=predict)"
+
+
+def settle_mode(mode: Mode, backend_name: str, turn: int = 0) -> Origin:
+    """Start the GPU where the mode asks for it. Only a missing driver lets `auto` predict."""
+    backend = find_backend(backend_name)
+    if mode == "predict":
+        return Origin("predict", backend_name)
+    try:
+        return Origin("gpu", backend_name, device=backend.start(turn))
+    except NoDriverError as error:
+        if mode == "auto":
+            return Origin("predict", backend_name, note=str(error))
+        problem = f"{error}: install one from nvidia.com/drivers (in Docker, add --gpus=all)"
+    except GpuUnavailableError as error:
+        problem = str(error)
+    raise GpuUnavailableError(f"no usable GPU in mode {mode!r}: {problem}; {_PREDICT_INSTEAD}")
+
+
+class Engine:
+    # CUDA works only in the process that started it. Predictions must say the same.
+    _first_pid: ClassVar[int | None] = None
+
+    def __init__(self, origin: Origin, root: Path) -> None:
+        self.origin = origin
+        self.backend = find_backend(origin.backend)
+        self.sites = SiteFinder(root)
+        self.runs_on_gpu = not origin.predicted
+        # In a worker process, its place in the queue for the machine's GPUs.
+        self.turn = 0
+        self._started = False
+        Engine._first_pid = Engine._first_pid or os.getpid()
+
+    def plan(self, call: MethodCall) -> Reason | None:
+        try:
+            reason = self.backend.plan(call)
+        except Exception as error:
+            # Most often a parameter of the wrong type, for which stock scikit-learn now raises.
+            message = f"its parameters could not be read ({type(error).__name__})"
+            return Reason("unsupported-parameter", message, "check the parameters' types")
+        if reason is None and os.getpid() != self._first_pid:
+            return reasons.FORKED_PROCESS
+        return reason
+
+    def run(self, call: MethodCall) -> Any:
+        """A worker starts its GPU here, at its first call, and so never if it makes none."""
+        if not self._started:
+            try:
+                self.backend.start(self.turn)
+            except GpuUnavailableError as error:
+                raise Fallback(reasons.device_error(str(error))) from None
+            self._started = True
+        return self.backend.run(call)

@@ -1,0 +1,110 @@
+"""What an estimator is to the count: a container of others, plumbing, or a call of its own."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import islice
+from types import FrameType
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+
+from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.dispatch.sites import is_library_file
+from pytest_gpuaccel.dispatch.wrapping import ESTIMATOR_ROOTS, is_wrapped, wrap_class
+
+_SCALARS = frozenset({str, int, float, bool, type(None), type, np.ndarray})
+_LABEL_ENCODERS = frozenset({"LabelEncoder", "LabelBinarizer"})
+PLUMBING_NAMES = _LABEL_ENCODERS | {"FrozenEstimator", "FunctionTransformer"}
+_BOOSTERS = ("GradientBoostingClassifier", "GradientBoostingRegressor")
+# A parameter can be a vocabulary of a million words; no pipeline has so many steps.
+_MOST_ITEMS = 1000
+
+# Classes of steps that are no estimators by descent. They count only inside a container, since
+# outside one it would depend on which tests had run before.
+foreign_steps: WeakSet[type] = WeakSet()
+
+
+def held_estimators(estimator: Any) -> list[Any]:
+    """The estimators in its parameters. Any makes it a container."""
+    found: list[Any] = []
+    for name in _parameter_names(type(estimator)):  # type: ignore[arg-type]
+        value = getattr(estimator, name, None)
+        if type(value) not in _SCALARS:
+            _collect(value, found, depth=3)
+    return found
+
+
+def adopt(steps: Iterable[Any]) -> bool:
+    """Wrap the steps that no scan of subclasses finds. False if one cannot be wrapped."""
+    visible = True
+    for step in steps:
+        if not isinstance(step, ESTIMATOR_ROOTS):
+            wrap_class(type(step))
+            foreign_steps.add(type(step))
+            visible &= is_wrapped(step, "fit")
+    return visible
+
+
+def adopt_arguments(arguments: Iterable[Any]) -> None:
+    """A worker meets a search's steps with no container call to introduce them."""
+    found: list[Any] = []
+    _collect(tuple(arguments), found, depth=1)
+    adopt(found)
+
+
+def is_plumbing(estimator: Any, method: str, caller: FrameType, *, in_container: bool) -> bool:
+    """For an estimator whose class is named in `PLUMBING_NAMES`."""
+    cls = type(estimator)
+    if not cls.__module__.startswith("sklearn."):
+        return False
+    if cls.__name__ == "FrozenEstimator":
+        return method == "fit"
+    if cls.__name__ == "FunctionTransformer":  # which is how "passthrough" is implemented
+        return in_container and estimator.func is None
+    # A library that imports the encoder built it. One that was handed it, as pandas is in
+    # `frame.apply(LabelEncoder().fit_transform)`, works for the user.
+    while caller.f_back and caller.f_globals.get("__name__") == sklearn_private.SET_OUTPUT_MODULE:
+        caller = caller.f_back
+    module = caller.f_globals.get("__name__", "")
+    knows_encoder = module.startswith("sklearn.") or caller.f_globals.get(cls.__name__) is cls
+    return knows_encoder and is_library_file(caller.f_code.co_filename)
+
+
+@lru_cache(maxsize=1024)
+def _parameter_names(cls: type[Any]) -> tuple[str, ...]:
+    """`get_params` would take longer than all the rest of a call's recording."""
+    try:
+        names = list(inspect.signature(cls.__init__).parameters)[1:]
+    except (TypeError, ValueError):
+        return ()
+    if any(base.__name__ in _BOOSTERS for base in cls.__mro__):
+        # Its `init` only gives the first guess; the boosting is its own work.
+        return tuple(name for name in names if name != "init")
+    return tuple(names)
+
+
+def _collect(value: Any, found: list[Any], depth: int) -> None:
+    if isinstance(value, ESTIMATOR_ROOTS):
+        found.append(value)
+    elif isinstance(value, list | tuple | dict):
+        items = value.values() if isinstance(value, dict) else value
+        for item in islice(items, _MOST_ITEMS if depth else 0):
+            if type(item) not in _SCALARS:
+                _collect(item, found, depth - 1)
+    elif _looks_like_a_step(value):
+        found.append(value)
+
+
+def _looks_like_a_step(value: Any) -> bool:
+    def has(name: str) -> bool:
+        return hasattr(type(value), name) or name in getattr(value, "__dict__", ())
+
+    return (
+        not isinstance(value, type)
+        and has("fit")
+        and any(map(has, ("transform", "predict", "fit_resample", "fit_predict", "get_params")))
+    )

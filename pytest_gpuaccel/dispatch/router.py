@@ -1,0 +1,181 @@
+"""One call's way from its wrapper: does it count, where does it run, and what is recorded."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Generator, Iterator
+from contextvars import Token
+from time import perf_counter
+from types import GeneratorType, TracebackType
+from typing import Any
+
+from pytest_gpuaccel.backends import reasons
+from pytest_gpuaccel.backends.contract import Fallback, MethodCall
+from pytest_gpuaccel.dispatch import context, nesting
+from pytest_gpuaccel.dispatch.context import Context, Enclosing
+from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.dispatch.sites import UNKNOWN_SITE
+from pytest_gpuaccel.dispatch.wrapping import ESTIMATOR_ROOTS
+from pytest_gpuaccel.results.records import Call, Ledger, Reason
+
+_ALL_ON_ITS_OWN = Reason(
+    "no-implementation",
+    "it did the work itself, with no call to an estimator that it holds",
+    "accept it with --gpu-allow, or give it estimators that run on the GPU",
+)
+_HIDDEN_STEP = Reason(
+    "no-implementation",
+    "it holds a step whose calls cannot be followed",
+    "give that step a Python class with its own fit method",
+)
+
+
+def enter(
+    stock: Callable[..., Any],
+    method: str,
+    estimator: Any,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> ActiveCall | None:
+    """None leaves the call to stock scikit-learn, unrecorded."""
+    here = context.current()
+    engine, ledgers = context.scope_of(here)
+    if engine is None:
+        return None
+    outer = here.enclosing if here.enclosing and here.enclosing.open else None
+    if outer and outer.estimator_id == id(estimator):
+        return None
+    in_container = outer is not None and outer.is_container
+    if not isinstance(estimator, ESTIMATOR_ROOTS) and not (
+        in_container and type(estimator) in nesting.foreign_steps
+    ):
+        return None
+
+    caller = sys._getframe(2)
+    if type(estimator).__name__ in nesting.PLUMBING_NAMES and nesting.is_plumbing(
+        estimator, method, caller, in_container=in_container
+    ):
+        return None
+    site = engine.sites.find(caller, nested=bool(outer or here.launch_site)) or here.launch_site
+    if site is None and outer and not in_container:
+        return None  # a library's estimator using another inside itself
+
+    site = site or (outer.site if outer else UNKNOWN_SITE)
+    call = MethodCall(estimator, method, args, kwargs, stock)
+    return ActiveCall(call, site, engine, ledgers, here, outer)
+
+
+class ActiveCall:
+    """A call that counts. Leaving its `with` block records it."""
+
+    _token: Token[Context]
+    _began: float
+    _startup_before: float
+
+    def __init__(
+        self,
+        call: MethodCall,
+        site: str,
+        engine: Engine,
+        ledgers: tuple[Ledger, ...],
+        here: Context,
+        outer: Enclosing | None,
+    ) -> None:
+        self._call = call
+        self._engine = engine
+        self._ledgers = ledgers
+        self._outer = outer
+        self._held = nesting.held_estimators(call.estimator)
+        self._state = Enclosing(id(call.estimator), bool(self._held), site)
+        self._inside = Context(here.pinned, here.watch, self._state)
+        self._reason: Reason | None = None
+        # What the next record adds to the count. A generator's steps after the first add only time.
+        self._count = 1
+        self._lazy = False
+
+    def __enter__(self) -> None:
+        self._state.open = True
+        self._token = context.variable.set(self._inside)
+        for ledger in self._ledgers:
+            ledger.call_began()
+        self._startup_before = self._engine.backend.startup_seconds
+        self._began = perf_counter()
+
+    def intercept(self) -> Any:
+        """The result, or NotImplemented where the stock method is to compute it."""
+        __tracebackhide__ = True
+        engine = self._engine
+        if self._held:
+            self._reason = None if nesting.adopt(self._held) else _HIDDEN_STEP
+            return NotImplemented
+        self._reason = engine.plan(self._call)
+        if not engine.runs_on_gpu:
+            return NotImplemented
+        if self._reason is None:
+            try:
+                return engine.run(self._call)
+            except Fallback as fallback:
+                self._reason = fallback.reason
+        if self._reason is reasons.FORKED_PROCESS:
+            return NotImplemented
+        return engine.backend.run_on_cpu(self._call)
+
+    def finish(self, result: Any) -> Any:
+        if type(result) is GeneratorType:
+            self._lazy = True
+            return self._follow(result)
+        return result
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        elapsed = perf_counter() - self._began
+        context.variable.reset(self._token)
+        self._state.open = False
+        if not self._lazy:  # a new generator has computed nothing yet
+            self._record(elapsed, kind)
+        self._lazy = False
+        for ledger in self._ledgers:
+            ledger.call_ended()
+
+    def _record(self, elapsed: float, kind: type[BaseException] | None) -> None:
+        state = self._state
+        # Inner calls have taken start-up out of their own times already.
+        apart = state.inner_seconds or self._engine.backend.startup_seconds - self._startup_before
+        state.inner_seconds = 0.0
+        if self._outer:
+            self._outer.inner_seconds += elapsed
+            self._outer.inner_counted |= kind is None
+            self._outer.inner_raised |= kind is not None
+        if kind and state.is_container and state.inner_raised:
+            return  # the call inside is listed, and says more
+        record = self._describe(kind)
+        for ledger in self._ledgers:
+            ledger.add(record, max(elapsed - apart, 0.0), 1 if kind else self._count)
+        self._count = 0
+
+    def _describe(self, raised: type[BaseException] | None) -> Call:
+        name, method = type(self._call.estimator).__name__, self._call.method
+        state, reason = self._state, self._reason
+        if raised:
+            return Call(name, method, "raised", state.site, error=raised.__name__)
+        if state.is_container and reason is None:
+            if state.inner_counted:
+                return Call(name, method, "container", state.site)
+            reason = _ALL_ON_ITS_OWN
+        return Call(name, method, "cpu" if reason else "gpu", state.site, reason)
+
+    def _follow(self, stages: Generator[Any, None, Any]) -> Iterator[Any]:
+        """A generator such as `staged_predict` computes in `next()`, so each one re-enters."""
+        try:
+            while True:
+                with self:
+                    stage = next(stages, self)
+                if stage is self:
+                    return
+                yield stage
+        finally:
+            stages.close()

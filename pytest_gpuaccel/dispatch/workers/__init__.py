@@ -1,0 +1,1 @@
+"""Carrying dispatch into threads and processes, and their records back."""

@@ -1,0 +1,78 @@
+"""The file through which child processes report: one JSON line for each event.
+
+A child writes each line as it happens, so its records survive `os._exit`. All the descendants of
+one launch append to the same file.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from pytest_gpuaccel.dispatch.workers.child_start import append
+from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results.records import Call, Ledger, Record
+
+
+class JournalLedger(Ledger):
+    """The child's end."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__()
+        self._path = path
+
+    def call_began(self) -> None:
+        self._write("under_way", 1)
+
+    def call_ended(self) -> None:
+        self._write("under_way", -1)
+
+    def add(self, call: Call, seconds: float, count: int = 1) -> None:
+        self._write("records", plain.dump_ledger(Ledger([Record(*call, count, seconds)])))
+
+    def note_loss(self, explanation: str) -> None:
+        self._write("records", plain.dump_ledger(Ledger(lost=[explanation])))
+
+    def _write(self, event: str, value: Any) -> None:
+        append(self._path, json.dumps([event, os.getpid(), value]))
+
+
+class JournalReader:
+    """The starter's end."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.answered = False
+        self.made_calls = False
+        self.damaged = False
+        self._under_way: Counter[int] = Counter()
+        self._offset = 0
+
+    @property
+    def call_under_way(self) -> bool:
+        return any(depth > 0 for depth in self._under_way.values())
+
+    def read_new(self) -> Ledger:
+        found = Ledger()
+        try:
+            with self.path.open("rb") as file:
+                file.seek(self._offset)
+                for line in file:
+                    if not line.endswith(b"\n"):
+                        break  # still being written
+                    self._offset += len(line)
+                    self._take(found, *json.loads(line))
+        except (OSError, ValueError, TypeError, KeyError):
+            self.damaged = True
+        return found
+
+    def _take(self, found: Ledger, event: str, pid: int, value: Any) -> None:
+        self.answered = True
+        if event == "under_way":
+            self.made_calls = True
+            self._under_way[pid] += value
+        elif event == "records":
+            found.absorb(plain.load_ledger(value))

@@ -1,0 +1,18 @@
+"""Replacing a function for good, with one that is handed the original."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+
+def patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def patched(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return replacement(original, *args, **kwargs)
+
+    setattr(owner, name, patched)

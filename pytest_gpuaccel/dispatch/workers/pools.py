@@ -1,0 +1,133 @@
+"""Patches of threads and pools, each at the moment work is submitted.
+
+Pools reuse their workers, so an identity given to a worker would go stale in the next test.
+"""
+
+from __future__ import annotations
+
+import multiprocessing.pool
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from concurrent import futures
+from contextlib import contextmanager
+from types import GeneratorType
+from typing import Any
+
+import joblib
+from joblib.externals import loky
+
+from pytest_gpuaccel.dispatch import context
+from pytest_gpuaccel.dispatch.workers import children
+from pytest_gpuaccel.dispatch.workers.briefing import launch_context
+from pytest_gpuaccel.dispatch.workers.patching import patch
+from pytest_gpuaccel.dispatch.workers.tasks import Task, Ticket
+
+_WORKER_DIED = "a worker process died"
+_POOL_METHODS = (
+    "apply_async",
+    "map",
+    "map_async",
+    "starmap",
+    "starmap_async",
+    "imap",
+    "imap_unordered",
+)
+
+
+def patch_pools() -> None:
+    patch(threading.Thread, "start", _start_thread)
+    patch(joblib.Parallel, "__call__", _run_parallel)
+    for executor in (
+        futures.ThreadPoolExecutor,
+        futures.ProcessPoolExecutor,
+        loky.ProcessPoolExecutor,
+    ):
+        patch(executor, "submit", _submit_to_executor)
+    for name in _POOL_METHODS:
+        patch(multiprocessing.pool.Pool, name, _submit_to_pool)
+
+
+def _ticket_for(function: object = None) -> Ticket | None:
+    """None where the work needs no carrying, and so stays exactly as it was."""
+    package = (getattr(function, "__module__", None) or "").partition(".")[0]
+    if package == "joblib" or package == "pytest_gpuaccel":
+        return None  # a batch of tasks that have their tickets, or our own transfers
+    launch = launch_context()
+    # A child that outlives its test still dispatches, unless its tasks say otherwise.
+    if context.scope_of(launch).engine is None and not children.any_running():
+        return None
+    return Ticket(launch)
+
+
+def _start_thread(start: Callable[..., None], thread: threading.Thread) -> None:
+    launch = launch_context()
+    # A pool's thread must not keep the scope of whichever task made the pool grow.
+    in_worker_process = context.process.test is None
+    inherited = launch if in_worker_process else launch._replace(pinned=None)
+    setattr(thread, context.THREAD_ATTRIBUTE, inherited)
+    start(thread)
+
+
+def _run_parallel(run: Callable[..., Any], parallel: Any, iterable: Iterable[Any]) -> Any:
+    __tracebackhide__ = True
+    ticket = _ticket_for()
+    if ticket is None:
+        return run(parallel, iterable)
+    tasks = ((Task(function, ticket), args, kwargs) for function, args, kwargs in iterable)
+    try:
+        with _watching_for_deaths(ticket):
+            results = run(parallel, list(tasks) if isinstance(iterable, Sized) else tasks)
+    except BaseException:
+        ticket.close()
+        raise
+    if type(results) is GeneratorType:
+        return _closing_after(results, ticket)
+    ticket.close()
+    return results
+
+
+def _closing_after(results: Generator[Any], ticket: Ticket) -> Iterator[Any]:
+    try:
+        with _watching_for_deaths(ticket):
+            yield from results
+    finally:
+        ticket.close()
+
+
+@contextmanager
+def _watching_for_deaths(ticket: Ticket) -> Iterator[None]:
+    """Tasks that joblib cancels after an ordinary error are no loss: their results go too."""
+    try:
+        yield
+    except BaseException as error:
+        if _is_death(error):
+            ticket.close(_WORKER_DIED)
+        raise
+
+
+def _is_death(error: BaseException | None) -> bool:
+    return isinstance(error, futures.BrokenExecutor) or type(error).__name__ == "KilledWorker"
+
+
+def _submit_to_executor(
+    submit: Callable[..., Any], executor: Any, function: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    ticket = _ticket_for(function)
+    if ticket is None:
+        return submit(executor, function, *args, **kwargs)
+
+    def close(done: futures.Future[Any]) -> None:
+        died = not done.cancelled() and _is_death(done.exception())
+        ticket.close(_WORKER_DIED if died else None)
+
+    future = submit(executor, Task(function, ticket), *args, **kwargs)
+    future.add_done_callback(close)
+    return future
+
+
+def _submit_to_pool(
+    submit: Callable[..., Any], pool: Any, func: Any, *args: Any, **kwargs: Any
+) -> Any:
+    __tracebackhide__ = True
+    ticket = _ticket_for(func)
+    return submit(pool, Task(func, ticket) if ticket else func, *args, **kwargs)

@@ -1,0 +1,123 @@
+"""Finding every estimator class, and wrapping its compute methods in place.
+
+Wrappers are never removed: unwrapping during a `mock.patch` would lose or leak them.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+from sklearn import base
+
+from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.dispatch.bound_methods import rebind
+from pytest_gpuaccel.dispatch.wrapper import is_planted, subclass_hook, wrap_method
+
+ESTIMATOR_ROOTS = (
+    base.BaseEstimator,
+    base.ClassifierMixin,
+    base.ClusterMixin,
+    base.OutlierMixin,
+    base.RegressorMixin,
+    base.TransformerMixin,
+)
+
+_METHOD_PREFIXES = ("predict_", "staged_", "kneighbors", "radius_neighbors")
+_METHODS = frozenset(
+    {"fit", "partial_fit", "fit_predict", "fit_resample", "fit_transform"}
+    | {"predict", "decision_function", "decision_path", "apply"}
+    | {"transform", "inverse_transform", "sample", "sample_y", "gibbs"}
+    | {"score", "score_samples", "aic", "bic", "mahalanobis", "perplexity"}
+    | {"cost_complexity_pruning_path"}
+)
+
+Replacements = dict[Callable[..., Any], Callable[..., Any]]
+
+_lock = threading.RLock()
+_wrapped_in_sklearn: set[tuple[type, str]] = set()
+
+
+@cache
+def is_compute_method(name: str) -> bool:
+    return name in _METHODS or name.startswith(_METHOD_PREFIXES)
+
+
+def wrap_all() -> None:
+    """Wrap what is not wrapped yet, such as a method assigned after its class was made."""
+    with _lock:
+        first_time = not is_planted(vars(base.BaseEstimator).get("__init_subclass__"))
+        replaced: Replacements = {}
+        for owner in {owner for cls in _estimator_classes() for owner in cls.__mro__[:-1]}:
+            replaced |= _wrap_own_methods(owner)
+    if first_time:
+        rebind(replaced)
+
+
+def wrap_class(cls: type) -> None:
+    """Also any mixin: its wrappers let through the objects that are no estimators."""
+    with _lock:
+        for owner in cls.__mro__[:-1]:
+            _wrap_own_methods(owner)
+
+
+def is_wrapped(instance: object, name: str) -> bool:
+    attribute = inspect.getattr_static(instance, name, None)
+    return is_planted(sklearn_private.conditional_function(attribute) or attribute)
+
+
+def _estimator_classes() -> Iterator[type]:
+    seen: set[type] = set()
+    pending = list(ESTIMATOR_ROOTS)
+    while pending:
+        cls = pending.pop()
+        if cls not in seen:
+            seen.add(cls)
+            pending += type.__subclasses__(cls)
+            yield cls
+
+
+def _wrap_own_methods(owner: type) -> Replacements:
+    namespace = vars(owner)
+    replaced: Replacements = {}
+    with suppress(TypeError, AttributeError):  # a compiled or frozen class
+        for name in list(filter(is_compute_method, namespace)):
+            attribute = namespace[name]
+            conditional = sklearn_private.conditional_function(attribute)
+            function = conditional or attribute
+            if type(function) is not FunctionType or is_planted(function):
+                continue
+            if _is_patch(owner, name, function) or inspect.iscoroutinefunction(function):
+                continue
+            wrapper = replaced[function] = wrap_method(function, name)
+            planted = sklearn_private.with_function(attribute, wrapper) if conditional else wrapper
+            setattr(owner, name, planted)
+            if owner.__module__.startswith("sklearn."):
+                _wrapped_in_sklearn.add((owner, name))
+        if _needs_subclass_hook(owner):
+            owner.__init_subclass__ = subclass_hook(owner)  # type: ignore[method-assign]
+    return replaced
+
+
+def _is_patch(owner: type, name: str, function: FunctionType) -> bool:
+    """A mock, or a spy over a stock method that is wrapped and so counts when the spy calls it."""
+    return hasattr(function, "assert_called") or (
+        owner.__module__.startswith("sklearn.")
+        and not function.__code__.co_filename.startswith(sklearn_private.SOURCE_FOLDER)
+        and any((cls, name) in _wrapped_in_sklearn for cls in owner.__mro__)
+    )
+
+
+def _needs_subclass_hook(owner: type) -> bool:
+    """The roots do, and so does any class whose own hook might never call theirs."""
+    hook = vars(owner).get("__init_subclass__")
+    if hook is None:
+        return owner in ESTIMATOR_ROOTS
+    package = owner.__module__.partition(".")[0]
+    return not (is_planted(hook) or package == "sklearn" or package in sys.stdlib_module_names)

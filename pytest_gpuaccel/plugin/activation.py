@@ -1,0 +1,154 @@
+"""Deciding whether a run uses the plugin, and loading the rest of it only then."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_gpuaccel.errors import GpuAccelError
+from pytest_gpuaccel.settings import Settings
+
+if TYPE_CHECKING:
+    from pytest_gpuaccel.plugin.recorder import Recorder
+    from pytest_gpuaccel.plugin.reporter import Reporter
+    from pytest_gpuaccel.results.run import Origin
+
+# The attribute of a teardown report, and the key of an xdist worker's output, that hold our data.
+PAYLOAD = "gpuaccel"
+_MARKERS = ("require_gpu", "no_gpu_accel")
+
+
+@contextmanager
+def as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except GpuAccelError as error:
+        raise pytest.UsageError(" ".join(str(error).splitlines())) from None
+
+
+class Activation:
+    """The recorder runs where tests do, and the reporter where their reports arrive."""
+
+    def __init__(self, config: pytest.Config, settings: Settings) -> None:
+        self._config = config
+        self._settings = settings
+        self._disabled: bool = config.getoption("no_gpu_accel")
+        self._is_worker = hasattr(config, "workerinput")
+        self._recorder: Recorder | None = None
+        self._reporter: Reporter | None = None
+        # What collection found. xdist's controller collects nothing, and hears it from workers.
+        self._findings: dict[str, Any] = {}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        if self._disabled or self._config.getoption("collectonly"):
+            return
+        with self._usage_errors():
+            if self._settings.accel:
+                self._start()
+            elif self._config.getoption("gpu_mode") == "gpu":
+                self._settle_mode()  # asked for by name, the GPU is checked even if no test uses it
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        yield  # other plugins add markers and deselect tests
+        marked = [item for item in items if any(m.name in _MARKERS for m in item.iter_markers())]
+        if marked:
+            with self._usage_errors():
+                self._read_markers(marked)
+        if "error" in self._findings:
+            items.clear()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        yield
+        if self._recorder is None and not self._disabled and item.get_closest_marker(_MARKERS[0]):
+            from pytest_gpuaccel.plugin.markers import fail_if_required
+
+            fail_if_required(item, self._settings)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self._is_worker:
+            return
+        if hasattr(report, PAYLOAD):
+            payload = getattr(report, PAYLOAD)
+            self._started_reporter(payload["origin"]).add(payload)
+        elif str(report.when) == "???" and self._reporter:  # how xdist reports a crashed worker
+            self._reporter.add_crash(report.nodeid)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._findings |= getattr(node, "workeroutput", {}).get(PAYLOAD, {})
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        if self._is_worker:
+            self._config.workeroutput[PAYLOAD] = self._findings  # type: ignore[attr-defined]
+            return (yield)
+        result = yield
+        if "error" in self._findings:
+            raise pytest.UsageError(self._findings["error"])
+        return result
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._disabled and (count := self._findings.get("gated", 0)):
+            markers = "marker" if count == 1 else "markers"
+            line = f"--no-gpu-accel disabled {count} require_gpu {markers}"
+            terminalreporter.write_line(line, yellow=True)
+
+    @contextmanager
+    def _usage_errors(self) -> Iterator[None]:
+        """A worker that raised would look like a crash, so its controller raises for it."""
+        try:
+            with as_usage_error():
+                yield
+        except pytest.UsageError as error:
+            if not self._is_worker:
+                raise
+            self._findings.setdefault("error", str(error))
+
+    def _read_markers(self, marked: list[pytest.Item]) -> None:
+        from pytest_gpuaccel.plugin.markers import Requirement, closest_marker
+
+        gated = sum(isinstance(closest_marker(item), Requirement) for item in marked)
+        self._findings["gated"] = gated
+        if self._disabled or self._config.getoption("collectonly"):
+            return
+        if gated:
+            self._start()
+        elif self._recorder is None:
+            from pytest_gpuaccel.plugin.exemption import Exemption
+
+            self._config.pluginmanager.register(Exemption(), "gpuaccel-exemption")
+
+    def _start(self) -> None:
+        from pytest_gpuaccel.plugin.recorder import Recorder
+        from pytest_gpuaccel.plugin.reporter import check_outputs
+
+        if self._recorder:
+            return
+        check_outputs(self._settings)
+        origin = self._settle_mode()
+        self._recorder = Recorder(self._config, self._settings, origin)
+        self._config.pluginmanager.register(self._recorder, "gpuaccel-recorder")
+        if not self._is_worker:
+            self._started_reporter(origin._asdict())
+
+    def _settle_mode(self) -> Origin:
+        from pytest_gpuaccel.dispatch.engine import settle_mode
+
+        worker = getattr(self._config, "workerinput", {}).get("workerid", "")
+        turn = int("".join(filter(str.isdigit, worker)) or 0)
+        return settle_mode(self._settings.mode, self._settings.backend, turn)
+
+    def _started_reporter(self, origin: dict[str, Any]) -> Reporter:
+        if self._reporter is None:
+            from pytest_gpuaccel.plugin.reporter import Reporter
+            from pytest_gpuaccel.results.run import Origin
+
+            self._reporter = Reporter(self._config, self._settings, Origin(**origin))
+            self._config.pluginmanager.register(self._reporter, "gpuaccel-reporter")
+        return self._reporter

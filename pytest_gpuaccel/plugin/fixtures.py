@@ -1,0 +1,153 @@
+"""The calls of fixtures that tests share, kept so that each test gets them, cached or not."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import pytest
+
+from pytest_gpuaccel.dispatch import context
+from pytest_gpuaccel.dispatch.context import Scope
+from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.dispatch.workers.settling import settle
+from pytest_gpuaccel.results.records import Ledger
+
+
+@dataclass(eq=False)
+class _Build:
+    """One setup of a fixture wider than a function."""
+
+    name: str
+    parameter: str
+    setup: Ledger = field(default_factory=Ledger)
+    teardown: Ledger = field(default_factory=Ledger)
+    needs: list[_Build] = field(default_factory=list)
+    key: str = ""
+    in_total: bool = False
+
+
+class SharedFixtures:
+    def __init__(self, engine: Engine, *, count_all: bool) -> None:
+        """With markers alone, the total takes only the fixtures that a marked test uses."""
+        self._engine = engine
+        self._count_all = count_all
+        self._latest: dict[pytest.FixtureDef[Any], _Build] = {}
+        self._unreported: list[_Build] = []
+        # Who is asking for fixtures now: the test, then each shared fixture being built.
+        self._askers: list[list[_Build]] = [[]]
+
+    def begin_test(self) -> None:
+        self._askers = [[]]
+
+    @contextmanager
+    def building(self, definition: pytest.FixtureDef[Any], request: Any) -> Iterator[None]:
+        self._follow_requests(request)
+        if request.scope == "function":
+            yield  # its calls are the test's own
+            return
+        build = _Build(_name(definition, request), _parameter(request), in_total=self._count_all)
+        self._latest[definition] = build
+        # Finalizers run last in, first out, so these two enclose the fixture's own.
+        teardown = ExitStack()
+        request.addfinalizer(teardown.close)
+        self._askers.append(build.needs)
+        try:
+            with self._recording(build.setup):
+                yield
+        finally:
+            self._askers.pop()
+            parameters = [each.parameter for each in _with_needs([build]) if each.parameter]
+            build.key = build.name + "".join(f"[{each}]" for each in sorted(parameters))
+            self._unreported.append(build)
+            request.addfinalizer(lambda: self._begin_teardown(build, teardown))
+
+    def used_by(self, item: pytest.Item) -> dict[str, Ledger]:
+        definitions = _resolved(getattr(item, "_request", None)).values()
+        direct = [self._latest[each] for each in definitions if each in self._latest]
+        builds = _with_needs([*direct, *self._askers[0]])
+        for build in builds:
+            if not build.in_total:
+                build.in_total = True
+                self._unreported.append(build)
+        return {build.key: Ledger.merged([build.setup]) for build in builds if build.setup}
+
+    def unreported(self) -> dict[str, Ledger]:
+        """What the total has yet to hear of."""
+        ledgers: dict[str, Ledger] = {}
+        for build in self._unreported:
+            if build.in_total:
+                ledgers |= {build.key: build.setup, f"{build.key} teardown": build.teardown}
+        return {key: ledger for key, ledger in ledgers.items() if ledger}
+
+    def mark_reported(self) -> None:
+        self._unreported.clear()
+
+    @contextmanager
+    def _recording(self, ledger: Ledger) -> Iterator[None]:
+        with context.test_scope(Scope(self._engine, (ledger,))):
+            try:
+                yield
+            finally:
+                settle(ledger, tasks_may_go_on=True)  # a fixture can hand its tests a future
+
+    def _begin_teardown(self, build: _Build, teardown: ExitStack) -> None:
+        teardown.enter_context(self._recording(build.teardown))
+        self._unreported.append(build)
+
+    def _follow_requests(self, request: Any) -> None:
+        """Note what a fixture asks for, by argument or at run time.
+
+        Names alone would not do: a later test can override one, and an override can ask for the
+        fixture that it shadows.
+        """
+        fetch = request.getfixturevalue
+
+        def getfixturevalue(argname: str) -> Any:
+            __tracebackhide__ = True
+            value = fetch(argname)
+            build = self._latest.get(_resolved(request).get(argname))  # type: ignore[arg-type]
+            if build:
+                self._askers[-1].append(build)
+            return value
+
+        request.getfixturevalue = getfixturevalue
+
+
+def _resolved(request: Any) -> dict[str, pytest.FixtureDef[Any]]:
+    """The fixtures that a request has fetched. pytest has no public name for them."""
+    return request._fixture_defs if request else {}
+
+
+def _with_needs(builds: Iterable[_Build]) -> list[_Build]:
+    found: dict[_Build, None] = {}
+    pending = list(builds)
+    while pending:
+        build = pending.pop()
+        if build not in found:
+            found[build] = None
+            pending += build.needs
+    return list(found)
+
+
+def _name(definition: pytest.FixtureDef[Any], request: Any) -> str:
+    """The same in every xdist worker, so that the total counts a fixture once."""
+    defined_in = definition.baseid or getattr(definition.func, "__module__", "")
+    return f"{request.node.nodeid}::{definition.argname} ({defined_in})"
+
+
+def _parameter(request: Any) -> str:
+    if not hasattr(request, "param"):
+        return ""
+    try:
+        text = re.sub(r"0x[0-9a-fA-F]+", "", repr(request.param))
+    except Exception:
+        text = ""
+    if isinstance(request.param, str | int | float | None) and len(text) <= 40:
+        return f"{request.fixturename}={text}"
+    digest = zlib.crc32(text.encode(errors="replace"))
+    return f"{request.fixturename}{request.param_index}-{digest:08x}"

@@ -1,0 +1,160 @@
+"""Recording each test's calls, and failing the test that misses its threshold."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import pytest
+
+from pytest_gpuaccel.dispatch import context, switch, wrapping
+from pytest_gpuaccel.dispatch.context import Scope
+from pytest_gpuaccel.dispatch.workers.settling import settle
+from pytest_gpuaccel.errors import SettingError
+from pytest_gpuaccel.plugin import markers
+from pytest_gpuaccel.plugin.activation import PAYLOAD
+from pytest_gpuaccel.plugin.fixtures import SharedFixtures
+from pytest_gpuaccel.reports.terminal import failure_message
+from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results.gates import Gate
+from pytest_gpuaccel.results.patterns import Selection
+from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.results.run import Origin, TestResult
+from pytest_gpuaccel.settings import Settings
+
+
+@dataclass
+class _Attempt:
+    """One run of one test; a rerun starts another."""
+
+    marker: markers.Requirement | markers.Exempt | None
+    recorded: bool
+    own: Ledger = field(default_factory=Ledger)
+    teardown: Ledger = field(default_factory=Ledger)
+    result: TestResult | None = None
+    failure: BaseException | None = None
+
+
+_ATTEMPT = pytest.StashKey[_Attempt]()
+
+
+class Recorder:
+    def __init__(self, config: pytest.Config, settings: Settings, origin: Origin) -> None:
+        self._settings = settings
+        self._engine = switch.prepare(origin, config.rootpath)
+        self._fixtures = SharedFixtures(self._engine, count_all=settings.accel)
+        selection = Selection(settings.only, settings.allow)
+        self._unmarked = Gate(settings.min_pct, settings.metric, selection, needs_calls=False)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
+        self._fixtures.begin_test()
+        attempt = item.stash[_ATTEMPT] = _Attempt(None, recorded=False)
+        attempt.marker = _marker_of(item)
+        attempt.recorded = isinstance(attempt.marker, markers.Requirement) or (
+            self._settings.accel and attempt.marker is None
+        )
+        wrapping.wrap_all()
+        with context.test_scope(self._scope(attempt, attempt.own)):
+            yield
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(
+        self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+    ) -> Generator[None, object, object]:
+        with self._fixtures.building(fixturedef, request):
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        attempt = item.stash[_ATTEMPT]
+        if attempt.recorded:
+            wrapping.wrap_all()
+        with self._last_part(attempt, attempt.own):
+            yield
+        attempt.marker = _marker_of(item)  # a fixture or the test may have added one
+        if not attempt.recorded:
+            markers.fail_if_required(item, self._settings)
+            return
+        result = attempt.result = self._result(item, attempt)
+        result.judged = True
+        if result.miss and not self._settings.report_only:
+            message = failure_message(result.miss, result.gate, result.ledger, self._engine.origin)
+            # Raised here, a miss is an ordinary failure to xfail, -x, reruns and JUnit XML.
+            attempt.failure = pytest.fail.Exception(message, pytrace=False)
+            raise attempt.failure
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None]:
+        attempt = item.stash[_ATTEMPT]
+        if attempt.result is None and (attempt.recorded or self._settings.accel):
+            settle(attempt.own)  # the setup may have failed
+            attempt.result = self._result(item, attempt)
+        with self._last_part(attempt, attempt.teardown):
+            yield
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        attempt = item.stash.get(_ATTEMPT, None)
+        if attempt and attempt.result and call.when == "call":
+            # unittest keeps a test's own failure or skip until now, past a clean-looking call.
+            attempt.result.judged &= call.excinfo is None or call.excinfo.value is attempt.failure
+            attempt.result.xfailed = report.skipped and hasattr(report, "wasxfail")
+        if attempt and call.when == "teardown":
+            del item.stash[_ATTEMPT]
+            shared = self._fixtures.unreported()
+            if attempt.result or shared:
+                setattr(report, PAYLOAD, self._payload(attempt.result, shared))
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if hasattr(report, PAYLOAD):  # a rerun's reports are made but never sent
+            self._fixtures.mark_reported()
+
+    def _scope(self, attempt: _Attempt, ledger: Ledger) -> Scope | None:
+        if attempt.recorded:
+            return Scope(self._engine, (ledger,))
+        return context.OFF if isinstance(attempt.marker, markers.Exempt) else None
+
+    @contextmanager
+    def _last_part(self, attempt: _Attempt, ledger: Ledger) -> Iterator[None]:
+        with context.test_scope(self._scope(attempt, ledger)):
+            try:
+                yield
+            finally:
+                settle(ledger)
+
+    def _result(self, item: pytest.Item, attempt: _Attempt) -> TestResult:
+        if not attempt.recorded:
+            return TestResult(item.nodeid, Gate())
+        marker = attempt.marker
+        gate = (
+            marker.gate(self._settings)
+            if isinstance(marker, markers.Requirement)
+            else self._unmarked
+        )
+        # A copy, so that no late record can set the report at odds with the verdict.
+        own = Ledger.merged([attempt.own])
+        return TestResult(item.nodeid, gate, own, self._fixtures.used_by(item), attempt.teardown)
+
+    def _payload(self, result: TestResult | None, shared: dict[str, Ledger]) -> plain.Plain:
+        """Plain data, which xdist sends with the report."""
+        return {
+            "origin": self._engine.origin._asdict(),
+            "startup_seconds": self._engine.backend.startup_seconds,
+            "test": plain.dump_test(result) if result else None,
+            "shared": plain.dump_ledgers(shared),
+        }
+
+
+def _marker_of(item: pytest.Item) -> markers.Requirement | markers.Exempt | None:
+    try:
+        return markers.closest_marker(item)
+    except SettingError as error:  # one added at run time; collection has checked the rest
+        problem = str(error)
+    pytest.fail(problem, pytrace=False)
