@@ -1,0 +1,262 @@
+"""What must hold for each registered estimator and each of its methods."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from parity import ITERATIVE_TOLERANCE, TOLERANCE, Pair, outcome, records
+from samples import CLASSES, arguments, data_for, make, methods_of
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from pytest_gpuaccel import profile
+from pytest_gpuaccel.device.interface import DeviceFaultError, DeviceMemoryError
+from pytest_gpuaccel.dispatch.wrapping import is_compute_method
+
+every_estimator = pytest.mark.parametrize("name", CLASSES)
+
+
+def pair_for(name, backend, dtype):
+    if name == "LogisticRegression":
+        ignore = ("n_iter_",) if dtype == "float32" else ()
+        return Pair(make(name), backend, ITERATIVE_TOLERANCE[dtype], ignore)
+    return Pair(make(name), backend, TOLERANCE[dtype])
+
+
+def call_every_method(pair, X, y):
+    for method in methods_of(pair.gpu):
+        pair.call(method, *arguments(pair.gpu, method, X, y))
+
+
+def read_only(X, tmp_path):
+    X.flags.writeable = False
+    return X
+
+
+def memory_mapped(X, tmp_path):
+    np.save(tmp_path / "X.npy", X)
+    return np.load(tmp_path / "X.npy", mmap_mode="r")
+
+
+def named(X):
+    return {f"c{i}": column for i, column in enumerate(X.T)}
+
+
+FORMS = {
+    "array": lambda X, _: X,
+    "fortran": lambda X, _: np.asfortranarray(X),
+    "strided": lambda X, _: np.repeat(X, 2, axis=1)[::-1, ::2][::-1],
+    "read-only": read_only,
+    "memory-mapped": memory_mapped,
+    "big-endian": lambda X, _: X.astype(">f8"),
+    "integer": lambda X, _: (X * 3).astype(np.int32),
+    "boolean": lambda X, _: X > 0,
+    "object": lambda X, _: X.astype(object),
+    "list": lambda X, _: X.tolist(),
+    "pandas": lambda X, _: pd.DataFrame(named(X), index=range(7, 7 + len(X))),
+    "nullable": lambda X, _: pd.DataFrame(named(X)).astype("Float64"),
+    "polars": lambda X, _: pl.DataFrame(named(X)),
+}
+
+
+@every_estimator
+def test_every_compute_method_has_a_gpu_implementation(name):
+    stock = {method for method in dir(CLASSES[name]) if is_compute_method(method)}
+    assert set(methods_of(make(name))) == stock
+
+
+@every_estimator
+@pytest.mark.parametrize("form", FORMS)
+def test_input_in_any_form_gives_stock_results(name, form, backend, tmp_path):
+    X, y = data_for(make(name))
+    pair = pair_for(name, backend, "float64")
+    if form == "boolean" and name == "KMeans":
+        pair = Pair(make(name).set_params(init=X[:3] / 10 + 0.5), backend, 1e-8)  # away from ties
+    call_every_method(pair, FORMS[form](X, tmp_path), y)
+
+
+@every_estimator
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("seed", range(4))
+def test_random_shapes_give_stock_results_and_leave_the_input_alone(name, dtype, seed, backend):
+    rng = np.random.default_rng(seed)
+    rows, columns = int(rng.integers(60, 700)), int(rng.integers(4, 12))
+    X, y = data_for(make(name), rows, columns, dtype, seed)
+    before = X.copy(), y.copy()
+    call_every_method(pair_for(name, backend, dtype), X, y)
+    np.testing.assert_array_equal(X, before[0])
+    np.testing.assert_array_equal(y, before[1])
+
+
+@pytest.mark.parametrize("name", [name for name in CLASSES if hasattr(make(name), "transform")])
+@pytest.mark.parametrize("container", ["pandas", "polars"])
+def test_set_output_gives_the_same_frame(name, container, backend):
+    X, y = data_for(make(name))
+    pair = Pair(make(name).set_output(transform=container), backend, 1e-8)
+    frame = FORMS["pandas"](X, None)
+    pair.call("fit_transform", frame, y)
+    assert type(pair.call("transform", frame)).__module__.startswith(container)
+
+
+def with_value(X, value):
+    X = X.copy()
+    X[3, 1] = value
+    return X
+
+
+BAD_INPUT = {
+    "nan": lambda X: with_value(X, np.nan),
+    "infinity": lambda X: with_value(X, -np.inf),
+    "no rows": lambda X: X[:0],
+    "no columns": lambda X: X[:, :0],
+    "one more column": lambda X: np.c_[X, X[:, 0]],
+    "fewer rows than y": lambda X: X[:-1],
+    "one dimension": lambda X: X[0],
+    "three dimensions": lambda X: X[..., None],
+    "complex": lambda X: X + 1j,
+    "text": lambda X: np.full(X.shape, "a"),
+    "none": lambda X: None,
+}
+
+
+@every_estimator
+@pytest.mark.parametrize("fault", [*BAD_INPUT, "unfitted"])
+def test_bad_input_gets_the_stock_exception(name, fault, backend):
+    X, y = data_for(make(name))
+    raised = 0
+    for method in methods_of(make(name)):
+        ours, theirs = (make(name) if fault == "unfitted" else make(name).fit(X, y) for _ in "12")
+        first, *rest = arguments(ours, method, X, y)
+        args = BAD_INPUT.get(fault, lambda X: X)(first), *rest
+        expected, _ = outcome(lambda: getattr(theirs, method)(*args))  # noqa: B023
+        with profile(mode="gpu", backend=backend) as result:
+            actual, _ = outcome(lambda: getattr(ours, method)(*args))  # noqa: B023
+        if isinstance(expected, Exception):
+            raised += 1
+            assert (type(actual), str(actual)) == (type(expected), str(expected)), method
+            assert type(actual.__context__) is type(expected.__context__)
+            assert records(result) == {}
+            assert result.to_dict()["raised"][0]["error"] == type(expected).__name__
+        else:
+            assert records(result) == {f"{name}.{method} gpu": 1}
+    accepted = fault == "fewer rows than y" or (fault == "nan" and "Scaler" in name)
+    assert raised or accepted
+
+
+@every_estimator
+def test_a_bad_parameter_gets_the_stock_exception(name, backend):
+    X, y = data_for(make(name))
+    for parameter in make(name).get_params():
+        model = make(name).set_params(**{parameter: np.array([["nonsense", "twice"]])})
+        expected, _ = outcome(lambda: model.fit(X, y))  # noqa: B023
+        with profile(mode="gpu", backend=backend):
+            actual, _ = outcome(lambda: model.fit(X, y))  # noqa: B023
+        assert isinstance(expected, Exception)
+        assert (type(actual), str(actual)) == (type(expected), str(expected))
+
+
+@every_estimator
+@pytest.mark.parametrize(
+    ("error", "code"), [(DeviceMemoryError, "out-of-memory"), (DeviceFaultError, "device-error")]
+)
+def test_a_failure_at_any_step_is_retried_on_the_cpu_from_unchanged_state(
+    name, error, code, backend, device, monkeypatch
+):
+    X, y = data_for(make(name))
+
+    def fitted():
+        model = make(name)
+        if "random_state" in model.get_params():
+            model.random_state = np.random.RandomState(0)
+        return (
+            model.set_params(copy=False).fit(X.copy(), y) if "Scaler" in name else model.fit(X, y)
+        )
+
+    download = device.download
+    for method in methods_of(make(name)):
+        theirs = fitted()
+        expected = getattr(theirs, method)(*arguments(theirs, method, X.copy(), y))
+        for allowed in (0, 1, 2, 5):
+            budget = iter(range(allowed))
+
+            def failing(array, budget=budget):
+                if next(budget, None) is None:
+                    raise error("simulated")
+                return download(array)
+
+            monkeypatch.setattr(device, "download", failing)
+            ours = fitted()
+            with profile(mode="gpu", backend=backend) as result:
+                actual = getattr(ours, method)(*arguments(ours, method, X.copy(), y))
+            if allowed and result.gpu_calls:
+                break
+            assert records(result) == {f"{name}.{method} cpu:{code}": 1}
+            assert pickle.dumps(actual) == pickle.dumps(expected)
+            assert pickle.dumps(ours) == pickle.dumps(theirs)
+
+
+@every_estimator
+def test_editing_a_fitted_attribute_changes_the_next_result(name, backend):
+    X, y = data_for(make(name))
+    pair = pair_for(name, backend, "float64")
+    method = "transform" if hasattr(pair.gpu, "transform") else "predict"
+    method = "decision_function" if hasattr(pair.gpu, "decision_function") else method
+    pair.call("fit", X, y)
+    before = pair.call(method, X)
+    attribute = next(
+        a for a in ("coef_", "scale_", "components_", "cluster_centers_") if hasattr(pair.gpu, a)
+    )
+    for model in (pair.gpu, pair.stock):
+        getattr(model, attribute)[...] *= 2
+    assert not np.allclose(pair.call(method, X), before)
+
+
+def test_the_step_after_a_gpu_step_gets_a_numpy_array(backend):
+    seen = []
+    spy = FunctionTransformer(lambda X: seen.append(type(X)) or np.asarray(X))
+    X, y = data_for(make("Ridge"))
+    with profile(mode="gpu", backend=backend):
+        make_pipeline(make("StandardScaler"), spy, make("Ridge")).fit(X, y).predict(X)
+    assert seen == [np.ndarray, np.ndarray]
+
+
+LOAD_WITHOUT_US = """
+import pickle, sys
+sys.modules["pytest_gpuaccel"] = sys.modules["cupy"] = None
+import numpy as np
+for model, X, expected in pickle.load(sys.stdin.buffer):
+    np.testing.assert_allclose(model.predict(X), expected, rtol=1e-9)
+    print("same")
+"""
+
+
+def test_a_pickled_pipeline_predicts_the_same_without_cupy_or_this_package(backend):
+    cases = []
+    with profile(mode="gpu", backend=backend) as result:
+        for last in (name for name in CLASSES if hasattr(make(name), "predict")):
+            X, y = data_for(make(last))
+            steps = map(make, ("MinMaxScaler", "StandardScaler", "PCA", last))
+            model = make_pipeline(*steps).fit(X, y)
+            cases.append((model, X, model.predict(X)))
+    assert result.pct == 100
+    command = [sys.executable, "-c", LOAD_WITHOUT_US]
+    done = subprocess.run(command, input=pickle.dumps(cases), capture_output=True, check=False)
+    assert done.stdout.split() == [b"same"] * 4, done.stderr
+
+
+@every_estimator
+def test_predict_mode_gives_the_same_records(name, backend):
+    X, y = data_for(make(name))
+    runs = []
+    for mode in ("gpu", "predict"):
+        model = make(name)
+        with profile(mode=mode, backend=backend) as result:
+            for method in methods_of(model):
+                getattr(model, method)(*arguments(model, method, X, y))
+        runs.append([{**call, "seconds": 0} for call in result.to_dict()["calls"]])
+    assert runs[0] == runs[1]
+    assert len(runs[0]) == len(methods_of(model))

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from parity import TOLERANCE, Pair, outcome
+from sklearn.datasets import load_breast_cancer, load_digits
+from sklearn.decomposition import PCA
+
+from pytest_gpuaccel import profile
+
+SOLVERS = ["auto", "full", "covariance_eigh", "arpack", "randomized"]
+
+
+def data(rows, columns, dtype="float64"):
+    rng = np.random.default_rng(0)
+    rotation = np.linalg.qr(rng.normal(size=(columns, columns)))[0]
+    spread = np.maximum(8 * 0.7 ** np.arange(columns), 0.5)
+    return (rng.normal(size=(rows, columns)) * spread @ rotation + 1).astype(dtype)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("shape", [(300, 12), (60, 20), (15, 40), (520, 60), (30, 520)])
+@pytest.mark.parametrize("whiten", [False, True])
+@pytest.mark.parametrize("dtype", TOLERANCE)
+def test_every_solver_gives_stocks_components_and_signs(solver, shape, whiten, dtype, backend):
+    X = data(*shape, dtype)
+    pair = Pair(PCA(4, svd_solver=solver, whiten=whiten, random_state=0), backend, TOLERANCE[dtype])
+    if dtype == "float32" and solver == "covariance_eigh" and shape[1] > 500:
+        pair.ignore = (
+            "noise_variance_",
+        )  # stock's is the mean of 490 rounding errors and 26 values
+    reduced = pair.call("fit_transform", X)
+    pair.call("transform", X)
+    pair.call("inverse_transform", reduced)
+    if shape[1] < 500:
+        pair.call("score_samples", X)
+        pair.call("score", X)
+
+
+@pytest.mark.parametrize("wanted", [None, 0, 0.5, 0.95, "mle", 12, np.int64(2)])
+@pytest.mark.parametrize("solver", ["auto", "full", "covariance_eigh"])
+def test_every_way_to_choose_the_number_of_components(wanted, solver, backend):
+    pair = Pair(PCA(wanted, svd_solver=solver), backend, 1e-8)
+    pair.call("fit_transform", data(200, 12))
+    pair.call("score_samples", data(200, 12))
+
+
+def test_arpack_keeps_all_but_one_component_by_default(backend):
+    Pair(PCA(svd_solver="arpack"), backend, 1e-8).call("fit", data(50, 6))
+
+
+@pytest.mark.parametrize("normalizer", ["auto", "QR", "LU", "none"])
+@pytest.mark.parametrize("rounds", [0, 2])
+def test_the_randomized_solver_repeats_stocks_approximation(normalizer, rounds, backend):
+    X = np.random.default_rng(0).normal(size=(200, 50))  # a flat spectrum, approximated badly
+    options = {
+        "iterated_power": rounds,
+        "power_iteration_normalizer": normalizer,
+        "n_oversamples": 3,
+    }
+    Pair(PCA(5, svd_solver="randomized", random_state=3, **options), backend, 1e-8).call("fit", X)
+
+
+@pytest.mark.parametrize("load", [load_digits, load_breast_cancer])
+@pytest.mark.parametrize("solver", ["auto", "full"])
+def test_bundled_data_sets(load, solver, backend):
+    Pair(PCA(10, svd_solver=solver), backend, 1e-8).call("fit_transform", load().data)
+
+
+def test_the_full_solver_resolves_tiny_singular_values(backend):
+    X = np.random.default_rng(0).normal(size=(300, 5)) * np.logspace(0, -11, 5)
+    with profile(mode="gpu", backend=backend):
+        ours = PCA(svd_solver="full").fit(X)
+    theirs = PCA(svd_solver="full").fit(X)
+    np.testing.assert_allclose(ours.singular_values_, theirs.singular_values_, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "solver", "shape"),
+    [
+        (9, "full", (20, 5)),
+        ("mle", "auto", (4, 9)),
+        (0.5, "randomized", (20, 5)),
+        (5, "arpack", (20, 5)),
+    ],
+)
+def test_an_impossible_number_of_components_gets_the_stock_exception(
+    wanted, solver, shape, backend
+):
+    model = PCA(wanted, svd_solver=solver)
+    expected, _ = outcome(lambda: model.fit(data(*shape)))
+    with profile(mode="gpu", backend=backend):
+        actual, _ = outcome(lambda: model.fit(data(*shape)))
+    assert isinstance(expected, ValueError)
+    assert repr(actual) == repr(expected)

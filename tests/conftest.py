@@ -1,0 +1,106 @@
+import functools
+import json
+import os
+import textwrap
+from pathlib import Path
+
+import pytest
+from parity import tally
+
+import pytest_gpuaccel
+from pytest_gpuaccel.backends.registry import find_backend
+from pytest_gpuaccel.errors import NoDriverError
+
+SUPPORT = Path(__file__).parent / "support"
+
+PRELUDE = """\
+import numpy as np, pytest
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import StandardScaler
+X = np.random.default_rng(0).normal(size=(30, 3)); y = X.sum(axis=1)
+def gpu(): return Ridge().fit(X, y)
+def cpu(): return Ridge(positive=True).fit(X, y)
+"""
+
+
+@functools.cache
+def has_driver():
+    """A driver with a broken CuPy raises here: that must fail, not skip."""
+    try:
+        find_backend("cupy").start(0)
+    except NoDriverError:
+        return False
+    return True
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_driver():
+        pytest.skip("needs an NVIDIA GPU, and there is no driver")
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    monkeypatch.delenv("GPUACCEL_MODE", raising=False)
+    monkeypatch.setenv("COLUMNS", "80")
+    # So that workers and subprocesses find the stand-in backend too.
+    monkeypatch.setenv("PYTHONPATH", str(SUPPORT), prepend=os.pathsep)
+    yield
+    pytest_gpuaccel.uninstall()
+
+
+@pytest.fixture(params=["standin", pytest.param("cupy", marks=pytest.mark.gpu)])
+def backend(request):
+    """The same algorithms on NumPy, and where there is one, on the GPU."""
+    return request.param
+
+
+@pytest.fixture
+def device(backend):
+    return find_backend(backend)._started_device()
+
+
+@pytest.fixture
+def predicted():
+    """A running profile in `predict` mode."""
+    with pytest_gpuaccel.profile(mode="predict") as result:
+        yield result
+
+
+class Project:
+    """A user's project, run through pytester. Its modules start with `PRELUDE`."""
+
+    def __init__(self, pytester):
+        self.pytester = pytester
+        self.path = pytester.path
+
+    def write(self, source, name="test_a.py", prelude=PRELUDE):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(prelude + textwrap.dedent(source), encoding="utf-8")
+
+    def run(self, *args, fresh=False):
+        """`fresh` runs it in a new process, for what depends on the order of imports."""
+        run = self.pytester.runpytest_subprocess if fresh else self.pytester.runpytest
+        return run(*args)
+
+    def record(self, *args, fresh=False):
+        """Run with --gpu-accel. The result gains `report`, `tests` and `calls`, by test name."""
+        result = self.run("--gpu-report=json:report.json", *args, fresh=fresh)
+        result.report = json.loads((self.path / "report.json").read_text())
+        result.tests = {t["nodeid"].rpartition("::")[2]: t for t in result.report["tests"]}
+        result.calls = {name: tally(test["calls"]) for name, test in result.tests.items()}
+        return result
+
+
+@pytest.fixture
+def project(pytester, monkeypatch):
+    # pytester unloads the modules that an in-process run imports; compiled ones do not survive it.
+    import sklearn.ensemble  # noqa: F401
+
+    import pytest_gpuaccel.plugin.recorder  # noqa: F401
+
+    with pytest_gpuaccel.profile(mode="predict"):
+        pass
+    monkeypatch.setenv("GPUACCEL_MODE", "predict")
+    monkeypatch.setenv("PYTHONPATH", str(SUPPORT), prepend=os.pathsep)
+    return Project(pytester)

@@ -1,0 +1,39 @@
+"""Seeded data for every supported estimator, so that a new one is tested by being registered."""
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils import all_estimators
+
+from pytest_gpuaccel.backends.cupy.support import supported_estimators
+
+CLASSES = {name: cls for name, cls in all_estimators() if name in supported_estimators()}
+_NEEDS_TARGET = ("fit", "partial_fit", "fit_predict", "fit_transform", "score")
+
+
+def make(name):
+    model = CLASSES[name]()
+    wanted = {"random_state": 0, "n_clusters": 3, "n_components": 3}
+    return model.set_params(**{k: v for k, v in wanted.items() if k in model.get_params()})
+
+
+def data_for(model, rows=90, columns=5, dtype=np.float64, seed=0):
+    """Three loose groups, with columns of different spread so that PCA's directions are clear."""
+    rng = np.random.default_rng(seed)
+    groups = np.arange(rows) % 3
+    X = rng.normal(size=(3, columns))[groups] + rng.normal(size=(rows, columns)) * np.linspace(
+        0.5, 1.5, columns
+    )
+    y = groups if is_classifier(model) else X @ rng.normal(size=columns) + rng.normal(size=rows)
+    return X.astype(dtype), y
+
+
+def methods_of(model):
+    """Fits first, so that calling them in order works."""
+    methods = supported_estimators()[type(model).__name__].methods
+    return sorted(methods, key=lambda name: (name != "fit", "fit" not in name, name))
+
+
+def arguments(model, method, X, y):
+    if method == "inverse_transform":
+        return (np.asarray(X)[:, : getattr(model, "n_components", None)],)
+    return (X, y) if method in _NEEDS_TARGET else (X,)

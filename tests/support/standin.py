@@ -1,0 +1,104 @@
+"""A device made of NumPy, so that the GPU algorithms run where there is no GPU.
+
+It registers as the backend "standin" through the entry point beside this file, as any other
+package's backend would. Each kernel has a twin here; the GPU tests hold the two together.
+"""
+
+import contextlib
+
+import numpy as np
+from scipy.special import expit, logsumexp
+
+from pytest_gpuaccel.backends.cupy.backend import CupyBackend
+from pytest_gpuaccel.backends.hookspecs import hookimpl
+
+
+def find_nonfinite(values, size, allow_nan, found):
+    found[0] = np.isinf(values).any() or (not allow_nan and np.isnan(values).any())
+
+
+def column_moments(X, rows, columns, weights, shift, lanes, partials):
+    present = ~np.isnan(X)
+    weight = present * (1.0 if weights is None else weights[:, None])
+    deviation = np.where(present, X.astype(np.float64) - (0 if shift is None else shift), 0)
+    partials[:, :3], partials[:, 3:] = 0, np.inf
+    partials[0, :3] = [(weight * deviation**power).sum(axis=0) for power in range(3)]
+    partials[0, 3:] = [np.where(present, sign * X, np.inf).min(axis=0) for sign in (1, -1)]
+
+
+def fold_lanes(partials, lanes, entries, sums, folded):
+    table = partials.reshape(lanes, entries)
+    folded.reshape(-1)[:] = np.r_[table[:, :sums].sum(axis=0), table[:, sums:].min(axis=0)]
+
+
+def center_rows(X, rows, columns, mean, weights, lanes, offset, width, block):
+    scale = 1 if weights is None else np.sqrt(weights)[:, None]
+    block[:, offset : offset + columns] = (X - mean) * scale
+
+
+def best_scores(scores, bias, options, samples, best):
+    best[:] = (scores + bias[:, None]).argmax(axis=0)
+
+
+def logistic_residuals(scores, intercepts, labels, weights, classes, samples, total, lanes, losses):
+    raw = (scores + intercepts[:, None]).astype(np.float64)
+    weight = (np.ones(samples) if weights is None else weights) / total
+    if classes == 1:
+        loss, residuals = np.logaddexp(0, np.where(labels, -raw[0], raw[0])), expit(raw) - labels
+    else:
+        log_probabilities = raw - logsumexp(raw, axis=0)
+        loss = -log_probabilities[labels, np.arange(samples)]
+        residuals = np.exp(log_probabilities) - (np.arange(classes)[:, None] == labels)
+    scores[:] = weight * residuals
+    losses[:] = 0
+    losses[0] = weight @ loss
+
+
+def row_distances(X, rows, columns, points, point_count, labels, distances):
+    for i, point in enumerate(points if labels is None else [points[labels]]):
+        distances[i] = np.square(X - point, dtype=np.float64).sum(axis=1)
+
+
+def cluster_sums(X, rows, columns, labels, weights, clusters, tiles, lanes, partials):
+    partials[:] = 0
+    np.add.at(partials[0], labels, np.column_stack([X * weights[:, None], weights]))
+
+
+class DeviceOnly(np.ndarray):
+    """Marks what `upload` made, so that a missing `download` shows in the results' types."""
+
+
+class NumpyDevice:
+    description = "a NumPy stand-in, which is no GPU"
+    xp = np
+    linalg = np.linalg
+    startup_seconds = 0.0
+
+    def session(self):
+        return contextlib.nullcontext()
+
+    def upload(self, array):
+        return np.array(array, order="C").view(DeviceOnly)
+
+    def download(self, array):
+        return np.array(array, order="C")
+
+    def launch(self, kernel, dtype, threads, *args):
+        arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
+        assert all(array.flags.c_contiguous for array in arrays), kernel.name
+        assert all(type(arg) in (int, float) for arg in args if np.isscalar(arg)), kernel.name
+        assert arrays[0].dtype == dtype
+        assert threads > 0
+        globals()[kernel.name](*(np.asarray(a) if isinstance(a, np.ndarray) else a for a in args))
+
+
+class StandinBackend(CupyBackend):
+    name = "standin"
+
+    def __init__(self):
+        super().__init__(lambda turn: NumpyDevice())
+
+
+@hookimpl
+def gpuaccel_backend():
+    return StandinBackend()
