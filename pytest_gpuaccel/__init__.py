@@ -6,12 +6,13 @@ docstring holds that word.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
-from pytest_gpuaccel.errors import GpuAccelError
+TYPE_CHECKING = False  # every child Python of a test imports this, and most never need typing
 
 if TYPE_CHECKING:
+    from typing import Any
+
     from pytest_gpuaccel.api import Profile, install, profile, uninstall
+    from pytest_gpuaccel.errors import GpuAccelError
 
 __all__ = ["GpuAccelError", "Profile", "install", "profile", "uninstall"]
 
@@ -19,9 +20,10 @@ __all__ = ["GpuAccelError", "Profile", "install", "profile", "uninstall"]
 def __getattr__(name: str) -> Any:
     # Every pytest run imports this package, and the API brings scikit-learn with it.
     if name in __all__:
-        from pytest_gpuaccel import api
+        from importlib import import_module
 
-        return getattr(api, name)
+        module = "errors" if name == "GpuAccelError" else "api"
+        return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

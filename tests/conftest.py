@@ -97,7 +97,7 @@ def project(pytester, monkeypatch):
     # pytester unloads the modules that an in-process run imports; compiled ones do not survive it.
     import sklearn.ensemble  # noqa: F401
 
-    import pytest_gpuaccel.plugin.recorder  # noqa: F401
+    import pytest_gpuaccel.plugin.recorder
 
     with pytest_gpuaccel.profile(mode="predict"):
         pass

@@ -1,26 +1,25 @@
-"""The pytest plugin. Only this much is loaded into a run that does not use it."""
+"""The pytest plugin. A run that does not use it loads only `activation` and `options`."""
 
-from __future__ import annotations
-
-import pytest
-
-from pytest_gpuaccel.plugin import options
-from pytest_gpuaccel.plugin.activation import Activation, as_usage_error
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+from typing import Any
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
-    options.add_to(parser)
+class _PlainFinder:
+    """Keeps this package from pytest's assertion rewriter, which has nothing to do here.
+
+    The rewriter ignores installed bytecode, so where it cannot cache its own, as in most
+    containers, it would compile our modules again in every run.
+    """
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("pytest_gpuaccel.") else None
 
 
-def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers",
-        "require_gpu(min_pct=100, *, metric=None, only=(), allow=()): fail the test unless at "
-        "least min_pct % of its scikit-learn calls run on the GPU.",
-    )
-    config.addinivalue_line(
-        "markers", "no_gpu_accel: run the test on stock scikit-learn, and count none of its calls."
-    )
-    with as_usage_error():
-        settings = options.read(config)
-    config.pluginmanager.register(Activation(config, settings), "gpuaccel-activation")
+sys.meta_path.insert(0, _PlainFinder)
+
+from pytest_gpuaccel.plugin.activation import pytest_configure  # noqa: E402
+from pytest_gpuaccel.plugin.options import pytest_addoption  # noqa: E402
+
+__all__ = ["pytest_addoption", "pytest_configure"]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_gpuaccel.errors import GpuAccelError
+from pytest_gpuaccel.plugin import options
 from pytest_gpuaccel.settings import Settings
 
 if TYPE_CHECKING:
@@ -19,6 +20,20 @@ if TYPE_CHECKING:
 # The attribute of a teardown report, and the key of an xdist worker's output, that hold our data.
 PAYLOAD = "gpuaccel"
 _MARKERS = ("require_gpu", "no_gpu_accel")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "require_gpu(min_pct=100, *, metric=None, only=(), allow=()): fail the test unless at "
+        "least min_pct % of its scikit-learn calls run on the GPU.",
+    )
+    config.addinivalue_line(
+        "markers", "no_gpu_accel: run the test on stock scikit-learn, and count none of its calls."
+    )
+    with as_usage_error():
+        settings = options.read(config)
+    config.pluginmanager.register(Activation(config, settings), "gpuaccel-activation")
 
 
 @contextmanager

@@ -52,7 +52,7 @@ _OPTIONS = (
 )
 
 
-def add_to(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("gpuaccel", "GPU coverage for scikit-learn")
     for option in _OPTIONS:
         flag = _flag(option.key)

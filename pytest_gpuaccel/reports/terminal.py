@@ -100,7 +100,7 @@ def _write_fallback(page: Page, row: FallbackSummary, most_sites: int) -> None:
     page.write(f"{row.estimator}: {row.reason.message} [{tag}]", style, indent=2, hang=2)
     sites = ", ".join(row.sites[:most_sites])
     if len(row.sites) > most_sites:
-        sites += f" and {wording.plural(len(row.sites) - most_sites, 'more line')}"
+        sites += f" (+{len(row.sites) - most_sites} more)"
     calls = f"{wording.plural(row.count, 'call')} ({', '.join(row.methods)})"
     page.write(f"{calls}, {wording.duration(row.seconds)}, at {sites}", indent=4, hang=2)
     if row.counted:

@@ -52,7 +52,7 @@ def title(origin: Origin) -> str:
 def banner(origin: Origin, startup_seconds: float) -> str:
     if origin.predicted:
         why = f" ({origin.note})" if origin.note else ""
-        return f"Predicted{why}: every call ran on the CPU, and every time is CPU time."
+        return f"Predicted{why}: all calls ran, and were timed, on the CPU."
     return (
         f"Measured on {origin.device}. "
         f"Start-up and compiling took {duration(startup_seconds)}, not counted below."

@@ -57,6 +57,8 @@ def outcome(function):
     """What it returned or raised, and what it warned of."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        # SciPy's, about an option that scikit-learn 1.7 passes it.
+        warnings.filterwarnings("ignore", ".*`iprint`", DeprecationWarning)
         try:
             result = function()
         except Exception as error:

@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from pytest_gpuaccel.dispatch.workers.child_start import append
+from pytest_gpuaccel.child_start import append
 from pytest_gpuaccel.results import plain
 from pytest_gpuaccel.results.records import Call, Ledger, Record
 

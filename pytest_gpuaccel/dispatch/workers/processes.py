@@ -12,9 +12,10 @@ from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from pytest_gpuaccel import child_start
+from pytest_gpuaccel.child_start import VARIABLE
 from pytest_gpuaccel.dispatch import context
-from pytest_gpuaccel.dispatch.workers import child_start, children
-from pytest_gpuaccel.dispatch.workers.child_start import VARIABLE
+from pytest_gpuaccel.dispatch.workers import children
 from pytest_gpuaccel.dispatch.workers.patching import patch
 
 _PYTHON = re.compile(r"python[\d.]*[tw]?(\.exe)?", re.IGNORECASE)

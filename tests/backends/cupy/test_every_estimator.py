@@ -6,8 +6,9 @@ import sys
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
+import sklearn
+from packaging.version import parse as parse_version
 from parity import ITERATIVE_TOLERANCE, TOLERANCE, Pair, outcome, records
 from samples import CLASSES, arguments, data_for, make, methods_of
 from sklearn.pipeline import make_pipeline
@@ -27,8 +28,14 @@ def pair_for(name, backend, dtype):
     return Pair(make(name), backend, TOLERANCE[dtype])
 
 
+def validated_methods(model):
+    """Older releases multiply whatever `PCA.inverse_transform` is given, unchecked."""
+    unchecked = type(model).__name__ == "PCA" and parse_version(sklearn.__version__).minor < 8
+    return [m for m in methods_of(model) if not (unchecked and m == "inverse_transform")]
+
+
 def call_every_method(pair, X, y):
-    for method in methods_of(pair.gpu):
+    for method in validated_methods(pair.gpu):
         pair.call(method, *arguments(pair.gpu, method, X, y))
 
 
@@ -59,7 +66,7 @@ FORMS = {
     "list": lambda X, _: X.tolist(),
     "pandas": lambda X, _: pd.DataFrame(named(X), index=range(7, 7 + len(X))),
     "nullable": lambda X, _: pd.DataFrame(named(X)).astype("Float64"),
-    "polars": lambda X, _: pl.DataFrame(named(X)),
+    "polars": lambda X, _: pytest.importorskip("polars").DataFrame(named(X)),
 }
 
 
@@ -95,6 +102,7 @@ def test_random_shapes_give_stock_results_and_leave_the_input_alone(name, dtype,
 @pytest.mark.parametrize("name", [name for name in CLASSES if hasattr(make(name), "transform")])
 @pytest.mark.parametrize("container", ["pandas", "polars"])
 def test_set_output_gives_the_same_frame(name, container, backend):
+    pytest.importorskip(container)
     X, y = data_for(make(name))
     pair = Pair(make(name).set_output(transform=container), backend, 1e-8)
     frame = FORMS["pandas"](X, None)
@@ -128,7 +136,7 @@ BAD_INPUT = {
 def test_bad_input_gets_the_stock_exception(name, fault, backend):
     X, y = data_for(make(name))
     raised = 0
-    for method in methods_of(make(name)):
+    for method in validated_methods(make(name)):
         ours, theirs = (make(name) if fault == "unfitted" else make(name).fit(X, y) for _ in "12")
         first, *rest = arguments(ours, method, X, y)
         args = BAD_INPUT.get(fault, lambda X: X)(first), *rest

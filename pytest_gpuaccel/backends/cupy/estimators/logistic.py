@@ -86,7 +86,7 @@ def _rehearse_parameters(model: Any) -> None:
 
     twin = LogisticRegression(C=model.C)
     delicate = {name: getattr(model, name) for name in _DELICATE if hasattr(twin, name)}
-    if any(value != getattr(twin, name) for name, value in delicate.items()):
+    if np.inf == model.C or any(value != getattr(twin, name) for name, value in delicate.items()):
         vars(twin).update(delicate)
         twin.fit(np.zeros((2, 1)), [0, 1])
 

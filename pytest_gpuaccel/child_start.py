@@ -12,8 +12,7 @@ from contextlib import suppress
 
 TYPE_CHECKING = False  # importing typing would double what this module costs
 if TYPE_CHECKING:
-    from importlib.machinery import ModuleSpec
-    from types import ModuleType
+    from typing import Any
 
 # Holds the journal's path, a newline, then the briefing as JSON.
 VARIABLE = "GPUACCEL_PARENT"
@@ -51,53 +50,35 @@ def arm(orders: str) -> None:
 
 
 def _begin(orders: str) -> None:
-    from pytest_gpuaccel.dispatch.workers import children
-
-    children.obey(orders)
+    # By name, as the wrappers find dispatch: this module stands below it.
+    importlib.import_module("pytest_gpuaccel.dispatch.workers.children").obey(orders)
 
 
 class _ImportWatcher:
-    """Also watches this package, since beginning in the middle of its import would be circular."""
+    """Finds `sklearn` as usual, and stands in for its loader until the module runs."""
 
     def __init__(self, orders: str) -> None:
         self._orders = orders
+        self._loader: Any = None
         self._finding = False
-        self._depth = 0
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if self._finding or not (name == "sklearn" or name.startswith("pytest_gpuaccel.")):
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
+        if name != "sklearn" or self._finding:
             return None
         self._finding = True
         try:
-            spec = importlib.util.find_spec(name)
+            spec: Any = importlib.util.find_spec(name)
         finally:
             self._finding = False
         if spec and spec.loader:
-            spec.loader = _WatchedLoader(spec, self)  # type: ignore[assignment]
+            self._loader, spec.loader = spec.loader, self
         return spec
 
-    def load(self, module: ModuleType, loader: object) -> None:
-        self._depth += 1
-        try:
-            loader.exec_module(module)  # type: ignore[attr-defined]
-        finally:
-            self._depth -= 1
-        if not self._depth and "sklearn" in sys.modules and self in sys.meta_path:
-            sys.meta_path.remove(self)
-            _begin(self._orders)
+    def create_module(self, spec: Any) -> Any:
+        return self._loader.create_module(spec)
 
-
-class _WatchedLoader:
-    """Stands in for the real loader until the module runs, and then puts it back."""
-
-    def __init__(self, spec: ModuleSpec, watcher: _ImportWatcher) -> None:
-        self._spec = spec
-        self._loader = spec.loader
-        self._watcher = watcher
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: ModuleType) -> None:
-        module.__loader__ = self._spec.loader = self._loader
-        self._watcher.load(module, self._loader)
+    def exec_module(self, module: Any) -> None:
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        sys.meta_path.remove(self)
+        _begin(self._orders)

@@ -1,0 +1,12 @@
+"""Screening tumours, where a missed case costs more than a false alarm."""
+
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+
+def tune_screen(measurements, malignant) -> GridSearchCV:
+    screen = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
+    grid = {"logisticregression__C": [0.1, 1]}
+    return GridSearchCV(screen, grid, scoring="recall", cv=3).fit(measurements, malignant)

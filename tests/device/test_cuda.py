@@ -1,0 +1,142 @@
+"""What only the real device can show: transfers, memory, CuPy input and start-up time."""
+
+import gc
+import threading
+import uuid
+
+import numpy as np
+import pytest
+from parity import Pair, assert_same, records
+from samples import CLASSES, arguments, data_for, make, methods_of
+from sklearn.linear_model import Ridge
+
+from pytest_gpuaccel import profile
+
+pytestmark = [pytest.mark.gpu, pytest.mark.parametrize("backend", ["cupy"])]
+every_estimator = pytest.mark.parametrize("name", CLASSES)
+
+LAYOUTS = {
+    "C": lambda X: X,
+    "Fortran": np.asfortranarray,
+    "strided": lambda X: X[::-1, ::2],
+    "long strided rows": lambda X: X.reshape(2, -1)[:, ::2],
+    "vector": lambda X: X.ravel(),
+}
+
+
+@pytest.fixture
+def pool(device):
+    pool = device.xp.get_default_memory_pool()
+    gc.collect()
+    pool.free_all_blocks()
+    yield pool
+    pool.set_limit(size=0)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_large_array_survives_the_round_trip(layout, device):
+    X = LAYOUTS[layout](np.random.default_rng(0).normal(size=(300_002, 37)))
+    on_device = device.upload(X)
+    np.testing.assert_array_equal(on_device.get(), X)
+    np.testing.assert_array_equal(device.download(on_device), X)
+
+
+def test_threads_can_fit_large_data_at_once(backend):
+    X, y = data_for(Ridge(), 200_000, 20)
+    models = [Ridge(alpha) for alpha in (1, 1e3, 1e5, 1e7)]
+    with profile(mode="gpu") as result:
+        threads = [threading.Thread(target=model.fit, args=(X, y)) for model in models]
+        for step in (threading.Thread.start, threading.Thread.join):
+            list(map(step, threads))
+    assert records(result) == {"Ridge.fit gpu": 4}
+    for model in models:
+        assert_same(model.coef_, Ridge(model.alpha).fit(X, y).coef_, 1e-8)
+
+
+@every_estimator
+def test_data_large_enough_for_staging_gives_stock_results(name, backend):
+    X, y = data_for(make(name), 150_000, 16)
+    pair = Pair(make(name), backend, 1e-6)
+    for method in methods_of(pair.gpu):
+        pair.call(method, *arguments(pair.gpu, method, X, y))
+
+
+@every_estimator
+def test_cupy_in_gives_cupy_out_and_numpy_attributes(name, device):
+    cupy = device.xp
+    X, y = data_for(make(name))
+    ours, theirs = make(name), make(name)
+    for method in methods_of(ours):
+        args = arguments(ours, method, X, y)
+        given = [cupy.asarray(arg) for arg in args]
+        expected = getattr(theirs, method)(*args)
+        with profile(mode="gpu") as result:
+            actual = getattr(ours, method)(*given)
+        assert result.pct == 100
+        if isinstance(expected, np.ndarray):
+            assert_same(actual.get(), expected, 1e-6)
+        np.testing.assert_array_equal(given[0].get(), args[0])
+        assert not any(isinstance(value, cupy.ndarray) for value in vars(ours).values())
+
+
+def test_cupy_input_survives_a_fallback_and_gets_stocks_errors(device):
+    X, y = map(device.xp.asarray, data_for(Ridge()))
+    with profile(mode="gpu") as result:
+        predicted = Ridge(positive=True).fit(X, y).predict(X)
+        X[0, 0] = np.nan
+        with pytest.raises(ValueError, match="Input X contains NaN"):
+            Ridge().fit(X, y)
+    assert isinstance(predicted, device.xp.ndarray)
+    assert (result.gpu_calls, result.cpu_calls) == (0, 2)
+
+
+@every_estimator
+def test_too_little_memory_is_a_recorded_fallback_with_the_right_result(name, pool):
+    X, y = data_for(make(name), 40_000, 8)
+    pool.set_limit(size=pool.total_bytes() + X.nbytes // 2)
+    with profile(mode="gpu") as result:
+        ours = make(name).fit(X, y)
+    assert records(result) == {f"{name}.fit cpu:out-of-memory": 1}
+    method = "transform" if hasattr(ours, "transform") else "predict"
+    assert_same(getattr(ours, method)(X), getattr(make(name).fit(X, y), method)(X), 1e-10)
+
+
+@every_estimator
+def test_memory_stays_flat_with_the_collector_off(name, pool):
+    X, y = data_for(make(name), 2000, 8)
+    used = []
+    gc.disable()
+    try:
+        with profile(mode="gpu") as result:
+            for _ in range(50):
+                make(name).fit(X, y)
+                used.append(pool.used_bytes())
+    finally:
+        gc.enable()
+    assert result.gpu_calls == 50
+    assert max(used) == used[0] < X.nbytes
+
+
+def test_compiling_a_cupy_operation_is_start_up_time(device):
+    before = device.startup_seconds
+    name = f"unseen_{uuid.uuid4().hex}"
+    device.xp.ElementwiseKernel("T x", "T y", "y = x", name)(device.upload(np.ones(3)))
+    assert device.startup_seconds > before
+
+
+def test_a_cold_kernel_cache_changes_no_verdict_and_no_call_time(project, monkeypatch, backend):
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(project.path / "cache"))
+    project.write("@pytest.mark.require_gpu\ndef test_a(): gpu().predict(X)")
+    result = project.record("--gpu-mode=gpu", fresh=True)
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["Measured on NVIDIA*"])
+    seconds = sum(call["seconds"] for call in result.tests["test_a"]["calls"])
+    assert seconds < result.report["startup_seconds"]
+
+
+def test_a_hidden_gpu_is_a_usage_error(project, monkeypatch, backend):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    project.write("def test_a(): gpu()")
+    result = project.run("--gpu-accel", "--gpu-mode=gpu", fresh=True)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*sees no GPU: CUDA_VISIBLE_DEVICES is ''*"])

@@ -1,0 +1,87 @@
+"""Each CUDA kernel against its NumPy twin, at sizes that cross its tiles and strides."""
+
+import numpy as np
+import pytest
+from standin import NumpyDevice
+
+from pytest_gpuaccel.backends.cupy.numerics import clusters, columns
+from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
+from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
+from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.parametrize("backend", ["cupy"]),
+    pytest.mark.parametrize("dtype", ["float32", "float64"]),
+    pytest.mark.parametrize(
+        "shape", [(1, 1), (33, 7), (257, 129), (5, 3000), (400_003, 3)], ids=str
+    ),
+]
+
+
+@pytest.fixture
+def X(shape, dtype):
+    return np.random.default_rng(0).normal(size=shape).astype(dtype)
+
+
+@pytest.fixture
+def weights(shape):
+    return np.random.default_rng(1).uniform(0.1, 2, shape[0])
+
+
+def assert_twins_agree(device, compute, tolerance=1e-11):
+    for ours, twin in zip(compute(device), compute(NumpyDevice()), strict=True):
+        ours = device.download(ours) if isinstance(ours, device.xp.ndarray) else ours
+        np.testing.assert_allclose(ours, twin, rtol=0, atol=tolerance * max(np.abs(twin).max(), 1))
+
+
+def test_find_nonfinite(device, X):
+    assert columns.all_finite(device, device.upload(X))
+    for value in (np.nan, np.inf, -np.inf):
+        X[-1, -1] = value
+        assert not columns.all_finite(device, device.upload(X))
+        assert columns.all_finite(device, device.upload(X), allow_nan=True) == np.isnan(value)
+
+
+def test_column_moments(device, X, weights):
+    X[1::5, 0] = np.nan
+    shift = np.full(X.shape[1], 0.5)
+    assert_twins_agree(device, lambda d: columns.moments(d, d.upload(X), d.upload(weights), shift))
+
+
+def test_center_rows(device, X, weights):
+    Y = X[:, :2] * 2
+    assert_twins_agree(device, lambda d: CenteredData(d, *map(d.upload, (X, Y, weights))).whole())
+
+
+def test_best_scores(device, X):
+    X = X.round()  # exact in any order of addition, with ties that the first option must win
+    slopes = np.random.default_rng(2).integers(-2, 3, (37, X.shape[1]))
+    assert_twins_agree(
+        device, lambda d: [best_option(d, d.upload(X), slopes, np.arange(37) % 2)], 0
+    )
+
+
+@pytest.mark.parametrize("classes", [1, 5])
+def test_logistic_residuals(device, X, weights, classes):
+    rng = np.random.default_rng(2)
+    labels = rng.integers(0, max(classes, 2), len(X))
+    model = rng.normal(size=(classes, X.shape[1])) / X.shape[1] ** 0.5, rng.normal(size=classes)
+    tolerance = 1e-4 if X.dtype == "float32" else 1e-11
+    assert_twins_agree(
+        device, lambda d: LogLoss(d, d.upload(X), labels, weights)(*model), tolerance
+    )
+
+
+def test_row_distances_and_cluster_sums(device, X, weights):
+    rng = np.random.default_rng(2)
+    points = rng.normal(size=(11, X.shape[1])).astype(X.dtype)
+    labels = rng.integers(0, 10, len(X), dtype=np.int32)
+
+    def compute(d):
+        rows, centers, own = map(d.upload, (X, points, labels))
+        yield clusters.squared_distances(d, rows, centers)
+        yield clusters.squared_distances(d, rows, centers, own)
+        yield from clusters.cluster_sums(d, rows, own, d.upload(weights), len(points))
+
+    assert_twins_agree(device, compute)
