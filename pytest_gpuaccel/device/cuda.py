@@ -36,8 +36,7 @@ class CudaDevice:
         self._id = (runtime.getDevice() + turn) % runtime.getDeviceCount()
         self._clock = StartupClock()
         self._kernels: dict[tuple[Kernel, np.dtype[Any]], Any] = {}
-        name = runtime.getDeviceProperties(self._id)["name"].decode()
-        self.description = f"{name} (CuPy {cupy.__version__})"
+        self.description = runtime.getDeviceProperties(self._id)["name"].decode()
         with cupy.cuda.Device(self._id):
             for dtype in (np.float32, np.float64):
                 square = self.upload(np.eye(8, dtype=dtype))

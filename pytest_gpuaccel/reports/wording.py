@@ -53,10 +53,7 @@ def banner(origin: Origin, startup_seconds: float) -> str:
     if origin.predicted:
         why = f" ({origin.note})" if origin.note else ""
         return f"Predicted{why}: all calls ran, and were timed, on the CPU."
-    return (
-        f"Measured on {origin.device}. "
-        f"Start-up and compiling took {duration(startup_seconds)}, not counted below."
-    )
+    return f"Measured on {origin.device}; {duration(startup_seconds)} of start-up is left out."
 
 
 def miss_phrase(miss: Miss, gate: Gate) -> str:

@@ -1,0 +1,131 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from parity import records
+from scipy import sparse
+from sklearn.cluster import KMeans
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LinearRegression, LogisticRegression, LogisticRegressionCV, Ridge
+from sklearn.preprocessing import FunctionTransformer, LabelEncoder, OneHotEncoder, StandardScaler
+
+from pytest_gpuaccel import profile
+
+X = np.random.default_rng(0).normal(size=(40, 3))
+y = np.arange(40) % 2
+
+
+def reasons(result):
+    return {(c["reason"]["code"], c["reason"]["message"]) for c in result.to_dict()["calls"]}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("mode", ["predict", "gpu"])
+@pytest.mark.parametrize(
+    ("model", "named"),
+    [
+        (Ridge(positive=True), "positive=True"),
+        (Ridge(positive=np.True_), "positive=True"),
+        (LinearRegression(positive=True), "positive=True"),
+        (Ridge(solver="sag"), "solver='sag'"),
+        (LogisticRegression(solver="liblinear"), "solver='liblinear'"),
+        (LogisticRegression(penalty="l1", solver="saga"), "penalty='l1'"),
+        (KMeans(2, init=lambda X, k, random_state: X[:k]), "init=<<lambda>>"),
+    ],
+)
+def test_an_unsupported_parameter_sends_every_method_to_the_cpu(model, named, mode):
+    with profile(mode=mode, backend="standin") as result:
+        model.fit(X, y).predict(X)
+    assert (result.gpu_calls, result.cpu_calls) == (0, 2)
+    assert reasons(result) == {("unsupported-parameter", f"{named} is not supported on the GPU")}
+    assert all(call["reason"]["hint"] for call in result.to_dict()["calls"])
+
+
+@pytest.mark.parametrize("mode", ["predict", "gpu"])
+@pytest.mark.parametrize(
+    "data",
+    [
+        sparse.csr_array(X),
+        sparse.csc_matrix(X),
+        pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
+        X.astype(np.float16),
+        pd.DataFrame(X.astype(np.float16)),
+    ],
+    ids=["csr", "csc", "sparse frame", "float16", "float16 frame"],
+)
+def test_unsupported_input_falls_back_for_that_call_alone(data, mode):
+    with profile(mode=mode, backend="standin") as result:
+        StandardScaler(with_mean=False).fit(X=data).transform(X)
+    assert records(result) == {
+        "StandardScaler.fit cpu:unsupported-input": 1,
+        "StandardScaler.transform gpu": 1,
+    }
+
+
+def test_a_method_that_a_subclass_adds_is_unsupported(predicted):
+    class WithProbabilities(Ridge):
+        def predict_proba(self, X):
+            return self.predict(X).clip(0, 1)
+
+    WithProbabilities().fit(X, y).predict_proba(X)
+    assert records(predicted) == {
+        "WithProbabilities.fit gpu": 1,
+        "WithProbabilities.predict_proba cpu:unsupported-method": 1,
+    }
+
+
+def test_overriding_a_private_helper_is_a_subclass_fallback(predicted):
+    class Shifted(Ridge):
+        def _decision_function(self, X):
+            return super()._decision_function(X) + 1
+
+    Shifted().fit(X, y).predict(X)
+    assert reasons(predicted) == {("subclass", "it overrides Ridge._decision_function")}
+
+
+def test_a_users_class_with_a_supported_name_is_not_taken_for_it(predicted):
+    from sklearn.base import BaseEstimator
+
+    type("Ridge", (BaseEstimator,), {"fit": lambda self, X: self})().fit(X)
+    assert records(predicted) == {"Ridge.fit cpu:no-implementation": 1}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_own_subclass_has_no_implementation(predicted):
+    LogisticRegressionCV(Cs=2, cv=2).fit(X, y).predict(X)
+    assert {code for code, _ in reasons(predicted)} == {"no-implementation"}
+
+
+def test_sparse_coefficients_fall_back(predicted):
+    LogisticRegression().fit(X, y).sparsify().predict(X)
+    assert records(predicted)["LogisticRegression.predict cpu:unsupported-parameter"] == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "code"),
+    [
+        (TfidfVectorizer(), ["one text", "another text"], "host-only"),
+        (FunctionTransformer(np.abs), X, "host-only"),
+        (OneHotEncoder(), [["a", 1], ["b", 2]], "host-only"),
+        (OneHotEncoder(), pd.DataFrame({"a": ["x", "y"]}), "host-only"),
+        (OneHotEncoder(), pd.DataFrame({"a": ["x", "y"]}, dtype="category"), "host-only"),
+        (LabelEncoder(), ["cat", "dog"], "host-only"),
+        (OneHotEncoder(), [[1], [2]], "no-implementation"),
+        (OneHotEncoder(), pd.DataFrame({"a": [1, 2]}, dtype="category"), "no-implementation"),
+    ],
+)
+def test_work_on_text_or_callables_is_host_only(model, data, code, predicted):
+    model.fit(data).transform(data)
+    calls = predicted.to_dict()["calls"]
+    assert [call["reason"]["code"] for call in calls] == [code, code]
+    assert ("'*:host-only'" in calls[0]["reason"]["hint"]) == (code == "host-only")
+
+
+def test_the_support_table_in_the_docs_is_the_planners():
+    docs = Path(__file__).parents[3] / "docs"
+    table = subprocess.check_output([sys.executable, docs / "support_table.py"], text=True)
+    assert "| `Ridge` |" in table
+    assert table in (docs / "estimators.md").read_text(encoding="utf-8")

@@ -1,0 +1,90 @@
+"""Each way in which a GPU can be missing, with a mock of the driver."""
+
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+from pytest_gpuaccel.backends.cupy.backend import CupyBackend
+from pytest_gpuaccel.device import discovery
+from pytest_gpuaccel.device.startup import StartupClock
+from pytest_gpuaccel.dispatch import engine
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    def configure(status=0, version=13000, wheels=(), driver=True):
+        def load():
+            if not driver:
+                raise OSError("libcuda.so.1: cannot open shared object file")
+            return types.SimpleNamespace(
+                cuInit=lambda flags: status,
+                cuDriverGetVersion=lambda out: setattr(out.contents, "value", version),
+            )
+
+        monkeypatch.setattr(discovery, "_load_driver", load)
+        monkeypatch.setattr(discovery, "_is_installed", wheels.__contains__)
+        monkeypatch.setitem(sys.modules, "cupy", None)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        fresh = CupyBackend()
+        monkeypatch.setattr(engine, "find_backend", lambda name: fresh)
+
+    return configure
+
+
+BROKEN = [
+    ({"status": 100}, "CUDA_VISIBLE_DEVICES is ''"),
+    ({"status": 803}, "CUDA error 803"),
+    ({"version": 11080}, "for CUDA 11: upgrade"),
+    ({"version": 12040}, "CuPy is not installed; run: pip install 'cupy-cuda12x[ctk]'"),
+    ({"version": 14000}, "CuPy is not installed; run: pip install 'cupy-cuda13x[ctk]'"),
+    ({"wheels": ("cupy-cuda12x", "cupy-cuda13x")}, "overwrite each other"),
+]
+
+
+def assert_usage_error(result, message):
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    (line,) = filter(None, result.errlines)
+    assert message in line
+    assert "passed" not in result.stdout.str()
+
+
+@pytest.mark.parametrize("mode", ["gpu", "auto"])
+@pytest.mark.parametrize(("state", "message"), BROKEN)
+def test_a_driver_with_no_usable_gpu_is_an_error_and_never_a_prediction(
+    state, message, mode, project, machine
+):
+    machine(**state)
+    project.write("def test_a(): gpu()")
+    assert_usage_error(project.run("--gpu-accel", f"--gpu-mode={mode}"), message)
+
+
+@pytest.mark.parametrize("state", [{"driver": False}, {"status": 34}], ids=["none", "stub"])
+def test_with_no_driver_auto_predicts_and_gpu_refuses(state, project, machine):
+    machine(**state)
+    project.write("@pytest.mark.require_gpu\ndef test_a(): gpu()")
+    result = project.run("--gpu-mode=auto")
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["*GPU coverage (predicted)*", "Predicted (no NVIDIA driver)*"])
+    assert_usage_error(project.run("--gpu-mode=gpu"), "no NVIDIA driver: install one")
+
+
+def test_a_cupy_that_does_not_import_is_named_on_one_line(project, machine, monkeypatch, tmp_path):
+    machine()
+    monkeypatch.delitem(sys.modules, "cupy")
+    Path(tmp_path, "cupy.py").write_text("raise ImportError('=====\\nlibnvrtc.so.13 is\\nmissing')")
+    monkeypatch.syspath_prepend(tmp_path)
+    project.write("def test_a(): pass")
+    assert_usage_error(project.run("--gpu-mode=gpu"), "libnvrtc.so.13 is missing")
+
+
+def test_nested_start_up_work_is_timed_once(monkeypatch):
+    ticks = iter(range(10))
+    monkeypatch.setattr(
+        "pytest_gpuaccel.device.startup.time",
+        types.SimpleNamespace(perf_counter=lambda: next(ticks)),
+    )
+    clock = StartupClock()
+    clock.timed(clock.timed(lambda: None))()
+    assert clock.seconds == 3

@@ -1,0 +1,208 @@
+"""Calls count for the test that started them, wherever they run."""
+
+import pytest
+
+FALLBACK = "Ridge.fit cpu:unsupported-parameter"
+
+WORK = """
+import asyncio, concurrent.futures as cf, joblib, multiprocessing as mp, os, signal
+import subprocess, sys, threading, time
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import GridSearchCV
+def fit(_=None): cpu()
+def fit_then_raise(_=None): cpu(); raise KeyError
+def fit_then_exit(_=None): cpu(); os._exit(0)
+def fit_then_die(_=None): cpu(); os.kill(os.getpid(), signal.SIGKILL)
+class Quits(BaseEstimator):
+    def fit(self): os._exit(0)
+def finish(worker): worker.start(); worker.join()
+def python(code, *flags): return [sys.executable, *flags, "-c", "import sys; sys.path.insert(0, '.'); import work; " + code]
+"""
+
+
+@pytest.fixture
+def run_each(project):
+    """Run each statement as a test of its own."""
+
+    def run(statements, *args, extra=""):
+        project.write(WORK, "work.py")
+        tests = "".join(f"def test_{name}():\n    {code}\n" for name, code in statements.items())
+        project.write(f"from work import *\n{extra}\n{tests}", prelude="")
+        return project.record(*args, fresh=True)
+
+    return run
+
+
+THREADS = {
+    "thread": "finish(threading.Thread(target=fit))",
+    "bound_method": "finish(threading.Thread(target=Ridge(positive=True).fit, args=(X, y)))",
+    "executor": "cf.ThreadPoolExecutor().submit(fit).result()",
+    "thread_pool": "import multiprocessing.pool as p; p.ThreadPool(2).map(fit, [0])",
+    "to_thread": "asyncio.run(asyncio.to_thread(fit))",
+    "joblib": "joblib.Parallel(2, prefer='threads')([joblib.delayed(fit)()])",
+}
+POOLS = {
+    "loky": "assert joblib.Parallel(2)([joblib.delayed(fit)()]) == [None]",
+    "generator": "assert list(joblib.Parallel(2, return_as='generator')([joblib.delayed(fit)()])) == [None]",
+    "nested": "joblib.Parallel(2)([joblib.delayed(lambda: finish(threading.Thread(target=fit)))()])",
+    "raises": "pytest.raises(KeyError, joblib.Parallel(2), [joblib.delayed(fit_then_raise)()])",
+    "loky_executor": "joblib.externals.loky.ProcessPoolExecutor(1).submit(fit).result()",
+    "joblib_fork": "joblib.Parallel(2, backend='multiprocessing')([joblib.delayed(fit)()])",
+    "executor": "assert list(cf.ProcessPoolExecutor(1).map(fit, [0])) == [None]",
+    "executor_spawn": "cf.ProcessPoolExecutor(1, mp.get_context('spawn')).submit(fit).result()",
+    "executor_raises": "assert cf.ProcessPoolExecutor(1).submit(fit_then_raise).exception()",
+    "initializer": "cf.ProcessPoolExecutor(1, initializer=fit).submit(int).result()",
+    "map": "with mp.Pool(1) as p: assert p.map(fit, [0]) == [None]",
+    "imap": "with mp.Pool(1) as p: assert list(p.imap(fit, [0])) == [None]",
+    "apply": "with mp.Pool(1) as p: assert p.apply(fit) is None",
+}
+CHILDREN = {
+    "fork": "finish(mp.get_context('fork').Process(target=fit))",
+    "spawn": "finish(mp.get_context('spawn').Process(target=fit))",
+    "forkserver": "finish(mp.get_context('forkserver').Process(target=fit))",
+    "forkserver_again": "finish(mp.get_context('forkserver').Process(target=fit))",
+    "raw_fork": "os.waitpid(os.fork() or fit_then_exit(), 0)",
+    "subprocess": "subprocess.run(python('work.fit()'), check=True)",
+    "isolated": "subprocess.run(python('work.fit()', '-I'), env={}, check=True)",
+    "os_exit": "subprocess.run(python('work.fit_then_exit()'), check=True)",
+    "shell": "subprocess.run(f'true && {sys.executable} -c \"import work; work.fit()\"', shell=True, check=True)",
+    "system": "assert os.system(f'{sys.executable} -c \"import work; work.fit()\"') == 0",
+    "grandchild": "subprocess.run(python('work.subprocess.run(work.python(\"work.fit()\"), env={})'), check=True)",
+    "our_api_first": "subprocess.run([sys.executable, '-c', 'from pytest_gpuaccel import profile; import work; work.fit()'], check=True)",
+}
+
+
+@pytest.mark.parametrize("routes", [THREADS, POOLS, CHILDREN], ids=["threads", "pools", "children"])
+def test_each_route_brings_home_its_one_call_with_the_users_line(routes, run_each):
+    result = run_each(routes, "--gpu-min-pct=0")
+    result.assert_outcomes(passed=len(routes))
+    assert result.calls == {f"test_{name}": {FALLBACK: 1} for name in routes}
+    sites = {test["calls"][0]["site"].partition(":")[0] for test in result.tests.values()}
+    assert sites <= {"work.py", "test_a.py"}
+
+
+def test_a_search_counts_the_same_with_any_jobs_and_leaks_nothing_to_the_next_test(
+    run_each, backend
+):
+    search = "GridSearchCV(Ridge(), {{'alpha': [1, 2, 3]}}, cv=3, n_jobs={}).fit(X, y)".format
+    exempt = f"""
+def dispatching():
+    context = sys.modules.get("pytest_gpuaccel.dispatch.context")
+    return bool(context and context.scope_of(context.current()).engine)
+def test_first(): {search(2)}
+@pytest.mark.no_gpu_accel
+def test_exempt():
+    {search(2)}
+    assert not any(joblib.Parallel(2)(joblib.delayed(dispatching)() for _ in range(4)))
+"""
+    statements = {"again": search(2), "serial": search(1)}
+    result = run_each(statements, "--gpu-mode=gpu", f"--gpu-backend={backend}", extra=exempt)
+    result.assert_outcomes(passed=4)
+    expected = {"Ridge.fit gpu": 10, "Ridge.score gpu": 9}
+    assert result.calls == {
+        "test_first": expected,
+        "test_exempt": {},
+        "test_again": expected,
+        "test_serial": expected,
+    }
+
+
+def test_workers_keep_the_nesting_rules(run_each):
+    extra = """
+from sklearn.ensemble import BaggingRegressor
+from sklearn.pipeline import make_pipeline
+class Duck:
+    def fit(self, X, y): return self
+    def transform(self, X): return X
+class Mine(BaseEstimator):
+    def fit(self): joblib.Parallel(2)([joblib.delayed(Ridge().fit)(X, y)])
+"""
+    result = run_each(
+        {
+            "hidden": "BaggingRegressor(n_jobs=2).fit(X, y)",
+            "given": "BaggingRegressor(Ridge(), n_jobs=2).fit(X, y)",
+            "mine": "Mine().fit()",
+            "duck": "GridSearchCV(make_pipeline(Duck(), Ridge()), {}, cv=2, n_jobs=2, refit=False).fit(X, y)",
+        },
+        extra=extra,
+    )
+    assert result.calls == {
+        "test_hidden": {"BaggingRegressor.fit cpu:no-implementation": 1},
+        "test_given": {"Ridge.fit gpu": 10},
+        "test_mine": {"Mine.fit cpu:no-implementation": 1, "Ridge.fit gpu": 1},
+        "test_duck": {
+            "Duck.fit cpu:no-implementation": 2,
+            "Duck.transform cpu:no-implementation": 4,
+            "Ridge.fit gpu": 2,
+            "Ridge.score gpu": 2,
+        },
+    }
+
+
+def test_long_lived_workers_count_for_the_test_that_uses_them(run_each):
+    extra = """
+import queue
+@pytest.fixture(scope="module", autouse=True)
+def services():
+    global pool, jobs, server
+    jobs = queue.Queue()
+    def serve():
+        while True: jobs.get()(); jobs.task_done()
+    threading.Thread(target=serve, daemon=True).start()
+    code = "[print(work.fit(), flush=True) for line in sys.stdin]"
+    server = subprocess.Popen(python(code), stdin=-1, stdout=-1, bufsize=0)
+    with mp.Pool(1) as pool: yield
+    server.communicate()
+def use_all():
+    pool.apply(fit); jobs.put(fit); jobs.join()
+    server.stdin.write(b"\\n"); server.stdout.readline()
+def test_first(): use_all()
+@pytest.mark.no_gpu_accel
+def test_exempt(): use_all()
+"""
+    result = run_each({"last": "use_all()"}, "--gpu-fail-under=0", extra=extra)
+    assert result.ret == 0
+    assert result.calls == {
+        "test_first": {FALLBACK: 3},
+        "test_exempt": {},
+        "test_last": {FALLBACK: 3},
+    }
+
+
+@pytest.mark.parametrize("mode", ["gpu", "predict"])
+def test_a_forked_child_succeeds_on_the_cpu_and_says_so(mode, run_each, backend):
+    statements = {
+        "fork": "a = gpu().coef_; assert np.allclose(a, mp.get_context('fork').Pool(1).apply(gpu).coef_)"
+    }
+    result = run_each(statements, f"--gpu-mode={mode}", f"--gpu-backend={backend}")
+    result.assert_outcomes(passed=1)
+    assert result.calls["test_fork"] == {"Ridge.fit gpu": 1, "Ridge.fit cpu:forked-process": 1}
+
+
+LOSSES = {
+    "loky": "pytest.raises(Exception, joblib.Parallel(2), [joblib.delayed(fit_then_die)()])",
+    "executor": "assert cf.ProcessPoolExecutor(1).submit(fit_then_die).exception()",
+    "pool": "with mp.Pool(1) as p: p.apply_async(fit_then_die).wait(1)",
+    "process": "finish(mp.Process(target=fit_then_die))",
+    "in_a_call": "subprocess.run(python('work.Quits().fit()'))",
+    "no_site": "subprocess.run([sys.executable, '-S', '-c', 'pass'])",
+    "no_journal": "subprocess.run(python('work.os.unlink(work.os.environ[\"GPUACCEL_PARENT\"].split()[0]); work.fit()'))",
+}
+HARMLESS = {
+    "not_python": "subprocess.run(['true'])",
+    "missing": "pytest.raises(OSError, subprocess.run, ['no-such-python'])",
+    "version": "subprocess.run([sys.executable, '--version'])",
+    "light": "subprocess.run([sys.executable, '-c', 'import sys; assert \"numpy\" not in sys.modules'], check=True)",
+    "stopped": "p = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(60)']); p.kill(); p.wait()",
+    "cancelled": "with cf.ProcessPoolExecutor(1) as e: [f.cancel() for f in [e.submit(time.sleep, .01) for _ in range(9)]]",
+}
+
+
+def test_a_killed_worker_or_a_lost_record_fails_the_gate_saying_so(run_each):
+    result = run_each(LOSSES | HARMLESS, "--gpu-min-pct=0", "--gpu-fail-under=0")
+    assert {name: test["miss"] for name, test in result.tests.items()} == {
+        f"test_{name}": "lost-records" if name in LOSSES else None for name in LOSSES | HARMLESS
+    }
+    result.assert_outcomes(failed=len(LOSSES), passed=len(HARMLESS))
+    result.stdout.fnmatch_lines(["*Records lost: a worker process died (started at test_a.py:*"])
+    assert result.report["totals"]["miss"] == "lost-records"

@@ -1,0 +1,33 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def example(project):
+    shutil.copytree(ROOT / "examples", project.path, dirs_exist_ok=True)
+    return project
+
+
+def test_the_example_passes_with_a_real_fallback_and_is_predicted_exactly(example, backend):
+    measured, predicted = (
+        example.record(f"--gpu-mode={mode}", f"--gpu-backend={backend}")
+        for mode in ("gpu", "predict")
+    )
+    measured.assert_outcomes(passed=6)
+    predicted.assert_outcomes(passed=6)
+    for ours, theirs in zip(measured.report["tests"], predicted.report["tests"], strict=True):
+        assert [c | {"seconds": 0} for c in ours["calls"]] == [
+            c | {"seconds": 0} for c in theirs["calls"]
+        ]
+    assert measured.report["totals"]["cpu_calls"] == 3
+
+
+def test_the_readme_shows_the_examples_figures(example):
+    (total,) = (
+        line for line in example.run("--gpu-accel").outlines if line.startswith("Predicted on")
+    )
+    assert total.rpartition(",")[0] in (ROOT / "README.md").read_text(encoding="utf-8")
