@@ -50,8 +50,14 @@ def arm(orders: str) -> None:
 
 
 def _begin(orders: str) -> None:
-    # By name, as the wrappers find dispatch: this module stands below it.
-    importlib.import_module("pytest_gpuaccel.dispatch.workers.children").obey(orders)
+    try:
+        # By name, as the wrappers find dispatch: this module stands below it.
+        importlib.import_module("pytest_gpuaccel.dispatch.workers.children").obey(orders)
+    except Exception as error:  # the child's own work goes on, and the gate hears why it is blind
+        import json
+
+        loss = {"calls": [], "lost": [f"a child process could not start recording: {error!r}"]}
+        append(orders.partition("\n")[0], json.dumps(["records", os.getpid(), loss]))
 
 
 class _ImportWatcher:

@@ -177,7 +177,8 @@ def test_methods_bound_and_classes_imported_before_wrapping_count(project):
         """
         import functools
         model = cpu()
-        predict, table, later = model.predict, {"f": model.predict}, functools.partial(model.predict, X)
+        predict, table = model.predict, {"f": model.predict}
+        later = functools.partial(model.predict, X)
 
         @pytest.mark.require_gpu(0)
         @pytest.mark.parametrize("given", [model.predict], ids=["bound"])

@@ -185,6 +185,7 @@ LOSSES = {
     "pool": "with mp.Pool(1) as p: p.apply_async(fit_then_die).wait(1)",
     "process": "finish(mp.Process(target=fit_then_die))",
     "in_a_call": "subprocess.run(python('work.Quits().fit()'))",
+    "cannot_start": "subprocess.run([sys.executable, '-c', 'import sys; sys.modules[\"pluggy\"] = None; import sklearn'])",
     "no_site": "subprocess.run([sys.executable, '-S', '-c', 'pass'])",
     "no_journal": "subprocess.run(python('work.os.unlink(work.os.environ[\"GPUACCEL_PARENT\"].split()[0]); work.fit()'))",
 }

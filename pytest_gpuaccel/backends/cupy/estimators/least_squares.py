@@ -25,6 +25,8 @@ from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
 HOST_SOLVE_LIMIT = 512
 # Ridge's SVD solver takes smaller singular values for zero.
 _RIDGE_SVD_FLOOR = 1e-15
+# scikit-learn stores the rank as SciPy gives it, which is a NumPy integer in newer releases.
+_RANK_TYPE = type(linalg.lstsq(np.ones((1, 1)), np.ones(1))[2])
 
 
 def fit_linear_regression(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
@@ -35,7 +37,7 @@ def fit_linear_regression(job: Job, X: Any, y: Any, sample_weight: Any = None) -
     kept = factors.values > cutoff * factors.values[0]
     gains = 1 / np.where(kept, factors.values, np.inf)
     coefficients = _expand(job.device, factors, gains[:, None])
-    model.rank_ = int(kept.sum())
+    model.rank_ = _RANK_TYPE(kept.sum())
     model.singular_ = factors.values.astype(data.dtype)
     _set_solution(model, data, coefficients, y, flat=y.ndim == 1)
 
