@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -13,10 +14,16 @@ from pytest_gpuaccel.dispatch.engine import Engine, settle_mode
 from pytest_gpuaccel.dispatch.workers.settling import settle
 from pytest_gpuaccel.errors import GpuAccelError, SettingError
 from pytest_gpuaccel.reports import json_report, kinds
-from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import RunResults
-from pytest_gpuaccel.settings import DEFAULT_BACKEND, Mode, mode_from_environment, parse_mode
+from pytest_gpuaccel.results.shares import Share
+from pytest_gpuaccel.settings import (
+    DEFAULT_BACKEND,
+    Metric,
+    Mode,
+    mode_from_environment,
+    parse_mode,
+)
 
 _log = logging.getLogger("pytest_gpuaccel")
 
@@ -47,13 +54,51 @@ def profile(*, mode: Mode | None = None, backend: str | None = None) -> Profile:
     return Profile(mode=mode, backend=backend)
 
 
-class Profile:
-    """The calls of one `with profile()` block, readable during it and after it.
+class Recording:
+    """Recorded calls, read afresh each time. `str()` gives the terminal summary."""
 
-    `str()` gives the terminal summary. Nothing is printed unasked.
-    """
+    def __init__(self, results: Callable[[], RunResults]) -> None:
+        self._results = results
+
+    @property
+    def predicted(self) -> bool:
+        """Whether the figures are predictions, with every call run on the CPU."""
+        return self._results().origin.predicted
+
+    @property
+    def gpu_calls(self) -> int:
+        return int(self._share("calls").gpu)
+
+    @property
+    def cpu_calls(self) -> int:
+        return int(self._share("calls").cpu)
+
+    @property
+    def pct(self) -> float | None:
+        """The percentage on the GPU, or None where nothing counted."""
+        return self._share().pct
+
+    def to_dict(self) -> dict[str, Any]:
+        """The mode, the totals and the calls, with the fields of the JSON report."""
+        return json_report.profile_document(self._results())
+
+    def __str__(self) -> str:
+        return kinds.render("term-full", self._results()).rstrip()
+
+    def __repr__(self) -> str:
+        calls = f"{self.gpu_calls} GPU calls, {self.cpu_calls} CPU calls"
+        return f"<{type(self).__name__}: {calls}{', predicted' * self.predicted}>"
+
+    def _share(self, metric: Metric | None = None) -> Share:
+        results = self._results()
+        return results.gate.share(results.total, metric)
+
+
+class Profile(Recording):
+    """The calls of one `with profile()` block, readable during it and after it."""
 
     def __init__(self, *, mode: Mode | None = None, backend: str | None = None) -> None:
+        super().__init__(self._so_far)
         self._mode = None if mode is None else parse_mode(mode, "mode")
         self._backend = backend
         self._ledger = Ledger()
@@ -82,43 +127,15 @@ class Profile:
         if here.watch is watch:
             context.variable.set(here._replace(watch=watch.outer))
 
-    @property
-    def predicted(self) -> bool:
-        """Whether the figures are predictions, with every call run on the CPU."""
-        return self._entered().engine.origin.predicted
-
-    @property
-    def gpu_calls(self) -> int:
-        return int(Gate().share(self._ledger).gpu)
-
-    @property
-    def cpu_calls(self) -> int:
-        return int(Gate().share(self._ledger).cpu)
-
-    @property
-    def pct(self) -> float | None:
-        """The percentage of calls on the GPU, or None where there was no call."""
-        return Gate().share(self._ledger).pct
-
-    def to_dict(self) -> dict[str, Any]:
-        """The mode, the totals and the calls, with the fields of the JSON report."""
-        return json_report.profile_document(self._results())
-
-    def __str__(self) -> str:
-        return kinds.render("term-full", self._results()).rstrip()
-
     def __repr__(self) -> str:
-        if self._watch is None:
-            return "<Profile: not started>"
-        note = ", predicted" if self.predicted else ""
-        return f"<Profile: {self.gpu_calls} GPU calls, {self.cpu_calls} CPU calls{note}>"
+        return "<Profile: not started>" if self._watch is None else super().__repr__()
 
     def _entered(self) -> Watch:
         if self._watch is None:
             raise GpuAccelError("this profile has not started: use `with profile() as result:`")
         return self._watch
 
-    def _results(self) -> RunResults:
+    def _so_far(self) -> RunResults:
         watch = self._entered()
         startup = watch.engine.backend.startup_seconds if watch.open else self._startup_seconds
         return RunResults(
@@ -130,7 +147,7 @@ class Profile:
             return _start(self._mode, self._backend or DEFAULT_BACKEND)
         origin = outer.engine.origin
         if self._mode in (None, "auto", origin.mode) and self._backend in (None, origin.backend):
-            wrapping.wrap_all()
+            wrapping.wrap_recent()
             return outer.engine
         if outer.ledgers:
             raise SettingError(

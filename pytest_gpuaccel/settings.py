@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, cast
@@ -22,7 +22,13 @@ METRICS: tuple[Metric, ...] = ("calls", "fits", "time")
 MODE_VARIABLE = "GPUACCEL_MODE"
 DEFAULT_BACKEND = "cupy"
 # Each kind of report, and its file where none is given. None is the terminal.
-REPORT_FILES: dict[str, str | None] = {"term": None, "term-full": None, "json": "gpuaccel.json"}
+REPORT_FILES: dict[str, str | None] = {
+    "term": None,
+    "term-full": None,
+    "json": "gpuaccel.json",
+    "html": "gpuaccel.html",
+    "md": "gpuaccel.md",
+}
 
 _PATTERN_SYNTAX = r"[^\s.:,]+(\.[^\s.:,]+)?(:[^\s.:,]+)?"
 
@@ -30,6 +36,9 @@ _PATTERN_SYNTAX = r"[^\s.:,]+(\.[^\s.:,]+)?(:[^\s.:,]+)?"
 class ReportRequest(NamedTuple):
     kind: str
     path: Path | None
+
+
+FULL_SUMMARY = ReportRequest("term-full", None)
 
 
 class Settings(NamedTuple):
@@ -45,6 +54,8 @@ class Settings(NamedTuple):
     allow: tuple[str, ...] = ()
     only: tuple[str, ...] = ()
     reports: tuple[ReportRequest, ...] = ()
+    baseline: Path | None = None
+    baseline_update: bool = False
 
 
 def parse_percentage(value: object, source: str) -> float:
@@ -89,12 +100,19 @@ def parse_patterns(value: object, source: str) -> tuple[str, ...]:
     return tuple(patterns)
 
 
-def parse_report(value: str, base: Path, source: str) -> ReportRequest:
-    """Parse `KIND[:PATH]`, with a relative path starting at `base`."""
-    kind, colon, path = value.partition(":")
-    parse_choice(kind, REPORT_FILES, source)
-    if colon and not path:
-        raise SettingError(f"{source}: expected a path after the colon in {value!r}")
-    name = path or REPORT_FILES[kind]
+def parse_path(value: str, base: Path, source: str) -> Path:
+    if not value:
+        raise SettingError(f"{source}: expected a path")
     # The shell leaves a tilde alone in the middle of an argument.
-    return ReportRequest(kind, base / os.path.expanduser(name) if name else None)  # noqa: PTH111
+    return base / os.path.expanduser(value)  # noqa: PTH111
+
+
+def parse_reports(values: Iterable[str], base: Path, source: str) -> tuple[ReportRequest, ...]:
+    """Parse each `KIND[:PATH]`, with a relative path starting at `base`."""
+    requests = []
+    for value in values:
+        kind, colon, path = value.partition(":")
+        name = path if colon else REPORT_FILES[parse_choice(kind, REPORT_FILES, source)]
+        where = None if name is None else parse_path(name, base, f"{source}={value}")
+        requests.append(ReportRequest(parse_choice(kind, REPORT_FILES, source), where))
+    return tuple(dict.fromkeys(requests))

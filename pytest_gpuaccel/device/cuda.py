@@ -20,11 +20,13 @@ from pytest_gpuaccel.device.interface import (
     HostArray,
     Kernel,
 )
+from pytest_gpuaccel.device.sharing import turn_at
 from pytest_gpuaccel.device.startup import StartupClock
 from pytest_gpuaccel.device.transfer import STAGED_BYTES, Stager
 
 # How the runtime, the driver, cuBLAS and cuSOLVER each say "out of memory".
 _MEMORY_STATUSES = ("MemoryAllocation", "OUT_OF_MEMORY", "ALLOC_FAILED")
+_MOST_CACHED_BYTES = 256 << 20
 
 
 class CudaDevice:
@@ -34,6 +36,7 @@ class CudaDevice:
         """Prove that the compiler and cuBLAS work. `began` is when start-up began."""
         runtime = cupy.cuda.runtime
         self._id = (runtime.getDevice() + turn) % runtime.getDeviceCount()
+        self._bus_id = cupy.cuda.Device(self._id).pci_bus_id
         self._clock = StartupClock()
         self._kernels: dict[tuple[Kernel, np.dtype[Any]], Any] = {}
         self.description = runtime.getDeviceProperties(self._id)["name"].decode()
@@ -56,17 +59,24 @@ class CudaDevice:
         return cupy.linalg
 
     @contextmanager
-    def session(self) -> Iterator[None]:
+    def session(self, *, alone: bool = False) -> Iterator[None]:
         try:
-            with cupy.cuda.Device(self._id):
+            with turn_at(self._bus_id, alone=alone), cupy.cuda.Device(self._id):
                 yield
                 cupy.cuda.get_current_stream().synchronize()
+                self.release_memory()
         except Exception as error:
             if not type(error).__module__.startswith("cupy"):
                 raise
             if isinstance(error, MemoryError) or any(s in str(error) for s in _MEMORY_STATUSES):
                 raise DeviceMemoryError from error
             raise DeviceFaultError(f"{type(error).__name__}: {error}") from error
+
+    def release_memory(self) -> None:
+        pool = cupy.get_default_memory_pool()
+        with cupy.cuda.Device(self._id):
+            if pool.free_bytes() > _MOST_CACHED_BYTES:
+                pool.free_all_blocks()
 
     def upload(self, array: HostArray | DeviceArray) -> DeviceArray:
         if isinstance(array, cupy.ndarray):

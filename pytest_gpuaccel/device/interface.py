@@ -64,8 +64,14 @@ class Device(Protocol):
     def startup_seconds(self) -> float:
         """Time spent so far on loading libraries and compiling."""
 
-    def session(self) -> AbstractContextManager[None]:
-        """Wait for the work inside, and raise this module's errors in place of CUDA's."""
+    def session(self, *, alone: bool = False) -> AbstractContextManager[None]:
+        """Wait for the work inside, and raise this module's errors in place of CUDA's.
+
+        With `alone`, first wait until no other thread or process of ours is in a session.
+        """
+
+    def release_memory(self) -> None:
+        """Give back what the allocator has cached, if it is enough for other processes to miss."""
 
     def upload(self, array: HostArray | DeviceArray) -> DeviceArray:
         """A C-ordered copy on the device, which the caller may overwrite."""

@@ -37,7 +37,7 @@ def subclass_hook(owner: type[Any]) -> Any:
 
     def __init_subclass__(cls, **kwargs):  # type: ignore[no-untyped-def]
         (own.__get__(None, cls) if own else super(owner, cls).__init_subclass__)(**kwargs)
-        wrap = getattr(sys.modules.get("pytest_gpuaccel.dispatch.wrapping"), "wrap_class", None)
+        wrap = getattr(sys.modules.get("pytest_gpuaccel.dispatch.wrapping"), "wrap_new_class", None)
         if wrap:
             wrap(cls)
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import cache
 from types import FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 from sklearn import base
 
@@ -42,6 +43,11 @@ Replacements = dict[Callable[..., Any], Callable[..., Any]]
 
 _lock = threading.RLock()
 _wrapped_in_sklearn: set[tuple[type, str]] = set()
+# For `wrap_recent`: classes that may still be changing, how many names each class outside
+# scikit-learn had when last scanned, and how many modules were loaded at the last full scan.
+_just_made: WeakSet[type] = WeakSet()
+_sizes: WeakKeyDictionary[type, int] = WeakKeyDictionary()
+_module_count = 0
 
 
 @cache
@@ -51,13 +57,35 @@ def is_compute_method(name: str) -> bool:
 
 def wrap_all() -> None:
     """Wrap what is not wrapped yet, such as a method assigned after its class was made."""
+    global _module_count
     with _lock:
+        _module_count = len(sys.modules)
+        _just_made.clear()
         first_time = not is_planted(vars(base.BaseEstimator).get("__init_subclass__"))
         replaced: Replacements = {}
         for owner in {owner for cls in _estimator_classes() for owner in cls.__mro__[:-1]}:
             replaced |= _wrap_own_methods(owner)
     if first_time:
         rebind(replaced)
+
+
+def wrap_recent() -> None:
+    """As `wrap_all`, and quick enough for every test: it looks only where something has changed."""
+    if len(sys.modules) != _module_count:
+        wrap_all()
+        return
+    with _lock:
+        grown = [owner for owner, size in _sizes.items() if len(vars(owner)) != size]
+        for owner in [*grown, *_just_made]:
+            _wrap_own_methods(owner)
+        _just_made.clear()
+
+
+def wrap_new_class(cls: type) -> None:
+    """Its decorators and later assignments may yet replace a method."""
+    with _lock:
+        wrap_class(cls)
+        _just_made.add(cls)
 
 
 def wrap_class(cls: type) -> None:
@@ -98,17 +126,23 @@ def _wrap_own_methods(owner: type) -> Replacements:
             wrapper = replaced[function] = wrap_method(function, name)
             planted = sklearn_private.with_function(attribute, wrapper) if conditional else wrapper
             setattr(owner, name, planted)
-            if owner.__module__.startswith("sklearn."):
+            if _is_sklearns(owner):
                 _wrapped_in_sklearn.add((owner, name))
         if _needs_subclass_hook(owner):
             owner.__init_subclass__ = subclass_hook(owner)  # type: ignore[method-assign]
+    if not _is_sklearns(owner):
+        _sizes[owner] = len(namespace)
     return replaced
+
+
+def _is_sklearns(cls: type) -> bool:
+    return str(cls.__module__).startswith("sklearn.")
 
 
 def _is_patch(owner: type, name: str, function: FunctionType) -> bool:
     """A mock, or a spy over a stock method that is wrapped and so counts when the spy calls it."""
     return hasattr(function, "assert_called") or (
-        owner.__module__.startswith("sklearn.")
+        _is_sklearns(owner)
         and not function.__code__.co_filename.startswith(sklearn_private.SOURCE_FOLDER)
         and any((cls, name) in _wrapped_in_sklearn for cls in owner.__mro__)
     )

@@ -19,7 +19,7 @@ class _PlainFinder:
 
 sys.meta_path.insert(0, _PlainFinder)
 
-from pytest_gpuaccel.plugin.activation import pytest_configure  # noqa: E402
+from pytest_gpuaccel.plugin.activation import gpu_profile, pytest_configure  # noqa: E402
 from pytest_gpuaccel.plugin.options import pytest_addoption  # noqa: E402
 
-__all__ = ["pytest_addoption", "pytest_configure"]
+__all__ = ["gpu_profile", "pytest_addoption", "pytest_configure"]

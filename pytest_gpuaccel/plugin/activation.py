@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 
 # The attribute of a teardown report, and the key of an xdist worker's output, that hold our data.
 PAYLOAD = "gpuaccel"
+RECORDER = "gpuaccel-recorder"
+FIXTURE = "gpu_profile"
 _MARKERS = ("require_gpu", "no_gpu_accel")
+
+# What collection found. xdist's controller collects nothing, and hears it from its workers.
+Findings = dict[str, Any]
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -44,6 +49,22 @@ def as_usage_error() -> Iterator[None]:
         raise pytest.UsageError(" ".join(str(error).splitlines())) from None
 
 
+def uses_fixture(item: pytest.Item) -> bool:
+    return FIXTURE in getattr(item, "fixturenames", ())
+
+
+def _asks_for_us(item: pytest.Item) -> bool:
+    return uses_fixture(item) or any(mark.name in _MARKERS for mark in item.iter_markers())
+
+
+@pytest.fixture
+def gpu_profile(request: pytest.FixtureRequest) -> Any:
+    """This test's live GPU coverage: its own and its fixtures' calls, as its gate sees them."""
+    from pytest_gpuaccel.plugin.recorder import live_results
+
+    return live_results(request)
+
+
 class Activation:
     """The recorder runs where tests do, and the reporter where their reports arrive."""
 
@@ -54,8 +75,7 @@ class Activation:
         self._is_worker = hasattr(config, "workerinput")
         self._recorder: Recorder | None = None
         self._reporter: Reporter | None = None
-        # What collection found. xdist's controller collects nothing, and hears it from workers.
-        self._findings: dict[str, Any] = {}
+        self._findings: Findings = {}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -69,8 +89,10 @@ class Activation:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        collected = len(items)
         yield  # other plugins add markers and deselect tests
-        marked = [item for item in items if any(m.name in _MARKERS for m in item.iter_markers())]
+        self._findings["dropped"] = max(collected - len(items), 0)
+        marked = [item for item in items if _asks_for_us(item)]
         if marked:
             with self._usage_errors():
                 self._read_markers(marked)
@@ -85,12 +107,12 @@ class Activation:
 
             fail_if_required(item, self._settings)
 
+    @pytest.hookimpl(tryfirst=True)  # before JUnit XML reads the report's properties
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._is_worker:
             return
         if hasattr(report, PAYLOAD):
-            payload = getattr(report, PAYLOAD)
-            self._started_reporter(payload["origin"]).add(payload)
+            self._started_reporter().add(report, getattr(report, PAYLOAD))
         elif str(report.when) == "???" and self._reporter:  # how xdist reports a crashed worker
             self._reporter.add_crash(report.nodeid)
 
@@ -132,7 +154,7 @@ class Activation:
         self._findings["gated"] = gated
         if self._disabled or self._config.getoption("collectonly"):
             return
-        if gated:
+        if gated or any(map(uses_fixture, marked)):
             self._start()
         elif self._recorder is None:
             from pytest_gpuaccel.plugin.exemption import Exemption
@@ -140,17 +162,19 @@ class Activation:
             self._config.pluginmanager.register(Exemption(), "gpuaccel-exemption")
 
     def _start(self) -> None:
-        from pytest_gpuaccel.plugin.recorder import Recorder
-        from pytest_gpuaccel.plugin.reporter import check_outputs
-
         if self._recorder:
             return
-        check_outputs(self._settings)
+        reporter = self._started_reporter() if not self._is_worker else None
+        if self._is_worker and not self._settings.accel:
+            self._new_reporter()  # its controller has had no cause to check the files
         origin = self._settle_mode()
+        if reporter:
+            reporter.begin(origin)
+
+        from pytest_gpuaccel.plugin.recorder import Recorder
+
         self._recorder = Recorder(self._config, self._settings, origin)
-        self._config.pluginmanager.register(self._recorder, "gpuaccel-recorder")
-        if not self._is_worker:
-            self._started_reporter(origin._asdict())
+        self._config.pluginmanager.register(self._recorder, RECORDER)
 
     def _settle_mode(self) -> Origin:
         from pytest_gpuaccel.dispatch.engine import settle_mode
@@ -159,11 +183,13 @@ class Activation:
         turn = int("".join(filter(str.isdigit, worker)) or 0)
         return settle_mode(self._settings.mode, self._settings.backend, turn)
 
-    def _started_reporter(self, origin: dict[str, Any]) -> Reporter:
+    def _started_reporter(self) -> Reporter:
         if self._reporter is None:
-            from pytest_gpuaccel.plugin.reporter import Reporter
-            from pytest_gpuaccel.results.run import Origin
-
-            self._reporter = Reporter(self._config, self._settings, Origin(**origin))
+            self._reporter = self._new_reporter()
             self._config.pluginmanager.register(self._reporter, "gpuaccel-reporter")
         return self._reporter
+
+    def _new_reporter(self) -> Reporter:
+        from pytest_gpuaccel.plugin.reporter import Reporter
+
+        return Reporter(self._config, self._settings, self._findings)

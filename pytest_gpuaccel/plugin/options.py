@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import pytest
@@ -42,6 +43,7 @@ _OPTIONS = (
     _Option("gpu_report_only", "bool", "", "List missed thresholds, and fail nothing", True),
     _Option("gpu_allow", "args", "PATTERN", "Leave Estimator[.method][:code] out of shares"),
     _Option("gpu_only", "args", "PATTERN", "Keep only Estimator[.method][:code] in shares"),
+    _Option("gpu_baseline", "string", "FILE", "Fail the run on fallbacks not listed in FILE", True),
     _Option(
         "gpu_report",
         "linelist",
@@ -62,6 +64,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
             action = "append" if option.ini_type in ("args", "linelist") else "store"
             group.addoption(flag, action=action, metavar=option.metavar, help=option.help)
         parser.addini(option.key, option.help, type=option.ini_type, default=None)
+    group.addoption(
+        "--gpu-baseline-update",
+        action="store_true",
+        help="Add new fallbacks to the baseline, and after a whole run remove the fixed ones",
+    )
     group.addoption(
         "--no-gpu-accel",
         action="store_true",
@@ -84,8 +91,13 @@ def read(config: pytest.Config) -> Settings:
     if config.getoption("gpu_mode") is None:
         mode = settings.mode_from_environment() or mode
     implied = any(config.getoption(o.key) is not None for o in _OPTIONS if o.implies_accel)
+    baseline, update = _baseline(config), config.getoption("gpu_baseline_update")
+    if update and baseline is None:
+        raise SettingError(
+            "--gpu-baseline-update: name the file with --gpu-baseline or gpu_baseline"
+        )
     return Settings(
-        accel=bool(_ini(config, "gpu_accel")) or implied,
+        accel=bool(_ini(config, "gpu_accel")) or implied or update,
         mode=mode or "auto",
         backend=setting("gpu_backend", lambda name, _: name) or settings.DEFAULT_BACKEND,
         metric=setting("gpu_metric", settings.parse_metric) or "calls",
@@ -95,21 +107,22 @@ def read(config: pytest.Config) -> Settings:
         allow=patterns("gpu_allow"),
         only=patterns("gpu_only"),
         reports=_reports(config),
+        baseline=baseline,
+        baseline_update=update,
     )
 
 
 def _reports(config: pytest.Config) -> tuple[ReportRequest, ...]:
-    stored = _ini(config, "gpu_report") or []
-    requests = [settings.parse_report(text, config.rootpath, "gpu_report") for text in stored]
-    if given := config.getoption("gpu_report"):
-        here = config.invocation_params.dir
-        requests = [settings.parse_report(text, here, "--gpu-report") for text in given]
-    unique = tuple(dict.fromkeys(requests))
-    paths = [request.path for request in unique if request.path]
-    for path in paths:
-        if paths.count(path) > 1:
-            raise SettingError(f"--gpu-report: two reports would be written to {str(path)!r}")
-    return unique
+    stored = settings.parse_reports(_ini(config, "gpu_report") or [], config.rootpath, "gpu_report")
+    given = config.getoption("gpu_report") or []
+    return settings.parse_reports(given, config.invocation_params.dir, "--gpu-report") or stored
+
+
+def _baseline(config: pytest.Config) -> Path | None:
+    if (given := config.getoption("gpu_baseline")) is not None:
+        return settings.parse_path(given, config.invocation_params.dir, "--gpu-baseline")
+    stored = _ini(config, "gpu_baseline")
+    return settings.parse_path(stored, config.rootpath, "gpu_baseline") if stored else None
 
 
 def _ini(config: pytest.Config, key: str) -> Any:

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pytest
 
+from pytest_gpuaccel.api import Recording
 from pytest_gpuaccel.dispatch import context, switch, wrapping
 from pytest_gpuaccel.dispatch.context import Scope
+from pytest_gpuaccel.dispatch.workers import children
 from pytest_gpuaccel.dispatch.workers.settling import settle
 from pytest_gpuaccel.errors import SettingError
 from pytest_gpuaccel.plugin import markers
-from pytest_gpuaccel.plugin.activation import PAYLOAD
+from pytest_gpuaccel.plugin.activation import FIXTURE, PAYLOAD, RECORDER, uses_fixture
 from pytest_gpuaccel.plugin.fixtures import SharedFixtures
 from pytest_gpuaccel.reports.terminal import failure_message
 from pytest_gpuaccel.results import plain
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.records import Ledger
-from pytest_gpuaccel.results.run import Origin, TestResult
+from pytest_gpuaccel.results.run import Origin, RunResults, TestResult
 from pytest_gpuaccel.settings import Settings
 
 
@@ -46,7 +48,11 @@ class Recorder:
         self._engine = switch.prepare(origin, config.rootpath)
         self._fixtures = SharedFixtures(self._engine, count_all=settings.accel)
         selection = Selection(settings.only, settings.allow)
-        self._unmarked = Gate(settings.min_pct, settings.metric, selection, needs_calls=False)
+        min_pct = settings.min_pct if settings.accel else None
+        self._unmarked = Gate(min_pct, settings.metric, selection, needs_calls=False)
+
+    def pytest_collection_finish(self) -> None:
+        wrapping.wrap_all()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
@@ -54,9 +60,9 @@ class Recorder:
         attempt = item.stash[_ATTEMPT] = _Attempt(None, recorded=False)
         attempt.marker = _marker_of(item)
         attempt.recorded = isinstance(attempt.marker, markers.Requirement) or (
-            self._settings.accel and attempt.marker is None
+            attempt.marker is None and (self._settings.accel or uses_fixture(item))
         )
-        wrapping.wrap_all()
+        wrapping.wrap_recent()
         with context.test_scope(self._scope(attempt, attempt.own)):
             yield
 
@@ -71,7 +77,7 @@ class Recorder:
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         attempt = item.stash[_ATTEMPT]
         if attempt.recorded:
-            wrapping.wrap_all()
+            wrapping.wrap_recent()
         with self._last_part(attempt, attempt.own):
             yield
         attempt.marker = _marker_of(item)  # a fixture or the test may have added one
@@ -116,6 +122,22 @@ class Recorder:
         if hasattr(report, PAYLOAD):  # a rerun's reports are made but never sent
             self._fixtures.mark_reported()
 
+    def live_results(self, item: pytest.Item) -> Recording:
+        attempt = item.stash[_ATTEMPT]
+
+        def results() -> RunResults:
+            children.collect()
+            test = attempt.result or self._result(item, attempt)
+            startup = self._engine.backend.startup_seconds
+            return RunResults(
+                self._engine.origin,
+                replace(test.gate, min_pct=None),
+                shared={item.nodeid: test.ledger},
+                startup_seconds=startup,
+            )
+
+        return Recording(results)
+
     def _scope(self, attempt: _Attempt, ledger: Ledger) -> Scope | None:
         if attempt.recorded:
             return Scope(self._engine, (ledger,))
@@ -131,7 +153,7 @@ class Recorder:
 
     def _result(self, item: pytest.Item, attempt: _Attempt) -> TestResult:
         if not attempt.recorded:
-            return TestResult(item.nodeid, Gate())
+            return TestResult(item.nodeid, replace(self._unmarked, min_pct=None))
         marker = attempt.marker
         gate = (
             marker.gate(self._settings)
@@ -150,6 +172,19 @@ class Recorder:
             "test": plain.dump_test(result) if result else None,
             "shared": plain.dump_ledgers(shared),
         }
+
+
+def live_results(request: pytest.FixtureRequest) -> Recording:
+    """The `gpu_profile` fixture."""
+    item = request.node
+    attempt = item.stash.get(_ATTEMPT, None)
+    if attempt and attempt.recorded:
+        return request.config.pluginmanager.get_plugin(RECORDER).live_results(item)  # type: ignore[union-attr]
+    if request.config.getoption("no_gpu_accel") or isinstance(_marker_of(item), markers.Exempt):
+        pytest.skip(f"{FIXTURE} needs dispatch, which is switched off")
+    pytest.fail(
+        f"{FIXTURE} was requested after this test began: take it as an argument", pytrace=False
+    )
 
 
 def _marker_of(item: pytest.Item) -> markers.Requirement | markers.Exempt | None:

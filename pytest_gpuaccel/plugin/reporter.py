@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import linecache
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 import pytest
 
 from pytest_gpuaccel.errors import GpuAccelError
-from pytest_gpuaccel.reports import files, kinds, terminal, wording
+from pytest_gpuaccel.plugin.activation import Findings
+from pytest_gpuaccel.plugin.completeness import Completeness
+from pytest_gpuaccel.reports import baseline_file, files, junit, kinds, terminal, wording
 from pytest_gpuaccel.reports.layout import Style
 from pytest_gpuaccel.results import plain
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import Origin, RunResults, TestResult
-from pytest_gpuaccel.settings import ReportRequest, Settings
+from pytest_gpuaccel.settings import FULL_SUMMARY, Settings
 
 _MARKUP: dict[Style, dict[str, bool]] = {
     "plain": {},
@@ -22,79 +29,144 @@ _MARKUP: dict[Style, dict[str, bool]] = {
     "bad": {"red": True},
     "faint": {"light": True},
 }
+_MOST_SOURCE_COLUMNS = 200
 # Options under which no test body runs.
 _DRY_RUNS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
 
-def check_outputs(settings: Settings) -> None:
-    for request in settings.reports:
-        if request.path:
-            try:
-                files.check_writable(request.path)
-            except GpuAccelError as error:
-                raise GpuAccelError(f"--gpu-report: {error}") from None
-
-
 class Reporter:
-    def __init__(self, config: pytest.Config, settings: Settings, origin: Origin) -> None:
+    def __init__(self, config: pytest.Config, settings: Settings, findings: Findings) -> None:
+        """Raises now for a file that could not be read or written later."""
         self._config = config
         self._settings = settings
-        # With markers alone most tests go unrecorded, and their total would mean nothing.
-        fail_under = settings.fail_under if settings.accel else None
-        gate = Gate(fail_under, settings.metric, Selection(settings.only, settings.allow))
-        self._results = RunResults(origin, gate, settings.report_only)
+        self._findings = findings
+        self._origin: Origin | None = None
+        self._tests: dict[str, TestResult] = {}
+        self._shared: dict[str, Ledger] = {}
+        self._startup_seconds = 0.0
+        self._results: RunResults | None = None
         self._footer: list[tuple[str, Style]] = []
-        self._finished = False
+        self._completeness = Completeness()
+        # With markers alone most tests go unrecorded, so gates on the whole run would mean nothing.
+        self._baseline = _checked_baseline(settings) if settings.accel else None
+        if self._baseline:
+            config.pluginmanager.register(self._completeness, "gpuaccel-completeness")
+        with _naming("--gpu-report"):
+            files.check_outputs([path for _, path in settings.reports], inputs=[settings.baseline])
 
-    def add(self, payload: plain.Plain) -> None:
-        results = self._results
-        results.startup_seconds = max(results.startup_seconds, payload["startup_seconds"])
-        results.shared |= plain.load_ledgers(payload["shared"])
+    def begin(self, origin: Origin) -> None:
+        self._origin = origin
+
+    def add(self, report: pytest.TestReport, payload: plain.Plain) -> None:
+        origin = Origin(**payload["origin"])
+        if self._origin is None:
+            self._origin = origin
+        elif origin.mode != self._origin.mode:  # an xdist worker on another machine
+            mixed = Ledger(lost=["some workers predicted and others measured: set --gpu-mode"])
+            self._shared["mixed modes"] = mixed
+            self._origin = origin if origin.predicted else self._origin
+        self._startup_seconds = max(self._startup_seconds, payload["startup_seconds"])
+        self._shared |= plain.load_ledgers(payload["shared"])
         if payload["test"]:
             test = plain.load_test(payload["test"])
-            results.shared |= test.fixtures
-            results.tests[test.nodeid] = test  # a rerun replaces the attempt before it
+            self._shared |= test.fixtures
+            self._tests[test.nodeid] = test  # a rerun replaces the attempt before it
+            if self._config.getoption("xmlpath", None):
+                report.user_properties += junit.properties(origin, test.gate, test.ledger)
 
     def add_crash(self, nodeid: str) -> None:
         lost = Ledger(lost=[f"the xdist worker running {nodeid} crashed"])
-        self._results.tests[nodeid] = TestResult(nodeid, Gate(), lost)
+        self._tests[nodeid] = TestResult(nodeid, Gate(needs_calls=False), lost)
 
+    @pytest.hookimpl(tryfirst=True)  # before the JUnit XML is written
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         dry_run = any(self._config.getoption(option, False) for option in _DRY_RUNS)
-        if dry_run or session.exitstatus == pytest.ExitCode.USAGE_ERROR:
+        if dry_run or session.exitstatus == pytest.ExitCode.USAGE_ERROR or self._origin is None:
             return
-        self._finished = True
-        results = self._results
-        written = [self._write(request) for request in self._settings.reports]
+        results = self._results = self._gathered(self._origin)
+        self._judge_baseline(session, results)
+        for kind, path in self._settings.reports:
+            if path:
+                with self._failing_softly("--gpu-report"):
+                    files.write_atomically(path, kinds.render(kind, results))
+                    self._footer.append(
+                        (wording.wrote(path, self._config.invocation_params.dir), "plain")
+                    )
+        self._add_suite_properties(results)
         if session.exitstatus == pytest.ExitCode.OK:
-            if results.miss() and not results.report_only:
-                session.exitstatus = pytest.ExitCode.TESTS_FAILED
-            elif not all(written):
+            if any(style == "bad" for _, style in self._footer):
                 session.exitstatus = pytest.ExitCode.USAGE_ERROR
+            elif results.failed():
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if not self._finished:
+        if self._results is None:
             return
-        full = ReportRequest("term-full", None) in self._settings.reports
-        width = self._config.get_terminal_writer().fullwidth
-        page = terminal.summary(self._results, width=min(width, 120), full=full)
+        width = min(self._config.get_terminal_writer().fullwidth, 120)
+        page = terminal.summary(
+            self._results, width=width, full=FULL_SUMMARY in self._settings.reports
+        )
         terminalreporter.write_sep("=", wording.title(self._results.origin))
         for text, style in (*page.lines, *self._footer):
             terminalreporter.write_line(text, **_MARKUP[style])
 
-    def _write(self, request: ReportRequest) -> bool:
-        if request.path is None:
-            return True
-        try:
-            files.write_atomically(request.path, kinds.render(request.kind, self._results))
-        except GpuAccelError as error:
-            self._footer.append((f"ERROR: --gpu-report: {error}", "bad"))
-            return False
-        self._footer.append((f"Wrote {self._shown(request)}", "plain"))
-        return True
+    def _gathered(self, origin: Origin) -> RunResults:
+        settings = self._settings
+        fail_under = settings.fail_under if settings.accel else None
+        gate = Gate(fail_under, settings.metric, Selection(settings.only, settings.allow))
+        results = RunResults(
+            origin, gate, settings.report_only, self._tests, self._shared, self._startup_seconds
+        )
+        for site in {record.site for record in results.total if record.reason}:
+            if line := _source_line(self._config.rootpath, site):
+                results.sources[site] = line
+        return results
 
-    def _shown(self, request: ReportRequest) -> str:
-        assert request.path
-        here = self._config.invocation_params.dir
-        path = request.path.relative_to(here) if request.path.is_relative_to(here) else request.path
-        return wording.printable(str(path))
+    def _judge_baseline(self, session: pytest.Session, results: RunResults) -> None:
+        if self._baseline:
+            partial = self._completeness.why_partial(
+                session, results, self._findings.get("dropped", 0)
+            )
+            with self._failing_softly("--gpu-baseline"):
+                update = self._settings.baseline_update
+                self._baseline.judge(results, self._config.rootpath, partial, update=update)
+
+    def _add_suite_properties(self, results: RunResults) -> None:
+        # The method behind the `record_testsuite_property` fixture, which xdist leaves unreachable.
+        for plugin in self._config.pluginmanager.get_plugins():
+            if hasattr(type(plugin), "add_global_property"):
+                for name, value in junit.properties(results.origin, results.gate, results.total):
+                    plugin.add_global_property(name, value)
+
+    @contextmanager
+    def _failing_softly(self, option: str) -> Iterator[None]:
+        """One file that cannot be written must not cost the others, or the summary."""
+        try:
+            yield
+        except GpuAccelError as error:
+            self._footer.append((f"ERROR: {option}: {error}", "bad"))
+
+
+@contextmanager
+def _naming(option: str) -> Iterator[None]:
+    try:
+        yield
+    except GpuAccelError as error:
+        raise GpuAccelError(f"{option}: {error}") from None
+
+
+def _checked_baseline(settings: Settings) -> baseline_file.Baseline | None:
+    if settings.baseline is None:
+        return None
+    with _naming("--gpu-baseline"):
+        if settings.baseline_update:
+            files.check_writable(settings.baseline)
+        return baseline_file.read(settings.baseline, may_be_missing=settings.baseline_update)
+
+
+def _source_line(root: Path, site: str) -> str:
+    file, _, number = site.rpartition(":")
+    if not number.isdecimal():
+        return ""
+    linecache.checkcache(str(root / file))
+    return linecache.getline(str(root / file), int(number)).strip()[:_MOST_SOURCE_COLUMNS]

@@ -1,15 +1,51 @@
-"""Writing report files, so that an interrupted write leaves the old file whole."""
+"""Reading stored files within limits, and writing so that a failure leaves the old one whole."""
 
 from __future__ import annotations
 
+import codecs
 import errno
 import os
 import shutil
 import tempfile
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from pytest_gpuaccel.errors import GpuAccelError
+
+
+def exists(path: Path) -> bool:
+    """False, and no error, for a name that no file could have."""
+    return os.path.exists(path)  # noqa: PTH110
+
+
+def read_text(path: Path, most_bytes: int) -> str:
+    """UTF-8, or the UTF-16 that PowerShell's `>` writes."""
+    try:
+        with path.open("rb") as file:
+            too_large = os.fstat(file.fileno()).st_size > most_bytes
+            data = b"" if too_large else file.read(most_bytes + 1)  # a pipe has no size
+        if too_large or len(data) > most_bytes:
+            cause = f"it is larger than the limit of {most_bytes >> 20} MiB"
+        else:
+            is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        cause = f"line {line} is not UTF-8 text: save the file as UTF-8"
+    except OSError as error:
+        cause = str(error.strerror)
+    raise GpuAccelError(f"cannot read {str(path)!r}: {cause}")
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
+    """Each must be writable, and none may overwrite another or an input."""
+    taken = {os.path.realpath(path) for path in inputs if path}
+    for path in filter(None, outputs):
+        check_writable(path)
+        if os.path.realpath(path) in taken and not _is_stream(path):
+            raise GpuAccelError(f"cannot write {str(path)!r}: another option uses that file")
+        taken.add(os.path.realpath(path))
 
 
 def check_writable(path: Path) -> None:

@@ -1,11 +1,18 @@
-"""The JSON report. docs/reports.md describes its fields; later releases must still read them."""
+"""The JSON report. report.schema.json describes it; later releases must still read them."""
 
 from __future__ import annotations
 
 import json
 
 from pytest_gpuaccel.results.gates import Gate, Miss
-from pytest_gpuaccel.results.plain import Plain, dump_gate, dump_ledger, dump_ledgers, dump_test
+from pytest_gpuaccel.results.plain import (
+    Plain,
+    dump_comparison,
+    dump_gate,
+    dump_ledger,
+    dump_ledgers,
+    dump_test,
+)
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import RunResults, TestResult
 from pytest_gpuaccel.settings import METRICS
@@ -18,7 +25,7 @@ def render(results: RunResults) -> str:
 
 
 def document(results: RunResults) -> Plain:
-    total = results.total()
+    total = results.total
     return {
         "format": FORMAT,
         **results.origin._asdict(),
@@ -28,12 +35,14 @@ def document(results: RunResults) -> Plain:
         "totals": _figures(results.gate, total, results.miss()),
         "tests": [_test(results.tests[nodeid]) for nodeid in sorted(results.tests)],
         "shared": dump_ledgers(dict(sorted(results.shared.items()))),
+        "sources": dict(sorted(results.sources.items())),
+        "baseline": dump_comparison(results.baseline),
     }
 
 
 def profile_document(results: RunResults) -> Plain:
     """For records that belong to no tests."""
-    total = results.total()
+    total = results.total
     return {
         **results.origin._asdict(),
         "startup_seconds": results.startup_seconds,
@@ -46,7 +55,6 @@ def _test(test: TestResult) -> Plain:
     return {
         "nodeid": test.nodeid,
         **_figures(test.gate, test.ledger, test.miss),
-        **dump_ledger(test.ledger),
         **dump_test(test),
     }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeVar
 
-from pytest_gpuaccel.reports import wording
+from pytest_gpuaccel.reports import verdicts, wording
 from pytest_gpuaccel.reports.layout import Page, Style
 from pytest_gpuaccel.results.gates import Gate, Miss
 from pytest_gpuaccel.results.records import Ledger
@@ -16,13 +16,14 @@ from pytest_gpuaccel.settings import METRICS
 T = TypeVar("T")
 
 # How many of each the short summary shows, so that it stays about a screen long.
-_METHODS, _REASONS, _TESTS, _NOTES = 10, 4, 4, 2
+_METHODS, _REASONS, _TESTS = 10, 4, 4
+_ITEMS, _ITEMS_OF_A_FAILURE = 3, 8
 _REASONS_IN_A_FAILURE = 10
 
 
 def summary(results: RunResults, *, width: int = 80, full: bool = False) -> Page:
     page = Page(width, whole=full)
-    total = results.total()
+    total = results.total
     style: Style = "warning" if results.origin.predicted else "good"
     page.write(wording.banner(results.origin, results.startup_seconds), style)
     _write_methods(page, total)
@@ -31,9 +32,9 @@ def summary(results: RunResults, *, width: int = 80, full: bool = False) -> Page
         _write_tests(page, results)
     _write_missed_tests(page, results)
     page.gap()
-    _write_notes(page, total)
-    _write_unused_patterns(page, results)
-    _write_total(page, results, total)
+    for notice in verdicts.notices(results):
+        _write_notice(page, notice)
+    _write_total(page, results)
     return page
 
 
@@ -54,7 +55,8 @@ def failure_message(miss: Miss, gate: Gate, ledger: Ledger, origin: Origin) -> s
         page.write(
             "Call an estimator in the test or its fixtures; import time does not count.", indent=2
         )
-    _write_notes(page, ledger, indent=2)
+    for notice in verdicts.ledger_notices(ledger):
+        _write_notice(page, notice, indent=2)
     headline = f"{wording.title(origin)}: {wording.miss_phrase(miss, gate)}"
     return f"{wording.printable(headline)}\n{page.text()}".rstrip()
 
@@ -73,14 +75,12 @@ def _write_methods(page: Page, total: Ledger) -> None:
     methods = by_method(total)
     if not methods:
         return
-    rows: list[tuple[Sequence[str], Style]] = []
-    for method in _first(page, methods, _METHODS):
-        cells = [method.name]
-        for calls, seconds in zip(method.calls, method.seconds, strict=True):
-            cells += [f"{calls:,.0f}", wording.duration(seconds)] if calls else ["-", "-"]
-        rows.append((cells, "warning" if method.calls.cpu else "plain"))
+    rows: list[tuple[Sequence[str], Style]] = [
+        ([method.name, *wording.method_figures(method)], "warning" if method.calls.cpu else "plain")
+        for method in _first(page, methods, _METHODS)
+    ]
     page.gap()
-    page.table(["Method", "GPU calls", "GPU time", "CPU calls", "CPU time"], rows)
+    page.table(wording.METHOD_COLUMNS, rows)
     _write_rest(page, methods, _METHODS, "method")
 
 
@@ -88,14 +88,14 @@ def _write_fallbacks(page: Page, fallbacks: Sequence[FallbackSummary]) -> None:
     if not fallbacks:
         return
     page.gap()
-    page.write("Fallbacks, the most CPU time first", "heading")
+    page.write(wording.FALLBACKS_HEADING, "heading")
     for row in _first(page, fallbacks, _REASONS):
         _write_fallback(page, row, most_sites=len(row.sites) if page.whole else 1)
     _write_rest(page, fallbacks, _REASONS, "reason")
 
 
 def _write_fallback(page: Page, row: FallbackSummary, most_sites: int) -> None:
-    tag = row.reason.code if row.counted else f"{row.reason.code}, not counted"
+    tag = wording.reason_tag(row)
     style: Style = "warning" if row.counted else "plain"
     page.write(f"{row.estimator}: {row.reason.message} [{tag}]", style, indent=2, hang=2)
     sites = ", ".join(row.sites[:most_sites])
@@ -109,7 +109,7 @@ def _write_fallback(page: Page, row: FallbackSummary, most_sites: int) -> None:
 
 def _write_tests(page: Page, results: RunResults) -> None:
     rows: list[tuple[Sequence[str], Style]] = []
-    for test in results.tests.values():
+    for _, test in sorted(results.tests.items()):
         calls = test.gate.share(test.ledger, "calls")
         if calls.total:
             share = wording.percentage(test.gate.share(test.ledger))
@@ -121,49 +121,31 @@ def _write_tests(page: Page, results: RunResults) -> None:
 
 
 def _write_missed_tests(page: Page, results: RunResults) -> None:
-    missed = [(test, test.miss) for test in results.tests.values() if test.miss]
+    missed = results.missed_tests()
     if not missed:
         return
-    missed.sort(key=lambda pair: (pair[0].xfailed, pair[1].share.pct or 0, pair[0].nodeid))
     page.gap()
-    heading = f"{wording.plural(len(missed), 'test')} under threshold"
-    page.write(heading + (" (report only)" if results.report_only else ""), "heading")
+    page.write(wording.missed_heading(results), "heading")
     for test, miss in _first(page, missed, _TESTS):
-        expected = " (xfail)" if test.xfailed else ""
-        line = f"{test.nodeid}{expected}: {wording.miss_phrase(miss, test.gate)}"
+        line = f"{test.nodeid}{' (xfail)' * test.xfailed}: {wording.miss_phrase(miss, test.gate)}"
         page.write(line, "plain" if test.xfailed else "bad", indent=2, hang=2)
     _write_rest(page, missed, _TESTS, "test")
 
 
-def _write_notes(page: Page, ledger: Ledger, indent: int = 0) -> None:
-    raised = [record for record in ledger if record.target == "raised"]
-    for record in _first(page, raised, _NOTES):
-        calls = wording.plural(record.count, "call")
-        line = f"Not counted: {record.name} raised {record.error} ({calls}) at {record.site}"
-        page.write(line, "faint", indent=indent, hang=2)
-    _write_rest(page, raised, _NOTES, "line")
-    for explanation in _first(page, ledger.lost, _NOTES):
-        page.write(f"Records lost: {explanation}", "bad", indent=indent, hang=2)
-    _write_rest(page, ledger.lost, _NOTES, "lost source")
+def _write_notice(page: Page, notice: verdicts.Notice, indent: int = 0) -> None:
+    page.write(notice.text + ":" * bool(notice.items), notice.style, indent=indent, hang=2)
+    limit = _ITEMS_OF_A_FAILURE if notice.style == "bad" else _ITEMS
+    for item in _first(page, notice.items, limit):
+        page.write(item, indent=indent + 2, hang=2)
+    _write_rest(page, notice.items, limit, "line")
 
 
-def _write_unused_patterns(page: Page, results: RunResults) -> None:
-    unused = results.unused_patterns()
-    for kind, patterns in (("allow", unused.allow), ("only", unused.only)):
-        if patterns:
-            page.write(f"Unused {kind} patterns: {', '.join(patterns)}", "warning", hang=2)
-
-
-def _write_total(page: Page, results: RunResults, total: Ledger) -> None:
-    gate = results.gate
-    label = "Predicted on GPU" if results.origin.predicted else "Total on GPU"
+def _write_total(page: Page, results: RunResults) -> None:
+    gate, total = results.gate, results.total
     if gate.counted(total):
         shares = ", ".join(wording.share_phrase(gate.share(total, m), m) for m in METRICS)
     else:
         shares = "no estimator call was counted"
-    page.write(f"{label}: {shares}", "heading", hang=2)
-    if miss := results.miss():
-        verdict = "MISSED (report only)" if results.report_only else "FAILED"
-        page.write(f"{verdict}: whole run: {wording.miss_phrase(miss, gate)}", "bad", hang=2)
-    elif gate.min_pct is not None:
-        page.write(f"Passed: the whole run needs {gate.min_pct:.15g}% of {gate.metric}", "good")
+    page.write(f"{wording.total_label(results.origin)}: {shares}", "heading", hang=2)
+    if verdict := verdicts.run_verdict(results):
+        _write_notice(page, verdict)

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import math
+from pathlib import Path
 
 from pytest_gpuaccel.results.gates import Gate, Miss
-from pytest_gpuaccel.results.run import Origin
+from pytest_gpuaccel.results.run import Origin, RunResults
 from pytest_gpuaccel.results.shares import Share
+from pytest_gpuaccel.results.summaries import FallbackSummary, MethodSummary
 from pytest_gpuaccel.settings import Metric
+
+FALLBACKS_HEADING = "Fallbacks, the most CPU time first"
+METHOD_COLUMNS = ("Method", "GPU calls", "GPU time", "CPU calls", "CPU time")
 
 
 def printable(text: str) -> str:
@@ -53,7 +58,8 @@ def banner(origin: Origin, startup_seconds: float) -> str:
     if origin.predicted:
         why = f" ({origin.note})" if origin.note else ""
         return f"Predicted{why}: all calls ran, and were timed, on the CPU."
-    return f"Measured on {origin.device}; {duration(startup_seconds)} of start-up is left out."
+    device = origin.device or "a GPU"
+    return f"Measured on {device}; {duration(startup_seconds)} of start-up is left out."
 
 
 def miss_phrase(miss: Miss, gate: Gate) -> str:
@@ -65,4 +71,29 @@ def miss_phrase(miss: Miss, gate: Gate) -> str:
         "no-fits": "no fit was recorded, and the metric is 'fits'",
         "only-unmatched": f"no call matches only={', '.join(gate.selection.only)}",
     }
-    return causes[miss.cause] + needed
+    return causes[miss.cause] + ("" if miss.cause == "lost-records" else needed)
+
+
+def total_label(origin: Origin) -> str:
+    return "Predicted on GPU" if origin.predicted else "Total on GPU"
+
+
+def missed_heading(results: RunResults) -> str:
+    heading = f"{plural(len(results.missed_tests()), 'test')} under threshold"
+    return heading + " (report only)" * results.report_only
+
+
+def method_figures(method: MethodSummary) -> list[str]:
+    """The cells under all but the first of `METHOD_COLUMNS`."""
+    cells = []
+    for calls, seconds in zip(method.calls, method.seconds, strict=True):
+        cells += [f"{calls:,.0f}", duration(seconds)] if calls else ["-", "-"]
+    return cells
+
+
+def reason_tag(fallback: FallbackSummary) -> str:
+    return fallback.reason.code + ", not counted" * (not fallback.counted)
+
+
+def wrote(path: Path, here: Path) -> str:
+    return printable(f"Wrote {path.relative_to(here) if path.is_relative_to(here) else path}")

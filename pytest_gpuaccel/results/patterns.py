@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from pytest_gpuaccel.results.records import Record
+from pytest_gpuaccel.results.records import Ledger, Record
 
 
 def matches(pattern: str, record: Record) -> bool:
@@ -32,6 +32,14 @@ class Selection:
 
     def counts(self, record: Record) -> bool:
         return record.target != "raised" and self.includes(record) and not self.allows(record)
+
+    def matching(self, records: Ledger) -> Selection:
+        """The patterns that match any of these."""
+
+        def used(patterns: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(p for p in patterns if any(matches(p, record) for record in records))
+
+        return Selection(used(self.only), used(self.allow))
 
     def __add__(self, other: Selection) -> Selection:
         return Selection(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from pytest_gpuaccel.results.baseline import Comparison, Entry
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.records import Ledger, Reason, Record, Target
@@ -49,33 +50,58 @@ def dump_gate(gate: Gate) -> Plain:
     }
 
 
-def load_gate(plain: Plain) -> Gate:
+def load_gate(plain: Plain | None, *, needs_calls: bool = True) -> Gate:
+    if plain is None:
+        return Gate(needs_calls=needs_calls)
     selection = Selection(tuple(plain["only"]), tuple(plain["allow"]))
     return Gate(plain["min_pct"], plain["metric"], selection, plain["needs_calls"])
 
 
 def dump_test(test: TestResult) -> Plain:
-    return {
+    """Its ledger stands whole, and again in parts only where it has shared fixtures."""
+    plain = {
         "nodeid": test.nodeid,
         "gate": dump_gate(test.gate),
         "judged": test.judged,
         "xfailed": test.xfailed,
-        "own": dump_ledger(test.own),
-        "fixtures": dump_ledgers(test.fixtures),
-        "teardown": dump_ledger(test.teardown),
+        **dump_ledger(test.ledger),
     }
+    if test.fixtures:
+        plain |= {"own": dump_ledger(test.own), "fixtures": dump_ledgers(test.fixtures)}
+    if test.teardown:
+        plain["teardown"] = dump_ledger(test.teardown)
+    return plain
 
 
 def load_test(plain: Plain) -> TestResult:
     return TestResult(
         nodeid=plain["nodeid"],
-        gate=load_gate(plain["gate"]),
-        own=load_ledger(plain["own"]),
-        fixtures=load_ledgers(plain["fixtures"]),
-        teardown=load_ledger(plain["teardown"]),
-        judged=plain["judged"],
-        xfailed=plain["xfailed"],
+        gate=load_gate(plain.get("gate"), needs_calls=False),
+        own=load_ledger(plain.get("own", plain)),
+        fixtures=load_ledgers(plain.get("fixtures", {})),
+        teardown=load_ledger(plain["teardown"]) if "teardown" in plain else Ledger(),
+        judged=plain.get("judged", True),
+        xfailed=plain.get("xfailed", False),
     )
+
+
+def dump_comparison(comparison: Comparison | None) -> Plain | None:
+    if comparison is None:
+        return None
+    return comparison._asdict() | {
+        "new": [entry._asdict() for entry in comparison.new],
+        "unseen": [entry._asdict() for entry in comparison.unseen],
+    }
+
+
+def load_comparison(plain: Plain | None) -> Comparison | None:
+    if plain is None:
+        return None
+    new, unseen = (
+        tuple(Entry(*map(entry.get, Entry._fields)) for entry in plain[key])
+        for key in ("new", "unseen")
+    )
+    return Comparison(plain["path"], new, unseen, plain["partial"], plain["updated"])
 
 
 def dump_ledgers(ledgers: dict[str, Ledger]) -> Plain:
@@ -103,14 +129,14 @@ def _dump_record(record: Record) -> Plain:
 
 
 def _load_record(entry: Plain, target: Target) -> Record:
-    reason = entry.get("reason")
+    reason: Plain | None = entry["reason"] if target == "cpu" else None
     return Record(
         estimator=entry["estimator"],
         method=entry["method"],
         target=target,
         site=entry["site"],
-        reason=Reason(reason["code"], reason["message"], reason["hint"]) if reason else None,
-        error=entry.get("error"),
-        count=entry["count"],
+        reason=Reason(*(reason.get(key, "") for key in Reason._fields)) if reason else None,
+        error=entry["error"] if target == "raised" else None,
+        count=int(entry["count"]),
         seconds=entry["seconds"],
     )

@@ -20,6 +20,8 @@ class Reason(NamedTuple):
     code: str
     message: str
     hint: str
+    # Tells apart the fallbacks of one code. Baselines store it, so it must never be reworded.
+    detail: str = ""
 
 
 class Call(NamedTuple):

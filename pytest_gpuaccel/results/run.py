@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from pytest_gpuaccel.results.baseline import Comparison
 from pytest_gpuaccel.results.gates import Gate, Miss
-from pytest_gpuaccel.results.patterns import Selection, matches
-from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.results.patterns import Selection
+from pytest_gpuaccel.results.records import Ledger, Record
 
 
 class Origin(NamedTuple):
@@ -46,7 +47,7 @@ class TestResult:
     @cached_property
     def ledger(self) -> Ledger:
         """What the test's share is taken from."""
-        return Ledger.merged([*self.fixtures.values(), self.own])
+        return Ledger.merged([*self.fixtures.values(), self.own]) if self.fixtures else self.own
 
     @cached_property
     def miss(self) -> Miss | None:
@@ -55,6 +56,8 @@ class TestResult:
 
 @dataclass
 class RunResults:
+    """Complete its tests and shared ledgers before reading anything that it works out."""
+
     origin: Origin
     gate: Gate = field(default_factory=Gate)
     report_only: bool = False
@@ -62,51 +65,64 @@ class RunResults:
     # Work that belongs to no one test, such as each shared fixture's setup and teardown, once.
     shared: dict[str, Ledger] = field(default_factory=dict)
     startup_seconds: float = 0.0
+    # The source line at each fallback's site.
+    sources: dict[str, str] = field(default_factory=dict)
+    baseline: Comparison | None = None
 
+    @cached_property
     def total(self) -> Ledger:
-        return Ledger.merged(self._ledgers())
+        """Added up in a fixed order, so that the order in which tests ran changes nothing."""
+        ledgers = [self.shared[key] for key in sorted(self.shared)]
+        for nodeid in sorted(self.tests):
+            ledgers += self.tests[nodeid].own, self.tests[nodeid].teardown
+        return Ledger.merged(ledgers)
 
-    def missed_tests(self) -> list[TestResult]:
-        return [test for test in self.tests.values() if test.miss]
+    def shared_by_no_test(self) -> dict[str, Ledger]:
+        used = {key for test in self.tests.values() for key in test.fixtures}
+        return {key: ledger for key, ledger in self.shared.items() if key not in used}
+
+    def missed_tests(self) -> list[tuple[TestResult, Miss]]:
+        """The lowest share first, and expected failures last."""
+        missed = [(test, test.miss) for test in self.tests.values() if test.miss]
+        return sorted(missed, key=lambda m: (m[0].xfailed, m[1].share.pct or 0, m[0].nodeid))
+
+    def fallbacks(self) -> Iterator[tuple[Record, bool]]:
+        """Each fallback, and whether the run or the test that met it allows it."""
+        scopes = [(self.gate, ledger) for ledger in self.shared_by_no_test().values()]
+        scopes += [
+            (t.gate, ledger) for t in self.tests.values() for ledger in (t.ledger, t.teardown)
+        ]
+        for gate, ledger in scopes:
+            yield from ((r, gate.selection.allows(r)) for r in ledger if r.reason)
 
     def unused_patterns(self) -> Selection:
         """The patterns, from options and from markers, that matched no call."""
-        used: set[str] = set()
-        given = self.gate.selection
-        scopes = [(given, self.total())]
-        scopes += [
-            (test.gate.selection, test.ledger) for test in self.tests.values() if test.judged
-        ]
-        for selection, ledger in scopes:
-            given += selection
-            for pattern in {*selection.only, *selection.allow} - used:
-                if any(matches(pattern, record) for record in ledger):
-                    used.add(pattern)
+        given, used = self.gate.selection, self.gate.selection.matching(self.total)
+        for test in self.tests.values():
+            if test.judged and test.gate.selection != self.gate.selection:
+                given += test.gate.selection
+                used += test.gate.selection.matching(test.ledger)
         return Selection(
-            only=tuple(pattern for pattern in given.only if pattern not in used),
-            allow=tuple(pattern for pattern in given.allow if pattern not in used),
+            only=tuple(pattern for pattern in given.only if pattern not in used.only),
+            allow=tuple(pattern for pattern in given.allow if pattern not in used.allow),
         )
 
     def miss(self) -> Miss | None:
-        """The verdict on the whole run."""
-        total = self.total()
-        if self.gate.min_pct is not None:
-            return self.gate.judge(total)
+        """The verdict on the whole run's share."""
+        gate, total = self.gate, self.total
+        if gate.min_pct is not None:
+            return gate.judge(total)
+        gated = [test.gate for test in self.tests.values() if test.gate.min_pct is not None]
+        if self.baseline and total.lost:
+            return Miss("lost-records", gate.share(total))
         # A blanket threshold passes tests where `only` matches nothing, so a typo would pass all.
-        blanket = any(
-            test.gate.min_pct is not None and not test.gate.needs_calls
-            for test in self.tests.values()
-        )
-        if (
-            blanket
-            and self.gate.selection.only
-            and not any(map(self.gate.selection.includes, total))
-        ):
-            return Miss("only-unmatched", self.gate.share(total))
+        blanket = any(not each.needs_calls for each in gated)
+        if blanket and gate.selection.only and not gate.selection.matching(total).only:
+            return Miss("only-unmatched", gate.share(total))
         return None
 
-    def _ledgers(self) -> Iterator[Ledger]:
-        yield from self.shared.values()
-        for test in self.tests.values():
-            yield test.own
-            yield test.teardown
+    def failed(self) -> bool:
+        """Whether the run fails, beyond the failures of its tests."""
+        return not self.report_only and bool(
+            self.miss() or (self.baseline and self.baseline.failed)
+        )

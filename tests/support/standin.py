@@ -4,13 +4,12 @@ It registers as the backend "standin" through the entry point beside this file, 
 package's backend would. Each kernel has a twin here; the GPU tests hold the two together.
 """
 
-import contextlib
-
 import numpy as np
 from scipy.special import expit, logsumexp
 
 from pytest_gpuaccel.backends.cupy.backend import CupyBackend
 from pytest_gpuaccel.backends.hookspecs import hookimpl
+from pytest_gpuaccel.device.sharing import turn_at
 
 
 def find_nonfinite(values, size, allow_nan, found):
@@ -74,8 +73,11 @@ class NumpyDevice:
     linalg = np.linalg
     startup_seconds = 0.0
 
-    def session(self):
-        return contextlib.nullcontext()
+    def session(self, *, alone=False):
+        return turn_at("standin", alone=alone)
+
+    def release_memory(self):
+        """NumPy caches none."""
 
     def upload(self, array):
         return np.array(array, order="C").view(DeviceOnly)

@@ -54,8 +54,16 @@ class CupyBackend(Backend):
 
     def run(self, call: MethodCall) -> Any:
         try:
+            return self._run(call, alone=False)
+        except Fallback as fallback:
+            if fallback.reason is not reasons.OUT_OF_MEMORY:
+                raise
+        return self._run(call, alone=True)  # other workers may have held the memory
+
+    def _run(self, call: MethodCall, *, alone: bool) -> Any:
+        try:
             with _random_state_kept_on_failure(call):
-                return self._attempt(call)
+                return self._attempt(call, alone=alone)
         except Warning:
             raise  # the user's filter made it an error, as it would on the CPU
         except DeviceMemoryError:
@@ -68,6 +76,8 @@ class CupyBackend(Backend):
         except Exception as error:
             reason = reasons.device_error(f"{type(error).__name__}: {error}")
         # Outside the handler, whose traceback would keep the attempt's GPU memory.
+        if self._device and reason.code != "device-error":
+            self._device.release_memory()
         raise Fallback(reason)
 
     def run_on_cpu(self, call: MethodCall) -> Any:
@@ -93,7 +103,7 @@ class CupyBackend(Backend):
             self._device = self._find_device(turn)
         return self._device
 
-    def _attempt(self, call: MethodCall) -> Any:
+    def _attempt(self, call: MethodCall, *, alone: bool) -> Any:
         estimator = call.estimator
         support = planner.lineage(estimator).support
         assert support is not None
@@ -108,7 +118,7 @@ class CupyBackend(Backend):
         )
         device = self._started_device()
         job = Job(device, model, stays_on_device=is_cupy_array(call.data) and not as_frame)
-        with device.session():
+        with device.session(alone=alone):
             args, kwargs = _on_host(call, but=call.data)
             result = support.methods[call.method](job, *args, **kwargs)
         if fits:

@@ -20,16 +20,19 @@ SPARSE_INPUT = Reason(
     "unsupported-input",
     "sparse input is not supported on the GPU",
     "pass a dense array: X.toarray(), sparse_output=False or sparse_threshold=0",
+    "sparse",
 )
 ARRAY_API_INPUT = Reason(
     "unsupported-input",
     "array_api_dispatch leaves this input to scikit-learn",
     "turn array_api_dispatch off, or pass NumPy arrays",
+    "array-api",
 )
 CALLBACKS = Reason(
     "unsupported-parameter",
     "callbacks are not supported on the GPU",
     "remove them with set_callbacks()",
+    "callbacks",
 )
 
 # What a subclass may override without changing a result.
@@ -152,7 +155,9 @@ def _check_input(call: MethodCall) -> Reason | None:
         dtypes = [getattr(X, "dtype", None)]
     if all(isinstance(d, np.dtype) and d.kind == "f" and d.itemsize not in (4, 8) for d in dtypes):
         message = f"{dtypes[0]} input is not supported on the GPU"
-        return Reason("unsupported-input", message, "convert it to float32 or float64")
+        return Reason(
+            "unsupported-input", message, "convert it to float32 or float64", dtypes[0].name
+        )
     return None
 
 

@@ -31,8 +31,10 @@ class Rule:
         value = getattr(model, self.attribute)
         if not (self.refuses(value) and self.when(model)):
             return None
-        message = f"{self.attribute}={_shown(value)} is not supported on the GPU"
-        return Reason("unsupported-parameter", message, self.hint)
+        setting = f"{self.attribute}={_shown(value)}"
+        return Reason(
+            "unsupported-parameter", f"{setting} is not supported on the GPU", self.hint, setting
+        )
 
 
 @dataclass(frozen=True)
@@ -60,4 +62,4 @@ def _shown(value: Any) -> str:
         value = value.item()
     if value is None or isinstance(value, str | int | float):
         return repr(value)
-    return f"<{getattr(value, '__name__', type(value).__name__)}>"
+    return "<callable>" if callable(value) else "<array>"

@@ -42,7 +42,7 @@ class Child:
         self.exit_code: Callable[[], int | None] = lambda: None
         self.must_answer = False
 
-    def collect(self, ending: Ledger) -> bool:
+    def collect(self, ending: Ledger | None) -> bool:
         """Take in what is new, as the scope of `ending` ends. False once there will be no more."""
         exit_code = self.exit_code()
         news = self._journal.read_new()
@@ -95,8 +95,8 @@ def launch() -> Child | None:
     return child
 
 
-def collect(ending: Ledger) -> None:
-    """Call this inside a scope, as it ends."""
+def collect(ending: Ledger | None = None) -> None:
+    """Take in what children have written. Call it inside the scope of `ending`, as that ends."""
     with _lock:
         _children[:] = [child for child in _children if child.collect(ending)]
 

@@ -100,7 +100,7 @@ class _Visit:
         inside = briefing.context(self._ledger, turn=address[1])
         if not self._scanned:
             self._scanned = True
-            wrapping.wrap_all()
+            wrapping.wrap_recent()
         if briefing.in_container:
             nesting.adopt_arguments([*args, *kwargs.values()])
         try:

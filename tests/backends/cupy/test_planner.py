@@ -33,7 +33,7 @@ def reasons(result):
         (Ridge(solver="sag"), "solver='sag'"),
         (LogisticRegression(solver="liblinear"), "solver='liblinear'"),
         (LogisticRegression(penalty="l1", solver="saga"), "penalty='l1'"),
-        (KMeans(2, init=lambda X, k, random_state: X[:k]), "init=<<lambda>>"),
+        (KMeans(2, init=lambda X, k, random_state: X[:k]), "init=<callable>"),
     ],
 )
 def test_an_unsupported_parameter_sends_every_method_to_the_cpu(model, named, mode):

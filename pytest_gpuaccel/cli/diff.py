@@ -1,0 +1,28 @@
+"""Show what moved between the GPU and the CPU from one JSON report to another."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from pytest_gpuaccel.cli import console
+from pytest_gpuaccel.reports import diff, json_reader
+from pytest_gpuaccel.results.moves import difference
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", type=Path)
+    parser.add_argument("new", type=Path)
+    parser.add_argument(
+        "--check",
+        action="store_true",
+        help="exit 1 unless both have the same tests with the same placements, and lost no record",
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    old, new = json_reader.read(options.old), json_reader.read(options.new)
+    found = difference(old, new)
+    console.show(diff.describe(old, new, found, console.width()))
+    differs = found.moves or found.only_old or found.only_new or old.total.lost or new.total.lost
+    return int(options.check and bool(differs))

@@ -1,0 +1,63 @@
+"""The HTML report: one page that loads nothing else."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import jinja2
+
+from pytest_gpuaccel.reports import verdicts, wording
+from pytest_gpuaccel.results.patterns import Selection
+from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.results.run import RunResults
+from pytest_gpuaccel.results.summaries import by_method, by_reason
+from pytest_gpuaccel.settings import METRICS
+
+_MOST_BARS = 8
+
+
+class _Bar(NamedTuple):
+    label: str
+    note: str
+    seconds: float
+    kind: str
+
+
+def render(results: RunResults) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_without_control_characters,
+    )
+    total = results.total
+    return environment.get_template("report.html").render(
+        results=results,
+        wording=wording,
+        by_reason=by_reason,
+        shares={metric: results.gate.share(total, metric) for metric in METRICS},
+        notices=list(filter(None, [verdicts.run_verdict(results), *verdicts.notices(results)])),
+        bars=_cpu_time_bars(total, results.gate.selection),
+        fallbacks=by_reason(total, results.gate.selection),
+        methods=by_method(total),
+        tests=sorted(results.tests.values(), key=lambda test: (not test.miss, test.nodeid)),
+    )
+
+
+def _without_control_characters(value: object) -> object:
+    return wording.printable(value) if type(value) is str else value
+
+
+def _cpu_time_bars(total: Ledger, selection: Selection) -> list[_Bar]:
+    bars = [
+        _Bar(row.estimator, row.reason.message, row.seconds, "cpu" if row.counted else "other")
+        for row in by_reason(total, selection)
+    ]
+    if own_time := sum(record.seconds for record in total if record.target == "container"):
+        bars.append(_Bar("Pipelines and searches", "their own work", own_time, "other"))
+    bars.sort(key=lambda bar: -bar.seconds)
+    if rest := bars[_MOST_BARS:]:
+        bars[_MOST_BARS:] = [_Bar(f"{len(rest):,} more", "", sum(b.seconds for b in rest), "other")]
+    return [bar for bar in bars if bar.seconds]

@@ -1,0 +1,80 @@
+"""What every report says about the run as a whole: its gates, its baseline and its warnings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pytest_gpuaccel.reports import wording
+from pytest_gpuaccel.reports.layout import Style
+from pytest_gpuaccel.results.baseline import Comparison
+from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.results.run import RunResults
+
+
+class Notice(NamedTuple):
+    """A sentence, and the users' text that it introduces."""
+
+    text: str
+    style: Style
+    items: Sequence[str] = ()
+
+
+def notices(results: RunResults) -> list[Notice]:
+    unused = results.unused_patterns()
+    found = [
+        Notice(f"Unused {kind} patterns", "warning", patterns)
+        for kind, patterns in (("allow", unused.allow), ("only", unused.only))
+        if patterns
+    ]
+    found += ledger_notices(results.total)
+    return found + (_baseline_notices(results.baseline, results) if results.baseline else [])
+
+
+def ledger_notices(ledger: Ledger) -> list[Notice]:
+    raised = [
+        f"{r.name} raised {r.error} ({wording.plural(r.count, 'call')}) at {r.site}"
+        for r in ledger
+        if r.target == "raised"
+    ]
+    found = [
+        Notice("Counted on neither side", "faint", raised),
+        Notice("Records lost", "bad", ledger.lost),
+    ]
+    return [notice for notice in found if notice.items]
+
+
+def run_verdict(results: RunResults) -> Notice | None:
+    gate = results.gate
+    if miss := results.miss():
+        return Notice(f"{_failed(results)}: whole run: {wording.miss_phrase(miss, gate)}", "bad")
+    if gate.min_pct is not None:
+        return Notice(f"Passed: the whole run needs {gate.min_pct:.15g}% of {gate.metric}", "good")
+    return None
+
+
+def _failed(results: RunResults) -> str:
+    return "MISSED (report only)" if results.report_only else "FAILED"
+
+
+def _baseline_notices(baseline: Comparison, results: RunResults) -> list[Notice]:
+    new, unseen = [str(entry) for entry in baseline.new], [str(e) for e in baseline.unseen]
+    added = wording.plural(len(new), "new fallback")
+    if baseline.updated:
+        found = [Notice(f"Baseline {baseline.path} updated with {added}", "good", new)]
+    elif new:
+        text = f"{_failed(results)}: {added} not in {baseline.path}"
+        found = [Notice(f"{text} (accept with --gpu-baseline-update)", "bad", new)]
+    else:
+        found = [Notice(f"No new fallback beyond {baseline.path}", "good")]
+    if not unseen:
+        return found
+    count = wording.plural(len(unseen), "baseline line")
+    if baseline.partial:
+        fate = "kept" if baseline.updated else "not seen"
+        return [
+            Notice(f"{count} {fate}, but not known fixed: {baseline.partial}", "faint", unseen),
+            *found,
+        ]
+    fate = "and removed" if baseline.updated else "(remove with --gpu-baseline-update)"
+    return [Notice(f"{count} fixed {fate}", "good", unseen), *found]

@@ -1,0 +1,89 @@
+"""Combining the results of shards. Neither their order nor their grouping changes the outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pytest_gpuaccel.errors import GpuAccelError
+from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results.baseline import Comparison
+from pytest_gpuaccel.results.gates import Gate
+from pytest_gpuaccel.results.patterns import Selection
+from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.results.run import Origin, RunResults, TestResult
+from pytest_gpuaccel.results.shares import share_of
+
+T = TypeVar("T")
+
+
+def merge(a: RunResults, b: RunResults) -> RunResults:
+    """What both hold counts once, as its worse copy, so that an overlap cannot flatter."""
+    return RunResults(
+        origin=_merge_origins(a.origin, b.origin),
+        gate=_merge_gates(a.gate, b.gate),
+        report_only=a.report_only and b.report_only,
+        tests=_union(a.tests, b.tests, _test_badness),
+        shared=_union(a.shared, b.shared, _ledger_badness),
+        startup_seconds=max(a.startup_seconds, b.startup_seconds),
+        sources=_union(a.sources, b.sources, str),
+        baseline=_merge_baselines(a.baseline, b.baseline),
+    )
+
+
+def _union(a: dict[str, T], b: dict[str, T], rank: Callable[[T], Any]) -> dict[str, T]:
+    return a | b | {key: max(a[key], b[key], key=rank) for key in a.keys() & b.keys()}
+
+
+def _ledger_badness(ledger: Ledger) -> tuple[Any, ...]:
+    calls = share_of(ledger, "calls")
+    return bool(ledger.lost), calls.cpu, calls.total, repr(plain.dump_ledger(ledger))
+
+
+def _test_badness(test: TestResult) -> tuple[Any, ...]:
+    return bool(test.miss), _ledger_badness(test.ledger), repr(plain.dump_test(test))
+
+
+def _merge_origins(a: Origin, b: Origin) -> Origin:
+    if a.mode != b.mode:
+        raise GpuAccelError("predicted and measured results cannot be combined")
+    if a.backend != b.backend:
+        raise GpuAccelError(
+            f"results of backends {a.backend!r} and {b.backend!r} cannot be combined"
+        )
+    return a._replace(device=_both(a.device, b.device), note=_both(a.note, b.note))
+
+
+def _both(a: str | None, b: str | None) -> str | None:
+    return (
+        " + ".join(sorted({part for text in (a, b) if text for part in text.split(" + ")})) or None
+    )
+
+
+def _merge_gates(a: Gate, b: Gate) -> Gate:
+    """The higher threshold holds; the shares must mean the same."""
+    first, second = (
+        Selection(*map(_in_order, (g.selection.only, g.selection.allow))) for g in (a, b)
+    )
+    if (a.metric, first) != (b.metric, second):
+        raise GpuAccelError(
+            "results with different metrics, or allow or only patterns, cannot be combined"
+        )
+    thresholds = [gate.min_pct for gate in (a, b) if gate.min_pct is not None]
+    return replace(a, min_pct=max(thresholds, default=None), selection=first)
+
+
+def _in_order(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted(set(patterns)))
+
+
+def _merge_baselines(a: Comparison | None, b: Comparison | None) -> Comparison | None:
+    """An entry is unseen only if no shard saw it, and a shard with no baseline cannot say."""
+    compared = [each for each in (a, b) if each]
+    if not compared:
+        return None
+    unseen = set(a.unseen) & set(b.unseen) if a and b else set()
+    new = {entry for each in compared if each.failed for entry in each.new}
+    path = _both(a and a.path, b and b.path) or ""
+    return Comparison(path, tuple(sorted(new)), tuple(sorted(unseen)), "shards were combined")
