@@ -95,8 +95,10 @@ def main() -> None:
                 f"| Planning and recording, {name} | {added * 1e6:.1f} µs "
                 f"| {added / stock:.0%} of a {stock * 1e6:.0f} µs `Ridge.predict` |"
             )
-    few, many = (memory_after(recording_call(model, X), count) for count in (1000, 100_000))
-    print(f"| Memory held after 100,000 calls | {many:,} B | {few:,} B after 1,000 |")
+    few, many = (memory_after(recording_call(model, X), count) for count in (1000, 1_000_000))
+    print(
+        f"| Memory held after 1,000,000 calls from one line | {many:,} B | {few:,} B after 1,000 |"
+    )
 
 
 if __name__ == "__main__":

@@ -14,8 +14,18 @@ TYPE_CHECKING = False  # importing typing would double what this module costs
 if TYPE_CHECKING:
     from typing import Any
 
-# Holds the journal's path, a newline, then the briefing as JSON.
+# Holds the child's orders: see `pack`.
 VARIABLE = "GPUACCEL_PARENT"
+
+
+def pack(journal_path: str, briefing: str) -> str:
+    """In hexadecimal, so that no shell or parser of environments can trip on it."""
+    return f"{os.fsencode(journal_path).hex()}-{briefing.encode().hex()}"
+
+
+def unpack(orders: str) -> tuple[str, str]:
+    journal_path, briefing = map(bytes.fromhex, orders.split("-"))
+    return os.fsdecode(journal_path), briefing.decode()
 
 
 def append(path: str, line: str) -> None:
@@ -41,7 +51,7 @@ def from_environment() -> None:
 def arm(orders: str) -> None:
     """Answer the starter now, and begin recording once scikit-learn is loaded."""
     os.environ[VARIABLE] = orders
-    append(orders.partition("\n")[0], f'["started", {os.getpid()}, null]')
+    append(unpack(orders)[0], f'["started", {os.getpid()}, null]')
     sys.meta_path[:] = [each for each in sys.meta_path if not isinstance(each, _ImportWatcher)]
     if "sklearn" in sys.modules:
         _begin(orders)
@@ -57,7 +67,7 @@ def _begin(orders: str) -> None:
         import json
 
         loss = {"calls": [], "lost": [f"a child process could not start recording: {error!r}"]}
-        append(orders.partition("\n")[0], json.dumps(["records", os.getpid(), loss]))
+        append(unpack(orders)[0], json.dumps(["records", os.getpid(), loss]))
 
 
 class _ImportWatcher:

@@ -1,13 +1,15 @@
 """Every use of scikit-learn's private names, and every difference between its releases.
 
 The tests compare with stock scikit-learn on the oldest and the newest supported release.
-Estimator modules are imported where they are used, so that planning loads none of them.
+Estimator modules are imported where they are used, so that `import sklearn` stays light.
 """
 
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -54,7 +56,17 @@ def has_callbacks(estimator: Any) -> bool:
     return "_skl_callbacks" in vars(estimator)
 
 
-# Validation
+# Validation and warnings
+
+
+def call_from(cls: type, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Call as if from the module of `cls`, so that users' filters by module catch its warnings."""
+    relay = FunctionType(_relay.__code__, vars(sys.modules[cls.__module__]))
+    return relay(function, args, kwargs)
+
+
+def _relay(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    return function(*args, **kwargs)
 
 
 def validate_parameters(estimator: Any) -> None:
@@ -89,10 +101,11 @@ def class_weights(class_weight: Any, classes: Array, y: Array, sample_weight: An
 
 def lbfgs_iterations(result: Any, max_iter: int) -> int:
     """Also warns where the solver did not converge."""
-    from sklearn.linear_model._logistic import _LOGISTIC_SOLVER_CONVERGENCE_MSG
+    from sklearn.linear_model._logistic import _LOGISTIC_SOLVER_CONVERGENCE_MSG, LogisticRegression
     from sklearn.utils.optimize import _check_optimize_result
 
-    return _check_optimize_result("lbfgs", result, max_iter, _LOGISTIC_SOLVER_CONVERGENCE_MSG)
+    arguments = "lbfgs", result, max_iter, _LOGISTIC_SOLVER_CONVERGENCE_MSG
+    return call_from(LogisticRegression, _check_optimize_result, *arguments)
 
 
 # KMeans

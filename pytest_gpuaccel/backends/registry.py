@@ -12,9 +12,9 @@ from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.settings import parse_choice
 
 
-def find_backend(name: str) -> Backend:
+def find_backend(name: str, source: str = "backend") -> Backend:
     backends = _backends()
-    return backends[parse_choice(name, sorted(backends), "backend")]
+    return backends[parse_choice(name, sorted(backends), source)]
 
 
 @cache

@@ -36,7 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     requests = settings.parse_reports(options.report, Path.cwd(), "--report")
-    files.check_outputs([request.path for request in requests], inputs=[options.baseline])
+    # A JSON report may replace the one that is read; nothing else may.
+    outputs = [path for kind, path in requests if kind != "json"]
+    files.check_outputs(outputs, inputs=[options.file])
+    files.check_outputs([path for _, path in requests], inputs=[options.baseline])
     results = _regated(json_reader.read(options.file), options)
     if options.baseline:
         baseline = baseline_file.read(options.baseline)

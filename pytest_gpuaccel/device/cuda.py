@@ -29,17 +29,20 @@ _MEMORY_STATUSES = ("MemoryAllocation", "OUT_OF_MEMORY", "ALLOC_FAILED")
 _MOST_CACHED_BYTES = 256 << 20
 
 
+def gpu_for(turn: int) -> int:
+    return (cupy.cuda.runtime.getDevice() + turn) % cupy.cuda.runtime.getDeviceCount()
+
+
 class CudaDevice:
     xp = cupy
 
     def __init__(self, turn: int, began: float) -> None:
         """Prove that the compiler and cuBLAS work. `began` is when start-up began."""
-        runtime = cupy.cuda.runtime
-        self._id = (runtime.getDevice() + turn) % runtime.getDeviceCount()
+        self._id = gpu_for(turn)
         self._bus_id = cupy.cuda.Device(self._id).pci_bus_id
         self._clock = StartupClock()
         self._kernels: dict[tuple[Kernel, np.dtype[Any]], Any] = {}
-        self.description = runtime.getDeviceProperties(self._id)["name"].decode()
+        self.description = cupy.cuda.runtime.getDeviceProperties(self._id)["name"].decode()
         with cupy.cuda.Device(self._id):
             for dtype in (np.float32, np.float64):
                 square = self.upload(np.eye(8, dtype=dtype))

@@ -46,6 +46,7 @@ class Enclosing:
     open: bool = True
     inner_counted: bool = False
     inner_raised: bool = False
+    # Time that is not this call's own: that of inner calls, and of starting the GPU.
     inner_seconds: float = 0.0
 
     def account_for(self, records: Ledger) -> None:

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 from weakref import WeakSet
 
@@ -19,7 +19,13 @@ from pytest_gpuaccel.dispatch.wrapping import ESTIMATOR_ROOTS, is_wrapped, wrap_
 _SCALARS = frozenset({str, int, float, bool, type(None), type, np.ndarray})
 _LABEL_ENCODERS = frozenset({"LabelEncoder", "LabelBinarizer"})
 PLUMBING_NAMES = _LABEL_ENCODERS | {"FrozenEstimator", "FunctionTransformer"}
-_BOOSTERS = ("GradientBoostingClassifier", "GradientBoostingRegressor")
+# Estimators that do the main work themselves, and hold another only for a first or last step.
+_HELPER_PARAMETERS = {
+    "Birch": "n_clusters",
+    "GradientBoostingClassifier": "init",
+    "GradientBoostingRegressor": "init",
+}
+_STEP_METHODS = ("fit", "fit_transform", "fit_predict", "fit_resample")
 # A parameter can be a vocabulary of a million words; no pipeline has so many steps.
 _MOST_ITEMS = 1000
 
@@ -31,8 +37,9 @@ foreign_steps: WeakSet[type] = WeakSet()
 def held_estimators(estimator: Any) -> list[Any]:
     """The estimators in its parameters. Any makes it a container."""
     found: list[Any] = []
+    attributes = getattr(estimator, "__dict__", {})  # a property could warn or raise
     for name in _parameter_names(type(estimator)):  # type: ignore[arg-type]
-        value = getattr(estimator, name, None)
+        value = attributes.get(name)
         if type(value) not in _SCALARS:
             _collect(value, found, depth=3)
     return found
@@ -45,7 +52,7 @@ def adopt(steps: Iterable[Any]) -> bool:
         if not isinstance(step, ESTIMATOR_ROOTS):
             wrap_class(type(step))
             foreign_steps.add(type(step))
-            visible &= is_wrapped(step, "fit")
+            visible &= all(is_wrapped(step, name) for name in _step_methods(step))
     return visible
 
 
@@ -81,10 +88,8 @@ def _parameter_names(cls: type[Any]) -> tuple[str, ...]:
         names = list(inspect.signature(cls.__init__).parameters)[1:]
     except (TypeError, ValueError):
         return ()
-    if any(base.__name__ in _BOOSTERS for base in cls.__mro__):
-        # Its `init` only gives the first guess; the boosting is its own work.
-        return tuple(name for name in names if name != "init")
-    return tuple(names)
+    helpers = {_HELPER_PARAMETERS.get(base.__name__) for base in cls.__mro__}
+    return tuple(name for name in names if name not in helpers)
 
 
 def _collect(value: Any, found: list[Any], depth: int) -> None:
@@ -95,16 +100,14 @@ def _collect(value: Any, found: list[Any], depth: int) -> None:
         for item in islice(items, _MOST_ITEMS if depth else 0):
             if type(item) not in _SCALARS:
                 _collect(item, found, depth - 1)
-    elif _looks_like_a_step(value):
+    elif _step_methods(value):
         found.append(value)
 
 
-def _looks_like_a_step(value: Any) -> bool:
-    def has(name: str) -> bool:
-        return hasattr(type(value), name) or name in getattr(value, "__dict__", ())
-
-    return (
-        not isinstance(value, type)
-        and has("fit")
-        and any(map(has, ("transform", "predict", "fit_resample", "fit_predict", "get_params")))
-    )
+def _step_methods(value: Any) -> list[str]:
+    """Those that make it a pipeline step. SciPy's distributions have a `fit` of another kind."""
+    cls = type(value)
+    if isinstance(value, type | ModuleType) or str(cls.__module__).startswith("scipy."):
+        return []
+    own = getattr(value, "__dict__", ())
+    return [name for name in _STEP_METHODS if hasattr(cls, name) or name in own]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextvars import Token
 from time import perf_counter
 from types import GeneratorType, TracebackType
@@ -70,7 +70,6 @@ class ActiveCall:
 
     _token: Token[Context]
     _began: float
-    _startup_before: float
 
     def __init__(
         self,
@@ -97,8 +96,7 @@ class ActiveCall:
         self._state.open = True
         self._token = context.variable.set(self._inside)
         for ledger in self._ledgers:
-            ledger.call_began()
-        self._startup_before = self._engine.backend.startup_seconds
+            ledger.call_began(self)
         self._began = perf_counter()
 
     def intercept(self) -> Any:
@@ -112,10 +110,13 @@ class ActiveCall:
         if not engine.runs_on_gpu:
             return NotImplemented
         if self._reason is None:
+            started_before = engine.backend.startup_seconds
             try:
                 return engine.run(self._call)
             except Fallback as fallback:
                 self._reason = fallback.reason
+            finally:
+                self._state.inner_seconds += engine.backend.startup_seconds - started_before
         if self._reason is reasons.FORKED_PROCESS:
             return NotImplemented
         return engine.backend.run_on_cpu(self._call)
@@ -139,13 +140,11 @@ class ActiveCall:
             self._record(elapsed, kind)
         self._lazy = False
         for ledger in self._ledgers:
-            ledger.call_ended()
+            ledger.call_ended(self)
 
     def _record(self, elapsed: float, kind: type[BaseException] | None) -> None:
         state = self._state
-        # Inner calls have taken start-up out of their own times already.
-        apart = state.inner_seconds or self._engine.backend.startup_seconds - self._startup_before
-        state.inner_seconds = 0.0
+        apart, state.inner_seconds = state.inner_seconds, 0.0
         if self._outer:
             self._outer.inner_seconds += elapsed
             self._outer.inner_counted |= kind is None
@@ -168,14 +167,16 @@ class ActiveCall:
             reason = _ALL_ON_ITS_OWN
         return Call(name, method, "cpu" if reason else "gpu", state.site, reason)
 
-    def _follow(self, stages: Generator[Any, None, Any]) -> Iterator[Any]:
+    def _follow(self, stages: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         """A generator such as `staged_predict` computes in `next()`, so each one re-enters."""
+        sent = None
         try:
             while True:
                 with self:
-                    stage = next(stages, self)
-                if stage is self:
-                    return
-                yield stage
+                    try:
+                        stage = stages.send(sent)
+                    except StopIteration as end:
+                        return end.value
+                sent = yield stage
         finally:
             stages.close()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import multiprocessing.process
 import os
 import sysconfig
 from contextlib import suppress
@@ -24,6 +25,7 @@ _LIBRARY_FOLDERS = (
 _BOUNDARY_FILES = frozenset(
     {
         WRAPPER_FILE,
+        multiprocessing.process.__file__,
         str(Path(__file__).with_name("router.py")),
         str(Path(__file__).with_name("workers") / "tasks.py"),
     }

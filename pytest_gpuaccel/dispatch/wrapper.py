@@ -1,4 +1,4 @@
-"""The two functions that are planted in other people's classes.
+"""What is planted in other people's classes.
 
 cloudpickle stores them along with any class defined in `__main__` or in a function. So they use no
 name from this package, and reach it through `sys.modules`: they work where it is not installed.
@@ -9,13 +9,14 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 from pytest_gpuaccel.backends.contract import WRAPPER_FILE
 
 
 def wrap_method(function: Callable[..., Any], name: str) -> Callable[..., Any]:
-    def wrapper(self, *args, **kwargs):  # type: ignore[no-untyped-def]
+    def wrapper(self, /, *args, **kwargs):  # type: ignore[no-untyped-def]
         __tracebackhide__ = True
         enter = getattr(sys.modules.get("pytest_gpuaccel.dispatch.router"), "enter", None)
         call = enter and enter(function, name, self, args, kwargs)
@@ -29,6 +30,31 @@ def wrap_method(function: Callable[..., Any], name: str) -> Callable[..., Any]:
             return call.finish(result)
 
     return functools.update_wrapper(_disguised(wrapper), function)
+
+
+def wrap_descriptor(descriptor: Any, name: str) -> Any:
+    """For a method that is no plain function: static, decorated by a class, compiled and so on."""
+
+    def call_it(self, /, *args, **kwargs):  # type: ignore[no-untyped-def]
+        return descriptor.__get__(self, type(self))(*args, **kwargs)
+
+    wrapper = wrap_method(_disguised(call_it), name)
+
+    class Bound(functools.partial):  # type: ignore[type-arg]
+        def __getattr__(self, attribute):  # type: ignore[no-untyped-def]
+            return getattr(descriptor.__get__(self.args[0], type(self.args[0])), attribute)
+
+    class Planted:
+        planted_around = wrapper
+        __isabstractmethod__ = getattr(descriptor, "__isabstractmethod__", False)
+
+        def __get__(self, instance, owner=None):  # type: ignore[no-untyped-def]
+            found = descriptor.__get__(instance, owner)
+            if instance is None or not callable(found):
+                return found
+            return functools.update_wrapper(Bound(wrapper, instance), found, updated=())
+
+    return Planted()
 
 
 def subclass_hook(owner: type[Any]) -> Any:
@@ -45,8 +71,9 @@ def subclass_hook(owner: type[Any]) -> Any:
 
 
 def is_planted(attribute: object) -> bool:
-    code = getattr(getattr(attribute, "__func__", attribute), "__code__", None)
-    return code is not None and code.co_filename == WRAPPER_FILE
+    function = getattr(type(attribute), "planted_around", None) or attribute
+    code = getattr(getattr(function, "__func__", function), "__code__", None)
+    return type(code) is CodeType and code.co_filename == WRAPPER_FILE
 
 
 def _disguised(function: Callable[..., Any]) -> Callable[..., Any]:

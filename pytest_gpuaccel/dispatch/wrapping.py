@@ -19,7 +19,7 @@ from sklearn import base
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.dispatch.bound_methods import rebind
-from pytest_gpuaccel.dispatch.wrapper import is_planted, subclass_hook, wrap_method
+from pytest_gpuaccel.dispatch.wrapper import is_planted, subclass_hook, wrap_descriptor, wrap_method
 
 ESTIMATOR_ROOTS = (
     base.BaseEstimator,
@@ -30,9 +30,9 @@ ESTIMATOR_ROOTS = (
     base.TransformerMixin,
 )
 
-_METHOD_PREFIXES = ("predict_", "staged_", "kneighbors", "radius_neighbors")
+_METHOD_PREFIXES = ("fit_", "predict_", "staged_", "kneighbors", "radius_neighbors")
 _METHODS = frozenset(
-    {"fit", "partial_fit", "fit_predict", "fit_resample", "fit_transform"}
+    {"fit", "partial_fit"}
     | {"predict", "decision_function", "decision_path", "apply"}
     | {"transform", "inverse_transform", "sample", "sample_y", "gibbs"}
     | {"score", "score_samples", "aic", "bic", "mahalanobis", "perplexity"}
@@ -52,7 +52,7 @@ _module_count = 0
 
 @cache
 def is_compute_method(name: str) -> bool:
-    return name in _METHODS or name.startswith(_METHOD_PREFIXES)
+    return name in _METHODS or (name.startswith(_METHOD_PREFIXES) and not name.endswith("_"))
 
 
 def wrap_all() -> None:
@@ -119,7 +119,11 @@ def _wrap_own_methods(owner: type) -> Replacements:
             attribute = namespace[name]
             conditional = sklearn_private.conditional_function(attribute)
             function = conditional or attribute
-            if type(function) is not FunctionType or is_planted(function):
+            if is_planted(function):
+                continue
+            if type(function) is not FunctionType:
+                if _may_give_a_method(attribute, name):
+                    setattr(owner, name, wrap_descriptor(attribute, name))
                 continue
             if _is_patch(owner, name, function) or inspect.iscoroutinefunction(function):
                 continue
@@ -137,6 +141,12 @@ def _wrap_own_methods(owner: type) -> Replacements:
 
 def _is_sklearns(cls: type) -> bool:
     return str(cls.__module__).startswith("sklearn.")
+
+
+def _may_give_a_method(attribute: object, name: str) -> bool:
+    if isinstance(attribute, property):  # an old way to make a method conditional
+        return attribute.fset is None and (name in _METHODS or name.endswith("_proba"))
+    return hasattr(type(attribute), "__get__") and not hasattr(type(attribute), "__set__")
 
 
 def _is_patch(owner: type, name: str, function: FunctionType) -> bool:

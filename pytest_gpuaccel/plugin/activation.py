@@ -177,8 +177,11 @@ class Activation:
         self._config.pluginmanager.register(self._recorder, RECORDER)
 
     def _settle_mode(self) -> Origin:
+        from pytest_gpuaccel.backends.registry import find_backend
         from pytest_gpuaccel.dispatch.engine import settle_mode
 
+        given = self._config.getoption("gpu_backend")
+        find_backend(self._settings.backend, "--gpu-backend" if given else "gpu_backend")
         worker = getattr(self._config, "workerinput", {}).get("workerid", "")
         turn = int("".join(filter(str.isdigit, worker)) or 0)
         return settle_mode(self._settings.mode, self._settings.backend, turn)

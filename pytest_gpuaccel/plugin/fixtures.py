@@ -93,7 +93,7 @@ class SharedFixtures:
             try:
                 yield
             finally:
-                settle(ledger, tasks_may_go_on=True)  # a fixture can hand its tests a future
+                settle(ledger, work_may_go_on=True)  # a fixture can hand its tests a future
 
     def _begin_teardown(self, build: _Build, teardown: ExitStack) -> None:
         teardown.enter_context(self._recording(build.teardown))

@@ -42,7 +42,11 @@ def _ledger_badness(ledger: Ledger) -> tuple[Any, ...]:
 
 
 def _test_badness(test: TestResult) -> tuple[Any, ...]:
-    return bool(test.miss), _ledger_badness(test.ledger), repr(plain.dump_test(test))
+    return (
+        bool(test.miss and not test.xfailed),
+        _ledger_badness(test.ledger),
+        repr(plain.dump_test(test)),
+    )
 
 
 def _merge_origins(a: Origin, b: Origin) -> Origin:

@@ -23,12 +23,10 @@ _SECTIONS: dict[Target, str] = {
 
 def dump_ledger(ledger: Ledger) -> Plain:
     """Every list but `calls` is left out where it is empty."""
-    plain: Plain = {"calls": []}
+    plain: Plain = {"calls": [], "raised": [], "containers": [], "lost": list(ledger.lost)}
     for record in ledger:
-        plain.setdefault(_SECTIONS[record.target], []).append(_dump_record(record))
-    if ledger.lost:
-        plain["lost"] = list(ledger.lost)
-    return plain
+        plain[_SECTIONS[record.target]].append(_dump_record(record))
+    return {name: entries for name, entries in plain.items() if entries or name == "calls"}
 
 
 def load_ledger(plain: Plain) -> Ledger:

@@ -70,6 +70,8 @@ class Ledger:
         self._tallies: dict[Call, tuple[int, float]] = {}
         self._lock = threading.RLock()
         self.lost: list[str] = list(dict.fromkeys(lost))
+        # Calls that have begun, and are not yet recorded.
+        self.under_way: set[object] = set()
         for record in records:
             self.add(record.call, record.seconds, record.count)
 
@@ -80,11 +82,11 @@ class Ledger:
             total.absorb(ledger)
         return total
 
-    def call_began(self) -> None:
-        """For a ledger whose process might be killed before `add`."""
+    def call_began(self, call: object) -> None:
+        self.under_way.add(call)
 
-    def call_ended(self) -> None:
-        """Ends `call_began`."""
+    def call_ended(self, call: object) -> None:
+        self.under_way.discard(call)
 
     def add(self, call: Call, seconds: float, count: int = 1) -> None:
         with self._lock:

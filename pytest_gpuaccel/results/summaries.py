@@ -23,7 +23,7 @@ class FallbackSummary:
     estimator: str
     reason: Reason
     methods: tuple[str, ...]
-    # The busiest first.
+    # Those that fit first, since the cause is usually there, and then the busiest.
     sites: tuple[str, ...]
     count: int
     seconds: float
@@ -55,12 +55,15 @@ def by_reason(records: Iterable[Record], selection: Selection) -> list[FallbackS
         sites: Counter[str] = Counter()
         for record in group:
             sites[record.site] += record.count
+        fitting = {record.site for record in group if record.is_fit}
         rows.append(
             FallbackSummary(
                 estimator=estimator,
                 reason=reason,
                 methods=tuple(sorted({record.method for record in group})),
-                sites=tuple(site for site, _ in sites.most_common()),
+                sites=tuple(
+                    sorted(sites, key=lambda site: (site not in fitting, -sites[site], site))
+                ),
                 count=sites.total(),
                 seconds=sum(record.seconds for record in group),
                 counted=counted,

@@ -9,6 +9,7 @@ import pytest
 from parity import records
 from sklearn import ensemble, metrics
 from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
+from sklearn.cluster import Birch, KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
@@ -63,6 +64,25 @@ class Duck:
         return X
 
 
+class OnlyFitTransform:
+    def fit_transform(self, X, y):
+        return X
+
+    transform = None
+
+
+class Guarded(BaseEstimator):
+    def __init__(self, old=None):
+        pass
+
+    @property
+    def old(self):
+        raise RuntimeError("removed")
+
+    def fit(self, X, y):
+        return self
+
+
 class MixinOnly(TransformerMixin, Duck):
     pass
 
@@ -103,6 +123,12 @@ FITS = {
         ensemble.GradientBoostingRegressor(n_estimators=2, init=Ridge()),
         {cpu("GradientBoostingRegressor.fit"): 1},
     ),
+    "birch with a given last step": (Birch(n_clusters=KMeans(2)), {cpu("Birch.fit"): 1}),
+    "step with no fit": (
+        make_pipeline(OnlyFitTransform(), Ridge()),
+        {cpu("OnlyFitTransform.fit_transform"): 1, "Ridge.fit gpu": 1},
+    ),
+    "parameter behind a property": (Guarded(), {cpu("Guarded.fit"): 1}),
     "own work beside a scaler": (
         OwnWork(),
         {"StandardScaler.fit_transform gpu": 1, cpu("OwnWork.fit"): 1},

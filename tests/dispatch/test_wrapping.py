@@ -1,5 +1,6 @@
 """Wrapped classes behave as stock ones, and no method escapes."""
 
+import functools
 import inspect
 import subprocess
 import sys
@@ -71,6 +72,50 @@ def test_a_mixin_shared_with_other_objects_counts_only_for_estimators(predicted)
     assert records(predicted) == {"Model.fit cpu:no-implementation": 1}
 
 
+def double(self, X):
+    return 2 * X
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        functools.partialmethod(double),
+        functools.singledispatchmethod(double),
+        functools.lru_cache(double),
+        staticmethod(lambda X: 2 * X),
+        classmethod(double),
+        property(lambda self: functools.partial(double, self)),
+    ],
+    ids=lambda method: type(method).__name__,
+)
+def test_a_method_that_is_no_plain_function_counts(method, predicted):
+    model = type("Model", (BaseEstimator,), {"predict": method})()
+    assert model.predict(2) == 4
+    assert records(predicted) == {"Model.predict cpu:no-implementation": 1}
+
+
+def test_such_methods_keep_their_other_uses(predicted):
+    class Model(BaseEstimator):
+        predict = staticmethod(lambda X: 2 * X)
+        fit_cached = functools.lru_cache(double)
+
+        @property
+        def predict_proba(self):
+            raise AttributeError
+
+        def staged_predict(self, **options):
+            return (yield options)
+
+    assert Model.predict(2) == 4
+    assert Model().fit_cached.cache_info().hits == 0
+    assert list(inspect.signature(Model().predict).parameters) == ["X"]
+    assert not hasattr(Model(), "predict_proba")
+    stages = Model().staged_predict(a=1)
+    assert next(stages) == {"a": 1}
+    with pytest.raises(StopIteration, match="sent"):
+        stages.send("sent")
+
+
 def test_a_subclass_hook_that_skips_super_hides_nothing(predicted):
     class Base(BaseEstimator):
         def __init_subclass__(cls, flavour=None):
@@ -128,11 +173,12 @@ def test_a_mock_keeps_working_and_leaves_the_wrapper_behind(predicted):
 
 
 @pytest.mark.parametrize("on_class", [False, True])
-def test_a_gpu_call_never_skips_a_patched_method(on_class):
+@pytest.mark.parametrize("name", ["predict", "_decision_function"])
+def test_a_gpu_call_never_skips_a_patched_method(on_class, name):
     model = Ridge().fit(X, y)
     with (
         profile(mode="gpu", backend="standin") as result,
-        mock.patch.object(Ridge if on_class else model, "predict", return_value=y),
+        mock.patch.object(Ridge if on_class else model, name, return_value=y),
     ):
         assert model.score(X, y) == 1
     assert records(result) == {"Ridge.score cpu:subclass": 1}
@@ -153,7 +199,9 @@ def test_a_cloudpickled_local_class_loads_without_this_package(predicted):
             pass
 
         def transform(self, X):
-            return 2 * X
+            return self.predict(X)
+
+        predict = staticmethod(lambda X: 2 * X)
 
     command = [sys.executable, "-c", LOAD_WITHOUT_US]
     assert subprocess.check_output(command, input=cloudpickle.dumps(Doubles())).split() == [

@@ -36,7 +36,7 @@ BAD = [
 
 @pytest.mark.parametrize(("key", "value"), BAD)
 def test_a_bad_value_is_a_one_line_usage_error_that_names_it(key, value, project):
-    assert_usage_error(project.run("--gpu-accel", f"--gpu-{key}={value}"), key, value)
+    assert_usage_error(project.run("--gpu-accel", f"--gpu-{key}={value}"), f"--gpu-{key}", value)
     key = key.replace("-", "_")
     project.pytester.makeini(f"[pytest]\ngpu_accel = true\ngpu_{key} = {value}")
     assert_usage_error(project.run(), key, value)
@@ -63,7 +63,9 @@ def test_a_report_path_lost_during_the_run_is_an_error(project):
 
 
 def test_two_reports_cannot_share_a_file(project):
-    assert_usage_error(project.run("--gpu-report=json:a", "--gpu-report=term:a"), "two reports")
+    assert_usage_error(
+        project.run("--gpu-report=json:a", "--gpu-report=term:a"), "another option uses that file"
+    )
 
 
 @pytest.mark.parametrize(
@@ -143,9 +145,6 @@ def test_idle_it_imports_nothing_heavy_and_prints_nothing(project):
 
 
 def test_importing_the_package_before_pytest_gives_no_warning(project):
-    code = (
-        "import pytest, pytest_gpuaccel; pytest_gpuaccel.install(); exit(pytest.main(['-Werror']))"
-    )
-    assert (
-        subprocess.run([sys.executable, "-c", code], cwd=project.path, check=False).returncode == 0
-    )
+    code = "import pytest, sys, pytest_gpuaccel as g; g.install(); sys.exit(pytest.main())"
+    command = [sys.executable, "-c", code, "-Werror", "-pno:asyncio"]
+    assert subprocess.run(command, cwd=project.path, check=False).returncode == 0

@@ -23,6 +23,7 @@ def test_the_fields_that_other_tools_rely_on(project):
             "code": "unsupported-parameter",
             "message": "positive=True is not supported on the GPU",
             "hint": "use positive=False, if the signs may be free",
+            "detail": "positive=True",
         },
     }
 

@@ -1,25 +1,13 @@
 import re
 
 import pytest
+from results_factory import fallback, results_of
 
 from pytest_gpuaccel.reports import terminal
 from pytest_gpuaccel.reports.layout import columns_of
 from pytest_gpuaccel.results.gates import Gate
-from pytest_gpuaccel.results.records import Ledger, Reason, Record
-from pytest_gpuaccel.results.run import Origin, RunResults, TestResult
-
-
-def fallback(estimator, seconds, site="a.py:1", message="it is slow"):
-    reason = Reason("no-implementation", message, "use another")
-    return Record(estimator, "fit", "cpu", site, reason, None, 1, seconds)
-
-
-def results_of(records_by_test):
-    tests = {
-        nodeid: TestResult(nodeid, Gate(80), Ledger(records), judged=True)
-        for nodeid, records in records_by_test.items()
-    }
-    return RunResults(Origin("predict", "cupy"), tests=tests)
+from pytest_gpuaccel.results.records import Record
+from pytest_gpuaccel.results.run import Origin
 
 
 def test_the_whole_summary():
@@ -55,7 +43,8 @@ Fallbacks, the most CPU time first
   a.py::test_b: 0% of calls (0 of 2) on the GPU, needs 80%
   a.py::test_a: 75% of calls (3 of 4) on the GPU, needs 80%
 
-Not counted: PCA.fit raised ValueError (1 call) at a.py:9
+Counted on neither side:
+  PCA.fit raised ValueError (1 call) at a.py:9
 Total on GPU: 50% of calls (3 of 6), 50% of fits (3 of 6), 7.6% of time
 FAILED: whole run: 50% of calls (3 of 6) on the GPU, needs 60%"""
     )

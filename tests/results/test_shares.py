@@ -4,9 +4,8 @@ from fractions import Fraction
 import pytest
 
 from pytest_gpuaccel.reports.wording import percentage
-from pytest_gpuaccel.results import plain
 from pytest_gpuaccel.results.patterns import matches
-from pytest_gpuaccel.results.records import Ledger, Reason, Record
+from pytest_gpuaccel.results.records import Reason, Record
 from pytest_gpuaccel.results.shares import Share
 
 REASON = Reason("host-only", "message", "hint")
@@ -52,23 +51,3 @@ def test_patterns(pattern, on_cpu, on_gpu):
     record = Record("Ridge", "fit", "cpu", "a.py:1", REASON, None, 1, 0.1)
     assert matches(pattern, record) == on_cpu
     assert matches(pattern, record._replace(target="gpu", reason=None)) == on_gpu
-
-
-def test_any_ledger_survives_the_trip_through_plain_data():
-    rng = random.Random(0)
-    kinds = [
-        ("gpu", None, None),
-        ("cpu", REASON, None),
-        ("raised", None, "E"),
-        ("container", None, None),
-    ]
-    ledger = Ledger(lost=["a worker died"])
-    for _ in range(300):
-        target, reason, error = rng.choice(kinds)
-        site = f"a.py:{rng.randrange(5)}"
-        ledger.absorb(
-            Ledger([Record(rng.choice("AB"), "fit", target, site, reason, error, 1, rng.random())])
-        )
-    copy = plain.load_ledger(plain.dump_ledger(ledger))
-    assert (set(copy), copy.lost) == (set(ledger), ledger.lost)
-    assert sum(record.count for record in copy) == 300

@@ -15,7 +15,7 @@ from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.contract import Backend, Fallback, MethodCall
 from pytest_gpuaccel.backends.cupy import planner
-from pytest_gpuaccel.backends.cupy.job import Job
+from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
 from pytest_gpuaccel.device.discovery import open_device
 from pytest_gpuaccel.device.interface import (
@@ -70,10 +70,11 @@ class CupyBackend(Backend):
             reason = reasons.OUT_OF_MEMORY
         except (DeviceFaultError, GpuUnavailableError) as error:
             reason = reasons.device_error(str(error))
-        except (ValueError, TypeError):
-            # Stock scikit-learn now gets the same input, and raises in its own words.
+        except RefusedInput:
             reason = _REFUSED_INPUT
         except Exception as error:
+            # Stock scikit-learn now gets the same input. Where that is bad, stock raises in its
+            # own words, and this reason is never recorded.
             reason = reasons.device_error(f"{type(error).__name__}: {error}")
         # Outside the handler, whose traceback would keep the attempt's GPU memory.
         if self._device and reason.code != "device-error":

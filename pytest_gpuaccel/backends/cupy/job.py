@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.utils.validation import check_array, validate_data
 
 from pytest_gpuaccel import sklearn_private
@@ -15,7 +16,7 @@ from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, is_
 FLOATS = [np.float64, np.float32]
 
 
-class RefusedInput(ValueError):
+class RefusedInput(Exception):
     """Hands the call to stock scikit-learn, which words the error."""
 
 
@@ -57,8 +58,12 @@ class Job:
         array = features.array
         if not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder("="))
-        loaded = self.device.upload(array).astype(dtype or features.dtype, copy=False)
-        if loaded.dtype not in FLOATS or not all_finite(self.device, loaded, allow_nan=allow_nan):
+        wanted = np.dtype(dtype or features.dtype)
+        loaded = self.device.upload(array).astype(
+            wanted if wanted in FLOATS else np.float64, copy=False
+        )
+        trusted = sklearn.get_config()["assume_finite"]
+        if not (trusted or all_finite(self.device, loaded, allow_nan=allow_nan)):
             raise RefusedInput
         return loaded
 

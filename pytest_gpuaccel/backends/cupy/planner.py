@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,8 @@ from scipy import sparse
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends import reasons
-from pytest_gpuaccel.backends.contract import WRAPPER_FILE, MethodCall
+from pytest_gpuaccel.backends.contract import MethodCall
+from pytest_gpuaccel.backends.cupy import alterations
 from pytest_gpuaccel.backends.cupy.support import Support, supported_estimators
 from pytest_gpuaccel.results.records import Reason
 
@@ -34,21 +34,6 @@ CALLBACKS = Reason(
     "remove them with set_callbacks()",
     "callbacks",
 )
-
-# What a subclass may override without changing a result.
-_HARMLESS = frozenset(
-    {"get_params", "set_params", "set_output", "get_feature_names_out", "get_metadata_routing"}
-)
-# The methods that stock ones call on the same object. One GPU call would skip a patch of these.
-_DELEGATES = {
-    "fit": ("partial_fit",),
-    "fit_predict": ("fit",),
-    "fit_transform": ("fit", "partial_fit", "transform"),
-    "predict": ("decision_function",),
-    "predict_log_proba": ("predict_proba", "decision_function"),
-    "predict_proba": ("decision_function",),
-    "score": ("predict", "decision_function", "score_samples"),
-}
 
 
 class Lineage(NamedTuple):
@@ -80,7 +65,7 @@ def plan(call: MethodCall) -> Reason | None:
     if support is None:
         host_only = reasons.host_only(call, stock.__name__)
         return host_only or reasons.no_implementation(type(model).__name__)
-    if additions and (overridden := _override(stock, additions)):
+    if additions and (overridden := alterations.overridden_name(stock, additions)):
         return Reason(
             "subclass",
             f"it overrides {stock.__name__}.{overridden}",
@@ -92,7 +77,7 @@ def plan(call: MethodCall) -> Reason | None:
             f"{call.method} is not supported on the GPU",
             f"accept it with --gpu-allow={type(model).__name__}.{call.method}",
         )
-    if patched := _patched_method(call):
+    if patched := alterations.patched_name(call, stock):
         return Reason(
             "subclass",
             f"{stock.__name__}.{patched} is patched",
@@ -104,39 +89,6 @@ def plan(call: MethodCall) -> Reason | None:
     if sklearn_private.has_callbacks(model):
         return CALLBACKS
     return _check_input(call)
-
-
-def _override(stock: type, additions: tuple[type, ...]) -> str | None:
-    for addition in additions:
-        for name, value in vars(addition).items():
-            if name.startswith("__") or name in _HARMLESS or name.endswith("_request"):
-                continue
-            if (callable(value) or hasattr(value, "__get__")) and hasattr(stock, name):
-                return name
-    return None
-
-
-def _patched_method(call: MethodCall) -> str | None:
-    if not _is_sklearn_function(call.stock):
-        return call.method
-    for name in _DELEGATES.get(call.method, ()):
-        method = getattr(type(call.estimator), name, None)
-        if name in vars(call.estimator) or not (
-            method is None or (isinstance(method, FunctionType) and _is_sklearn_function(method))
-        ):
-            return name
-    return None
-
-
-@lru_cache(maxsize=1024)
-def _is_sklearn_function(function: Any) -> bool:
-    """By its code and that of all it wraps, since a patch can borrow any name."""
-    while function is not None:
-        file = getattr(getattr(function, "__code__", None), "co_filename", "")
-        if file != WRAPPER_FILE and not file.startswith(sklearn_private.SOURCE_FOLDER):
-            return False
-        function = getattr(function, "__wrapped__", None)
-    return True
 
 
 def _check_input(call: MethodCall) -> Reason | None:

@@ -56,6 +56,11 @@ class Briefing(NamedTuple):
     def site(self) -> str:
         return self.launch_site or self.enclosing_site or "an unknown line"
 
+    def prepare(self) -> None:
+        """In the other process: wrap its methods."""
+        if self.origin:
+            _engine_for(self.origin, self.root)
+
     def context(self, ledger: Ledger, turn: int) -> Context:
         """In the other process."""
         if self.origin is None:

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
+from pytest_gpuaccel import child_start
 from pytest_gpuaccel.dispatch import context
 from pytest_gpuaccel.dispatch.context import Context
 from pytest_gpuaccel.dispatch.workers.briefing import Briefing, launch_context, next_turn
@@ -37,7 +38,7 @@ class Child:
         descriptor, path = tempfile.mkstemp(".jsonl", dir=_journal_folder(os.getpid()))
         os.close(descriptor)
         self._journal = JournalReader(Path(path))
-        self.orders = f"{path}\n{json.dumps([next_turn(), *self._briefing])}"
+        self.orders = child_start.pack(path, json.dumps([next_turn(), *self._briefing]))
         # The launcher sets these. The exit code is negative after a signal, and None while running.
         self.exit_code: Callable[[], int | None] = lambda: None
         self.must_answer = False
@@ -107,9 +108,14 @@ def any_running() -> bool:
 
 def context_under(orders: str) -> Context:
     """In the child."""
-    path, _, text = orders.partition("\n")
+    path, text = child_start.unpack(orders)
     turn, origin, *rest = json.loads(text)
     return Briefing(Origin(*origin), *rest).context(JournalLedger(path), turn)
+
+
+def prepare_for(orders: str) -> None:
+    """In the child: wrap its methods, and record nothing yet."""
+    context_under(orders)
 
 
 def obey(orders: str | None) -> None:

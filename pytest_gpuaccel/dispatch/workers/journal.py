@@ -24,10 +24,10 @@ class JournalLedger(Ledger):
         super().__init__()
         self._path = path
 
-    def call_began(self) -> None:
+    def call_began(self, call: object) -> None:
         self._write("under_way", 1)
 
-    def call_ended(self) -> None:
+    def call_ended(self, call: object) -> None:
         self._write("under_way", -1)
 
     def add(self, call: Call, seconds: float, count: int = 1) -> None:

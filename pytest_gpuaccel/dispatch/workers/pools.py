@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent import futures
 from contextlib import contextmanager
+from dataclasses import dataclass
 from types import GeneratorType
 from typing import Any
 
@@ -76,7 +77,9 @@ def _run_parallel(run: Callable[..., Any], parallel: Any, iterable: Iterable[Any
     tasks = ((Task(function, ticket), args, kwargs) for function, args, kwargs in iterable)
     try:
         with _watching_for_deaths(ticket):
-            results = run(parallel, list(tasks) if isinstance(iterable, Sized) else tasks)
+            results = run(
+                parallel, _WithLength(tasks, iterable) if isinstance(iterable, Sized) else tasks
+            )
     except BaseException:
         ticket.close()
         raise
@@ -84,6 +87,20 @@ def _run_parallel(run: Callable[..., Any], parallel: Any, iterable: Iterable[Any
         return _closing_after(results, ticket)
     ticket.close()
     return results
+
+
+@dataclass
+class _WithLength:
+    """joblib shows its progress out of the length, where there is one."""
+
+    tasks: Iterator[Any]
+    source: Sized
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.tasks
+
+    def __len__(self) -> int:
+        return len(self.source)
 
 
 def _closing_after(results: Generator[Any], ticket: Ticket) -> Iterator[Any]:

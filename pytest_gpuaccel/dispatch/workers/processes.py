@@ -9,7 +9,9 @@ import subprocess
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import dropwhile
 from multiprocessing.process import BaseProcess
+from pathlib import PurePath
 from typing import Any
 
 from pytest_gpuaccel import child_start
@@ -36,6 +38,9 @@ _forking = _Forking()
 def patch_processes() -> None:
     patch(subprocess.Popen, "__init__", _open_subprocess)
     patch(os, "system", _run_shell)
+    for name in ("posix_spawn", "posix_spawnp"):
+        if hasattr(os, name):
+            patch(os, name, _spawn)
     patch(BaseProcess, "start", _start_process)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
@@ -87,7 +92,9 @@ def _runs_python(command: Any) -> bool:
         words = os.fsdecode(command).split()
     else:
         words = [os.fsdecode(word) for word in command]
-    program = os.path.basename(words[0]) if words else ""  # noqa: PTH119
+    if words and PurePath(words[0]).name == "env":
+        words = list(dropwhile(lambda word: word.startswith("-") or "=" in word, words[1:]))
+    program = PurePath(words[0]).name if words else ""
     return bool(_PYTHON.fullmatch(program)) and _EXITS_BEFORE_SITE.isdisjoint(words[1:2])
 
 
@@ -111,6 +118,11 @@ def _run_shell(system: Callable[[Any], int], command: Any) -> int:
     return status
 
 
+def _spawn(spawn: Callable[..., int], path: Any, argv: Any, env: Any, /, **options: Any) -> int:
+    orders = None if _forking.settled else _orders_for_descendant()[1]
+    return spawn(path, argv, _with_orders(env, orders) if orders else env, **options)
+
+
 def _start_process(start: Callable[[Any], None], process: Any) -> None:
     __tracebackhide__ = True
     child, orders = None, None
@@ -118,7 +130,8 @@ def _start_process(start: Callable[[Any], None], process: Any) -> None:
     if position is None:
         child, orders = _orders_for_descendant()
         if orders:
-            process._gpuaccel = _ArmOnArrival(orders)
+            # First, so that a method is wrapped before the target is unpickled and bound to it.
+            process.__dict__ = {"_gpuaccel": _OnArrival(child_start.arm, orders), **vars(process)}
     elif process._args[position] is not None:
         # A pool's worker serves later tests too, so only its initializer counts for this one.
         child, initializer_orders = _orders_for_descendant()
@@ -149,18 +162,20 @@ def _exit_code(process: Any) -> int | None:
         return 0
 
 
-class _ArmOnArrival:
-    """Rides on a `Process`, which "spawn" and "forkserver" unpickle in the child."""
+class _OnArrival:
+    """Rides on a `Process`, and acts when "spawn" or "forkserver" unpickles it in the child."""
 
-    def __init__(self, orders: str) -> None:
+    def __init__(self, action: Callable[[str], None], orders: str) -> None:
+        self._action = action
         self._orders = orders
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return child_start.arm, (self._orders,)
+        return self._action, (self._orders,)
 
 
 class _Initializer:
     def __init__(self, function: Callable[..., Any], orders: str) -> None:
+        self._wrapping = _OnArrival(children.prepare_for, orders)
         self._function = function
         self._orders = orders
 

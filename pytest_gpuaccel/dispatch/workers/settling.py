@@ -1,13 +1,29 @@
-"""Closing the books on other processes, as a test, fixture or profile ends."""
+"""Closing the books on other threads and processes, as a test, fixture or profile ends."""
 
 from __future__ import annotations
+
+from time import sleep
 
 from pytest_gpuaccel.dispatch.workers import children, tasks
 from pytest_gpuaccel.results.records import Ledger
 
+# Long enough for a background thread's current prediction, and short enough for a forgotten fit.
+_GRACE_SECONDS = 2
 
-def settle(ledger: Ledger, *, tasks_may_go_on: bool = False) -> None:
+
+def settle(ledger: Ledger, *, work_may_go_on: bool = False) -> None:
     """Call this while the ledger's scope still applies."""
     children.collect(ledger)
-    if not tasks_may_go_on:
+    if not work_may_go_on:
         tasks.give_up_on_tasks(ledger)
+        _wait_for_threads(ledger)
+
+
+def _wait_for_threads(ledger: Ledger) -> None:
+    begun = ledger.under_way.copy()
+    # Counted in sleeps, since a test may have frozen the clock.
+    for _ in range(_GRACE_SECONDS * 100):
+        if ledger.under_way.isdisjoint(begun):
+            return
+        sleep(0.01)
+    ledger.note_loss("a thread was still in an estimator call at the end")

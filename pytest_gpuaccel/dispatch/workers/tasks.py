@@ -77,8 +77,9 @@ class Ticket:
 
 class Task:
     def __init__(self, function: Callable[..., Any], ticket: Ticket) -> None:
-        self._function = function
+        # Unpickled first, so that a method is wrapped before `function` is bound to it.
         self._ticket = ticket
+        self._function = function
         # Dask names its tasks by this.
         self.__name__ = getattr(function, "__name__", type(function).__name__)
 
@@ -93,13 +94,12 @@ class _Visit:
     def __init__(self, address: _Address, briefing: Briefing, replies: bool) -> None:
         self._arguments = address, briefing, replies
         self._ledger = Ledger()
-        self._scanned = briefing.origin is None
+        briefing.prepare()
 
     def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         address, briefing, replies = self._arguments
         inside = briefing.context(self._ledger, turn=address[1])
-        if not self._scanned:
-            self._scanned = True
+        if briefing.origin:
             wrapping.wrap_recent()
         if briefing.in_container:
             nesting.adopt_arguments([*args, *kwargs.values()])

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import sklearn
 from parity import TOLERANCE, Pair, outcome
 from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.linear_model import LinearRegression, Ridge
@@ -119,3 +120,19 @@ def test_bad_targets_and_weights_get_the_stock_exception(model, fault, backend):
         actual, _ = outcome(lambda: model.fit(X, **{"y": y, **fault}))
     assert isinstance(expected, ValueError)
     assert repr(actual) == repr(expected)
+
+
+def test_what_stock_accepts_stays_on_the_gpu(backend):
+    X, y, _ = problem(20, 3)
+    pair = Pair(LinearRegression(), backend, 1e-8)
+    pair.call("fit", X, y)
+    with sklearn.config_context(assume_finite=True):
+        pair.call("predict", np.where(X > 3, np.nan, X))
+    pair.gpu.coef_ = pair.stock.coef_ = np.array([1, 2, 3])
+    pair.call("predict", X.astype(int))
+
+
+def test_score_refuses_one_weight_for_all_as_stock_does(backend):
+    X, y, _ = problem(20, 3)
+    with profile(mode="gpu", backend=backend), pytest.raises(ValueError, match="'sample_weight'"):
+        Ridge().fit(X, y).score(X, y, sample_weight=2.0)

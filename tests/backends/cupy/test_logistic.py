@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from parity import ITERATIVE_TOLERANCE, Pair, outcome
@@ -95,6 +97,14 @@ def test_a_column_of_labels_and_many_classes_warn_as_stock(backend):
     Pair(LogisticRegression(), backend, 1e-6).call("fit", X, y[:, None])
     Pair(LogisticRegression(), backend, 1e-6).call("fit", X[:30], np.arange(30) % 25)
     Pair(LogisticRegression(), backend, 1e-6).call("fit", X[:60], np.arange(60) % 25)
+
+
+def test_a_filter_on_scikit_learns_modules_catches_the_warning(backend):
+    with profile(mode="gpu", backend=backend) as result, warnings.catch_warnings():
+        warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", module="sklearn")
+        LogisticRegression(max_iter=1).fit(*problem(3))
+    assert result.pct == 100
 
 
 @pytest.mark.filterwarnings("error")

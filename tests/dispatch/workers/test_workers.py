@@ -1,5 +1,6 @@
 """Calls count for the test that started them, wherever they run."""
 
+import joblib
 import pytest
 
 FALLBACK = "Ridge.fit cpu:unsupported-parameter"
@@ -15,6 +16,15 @@ def fit_then_exit(_=None): cpu(); os._exit(0)
 def fit_then_die(_=None): cpu(); os.kill(os.getpid(), signal.SIGKILL)
 class Quits(BaseEstimator):
     def fit(self): os._exit(0)
+def lose_journal():
+    from pytest_gpuaccel import child_start
+    os.unlink(child_start.unpack(os.environ[child_start.VARIABLE])[0])
+class Sleeps(BaseEstimator):
+    def fit(self, begun, seconds): begun.set(); time.sleep(seconds)
+def leave_running(seconds):
+    begun = threading.Event()
+    threading.Thread(target=Sleeps().fit, args=(begun, seconds), daemon=True).start()
+    begun.wait()
 def finish(worker): worker.start(); worker.join()
 def python(code, *flags): return [sys.executable, *flags, "-c", "import sys; sys.path.insert(0, '.'); import work; " + code]
 """
@@ -24,8 +34,8 @@ def python(code, *flags): return [sys.executable, *flags, "-c", "import sys; sys
 def run_each(project):
     """Run each statement as a test of its own."""
 
-    def run(statements, *args, extra=""):
-        project.write(WORK, "work.py")
+    def run(statements, *args, extra="", work=WORK):
+        project.write(work, "work.py")
         tests = "".join(f"def test_{name}():\n    {code}\n" for name, code in statements.items())
         project.write(f"from work import *\n{extra}\n{tests}", prelude="")
         return project.record(*args, fresh=True)
@@ -42,6 +52,10 @@ THREADS = {
     "joblib": "joblib.Parallel(2, prefer='threads')([joblib.delayed(fit)()])",
 }
 POOLS = {
+    # Each of these three has a new worker, which meets the method before it has wrapped anything.
+    "loky_method": "joblib.Parallel(2)([joblib.delayed(Ridge(positive=True).fit)(X, y)])",
+    "executor_method": "cf.ProcessPoolExecutor(1, mp.get_context('spawn')).submit(Ridge(positive=True).fit, X, y).result()",
+    "initializer_method": "cf.ProcessPoolExecutor(1, mp.get_context('spawn'), Ridge(positive=True).fit, (X, y)).submit(int).result()",
     "loky": "assert joblib.Parallel(2)([joblib.delayed(fit)()]) == [None]",
     "generator": "assert list(joblib.Parallel(2, return_as='generator')([joblib.delayed(fit)()])) == [None]",
     "nested": "joblib.Parallel(2)([joblib.delayed(lambda: finish(threading.Thread(target=fit)))()])",
@@ -59,6 +73,8 @@ POOLS = {
 CHILDREN = {
     "fork": "finish(mp.get_context('fork').Process(target=fit))",
     "spawn": "finish(mp.get_context('spawn').Process(target=fit))",
+    "spawn_method": "finish(mp.get_context('spawn').Process(target=Ridge(positive=True).fit, args=(X, y)))",
+    "posix_spawn": "os.waitpid(os.posix_spawn(sys.executable, python('work.fit()'), os.environ), 0)",
     "forkserver": "finish(mp.get_context('forkserver').Process(target=fit))",
     "forkserver_again": "finish(mp.get_context('forkserver').Process(target=fit))",
     "raw_fork": "os.waitpid(os.fork() or fit_then_exit(), 0)",
@@ -79,6 +95,22 @@ def test_each_route_brings_home_its_one_call_with_the_users_line(routes, run_eac
     assert result.calls == {f"test_{name}": {FALLBACK: 1} for name in routes}
     sites = {test["calls"][0]["site"].partition(":")[0] for test in result.tests.values()}
     assert sites <= {"work.py", "test_a.py"}
+
+
+def test_joblib_still_streams_an_iterable_that_has_a_length(predicted):
+    events = []
+
+    class Lazy:
+        def __len__(self):
+            return 50
+
+        def __iter__(self):
+            for _ in range(50):
+                events.append("made")
+                yield joblib.delayed(events.append)("run")
+
+    joblib.Parallel(1)(Lazy())
+    assert events[:4] == ["made", "run", "made", "run"]
 
 
 def test_a_search_counts_the_same_with_any_jobs_and_leaks_nothing_to_the_next_test(
@@ -186,11 +218,15 @@ LOSSES = {
     "process": "finish(mp.Process(target=fit_then_die))",
     "in_a_call": "subprocess.run(python('work.Quits().fit()'))",
     "cannot_start": "subprocess.run([sys.executable, '-c', 'import sys; sys.modules[\"pluggy\"] = None; import sklearn'])",
+    "thread_in_a_call": "leave_running(60)",
+    "emptied_environment": "subprocess.run(['env', '-i', sys.executable, '-c', 'pass'])",
     "no_site": "subprocess.run([sys.executable, '-S', '-c', 'pass'])",
-    "no_journal": "subprocess.run(python('work.os.unlink(work.os.environ[\"GPUACCEL_PARENT\"].split()[0]); work.fit()'))",
+    "no_journal": "subprocess.run(python('work.lose_journal(); work.fit()'))",
 }
 HARMLESS = {
     "not_python": "subprocess.run(['true'])",
+    "thread_ends_soon": "leave_running(0.2)",
+    "environment": "assert all('=' in line for line in subprocess.check_output(['/usr/bin/env'], env={}, text=True).splitlines())",
     "missing": "pytest.raises(OSError, subprocess.run, ['no-such-python'])",
     "version": "subprocess.run([sys.executable, '--version'])",
     "light": "subprocess.run([sys.executable, '-c', 'import sys; assert \"numpy\" not in sys.modules'], check=True)",
@@ -199,11 +235,23 @@ HARMLESS = {
 }
 
 
+@pytest.mark.gpu
+def test_workers_of_every_kind_compute_on_the_gpu(run_each):
+    routes = THREADS | POOLS | CHILDREN
+    chosen = ("thread", "loky", "executor_spawn", "spawn", "forkserver", "subprocess")
+    on_gpu = WORK.replace("def fit(_=None): cpu()", "def fit(_=None): gpu()")
+    result = run_each({name: routes[name] for name in chosen}, "--gpu-mode=gpu", "-n2", work=on_gpu)
+    result.assert_outcomes(passed=len(chosen))
+    assert result.calls == {f"test_{name}": {"Ridge.fit gpu": 1} for name in chosen}
+
+
 def test_a_killed_worker_or_a_lost_record_fails_the_gate_saying_so(run_each):
     result = run_each(LOSSES | HARMLESS, "--gpu-min-pct=0", "--gpu-fail-under=0")
     assert {name: test["miss"] for name, test in result.tests.items()} == {
         f"test_{name}": "lost-records" if name in LOSSES else None for name in LOSSES | HARMLESS
     }
     result.assert_outcomes(failed=len(LOSSES), passed=len(HARMLESS))
-    result.stdout.fnmatch_lines(["*Records lost: a worker process died (started at test_a.py:*"])
+    result.stdout.fnmatch_lines(
+        ["*Records lost:", "*a worker process died (started at test_a.py:*"]
+    )
     assert result.report["totals"]["miss"] == "lost-records"

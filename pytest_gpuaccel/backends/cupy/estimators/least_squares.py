@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
+from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_array
 
@@ -72,6 +73,8 @@ def score(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
     truth = job.put(truth.reshape(-1, 1) if truth.ndim == 1 else truth)
     if truth.shape != predicted.shape or not columns.all_finite(device, predicted):
         raise RefusedInput
+    if np.isscalar(sample_weight):  # which `fit` accepts, and `r2_score` does not
+        raise RefusedInput
     weights = job.put(job.weights(sample_weight, truth))
     unexplained = columns.moments(device, truth - predicted, weights).squares
     variation = columns.spread(device, truth, weights).squares
@@ -86,7 +89,7 @@ def _load_problem(
     features, y = job.validate_with_target(X, y, dtype=accepted, multi_output=True, y_numeric=True)
     if sparse.issparse(y):
         raise RefusedInput
-    X = job.load(features, features.dtype if features.dtype in FLOATS else np.float64)
+    X = job.load(features)
     Y = job.load(Features(y.astype(X.dtype, copy=False).reshape(len(y), -1), X.dtype))
     weights = job.weights(sample_weight, X)
     if weights is not None and not (weights.min() >= 0 < weights.max()):
@@ -135,7 +138,9 @@ def _solve_penalised(
         chosen = alphas == alpha
         if size <= HOST_SOLVE_LIMIT:
             system = device.download(matrix) + alpha * np.eye(size)
-            solution[:, chosen] = linalg.solve(system, right[:, chosen], assume_a="pos")
+            solution[:, chosen] = sklearn_private.call_from(
+                Ridge, linalg.solve, system, right[:, chosen], assume_a="pos"
+            )
             continue
         system = matrix + float(alpha) * device.xp.eye(size)
         # Where NumPy raises, CuPy leaves a diagonal that is not positive.

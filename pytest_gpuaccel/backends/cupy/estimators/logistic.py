@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import optimize
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
 
@@ -74,7 +75,8 @@ def score(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
 def _read_labels(y: HostArray) -> tuple[HostArray, HostArray]:
     classes = np.unique(y)
     # Each class twice gets the verdict of all of y, unless y has hardly more rows than classes.
-    check_classification_targets(y if len(y) < 2 * len(classes) else np.repeat(classes, 2))
+    sample = y if len(y) < 2 * len(classes) else np.repeat(classes, 2)
+    sklearn_private.call_from(LogisticRegression, check_classification_targets, sample)
     if len(classes) < 2:
         raise RefusedInput
     return classes, np.searchsorted(classes, y)
@@ -82,8 +84,6 @@ def _read_labels(y: HostArray) -> tuple[HostArray, HostArray]:
 
 def _rehearse_parameters(model: Any) -> None:
     """Have scikit-learn give its own warnings and errors, on two rows that need no solving."""
-    from sklearn.linear_model import LogisticRegression
-
     twin = LogisticRegression(C=model.C)
     delicate = {name: getattr(model, name) for name in _DELICATE if hasattr(twin, name)}
     if np.inf == model.C or any(value != getattr(twin, name) for name, value in delicate.items()):

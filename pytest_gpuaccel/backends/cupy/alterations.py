@@ -1,0 +1,72 @@
+"""Noticing subclasses and patches that change a computation, which one GPU call would skip."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from types import FunctionType
+from typing import Any
+
+from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.contract import WRAPPER_FILE, MethodCall
+
+# What a subclass may override without changing a result.
+_HARMLESS = frozenset(
+    {"get_params", "set_params", "set_output", "get_feature_names_out", "get_metadata_routing"}
+)
+# The methods that stock ones call on the same object.
+_DELEGATES = {
+    "fit": ("partial_fit",),
+    "fit_predict": ("fit",),
+    "fit_transform": ("fit", "partial_fit", "transform"),
+    "predict": ("decision_function",),
+    "predict_log_proba": ("predict_proba", "decision_function"),
+    "predict_proba": ("decision_function",),
+    "score": ("predict", "decision_function", "score_samples"),
+}
+# Where the helpers live that every estimator has, none of which computes.
+_COMMON_MODULES = ("sklearn.base", "sklearn.utils", "sklearn.callback", "builtins", "abc")
+
+
+def overridden_name(stock: type, additions: tuple[type, ...]) -> str | None:
+    for addition in additions:
+        for name, value in vars(addition).items():
+            if name.startswith("__") or name in _HARMLESS or name.endswith("_request"):
+                continue
+            if (callable(value) or hasattr(value, "__get__")) and hasattr(stock, name):
+                return name
+    return None
+
+
+def patched_name(call: MethodCall, stock: type) -> str | None:
+    if not _is_sklearn_function(call.stock):
+        return call.method
+    cls, own = type(call.estimator), vars(call.estimator)
+    for name in _names_used_by(stock, call.method):
+        method = getattr(cls, name)
+        if name in own or not (type(method) is FunctionType and _is_sklearn_function(method)):
+            return name
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _names_used_by(stock: type, method: str) -> tuple[str, ...]:
+    """The public methods that it calls, and every private helper, since any might be called."""
+    helpers = {
+        name
+        for owner in stock.__mro__
+        if not owner.__module__.startswith(_COMMON_MODULES)
+        for name, value in vars(owner).items()
+        if name.startswith("_") and not name.startswith("__") and callable(value)
+    }
+    return *(name for name in _DELEGATES.get(method, ()) if hasattr(stock, name)), *sorted(helpers)
+
+
+@lru_cache(maxsize=1024)
+def _is_sklearn_function(function: Any) -> bool:
+    """By its code and that of all it wraps, since a patch can borrow any name."""
+    while function is not None:
+        file = getattr(getattr(function, "__code__", None), "co_filename", "")
+        if file != WRAPPER_FILE and not file.startswith(sklearn_private.SOURCE_FOLDER):
+            return False
+        function = getattr(function, "__wrapped__", None)
+    return True
