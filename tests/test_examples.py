@@ -1,7 +1,12 @@
+import os
+import re
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
+
+from pytest_gpuaccel.cli import main
 
 ROOT = Path(__file__).parents[1]
 
@@ -31,3 +36,16 @@ def test_the_readme_shows_the_examples_figures(example):
         line for line in example.run("--gpu-accel").outlines if line.startswith("Predicted on")
     )
     assert total.rpartition(",")[0] in (ROOT / "README.md").read_text(encoding="utf-8")
+
+
+def test_the_ci_recipe_works_as_written(example, monkeypatch, backend):
+    guide = (ROOT / "docs" / "adoption.md").read_text(encoding="utf-8")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(example.path / "summary.md"))
+    monkeypatch.setenv("PYTEST_ADDOPTS", f"--gpu-backend={backend}")
+    commands = re.findall(r"^(?: +|.*- run: |)((?:pytest|gpuaccel) -?[-a-z].*)$", guide, re.MULTILINE)
+    assert len(commands) == 8
+    for command in commands:
+        program, *arguments = shlex.split(os.path.expandvars(command.replace("shard-*", "measured")))
+        code = example.run(*arguments).ret if program == "pytest" else main(arguments)
+        assert code == 0, command
+    assert "positive=True" in (example.path / "summary.md").read_text(encoding="utf-8")

@@ -40,8 +40,9 @@ def overridden_name(stock: type, additions: tuple[type, ...]) -> str | None:
 def patched_name(call: MethodCall, stock: type) -> str | None:
     if not _is_sklearn_function(call.stock):
         return call.method
+    names = _names_used_by(stock, call.method)
     cls, own = type(call.estimator), vars(call.estimator)
-    for name in _names_used_by(stock, call.method):
+    for name in names:
         method = getattr(cls, name)
         if name in own or not (type(method) is FunctionType and _is_sklearn_function(method)):
             return name
