@@ -42,10 +42,14 @@ def test_the_ci_recipe_works_as_written(example, monkeypatch, backend):
     guide = (ROOT / "docs" / "adoption.md").read_text(encoding="utf-8")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(example.path / "summary.md"))
     monkeypatch.setenv("PYTEST_ADDOPTS", f"--gpu-backend={backend}")
-    commands = re.findall(r"^(?: +|.*- run: |)((?:pytest|gpuaccel) -?[-a-z].*)$", guide, re.MULTILINE)
+    commands = re.findall(
+        r"^(?: +|.*- run: |)((?:pytest|gpuaccel) -?[-a-z].*)$", guide, re.MULTILINE
+    )
     assert len(commands) == 8
     for command in commands:
-        program, *arguments = shlex.split(os.path.expandvars(command.replace("shard-*", "measured")))
+        program, *arguments = shlex.split(
+            os.path.expandvars(command.replace("shard-*", "measured"))
+        )
         code = example.run(*arguments).ret if program == "pytest" else main(arguments)
         assert code == 0, command
     assert "positive=True" in (example.path / "summary.md").read_text(encoding="utf-8")

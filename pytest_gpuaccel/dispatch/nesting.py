@@ -38,10 +38,9 @@ def held_estimators(estimator: Any) -> list[Any]:
     """The estimators in its parameters. Any makes it a container."""
     found: list[Any] = []
     attributes = getattr(estimator, "__dict__", {})  # a property could warn or raise
-    for name in _parameter_names(type(estimator)):  # type: ignore[arg-type]
-        value = attributes.get(name)
-        if type(value) not in _SCALARS:
-            _collect(value, found, depth=3)
+    values = tuple(map(attributes.get, _parameter_names(estimator.__class__)))
+    if not _SCALARS.issuperset(map(type, values)):
+        _collect(values, found, depth=4)
     return found
 
 

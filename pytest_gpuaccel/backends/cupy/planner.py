@@ -94,6 +94,8 @@ def plan(call: MethodCall) -> Reason | None:
 def _check_input(call: MethodCall) -> Reason | None:
     X = call.data
     if type(X) is np.ndarray:
+        if X.dtype.char not in "eg":  # float16 and long double
+            return None
         dtypes = [X.dtype]
     elif sparse.issparse(X):
         return SPARSE_INPUT
