@@ -70,6 +70,37 @@ def test_check_applies_the_stored_gates(project, gpuaccel):
     assert (gpuaccel("report")[0], gpuaccel("report", "--check")[0]) == (0, 1)
 
 
+@pytest.mark.parametrize(
+    ("body", "option", "why"),
+    [
+        ("pytest.exit('enough', 0)", "--gpu-accel", "stopped early"),
+        ("syntax error", "--gpu-accel", "could not be collected"),
+        ("cpu()", "-q", "only marked tests"),
+    ],
+)
+def test_a_report_that_lacks_some_tests_passes_no_gate(body, option, why, stored, gpuaccel):
+    stored.write(f"@pytest.mark.require_gpu\ndef test_a(): gpu()\ndef test_b(): {body}")
+    stored.run(option, "-ogpu_report=json:part.json")
+    assert gpuaccel("combine", "gpuaccel.json", "part.json")[0] == 0
+    code, output = gpuaccel("report", "--fail-under=0")
+    assert (code, why in output) == (4, True)
+    assert gpuaccel("diff", "part.json", "part.json", "--check")[0] == 1
+
+
+def test_a_crashed_workers_report_passes_no_gate(project, gpuaccel):
+    project.write("def test_a(): gpu()\ndef test_b(): __import__('os')._exit(1)")
+    project.run("--gpu-report=json", "-n1")
+    assert 0 not in (gpuaccel("report", "--check")[0], gpuaccel("report", "--min-pct=0")[0])
+
+
+def test_a_report_on_standard_output_is_not_overwritten(stored):
+    with (stored.path / "log").open("w") as log:
+        command = [sys.executable, "-m", "pytest_gpuaccel", "report", "--report=md:/dev/stdout"]
+        subprocess.run(command, stdout=log, check=True)
+    text = (stored.path / "log").read_text()
+    assert text.index("Predicted on GPU") < text.index("## GPU coverage") < text.index("Wrote")
+
+
 def test_combined_shards_have_the_whole_runs_totals(stored, gpuaccel):
     for name in "ab":
         stored.run(f"--gpu-report=json:{name}.json", f"test_a.py::test_{name}")

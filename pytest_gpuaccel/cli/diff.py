@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--check",
         action="store_true",
-        help="exit 1 unless both have the same tests with the same placements, and lost no record",
+        help="exit 1 unless both runs are complete, with the same tests and placements",
     )
 
 
@@ -24,5 +24,5 @@ def run(options: argparse.Namespace) -> int:
     old, new = json_reader.read(options.old), json_reader.read(options.new)
     found = difference(old, new)
     console.show(diff.describe(old, new, found, console.width()))
-    differs = found.moves or found.only_old or found.only_new or old.total.lost or new.total.lost
-    return int(options.check and bool(differs))
+    doubtful = any(each.total.lost or each.incomplete or not each.tests for each in (old, new))
+    return int(options.check and bool(doubtful or found.moves or found.only_old or found.only_new))

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 from pytest_gpuaccel import settings
 from pytest_gpuaccel.cli import console
+from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.reports import baseline_file, files, json_reader, kinds, terminal, wording
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.patterns import Selection
-from pytest_gpuaccel.results.run import RunResults
+from pytest_gpuaccel.results.run import MARKED_TESTS_ONLY, RunResults
 
 T = TypeVar("T")
 
@@ -44,9 +45,11 @@ def run(options: argparse.Namespace) -> int:
     if options.baseline:
         baseline = baseline_file.read(options.baseline)
         baseline.judge(results, Path.cwd(), "a report may hold part of a suite", update=False)
-    gating = options.check or any(
-        given is not None for given in (options.fail_under, options.min_pct, options.baseline)
-    )
+    new_gates = (options.fail_under, options.min_pct, options.baseline) != (None, None, None)
+    gating = options.check or new_gates
+    # Markers were all that such a run meant to gate, so `--check` can still vouch for it.
+    if results.incomplete and (new_gates or (gating and results.incomplete != MARKED_TESTS_ONLY)):
+        raise GpuAccelError(f"cannot gate on {str(options.file)!r}: {results.incomplete}")
     results.report_only &= not gating
 
     page = terminal.summary(results, width=console.width(), full=settings.FULL_SUMMARY in requests)

@@ -17,6 +17,8 @@ from pathlib import Path
 if sys.platform != "win32":
     import fcntl
 
+# Chosen now, since a test may point `tempfile` elsewhere.
+_LOCK_FOLDER = tempfile.gettempdir()
 # A process stopped in a debugger must not hang the others.
 _PATIENCE_SECONDS = 120
 
@@ -32,7 +34,7 @@ def turn_at(gpu: str, *, alone: bool) -> Iterator[None]:
 
 
 def _lock(gpu: str, kind: int, held: ExitStack) -> None:
-    path = Path(tempfile.gettempdir(), f"gpuaccel-{os.getuid()}-{gpu}.lock")
+    path = Path(_LOCK_FOLDER, f"gpuaccel-{os.getuid()}-{gpu}.lock")
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     held.callback(os.close, descriptor)
     deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -58,7 +58,7 @@ class Enclosing:
 
 
 class Context(NamedTuple):
-    # The scope in which a task was submitted, which it keeps whatever runs by then.
+    # The scope in which a task was submitted, which it keeps until that scope is closed.
     pinned: Scope | None = None
     watch: Watch | None = None
     enclosing: Enclosing | None = None
@@ -89,7 +89,10 @@ def current() -> Context:
 
 
 def base_scope(context: Context) -> Scope:
-    return context.pinned or process.test or process.inherited or process.installed
+    pinned = context.pinned
+    if pinned and not (pinned.ledgers and pinned.ledgers[0].closed):
+        return pinned
+    return process.test or process.inherited or process.installed
 
 
 def scope_of(context: Context) -> Scope:

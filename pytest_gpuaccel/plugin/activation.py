@@ -112,7 +112,10 @@ class Activation:
         if self._is_worker:
             return
         if hasattr(report, PAYLOAD):
-            self._started_reporter().add(report, getattr(report, PAYLOAD))
+            # pytest keeps every report to the end, and need not keep our data twice.
+            payload, vars(report)[PAYLOAD] = getattr(report, PAYLOAD), None
+            if payload:
+                self._started_reporter().add(report, payload)
         elif str(report.when) == "???" and self._reporter:  # how xdist reports a crashed worker
             self._reporter.add_crash(report.nodeid)
 

@@ -4,81 +4,85 @@ from __future__ import annotations
 
 import glob
 import os
+from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
 
-from pytest_gpuaccel.reports.wording import plural
 from pytest_gpuaccel.results.run import RunResults
 
-# Options that narrow a run with no word of it from xdist's workers, or without deselecting.
-_NARROWING = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise")
+# Options that can narrow a run before there are tests to deselect.
+_NARROWING = ("lf", "stepwise", "ignore", "ignore_glob")
 
 
 class Completeness:
-    """A plugin, which only a run with a baseline registers."""
-
     def __init__(self) -> None:
-        self._unfinished: set[str] = set()
+        self._files: set[str] = set()
         self._finished: set[str] = set()
+        self._unfinished: set[str] = set()
+        self._collection_failed = False
 
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+    def note_collected(self, report: pytest.CollectReport) -> None:
+        self._files.add(report.nodeid)
+        self._collection_failed |= report.failed
         if not report.passed:
             self._unfinished.add(report.nodeid)
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+    def note_ran(self, report: pytest.TestReport) -> None:
         if report.when == "teardown":
             self._finished.add(report.nodeid)
-        if report.failed or report.skipped:
+        # An expected failure gets as far as it ever does.
+        if not (report.passed or hasattr(report, "wasxfail")):
             self._unfinished.add(report.nodeid)
+
+    def why_cut_short(self, session: pytest.Session) -> str | None:
+        """Whether the run did all that it was asked to, be that only a shard."""
+        if self._collection_failed:
+            return "a test module could not be collected"
+        ended_well = (
+            pytest.ExitCode.OK,
+            pytest.ExitCode.TESTS_FAILED,
+            pytest.ExitCode.NO_TESTS_COLLECTED,
+        )
+        if session.exitstatus not in ended_well or len(self._finished) < session.testscollected:
+            return "the run stopped early"
+        return None
 
     def why_partial(self, session: pytest.Session, results: RunResults, dropped: int) -> str | None:
         """`dropped` is how many collected tests were then left out, by whatever plugin."""
         config = session.config
-        if dropped or any(config.getoption(option, None) for option in _NARROWING):
+        if results.incomplete:
+            return results.incomplete
+        narrowed = any(config.getoption(option, None) for option in _NARROWING)
+        if dropped or narrowed or any("::" in argument for argument in config.args):
             return "tests were deselected"
-        stopped = session.exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
-        if stopped or len(self._finished) < session.testscollected:
-            return "the run stopped early"
         # A test that only missed its threshold ran to its end.
         if unfinished := self._unfinished - {test.nodeid for test, _ in results.missed_tests()}:
-            return f"{plural(len(unfinished), 'test')} failed or skipped"
+            more = f" and {len(unfinished) - 1:,} more" if len(unfinished) > 1 else ""
+            return f"{min(unfinished)}{more} failed or skipped"
         if results.total.lost:
             return "records were lost"
-        return "only some test files ran" if _leaves_out_files(config) else None
+        ran = self._files | {nodeid.partition("::")[0] for nodeid in self._finished}
+        left_out = min(set(_test_files(config)) - ran, default=None)
+        return left_out and f"{left_out} did not run"
 
 
-def _leaves_out_files(config: pytest.Config) -> bool:
-    if config.args_source == pytest.Config.ArgsSource.TESTPATHS:
-        return False
-    if any("::" in argument for argument in config.args):
-        return True
-    given = {(config.invocation_params.dir / argument).resolve() for argument in config.args}
-    root = config.rootpath.resolve()
-    tops = [top for pattern in config.getini("testpaths") for top in _matches(root, pattern)]
-    return any(_has_other_tests(top, given, config) for top in tops or [root])
+def _test_files(config: pytest.Config) -> Iterator[str]:
+    """Those that a bare `pytest` would find if no conftest left any out, as node ids."""
+    root = config.rootpath
+    patterns = config.getini("testpaths")
+    tops = [top for each in patterns for top in glob.glob(each, root_dir=root, recursive=True)]  # noqa: PTH207
+    for top in tops or ["."]:
+        if (root / top).is_file():
+            yield Path(top).as_posix()
+        for folder, folders, names in os.walk(root / top):
+            folders[:] = [name for name in folders if _is_searched(Path(folder, name), config)]
+            for name in names:
+                if any(fnmatch(name, pattern) for pattern in config.getini("python_files")):
+                    yield Path(os.path.relpath(Path(folder, name), root)).as_posix()
 
 
-def _matches(root: Path, pattern: str) -> list[Path]:
-    return [(root / name).resolve() for name in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
-
-
-def _has_other_tests(top: Path, given: set[Path], config: pytest.Config) -> bool:
-    if not given.isdisjoint([top, *top.parents]):
-        return False
-    if not top.is_dir():
-        return True
-    for folder, folders, names in os.walk(top):
-        folders[:] = [
-            name
-            for name in folders
-            if Path(folder, name) not in given
-            and not Path(folder, name, "pyvenv.cfg").exists()
-            and not any(fnmatch(name, skipped) for skipped in config.getini("norecursedirs"))
-        ]
-        for name in names:
-            is_test = any(fnmatch(name, pattern) for pattern in config.getini("python_files"))
-            if is_test and Path(folder, name) not in given:
-                return True
-    return False
+def _is_searched(folder: Path, config: pytest.Config) -> bool:
+    skipped = any(fnmatch(folder.name, pattern) for pattern in config.getini("norecursedirs"))
+    return not (skipped or (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists())

@@ -97,6 +97,7 @@ class Recorder:
         attempt = item.stash[_ATTEMPT]
         if attempt.result is None and (attempt.recorded or self._settings.accel):
             settle(attempt.own)  # the setup may have failed
+            attempt.own.closed = True
             attempt.result = self._result(item, attempt)
         with self._last_part(attempt, attempt.teardown):
             yield
@@ -150,6 +151,7 @@ class Recorder:
                 yield
             finally:
                 settle(ledger)
+                ledger.closed = True
 
     def _result(self, item: pytest.Item, attempt: _Attempt) -> TestResult:
         if not attempt.recorded:

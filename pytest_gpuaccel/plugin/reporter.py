@@ -16,9 +16,10 @@ from pytest_gpuaccel.reports import baseline_file, files, junit, kinds, terminal
 from pytest_gpuaccel.reports.layout import Style
 from pytest_gpuaccel.results import plain
 from pytest_gpuaccel.results.gates import Gate
+from pytest_gpuaccel.results.merging import worse_copies
 from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.records import Ledger
-from pytest_gpuaccel.results.run import Origin, RunResults, TestResult
+from pytest_gpuaccel.results.run import MARKED_TESTS_ONLY, Origin, RunResults, TestResult
 from pytest_gpuaccel.settings import FULL_SUMMARY, Settings
 
 _MARKUP: dict[Style, dict[str, bool]] = {
@@ -46,16 +47,21 @@ class Reporter:
         self._startup_seconds = 0.0
         self._results: RunResults | None = None
         self._footer: list[tuple[str, Style]] = []
+        self._write_failed = False
         self._completeness = Completeness()
         # With markers alone most tests go unrecorded, so gates on the whole run would mean nothing.
         self._baseline = _checked_baseline(settings) if settings.accel else None
-        if self._baseline:
-            config.pluginmanager.register(self._completeness, "gpuaccel-completeness")
         with _naming("--gpu-report"):
             files.check_outputs([path for _, path in settings.reports], inputs=[settings.baseline])
 
     def begin(self, origin: Origin) -> None:
         self._origin = origin
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._completeness.note_collected(report)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._completeness.note_ran(report)
 
     def add(self, report: pytest.TestReport, payload: plain.Plain) -> None:
         origin = Origin(**payload["origin"])
@@ -66,24 +72,24 @@ class Reporter:
             self._shared["mixed modes"] = mixed
             self._origin = origin if origin.predicted else self._origin
         self._startup_seconds = max(self._startup_seconds, payload["startup_seconds"])
-        self._shared |= plain.load_ledgers(payload["shared"])
+        self._share(plain.load_ledgers(payload["shared"]))
         if payload["test"]:
             test = plain.load_test(payload["test"])
-            self._shared |= test.fixtures
+            self._share(test.fixtures)
             self._tests[test.nodeid] = test  # a rerun replaces the attempt before it
             if self._config.getoption("xmlpath", None):
                 report.user_properties += junit.properties(origin, test.gate, test.ledger)
 
     def add_crash(self, nodeid: str) -> None:
         lost = Ledger(lost=[f"the xdist worker running {nodeid} crashed"])
-        self._tests[nodeid] = TestResult(nodeid, Gate(needs_calls=False), lost)
+        self._tests[nodeid] = TestResult(nodeid, Gate(0, needs_calls=False), teardown=lost)
 
     @pytest.hookimpl(tryfirst=True)  # before the JUnit XML is written
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         dry_run = any(self._config.getoption(option, False) for option in _DRY_RUNS)
         if dry_run or session.exitstatus == pytest.ExitCode.USAGE_ERROR or self._origin is None:
             return
-        results = self._results = self._gathered(self._origin)
+        results = self._results = self._gathered(self._origin, session)
         self._judge_baseline(session, results)
         for kind, path in self._settings.reports:
             if path:
@@ -94,7 +100,7 @@ class Reporter:
                     )
         self._add_suite_properties(results)
         if session.exitstatus == pytest.ExitCode.OK:
-            if any(style == "bad" for _, style in self._footer):
+            if self._write_failed:
                 session.exitstatus = pytest.ExitCode.USAGE_ERROR
             elif results.failed():
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
@@ -110,16 +116,25 @@ class Reporter:
         for text, style in (*page.lines, *self._footer):
             terminalreporter.write_line(text, **_MARKUP[style])
 
-    def _gathered(self, origin: Origin) -> RunResults:
+    def _share(self, ledgers: dict[str, Ledger]) -> None:
+        if ledgers:
+            self._shared |= worse_copies(self._shared, ledgers)
+
+    def _gathered(self, origin: Origin, session: pytest.Session) -> RunResults:
         settings = self._settings
         fail_under = settings.fail_under if settings.accel else None
         gate = Gate(fail_under, settings.metric, Selection(settings.only, settings.allow))
         results = RunResults(
             origin, gate, settings.report_only, self._tests, self._shared, self._startup_seconds
         )
-        for site in {record.site for record in results.total if record.reason}:
-            if line := _source_line(self._config.rootpath, site):
-                results.sources[site] = line
+        results.incomplete = (
+            self._completeness.why_cut_short(session) if settings.accel else MARKED_TESTS_ONLY
+        )
+        if any(kind in ("json", "html") for kind, _ in settings.reports):
+            linecache.checkcache()
+            sites = {record.site for record in results.total if record.reason}
+            lines = {site: _source_line(self._config.rootpath, site) for site in sites}
+            results.sources = {site: line for site, line in lines.items() if line}
         return results
 
     def _judge_baseline(self, session: pytest.Session, results: RunResults) -> None:
@@ -144,6 +159,7 @@ class Reporter:
         try:
             yield
         except GpuAccelError as error:
+            self._write_failed = True
             self._footer.append((f"ERROR: {option}: {error}", "bad"))
 
 
@@ -168,5 +184,4 @@ def _source_line(root: Path, site: str) -> str:
     file, _, number = site.rpartition(":")
     if not number.isdecimal():
         return ""
-    linecache.checkcache(str(root / file))
     return linecache.getline(str(root / file), int(number)).strip()[:_MOST_SOURCE_COLUMNS]

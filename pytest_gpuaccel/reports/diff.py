@@ -21,6 +21,8 @@ def describe(old: RunResults, new: RunResults, found: Difference, width: int = 8
         total = results.total
         share = wording.share_phrase(results.gate.share(total, "calls"), "calls")
         page.write(f"{label}: {share} on the GPU, {_how(results.origin)}", hang=5)
+        if results.incomplete:
+            page.write(f"Not the whole run: {results.incomplete}", "bad", indent=5, hang=2)
         for explanation in total.lost:
             page.write(f"Records lost: {explanation}", "bad", indent=5, hang=2)
     for direction, (heading, style) in _SECTIONS.items():

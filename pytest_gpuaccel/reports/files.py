@@ -6,6 +6,7 @@ import codecs
 import errno
 import os
 import shutil
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterable
@@ -67,11 +68,19 @@ def write_atomically(path: Path, text: str) -> None:
     data = text.encode("utf-8", "backslashreplace")
     try:
         if _is_stream(path):
-            path.write_bytes(data)
+            _append_to_stream(path, data)
         else:
             _replace(path.resolve(), data)
     except OSError as error:
         raise _cannot_write(path, error) from None
+
+
+def _append_to_stream(path: Path, data: bytes) -> None:
+    # Opened again, a redirected stream would get an offset of its own, and be overwritten.
+    descriptor = {"/dev/stdout": 1, "/dev/stderr": 2}.get(str(path))
+    sys.stdout.flush()
+    with open(os.dup(descriptor) if descriptor else path, "ab") as stream:  # noqa: PTH123
+        stream.write(data)
 
 
 def _replace(path: Path, data: bytes) -> None:

@@ -56,6 +56,7 @@ def load(document: Any) -> RunResults:
         tests=tests,
         shared=shared | plain.load_ledgers(document.get("shared", {})),
         startup_seconds=document.get("startup_seconds", 0.0),
+        incomplete=document.get("incomplete"),
         sources=document.get("sources", {}),
         baseline=plain.load_comparison(document.get("baseline")),
     )

@@ -30,6 +30,7 @@ def document(results: RunResults) -> Plain:
         "format": FORMAT,
         **results.origin._asdict(),
         "startup_seconds": results.startup_seconds,
+        "incomplete": results.incomplete,
         "report_only": results.report_only,
         "gate": dump_gate(results.gate),
         "totals": _figures(results.gate, total, results.miss()),

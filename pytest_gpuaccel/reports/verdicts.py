@@ -27,6 +27,8 @@ def notices(results: RunResults) -> list[Notice]:
         for kind, patterns in (("allow", unused.allow), ("only", unused.only))
         if patterns
     ]
+    if results.incomplete:
+        found.append(Notice(f"Not the whole run: {results.incomplete}", "faint"))
     found += ledger_notices(results.total)
     return found + (_baseline_notices(results.baseline, results) if results.baseline else [])
 

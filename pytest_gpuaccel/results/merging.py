@@ -25,11 +25,17 @@ def merge(a: RunResults, b: RunResults) -> RunResults:
         gate=_merge_gates(a.gate, b.gate),
         report_only=a.report_only and b.report_only,
         tests=_union(a.tests, b.tests, _test_badness),
-        shared=_union(a.shared, b.shared, _ledger_badness),
+        shared=a.shared | worse_copies(a.shared, b.shared),
         startup_seconds=max(a.startup_seconds, b.startup_seconds),
         sources=_union(a.sources, b.sources, str),
+        incomplete=_both(a.incomplete, b.incomplete),
         baseline=_merge_baselines(a.baseline, b.baseline),
     )
+
+
+def worse_copies(known: dict[str, Ledger], more: dict[str, Ledger]) -> dict[str, Ledger]:
+    """`more`, except where `known` has a worse copy: workers can build one fixture differently."""
+    return _union({key: known[key] for key in more if key in known}, more, _ledger_badness)
 
 
 def _union(a: dict[str, T], b: dict[str, T], rank: Callable[[T], Any]) -> dict[str, T]:

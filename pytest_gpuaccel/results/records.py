@@ -72,6 +72,8 @@ class Ledger:
         self.lost: list[str] = list(dict.fromkeys(lost))
         # Calls that have begun, and are not yet recorded.
         self.under_way: set[object] = set()
+        # Set once it has been judged, after which nobody reads what is added.
+        self.closed = False
         for record in records:
             self.add(record.call, record.seconds, record.count)
 

@@ -12,6 +12,8 @@ from pytest_gpuaccel.results.gates import Gate, Miss
 from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.records import Ledger, Record
 
+MARKED_TESTS_ONLY = "only marked tests were recorded"
+
 
 class Origin(NamedTuple):
     """Whether the records were measured or predicted, and with what."""
@@ -68,6 +70,8 @@ class RunResults:
     # The source line at each fallback's site.
     sources: dict[str, str] = field(default_factory=dict)
     baseline: Comparison | None = None
+    # Why these are not the results of every test that was asked for.
+    incomplete: str | None = None
 
     @cached_property
     def total(self) -> Ledger:
@@ -112,11 +116,13 @@ class RunResults:
         gate, total = self.gate, self.total
         if gate.min_pct is not None:
             return gate.judge(total)
-        gated = [test.gate for test in self.tests.values() if test.gate.min_pct is not None]
-        if self.baseline and total.lost:
+        gated = [test for test in self.tests.values() if test.gate.min_pct is not None]
+        # A test's own gate has answered for its other losses.
+        after_verdicts = [*(t.teardown for t in gated), *self.shared_by_no_test().values()]
+        if total.lost and (self.baseline or (gated and any(each.lost for each in after_verdicts))):
             return Miss("lost-records", gate.share(total))
         # A blanket threshold passes tests where `only` matches nothing, so a typo would pass all.
-        blanket = any(not each.needs_calls for each in gated)
+        blanket = any(not test.gate.needs_calls for test in gated)
         if blanket and gate.selection.only and not gate.selection.matching(total).only:
             return Miss("only-unmatched", gate.share(total))
         return None

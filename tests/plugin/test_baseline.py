@@ -64,7 +64,7 @@ def test_renaming_a_test_or_its_file_and_moving_lines_disturb_nothing(adopted):
     "args", [[], ["."], ["test_a.py"], ["-n2"], ["--gpu-min-pct=100"]], ids=str
 )
 def test_a_fixed_fallback_is_listed_and_a_whole_run_removes_it(args, adopted):
-    adopted.write("def test_a(): cpu()")
+    adopted.write("def test_a(): cpu()\n@pytest.mark.xfail\ndef test_known(): assert False")
     result = adopted.run(BASELINE)
     assert result.ret == 0
     result.stdout.fnmatch_lines(["1 baseline line fixed*", "  test_a.py *solver='sag'"])
@@ -95,6 +95,7 @@ SHARD = (
         ([], "syntax error", ""),
         (["--continue-on-collection-errors"], "syntax error", ""),
         (["--setup-only"], "pass", ""),
+        ([], "pass", "collect_ignore = ['test_a.py']"),
         ([], "pass", SHARD),
         (["-n2"], "pass", SHARD),
     ],

@@ -133,3 +133,15 @@ def test_a_fixture_that_fails_leaves_later_tests_unharmed(project):
     result = project.record("--gpu-min-pct=100")
     result.assert_outcomes(errors=1, passed=1)
     assert (result.calls["test_b"], result.report["totals"]["pct"]) == ({"Ridge.fit gpu": 1}, 50)
+
+
+def test_a_fixture_that_workers_build_differently_counts_as_its_worse_build(project):
+    project.write(
+        """
+        @pytest.fixture(scope="session")
+        def model(worker_id): return (cpu(), gpu()) if worker_id == "gw0" else gpu()
+        @pytest.mark.parametrize("n", range(4))
+        def test_a(model, n, worker_id): __import__("time").sleep(0.5 * (worker_id != "gw0"))
+        """
+    )
+    assert project.record("-n2").report["totals"]["pct"] == 50

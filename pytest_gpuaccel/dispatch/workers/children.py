@@ -5,12 +5,10 @@ from __future__ import annotations
 import atexit
 import json
 import os
-import shutil
 import signal
 import tempfile
 import threading
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 from pytest_gpuaccel import child_start
@@ -24,6 +22,10 @@ from pytest_gpuaccel.results.run import Origin
 # Any other signal was not a request to stop.
 _POLITE_SIGNALS = {getattr(signal, f"SIG{name}", None) for name in ("TERM", "INT", "HUP", "PIPE")}
 
+# Chosen now, since a test may point `tempfile` at a folder that it then inspects or removes.
+_JOURNAL_FOLDER = tempfile.gettempdir()
+_SHELL_SIGNAL_BASE = 128
+
 _children: list[Child] = []
 _lock = threading.RLock()
 
@@ -35,7 +37,7 @@ class Child:
         self._briefing = Briefing.of(launch)
         self._ledgers = context.scope_of(launch).ledgers
         self._starter_ended = False
-        descriptor, path = tempfile.mkstemp(".jsonl", dir=_journal_folder(os.getpid()))
+        descriptor, path = tempfile.mkstemp(".jsonl", "gpuaccel-", _JOURNAL_FOLDER)
         os.close(descriptor)
         self._journal = JournalReader(Path(path))
         self.orders = child_start.pack(path, json.dumps([next_turn(), *self._briefing]))
@@ -57,9 +59,12 @@ class Child:
         self._starter_ended |= starter_ends
         # A shell can exit and leave a Python running, so only the starter's end is the end.
         if self._journal.damaged or (exit_code is not None and (self._starter_ended or loss)):
-            self._journal.path.unlink(missing_ok=True)
+            self.remove_journal()
             return False
         return True
+
+    def remove_journal(self) -> None:
+        self._journal.path.unlink(missing_ok=True)
 
     def _loss(self, exit_code: int | None, starter_ends: bool) -> str | None:
         journal = self._journal
@@ -70,6 +75,8 @@ class Child:
             return "a child process was still in an estimator call" if unfinished else None
         if journal.call_under_way:
             return "a child process was killed in an estimator call"
+        if exit_code == _SHELL_SIGNAL_BASE + 9:  # how a shell passes on SIGKILL
+            exit_code = -9
         if exit_code < 0 and -exit_code not in _POLITE_SIGNALS and journal.made_calls:
             return f"a child process was killed by signal {-exit_code}"
         if self.must_answer and not journal.answered and exit_code >= 0:
@@ -132,13 +139,7 @@ def forget_all() -> None:
     _children.clear()
 
 
-@cache
-def _journal_folder(pid: int) -> str:
-    folder = tempfile.mkdtemp(prefix="gpuaccel-")
-
-    @atexit.register
-    def remove() -> None:
-        if os.getpid() == pid:  # a fork inherits this handler
-            shutil.rmtree(folder, ignore_errors=True)
-
-    return folder
+@atexit.register
+def _remove_journals() -> None:
+    for child in _children:
+        child.remove_journal()

@@ -21,9 +21,8 @@ from pytest_gpuaccel.dispatch import context
 from pytest_gpuaccel.dispatch.workers import children
 from pytest_gpuaccel.dispatch.workers.briefing import launch_context
 from pytest_gpuaccel.dispatch.workers.patching import patch
-from pytest_gpuaccel.dispatch.workers.tasks import Task, Ticket
+from pytest_gpuaccel.dispatch.workers.tasks import Task, Ticket, came_with_records
 
-_WORKER_DIED = "a worker process died"
 _POOL_METHODS = (
     "apply_async",
     "map",
@@ -75,17 +74,13 @@ def _run_parallel(run: Callable[..., Any], parallel: Any, iterable: Iterable[Any
     if ticket is None:
         return run(parallel, iterable)
     tasks = ((Task(function, ticket), args, kwargs) for function, args, kwargs in iterable)
-    try:
-        with _watching_for_deaths(ticket):
-            results = run(
-                parallel, _WithLength(tasks, iterable) if isinstance(iterable, Sized) else tasks
-            )
-    except BaseException:
-        ticket.close()
-        raise
+    with _closed_on_error(ticket):
+        results = run(
+            parallel, _WithLength(tasks, iterable) if isinstance(iterable, Sized) else tasks
+        )
     if type(results) is GeneratorType:
         return _closing_after(results, ticket)
-    ticket.close()
+    ticket.close(lost=False)
     return results
 
 
@@ -104,26 +99,19 @@ class _WithLength:
 
 
 def _closing_after(results: Generator[Any], ticket: Ticket) -> Iterator[Any]:
-    try:
-        with _watching_for_deaths(ticket):
-            yield from results
-    finally:
-        ticket.close()
+    with _closed_on_error(ticket):
+        yield from results
+    ticket.close(lost=False)
 
 
 @contextmanager
-def _watching_for_deaths(ticket: Ticket) -> Iterator[None]:
-    """Tasks that joblib cancels after an ordinary error are no loss: their results go too."""
+def _closed_on_error(ticket: Ticket) -> Iterator[None]:
+    """Tasks that joblib cancels because one raised are no loss: their results go too."""
     try:
         yield
     except BaseException as error:
-        if _is_death(error):
-            ticket.close(_WORKER_DIED)
+        ticket.close(lost=not came_with_records(error))
         raise
-
-
-def _is_death(error: BaseException | None) -> bool:
-    return isinstance(error, futures.BrokenExecutor) or type(error).__name__ == "KilledWorker"
 
 
 def _submit_to_executor(
@@ -132,13 +120,8 @@ def _submit_to_executor(
     ticket = _ticket_for(function)
     if ticket is None:
         return submit(executor, function, *args, **kwargs)
-
-    def close(done: futures.Future[Any]) -> None:
-        died = not done.cancelled() and _is_death(done.exception())
-        ticket.close(_WORKER_DIED if died else None)
-
     future = submit(executor, Task(function, ticket), *args, **kwargs)
-    future.add_done_callback(close)
+    future.add_done_callback(lambda done: ticket.close(lost=not done.cancelled()))
     return future
 
 

@@ -79,8 +79,19 @@ def _open_subprocess(open_: Callable[..., None], popen: Any, *args: Any, **kwarg
     with _fork_orders(None):
         open_(popen, *args, **kwargs)
     if child:
-        child.exit_code = popen.poll
+        child.exit_code = lambda: _popen_exit_code(popen)
         child.must_answer = _runs_python(popen.args)
+
+
+def _popen_exit_code(popen: Any) -> int | None:
+    """Without reaping the child, which its owner may mean to do with `os.waitpid`."""
+    if popen.returncode is not None or not hasattr(os, "waitid"):
+        return popen.poll()
+    try:
+        ended = os.waitid(os.P_PID, popen.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return 0
+    return ended and ended.si_status * (1 if ended.si_code == os.CLD_EXITED else -1)
 
 
 def _with_orders(env: Any, orders: str) -> dict[Any, Any]:
@@ -140,9 +151,11 @@ def _start_process(start: Callable[[Any], None], process: Any) -> None:
             arguments[position] = _Initializer(arguments[position], initializer_orders)
             process._args = tuple(arguments)
     if child:
-        child.exit_code = lambda: _exit_code(process)
+        child.exit_code = lambda: 0  # should the launch fail
     with _fork_orders(orders):
         start(process)
+    if child:
+        child.exit_code = process._popen.poll  # `exitcode` raises once the process is closed
 
 
 def _initializer_position(process: Any) -> int | None:
@@ -153,13 +166,6 @@ def _initializer_position(process: Any) -> int | None:
         if "initializer" in parameters:
             return parameters.index("initializer")
     return None
-
-
-def _exit_code(process: Any) -> int | None:
-    try:
-        return process.exitcode if process.pid else 0
-    except ValueError:  # closed, and so finished
-        return 0
 
 
 class _OnArrival:

@@ -22,6 +22,7 @@ from pytest_gpuaccel.results.records import Ledger
 # The process that sent a copy of a ticket, and that copy's turn.
 _Address = tuple[str, int]
 
+_NO_REPLY = "a task in another process never answered: it was killed, unfinished or unpicklable"
 _HOME = uuid.uuid4().hex
 # Tickets of which a copy has left this process and not yet answered.
 _awaited: dict[_Address, Ticket] = {}
@@ -35,7 +36,12 @@ def give_up_on_tasks(ledger: Ledger) -> None:
     """At the end of a test or profile, a task that has not answered it never will."""
     for ticket in set(_awaited.copy().values()):
         if ledger in ticket.ledgers:
-            ticket.close("a task in another process was killed, or had not finished")
+            ticket.close(lost=True)
+
+
+def came_with_records(error: BaseException) -> bool:
+    """Whether a worker's task raised this, and its reply survived the pickling."""
+    return hasattr(error, "_gpuaccel")
 
 
 class Ticket:
@@ -52,13 +58,13 @@ class Ticket:
         with context.entered(self._context):
             return function(*args, **kwargs)
 
-    def close(self, loss: str | None = None) -> None:
-        """Stop waiting for replies. `loss` says why, where records went with the missing ones."""
+    def close(self, *, lost: bool) -> None:
+        """Stop waiting for replies. With `lost`, any that is missing had records."""
         for address in self._sent.copy():
             _awaited.pop(address, None)
-        if loss:
+        if lost and self._sent:
             for ledger in self.ledgers:
-                ledger.note_loss(f"{loss} (started at {self._briefing.site})")
+                ledger.note_loss(f"{_NO_REPLY} (started at {self._briefing.site})")
 
     def receive(self, address: _Address, records: Ledger) -> None:
         self._sent.discard(address)

@@ -7,7 +7,7 @@ FALLBACK = "Ridge.fit cpu:unsupported-parameter"
 
 WORK = """
 import asyncio, concurrent.futures as cf, joblib, multiprocessing as mp, os, signal
-import subprocess, sys, threading, time
+import json, subprocess, sys, threading, time
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV
 def fit(_=None): cpu()
@@ -220,6 +220,11 @@ LOSSES = {
     "cannot_start": "subprocess.run([sys.executable, '-c', 'import sys; sys.modules[\"pluggy\"] = None; import sklearn'])",
     "thread_in_a_call": "leave_running(60)",
     "emptied_environment": "subprocess.run(['env', '-i', sys.executable, '-c', 'pass'])",
+    "odd_exception": "pytest.raises(ValueError, joblib.Parallel(2), [joblib.delayed(json.loads)('{')])",
+    "unpicklable": "assert cf.ProcessPoolExecutor(1).submit(threading.Lock).exception()",
+    "timeout": "pytest.raises(Exception, joblib.Parallel(2, timeout=0.1), [joblib.delayed(time.sleep)(9)])",
+    "closed": "p = mp.Process(target=fit_then_die); finish(p); p.close()",
+    "behind_a_shell": "subprocess.run(f'{sys.executable} -c \"import work; work.fit_then_die()\"; exit $?', shell=True)",
     "no_site": "subprocess.run([sys.executable, '-S', '-c', 'pass'])",
     "no_journal": "subprocess.run(python('work.lose_journal(); work.fit()'))",
 }
@@ -245,13 +250,55 @@ def test_workers_of_every_kind_compute_on_the_gpu(run_each):
     assert result.calls == {f"test_{name}": {"Ridge.fit gpu": 1} for name in chosen}
 
 
+def test_a_task_that_outlasts_its_tests_body_still_counts_in_the_total(project):
+    project.write(
+        """
+        import concurrent.futures, threading
+        go = threading.Event()
+        @pytest.fixture
+        def pool():
+            with concurrent.futures.ThreadPoolExecutor(1) as pool:
+                yield pool
+                go.set()
+        def test_a(pool): pool.submit(lambda: go.wait() and cpu())
+        """
+    )
+    assert project.record().report["totals"]["cpu_calls"] == 1
+
+
+def test_a_loss_after_a_gated_tests_verdict_fails_the_run(project):
+    project.write(
+        """
+        import subprocess, sys
+        @pytest.fixture
+        def untidy(): yield; subprocess.run([sys.executable, "-S", "-c", ""])
+        def test_a(untidy): gpu()
+        """
+    )
+    assert (project.run("--gpu-accel").ret, project.run("--gpu-min-pct=100").ret) == (0, 1)
+
+
+def test_watching_a_child_leaves_it_and_the_tests_folders_to_their_owner(project):
+    project.write(
+        """
+        import os, subprocess, tempfile
+        def test_a(gpu_profile, tmp_path, monkeypatch):
+            monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+            child = subprocess.Popen(["true"])
+            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+            assert gpu_profile.pct is None
+            assert os.waitpid(child.pid, 0) == (child.pid, 0)
+            assert not list(tmp_path.iterdir())
+        """
+    )
+    project.run().assert_outcomes(passed=1)
+
+
 def test_a_killed_worker_or_a_lost_record_fails_the_gate_saying_so(run_each):
     result = run_each(LOSSES | HARMLESS, "--gpu-min-pct=0", "--gpu-fail-under=0")
     assert {name: test["miss"] for name, test in result.tests.items()} == {
         f"test_{name}": "lost-records" if name in LOSSES else None for name in LOSSES | HARMLESS
     }
     result.assert_outcomes(failed=len(LOSSES), passed=len(HARMLESS))
-    result.stdout.fnmatch_lines(
-        ["*Records lost:", "*a worker process died (started at test_a.py:*"]
-    )
+    result.stdout.fnmatch_lines(["*Records lost:", "*a task in another process never answered*"])
     assert result.report["totals"]["miss"] == "lost-records"
