@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 from pytest_gpuaccel.results.records import Reason
 
-# The file name that method wrappers carry. `warnings` skips frames whose file name holds both
-# "importlib" and "_bootstrap", so a `stacklevel` still reaches the line that it would without us.
-WRAPPER_FILE = "<gpuaccel wrapper, which warnings skip like importlib._bootstrap>"
+# The name of the file that holds the code of every method wrapper.
+WRAPPER_FILE = "wrapper_importlib_bootstrap.py"
 
 
 class MethodCall(NamedTuple):

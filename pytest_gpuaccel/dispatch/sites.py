@@ -24,7 +24,7 @@ _LIBRARY_FOLDERS = (
 # Where a call or a task begins. What lies beyond is known from its context, not from the stack.
 _BOUNDARY_FILES = frozenset(
     {
-        WRAPPER_FILE,
+        str(Path(__file__).with_name(WRAPPER_FILE)),
         multiprocessing.process.__file__,
         str(Path(__file__).with_name("router.py")),
         str(Path(__file__).with_name("workers") / "tasks.py"),
@@ -34,7 +34,7 @@ _BOUNDARY_FILES = frozenset(
 
 def is_library_file(filename: str) -> bool:
     if filename.startswith("<"):
-        return filename == WRAPPER_FILE or filename.startswith("<frozen ")
+        return filename.startswith("<frozen ")
     path = Path(filename)
     if path.name == "conftest.py" or path.name.startswith("test_") or path.stem.endswith("_test"):
         return False  # tests are the user's even where they are installed

@@ -19,7 +19,12 @@ from sklearn import base
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.dispatch.bound_methods import rebind
-from pytest_gpuaccel.dispatch.wrapper import is_planted, subclass_hook, wrap_descriptor, wrap_method
+from pytest_gpuaccel.dispatch.wrapper_importlib_bootstrap import (
+    is_planted,
+    subclass_hook,
+    wrap_descriptor,
+    wrap_method,
+)
 
 ESTIMATOR_ROOTS = (
     base.BaseEstimator,

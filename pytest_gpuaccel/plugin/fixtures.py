@@ -46,10 +46,6 @@ class SharedFixtures:
 
     @contextmanager
     def building(self, definition: pytest.FixtureDef[Any], request: Any) -> Iterator[None]:
-        self._follow_requests(request)
-        if request.scope == "function":
-            yield  # its calls are the test's own
-            return
         build = _Build(_name(definition, request), _parameter(request), in_total=self._count_all)
         self._latest[definition] = build
         # Finalizers run last in, first out, so these two enclose the fixture's own.
@@ -99,7 +95,7 @@ class SharedFixtures:
         teardown.enter_context(self._recording(build.teardown))
         self._unreported.append(build)
 
-    def _follow_requests(self, request: Any) -> None:
+    def follow_requests(self, request: Any) -> None:
         """Note what a fixture asks for, by argument or at run time.
 
         Names alone would not do: a later test can override one, and an override can ask for the

@@ -98,7 +98,7 @@ def _levels(item: pytest.Item) -> Iterator[Sequence[pytest.Mark]]:
     and `get_closest_marker` then prefers the farther of each pair.
     """
     for node in item.iter_parents():
-        if not node.own_markers:
+        if not any(mark.name in _PARSERS for mark in node.own_markers):
             continue
         by_parameter = list(getattr(getattr(node, "callspec", None), "marks", ()))
         classes = node.obj.__mro__ if isinstance(node, pytest.Class) else ()

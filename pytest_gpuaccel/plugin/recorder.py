@@ -70,6 +70,9 @@ class Recorder:
     def pytest_fixture_setup(
         self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
     ) -> Generator[None, object, object]:
+        self._fixtures.follow_requests(request)
+        if request.scope == "function":  # its calls are the test's own
+            return (yield)
         with self._fixtures.building(fixturedef, request):
             return (yield)
 

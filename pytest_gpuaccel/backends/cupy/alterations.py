@@ -67,7 +67,7 @@ def _is_sklearn_function(function: Any) -> bool:
     """By its code and that of all it wraps, since a patch can borrow any name."""
     while function is not None:
         file = getattr(getattr(function, "__code__", None), "co_filename", "")
-        if file != WRAPPER_FILE and not file.startswith(sklearn_private.SOURCE_FOLDER):
+        if not (file.endswith(WRAPPER_FILE) or file.startswith(sklearn_private.SOURCE_FOLDER)):
             return False
         function = getattr(function, "__wrapped__", None)
     return True

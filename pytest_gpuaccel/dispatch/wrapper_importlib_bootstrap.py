@@ -2,6 +2,9 @@
 
 cloudpickle stores them along with any class defined in `__main__` or in a function. So they use no
 name from this package, and reach it through `sys.modules`: they work where it is not installed.
+
+The file's name matters. `warnings` skips frames whose file name holds both "importlib" and
+"_bootstrap", so a `stacklevel` still reaches the line that it would without a wrapper.
 """
 
 from __future__ import annotations
@@ -29,7 +32,7 @@ def wrap_method(function: Callable[..., Any], name: str) -> Callable[..., Any]:
                 result = function(self, *args, **kwargs)
             return call.finish(result)
 
-    return functools.update_wrapper(_disguised(wrapper), function)
+    return functools.update_wrapper(wrapper, function)
 
 
 def wrap_descriptor(descriptor: Any, name: str) -> Any:
@@ -38,7 +41,7 @@ def wrap_descriptor(descriptor: Any, name: str) -> Any:
     def call_it(self, /, *args, **kwargs):  # type: ignore[no-untyped-def]
         return descriptor.__get__(self, type(self))(*args, **kwargs)
 
-    wrapper = wrap_method(_disguised(call_it), name)
+    wrapper = wrap_method(call_it, name)
 
     class Bound(functools.partial):  # type: ignore[type-arg]
         def __getattr__(self, attribute):  # type: ignore[no-untyped-def]
@@ -67,15 +70,10 @@ def subclass_hook(owner: type[Any]) -> Any:
         if wrap:
             wrap(cls)
 
-    return classmethod(_disguised(__init_subclass__))
+    return classmethod(__init_subclass__)
 
 
 def is_planted(attribute: object) -> bool:
     function = getattr(type(attribute), "planted_around", None) or attribute
     code = getattr(getattr(function, "__func__", function), "__code__", None)
-    return type(code) is CodeType and code.co_filename == WRAPPER_FILE
-
-
-def _disguised(function: Callable[..., Any]) -> Callable[..., Any]:
-    function.__code__ = function.__code__.replace(co_filename=WRAPPER_FILE)
-    return function
+    return type(code) is CodeType and code.co_filename.endswith(WRAPPER_FILE)
