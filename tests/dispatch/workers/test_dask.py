@@ -1,3 +1,5 @@
+from importlib.util import find_spec
+
 import pytest
 
 SUITE = """
@@ -28,7 +30,9 @@ def test_again(): search()
 
 @pytest.mark.parametrize("processes", [True, False])
 def test_records_come_back_from_a_cluster_with_the_results(processes, project):
-    pytest.importorskip("distributed")
+    # Not imported here: it replaces the import system's finders, which pytester would half undo.
+    if not find_spec("distributed"):
+        pytest.skip("needs Dask")
     project.write(SUITE.format(processes=processes))
     result = project.record("--gpu-min-pct=100", fresh=True)
     result.assert_outcomes(passed=3)

@@ -116,9 +116,12 @@ def _fit(job: Job, X: DeviceArray) -> DeviceArray:
         kept = np.searchsorted(np.cumsum(ratios, dtype=np.float64), wanted, side="right") + 1
     if kept >= rank:
         model.noise_variance_ = 0.0
-    elif solver == "randomized":
-        unexplained = found.total_variance - variances.sum()
-        model.noise_variance_ = X.dtype.type(unexplained / (rank - kept))
+    elif solver in _TRUNCATED:
+        rest = (
+            variances[kept:].sum() if solver == "arpack" else found.total_variance - variances.sum()
+        )
+        # Divided last, since NumPy 1 then widens float32, for scikit-learn as for us.
+        model.noise_variance_ = X.dtype.type(rest) / (rank - kept)
     else:
         model.noise_variance_ = X.dtype.type(variances[kept:].mean())
 
