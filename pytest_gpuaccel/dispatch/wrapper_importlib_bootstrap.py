@@ -64,7 +64,7 @@ def subclass_hook(owner: type[Any]) -> Any:
     """An `__init_subclass__` for `owner` that does what it did, then wraps the new class."""
     own = vars(owner).get("__init_subclass__")
 
-    def __init_subclass__(cls, **kwargs):  # type: ignore[no-untyped-def]
+    def __init_subclass__(cls, /, **kwargs):  # type: ignore[no-untyped-def]
         (own.__get__(None, cls) if own else super(owner, cls).__init_subclass__)(**kwargs)
         wrap = getattr(sys.modules.get("pytest_gpuaccel.dispatch.wrapping"), "wrap_new_class", None)
         if wrap:
