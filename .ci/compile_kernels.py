@@ -1,41 +1,63 @@
-"""Compile every kernel with NVRTC, in both precisions. Needs the `nvrtc` extra, and no GPU."""
+"""Compile every variant of every kernel with NVRTC. Needs the `nvrtc` extra, and no GPU."""
 
 from __future__ import annotations
 
+import os
+import re
 import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cuda.bindings import nvrtc
 
 import pytest_gpuaccel
+from pytest_gpuaccel.backends.cupy.support import supported_estimators
 from pytest_gpuaccel.device.interface import Kernel
 
-# The oldest architecture that CUDA 13 supports, and Hopper.
-ARCHITECTURES = ("sm_75", "sm_90")
+# From the oldest that CUDA 13 supports to Hopper.
+ARCHITECTURES = ("sm_75", "sm_90", "sm_80", "sm_86", "sm_89")
 
 
-def complaints(kernel: Kernel, dtype: str, architecture: str) -> str:
+def declared_kernels() -> set[Kernel]:
+    supported_estimators()  # imports them
+    modules = [module for name, module in sys.modules.items() if name.startswith("pytest_gpuaccel")]
+    return {value for each in modules for value in vars(each).values() if type(value) is Kernel}
+
+
+def builds(kernel: Kernel) -> Iterator[tuple[Kernel, str | None, str]]:
+    """Each kernel meets each architecture, and each form of it one; with --all, each."""
+    dtypes = ("float32", "float64") if re.search(r"\breal\b", kernel.code(None)) else (None,)
+    forms = [(kernel.variant(i), dtype) for i in range(kernel.variants) for dtype in dtypes]
+    if "--all" in sys.argv:
+        yield from ((*form, architecture) for form in forms for architecture in ARCHITECTURES)
+        return
+    for i in range(max(len(forms), len(ARCHITECTURES))):
+        yield *forms[i % len(forms)], ARCHITECTURES[i % len(ARCHITECTURES)]
+
+
+def complaints(build: tuple[Kernel, str | None, str]) -> str:
     """Errors and warnings alike."""
+    kernel, dtype, architecture = build
     source, name = kernel.code(dtype).encode(), kernel.source.name.encode()
     _, program = nvrtc.nvrtcCreateProgram(source, name, 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, 1, [f"-arch={architecture}".encode()])
     log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
     nvrtc.nvrtcGetProgramLog(program, log)
     text = log.decode().strip("\0 \n")
-    return text or ("" if status == nvrtc.nvrtcResult.NVRTC_SUCCESS else str(status))
+    text = text or ("" if status == nvrtc.nvrtcResult.NVRTC_SUCCESS else str(status))
+    return text and f"{kernel.name} (variant {kernel.chosen}, {dtype}, {architecture}):\n{text}"
 
 
 def main() -> int:
-    sources = sorted(Path(pytest_gpuaccel.__file__).parent.rglob("*.cu"))
-    problems = [
-        f"{source.name} ({dtype}, {architecture}):\n{text}"
-        for source in sources
-        for dtype in ("float32", "float64")
-        for architecture in ARCHITECTURES
-        if (text := complaints(Kernel(source), dtype, architecture))
-    ]
-    print("\n".join(problems) or f"Compiled {len(sources)} kernels")
-    return 1 if problems or not sources else 0
+    kernels = declared_kernels()
+    sources = set(Path(pytest_gpuaccel.__file__).parent.rglob("*.cu"))
+    problems = [f"{path} is never launched" for path in sources - {k.source for k in kernels}]
+    wanted = [build for kernel in sorted(kernels) for build in builds(kernel)]
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        problems += filter(None, threads.map(complaints, wanted))
+    print("\n".join(problems) or f"Compiled {len(kernels)} kernels in {len(wanted)} ways")
+    return 1 if problems or not kernels else 0
 
 
 if __name__ == "__main__":

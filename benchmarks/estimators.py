@@ -1,6 +1,6 @@
 """Time each estimator on the GPU beside stock scikit-learn and its array API on CuPy.
 
-Every time is from host data to host result. Needs a GPU. Prints a Markdown table.
+Every time is from host data to host result. Needs Linux and a GPU. Prints Markdown tables.
 """
 
 from __future__ import annotations
@@ -10,110 +10,217 @@ import os
 os.environ["SCIPY_ARRAY_API"] = "1"  # scikit-learn's array API needs it before SciPy loads
 
 import argparse
-import statistics
+import multiprocessing
 import sys
-import time
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import cupy
 import numpy as np
 import sklearn
-from workloads import WORKLOADS, Workload
+from timing import median_of, once, print_row, shown
+from workloads import WORKLOADS, Data, Workload
 
 import pytest_gpuaccel
 
 # The largest difference from stock, as a share of the largest value, that counts as agreement.
-AGREEMENT = 0.02
+AGREEMENT = 0.01
+BY_KEY = {workload.key: workload for workload in WORKLOADS}
 
 
-class Timing(NamedTuple):
-    seconds: float
+class OnGpu(NamedTuple):
+    cold: float
+    warm: float
+    # Warm, on a tenth of the rows.
+    tenth: float
+    peak_bytes: int
+    output_bytes: int
     answer: Any
 
 
-def measure(call: Callable[[], Any], budget: float = 3.0) -> Timing:
-    """The median of up to nine warm runs. A first run of over `budget` seconds is the only one."""
-    times: list[float] = []
-    while len(times) < 10 and (sum(times) < budget or (len(times) == 1 and times[0] < 2 * budget)):
-        answer = None  # free the last result outside the timing
-        began = time.perf_counter()
-        answer = call()
-        times.append(time.perf_counter() - began)
-    return Timing(statistics.median(times[1:] or times), answer)
-
-
 def timed_call(
-    workload: Workload, data: tuple[Any, ...], move: Callable[[Any], Any], **parameters: Any
+    workload: Workload,
+    data: Data,
+    fitted: Any,
+    move: Callable[[Any], Any] = np.asarray,
+    **parameters: Any,
 ) -> Callable[[], Any]:
-    model = workload.model(data[0]).set_params(**parameters)
-    if workload.answer:
-        return lambda: cupy.asnumpy(getattr(model.fit(*map(move, data)), workload.answer))
-    model.fit(*(move(array[:10_000]) for array in data))
-    return lambda: cupy.asnumpy(getattr(model, workload.method)(move(data[0])))
+    if workload.use:
+        return lambda: workload.use(fitted, move(data[0]))
+    return lambda: workload.model(data[0]).set_params(**parameters).fit(*map(move, data))
 
 
-def on_our_gpu(workload: Workload, data: tuple[Any, ...]) -> Timing:
+@contextmanager
+def on_the_gpu() -> Iterator[None]:
     with pytest_gpuaccel.profile(mode="gpu") as result:
-        call = timed_call(workload, data, np.asarray)
-        call()  # compiles
-        timing = measure(call)
-    if result.pct != 100:
-        sys.exit(f"{workload.title} left the GPU:\n{result}")
-    return timing
+        yield
+    if result.cpu_calls:
+        raise RuntimeError(f"a call left the GPU:\n{result}")
 
 
-def on_array_api(workload: Workload, data: tuple[Any, ...]) -> Timing | None:
+def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
+    """A fork shares the data, and starts CUDA afresh so long as this process has not."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def fitted_models(keys: list[str]) -> dict[str, tuple[Any, Any]]:
+    """On all the rows, and on a tenth. Both sides use these, so that their answers can agree."""
+    workloads = [BY_KEY[key] for key in keys if BY_KEY[key].use]
+    with on_the_gpu():
+        return {
+            each.key: tuple(
+                each.model(data[0]).fit(*data) for data in (each.data(), a_tenth(each.data()))
+            )
+            for each in workloads
+        }
+
+
+def a_tenth(data: Data) -> Data:
+    return tuple(array[: len(array) // 10] for array in data)
+
+
+def measure_ours(key: str, fitted: Any, fitted_on_tenth: Any) -> OnGpu:
+    workload = BY_KEY[key]
+    call = timed_call(workload, workload.data(), fitted)
+
+    def from_nothing() -> None:
+        with on_the_gpu():
+            call()
+
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ.update(CUPY_CACHE_DIR=f"{cache}/cupy", CUDA_CACHE_PATH=f"{cache}/cuda")
+        cold = once(from_nothing).seconds
+        with on_the_gpu():
+            warm, returned = median_of(call)
+            tenth = median_of(timed_call(workload, a_tenth(workload.data()), fitted_on_tenth))
+            peak = peak_gpu_bytes(call)
+            answer = workload.answer(returned)
+    outputs = returned if isinstance(returned, tuple) else [returned]
+    output_bytes = sum(getattr(each, "nbytes", 0) for each in outputs)
+    return OnGpu(cold, warm, tenth.seconds, peak, output_bytes, answer)
+
+
+def peak_gpu_bytes(call: Callable[[], Any]) -> int:
+    """The most that CuPy's pool took from the driver at once, in use or not."""
+    import cupy
+
+    pool, sizes = cupy.get_default_memory_pool(), []
+
+    class Watch(cupy.cuda.MemoryHook):
+        name = "peak"
+
+        def malloc_postprocess(self, **_: Any) -> None:
+            sizes.append(pool.total_bytes())
+
+    pool.free_all_blocks()
+    with Watch():
+        call()
+    return max(sizes)
+
+
+def bus_bytes_per_second() -> float:
+    """From pinned memory, which is the most that the bus carries."""
+    import cupy
+    import cupyx
+
+    host = cupyx.zeros_pinned(256 << 20, np.uint8)
+    device = cupy.empty(host.shape, host.dtype)
+    return (
+        host.nbytes
+        / median_of(lambda: (device.set(host), cupy.cuda.Device().synchronize())).seconds
+    )
+
+
+def on_array_api(workload: Workload) -> float | None:
+    import cupy
+
     if workload.array_api is None:
         return None
+    data, fitted = workload.data(), None
     with sklearn.config_context(array_api_dispatch=True):
-        call = timed_call(workload, data, cupy.asarray, **workload.array_api)
-        call()
-        return measure(call)
+        if workload.use:
+            model = workload.model(data[0]).set_params(**workload.array_api)
+            fitted = model.fit(*(cupy.asarray(array[:10_000]) for array in data))
+        call = timed_call(workload, data, fitted, cupy.asarray, **workload.array_api)
 
+        def to_host() -> Any:
+            return cupy.asnumpy(call() if workload.use else workload.answer(call()))
 
-def shown(seconds: float) -> str:
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
-
-
-def row(workload: Workload, scale: float) -> tuple[str, bool]:
-    data = workload.data(scale)
-    ours = on_our_gpu(workload, data)
-    peer = on_array_api(workload, data)
-    stock = measure(timed_call(workload, data, np.asarray))
-    difference = np.abs(ours.answer - stock.answer).max() / np.abs(stock.answer).max()
-    cells = [
-        f"`{workload.title}`",
-        "{:,} x {}".format(*data[0].shape),
-        shown(ours.seconds),
-        shown(stock.seconds),
-        f"{stock.seconds / ours.seconds:.1f}x",
-        shown(peer.seconds) if peer else "",
-        f"{peer.seconds / ours.seconds:.1f}x" if peer else "",
-        f"{difference:.0e}",
-    ]
+        to_host()
+        seconds = median_of(to_host, most=3).seconds
     cupy.get_default_memory_pool().free_all_blocks()
-    return f"| {' | '.join(cells)} |", difference <= AGREEMENT
+    return seconds
+
+
+def compare(workload: Workload, ours: OnGpu, fitted: Any) -> bool:
+    """Print the row, and say whether the answers agree."""
+    stock, returned = median_of(timed_call(workload, workload.data(), fitted), most=5)
+    expected = workload.answer(returned)
+    difference = np.abs(ours.answer - expected).max() / np.abs(expected).max()
+    peer = on_array_api(workload)
+    print_row(
+        f"`{workload.title}`",
+        "{:,} x {}".format(*workload.data()[0].shape),
+        *(shown(ours.warm), shown(stock), f"{stock / ours.warm:.1f}x"),
+        f"{workload.target}x" if workload.target else "",
+        *((shown(peer), f"{peer / ours.warm:.1f}x") if peer else ("", "")),
+        f"{difference:.0e}" if difference <= AGREEMENT else f"DISAGREES by {difference:.0e}",
+    )
+    return difference <= AGREEMENT
+
+
+def describe(workload: Workload, ours: OnGpu, bus: float) -> None:
+    input_bytes = sum(array.nbytes for array in workload.data()[: 1 if workload.use else None])
+    print_row(
+        f"`{workload.key}`",
+        *(shown(ours.cold), shown(ours.warm), shown(max(input_bytes, ours.output_bytes) / bus)),
+        f"{ours.warm / ours.tenth:.1f}x",
+        f"{ours.peak_bytes / 1e6:,.0f} MB",
+        f"{ours.peak_bytes / (input_bytes + ours.output_bytes):.2f}x",
+    )
 
 
 def main() -> int:
-    keys = [workload.key for workload in WORKLOADS]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", nargs="+", choices=keys, default=keys, help="which to run")
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the data's rows")
+    parser.add_argument(
+        "--rows", nargs="+", choices=BY_KEY, default=list(BY_KEY), help="which to run"
+    )
+    parser.add_argument("--no-peers", action="store_true", help="skip the slow comparison")
     options = parser.parse_args()
+    for key in options.rows:
+        BY_KEY[key].data()
+    fitted = dict.fromkeys(options.rows, (None, None)) | in_new_process(fitted_models, options.rows)
+    ours = {key: in_new_process(measure_ours, key, *fitted[key]) for key in options.rows}
+
     with pytest_gpuaccel.profile(mode="gpu") as result:
-        device = result.to_dict()["device"]
-    print(f"{device}, {os.cpu_count()} cores, scikit-learn {sklearn.__version__}\n")
-    print("| Call | Data | GPU | scikit-learn | Ratio | Array API | Ratio | Difference |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
-    agreed = True
-    for workload in WORKLOADS:
-        if workload.key in options.rows:
-            text, agrees = row(workload, options.scale)
-            print(text if agrees else f"{text} DISAGREES", flush=True)
-            agreed &= agrees
-    return 0 if agreed else 1
+        device, bus = result.to_dict()["device"], bus_bytes_per_second()
+    print(
+        f"{device}, {bus / 1e9:.0f} GB/s bus, {os.cpu_count()} cores, scikit-learn {sklearn.__version__}\n"
+    )
+    print_row(
+        "Row",
+        "Cold",
+        "Warm",
+        "Transfer floor",
+        "Over a tenth of the rows",
+        "Peak GPU memory",
+        "Over input and output",
+    )
+    print_row("---", *["--:"] * 6)
+    for key, measured in ours.items():
+        describe(BY_KEY[key], measured, bus)
+    if options.no_peers:
+        return 0
+    print()
+    print_row(
+        "Call", "Data", "GPU", "scikit-learn", "Ratio", "Target", "Array API", "Ratio", "Difference"
+    )
+    print_row("---", "---", *["--:"] * 7)
+    agreements = [compare(BY_KEY[key], measured, fitted[key][0]) for key, measured in ours.items()]
+    return 0 if all(agreements) else 1
 
 
 if __name__ == "__main__":

@@ -6,15 +6,18 @@ Estimator modules are imported where they are used, so that `import sklearn` sta
 
 from __future__ import annotations
 
+import copy
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sklearn
 from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.utils import _set_output, validation
 from sklearn.utils._available_if import _AvailableIfDescriptor
 from sklearn.utils.class_weight import compute_class_weight
@@ -29,6 +32,9 @@ SET_OUTPUT_MODULE = _set_output.__name__
 LBFGS_KEEPS_FLOAT32 = _RELEASE >= (1, 9)
 SCALER_COUNTS_IN_FLOATS = _RELEASE >= (1, 8)
 SCALER_ROUNDS_TO_INPUT_DTYPE = _RELEASE >= (1, 8)
+TREE_FEATURE_TOLERANCE = 1e-7 if _RELEASE >= (1, 8) else 0.0
+_FOREST_DRAWS_BY_WEIGHT = _RELEASE >= (1, 9)
+_UNUSED_DRAWS = np.random.RandomState(0)
 
 
 # Methods and their output
@@ -54,6 +60,19 @@ def as_configured_output(transformer: Any, output: Array, X: Any) -> Any:
 
 def has_callbacks(estimator: Any) -> bool:
     return "_skl_callbacks" in vars(estimator)
+
+
+def object_array(items: Sequence[Any]) -> Array:
+    return validation._to_object_array(items)
+
+
+def csr(parts: tuple[Array, Array, Array], shape: tuple[int, int]) -> Any:
+    """A sparse matrix or a sparse array, as configured."""
+    as_array = sklearn.get_config().get("sparse_interface") == "sparray"
+    if _RELEASE < (1, 9):
+        return sparse.csr_matrix(parts, shape)
+    graph = sparse.csr_array(parts, shape)
+    return graph if as_array else sparse.csr_matrix(graph)
 
 
 # Validation and warnings
@@ -162,3 +181,124 @@ def scale_from_variance(variance: Array, mean: Array, rows: Any) -> Array:
 
     constant = _is_constant_feature(variance, mean, rows)
     return _handle_zeros_in_scale(np.sqrt(variance), copy=False, constant_mask=constant)
+
+
+# Neighbours
+
+
+def keep_points(model: Any, X: Any, y: Any) -> None:
+    model._fit(X, y)
+
+
+def kept_points(model: Any) -> Any:
+    return getattr(model, "_fit_X", None)
+
+
+def kept_targets(model: Any) -> Array:
+    return model._y
+
+
+def has_search_tree(model: Any) -> bool:
+    return model._tree is not None
+
+
+# Trees and forests
+
+
+class ForestStart(NamedTuple):
+    # A column for each output, of float64: values, or the numbers of classes.
+    targets: Array
+    # What multiplies a row's draws; and what sets its odds of being drawn.
+    weights: Array | None
+    odds: Array | None
+    draws: int
+    # Gives the new trees their seeds. None where a warm start has none to add.
+    generator: np.random.RandomState | None
+
+
+class _FirstTree(Exception):
+    """Stops a stock forest's fit, with the generator of its trees' seeds."""
+
+
+def start_forest(forest: Any, rows: int, y: Any, sample_weight: Any) -> ForestStart:
+    """Run the stock fit up to its first tree, for its checks, its warnings and its attributes."""
+    read: list[Any] = []
+
+    def read_targets(*args: Any) -> Any:
+        read[:] = type(forest)._validate_y_class_weight(forest, *args)
+        return read
+
+    def stop(append: bool, random_state: Any) -> None:
+        raise _FirstTree(random_state)
+
+    generator = None
+    detours = {"_validate_y_class_weight": read_targets, "_make_estimator": stop}
+    with _replaced(forest, **detours, _set_oob_score_and_attributes=lambda *_, **__: None):
+        try:
+            forest.fit(np.zeros((rows, 1), np.float32), y, sample_weight)
+        except _FirstTree as stopped:
+            (generator,) = stopped.args
+    if generator and hasattr(forest, "classes_") and forest.n_outputs_ == 1:
+        (forest.classes_,), (forest.n_classes_,) = forest.classes_, forest.n_classes_
+
+    targets, weights = read
+    if sample_weight is not None:
+        weights = check_sample_weight(sample_weight, rows, None) * (
+            1 if weights is None else weights
+        )
+    odds = None
+    if _FOREST_DRAWS_BY_WEIGHT and forest.bootstrap:
+        weights, odds = None, forest._sample_weight
+    targets = np.asarray(targets, np.float64, order="C")
+    return ForestStart(targets, weights, odds, forest._n_samples_bootstrap, generator)
+
+
+def forest_trees(forest: Any, seeds: Sequence[int]) -> list[Any]:
+    """A tree for each seed, with the attributes of a fitted one, and only a root."""
+    first = forest._make_estimator(append=False)
+    sizes = np.atleast_1d(getattr(forest, "n_classes_", [1] * forest.n_outputs_))
+    # Each class twice, or scikit-learn warns that the labels look like a regression's.
+    y = np.minimum(np.arange(2 * sizes.max())[:, None] // 2, sizes - 1).astype(np.float64)
+    fit_root(first, (len(y), forest.n_features_in_), y, None)
+    trees = [object.__new__(type(first)) for _ in seeds]
+    for tree, seed in zip(trees, seeds, strict=True):
+        vars(tree).update(vars(first), random_state=seed)
+        if hasattr(tree, "classes_"):
+            tree.classes_, tree.n_classes_ = copy.deepcopy((first.classes_, first.n_classes_))
+    return trees
+
+
+def fit_root(tree: Any, shape: tuple[int, int], y: Any, sample_weight: Any) -> None:
+    """The stock fit with no split, for its checks of `y`, its warnings and its attributes."""
+    with _replaced(
+        tree, max_depth=0, max_leaf_nodes=None, ccp_alpha=0.0, random_state=_UNUSED_DRAWS
+    ):
+        tree._fit(np.broadcast_to(np.float32(0), shape), y, sample_weight, check_input=False)
+
+
+def set_nodes(tree: Any, nodes: Array, values: Array, depth: int) -> None:
+    """Replace its `Tree`, which is not written into, and prune that by `ccp_alpha`."""
+    root = tree.tree_
+    tree.tree_ = type(root)(root.n_features, root.n_classes, root.n_outputs)
+    state = {"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values}
+    tree.tree_.__setstate__(state)
+    if tree.ccp_alpha:
+        tree._prune_tree()
+
+
+def get_nodes(tree: Any) -> tuple[Array, Array, int]:
+    state = tree.tree_.__getstate__()
+    return state["nodes"], state["values"], state["max_depth"]
+
+
+@contextmanager
+def _replaced(model: Any, **attributes: Any) -> Iterator[None]:
+    own = vars(model)
+    before = {name: own[name] for name in attributes if name in own}
+    own.update(attributes)
+    try:
+        yield
+    finally:
+        for name in attributes.keys() - before.keys():
+            del own[name]
+        own.update(before)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -20,6 +20,7 @@ from pytest_gpuaccel.device.interface import (
     HostArray,
     Kernel,
 )
+from pytest_gpuaccel.device.pipeline import PIPELINED_BYTES, map_blocks
 from pytest_gpuaccel.device.sharing import turn_at
 from pytest_gpuaccel.device.startup import StartupClock
 from pytest_gpuaccel.device.transfer import STAGED_BYTES, Stager
@@ -41,7 +42,7 @@ class CudaDevice:
         self._id = gpu_for(turn)
         self._bus_id = cupy.cuda.Device(self._id).pci_bus_id
         self._clock = StartupClock()
-        self._kernels: dict[tuple[Kernel, np.dtype[Any]], Any] = {}
+        self._kernels: dict[tuple[Kernel, Any], Any] = {}
         self.description = cupy.cuda.runtime.getDeviceProperties(self._id)["name"].decode()
         with cupy.cuda.Device(self._id):
             for dtype in (np.float32, np.float64):
@@ -84,31 +85,41 @@ class CudaDevice:
     def upload(self, array: HostArray | DeviceArray) -> DeviceArray:
         if isinstance(array, cupy.ndarray):
             return cupy.array(array, order="C")
-        if (
-            array.nbytes >= STAGED_BYTES
-            and array.flags.f_contiguous
-            and not array.flags.c_contiguous
-        ):
+        if array.nbytes >= STAGED_BYTES and np.isfortran(array):
             # As in most data frames. The GPU transposes far faster than the host.
             return cupy.ascontiguousarray(self.upload(array.T).T)
         copy = cupy.empty(array.shape, array.dtype)
         if array.nbytes >= STAGED_BYTES:
-            self._stager.upload(array, copy)
+            self._stager.start_upload([array], copy).finish()
         elif array.size:
             copy.set(np.asarray(array, order="C"))
         return copy
+
+    def upload_joined(self, parts: Sequence[HostArray]) -> DeviceArray:
+        if sum(part.nbytes for part in parts) < STAGED_BYTES // 4:
+            return self.upload(np.concatenate(parts))
+        joined = cupy.empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
+        self._stager.start_upload(parts, joined).finish()
+        return joined
 
     def download(self, array: DeviceArray) -> HostArray:
         if array.nbytes < STAGED_BYTES:
             return array.get()
         copy = np.empty(array.shape, array.dtype)
-        self._stager.download(cupy.ascontiguousarray(array), copy)
+        self._stager.start_download(cupy.ascontiguousarray(array), copy).finish()
         return copy
 
-    def launch(self, kernel: Kernel, dtype: DTypeLike, threads: int, *args: Any) -> None:
-        key = kernel, np.dtype(dtype)
+    def map_rows(
+        self, array: HostArray, compute: Callable[[DeviceArray], DeviceArray]
+    ) -> HostArray:
+        if array.nbytes < PIPELINED_BYTES or np.isfortran(array):
+            return self.download(compute(self.upload(array)))
+        return map_blocks(self._stager, array, compute)
+
+    def launch(self, kernel: Kernel, dtype: DTypeLike | None, threads: int, *args: Any) -> None:
+        key = kernel, None if dtype is None else np.dtype(dtype)
         if key not in self._kernels:
-            compiled = cupy.RawKernel(kernel.code(key[1].name), kernel.name)
+            compiled = cupy.RawKernel(kernel.code(dtype), kernel.name)
             self._clock.timed(compiled.compile)()
             self._kernels[key] = compiled
         if any(isinstance(arg, cupy.ndarray) and not arg.flags.c_contiguous for arg in args):

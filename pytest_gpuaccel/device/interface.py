@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 DeviceArray = Any
@@ -15,6 +17,9 @@ HostArray = NDArray[Any]
 BLOCK_THREADS = 256
 # Enough threads to keep a large GPU busy, for kernels that stride over their data.
 RESIDENT_THREADS = 1 << 18
+# For kernels that number rows in 32 bits. None does so for elements.
+MOST_ROWS = 1 << 29
+_C_TYPES = {"float32": "float", "float64": "double"}
 
 
 class DeviceMemoryError(Exception):
@@ -26,27 +31,48 @@ class DeviceFaultError(Exception):
 
 
 class Kernel(NamedTuple):
-    """A `.cu` file holding one function of the same name, written for a type `real`."""
+    """A `.cu` file holding one kernel of the same name, which may be written for a type `real`.
+
+    It is compiled once for each value of `VARIANT` that is used, from 0 up to `variants`.
+    """
 
     source: Path
+    variants: int = 1
+    chosen: int = 0
 
     @classmethod
-    def beside(cls, module_file: str, name: str) -> Kernel:
-        return cls(Path(module_file).with_name(f"{name}.cu"))
+    def beside(cls, module_file: str, name: str, variants: int = 1) -> Kernel:
+        return cls(Path(module_file).with_name(f"{name}.cu"), variants)
 
     @property
     def name(self) -> str:
         return self.source.stem
 
-    def code(self, dtype_name: str) -> str:
-        real = {"float32": "float", "float64": "double"}[dtype_name]
+    def variant(self, chosen: int) -> Kernel:
+        return self._replace(chosen=chosen)
+
+    def code(self, dtype: DTypeLike | None) -> str:
+        """With its headers written out, so that a cache notices when one changes."""
+        real = "" if dtype is None else f"typedef {_C_TYPES[np.dtype(dtype).name]} real;\n"
         return (
-            f"typedef {real} real;\ntypedef long long count;\n"
+            f"{real}typedef long long count;\n"
             f"constexpr int BLOCK_THREADS = {BLOCK_THREADS};\n"
+            f"#define VARIANT {self.chosen}\n"
+            "#define DEVICE __device__ __forceinline__\n"
             "#define INFINITE __longlong_as_double(0x7ff0000000000000LL)\n"
             "#define THREAD (blockIdx.x * (count)BLOCK_THREADS + threadIdx.x)\n"
-            f"#line 1\n{self.source.read_text(encoding='utf-8')}"
+            f"{_with_headers(self.source)}"
         )
+
+
+def _with_headers(source: Path) -> str:
+    lines = [f'#line 1 "{source.name}"']
+    for number, line in enumerate(source.read_text(encoding="utf-8").splitlines(), 1):
+        if line.startswith('#include "'):
+            header = _with_headers(source.parent / line.split('"')[1])
+            line = f'{header}#line {number + 1} "{source.name}"'
+        lines.append(line)
+    return "\n".join([*lines, ""])
 
 
 class Device(Protocol):
@@ -76,10 +102,21 @@ class Device(Protocol):
     def upload(self, array: HostArray | DeviceArray) -> DeviceArray:
         """A C-ordered copy on the device, which the caller may overwrite."""
 
+    def upload_joined(self, parts: Sequence[HostArray]) -> DeviceArray:
+        """As `upload` of their concatenation."""
+
     def download(self, array: DeviceArray) -> HostArray:
         """A copy on the host."""
 
-    def launch(self, kernel: Kernel, dtype: DTypeLike, threads: int, *args: Any) -> None:
+    def map_rows(
+        self, array: HostArray, compute: Callable[[DeviceArray], DeviceArray]
+    ) -> HostArray:
+        """As `download(compute(upload(array)))`, where each row's result needs only that row.
+
+        A large array goes in blocks: one is computed while others travel, in both directions.
+        """
+
+    def launch(self, kernel: Kernel, dtype: DTypeLike | None, threads: int, *args: Any) -> None:
         """Run at least `threads` threads. An int is a `count`, a float a double, None null."""
 
 

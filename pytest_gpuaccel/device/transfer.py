@@ -7,10 +7,11 @@ empties it. So several threads each carry chunks through a pinned buffer of thei
 from __future__ import annotations
 
 import os
-import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import accumulate
+from queue import SimpleQueue
+from typing import NamedTuple
 
 import cupy
 import numpy as np
@@ -48,44 +49,71 @@ class _Lane:
         self._stream.synchronize()
 
 
+class Transfer(NamedTuple):
+    """A copy under way. It keeps its device memory from being reused."""
+
+    on_device: DeviceArray
+    lanes: list[Future[None]]
+
+    def finish(self) -> DeviceArray:
+        try:
+            self.wait()
+        finally:
+            self.wait()  # after Ctrl-C too, no lane may outlive the memory that it uses
+        for lane in self.lanes:
+            lane.result()
+        return self.on_device
+
+    def wait(self) -> None:
+        wait(self.lanes)
+
+
 class Stager:
+    """Transfers are served in the order in which they were started."""
+
     def __init__(self, device_id: int) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self._lanes = [_Lane() for _ in range(min(cores or 1, _MOST_LANES))]
+        self._lane_count = min(cores or 1, _MOST_LANES)
+        self._idle: SimpleQueue[_Lane] = SimpleQueue()
+        for _ in range(self._lane_count):
+            self._idle.put(_Lane())
         self._threads = ThreadPoolExecutor(
-            len(self._lanes), "gpuaccel-transfer", cupy.cuda.runtime.setDevice, (device_id,)
+            self._lane_count, "gpuaccel-transfer", cupy.cuda.runtime.setDevice, (device_id,)
         )
-        self._in_use = threading.Lock()
 
-    def upload(self, host: HostArray, device: DeviceArray) -> None:
-        self._move(_Lane.upload, host, device)
+    def start_upload(self, parts: Sequence[HostArray], device: DeviceArray) -> Transfer:
+        """The parts land one after another."""
+        return self._start(_Lane.upload, parts, device)
 
-    def download(self, device: DeviceArray, host: HostArray) -> None:
-        self._move(_Lane.download, host, device)
+    def start_download(self, device: DeviceArray, host: HostArray) -> Transfer:
+        return self._start(_Lane.download, [host], device)
 
-    def _move(
-        self, carry: Callable[[_Lane, HostArray, int], None], host: HostArray, device: DeviceArray
-    ) -> None:
-        if host.flags.c_contiguous or host[:1].nbytes > CHUNK_BYTES:
-            host = host.reshape(-1)
-        row_bytes = host[:1].nbytes
-        step = CHUNK_BYTES // row_bytes
-        starts = iter(range(0, len(host), step))
-        address = device.data.ptr
+    def _start(
+        self,
+        carry: Callable[[_Lane, HostArray, int], None],
+        parts: Sequence[HostArray],
+        device: DeviceArray,
+    ) -> Transfer:
+        chunks = [chunk for part in parts for chunk in _chunks(part)]
+        offsets = accumulate((chunk.nbytes for chunk in chunks), initial=0)
+        waiting = iter(list(zip(chunks, offsets, strict=False)))
 
-        def drain(lane: _Lane) -> None:
-            for start in starts:
-                carry(lane, host[start : start + step], address + start * row_bytes)
+        def drain() -> None:
+            lane = self._idle.get()
+            try:
+                for chunk, offset in waiting:
+                    carry(lane, chunk, device.data.ptr + offset)
+            finally:
+                self._idle.put(lane)
 
         # The lanes' streams do not wait for work that is still using this memory.
         cupy.cuda.get_current_stream().synchronize()
-        with self._in_use:
-            futures: list[Any] = []
-            try:
-                futures.extend(self._threads.submit(drain, lane) for lane in self._lanes)
-                wait(futures)
-            finally:
-                # After Ctrl-C too, no lane may outlive the device memory that it writes to.
-                wait(futures)
-        for future in futures:
-            future.result()
+        lanes = min(self._lane_count, len(chunks))
+        return Transfer(device, [self._threads.submit(drain) for _ in range(lanes)])
+
+
+def _chunks(host: HostArray) -> Iterator[HostArray]:
+    if host.flags.c_contiguous or host[:1].nbytes > CHUNK_BYTES:
+        host = host.reshape(-1)
+    step = CHUNK_BYTES // max(host[:1].nbytes, 1)
+    return (host[start : start + step] for start in range(0, len(host), step))

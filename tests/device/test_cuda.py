@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 from parity import Pair, assert_same, records
 from samples import CLASSES, arguments, data_for, make, methods_of
+from sklearn.cluster import KMeans
 from sklearn.linear_model import Ridge
+from sklearn.neighbors import NearestNeighbors
+from sklearn.tree import DecisionTreeClassifier
 
 from pytest_gpuaccel import profile
 
@@ -41,6 +44,43 @@ def test_a_large_array_survives_the_round_trip(layout, device):
     np.testing.assert_array_equal(device.download(on_device), X)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_rows_mapped_in_blocks_come_back_in_place(layout, device):
+    X = LAYOUTS[layout](np.random.default_rng(0).random((600_002, 37)))
+    np.testing.assert_array_equal(
+        device.map_rows(X, lambda block: block[..., None] * 2)[..., 0], X * 2
+    )
+
+
+def test_a_bad_value_in_a_late_block_gets_the_stock_exception(backend):
+    X, y = data_for(Ridge(), 1_000_000, 16)
+    model = Ridge().fit(X[:99], y[:99])
+    X[-200_000, 0] = np.nan
+    with profile(mode="gpu"), pytest.raises(ValueError, match="Input X contains NaN"):
+        model.predict(X)
+
+
+def test_many_parts_are_joined_in_order(device):
+    parts = [np.random.default_rng(i).random((i * 3001, 2, 3)) for i in range(40)]
+    np.testing.assert_array_equal(device.upload_joined(parts).get(), np.concatenate(parts))
+
+
+def test_more_than_2_to_the_31_elements(backend):
+    """All that tells the rows apart lies past the 2**31st element."""
+    X = np.zeros((2**21 + 64, 1024), np.float32)
+    X[-32:, -1] = 1
+    y = X[:, -1].copy()
+    with profile(mode="gpu") as result:
+        assert make("MinMaxScaler").fit(X).data_max_[-1] == 1
+        assert Ridge(1e-6).fit(X, y).coef_[-1] == pytest.approx(1)
+        assert KMeans(2, init=X[[0, -1]], max_iter=2).fit(X).labels_.sum() == 32
+        tree = DecisionTreeClassifier(max_depth=1).fit(X, y)
+        assert tree.score(X, y) == 1
+        nearest = NearestNeighbors(n_neighbors=1).fit(X).kneighbors(X[-1:], return_distance=False)
+    assert nearest == len(X) - 32
+    assert result.pct == 100
+
+
 def test_threads_can_fit_large_data_at_once(backend):
     X, y = data_for(Ridge(), 200_000, 20)
     models = [Ridge(alpha) for alpha in (1, 1e3, 1e5, 1e7)]
@@ -55,9 +95,15 @@ def test_threads_can_fit_large_data_at_once(backend):
 
 @every_estimator
 def test_data_large_enough_for_staging_gives_stock_results(name, backend):
-    X, y = data_for(make(name), 150_000, 16)
+    X, y = data_for(make(name), 540_000, 16)
     pair = Pair(make(name), backend, 1e-6)
-    for method in methods_of(pair.gpu):
+    methods = methods_of(pair.gpu)
+    if hasattr(pair.gpu, "criterion"):  # a large fit takes its splits from bins
+        pair.call(methods.pop(0), X[:5000], y[:5000])
+    if "Neighbors" in name:  # or stock takes minutes
+        pair.call(methods.pop(0), X, y)
+        X, y = X[:200] + 0.1, y[:200]
+    for method in methods:
         pair.call(method, *arguments(pair.gpu, method, X, y))
 
 
@@ -68,11 +114,13 @@ def test_cupy_in_gives_cupy_out_and_numpy_attributes(name, device):
     ours, theirs = make(name), make(name)
     for method in methods_of(ours):
         args = arguments(ours, method, X, y)
-        given = [cupy.asarray(arg) for arg in args]
+        given = [cupy.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
         expected = getattr(theirs, method)(*args)
         with profile(mode="gpu") as result:
             actual = getattr(ours, method)(*given)
         assert result.pct == 100
+        if method == "kneighbors":
+            actual, expected = actual[1], expected[1]
         if isinstance(expected, np.ndarray):
             assert_same(actual.get(), expected, 1e-6)
         np.testing.assert_array_equal(given[0].get(), args[0])
@@ -97,8 +145,7 @@ def test_too_little_memory_is_a_recorded_fallback_with_the_right_result(name, po
     with profile(mode="gpu") as result:
         ours = make(name).fit(X, y)
     assert records(result) == {f"{name}.fit cpu:out-of-memory": 1}
-    method = "transform" if hasattr(ours, "transform") else "predict"
-    assert_same(getattr(ours, method)(X), getattr(make(name).fit(X, y), method)(X), 1e-10)
+    assert_same(ours, make(name).fit(X, y), 1e-10)
 
 
 @every_estimator

@@ -1,4 +1,4 @@
-"""Each CUDA kernel against its NumPy twin, at sizes that cross its tiles and strides."""
+"""Each CUDA kernel that has a NumPy twin, against it, at sizes that cross its tiles and strides."""
 
 import numpy as np
 import pytest
@@ -8,15 +8,31 @@ from pytest_gpuaccel.backends.cupy.numerics import clusters, columns
 from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
 from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
 from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
+from pytest_gpuaccel.backends.registry import find_backend
+
+SHAPES = [(1, 1), (33, 7), (257, 129), (5, 3000), (400_003, 3)]
 
 pytestmark = [
-    pytest.mark.gpu,
-    pytest.mark.parametrize("backend", ["cupy"]),
-    pytest.mark.parametrize("dtype", ["float32", "float64"]),
     pytest.mark.parametrize(
-        "shape", [(1, 1), (33, 7), (257, 129), (5, 3000), (400_003, 3)], ids=str
+        ("where", "shape", "dtype"),
+        [
+            ("emulator", (257, 11), "float64"),
+            *(
+                pytest.param("gpu", shape, dtype, marks=pytest.mark.gpu)
+                for shape in SHAPES
+                for dtype in ("float32", "float64")
+            ),
+        ],
+        ids=str,
     ),
 ]
+
+
+@pytest.fixture
+def device(where):
+    return (
+        find_backend("cupy")._started_device() if where == "gpu" else NumpyDevice(with_twins=False)
+    )
 
 
 @pytest.fixture
@@ -85,3 +101,29 @@ def test_row_distances_and_cluster_sums(device, X, weights):
         yield from clusters.cluster_sums(d, rows, own, d.upload(weights), len(points))
 
     assert_twins_agree(device, compute)
+
+
+@pytest.mark.parametrize("count", [1, 9, 300])
+def test_nearest_centers(device, X, count):
+    X = X.round()  # exact in any order of addition, with ties that the first centre must win
+    points = np.random.default_rng(2).integers(-2, 3, (count, X.shape[1])).astype(X.dtype)
+    assert_twins_agree(
+        device,
+        lambda d: [clusters.nearest_center(d, d.upload(X), clusters.Centers.at(d, points))],
+        0,
+    )
+
+
+def test_move_centers(device, X, weights):
+    X = (X * 4).round()
+    points = np.unique(X, axis=0)[:: len(X) // 4 + 1]
+
+    def compute(d):
+        rows, labels = d.upload(X), d.upload(np.full(len(X), -1, np.int32))
+        for _ in "12":
+            move = clusters.lloyd_step(
+                d, rows, d.upload(weights), clusters.Centers.at(d, points), labels
+            )
+            yield from (*move.centers, *map(float, move[1:]))
+
+    assert_twins_agree(device, compute, 1e-5 if X.dtype == "float32" else 1e-11)

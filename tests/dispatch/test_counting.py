@@ -112,10 +112,10 @@ FITS = {
     ),
     "bagging": (ensemble.BaggingRegressor(), {cpu("BaggingRegressor.fit"): 1}),
     "bagging of a given model": (ensemble.BaggingRegressor(Ridge()), {"Ridge.fit gpu": 10}),
-    "forest": (ensemble.RandomForestClassifier(4), {cpu("RandomForestClassifier.fit"): 1}),
+    "forest": (ensemble.RandomForestClassifier(4), {"RandomForestClassifier.fit gpu": 1}),
     "forest in threads": (
         ensemble.RandomForestClassifier(4, n_jobs=2),
-        {cpu("RandomForestClassifier.fit"): 1},
+        {"RandomForestClassifier.fit gpu": 1},
     ),
     "mixture": (GaussianMixture(2), {cpu("GaussianMixture.fit"): 1}),
     "ridge-cv": (RidgeCV(cv=3), {cpu("RidgeCV.fit"): 1}),

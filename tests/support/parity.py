@@ -4,7 +4,8 @@ import copy
 import warnings
 
 import numpy as np
-from sklearn.base import clone
+from scipy import sparse
+from sklearn.base import BaseEstimator, clone
 
 import pytest_gpuaccel
 
@@ -33,6 +34,11 @@ def assert_same(actual, expected, tolerance, what="result"):
         assert list(actual.columns) == list(expected.columns), what
         assert list(getattr(actual, "index", ())) == list(getattr(expected, "index", ())), what
         actual, expected = actual.to_numpy(), expected.to_numpy()
+    if (parts := _parts(expected)) is not None:
+        assert _parts(actual).keys() == parts.keys(), what
+        for name, part in _parts(actual).items():
+            assert_same(part, parts[name], tolerance, f"{what}.{name}")
+        return
     if not isinstance(expected, np.ndarray | np.generic | float):
         assert actual == expected or repr(actual) == repr(expected), what
         return
@@ -44,6 +50,31 @@ def assert_same(actual, expected, tolerance, what="result"):
         np.testing.assert_allclose(actual, expected, rtol=0, atol=limit, err_msg=what)
     else:
         np.testing.assert_array_equal(actual, expected, err_msg=what)
+
+
+def _parts(value):
+    """By name, for what is compared piece by piece."""
+    if isinstance(value, list | tuple) or (getattr(value, "dtype", None) == "O" and value.ndim):
+        return dict(enumerate(value))
+    if isinstance(value, np.random.RandomState):
+        return dict(enumerate(value.get_state()))
+    if isinstance(value, BaseEstimator):
+        return vars(value)
+    if sparse.issparse(value):
+        return {name: getattr(value, name) for name in ("shape", "data", "indices", "indptr")}
+    if hasattr(value, "query_radius"):
+        return dict(enumerate(value.get_arrays()[:2]))
+    if hasattr(value, "children_left"):
+        state = value.__getstate__()
+        nodes = state.pop("nodes")
+        fields = {name: nodes[name] for name in nodes.dtype.names}
+        # Stock leaves this one unset in leaves.
+        return (
+            state
+            | fields
+            | {"missing_go_to_left": nodes["missing_go_to_left"][nodes["left_child"] > 0]}
+        )
+    return None
 
 
 def assert_same_state(actual, expected, tolerance, ignore=()):

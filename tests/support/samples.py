@@ -12,7 +12,8 @@ _NEEDS_TARGET = ("fit", "partial_fit", "fit_predict", "fit_transform", "score")
 
 def make(name):
     model = CLASSES[name]()
-    wanted = {"random_state": 0, "n_clusters": 3, "n_components": 3}
+    wanted = {"random_state": 0, "n_clusters": 3, "n_components": 3, "radius": 2.5}
+    wanted |= {"n_estimators": 3, "max_depth": 3}  # the emulator is slow
     return model.set_params(**{k: v for k, v in wanted.items() if k in model.get_params()})
 
 
@@ -24,7 +25,8 @@ def data_for(model, rows=90, columns=5, dtype=np.float64, seed=0):
         0.5, 1.5, columns
     )
     y = groups if is_classifier(model) else X @ rng.normal(size=columns) + rng.normal(size=rows)
-    return X.astype(dtype), y
+    # Sums of whole numbers are exact, so trees break their ties as stock's do.
+    return X.astype(dtype), y.round() if hasattr(model, "criterion") else y
 
 
 def methods_of(model):
@@ -36,4 +38,6 @@ def methods_of(model):
 def arguments(model, method, X, y):
     if method == "inverse_transform":
         return (np.asarray(X)[:, : getattr(model, "n_components", None)],)
+    if method.startswith("radius_neighbors"):  # sorted, since the order is otherwise open
+        return X, None, "distance" if method.endswith("graph") else True, True
     return (X, y) if method in _NEEDS_TARGET else (X,)

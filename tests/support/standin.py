@@ -1,9 +1,11 @@
 """A device made of NumPy, so that the GPU algorithms run where there is no GPU.
 
 It registers as the backend "standin" through the entry point beside this file, as any other
-package's backend would. Each kernel has a twin here; the GPU tests hold the two together.
+package's backend would. A kernel with a twin here runs as that twin, and
+tests/device/test_kernels.py holds the two together. Any other runs on the emulator.
 """
 
+import emulator
 import numpy as np
 from scipy.special import expit, logsumexp
 
@@ -39,7 +41,7 @@ def best_scores(scores, bias, options, samples, best):
     best[:] = (scores + bias[:, None]).argmax(axis=0)
 
 
-def logistic_residuals(scores, intercepts, labels, weights, classes, samples, total, lanes, losses):
+def logistic_residuals(scores, intercepts, labels, weights, classes, samples, total, lanes, sums):
     raw = (scores + intercepts[:, None]).astype(np.float64)
     weight = (np.ones(samples) if weights is None else weights) / total
     if classes == 1:
@@ -49,8 +51,8 @@ def logistic_residuals(scores, intercepts, labels, weights, classes, samples, to
         loss = -log_probabilities[labels, np.arange(samples)]
         residuals = np.exp(log_probabilities) - (np.arange(classes)[:, None] == labels)
     scores[:] = weight * residuals
-    losses[:] = 0
-    losses[0] = weight @ loss
+    sums[:] = 0
+    sums[0] = weight @ loss, *scores.sum(axis=1, dtype=np.float64)
 
 
 def row_distances(X, rows, columns, points, point_count, labels, distances):
@@ -63,6 +65,22 @@ def cluster_sums(X, rows, columns, labels, weights, clusters, tiles, lanes, part
     np.add.at(partials[0], labels, np.column_stack([X * weights[:, None], weights]))
 
 
+def nearest_centers(X, rows, columns, centers, bias, clusters, labels, changed):
+    nearest = (X @ centers.T + bias).argmax(axis=1)
+    if changed is not None and (labels != nearest).any():
+        changed[0] = 1
+    labels[:] = nearest
+
+
+def move_centers(centers, clusters, columns, partials, lanes, moved, bias, report):
+    sums = partials.sum(axis=0)
+    with np.errstate(all="ignore"):
+        moved[:] = sums[:, :-1] / sums[:, -1:]
+    bias[:] = -np.square(moved, dtype=np.float64).sum(axis=1) / 2
+    shifts = np.square(moved - centers, dtype=np.float64).sum(axis=1)
+    report[:] = np.column_stack([sums[:, -1], shifts]).ravel()
+
+
 class DeviceOnly(np.ndarray):
     """Marks what `upload` made, so that a missing `download` shows in the results' types."""
 
@@ -73,6 +91,9 @@ class NumpyDevice:
     linalg = np.linalg
     startup_seconds = 0.0
 
+    def __init__(self, *, with_twins=True):
+        self.twins = globals() if with_twins else {}
+
     def session(self, *, alone=False):
         return turn_at("standin", alone=alone)
 
@@ -82,16 +103,27 @@ class NumpyDevice:
     def upload(self, array):
         return np.array(array, order="C").view(DeviceOnly)
 
+    def upload_joined(self, parts):
+        return self.upload(np.concatenate(parts))
+
     def download(self, array):
         return np.array(array, order="C")
+
+    def map_rows(self, array, compute):
+        """Always in two blocks, so that a result that depends on other rows shows."""
+        blocks = np.array_split(array, min(len(array), 2))
+        return np.concatenate([self.download(compute(self.upload(block))) for block in blocks])
 
     def launch(self, kernel, dtype, threads, *args):
         arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
         assert all(array.flags.c_contiguous for array in arrays), kernel.name
         assert all(type(arg) in (int, float) for arg in args if np.isscalar(arg)), kernel.name
-        assert arrays[0].dtype == dtype
+        assert dtype is None or arrays[0].dtype == dtype
         assert threads > 0
-        globals()[kernel.name](*(np.asarray(a) if isinstance(a, np.ndarray) else a for a in args))
+        if kernel.name not in self.twins:
+            return emulator.launch(kernel, dtype, threads, *args)
+        plain = (np.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in args)
+        return self.twins[kernel.name](*plain)
 
 
 class StandinBackend(CupyBackend):

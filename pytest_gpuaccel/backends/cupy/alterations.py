@@ -37,10 +37,10 @@ def overridden_name(stock: type, additions: tuple[type, ...]) -> str | None:
     return None
 
 
-def patched_name(call: MethodCall, stock: type) -> str | None:
+def patched_name(call: MethodCall, stock: type, delegates: tuple[str, ...]) -> str | None:
     if not _is_sklearn_function(call.stock):
         return call.method
-    names = _names_used_by(stock, call.method)
+    names = _names_used_by(stock, call.method, delegates)
     cls, own = type(call.estimator), vars(call.estimator)
     for name in names:
         method = getattr(cls, name)
@@ -50,7 +50,7 @@ def patched_name(call: MethodCall, stock: type) -> str | None:
 
 
 @lru_cache(maxsize=1024)
-def _names_used_by(stock: type, method: str) -> tuple[str, ...]:
+def _names_used_by(stock: type, method: str, delegates: tuple[str, ...]) -> tuple[str, ...]:
     """The public methods that it calls, and every private helper, since any might be called."""
     helpers = {
         name
@@ -59,7 +59,8 @@ def _names_used_by(stock: type, method: str) -> tuple[str, ...]:
         for name, value in vars(owner).items()
         if name.startswith("_") and not name.startswith("__") and callable(value)
     }
-    return *(name for name in _DELEGATES.get(method, ()) if hasattr(stock, name)), *sorted(helpers)
+    public = *_DELEGATES.get(method, ()), *delegates
+    return *(name for name in public if hasattr(stock, name)), *sorted(helpers)
 
 
 @lru_cache(maxsize=1024)

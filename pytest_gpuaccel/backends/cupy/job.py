@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from pytest_gpuaccel.backends.cupy.numerics.columns import all_finite
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, is_cupy_array
 
 FLOATS = [np.float64, np.float32]
+_FEATURE_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
 
 
 class RefusedInput(Exception):
@@ -35,6 +38,14 @@ class Job:
     model: Any
     stays_on_device: bool
 
+    @property
+    def to_host(self) -> Job:
+        return replace(self, stays_on_device=False)
+
+    @property
+    def on_device(self) -> Job:
+        return replace(self, stays_on_device=True)
+
     def validate(self, X: Any, *, reset: bool, dtype: Any = FLOATS, **checks: Any) -> Features:
         """Check all but finiteness, which the device checks far faster."""
         checked = validate_data(
@@ -46,26 +57,48 @@ class Job:
         checked, y = validate_data(self.model, _host_view(X), y, ensure_all_finite=False, **checks)
         return _features(X, checked), y
 
-    def validate_unnamed(self, X: Any, **checks: Any) -> Features:
+    def validate_unnamed(self, X: Any, dtype: Any = FLOATS, **checks: Any) -> Features:
         """For `inverse_transform`, whose input is not the model's features."""
-        checked = check_array(_host_view(X), dtype=FLOATS, ensure_all_finite=False, **checks)
+        checked = check_array(_host_view(X), dtype=dtype, ensure_all_finite=False, **checks)
         return _features(X, checked)
 
     def load(
         self, features: Features, dtype: Any = None, *, allow_nan: bool = False
     ) -> DeviceArray:
         """Upload, as a C-ordered array of floats that the algorithm may overwrite."""
-        array = features.array
-        if not array.dtype.isnative:
-            array = array.astype(array.dtype.newbyteorder("="))
-        wanted = np.dtype(dtype or features.dtype)
-        loaded = self.device.upload(array).astype(
-            wanted if wanted in FLOATS else np.float64, copy=False
+        loaded = self.device.upload(_native(features.array))
+        return self._checked(loaded, dtype or features.dtype, allow_nan=allow_nan)
+
+    def map_rows(
+        self,
+        features: Features,
+        compute: Callable[[DeviceArray], DeviceArray],
+        dtype: Any = None,
+        *,
+        allow_nan: bool = False,
+    ) -> Any:
+        """As `output(compute(load(...)))`, where each row's result needs only that row."""
+        if self.stays_on_device or is_cupy_array(features.array):
+            return self.output(compute(self.load(features, dtype, allow_nan=allow_nan)))
+        return self.device.map_rows(
+            _native(features.array),
+            lambda X: compute(self._checked(X, dtype or features.dtype, allow_nan=allow_nan)),
         )
+
+    def _checked(self, X: DeviceArray, dtype: Any, *, allow_nan: bool) -> DeviceArray:
+        X = X.astype(dtype if np.dtype(dtype) in FLOATS else np.float64, copy=False)
         trusted = sklearn.get_config()["assume_finite"]
-        if not (trusted or all_finite(self.device, loaded, allow_nan=allow_nan)):
+        if not (trusted or all_finite(self.device, X, allow_nan=allow_nan)):
             raise RefusedInput
-        return loaded
+        return X
+
+    @contextmanager
+    def features_kept(self) -> Iterator[None]:
+        """Around a stock fit on a stand-in for `X`, which would forget the features' names."""
+        own = vars(self.model)
+        kept = {name: own.pop(name) for name in _FEATURE_ATTRIBUTES if name in own}
+        yield
+        own.update(kept)
 
     def weights(self, sample_weight: Any, X: DeviceArray) -> HostArray | None:
         if sample_weight is None:
@@ -80,6 +113,10 @@ class Job:
         if self.stays_on_device:
             return array
         return self.device.download(array)
+
+
+def _native(array: HostArray | DeviceArray) -> HostArray | DeviceArray:
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def _host_view(X: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from pytest_gpuaccel.device.interface import DeviceArray
 DENSE_COEFFICIENTS = Rule("coef_", sparse.issparse, "sparse", "call densify() on the model")
 
 
-def load_rows(job: Job, X: Any) -> DeviceArray:
+def map_rows(job: Job, X: Any, compute: Callable[[Job, DeviceArray], DeviceArray]) -> Any:
     """In the precision that NumPy would give `X @ coef_`."""
     features = job.validate(X, reset=False, dtype="numeric")
-    return job.load(features, np.result_type(features.array.dtype, job.model.coef_.dtype))
+    dtype = np.result_type(features.array.dtype, job.model.coef_.dtype)
+    return job.map_rows(features, lambda X: compute(job, X), dtype)
 
 
 def linear_scores(job: Job, X: DeviceArray) -> DeviceArray:

@@ -77,7 +77,7 @@ def plan(call: MethodCall) -> Reason | None:
             f"{call.method} is not supported on the GPU",
             f"accept it with --gpu-allow={type(model).__name__}.{call.method}",
         )
-    if patched := alterations.patched_name(call, stock):
+    if patched := alterations.patched_name(call, stock, support.delegates.get(call.method, ())):
         return Reason(
             "subclass",
             f"{stock.__name__}.{patched} is patched",
@@ -88,7 +88,7 @@ def plan(call: MethodCall) -> Reason | None:
             return reason
     if sklearn_private.has_callbacks(model):
         return CALLBACKS
-    return _check_input(call)
+    return _check_input(call) or support.check_call(call)
 
 
 def _check_input(call: MethodCall) -> Reason | None:

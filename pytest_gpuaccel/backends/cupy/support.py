@@ -5,10 +5,11 @@ from __future__ import annotations
 import importlib
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.results.records import Reason
 
 
@@ -44,6 +45,10 @@ class Support:
     name: str
     methods: Mapping[str, Callable[..., Any]]
     rules: tuple[Rule, ...] = ()
+    # The public methods that a stock one calls, beyond those usual in every estimator.
+    delegates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # For what rules cannot say. Like them, it must need no GPU.
+    check_call: Callable[[MethodCall], Reason | None] = lambda _: None
 
 
 @cache
@@ -62,4 +67,6 @@ def _shown(value: Any) -> str:
         value = value.item()
     if value is None or isinstance(value, str | int | float):
         return repr(value)
-    return "<callable>" if callable(value) else "<array>"
+    if callable(value):
+        return "<callable>"
+    return "<array>" if hasattr(value, "__len__") and not isinstance(value, dict) else "<object>"

@@ -9,15 +9,17 @@ import pandas as pd
 import pytest
 import sklearn
 from packaging.version import parse as parse_version
-from parity import ITERATIVE_TOLERANCE, TOLERANCE, Pair, outcome, records
+from parity import ITERATIVE_TOLERANCE, TOLERANCE, Pair, assert_same, outcome, records
 from samples import CLASSES, arguments, data_for, make, methods_of
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import get_tags
 
 from pytest_gpuaccel import profile
 from pytest_gpuaccel.device.interface import DeviceFaultError, DeviceMemoryError
 from pytest_gpuaccel.dispatch.wrapping import is_compute_method
 
+pytestmark = pytest.mark.filterwarnings("ignore:divide by zero encountered in log")
 every_estimator = pytest.mark.parametrize("name", CLASSES)
 
 
@@ -71,9 +73,9 @@ FORMS = {
 
 
 @every_estimator
-def test_every_compute_method_has_a_gpu_implementation(name):
+def test_every_compute_method_but_a_trees_paths_has_a_gpu_implementation(name):
     stock = {method for method in dir(CLASSES[name]) if is_compute_method(method)}
-    assert set(methods_of(make(name))) == stock
+    assert set(methods_of(make(name))) == stock - {"decision_path", "cost_complexity_pruning_path"}
 
 
 @every_estimator
@@ -83,6 +85,9 @@ def test_input_in_any_form_gives_stock_results(name, form, backend, tmp_path):
     pair = pair_for(name, backend, "float64")
     if form == "boolean" and name == "KMeans":
         pair = Pair(make(name).set_params(init=X[:3] / 10 + 0.5), backend, 1e-8)  # away from ties
+    if form in ("boolean", "integer") and "Neighbors" in name:  # test_neighbors.py has the ties
+        pair.call("fit", FORMS[form](X, tmp_path), y)
+        return
     call_every_method(pair, FORMS[form](X, tmp_path), y)
 
 
@@ -151,7 +156,9 @@ def test_bad_input_gets_the_stock_exception(name, fault, backend):
             assert result.to_dict()["raised"][0]["error"] == type(expected).__name__
         else:
             assert records(result) == {f"{name}.{method} gpu": 1}
-    accepted = fault == "fewer rows than y" or (fault == "nan" and "Scaler" in name)
+    accepted = fault == "fewer rows than y" or (
+        fault == "nan" and get_tags(ours).input_tags.allow_nan
+    )
     assert raised or accepted
 
 
@@ -203,23 +210,29 @@ def test_a_failure_at_any_step_is_retried_on_the_cpu_from_unchanged_state(
             if allowed and result.gpu_calls:
                 break
             assert records(result) == {f"{name}.{method} cpu:{code}": 1}
-            assert pickle.dumps(actual) == pickle.dumps(expected)
-            assert pickle.dumps(ours) == pickle.dumps(theirs)
+            assert_same(actual, expected, 0)
+            assert_same(ours, theirs, 0)
+
+
+def learned_array(model):
+    if hasattr(model, "criterion"):
+        return getattr(model, "estimators_", [model])[0].tree_.threshold
+    names = ("coef_", "scale_", "components_", "cluster_centers_", "_fit_X")
+    return next(getattr(model, name) for name in names if hasattr(model, name))
 
 
 @every_estimator
 def test_editing_a_fitted_attribute_changes_the_next_result(name, backend):
     X, y = data_for(make(name))
     pair = pair_for(name, backend, "float64")
-    method = "transform" if hasattr(pair.gpu, "transform") else "predict"
-    method = "decision_function" if hasattr(pair.gpu, "decision_function") else method
-    pair.call("fit", X, y)
+    finest = ("decision_function", "transform", "predict_proba", "predict", "kneighbors")
+    method = next(method for method in finest if hasattr(pair.gpu, method))
+    if "Neighbors" in name:  # a search tree would go on describing the old points
+        pair = Pair(make(name).set_params(algorithm="brute"), backend, 1e-6)
+    pair.call("fit", X.copy(), y)
     before = pair.call(method, X)
-    attribute = next(
-        a for a in ("coef_", "scale_", "components_", "cluster_centers_") if hasattr(pair.gpu, a)
-    )
     for model in (pair.gpu, pair.stock):
-        getattr(model, attribute)[...] *= 2
+        learned_array(model)[...] *= 2
     assert not np.allclose(pair.call(method, X), before)
 
 
@@ -253,7 +266,7 @@ def test_a_pickled_pipeline_predicts_the_same_without_cupy_or_this_package(backe
     assert result.pct == 100
     command = [sys.executable, "-c", LOAD_WITHOUT_US]
     done = subprocess.run(command, input=pickle.dumps(cases), capture_output=True, check=False)
-    assert done.stdout.split() == [b"same"] * 4, done.stderr
+    assert done.stdout.split() == [b"same"] * len(cases) != [], done.stderr
 
 
 @every_estimator

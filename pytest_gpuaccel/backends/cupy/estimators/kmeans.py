@@ -9,9 +9,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics import clusters, columns
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
+from pytest_gpuaccel.backends.cupy.numerics.clusters import Centers
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
 
@@ -38,13 +39,13 @@ class _Samples:
     def rows(self, indices: Any) -> HostArray:
         return self.device.download(self.X[self.device.upload(np.asarray(indices))])
 
-    def nearest(self, centers: HostArray) -> DeviceArray:
+    def nearest(self, centers: Centers) -> DeviceArray:
         return clusters.nearest_center(self.device, self.X, centers)
 
-    def distances(self, centers: HostArray, labels: DeviceArray) -> DeviceArray:
-        return clusters.squared_distances(self.device, self.X, self.device.upload(centers), labels)
+    def distances(self, centers: Centers, labels: DeviceArray) -> DeviceArray:
+        return clusters.squared_distances(self.device, self.X, centers.points, labels)
 
-    def inertia(self, centers: HostArray, labels: DeviceArray) -> float:
+    def inertia(self, centers: Centers, labels: DeviceArray) -> float:
         return float(self.device.download(self.distances(centers, labels) @ self.weights)[0])
 
 
@@ -63,31 +64,40 @@ def fit_transform(job: Job, X: Any, y: Any = None, sample_weight: Any = None) ->
 
 
 def predict(job: Job, X: Any) -> Any:
-    samples, centers = _load_beside_centers(job, X, None)
-    return job.output(samples.nearest(centers))
+    features, origin, centers = _validate_beside_centers(job, X)
+    on_device = job.device.upload(origin)
+
+    def nearest(X: DeviceArray) -> DeviceArray:
+        X -= on_device
+        return clusters.nearest_center(job.device, X, centers)
+
+    return job.map_rows(features, nearest)
 
 
 def score(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-    samples, centers = _load_beside_centers(job, X, sample_weight)
+    features, origin, centers = _validate_beside_centers(job, X)
+    samples = _Samples(job, job.load(features), origin, sample_weight)
     return -samples.inertia(centers, samples.nearest(centers))
 
 
 def transform(job: Job, X: Any) -> Any:
     features = job.validate(X, reset=False)
     centers = np.asarray(job.model.cluster_centers_)
-    X = job.load(features, np.result_type(features.dtype, centers.dtype))
-    if centers.shape[1:] != X.shape[1:]:
+    if centers.shape[1:] != features.array.shape[1:]:
         raise RefusedInput
-    return job.output(_all_distances(job.device, X, centers.astype(X.dtype)))
+    dtype = np.result_type(features.dtype, centers.dtype)
+    return job.map_rows(
+        features, lambda X: _all_distances(job.device, X, centers.astype(X.dtype)), dtype
+    )
 
 
-def _load_beside_centers(job: Job, X: Any, sample_weight: Any) -> tuple[_Samples, HostArray]:
-    X = job.load(job.validate(X, reset=False))
-    centers = job.model.cluster_centers_
-    if centers.dtype != X.dtype or centers.shape[1:] != X.shape[1:]:
+def _validate_beside_centers(job: Job, X: Any) -> tuple[Features, HostArray, Centers]:
+    """Also gives an origin among the centres, and the centres as seen from there."""
+    features, centers = job.validate(X, reset=False), job.model.cluster_centers_
+    if centers.dtype != features.dtype or centers.shape[1:] != features.array.shape[1:]:
         raise RefusedInput  # scikit-learn's compiled loops take one precision at a time
-    samples = _Samples(job, X, np.median(centers, axis=0), sample_weight)
-    return samples, centers - samples.origin
+    origin = np.median(centers, axis=0)
+    return features, origin, Centers.at(job.device, centers - origin)
 
 
 def _all_distances(device: Device, X: DeviceArray, centers: HostArray) -> DeviceArray:
@@ -158,19 +168,20 @@ def _spread_seeds(
     return chosen
 
 
-def _lloyd(model: Any, samples: _Samples, centers: HostArray, tolerance: float) -> _Clustering:
+def _lloyd(model: Any, samples: _Samples, seeds: HostArray, tolerance: float) -> _Clustering:
     """Elkan's algorithm only skips distances, so this gives its result too."""
+    device = samples.device
     say = print if model.verbose else lambda _: None
     say("Initialization complete")
-    earlier = None
+    centers, labels = Centers.at(device, seeds), device.xp.zeros(len(samples.X), np.int32)
     for iteration in range(model.max_iter):
-        labels = samples.nearest(centers)
-        moved = _move_centers(samples, centers, labels)
+        move = clusters.lloyd_step(device, samples.X, samples.weights, centers, labels)
+        if move.has_empty_cluster:
+            move = _move_with_empty_clusters(samples, centers, labels, move)
         if model.verbose:
             say(f"Iteration {iteration}, inertia {samples.inertia(centers, labels)}.")
-        shift = np.square(moved - centers, dtype=np.float64).sum()
-        centers = moved
-        if earlier is not None and not (labels != earlier).any():
+        centers, shift = move.centers, move.shift
+        if iteration and not move.relabelled:
             say(f"Converged at iteration {iteration}: strict convergence.")
             break
         if shift <= tolerance or iteration + 1 == model.max_iter:
@@ -178,23 +189,27 @@ def _lloyd(model: Any, samples: _Samples, centers: HostArray, tolerance: float) 
                 say(f"Converged at iteration {iteration}: center shift {shift} within tolerance.")
             labels = samples.nearest(centers)
             break
-        earlier = labels
     inertia = samples.inertia(centers, labels)
-    return _Clustering(centers, samples.device.download(labels), inertia, iteration + 1)
-
-
-def _move_centers(samples: _Samples, centers: HostArray, labels: DeviceArray) -> HostArray:
-    sums, weights = clusters.cluster_sums(
-        samples.device, samples.X, labels, samples.weights, len(centers)
+    return _Clustering(
+        device.download(centers.points), device.download(labels), inertia, iteration + 1
     )
+
+
+def _move_with_empty_clusters(
+    samples: _Samples, centers: Centers, labels: DeviceArray, move: clusters.Move
+) -> clusters.Move:
+    device, before = samples.device, samples.device.download(centers.points)
+    sums, weights = clusters.cluster_sums(device, samples.X, labels, samples.weights, len(before))
     if not weights.all():
         _refill_empty_clusters(samples, centers, labels, sums, weights)
     source = np.where(weights > 0, np.arange(len(weights)), weights.argmax())
-    return (sums[source] / weights[source, None]).astype(centers.dtype)
+    moved = (sums[source] / weights[source, None]).astype(before.dtype)
+    shift = np.square(moved - before, dtype=np.float64).sum()
+    return move._replace(centers=Centers.at(device, moved), shift=shift)
 
 
 def _refill_empty_clusters(
-    samples: _Samples, centers: HostArray, labels: DeviceArray, sums: HostArray, weights: HostArray
+    samples: _Samples, centers: Centers, labels: DeviceArray, sums: HostArray, weights: HostArray
 ) -> None:
     """Give each empty cluster one of the rows that lie farthest from their centres."""
     empty = np.flatnonzero(weights == 0)
@@ -202,7 +217,7 @@ def _refill_empty_clusters(
     if not distances.any():
         return
     # The partition's order decides which cluster gets which row, so it must be NumPy's.
-    farthest = np.argpartition(distances.astype(centers.dtype), -len(empty))[::-1][: len(empty)]
+    farthest = np.argpartition(distances.astype(samples.X.dtype), -len(empty))[::-1][: len(empty)]
     donors = samples.device.download(labels)[farthest]
     moves = zip(empty, donors, samples.rows(farthest), samples.host_weights[farthest], strict=True)
     for cluster, donor, row, weight in moves:

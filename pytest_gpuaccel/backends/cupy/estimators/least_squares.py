@@ -11,14 +11,12 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 from sklearn.linear_model import Ridge
-from sklearn.metrics import r2_score
-from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy import linear
 from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job, RefusedInput
-from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData, Factors
+from pytest_gpuaccel.backends.cupy.scoring import r2
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
 
@@ -60,27 +58,11 @@ def fit_ridge(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
 
 
 def predict(job: Job, X: Any) -> Any:
-    return job.output(linear.linear_scores(job, linear.load_rows(job, X)))
+    return linear.map_rows(job, X, linear.linear_scores)
 
 
 def score(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
-    device = job.device
-    predicted = linear.linear_scores(job, linear.load_rows(job, X))
-    if len(predicted) < 2:
-        return r2_score(y, device.download(predicted), sample_weight=sample_weight)
-    predicted = predicted.reshape(len(predicted), -1)
-    truth = check_array(y, ensure_2d=False)
-    truth = job.put(truth.reshape(-1, 1) if truth.ndim == 1 else truth)
-    if truth.shape != predicted.shape or not columns.all_finite(device, predicted):
-        raise RefusedInput
-    if np.isscalar(sample_weight):  # which `fit` accepts, and `r2_score` does not
-        raise RefusedInput
-    weights = job.put(job.weights(sample_weight, truth))
-    unexplained = columns.moments(device, truth - predicted, weights).squares
-    variation = columns.spread(device, truth, weights).squares
-    # A constant target scores 1 where it is met exactly, and otherwise 0.
-    ratios = np.divide(unexplained, variation, out=np.sign(abs(unexplained)), where=variation != 0)
-    return float(np.mean(1 - ratios))
+    return r2(job, predict(job.on_device, X), y, sample_weight)
 
 
 def _load_problem(

@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy import linear
 from pytest_gpuaccel.backends.cupy.job import FLOATS, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.labels import label_sample, labels_out, number_labels
 from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
 from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
@@ -49,23 +50,20 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
 
 
 def decision_function(job: Job, X: Any) -> Any:
-    scores = linear.linear_scores(job, linear.load_rows(job, X))
-    return job.output(scores.reshape(-1) if scores.size == len(scores) else scores)
+    scores = linear.map_rows(job, X, linear.linear_scores)
+    return scores.reshape(-1) if scores.size == len(scores) else scores
 
 
 def predict(job: Job, X: Any) -> Any:
-    predicted = _predicted_labels(job, X)
-    if job.stays_on_device and predicted.dtype.kind in "biuf":
-        return job.device.upload(predicted)
-    return predicted
+    return labels_out(job, _predicted_labels(job, X))
 
 
 def predict_proba(job: Job, X: Any) -> Any:
-    return job.output(_probabilities(job, X))
+    return linear.map_rows(job, X, _probabilities)
 
 
 def predict_log_proba(job: Job, X: Any) -> Any:
-    return job.output(job.device.xp.log(_probabilities(job, X)))
+    return linear.map_rows(job, X, lambda job, X: job.device.xp.log(_probabilities(job, X)))
 
 
 def score(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -73,13 +71,12 @@ def score(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
 
 
 def _read_labels(y: HostArray) -> tuple[HostArray, HostArray]:
-    classes = np.unique(y)
-    # Each class twice gets the verdict of all of y, unless y has hardly more rows than classes.
-    sample = y if len(y) < 2 * len(classes) else np.repeat(classes, 2)
+    classes, numbers = number_labels(y)
+    sample = label_sample(y, classes)
     sklearn_private.call_from(LogisticRegression, check_classification_targets, sample)
     if len(classes) < 2:
         raise RefusedInput
-    return classes, np.searchsorted(classes, y)
+    return classes, numbers
 
 
 def _rehearse_parameters(model: Any) -> None:
@@ -134,13 +131,13 @@ def _predicted_labels(job: Job, X: Any) -> HostArray:
     bias = np.broadcast_to(model.intercept_, len(slopes))
     if len(slopes) == 1:  # the first class scores 0, and wins a tie
         slopes, bias = np.vstack([np.zeros_like(slopes), slopes]), np.append(0, bias)
-    best = best_option(job.device, linear.load_rows(job, X), slopes, bias)
-    return np.take(model.classes_, job.device.download(best), axis=0)
+    best = linear.map_rows(job.to_host, X, lambda job, X: best_option(job.device, X, slopes, bias))
+    return np.take(model.classes_, best, axis=0)
 
 
-def _probabilities(job: Job, X: Any) -> DeviceArray:
+def _probabilities(job: Job, X: DeviceArray) -> DeviceArray:
     xp = job.device.xp
-    scores = linear.linear_scores(job, linear.load_rows(job, X))
+    scores = linear.linear_scores(job, X)
     if scores.size == len(scores):
         positive = xp.exp(-xp.logaddexp(0, -scores.reshape(-1)))
         return xp.stack([1 - positive, positive], axis=1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ def fit_transform(job: Job, X: Any, y: Any = None) -> Any:
 
 
 def transform(job: Job, X: Any) -> Any:
-    return job.output(_project(job, _load_like_components(job, X)))
+    return _map_rows(job, X, _project)
 
 
 def inverse_transform(job: Job, X: Any) -> Any:
@@ -53,23 +54,28 @@ def inverse_transform(job: Job, X: Any) -> Any:
     if model.whiten:
         components = components * np.sqrt(model.explained_variance_)[:, None]
     features = job.validate_unnamed(X)
-    X = job.load(features, np.result_type(features.dtype, components.dtype))
-    restored = X @ job.put(components, X.dtype)
-    restored += job.put(model.mean_, X.dtype)
-    return job.output(restored)
+
+    def restore(X: DeviceArray) -> DeviceArray:
+        restored = X @ job.put(components, X.dtype)
+        restored += job.put(model.mean_, X.dtype)
+        return restored
+
+    return job.map_rows(features, restore, np.result_type(features.dtype, components.dtype))
 
 
 def score_samples(job: Job, X: Any) -> Any:
-    return job.output(_log_likelihoods(job, X))
+    precision = job.model.get_precision()
+    return _map_rows(job, X, lambda job, X: _log_likelihoods(job, X, precision))
 
 
 def score(job: Job, X: Any, y: Any = None) -> float:
-    return float(columns.mean(job.device, _log_likelihoods(job, X).reshape(-1, 1))[0])
+    return float(columns.mean(job.device, score_samples(job.on_device, X).reshape(-1, 1))[0])
 
 
-def _load_like_components(job: Job, X: Any) -> DeviceArray:
+def _map_rows(job: Job, X: Any, compute: Callable[[Job, DeviceArray], DeviceArray]) -> Any:
     features = job.validate(X, reset=False)
-    return job.load(features, np.result_type(features.dtype, job.model.components_.dtype))
+    dtype = np.result_type(features.dtype, job.model.components_.dtype)
+    return job.map_rows(features, lambda X: compute(job, X), dtype)
 
 
 def _project(job: Job, X: DeviceArray) -> DeviceArray:
@@ -82,17 +88,15 @@ def _project(job: Job, X: DeviceArray) -> DeviceArray:
     return projected
 
 
-def _log_likelihoods(job: Job, X: Any) -> DeviceArray:
-    X = _load_like_components(job, X)
+def _log_likelihoods(job: Job, X: DeviceArray, precision: HostArray) -> DeviceArray:
     X -= job.put(job.model.mean_, X.dtype)
-    precision = job.model.get_precision()
     dtype = np.result_type(X.dtype, precision.dtype)
     constant = X.shape[1] * math.log(2 * math.pi) - float(fast_logdet(precision))
-    precision = job.put(precision, dtype)
+    on_device = job.put(precision, dtype)
     ones = job.device.xp.ones(X.shape[1], dtype)
     distances = job.device.xp.empty(len(X), dtype)
     for rows in row_blocks(len(X), 16 * X.shape[1]):
-        distances[rows] = (X[rows] @ precision * X[rows]) @ ones
+        distances[rows] = (X[rows] @ on_device * X[rows]) @ ones
     return (distances + constant) * -0.5
 
 

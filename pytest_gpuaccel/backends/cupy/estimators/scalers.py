@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import sklearn
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.job import Features, Job
@@ -72,7 +73,8 @@ def range_inverse_transform(job: Job, X: Any) -> Any:
 
 def _rescale(job: Job, X: Any, step: _Step, copy: bool, *, reset: bool = False) -> Any:
     in_place = not copy and not is_cupy_array(X)
-    return _apply(job, job.validate(X, reset=reset, force_writeable=in_place), step, copy)
+    features = job.validate(X, reset=reset, force_writeable=in_place)
+    return _apply(job, features, step, copy, learns=reset)
 
 
 def _restore(job: Job, X: Any, step: _Step, copy: bool) -> Any:
@@ -80,11 +82,17 @@ def _restore(job: Job, X: Any, step: _Step, copy: bool) -> Any:
     return _apply(job, job.validate_unnamed(X, force_writeable=in_place), step, copy)
 
 
-def _apply(job: Job, features: Features, step: _Step, copy: bool) -> Any:
-    X = job.load(features, allow_nan=True)
-    step(job, X)
-    result, given = job.output(X), features.array
-    if copy or given.dtype != X.dtype or is_cupy_array(given) != is_cupy_array(result):
+def _apply(job: Job, features: Features, step: _Step, copy: bool, *, learns: bool = False) -> Any:
+    def stepped(X: DeviceArray) -> DeviceArray:
+        step(job, X)
+        return X
+
+    if learns:  # from all the rows at once
+        result = job.output(stepped(job.load(features, allow_nan=True)))
+    else:
+        result = job.map_rows(features, stepped, allow_nan=True)
+    given = features.array
+    if copy or given.dtype != result.dtype or is_cupy_array(given) != is_cupy_array(result):
         return result
     # Last of all, so that a failed attempt leaves the user's array for the CPU's retry.
     given[...] = result
@@ -153,11 +161,9 @@ def _learn_range(job: Job, X: DeviceArray) -> None:
     model = job.model
     found = columns.moments(job.device, X)
     extremes = np.where(found.weight > 0, [found.low, found.high], np.nan).astype(X.dtype)
-    names = vars(model).pop("feature_names_in_", None)
-    model.partial_fit(extremes)
+    with job.features_kept(), sklearn.config_context(skip_parameter_validation=True):
+        model.partial_fit(extremes)
     model.n_samples_seen_ += len(X) - len(extremes)
-    if names is not None:
-        model.feature_names_in_ = names
 
 
 def _to_range(job: Job, X: DeviceArray) -> None:

@@ -13,6 +13,8 @@ from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, Ker
 
 _CENTER_ROWS = Kernel.beside(__file__, "center_rows")
 
+# The widest Gram matrix for the host, which is done with it before cuSOLVER has begun.
+HOST_MATRIX_LIMIT = 64
 # A Gram matrix squares the condition number. Up to these ratios of its eigenvalues, the squaring
 # costs less than float32's last digit, or leaves float64 ten; past them, QR does the work.
 _GRAM_CONDITION_LIMIT = {"float32": 1e9, "float64": 1e6}
@@ -73,11 +75,16 @@ class CenteredData:
         """Fast, but singular values under 1e-8 of the largest are noise."""
         download = self.device.download
         gram, moments = self.gram()
-        ascending, vectors = self.device.linalg.eigh(gram)
-        directions = self.device.xp.ascontiguousarray(vectors.T[::-1])
-        values = np.sqrt(np.maximum(download(ascending)[::-1], 0))
-        projected = download(directions @ moments) / np.where(values, values, np.inf)[:, None]
-        return Factors(values, directions, projected)
+        if self.features <= HOST_MATRIX_LIMIT:
+            ascending, vectors = np.linalg.eigh(download(gram))
+            directions = self.device.upload(vectors.T[::-1])
+        else:
+            on_device, vectors = self.device.linalg.eigh(gram)
+            ascending = download(on_device)
+            directions = self.device.xp.ascontiguousarray(vectors.T[::-1])
+        values = np.sqrt(np.maximum(ascending[::-1], 0))
+        projected = download(directions @ moments) if moments.size else np.empty(moments.shape)
+        return Factors(values, directions, projected / np.where(values, values, np.inf)[:, None])
 
     def factors(self) -> Factors:
         """As accurate as an SVD of the whole matrix."""

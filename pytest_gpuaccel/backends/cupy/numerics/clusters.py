@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pytest_gpuaccel.backends.cupy.numerics.columns import fold
-from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
 from pytest_gpuaccel.device.interface import (
+    BLOCK_THREADS,
     RESIDENT_THREADS,
     Device,
     DeviceArray,
@@ -16,17 +18,67 @@ from pytest_gpuaccel.device.interface import (
 
 _ROW_DISTANCES = Kernel.beside(__file__, "row_distances")
 _CLUSTER_SUMS = Kernel.beside(__file__, "cluster_sums")
+_NEAREST_CENTERS = Kernel.beside(__file__, "nearest_centers")
+_MOVE_CENTERS = Kernel.beside(__file__, "move_centers")
 
 # As the kernels divide their work.
 _THREADS_PER_ROW = 8
 _WARP = 32
+_TILE = 128
 _COLUMNS_PER_TILE = 128
 
 
-def nearest_center(device: Device, X: DeviceArray, centers: HostArray) -> DeviceArray:
-    """By matrix product, which is accurate only for data that has been moved near zero."""
-    half_norms = np.square(centers, dtype=np.float64).sum(axis=1) / 2
-    return best_option(device, X, centers, -half_norms)
+class Centers(NamedTuple):
+    points: DeviceArray
+    # Minus half of each one's squared length.
+    bias: DeviceArray
+
+    @classmethod
+    def at(cls, device: Device, points: HostArray) -> Centers:
+        bias = -np.square(points, dtype=np.float64).sum(axis=1) / 2
+        return cls(device.upload(points), device.upload(bias.astype(points.dtype)))
+
+
+class Move(NamedTuple):
+    """One of Lloyd's iterations. With an empty cluster, `centers` and `shift` are of no use."""
+
+    centers: Centers
+    # The sum of the squares of how far the centres moved.
+    shift: float
+    relabelled: bool
+    has_empty_cluster: bool
+
+
+def nearest_center(
+    device: Device,
+    X: DeviceArray,
+    centers: Centers,
+    labels: DeviceArray = None,
+    changed: DeviceArray = None,
+) -> DeviceArray:
+    """By products, which are accurate only for data that has been moved near zero.
+
+    Given `labels`, it overwrites them, and sets `changed` where one differs.
+    """
+    labels = device.xp.empty(len(X), np.int32) if labels is None else labels
+    arguments = X, *X.shape, *centers, len(centers.points), labels, changed
+    device.launch(_NEAREST_CENTERS, X.dtype, -(-len(X) // _TILE) * BLOCK_THREADS, *arguments)
+    return labels
+
+
+def lloyd_step(
+    device: Device, X: DeviceArray, weights: DeviceArray, centers: Centers, labels: DeviceArray
+) -> Move:
+    """Update `labels`, and move the centres, with one wait for the device."""
+    xp, clusters = device.xp, len(centers.points)
+    report = xp.zeros(2 * clusters + 1, np.float64)
+    nearest_center(device, X, centers, labels, report[-1:])
+    partials = _partial_sums(device, X, labels, weights, clusters)
+    moved = Centers(xp.empty_like(centers.points), xp.empty_like(centers.bias))
+    arguments = centers.points, clusters, X.shape[1], partials, len(partials), *moved, report[:-1]
+    device.launch(_MOVE_CENTERS, X.dtype, clusters * BLOCK_THREADS, *arguments)
+    found = device.download(report)
+    return Move(moved, found[1::2].sum(), bool(found[-1]), not (found[:-1:2] > 0).all())
 
 
 def squared_distances(
@@ -45,11 +97,17 @@ def cluster_sums(
     device: Device, X: DeviceArray, labels: DeviceArray, weights: DeviceArray, clusters: int
 ) -> tuple[HostArray, HostArray]:
     """Each cluster's weighted sum of rows, and its weight."""
+    sums = fold(device, _partial_sums(device, X, labels, weights, clusters))
+    return sums[:, :-1], sums[:, -1]
+
+
+def _partial_sums(
+    device: Device, X: DeviceArray, labels: DeviceArray, weights: DeviceArray, clusters: int
+) -> DeviceArray:
     rows, columns = X.shape
     tiles = columns // _COLUMNS_PER_TILE + 1
     lanes = max(1, min(rows // (8 * _WARP), 2 * RESIDENT_THREADS // (_WARP * clusters * tiles)))
     partials = device.xp.empty((lanes, clusters, columns + 1), np.float64)
     arguments = X, rows, columns, labels, weights, clusters, tiles, lanes, partials
     device.launch(_CLUSTER_SUMS, X.dtype, lanes * tiles * clusters * _WARP, *arguments)
-    sums = fold(device, partials)
-    return sums[:, :-1], sums[:, -1]
+    return partials

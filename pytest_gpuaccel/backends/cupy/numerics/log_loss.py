@@ -24,7 +24,6 @@ class LogLoss:
         self._X = X
         self._labels = device.upload(labels.astype(np.int32))
         self._weights = None if weights is None else device.upload(weights.astype(np.float64))
-        self._ones = device.xp.ones(len(X), X.dtype)
         self.total_weight = float(len(X) if weights is None else weights.sum(dtype=np.float64))
 
     def __call__(
@@ -32,17 +31,18 @@ class LogLoss:
     ) -> tuple[float, HostArray, HostArray]:
         """The loss and its gradient for each argument. One row of slopes is a binary model."""
         device, X = self._device, self._X
-        offsets = device.upload(intercepts.astype(X.dtype))
-        residuals = device.upload(slopes.astype(X.dtype)) @ X.T
-        lanes = min(len(X), RESIDENT_THREADS // 2)
-        losses = device.xp.empty((lanes, 1), np.float64)
-        data = residuals, offsets, self._labels, self._weights
+        # Few transfers, since their latency is most of a small problem's time.
+        packed = device.upload(np.append(slopes, intercepts).astype(X.dtype))
+        residuals = packed[: slopes.size].reshape(slopes.shape) @ X.T
+        lanes = max(min(len(X) // 4, RESIDENT_THREADS // 2), 1)
+        partials = device.xp.empty((lanes, 1 + len(slopes)), np.float64)
+        data = residuals, packed[slopes.size :], self._labels, self._weights
         sizes = len(slopes), len(X), self.total_weight, lanes
-        device.launch(_LOGISTIC_RESIDUALS, X.dtype, lanes, *data, *sizes, losses)
-        by_slope, by_intercept = residuals @ X, residuals @ self._ones
-        loss = float(fold(device, losses)[0])
-        return loss, device.download(by_slope), device.download(by_intercept)
+        device.launch(_LOGISTIC_RESIDUALS, X.dtype, lanes, *data, *sizes, partials)
+        by_slope = residuals @ X
+        sums = fold(device, partials)
+        return float(sums[0]), device.download(by_slope), sums[1:]
 
     def release(self) -> None:
         """SciPy's optimiser leaves its objective in a reference cycle, with our GPU memory."""
-        del self._X, self._labels, self._weights, self._ones
+        del self._X, self._labels, self._weights

@@ -1,10 +1,11 @@
 // Turns scores[class][sample] into the gradient of the mean log loss with respect to them.
-// One class means a binary problem. A thread takes every `lanes`-th sample, and leaves its share
-// of the loss in losses[lane] for fold_lanes; blocks do not cooperate.
+// One class means a binary problem. A thread takes every `lanes`-th sample, and leaves in
+// partials[lane] its share of the loss, then of each intercept's gradient, for fold_lanes.
+// Blocks do not cooperate.
 extern "C" __global__ void logistic_residuals(
     real* scores, const real* __restrict__ intercepts, const int* __restrict__ labels,
     const double* __restrict__ weights, count classes, count samples, double total_weight,
-    count lanes, double* losses) {
+    count lanes, double* partials) {
   const count lane = THREAD;
   if (lane >= lanes) return;
   double loss = 0;
@@ -29,5 +30,11 @@ extern "C" __global__ void logistic_residuals(
       own[k * samples] = weight * (probability - (k == label));
     }
   }
-  losses[lane] = loss;
+  partials += lane * (1 + classes);
+  partials[0] = loss;
+  for (count k = 0; k < classes; ++k) {
+    double sum = 0;
+    for (count sample = lane; sample < samples; sample += lanes) sum += scores[k * samples + sample];
+    partials[1 + k] = sum;
+  }
 }

@@ -1,4 +1,4 @@
-"""Choosing each row's best linear score: a classifier's class, or the nearest centre."""
+"""Choosing each row's best option, by linear scores or by votes."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, Kernel
 
 _BEST_SCORES = Kernel.beside(__file__, "best_scores")
+_SHARE_VOTES = Kernel.beside(__file__, "share_votes")
 
 
 def best_option(device: Device, X: DeviceArray, slopes: HostArray, bias: HostArray) -> DeviceArray:
@@ -22,3 +23,20 @@ def best_option(device: Device, X: DeviceArray, slopes: HostArray, bias: HostArr
         device.launch(_BEST_SCORES, X.dtype, samples, scores, offsets, options, samples, best[rows])
         del scores  # before the next block is allocated
     return best
+
+
+def share_votes(
+    device: Device, votes: DeviceArray, voters: int, winners: DeviceArray = None
+) -> DeviceArray:
+    """Divide in place. The last axis holds the options."""
+    options = votes.shape[-1]
+    ballots = votes.size // options
+    device.launch(_SHARE_VOTES, None, ballots, votes, ballots, options, float(voters), winners)
+    return votes
+
+
+def winning_options(device: Device, votes: DeviceArray, voters: int) -> DeviceArray:
+    """The argmax of the shares, as int32. Dividing can make a tie, which the first option wins."""
+    winners = device.xp.empty(votes.shape[:-1], np.int32)
+    share_votes(device, votes, voters, winners)
+    return winners

@@ -1,0 +1,71 @@
+"""What a test suite feels on a GPU: small fits, and starting up. Prints Markdown tables."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from sklearn.base import is_classifier
+from sklearn.utils import all_estimators
+from timing import median_of, once, print_row, shown
+from workloads import best_of, normal
+
+import pytest_gpuaccel
+from pytest_gpuaccel.backends.cupy.support import supported_estimators
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def fits() -> None:
+    """Each estimator with its defaults, on 1,000 x 20."""
+    X = normal(1000, 20)
+    print_row("Estimator", "GPU", "scikit-learn", "GPU over scikit-learn")
+    print_row("---", *["--:"] * 3)
+    for name, cls in all_estimators():
+        if name not in supported_estimators():
+            continue
+        model = cls(random_state=0) if "random_state" in cls().get_params() else cls()
+        y = best_of(X, 3) if is_classifier(model) else X.sum(axis=1)
+
+        def fit(model: object = model, y: object = y) -> None:
+            model.fit(X, y)
+
+        stock = median_of(fit, most=41, budget=0.3).seconds
+        with pytest_gpuaccel.profile(mode="gpu") as result:
+            fit()
+            ours = median_of(fit, most=41, budget=0.3).seconds
+        if result.pct != 100:
+            sys.exit(f"{name} left the GPU:\n{result}")
+        print_row(f"`{name}`", shown(ours), shown(stock), f"{ours / stock:.2f}x")
+
+
+def start() -> None:
+    """The examples, in a new process each time."""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {
+            "CUPY_CACHE_DIR": f"{cache}/cupy",
+            "CUDA_CACHE_PATH": f"{cache}/cuda",
+        }
+
+        def run(*options: str) -> float:
+            command = [sys.executable, "-m", "pytest", "-pno:cacheprovider", EXAMPLES, *options]
+            return once(lambda: subprocess.check_output(command, env=environment)).seconds
+
+        run("--no-gpu-accel")  # fills the bytecode cache
+        stock = run("--no-gpu-accel")
+        cold, warm = (run("--gpu-accel", "--gpu-mode=gpu") for _ in "12")
+    print_row("The examples", "Time", "More than on scikit-learn")
+    print_row("---", "--:", "--:")
+    print_row("Stock scikit-learn", shown(stock), "")
+    print_row("GPU, empty kernel cache", shown(cold), f"{cold - stock:.1f} s")
+    print_row("GPU, warm kernel cache", shown(warm), f"{warm - stock:.1f} s")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("which", choices=["fits", "start"])
+    {"fits": fits, "start": start}[parser.parse_args().which]()

@@ -1,0 +1,37 @@
+"""Timing a call, and showing the time."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Timing(NamedTuple):
+    seconds: float
+    returned: Any
+
+
+def once(call: Callable[[], Any]) -> Timing:
+    began = time.perf_counter()
+    returned = call()
+    return Timing(time.perf_counter() - began, returned)
+
+
+def median_of(call: Callable[[], Any], most: int = 9, budget: float = 2.0) -> Timing:
+    """Of `most` runs, or of as many as begin within `budget` seconds."""
+    times: list[float] = []
+    while len(times) < most and sum(times) < budget:
+        last = None  # free the last result outside the timing
+        last = once(call)
+        times.append(last.seconds)
+    return Timing(statistics.median(times), last.returned)
+
+
+def shown(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
+
+
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)

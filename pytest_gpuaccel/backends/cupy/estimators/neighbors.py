@@ -1,0 +1,224 @@
+"""Nearest neighbours. Whatever `algorithm` says, a search is exact, and the same one."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import sklearn
+from sklearn.base import is_classifier
+from sklearn.utils import assert_all_finite
+
+from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.contract import MethodCall
+from pytest_gpuaccel.backends.cupy import voting
+from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.nearest.search import Metric, Neighbors, Search, poll
+from pytest_gpuaccel.backends.cupy.support import Rule, Support
+from pytest_gpuaccel.device.interface import MOST_ROWS, HostArray, is_cupy_array
+from pytest_gpuaccel.results.records import Reason
+
+_METRICS = {
+    **dict.fromkeys(("euclidean", "l2"), "euclidean"),
+    **dict.fromkeys(("manhattan", "cityblock", "l1"), "manhattan"),
+    **dict.fromkeys(("chebyshev", "infinity"), "chebyshev"),
+    "minkowski": "minkowski",
+    "cosine": "cosine",
+}
+_NOT_DENSE_POINTS = Reason(
+    "unsupported-input",
+    "the GPU searches only a dense array of points",
+    "fit it on a dense float32 or float64 array",
+    "points",
+)
+
+
+def fit(job: Job, X: Any, y: Any = None) -> None:
+    """Load the points and check them on the GPU. scikit-learn then keeps them in its own way."""
+    # Validating twice would take as long as all the rest of a small fit.
+    is_plain = type(X) is np.ndarray and X.dtype in FLOATS and X.size
+    job.load(Features(X, X.dtype) if is_plain else job.validate(X, reset=True))
+    if y is not None and hasattr(job.model, "predict"):
+        assert_all_finite(np.asarray(y))
+    with sklearn.config_context(assume_finite=True):
+        sklearn_private.keep_points(job.model, job.device.download(X) if is_cupy_array(X) else X, y)
+
+
+def kneighbors(
+    job: Job, X: Any = None, n_neighbors: Any = None, return_distance: bool = True
+) -> Any:
+    found, dtype = _nearest(job, X, n_neighbors)
+    if not return_distance:
+        return job.output(found.indices)
+    return job.output(found.distances).astype(dtype, copy=False), job.output(found.indices)
+
+
+def kneighbors_graph(
+    job: Job, X: Any = None, n_neighbors: Any = None, mode: str = "connectivity"
+) -> Any:
+    distances, indices = kneighbors(job.to_host, X, n_neighbors)
+    sizes = np.full(len(indices), indices.shape[1])
+    return _graph(job.model, sizes, distances.ravel(), indices.ravel(), mode)
+
+
+def radius_neighbors(
+    job: Job,
+    X: Any = None,
+    radius: Any = None,
+    return_distance: bool = True,
+    sort_results: bool = False,
+) -> Any:
+    if sort_results and not return_distance:
+        raise RefusedInput
+    sizes, *flat = _within(job, X, radius, sort=sort_results)
+    distances, indices = (
+        sklearn_private.object_array(np.split(each, sizes.cumsum()[:-1])) for each in flat
+    )
+    return (distances, indices) if return_distance else indices
+
+
+def radius_neighbors_graph(
+    job: Job,
+    X: Any = None,
+    radius: Any = None,
+    mode: str = "connectivity",
+    sort_results: bool = False,
+) -> Any:
+    return _graph(
+        job.model, *_within(job, X, radius, sort=sort_results and mode == "distance"), mode
+    )
+
+
+def _search(job: Job, X: Any) -> tuple[Search, Any]:
+    """The search, and the dtype in which scikit-learn gives its distances."""
+    model = job.model
+    points = sklearn_private.kept_points(model)
+    queries = None if X is None else job.validate(X, reset=False, dtype="numeric")
+    if len(points) > MOST_ROWS:
+        raise RefusedInput
+    narrow = all(each.dtype == np.float32 for each in (points, queries) if each is not None)
+    dtype = np.float32 if narrow else np.float64
+    name = _METRICS[model.effective_metric_]
+    metric = Metric(
+        name, float(model.effective_metric_params_["p"]) if name == "minkowski" else 2.0
+    )
+    on_device = job.load(Features(points, points.dtype), dtype)
+    search = Search(job.device, metric, on_device, queries and job.load(queries, dtype))
+    return search, dtype if name == "cosine" else np.float64
+
+
+def _nearest(job: Job, X: Any, wanted: Any) -> tuple[Neighbors, Any]:
+    wanted = job.model.n_neighbors if wanted is None else wanted
+    if not (
+        isinstance(wanted, Integral) and 0 < int(wanted) <= job.model.n_samples_fit_ - (X is None)
+    ):
+        raise RefusedInput
+    search, dtype = _search(job, X)
+    return search.nearest(int(wanted)), dtype
+
+
+def _within(job: Job, X: Any, radius: Any, *, sort: bool) -> tuple[HostArray, HostArray, HostArray]:
+    radii = np.asarray(job.model.radius if radius is None else radius)
+    # Only scikit-learn's search trees take a radius for each query.
+    if not (radii >= 0).all() or (radii.ndim and not sklearn_private.has_search_tree(job.model)):
+        raise RefusedInput
+    search, dtype = _search(job, X)
+    sizes, distances, indices = search.within(radii.astype(np.float64), sort=sort)
+    return sizes, distances.astype(dtype, copy=False), indices
+
+
+def _graph(
+    model: Any, sizes: HostArray, distances: HostArray, indices: HostArray, mode: str
+) -> Any:
+    if mode not in ("connectivity", "distance"):
+        raise RefusedInput
+    edges = distances if mode == "distance" else np.ones(len(indices))
+    shape = len(sizes), model.n_samples_fit_
+    return sklearn_private.csr((edges, indices, np.append(0, sizes.cumsum())), shape)
+
+
+def _ballot(job: Job, tally: voting.Tally, X: Any) -> Any:
+    model = job.model
+    targets = sklearn_private.kept_targets(model)
+    classes = 0
+    if is_classifier(model):
+        classes = max(map(len, model.classes_ if model.outputs_2d_ else [model.classes_]))
+    # The kernel indexes by these, and a user can edit a model.
+    if len(targets) != len(sklearn_private.kept_points(model)) or (
+        classes and not 0 <= targets.min() <= targets.max() < classes
+    ):
+        raise RefusedInput
+    found, _ = _nearest(job, X, None)
+    on_device = job.put(targets.reshape(len(targets), -1))
+    votes = poll(job.device, found, on_device, classes, by_distance=model.weights == "distance")
+    return job.output(tally(job.device, votes, 1))
+
+
+def _like_targets(model: Any, means: Any) -> Any:
+    targets = sklearn_private.kept_targets(model)
+    if model.weights != "distance" and targets.dtype.kind == "f":
+        means = means.astype(targets.dtype, copy=False)
+    return means if targets.ndim > 1 else means[:, 0]
+
+
+def _check_points(call: MethodCall) -> Reason | None:
+    if call.method == "fit":  # which also takes a search tree, or another model
+        is_index = hasattr(call.data, "query_radius") or hasattr(call.data, "get_params")
+        return _NOT_DENSE_POINTS if is_index else None
+    points = sklearn_private.kept_points(call.estimator)
+    is_dense = isinstance(points, np.ndarray) and points.dtype.char not in "eg"
+    return None if is_dense or points is None else _NOT_DENSE_POINTS
+
+
+_RULES = (
+    Rule(
+        "metric",
+        lambda metric: not (isinstance(metric, str) and metric in _METRICS),
+        "other than Euclidean, Manhattan, Chebyshev, Minkowski or cosine",
+        "use metric='minkowski', 'euclidean', 'manhattan', 'chebyshev' or 'cosine'",
+    ),
+    Rule(
+        "metric_params",
+        lambda given: isinstance(given, dict) and given.keys() - {"p"},
+        "other than `p`",
+        "scale the columns instead of weighting them",
+    ),
+)
+_NAMED_WEIGHTS = Rule("weights", callable, "a callable", "use weights='uniform' or 'distance'")
+_SEARCHES: dict[str, Any] = {
+    "fit": fit,
+    "kneighbors": kneighbors,
+    "kneighbors_graph": kneighbors_graph,
+}
+_DELEGATES = {
+    "kneighbors_graph": ("kneighbors",),
+    "radius_neighbors_graph": ("radius_neighbors",),
+    "predict_proba": ("kneighbors",),
+    **dict.fromkeys(("predict", "score"), ("kneighbors", "predict_proba")),
+}
+_LABELS, _MEANS = voting.Classification(_ballot), voting.Regression(_ballot, _like_targets)
+
+
+def _support(name: str, rules: tuple[Rule, ...], **methods: Any) -> Support:
+    return Support(name, _SEARCHES | methods, rules, _DELEGATES, _check_points)
+
+
+SUPPORTED = (
+    _support(
+        "KNeighborsClassifier",
+        (*_RULES, _NAMED_WEIGHTS),
+        predict=_LABELS.predict,
+        predict_proba=_LABELS.predict_proba,
+        score=_LABELS.score,
+    ),
+    _support(
+        "KNeighborsRegressor", (*_RULES, _NAMED_WEIGHTS), predict=_MEANS.predict, score=_MEANS.score
+    ),
+    _support(
+        "NearestNeighbors",
+        _RULES,
+        radius_neighbors=radius_neighbors,
+        radius_neighbors_graph=radius_neighbors_graph,
+    ),
+)

@@ -1,0 +1,262 @@
+"""Decision trees, random forests and extra trees. The engine is in `..trees`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils import check_random_state, get_tags
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_array
+
+from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.cupy import voting
+from pytest_gpuaccel.backends.cupy.job import Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.numerics.columns import all_finite
+from pytest_gpuaccel.backends.cupy.support import Rule, Support
+from pytest_gpuaccel.backends.cupy.trees import growth
+from pytest_gpuaccel.backends.cupy.trees.best_first import keep_best_splits
+from pytest_gpuaccel.backends.cupy.trees.layout import FlatTree
+from pytest_gpuaccel.backends.cupy.trees.sampling import Bootstrap, Sampling, Seeds
+from pytest_gpuaccel.backends.cupy.trees.traversal import Woods
+from pytest_gpuaccel.device.interface import MOST_ROWS, DeviceArray, HostArray
+
+# Trees work in float32. The GPU converts float64 faster than the host.
+_ACCEPTED = [np.float32, np.float64]
+_SEED_LIMIT = np.iinfo(np.int32).max
+
+
+def fit_tree(job: Job, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> None:
+    tree = job.model
+    features = job.validate(X, reset=True, dtype=_ACCEPTED) if check_input else _unchecked(job, X)
+    X, has_missing = _load_training_rows(job, features, tree)
+    y = check_array(y, ensure_2d=False, dtype=None)
+    if tree.criterion == "poisson" and not (y.min() >= 0 < y.max()):
+        raise RefusedInput
+    sklearn_private.fit_root(tree, X.shape, y, sample_weight)
+
+    targets = y.reshape(len(y), -1)
+    weights = None
+    if sample_weight is not None:
+        weights = sklearn_private.check_sample_weight(sample_weight, len(X), np.float64)
+    if is_classifier(tree):
+        if tree.class_weight is not None:
+            by_class = compute_sample_weight(tree.class_weight, targets)
+            weights = by_class if weights is None else weights * by_class
+        classes = tree.classes_ if tree.n_outputs_ > 1 else [tree.classes_]
+        targets = np.column_stack(list(map(np.searchsorted, classes, targets.T)))
+    seeds = Seeds(0, check_random_state(tree.random_state).randint(_SEED_LIMIT))
+    _grow(job, [tree], X, has_missing, targets, Sampling(weights), [seeds])
+
+
+def fit_forest(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
+    forest = job.model
+    kind = type(forest.estimator)(criterion=forest.criterion)
+    X, has_missing = _load_training_rows(job, job.validate(X, reset=True, dtype=_ACCEPTED), kind)
+    with job.features_kept():
+        start = sklearn_private.start_forest(forest, len(X), y, sample_weight)
+    bootstrap = None
+    if forest.bootstrap:
+        bootstrap = Bootstrap(job.device, len(X), start.draws, _checked_weights(start.odds))
+
+    if start.generator:
+        wanted = forest.n_estimators - len(forest.estimators_)
+        tree_seeds = start.generator.randint(_SEED_LIMIT, size=wanted).tolist()
+        trees = sklearn_private.forest_trees(forest, tree_seeds)
+        balanced = bool(bootstrap) and getattr(forest, "class_weight", "") == "balanced_subsample"
+        sampling = Sampling(start.weights, bootstrap, balanced)
+        _grow(job, trees, X, has_missing, start.targets, sampling, _seeds_from(tree_seeds))
+        forest.estimators_ = [*forest.estimators_, *trees]
+    if bootstrap and forest.oob_score and (start.generator or not hasattr(forest, "oob_score_")):
+        _score_out_of_bag(job, X, start.targets, bootstrap)
+
+
+def _unchecked(job: Job, X: Any) -> Features:
+    """With `check_input=False`, scikit-learn leaves the names of the features alone."""
+    return job.validate_unnamed(X, dtype=_ACCEPTED)
+
+
+def _load_training_rows(job: Job, features: Features, tree: Any) -> tuple[DeviceArray, bool]:
+    """The rows, and whether any value is missing. The kernels cannot take infinity on trust."""
+    X = job.load(features, np.float32, allow_nan=True)
+    if len(X) > MOST_ROWS:
+        raise RefusedInput
+    if all_finite(job.device, X):
+        return X, False
+    if not (get_tags(tree).input_tags.allow_nan and all_finite(job.device, X, allow_nan=True)):
+        raise RefusedInput
+    return X, True
+
+
+def _checked_weights(weights: HostArray | None) -> HostArray | None:
+    if weights is not None and not (weights.min() >= 0 < weights.sum() < np.inf):
+        raise RefusedInput
+    return weights
+
+
+def _seeds_from(tree_seeds: Sequence[int]) -> list[Seeds]:
+    generator = np.random.RandomState(0)  # far quicker to seed again than to make
+    seeds = []
+    for seed in tree_seeds:
+        generator.seed(seed)
+        seeds.append(Seeds(seed, generator.randint(_SEED_LIMIT)))
+    return seeds
+
+
+def _grow(
+    job: Job,
+    trees: Sequence[Any],
+    X: DeviceArray,
+    has_missing: bool,
+    targets: HostArray,
+    sampling: Sampling,
+    seeds: Sequence[Seeds],
+) -> None:
+    """The trees are alike but for their seeds, and have every fitted attribute already."""
+    first = trees[0]
+    _checked_weights(sampling.weights)
+    data = growth.TrainingSet(X, has_missing, targets, int(first.tree_.max_n_classes))
+    grown = growth.grow(job.device, data, _rules_of(first, len(X)), sampling, seeds)
+    for tree, flat in zip(trees, grown, strict=True):
+        kept = keep_best_splits(flat, tree.max_leaf_nodes) if tree.max_leaf_nodes else flat
+        sklearn_private.set_nodes(tree, *kept)
+
+
+def _rules_of(tree: Any, rows: int) -> growth.Rules:
+    def in_rows(setting: Any) -> int:
+        return min(
+            int(setting if isinstance(setting, Integral) else math.ceil(setting * rows)), 2 * rows
+        )
+
+    min_leaf = min(in_rows(tree.min_samples_leaf), rows)
+    return growth.Rules(
+        criterion=tree.criterion,
+        random_splits=tree.splitter == "random",
+        max_features=int(min(tree.max_features_, tree.n_features_in_)),
+        max_depth=int(min(tree.max_depth or rows, (tree.max_leaf_nodes or rows) - 1, rows)),
+        min_split=max(in_rows(tree.min_samples_split), 2 * min_leaf),
+        min_leaf=min_leaf,
+        min_weight_share=float(tree.min_weight_fraction_leaf),
+        min_decrease=float(tree.min_impurity_decrease),
+        tolerance=sklearn_private.TREE_FEATURE_TOLERANCE,
+    )
+
+
+def _score_out_of_bag(job: Job, X: DeviceArray, targets: HostArray, bootstrap: Bootstrap) -> None:
+    forest = job.model
+    seeds = [tree.random_state for tree in forest.estimators_]
+    on_device = _woods(job, forest.estimators_).out_of_bag_totals(X, bootstrap, seeds)
+    totals, voters = map(job.device.download, on_device)
+    several = targets.shape[1] > 1
+    if several and is_classifier(forest) and type_of_target(targets) != "multilabel-indicator":
+        raise RefusedInput
+    if not voters.all():
+        _warn_of_rows_always_drawn()
+    means = totals / np.maximum(voters, 1)[:, None, None]
+    if is_classifier(forest):
+        forest.oob_decision_function_ = means.transpose(0, 2, 1).copy() if several else means[:, 0]
+        predicted, metric = forest.oob_decision_function_.argmax(axis=1), accuracy_score
+    else:
+        predicted = forest.oob_prediction_ = _flat_if_single(forest, means[:, :, 0])
+        metric = r2_score
+    forest.oob_score_ = (forest.oob_score if callable(forest.oob_score) else metric)(
+        targets, predicted
+    )
+
+
+def _warn_of_rows_always_drawn() -> None:
+    """Have scikit-learn give its own warning, for one tree of one row."""
+    from sklearn.ensemble import RandomForestRegressor
+
+    RandomForestRegressor(1, oob_score=lambda *_: 0, random_state=0).fit([[0]], [0])
+
+
+def _woods(job: Job, trees: Sequence[Any]) -> Woods:
+    flat = [FlatTree(*sklearn_private.get_nodes(tree)) for tree in trees]
+    return Woods(job.device, flat, job.model.n_features_in_)
+
+
+def _walk(job: Job, X: Any, visit: Any, check_input: bool) -> Any:
+    model = job.model
+    features = job.validate(X, reset=False, dtype=_ACCEPTED) if check_input else _unchecked(job, X)
+    trees = getattr(model, "estimators_", [model])
+    if {tree.n_features_in_ for tree in trees} != {features.array.shape[1]}:
+        raise RefusedInput
+    woods = _woods(job, trees)
+    allow_nan = get_tags(trees[0]).input_tags.allow_nan or not check_input
+    return job.map_rows(features, lambda X: visit(woods, X), np.float32, allow_nan=allow_nan)
+
+
+def _tree_ballot(job: Job, tally: voting.Tally, X: Any, check_input: bool = True) -> Any:
+    return _walk(
+        job, X, lambda woods, X: tally(job.device, woods.totals(X), woods.size), check_input
+    )
+
+
+def _forest_ballot(job: Job, tally: voting.Tally, X: Any) -> Any:
+    return _tree_ballot(job, tally, X)
+
+
+def apply_tree(job: Job, X: Any, check_input: bool = True) -> Any:
+    return _walk(job, X, Woods.leaves, check_input)[:, 0]
+
+
+def apply_forest(job: Job, X: Any) -> Any:
+    return _walk(job, X, Woods.leaves, check_input=True)
+
+
+def _flat_if_single(model: Any, means: Any) -> Any:
+    return means if model.n_outputs_ > 1 else means[:, 0]
+
+
+_RULES = (
+    Rule(
+        "criterion",
+        lambda criterion: not (isinstance(criterion, str) and criterion in growth.CRITERIA),
+        "`'absolute_error'`, or an object",
+        "use criterion='squared_error' or 'poisson'; for classes, 'gini' or 'entropy'",
+    ),
+    # Before scikit-learn 1.9, which retires it, it measures the decrease on a scale of its own.
+    Rule(
+        "criterion",
+        lambda criterion: criterion == "friedman_mse",
+        "`'friedman_mse'` with a `min_impurity_decrease`",
+        "use criterion='squared_error', which chooses the same splits",
+        when=lambda model: model.min_impurity_decrease,
+    ),
+    Rule(
+        "monotonic_cst",
+        lambda constraints: constraints is not None,
+        "any",
+        "leave monotonic_cst out, if the model may be free",
+    ),
+)
+_FOREST_DELEGATES = {"predict": ("predict_proba",), "score": ("predict_proba",)}
+
+
+def _support(name: str, fit: Any, apply: Any, ballot: voting.Ballot, **more: Any) -> list[Support]:
+    labels, means = voting.Classification(ballot), voting.Regression(ballot, _flat_if_single)
+    regressor = {"fit": fit, "apply": apply, "predict": means.predict, "score": means.score}
+    classifier = regressor | {
+        method: getattr(labels, method)
+        for method in ("predict", "predict_proba", "predict_log_proba", "score")
+    }
+    return [
+        Support(f"{name}Classifier", classifier, _RULES, **more),
+        Support(f"{name}Regressor", regressor, _RULES),
+    ]
+
+
+SUPPORTED = (
+    *_support("DecisionTree", fit_tree, apply_tree, _tree_ballot),
+    *_support("ExtraTrees", fit_forest, apply_forest, _forest_ballot, delegates=_FOREST_DELEGATES),
+    *_support(
+        "RandomForest", fit_forest, apply_forest, _forest_ballot, delegates=_FOREST_DELEGATES
+    ),
+)

@@ -1,0 +1,1 @@
+"""Exact searches for near rows, in bounded memory."""

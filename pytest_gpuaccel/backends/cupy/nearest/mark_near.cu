@@ -1,0 +1,49 @@
+// Sets bit `turn` of marks[query] wherever the point of that turn may be within the query's reach.
+// This is the bulk of a search, so it is in the input's precision; the reach is widened by all that
+// rounding can add, and exact distances then decide. For COSINE the rows must have length 1.
+// A block takes a tile of 128 queries and 128 turns.
+#include "../numerics/tiles.cuh"
+#include "metrics.cuh"
+
+// Not inlined, since a tile would hold 512 copies.
+__device__ __noinline__ real raised(real base, real exponent) { return pow(base, exponent); }
+
+TILE_KERNEL mark_near(
+    const real* __restrict__ queries, count query_count, const real* __restrict__ points,
+    count point_count, count columns, double power, count stride, count first_turn, count turns,
+    const double* __restrict__ reaches, count reach_stride, double widening, double allowance,
+    unsigned char* marks) {
+  __shared__ int tile_points[TILE];
+  const int query_tiles = (query_count + TILE - 1) / TILE, turn_tile = blockIdx.x / query_tiles;
+  const int first_query = blockIdx.x % query_tiles * TILE;
+  if (threadIdx.x < TILE)
+    tile_points[threadIdx.x] = point_at(first_turn + (count)turn_tile * TILE + threadIdx.x, stride, point_count);
+  __syncthreads();
+  const real *own_queries[CARRIED], *own_points[CARRIED];
+#pragma unroll
+  for (int i = 0; i < CARRIED; ++i) {
+    own_queries[i] = queries + min(first_query + carried_row(i), (int)query_count - 1) * columns;
+    own_points[i] = points + tile_points[carried_row(i)] * columns;
+  }
+  real sums[OWN][OWN] = {};
+  const real exponent = power;
+  add_up_tile(own_queries, own_points, columns, sums, [&](real sum, real a, real b) -> real {
+    if (METRIC == COSINE) return sum - a * b;
+    const real gap = a - b;
+    if (METRIC == EUCLIDEAN) return sum + gap * gap;
+    if (METRIC == MANHATTAN) return sum + fabs(gap);
+    return METRIC == CHEBYSHEV ? fmax(sum, fabs(gap)) : sum + raised(fabs(gap), exponent);
+  });
+  const count turn = (count)turn_tile * TILE + FIRST_OWN_B, row_bytes = (turns + TILE - 1) / TILE * ACROSS;
+  const unsigned real_turns = (1u << max(min(turns - turn, (count)OWN), 0LL)) - 1;
+#pragma unroll
+  for (int i = 0; i < OWN; ++i) {
+    const count query = first_query + FIRST_OWN_A + i;
+    if (query >= query_count) return;
+    const real reach = reaches ? reaches[query * reach_stride] * widening + allowance - (METRIC == COSINE) : INFINITE;
+    unsigned bits = 0;
+#pragma unroll
+    for (int j = 0; j < OWN; ++j) bits |= !(sums[i][j] > reach) << j;
+    marks[query * row_bytes + turn / OWN] = bits & real_turns;
+  }
+}

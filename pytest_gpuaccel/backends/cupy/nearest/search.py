@@ -1,0 +1,173 @@
+"""Each search marks the pairs that may be near, quickly, then measures those in float64."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_gpuaccel.backends.cupy.numerics import blocks, clusters
+from pytest_gpuaccel.device.interface import BLOCK_THREADS, Device, DeviceArray, HostArray, Kernel
+
+# As metrics.cuh numbers them.
+METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "cosine")
+
+_MARK_NEAR = Kernel.beside(__file__, "mark_near", variants=len(METRICS))
+_KEEP_NEAREST = Kernel.beside(__file__, "keep_nearest", variants=len(METRICS))
+_LIST_WITHIN = Kernel.beside(__file__, "list_within", variants=len(METRICS))
+_POLL_NEIGHBORS = Kernel.beside(__file__, "poll_neighbors")
+
+# As the kernels divide their work.
+_TILE = 128
+_WARP = 32
+# Enough to fill a GPU, and few enough that a block of marks covers many points for each.
+_MOST_QUERIES = 1 << 15
+
+
+class Metric(NamedTuple):
+    name: str
+    power: float = 2.0
+
+    def reduced(self, distances: HostArray) -> HostArray:
+        return distances**self.power if self.name in ("euclidean", "minkowski") else distances
+
+
+class Neighbors(NamedTuple):
+    distances: DeviceArray
+    indices: DeviceArray
+
+
+class Search:
+    """Queries against points of the same precision. With none, each point against the others."""
+
+    def __init__(
+        self, device: Device, metric: Metric, points: DeviceArray, queries: DeviceArray = None
+    ) -> None:
+        self._device, self._metric, self._points = device, metric, points
+        self._variant = METRICS.index(metric.name)
+        self._among_points = queries is None
+        self._queries = points if queries is None else queries
+        self._rough_points, self._rough_queries = self._points, self._queries
+        if metric.name == "cosine":
+            self._rough_points = self._rough_queries = self._unit_rows(points)
+            if queries is not None:
+                self._rough_queries = self._unit_rows(queries)
+
+    def nearest(self, wanted: int) -> Neighbors:
+        """Nearest first, and at equal distances the earlier point first."""
+        xp, points, shape = self._device.xp, self._points, (len(self._queries), wanted)
+        found = Neighbors(xp.empty(shape, np.float64), xp.empty(shape, np.int64))
+        stride = _scattering_stride(len(points))
+        for rows in blocks.row_blocks(len(self._queries), blocks.BLOCK_BYTES // _MOST_QUERIES):
+            queries, distances = self._queries[rows], found.distances[rows]
+            for turns in _growing_turns(len(points), len(queries), wanted):
+                # Until a query has its neighbours, every point is within its reach.
+                marks = self._mark(rows, turns, stride, distances if turns.start else None)
+                self._device.launch(
+                    _KEEP_NEAREST.variant(self._variant),
+                    points.dtype,
+                    len(queries) * _WARP,
+                    *(queries, len(queries), points, *points.shape, self._metric.power),
+                    *(stride, turns.start, len(turns), marks, marks.shape[1]),
+                    *(self._first_own(rows), wanted, distances, found.indices[rows]),
+                )
+                del marks  # before the next are allocated
+        return found
+
+    def within(self, radii: HostArray, *, sort: bool) -> tuple[HostArray, HostArray, HostArray]:
+        """How many points each query has within its radius; all their distances; their indices."""
+        radii = np.broadcast_to(radii, len(self._queries))
+        parts = [
+            self._within(rows, radii[rows], sort=sort)
+            for rows in blocks.row_blocks(len(self._queries), len(self._points) // 8 + _TILE)
+        ]
+        sizes, distances, indices = map(np.concatenate, zip(*parts, strict=True))
+        return sizes, distances, indices
+
+    def _within(self, rows: slice, radii: HostArray, *, sort: bool) -> tuple[HostArray, ...]:
+        device, xp, points, queries = (
+            self._device,
+            self._device.xp,
+            self._points,
+            self._queries[rows],
+        )
+        reaches = device.upload(self._metric.reduced(radii)[:, None])
+        marks = self._mark(rows, range(len(points)), 1, reaches)
+        sizes = xp.empty(len(queries), np.int64)
+
+        def run(starts: DeviceArray, found: Neighbors) -> None:
+            device.launch(
+                _LIST_WITHIN.variant(self._variant),
+                points.dtype,
+                len(queries) * _WARP,
+                *(queries, len(queries), points, points.shape[1], self._metric.power, reaches),
+                *(marks, marks.shape[1], self._first_own(rows), sizes, starts, int(sort), *found),
+            )
+
+        run(None, Neighbors(None, None))
+        counted = device.download(sizes)
+        total = int(counted.sum())
+        found = Neighbors(xp.empty(total, np.float64), xp.empty(total, np.int64))
+        run(device.upload(counted.cumsum() - counted), found)
+        return counted, *map(device.download, found)
+
+    def _first_own(self, rows: slice) -> int:
+        return rows.start if self._among_points else -1
+
+    def _mark(self, rows: slice, turns: range, stride: int, reaches: DeviceArray) -> DeviceArray:
+        """`reaches` has each query's in its first column."""
+        queries, points = self._rough_queries[rows], self._rough_points
+        tiles = -(-len(turns) // _TILE)
+        marks = self._device.xp.empty((len(queries), tiles * _TILE // 32), np.uint32)
+        # The most that rounding adds to a sum: an epsilon a column, and some for powers.
+        limits = np.finfo(points.dtype)
+        epsilons = points.shape[1] + 128 + 2 * self._metric.power
+        error = math.expm1(min(epsilons * float(limits.eps), 700))
+        allowance = error if self._metric.name == "cosine" else points.shape[1] * limits.tiny
+        self._device.launch(
+            _MARK_NEAR.variant(self._variant),
+            points.dtype,
+            -(-len(queries) // _TILE) * tiles * BLOCK_THREADS,
+            *(queries, len(queries), points, *points.shape, self._metric.power),
+            *(stride, turns.start, len(turns), reaches, 0 if reaches is None else reaches.shape[1]),
+            *(1 + error, float(allowance), marks),
+        )
+        return marks
+
+    def _unit_rows(self, X: DeviceArray) -> DeviceArray:
+        xp = self._device.xp
+        squares = clusters.squared_distances(self._device, X, xp.zeros((1, X.shape[1]), X.dtype))
+        lengths = xp.sqrt(squares + (squares == 0)).T
+        return xp.divide(X, lengths, out=xp.empty(X.shape, X.dtype))
+
+
+def poll(
+    device: Device, found: Neighbors, targets: DeviceArray, classes: int, *, by_distance: bool
+) -> DeviceArray:
+    """The share of each class, for each query and output. With no classes, the mean."""
+    (queries, wanted), outputs = found.indices.shape, targets.shape[1]
+    votes = device.xp.zeros((queries, outputs, classes or 1), np.float64)
+    distances = found.distances if by_distance else None
+    arguments = distances, found.indices, queries, wanted, targets, outputs, classes, votes
+    device.launch(_POLL_NEIGHBORS, None, queries * outputs, *arguments)
+    return votes
+
+
+def _scattering_stride(points: int) -> int:
+    """Near the golden section, which spreads any run of turns most evenly; and missing no point."""
+    stride = max(round(points * (math.sqrt(5) - 1) / 2), 1)
+    while math.gcd(stride, points) > 1:
+        stride += 1
+    return stride
+
+
+def _growing_turns(points: int, queries: int, wanted: int) -> Iterator[range]:
+    """Each run is three times all before it, so about three times `wanted` are marked in each."""
+    most = max(8 * blocks.BLOCK_BYTES // queries // _TILE, 1) * _TILE
+    start = 0
+    while start < points:
+        end = min(start + min(max(3 * start, 2 * wanted, _TILE), most), points)
+        yield range(start, end)
+        start = end

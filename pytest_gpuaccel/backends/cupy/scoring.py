@@ -1,0 +1,32 @@
+"""A regressor's `score`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_array
+
+from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.numerics import columns
+from pytest_gpuaccel.device.interface import DeviceArray
+
+
+def r2(job: Job, predicted: DeviceArray, y: Any, sample_weight: Any) -> float:
+    device = job.device
+    if len(predicted) < 2:
+        return r2_score(y, device.download(predicted), sample_weight=sample_weight)
+    predicted = predicted.reshape(len(predicted), -1)
+    truth = check_array(y, ensure_2d=False)
+    truth = job.put(truth.reshape(-1, 1) if truth.ndim == 1 else truth)
+    if truth.shape != predicted.shape or not columns.all_finite(device, predicted):
+        raise RefusedInput
+    if np.isscalar(sample_weight):  # which `fit` accepts, and `r2_score` does not
+        raise RefusedInput
+    weights = job.put(job.weights(sample_weight, truth))
+    unexplained = columns.moments(device, truth - predicted, weights).squares
+    variation = columns.spread(device, truth, weights).squares
+    # A constant target scores 1 where it is met exactly, and otherwise 0.
+    ratios = np.divide(unexplained, variation, out=np.sign(abs(unexplained)), where=variation != 0)
+    return float(np.mean(1 - ratios))

@@ -1,0 +1,81 @@
+// counts[tree][row] = how often NumPy's RandomState(seeds[tree]) draws the row: with `randint`, or
+// given the rows' cumulative odds, with `choice`. scikit-learn redraws from those seeds later.
+// A block takes one tree. Its threads advance the Mersenne Twister together, a word or so each.
+constexpr int WORDS = 624, REACH = 397;
+
+DEVICE void advance(unsigned* state) {
+  // A word depends on the new value of the one WORDS - REACH before it.
+  for (int first = 0; first < WORDS; first += WORDS - REACH) {
+    const int i = first + threadIdx.x;
+    const bool mine = threadIdx.x < WORDS - REACH && i < WORDS;
+    unsigned next = 0;
+    if (mine) {
+      const unsigned joined = (state[i] & 0x80000000u) | (state[(i + 1) % WORDS] & 0x7fffffffu);
+      next = state[(i + REACH) % WORDS] ^ (joined >> 1) ^ (joined & 1 ? 0x9908b0dfu : 0);
+    }
+    __syncthreads();
+    if (mine) state[i] = next;
+    __syncthreads();
+  }
+}
+
+DEVICE unsigned tempered(unsigned word) {
+  word ^= word >> 11;
+  word ^= (word << 7) & 0x9d2c5680u;
+  word ^= (word << 15) & 0xefc60000u;
+  return word ^ (word >> 18);
+}
+
+// Each word is masked to the bits that a row needs, and passed over if still too large.
+DEVICE count draw_evenly(const unsigned* state, count rows, count wanted, int* counts) {
+  const unsigned mask = rows > 1 ? ~0u >> __clz((unsigned)rows - 1) : 0;
+  count drawn = 0;
+  for (int first = 0; first < WORDS && drawn < wanted; first += BLOCK_THREADS) {
+    const int i = first + threadIdx.x;
+    const count row = i < WORDS ? tempered(state[i]) & mask : rows;
+    const int fitting = __syncthreads_count(row < rows);
+    if (drawn + fitting <= wanted) {
+      if (row < rows) atomicAdd(counts + row, 1);
+    } else if (threadIdx.x == 0) {
+      for (count j = first, left = wanted - drawn; left; ++j) {
+        const count last_row = tempered(state[j]) & mask;
+        if (last_row < rows) atomicAdd(counts + last_row, 1), --left;
+      }
+    }
+    drawn += fitting;
+  }
+  return drawn;
+}
+
+// Two words make a 53-bit fraction, which is looked up in the cumulative odds.
+DEVICE count draw_by_odds(
+    const unsigned* state, const double* odds, count rows, count wanted, int* counts) {
+  for (int i = threadIdx.x; i < WORDS / 2 && i < wanted; i += BLOCK_THREADS) {
+    const count bits = (count)(tempered(state[2 * i]) >> 5) << 26 | tempered(state[2 * i + 1]) >> 6;
+    const double fraction = bits / (double)(1LL << 53);
+    count low = 0;
+    for (count high = rows - 1; low < high;) {
+      const count middle = (low + high) / 2;
+      if (odds[middle] <= fraction) low = middle + 1; else high = middle;
+    }
+    atomicAdd(counts + low, 1);
+  }
+  return WORDS / 2;
+}
+
+extern "C" __global__ void draw_bootstrap(
+    const unsigned* __restrict__ seeds, const double* __restrict__ odds, count rows, count draws,
+    int* counts) {
+  __shared__ unsigned state[WORDS];
+  if (threadIdx.x == 0) {
+    unsigned word = state[0] = seeds[blockIdx.x];
+    for (int i = 1; i < WORDS; ++i) state[i] = word = 1812433253u * (word ^ (word >> 30)) + i;
+  }
+  __syncthreads();
+  counts += blockIdx.x * rows;
+  while (draws > 0) {
+    advance(state);
+    draws -= odds ? draw_by_odds(state, odds, rows, draws, counts)
+                  : draw_evenly(state, rows, draws, counts);
+  }
+}

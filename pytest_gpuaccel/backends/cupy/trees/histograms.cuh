@@ -1,0 +1,177 @@
+// Splits from bins: for large nodes, with cuts taken from the node's own rows, and for random
+// splits, which are exact with one cut. Sums are in fixed point, so any order gives the same.
+constexpr int BINS = RANDOM_SPLITS ? 4 : 128, MISSING_BIN = BINS - 1;
+// The cuts are one under the least of these rows' values, each of the values, and infinity.
+constexpr int SAMPLED_ROWS = BINS - 3;
+
+// A bin's words: its number of rows, for regression its weight, then each channel.
+constexpr int FIRST_CHANNEL = CLASSIFIES ? 1 : 2;
+DEVICE int histogram_words(const Problem& problem) {
+  return BINS * (FIRST_CHANNEL + problem.channels());
+}
+
+struct Range {
+  float low = INFINITE, high = -INFINITE;
+
+  DEVICE void include(float value) { low = fminf(low, value), high = fmaxf(high, value); }
+  DEVICE Range of_warp() const { return {warp_min(low), warp_max(high)}; }
+};
+
+struct Histogram {
+  struct Item {
+    int size;
+    double weight;
+    int bin;
+  };
+  const Problem& problem;
+  unsigned long long* words;
+  const float* cuts;
+  bool in_shared_memory;
+  // Powers of two, as large as the node's sums allow.
+  double weight_scale, sum_scale;
+  // For a random split: the side that missing values were given.
+  bool missing_left = false;
+  int present = BINS - 1, missing = 0;
+
+  static DEVICE double scale_for(double most) { return ldexp(1.0, 61 - ilogb(fmax(most, 1e-280))); }
+
+  DEVICE Histogram(const Problem& problem, const Rows& rows, const Bench& bench, bool in_shared_memory)
+      : problem(problem), words(bench.words), cuts(bench.cuts), in_shared_memory(in_shared_memory),
+        weight_scale(scale_for(rows.weight)), sum_scale(scale_for(rows.magnitude)) {}
+
+  DEVICE unsigned long long* word(int index, int bin) const { return words + index * BINS + bin; }
+
+  DEVICE void clear() const {
+    __syncwarp();
+    for (int i = LANE; i < histogram_words(problem); i += WARP) words[i] = 0;
+    __syncwarp();
+  }
+
+  DEVICE void add(unsigned long long* target, double scaled) const {
+    const unsigned long long amount = (count)scaled;
+    if (!in_shared_memory) return (void)atomicAdd(target, amount);
+    // Shared memory has only 32-bit additions of its own.
+    const unsigned low = amount, before = low ? atomicAdd((unsigned*)target, low) : 0;
+    atomicAdd((unsigned*)target + 1, (unsigned)(amount >> 32) + (before + low < before));
+  }
+
+  // Adds every `stride`-th row, a few at a time so that their reads overlap.
+  DEVICE Range fill(const Rows& rows, int feature, int first, int stride) const {
+    constexpr int AT_ONCE = 4;
+    Range range;
+    for (int base = first; base < rows.size; base += AT_ONCE * stride) {
+      Entry entries[AT_ONCE];
+      float values[AT_ONCE];
+      int bins[AT_ONCE] = {};
+#pragma unroll
+      for (int j = 0; j < AT_ONCE; ++j) entries[j] = rows.entries[min(base + j * stride, rows.size - 1)];
+#pragma unroll
+      for (int j = 0; j < AT_ONCE; ++j) values[j] = problem.value(entries[j].row, feature);
+#pragma unroll
+      for (int step = BINS / 2; step; step /= 2) {
+#pragma unroll
+        for (int j = 0; j < AT_ONCE; ++j) bins[j] += values[j] <= cuts[bins[j] + step - 1] ? 0 : step;
+      }
+#pragma unroll
+      for (int j = 0; j < AT_ONCE; ++j) {
+        range.include(values[j]);
+        if (base + j * stride < rows.size) add_row(entries[j], bins[j]);
+      }
+    }
+    return range;
+  }
+
+  DEVICE void add_row(const Entry& entry, int bin) const {
+    atomicAdd((unsigned*)word(0, bin), 1u);
+    if (!CLASSIFIES) add(word(1, bin), entry.weight * weight_scale);
+#pragma unroll 1
+    for (int output = 0; output < problem.outputs; ++output) {
+      const int channel = CLASSIFIES ? output * problem.classes + problem.label(entry, output) : output;
+      const double amount = CLASSIFIES ? entry.weight : problem.share(entry, output, 0);
+      add(word(FIRST_CHANNEL + channel, bin), amount * sum_scale);
+    }
+  }
+
+  DEVICE count read(int index, int bin) const { return *(volatile count*)word(index, bin); }
+
+  DEVICE Item at(int bin) const {
+    count weight = CLASSIFIES ? 0 : read(1, bin);
+    for (int k = 0; CLASSIFIES && k < problem.classes; ++k) weight += read(FIRST_CHANNEL + k, bin);
+    return {(int)read(0, bin), weight / weight_scale, bin};
+  }
+  DEVICE double share(const Item& item, int output, int label) const {
+    return read(FIRST_CHANNEL + output * problem.classes + label, item.bin) / sum_scale;
+  }
+  DEVICE float cut_after(int bin) const { return cuts[bin]; }
+  DEVICE bool may_cut_after(int bin, const Item& item, bool with_missing) const {
+    return RANDOM_SPLITS ? bin == 0 && with_missing == (missing && missing_left) : item.size > 0;
+  }
+
+  DEVICE Split best(const Rows& rows, double* carries) {
+    __syncwarp();
+    missing = read(0, MISSING_BIN) > 0;
+    return best_boundary(problem, rows, *this, carries);
+  }
+};
+
+// The stretch around a binned split in which a better cut may lie.
+DEVICE Range around(const Split& split, const float* cuts, Range all) {
+  Range gap{all.low, all.high};
+  for (int i = LANE; i < BINS; i += WARP) {
+    if (cuts[i] < split.cut) gap.low = fmaxf(gap.low, cuts[i]);
+    if (cuts[i] > split.cut) gap.high = fminf(gap.high, cuts[i]);
+  }
+  return {warp_max(gap.low), warp_min(gap.high)};
+}
+
+// `offset`, from 0 to 1, shifts which of the evenly spaced rows give the cuts.
+DEVICE Split binned_split(
+    Histogram bins, const Rows& rows, int feature, double offset, const Bench& bench, Range& nearby) {
+  for (int i = LANE; i < SAMPLED_ROWS; i += WARP) {
+    const int place = min((int)((i + offset) * rows.size / SAMPLED_ROWS), rows.size - 1);
+    bench.words[i] = sort_key(bins.problem.value(rows.entries[place].row, feature), 0);
+  }
+  warp_sort(bench.words, SAMPLED_ROWS);
+  for (int i = LANE; i < BINS; i += WARP) {
+    const float value = i > SAMPLED_ROWS ? INFINITE : key_value(bench.words[max(i - 1, 0)]);
+    // CuPy flushes subnormal floats to zero, so the next float under zero would not be under it.
+    const float under = fminf(nextafterf(value, -INFINITE), value - 0x1p-126f);
+    bench.cuts[i] = fminf(i ? value : under, INFINITE);  // never NaN
+  }
+  bins.clear();
+  const Range all = bins.fill(rows, feature, LANE, WARP).of_warp();
+  const Split split = bins.best(rows, bench.carries);
+  nearby = around(split, bench.cuts, all);
+  return split;
+}
+
+// By the whole block, on warp 0's bench: even cuts across `nearby`. Only warp 0 gets the answer.
+DEVICE Split refined_split(
+    Histogram bins, const Rows& rows, int feature, Range nearby, const Bench& bench) {
+  if (OWN_WARP == 0) {
+    const double step = ((double)nearby.high - nearby.low) / (BINS - 3);
+    for (int i = LANE; i < BINS; i += WARP) bench.cuts[i] = i < BINS - 2 ? nearby.low + i * step : INFINITE;
+    bins.clear();
+  }
+  __syncthreads();
+  bins.fill(rows, feature, threadIdx.x, BLOCK_THREADS);
+  __syncthreads();
+  return OWN_WARP == 0 ? bins.best(rows, bench.carries) : NO_SPLIT;
+}
+
+// The cut lies `draw / RANDOM_MAX` of the way from the least value to the greatest.
+DEVICE Split random_split(
+    Histogram bins, const Rows& rows, int feature, double draw, const Bench& bench) {
+  Range own;
+#pragma unroll 4
+  for (int i = LANE; i < rows.size; i += WARP) own.include(bins.problem.value(rows.entries[i].row, feature));
+  const Range all = own.of_warp();
+  double cut = ((double)all.high - all.low) * draw / RANDOM_MAX + all.low;
+  if (cut == all.high) cut = all.low;
+  if (LANE < BINS) bench.cuts[LANE] = LANE == 0 && all.low <= all.high ? __double2float_rd(cut) : INFINITE;
+  bins.clear();
+  bins.fill(rows, feature, LANE, WARP);
+  Split split = bins.best(rows, bench.carries);
+  split.cut = cut;
+  return split;
+}

@@ -1,0 +1,21 @@
+// Keeps what a walk needs of each node. A user can edit a tree, so a node that would lead a walk
+// out of its tree, out of its row or round in a circle becomes a leaf, and sets *broken.
+// A block takes one tree, and its threads stride over the nodes.
+#include "records.cuh"
+
+extern "C" __global__ void pack_steps(
+    const Node* __restrict__ nodes, const count* __restrict__ tree_starts, count features,
+    Step* steps, int* broken) {
+  const count start = tree_starts[blockIdx.x], size = tree_starts[blockIdx.x + 1] - start;
+  for (count number = threadIdx.x; number < size; number += BLOCK_THREADS) {
+    const Node& node = nodes[start + number];
+    const bool sound = min(node.left, node.right) > number && max(node.left, node.right) < size &&
+                       node.feature >= 0 && node.feature < features;
+    if (!sound && node.left != -1) *broken = 1;
+    // Rounded down, a threshold divides float32 values as it did.
+    steps[start + number] =
+        sound ? Step{__double2float_rd(node.threshold), 2 * (int)node.feature + (node.missing_left != 0),
+                     (int)(start + node.left), (int)(start + node.right)}
+              : Step{0, 0, -1, -1};
+  }
+}

@@ -1,0 +1,430 @@
+import pickle
+
+import numpy as np
+import pytest
+from parity import Pair, assert_same, outcome, records
+from sklearn import datasets
+from sklearn.base import clone, is_classifier
+from sklearn.ensemble import (
+    AdaBoostClassifier,
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_text
+
+from pytest_gpuaccel import profile
+from pytest_gpuaccel.backends.cupy.trees import growth
+from pytest_gpuaccel.backends.cupy.trees.layout import FlatTree
+from pytest_gpuaccel.backends.cupy.trees.sampling import Bootstrap
+from pytest_gpuaccel.backends.cupy.trees.traversal import Woods
+from pytest_gpuaccel.sklearn_private import get_nodes
+
+KINDS = [
+    DecisionTreeClassifier(),
+    DecisionTreeRegressor(),
+    RandomForestClassifier(2),
+    RandomForestRegressor(2),
+    ExtraTreesClassifier(2),
+    ExtraTreesRegressor(2),
+]
+every_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: type(kind).__name__)
+random_forests = pytest.mark.parametrize("kind", KINDS[2:4], ids=["classifier", "regressor"])
+
+
+def seeded(kind, **parameters):
+    return clone(kind).set_params(**{"random_state": 0} | parameters)
+
+
+def sample(kind, rows=60, columns=5, outputs=1, seed=0):
+    """With a constant column, a discrete one, and whole-number targets, whose sums are exact."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, columns)).astype(np.float32)
+    X[:, 1], X[:, 2] = 7, X[:, 2].round()
+    signal = X[:, :1] + X[:, 2:3] * X[:, 3:4] + rng.normal(0, 0.4, size=(rows, outputs))
+    y = np.digitize(signal, [-0.5, 0.5]) if is_classifier(kind) else np.abs(signal * 20).round()
+    return X, y if outputs > 1 else y[:, 0]
+
+
+def with_gaps(X):
+    X = np.where(np.random.default_rng(1).random(X.shape) < 0.2, np.nan, X)
+    X[:, -1] = np.nan
+    return X
+
+
+def fit_on_gpu(model, backend, *args, **kwargs):
+    with profile(mode="gpu", backend=backend) as result:
+        model.fit(*args, **kwargs)
+    assert records(result) == {f"{type(model).__name__}.fit gpu": 1}, result.to_dict()
+    return model
+
+
+def trees_of(model):
+    return getattr(model, "estimators_", [model])
+
+
+def assert_describes_its_rows(tree, X, y, weights):
+    """Each node's counts and values are those of the rows that stock's own walk leads there."""
+    nodes, reached = tree.tree_, tree.decision_path(X).T
+    y = y.reshape(len(y), -1)[:, 0]
+    totals = reached @ weights
+    np.testing.assert_array_equal(nodes.n_node_samples, reached @ (weights > 0).astype(int))
+    np.testing.assert_allclose(nodes.weighted_n_node_samples, totals)
+    terms = y[:, None] == np.unique(y) if is_classifier(tree) else y[:, None]
+    means = reached @ (terms * weights[:, None]) / totals[:, None]
+    np.testing.assert_allclose(nodes.value[:, 0, : means.shape[1]], means, atol=1e-9)
+    depths = nodes.compute_node_depths()
+    assert nodes.max_depth == depths.max() - 1
+
+
+# Small data: scikit-learn's own trees
+
+
+@every_kind
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {},
+        {"max_depth": 2, "max_features": 1},
+        {"min_samples_leaf": 5, "max_features": 0.6},
+        {"min_samples_leaf": 0.1, "min_samples_split": 0.3, "max_features": "log2"},
+        {"min_samples_split": 12, "min_weight_fraction_leaf": 0.08},
+        {"min_samples_leaf": 1000},
+        {"min_impurity_decrease": 0.021},
+        {"ccp_alpha": 0.021},
+    ],
+    ids=lambda parameters: "-".join(parameters),
+)
+def test_a_seed_gives_stocks_trees(kind, parameters, backend):
+    X, y = sample(kind)
+    pair = Pair(seeded(kind, **parameters), backend, 1e-12)
+    pair.call("fit", X, y)
+    pair.call("predict", sample(kind, seed=1)[0])
+    assert_same(pair.gpu.feature_importances_, pair.stock.feature_importances_, 1e-9)
+    assert export_text(trees_of(pair.gpu)[0]) == export_text(trees_of(pair.stock)[0])
+
+
+@every_kind
+def test_other_criteria_reach_stocks_impurities(kind, backend):
+    """Near the root, since a logarithm's last digit can break a tie further down."""
+    criterion = "log_loss" if is_classifier(kind) else "poisson"
+    model = seeded(kind, criterion=criterion, max_depth=2, min_impurity_decrease=0.01)
+    Pair(model, backend, 1e-12).call("fit", *sample(kind, 200))
+
+
+@every_kind
+def test_whole_number_weights_give_stocks_trees(kind, backend):
+    model = seeded(kind, **{"class_weight": {0: 3, 1: 1, 2: 2}} if is_classifier(kind) else {})
+    Pair(model, backend, 1e-12).call("fit", *sample(kind), sample_weight=np.arange(60) % 4)
+
+
+@pytest.mark.parametrize("kind", [*KINDS[::2], RandomForestClassifier(2, max_samples=0.5)], ids=str)
+def test_balanced_classes_weigh_as_in_stock(kind, backend):
+    X, y = sample(kind, 300)
+    for preset in ["balanced", "balanced_subsample"][: 1 + hasattr(kind, "bootstrap")]:
+        Pair(seeded(kind, class_weight=preset, max_depth=2), backend, 1e-12).call("fit", X, y)
+
+
+@every_kind
+def test_several_outputs(kind, backend):
+    X, y = sample(kind, outputs=3)
+    y[:, 1] = y[:, 1] > 0
+    pair = Pair(seeded(kind, max_depth=3), backend, 1e-12)
+    pair.call("fit", X, y)
+    for method in ("predict", "predict_proba", "predict_log_proba")[: 1 + 2 * is_classifier(kind)]:
+        pair.call(method, X)
+
+
+@pytest.mark.parametrize("kind", KINDS[::2], ids=str)
+@pytest.mark.parametrize("labels", [["cat", "dog", "eel"], [-7, 2, 40], [True] * 3], ids=str)
+def test_any_labels(kind, labels, backend):
+    X, y = sample(kind)
+    pair = Pair(seeded(kind, max_depth=2), backend, 1e-12)
+    pair.call("fit", X, np.take(labels, y))
+    pair.call("predict", X)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 700), (700, 1)], ids=str)
+def test_extreme_shapes(shape, backend):
+    X = np.random.default_rng(0).normal(size=shape)
+    model = RandomForestClassifier(2, max_depth=3, random_state=0)
+    Pair(model, backend, 1e-12).call("fit", X, np.arange(len(X)) % 40)
+
+
+@every_kind
+def test_missing_values_go_to_the_better_side(kind, backend):
+    X, y = sample(kind, 150)
+    X[y > np.median(y), 0] = np.nan
+    model = fit_on_gpu(seeded(kind, max_depth=4, max_features=None), backend, with_gaps(X), y)
+    stock = clone(model).fit(with_gaps(X), y)
+    assert model.score(with_gaps(X), y) > stock.score(with_gaps(X), y) - 0.05
+    for tree, rows in zip(trees_of(model), drawn_weights(model, len(X)), strict=True):
+        assert_describes_its_rows(tree, with_gaps(X), y, rows)
+
+
+def drawn_weights(model, rows):
+    samples = getattr(model, "estimators_samples_", [np.arange(rows)])
+    return [np.bincount(drawn, minlength=rows).astype(float) for drawn in samples]
+
+
+@pytest.mark.parametrize("kind", KINDS[:2], ids=str)
+def test_max_leaf_nodes_keeps_the_best_splits(kind, backend):
+    X, y = sample(kind, 200)
+    ours = fit_on_gpu(seeded(kind, max_leaf_nodes=6), backend, X, y)
+    assert ours.get_n_leaves() == 6
+    assert_same(ours, clone(ours).fit(X, y), 1e-12)
+
+
+def test_fractional_targets_far_from_zero_are_split_as_by_stock(backend):
+    X, y = sample(KINDS[1], 200)
+    Pair(DecisionTreeRegressor(max_depth=3, random_state=0), backend, 1e-7).call(
+        "fit", X, y / 7 + 1e3
+    )
+
+
+# What a forest promises beyond its trees
+
+
+@pytest.mark.parametrize("rows", [1, 2, 257, 1024, 5000])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_bootstrap_draws_are_numpys(rows, weighted, device):
+    odds = np.arange(1.0, rows + 1) % 7 if weighted else None
+    seeds, draws = [0, 7, 2**31 - 2], 2 * rows + 1
+    counts = device.download(Bootstrap(device, rows, draws, odds).counts(seeds))
+    for seed, ours in zip(seeds, counts, strict=True):
+        drawn = np.random.RandomState(seed).choice(
+            rows, draws, p=odds / odds.sum() if weighted else None
+        )
+        np.testing.assert_array_equal(ours, np.bincount(drawn, minlength=rows))
+
+
+@random_forests
+@pytest.mark.parametrize("trees", [2, 20])
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_out_of_bag_scores_and_their_warning_are_stocks(kind, trees, outputs, backend):
+    X, y = sample(kind, 40, outputs=outputs)
+    model = seeded(kind, n_estimators=trees, max_depth=2, oob_score=True, max_samples=30)
+    Pair(model, backend, 1e-12).call("fit", X, y > 0 if is_classifier(kind) else y)
+
+
+@random_forests
+def test_a_warm_start_adds_the_trees_that_stock_adds(kind, backend):
+    pair = Pair(seeded(kind, warm_start=True, max_depth=2), backend, 1e-12)
+    more = {"oob_score": lambda y, predicted: predicted.sum()}
+    for parameters in ({}, {"n_estimators": 5}, more, {"n_estimators": 6}):
+        for model in (pair.gpu, pair.stock):
+            model.set_params(**parameters)
+        pair.call("fit", *sample(kind))
+
+
+@random_forests
+def test_a_column_of_targets_warns_as_stock(kind, backend):
+    X, y = sample(kind)
+    Pair(seeded(kind, max_depth=1), backend, 1e-12).call("fit", X, y[:, None])
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (RandomForestClassifier(2, bootstrap=False, oob_score=True), [0, 1, 0]),
+        (RandomForestClassifier(2, bootstrap=False, max_samples=2), [0, 1, 0]),
+        (RandomForestClassifier(2, oob_score=True), [[0, 1], [1, 2], [2, 0]]),
+        (RandomForestClassifier(2), [0.5, 1.5, 0.1]),
+        (DecisionTreeClassifier(class_weight={5: 1}), [0, 1, 0]),
+        (RandomForestRegressor(2, criterion="poisson"), [1, -1, 2]),
+        (DecisionTreeRegressor(criterion="poisson"), [0, 0, 0]),
+        (DecisionTreeRegressor(), [0, np.nan, 0]),
+        (DecisionTreeRegressor(), None),
+    ],
+    ids=str,
+)
+def test_a_clash_gets_the_stock_exception(model, y, backend):
+    expected, _ = outcome(lambda: clone(model).fit(np.eye(3), y))
+    with profile(mode="gpu", backend=backend):
+        actual, _ = outcome(lambda: clone(model).fit(np.eye(3), y))
+    assert isinstance(expected, Exception)
+    assert (type(actual), str(actual)) == (type(expected), str(expected))
+
+
+def test_a_shared_generator_is_left_where_stock_leaves_it(backend):
+    for kind in KINDS[:3]:
+        model = seeded(kind, max_depth=1, random_state=np.random.RandomState(0))
+        Pair(model, backend, 1e-12).call("fit", *sample(kind))
+
+
+def test_trees_inside_another_ensemble_run_on_the_gpu(backend):
+    X, y = sample(KINDS[0], 200)
+    model = AdaBoostClassifier(DecisionTreeClassifier(max_depth=1), n_estimators=3, random_state=0)
+    with profile(mode="gpu", backend=backend) as result:
+        ours = clone(model).fit(X, y).predict(X)
+    assert result.pct == 100
+    np.testing.assert_array_equal(ours, model.fit(X, y).predict(X))
+
+
+# Prediction
+
+
+@every_kind
+def test_a_model_fitted_on_the_cpu_predicts_the_very_same(kind, backend):
+    X, y = sample(kind, 500)
+    model = seeded(kind, **{"n_estimators": 11} if hasattr(kind, "bootstrap") else {})
+    model.fit(with_gaps(X), y if is_classifier(kind) else y / 7)
+    pair = Pair(model, backend, 0)
+    pair.gpu = pair.stock = model
+    # The float32 values on either side of each threshold.
+    edges = trees_of(model)[0].tree_.threshold.clip(-9, 9).astype(np.float32)
+    edges = np.r_[edges, np.nextafter(edges, 9), np.nextafter(edges, -9)]
+    edges = edges[np.abs(edges) > 1e-30]  # the GPU takes subnormals for zero
+    rows = np.r_[with_gaps(sample(kind, seed=1)[0]), np.tile(edges[:, None], 5)]
+    for method in ("apply", "predict", "predict_proba")[: 2 + is_classifier(kind)]:
+        pair.call(method, rows)
+
+
+@pytest.mark.parametrize(
+    ("field", "value"), [("children_left", 0), ("children_right", 999), ("feature", 5)]
+)
+def test_a_damaged_tree_is_never_walked(field, value, device):
+    tree = seeded(KINDS[0]).fit(*sample(KINDS[0]))
+    getattr(tree.tree_, field)[0] = value
+    with pytest.raises(ValueError, match="out of range"):
+        Woods(device, [FlatTree(*get_nodes(tree))], 5)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"criterion": "absolute_error"},
+        {"monotonic_cst": [1, 0, 0, 0, 0]},
+        {"criterion": "friedman_mse", "min_impurity_decrease": 1},
+    ],
+    ids=str,
+)
+def test_what_the_engine_lacks_is_a_fallback(parameters):
+    X, y = sample(KINDS[1])
+    model = seeded(KINDS[1], **parameters)
+    if isinstance(outcome(lambda: model.fit(X, y))[0], ValueError):
+        pytest.skip("this scikit-learn has retired it")
+    with profile(mode="predict") as predicted:
+        model.fit(X, y).predict(X)
+    assert records(predicted).keys() == {
+        f"DecisionTreeRegressor.{method} cpu:unsupported-parameter" for method in ("fit", "predict")
+    }
+
+
+def test_a_patched_predict_proba_is_not_skipped(predicted, monkeypatch):
+    X, y = sample(KINDS[2])
+    model = seeded(KINDS[2]).fit(X, y)
+    monkeypatch.setattr(model, "predict_proba", lambda X: np.eye(3)[[0] * len(X)])
+    model.predict(X)
+    assert records(predicted)["RandomForestClassifier.predict cpu:subclass"] == 1
+
+
+# Large data: the same code on a smaller scale, and on a GPU at full scale
+
+
+@pytest.fixture
+def binning(monkeypatch):
+    monkeypatch.setattr(growth, "EXACT_DATA_ROWS", 0)
+    monkeypatch.setattr(growth, "EXACT_NODE_ROWS", 150)
+
+
+@every_kind
+@pytest.mark.parametrize("awkward", [False, True])
+def test_binned_trees_describe_their_rows_and_split_as_well(kind, awkward, backend, binning):
+    X, y = sample(kind, 1100, outputs=1 + awkward)
+    X, weights = (with_gaps(X), np.linspace(0, 2, len(X))) if awkward else (X, np.ones(len(X)))
+    model = seeded(kind, max_depth=4, max_features=None, min_samples_leaf=3)
+    if hasattr(kind, "bootstrap"):
+        model.set_params(bootstrap=False)
+    fit_on_gpu(model, backend, X, y, sample_weight=weights)
+    for tree in trees_of(model):
+        assert_describes_its_rows(tree, X, y, weights)
+        assert tree.tree_.n_node_samples.min() >= 3
+        parents = np.flatnonzero(tree.tree_.children_left > 0)
+        np.testing.assert_array_equal(tree.tree_.children_left[parents], parents + 1)
+    if "Extra" not in type(kind).__name__:
+        stock = clone(model).fit(X, y, sample_weight=weights)
+        assert first_gain(model) == pytest.approx(first_gain(stock), rel=0.02)
+
+
+def first_gain(model):
+    nodes = trees_of(model)[0].tree_
+    losses = nodes.impurity * nodes.weighted_n_node_samples
+    return losses[0] - losses[nodes.children_left[0]] - losses[nodes.children_right[0]]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [np.arange(3000) - 3.0, (np.arange(3000) > 2) * 1.0, -np.exp(-np.arange(3000) / 100.0)],
+    ids=["even", "rare value", "long tail"],
+)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_binned_split_finds_three_rows_at_the_edge(column, sign, backend, binning):
+    y = np.arange(3000) < 3
+    stump = fit_on_gpu(DecisionTreeClassifier(max_depth=1), backend, sign * column[:, None], y)
+    assert stump.score(sign * column[:, None], y) == 1
+
+
+def test_a_seed_repeats_exactly_however_the_trees_are_batched(backend, binning, monkeypatch):
+    X, y = sample(KINDS[3], 500)
+    model = RandomForestRegressor(3, max_depth=3, max_features=2, random_state=0)
+    first = pickle.dumps(fit_on_gpu(clone(model), backend, X, y / 7))
+    monkeypatch.setattr(growth, "BATCH_BYTES", 1)
+    assert pickle.dumps(fit_on_gpu(clone(model), backend, X, y / 7)) == first
+
+
+def awkward_data(name, rows=24_000):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 6))
+    signal = X[:, 0] + X[:, 1] * X[:, 2] + rng.normal(0, 0.3, rows)
+    if name == "skewed":
+        return np.exp(2 * X), np.exp(signal / 3), signal > 0
+    if name == "discrete":
+        return (
+            np.c_[(2 * X[:, :3]).round(), X[:, 3:] > 2.5],
+            signal,
+            np.digitize(signal, [-1, 0, 1]),
+        )
+    return X, np.maximum(signal - 2, 0), signal > 3.5  # imbalanced
+
+
+def held_out_score(model, X, y, seeds, fit):
+    order = np.random.default_rng(0).permutation(len(X))
+    new, old = np.split(order, [len(X) // 4])
+    return np.mean(
+        [fit(seeded(model, random_state=s), X[old], y[old]).score(X[new], y[new]) for s in seeds]
+    )
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", KINDS[2:], ids=lambda kind: type(kind).__name__)
+@pytest.mark.parametrize("data", ["skewed", "discrete", "imbalanced", "bundled"])
+def test_held_out_scores_are_within_a_hundredth_of_stocks(kind, data):
+    if data != "bundled":
+        X, values, labels = awkward_data(data)
+        problems = [(X, labels if is_classifier(kind) else values, 3)]
+    elif is_classifier(kind):
+        loaders = datasets.load_digits, datasets.load_breast_cancer, datasets.load_wine
+        problems = [(*load(return_X_y=True), 3) for load in loaders]
+    else:
+        X, y = datasets.load_diabetes(return_X_y=True)
+        problems = [(X, y, 3), (X, np.log(y), 10)]
+    model = clone(kind).set_params(n_estimators=30)
+    for X, y, seeds in problems:
+        ours = held_out_score(model, X, y, range(seeds), lambda m, *a: fit_on_gpu(m, "cupy", *a))
+        assert ours == pytest.approx(
+            held_out_score(model, X, y, range(seeds), type(model).fit), abs=0.01
+        )
+
+
+@pytest.mark.gpu
+@every_kind
+def test_a_large_fit_repeats_exactly_and_describes_its_rows(kind):
+    X, y = sample(kind, 60_000, 12)
+    X = with_gaps(X)
+    y = (y * 9 + np.arange(len(y)) % 9) if is_classifier(kind) else y / 7
+    first, second = (fit_on_gpu(seeded(kind), "cupy", X, y) for _ in "12")
+    assert pickle.dumps(first) == pickle.dumps(second)
+    assert_describes_its_rows(trees_of(first)[0], X, y, drawn_weights(first, len(X))[0])
