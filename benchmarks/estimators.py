@@ -197,9 +197,8 @@ def main() -> int:
 
     with pytest_gpuaccel.profile(mode="gpu") as result:
         device, bus = result.to_dict()["device"], bus_bytes_per_second()
-    print(
-        f"{device}, {bus / 1e9:.0f} GB/s bus, {os.cpu_count()} cores, scikit-learn {sklearn.__version__}\n"
-    )
+    print(f"{device}, bus {bus / 1e9:.0f} GB/s, {os.cpu_count()} cores", end=", ")
+    print(f"scikit-learn {sklearn.__version__}\n")
     print_row(
         "Row",
         "Cold",

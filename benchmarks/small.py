@@ -28,7 +28,7 @@ def fits() -> None:
     for name, cls in all_estimators():
         if name not in supported_estimators():
             continue
-        model = cls(random_state=0) if "random_state" in cls().get_params() else cls()
+        model = cls()
         y = best_of(X, 3) if is_classifier(model) else X.sum(axis=1)
 
         def fit(model: object = model, y: object = y) -> None:

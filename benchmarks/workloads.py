@@ -50,6 +50,13 @@ def ten_classes() -> Data:
 
 
 @cache
+def ten_grades() -> Data:
+    """The deciles of one linear score, which take L-BFGS far more steps than `ten_classes`."""
+    X, score = (array[:1_000_000] for array in regression())
+    return X, np.digitize(score, np.quantile(score, np.arange(1, 10) / 10))
+
+
+@cache
 def narrow() -> Data:
     return (normal(1_000_000, 64),)
 
@@ -146,11 +153,19 @@ WORKLOADS = (
     Workload(
         "logistic",
         "LogisticRegression().fit",
-        ten_classes,
+        ten_grades,
         lambda X: LogisticRegression(),
         150,
         lambda model: model.coef_,
         array_api={},
+    ),
+    Workload(
+        "logistic-easy",
+        "LogisticRegression().fit",
+        ten_classes,
+        lambda X: LogisticRegression(),
+        None,
+        lambda model: model.coef_,
     ),
     Workload(
         "kmeans",

@@ -32,6 +32,7 @@ SET_OUTPUT_MODULE = _set_output.__name__
 LBFGS_KEEPS_FLOAT32 = _RELEASE >= (1, 9)
 SCALER_COUNTS_IN_FLOATS = _RELEASE >= (1, 8)
 SCALER_ROUNDS_TO_INPUT_DTYPE = _RELEASE >= (1, 8)
+RANGE_ROUNDS_TO_INPUT_DTYPE = _RELEASE >= (1, 7)
 TREE_FEATURE_TOLERANCE = 1e-7 if _RELEASE >= (1, 8) else 0.0
 _FOREST_DRAWS_BY_WEIGHT = _RELEASE >= (1, 9)
 _UNUSED_DRAWS = np.random.RandomState(0)
@@ -175,6 +176,12 @@ def reset_scaler(model: Any) -> None:
     model._reset()
 
 
+def without_zeros(scale: Array) -> Array:
+    from sklearn.preprocessing._data import _handle_zeros_in_scale
+
+    return _handle_zeros_in_scale(scale, copy=True)
+
+
 def scale_from_variance(variance: Array, mean: Array, rows: Any) -> Array:
     """The standard deviation, or 1 for a feature that is constant up to rounding."""
     from sklearn.preprocessing._data import _handle_zeros_in_scale, _is_constant_feature
@@ -212,15 +219,17 @@ class ForestStart(NamedTuple):
     weights: Array | None
     odds: Array | None
     draws: int
-    # Gives the new trees their seeds. None where a warm start has none to add.
-    generator: np.random.RandomState | None
+    # False where a warm start has none to add.
+    adds_trees: bool
 
 
 class _FirstTree(Exception):
-    """Stops a stock forest's fit, with the generator of its trees' seeds."""
+    """Stops a stock forest's fit."""
 
 
-def start_forest(forest: Any, rows: int, y: Any, sample_weight: Any) -> ForestStart:
+def start_forest(
+    forest: Any, rows: int, y: Any, sample_weight: Any, generator: np.random.RandomState
+) -> ForestStart:
     """Run the stock fit up to its first tree, for its checks, its warnings and its attributes."""
     read: list[Any] = []
 
@@ -228,17 +237,21 @@ def start_forest(forest: Any, rows: int, y: Any, sample_weight: Any) -> ForestSt
         read[:] = type(forest)._validate_y_class_weight(forest, *args)
         return read
 
-    def stop(append: bool, random_state: Any) -> None:
-        raise _FirstTree(random_state)
+    def stop(**_: Any) -> None:
+        raise _FirstTree
 
-    generator = None
-    detours = {"_validate_y_class_weight": read_targets, "_make_estimator": stop}
+    adds_trees = False
+    detours = {
+        "_validate_y_class_weight": read_targets,
+        "_make_estimator": stop,
+        "random_state": generator,
+    }
     with _replaced(forest, **detours, _set_oob_score_and_attributes=lambda *_, **__: None):
         try:
             forest.fit(np.zeros((rows, 1), np.float32), y, sample_weight)
-        except _FirstTree as stopped:
-            (generator,) = stopped.args
-    if generator and hasattr(forest, "classes_") and forest.n_outputs_ == 1:
+        except _FirstTree:
+            adds_trees = True
+    if adds_trees and hasattr(forest, "classes_") and forest.n_outputs_ == 1:
         (forest.classes_,), (forest.n_classes_,) = forest.classes_, forest.n_classes_
 
     targets, weights = read
@@ -250,7 +263,7 @@ def start_forest(forest: Any, rows: int, y: Any, sample_weight: Any) -> ForestSt
     if _FOREST_DRAWS_BY_WEIGHT and forest.bootstrap:
         weights, odds = None, forest._sample_weight
     targets = np.asarray(targets, np.float64, order="C")
-    return ForestStart(targets, weights, odds, forest._n_samples_bootstrap, generator)
+    return ForestStart(targets, weights, odds, forest._n_samples_bootstrap, adds_trees)
 
 
 def forest_trees(forest: Any, seeds: Sequence[int]) -> list[Any]:

@@ -103,6 +103,8 @@ class CudaDevice:
         return joined
 
     def download(self, array: DeviceArray) -> HostArray:
+        if not array.size:
+            return np.empty(array.shape, array.dtype)
         if array.nbytes < STAGED_BYTES:
             return array.get()
         copy = np.empty(array.shape, array.dtype)
@@ -117,14 +119,15 @@ class CudaDevice:
         return map_blocks(self._stager, array, compute)
 
     def launch(self, kernel: Kernel, dtype: DTypeLike | None, threads: int, *args: Any) -> None:
-        key = kernel, None if dtype is None else np.dtype(dtype)
-        if key not in self._kernels:
+        compiled = self._kernels.get((kernel, dtype))
+        if compiled is None:
             compiled = cupy.RawKernel(kernel.code(dtype), kernel.name)
             self._clock.timed(compiled.compile)()
-            self._kernels[key] = compiled
-        if any(isinstance(arg, cupy.ndarray) and not arg.flags.c_contiguous for arg in args):
-            raise DeviceFaultError(f"{kernel.name} needs C-ordered arrays")
-        self._kernels[key]((-(-threads // BLOCK_THREADS),), (BLOCK_THREADS,), args)
+            self._kernels[kernel, dtype] = compiled
+        for arg in args:
+            if type(arg) is cupy.ndarray and not arg.flags.c_contiguous:
+                raise DeviceFaultError(f"{kernel.name} needs C-ordered arrays")
+        compiled((-(-threads // BLOCK_THREADS),), (BLOCK_THREADS,), args)
 
     @cached_property
     def _stager(self) -> Stager:

@@ -17,8 +17,10 @@ HostArray = NDArray[Any]
 BLOCK_THREADS = 256
 # Enough threads to keep a large GPU busy, for kernels that stride over their data.
 RESIDENT_THREADS = 1 << 18
-# For kernels that number rows in 32 bits. None does so for elements.
+# For kernels that number rows in 32 bits. None does so for all the elements.
 MOST_ROWS = 1 << 29
+# For those that find a tile's rows by 32-bit offsets.
+MOST_COLUMNS = 1 << 22
 _C_TYPES = {"float32": "float", "float64": "double"}
 
 

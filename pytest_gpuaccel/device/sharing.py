@@ -11,8 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 if sys.platform != "win32":
     import fcntl
@@ -26,24 +25,35 @@ _PATIENCE_SECONDS = 120
 @contextmanager
 def turn_at(gpu: str, *, alone: bool) -> Iterator[None]:
     """Without file locks, or once patience runs out, the call goes ahead regardless."""
-    with ExitStack() as held:
-        if sys.platform != "win32":
-            with suppress(OSError):
-                _lock(gpu, fcntl.LOCK_EX if alone else fcntl.LOCK_SH, held)
+    descriptor = _open_lock(gpu)
+    if descriptor is None:
         yield
+        return
+    try:
+        _lock(descriptor, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        yield
+    finally:
+        # Closing would not unlock while a fork still has the descriptor.
+        _lock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
 
 
-def _lock(gpu: str, kind: int, held: ExitStack) -> None:
-    path = Path(_LOCK_FOLDER, f"gpuaccel-{os.getuid()}-{gpu}.lock")
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-    held.callback(os.close, descriptor)
+def _open_lock(gpu: str) -> int | None:
+    if sys.platform == "win32":
+        return None
+    path = f"{_LOCK_FOLDER}/gpuaccel-{os.getuid()}-{gpu}.lock"
+    try:
+        return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    except OSError:
+        return None
+
+
+def _lock(descriptor: int, kind: int) -> None:
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while time.monotonic() < deadline:
+    while True:
         try:
-            fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-        except BlockingIOError:
-            time.sleep(0.002)
-        else:
-            # Closing would not unlock while a fork still has the descriptor.
-            held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
-            return
+            return fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+        except OSError as error:
+            if not isinstance(error, BlockingIOError) or time.monotonic() >= deadline:
+                return None
+        time.sleep(0.002)

@@ -9,7 +9,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from itertools import accumulate
 from queue import SimpleQueue
 from typing import NamedTuple
 
@@ -25,23 +24,28 @@ _MOST_LANES = 14
 
 
 class _Lane:
-    """One thread's pinned buffer and stream."""
+    """A pinned buffer and a stream. A load is host arrays that are adjacent on the GPU."""
 
     def __init__(self) -> None:
-        memory = cupy.cuda.alloc_pinned_memory(CHUNK_BYTES)
-        self._buffer = np.frombuffer(memory, np.uint8, CHUNK_BYTES)
+        self._memory = cupy.cuda.alloc_pinned_memory(CHUNK_BYTES)
+        self._buffer = np.frombuffer(self._memory, np.uint8, CHUNK_BYTES)
         self._stream = cupy.cuda.Stream(non_blocking=True)
 
-    def upload(self, host: HostArray, address: int) -> None:
-        np.copyto(self._shaped_like(host), host)
-        self._copy(address, self._buffer.ctypes.data, host.nbytes)
+    def upload(self, load: Sequence[HostArray], address: int) -> None:
+        for piece, staged in self._places(load):
+            staged[...] = piece
+        self._copy(address, self._memory.ptr, sum(piece.nbytes for piece in load))
 
-    def download(self, host: HostArray, address: int) -> None:
-        self._copy(self._buffer.ctypes.data, address, host.nbytes)
-        np.copyto(host, self._shaped_like(host))
+    def download(self, load: Sequence[HostArray], address: int) -> None:
+        self._copy(self._memory.ptr, address, sum(piece.nbytes for piece in load))
+        for piece, staged in self._places(load):
+            piece[...] = staged
 
-    def _shaped_like(self, host: HostArray) -> HostArray:
-        return self._buffer[: host.nbytes].view(host.dtype).reshape(host.shape)
+    def _places(self, load: Sequence[HostArray]) -> Iterator[tuple[HostArray, HostArray]]:
+        offset = 0
+        for piece in load:
+            yield piece, np.ndarray(piece.shape, piece.dtype, self._buffer, offset)
+            offset += piece.nbytes
 
     def _copy(self, target: int, source: int, size: int) -> None:
         runtime = cupy.cuda.runtime
@@ -90,26 +94,38 @@ class Stager:
 
     def _start(
         self,
-        carry: Callable[[_Lane, HostArray, int], None],
+        carry: Callable[[_Lane, Sequence[HostArray], int], None],
         parts: Sequence[HostArray],
         device: DeviceArray,
     ) -> Transfer:
-        chunks = [chunk for part in parts for chunk in _chunks(part)]
-        offsets = accumulate((chunk.nbytes for chunk in chunks), initial=0)
-        waiting = iter(list(zip(chunks, offsets, strict=False)))
+        loads = _loads(parts)
+        waiting = iter(loads)
 
         def drain() -> None:
             lane = self._idle.get()
             try:
-                for chunk, offset in waiting:
-                    carry(lane, chunk, device.data.ptr + offset)
+                for offset, load in waiting:
+                    carry(lane, load, device.data.ptr + offset)
             finally:
                 self._idle.put(lane)
 
         # The lanes' streams do not wait for work that is still using this memory.
         cupy.cuda.get_current_stream().synchronize()
-        lanes = min(self._lane_count, len(chunks))
+        lanes = min(self._lane_count, len(loads))
         return Transfer(device, [self._threads.submit(drain) for _ in range(lanes)])
+
+
+def _loads(parts: Sequence[HostArray]) -> list[tuple[int, list[HostArray]]]:
+    """Each with its offset. Small parts share one, since each load costs a wait for the GPU."""
+    loads: list[tuple[int, list[HostArray]]] = []
+    offset = 0
+    for part in parts:
+        for chunk in _chunks(part):
+            if not loads or offset + chunk.nbytes > loads[-1][0] + CHUNK_BYTES:
+                loads.append((offset, []))
+            loads[-1][1].append(chunk)
+            offset += chunk.nbytes
+    return loads
 
 
 def _chunks(host: HostArray) -> Iterator[HostArray]:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import sklearn
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from pytest_gpuaccel import sklearn_private
@@ -61,9 +59,9 @@ class CupyBackend(Backend):
         return self._run(call, alone=True)  # other workers may have held the memory
 
     def _run(self, call: MethodCall, *, alone: bool) -> Any:
+        undo: list[Callable[[], None]] = []
         try:
-            with _random_state_kept_on_failure(call):
-                return self._attempt(call, alone=alone)
+            return self._attempt(call, undo, alone=alone)
         except Warning:
             raise  # the user's filter made it an error, as it would on the CPU
         except DeviceMemoryError:
@@ -76,6 +74,8 @@ class CupyBackend(Backend):
             # Stock scikit-learn now gets the same input. Where that is bad, stock raises in its
             # own words, and this reason is never recorded.
             reason = reasons.device_error(f"{type(error).__name__}: {error}")
+        for step in reversed(undo):
+            step()
         # Outside the handler, whose traceback would keep the attempt's GPU memory.
         if self._device and reason.code != "device-error":
             self._device.release_memory()
@@ -104,7 +104,7 @@ class CupyBackend(Backend):
             self._device = self._find_device(turn)
         return self._device
 
-    def _attempt(self, call: MethodCall, *, alone: bool) -> Any:
+    def _attempt(self, call: MethodCall, undo: list[Callable[[], None]], *, alone: bool) -> Any:
         estimator = call.estimator
         support = planner.lineage(estimator).support
         assert support is not None
@@ -118,7 +118,7 @@ class CupyBackend(Backend):
             sklearn_private.wants_data_frames(model)
         )
         device = self._started_device()
-        job = Job(device, model, stays_on_device=is_cupy_array(call.data) and not as_frame)
+        job = Job(device, model, undo, stays_on_device=is_cupy_array(call.data) and not as_frame)
         with device.session(alone=alone):
             args, kwargs = _on_host(call, but=call.data)
             result = support.methods[call.method](job, *args, **kwargs)
@@ -145,19 +145,3 @@ def _on_host(call: MethodCall, but: Any = None) -> tuple[list[Any], dict[str, An
     args = [arg if i == 0 and arg is but else moved(arg) for i, arg in enumerate(call.args)]
     kwargs = {k: v if k == "X" and v is but else moved(v) for k, v in call.kwargs.items()}
     return args, kwargs
-
-
-@contextmanager
-def _random_state_kept_on_failure(call: MethodCall) -> Iterator[None]:
-    """A generator that the estimator shares with others is state too."""
-    seed = getattr(call.estimator, "random_state", 0) if is_fit_method(call.method) else 0
-    if not (seed is None or isinstance(seed, np.random.RandomState)):
-        yield
-        return
-    generator = check_random_state(seed)
-    before = generator.get_state(legacy=False)
-    try:
-        yield
-    except Exception:
-        generator.set_state(before)
-        raise

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import sklearn
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, validate_data
 
 from pytest_gpuaccel import sklearn_private
@@ -16,6 +19,8 @@ from pytest_gpuaccel.backends.cupy.numerics.columns import all_finite
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, is_cupy_array
 
 FLOATS = [np.float64, np.float32]
+# The host checks this many values before an answer could come from the device.
+_HOST_CHECK_LIMIT = 1 << 17
 _FEATURE_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
 
 
@@ -36,6 +41,8 @@ class Job:
     device: Device
     # For a fit, a draft whose attributes reach the user's estimator only on success.
     model: Any
+    # What to call, last first, if the attempt fails.
+    undo: list[Callable[[], None]]
     stays_on_device: bool
 
     @property
@@ -46,10 +53,24 @@ class Job:
     def on_device(self) -> Job:
         return replace(self, stays_on_device=True)
 
-    def validate(self, X: Any, *, reset: bool, dtype: Any = FLOATS, **checks: Any) -> Features:
-        """Check all but finiteness, which the device checks far faster."""
+    def validate(
+        self, X: Any, *, reset: bool, dtype: Any = FLOATS, in_place: bool = False
+    ) -> Features:
+        """Check all but finiteness, which the device checks far faster in all but small data."""
+        own = vars(self.model)
+        # What needs no conversion and has no names to compare: a quarter of a small call's time.
+        if _is_plain(X) and not in_place and "feature_names_in_" not in own:
+            if reset:
+                own["n_features_in_"] = X.shape[1]
+            if own.get("n_features_in_") == X.shape[1]:
+                return Features(X, X.dtype)
         checked = validate_data(
-            self.model, _host_view(X), reset=reset, dtype=dtype, ensure_all_finite=False, **checks
+            self.model,
+            _host_view(X),
+            reset=reset,
+            dtype=dtype,
+            ensure_all_finite=False,
+            force_writeable=in_place,
         )
         return _features(X, checked)
 
@@ -67,7 +88,7 @@ class Job:
     ) -> DeviceArray:
         """Upload, as a C-ordered array of floats that the algorithm may overwrite."""
         loaded = self.device.upload(_native(features.array))
-        return self._checked(loaded, dtype or features.dtype, allow_nan=allow_nan)
+        return self._checked(loaded, features, dtype, allow_nan=allow_nan)
 
     def map_rows(
         self,
@@ -82,13 +103,19 @@ class Job:
             return self.output(compute(self.load(features, dtype, allow_nan=allow_nan)))
         return self.device.map_rows(
             _native(features.array),
-            lambda X: compute(self._checked(X, dtype or features.dtype, allow_nan=allow_nan)),
+            lambda X: compute(self._checked(X, features, dtype, allow_nan=allow_nan)),
         )
 
-    def _checked(self, X: DeviceArray, dtype: Any, *, allow_nan: bool) -> DeviceArray:
-        X = X.astype(dtype if np.dtype(dtype) in FLOATS else np.float64, copy=False)
-        trusted = sklearn.get_config()["assume_finite"]
-        if not (trusted or all_finite(self.device, X, allow_nan=allow_nan)):
+    def _checked(
+        self, X: DeviceArray, features: Features, dtype: Any, *, allow_nan: bool
+    ) -> DeviceArray:
+        wanted = np.dtype(dtype or features.dtype)
+        X = X.astype(wanted if wanted in FLOATS else np.float64, copy=False)
+        if not (
+            _is_small_and_finite(features.array, X.dtype)
+            or sklearn.get_config()["assume_finite"]
+            or all_finite(self.device, X, allow_nan=allow_nan)
+        ):
             raise RefusedInput
         return X
 
@@ -99,6 +126,14 @@ class Job:
         kept = {name: own.pop(name) for name in _FEATURE_ATTRIBUTES if name in own}
         yield
         own.update(kept)
+
+    def generator(self) -> np.random.RandomState:
+        """The model's. Others may share it, so a failed attempt puts it back as it was."""
+        seed = self.model.random_state
+        generator = check_random_state(seed)
+        if not isinstance(seed, Integral):
+            self.undo.append(partial(generator.set_state, generator.get_state(legacy=False)))
+        return generator
 
     def weights(self, sample_weight: Any, X: DeviceArray) -> HostArray | None:
         if sample_weight is None:
@@ -113,6 +148,16 @@ class Job:
         if self.stays_on_device:
             return array
         return self.device.download(array)
+
+
+def _is_plain(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
+
+
+def _is_small_and_finite(array: HostArray | DeviceArray, dtype: np.dtype[Any]) -> bool:
+    """Narrowing can make an infinity, which only the device would see."""
+    is_small = isinstance(array, np.ndarray) and array.size <= _HOST_CHECK_LIMIT
+    return is_small and array.itemsize <= dtype.itemsize and bool(np.isfinite(array).all())
 
 
 def _native(array: HostArray | DeviceArray) -> HostArray | DeviceArray:

@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -191,19 +192,20 @@ def test_a_failure_at_any_step_is_retried_on_the_cpu_from_unchanged_state(
             model.set_params(copy=False).fit(X.copy(), y) if "Scaler" in name else model.fit(X, y)
         )
 
-    download = device.download
+    transfers = {name: getattr(device, name) for name in ("upload", "download")}
     for method in methods_of(make(name)):
         theirs = fitted()
         expected = getattr(theirs, method)(*arguments(theirs, method, X.copy(), y))
-        for allowed in (0, 1, 2, 5):
+        for allowed in (0, 1, 3, 6, 12):
             budget = iter(range(allowed))
 
-            def failing(array, budget=budget):
+            def failing(transfer, array, budget=budget):
                 if next(budget, None) is None:
                     raise error("simulated")
-                return download(array)
+                return transfer(array)
 
-            monkeypatch.setattr(device, "download", failing)
+            for direction, transfer in transfers.items():
+                monkeypatch.setattr(device, direction, partial(failing, transfer))
             ours = fitted()
             with profile(mode="gpu", backend=backend) as result:
                 actual = getattr(ours, method)(*arguments(ours, method, X.copy(), y))

@@ -367,6 +367,15 @@ def test_a_binned_split_finds_three_rows_at_the_edge(column, sign, backend, binn
     assert stump.score(sign * column[:, None], y) == 1
 
 
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_a_large_node_looks_past_constant_features(splitter, backend, binning):
+    X = np.zeros((200, 30))
+    X[:, 17] = y = np.arange(200) % 2
+    tree = DecisionTreeClassifier(splitter=splitter, max_features=2, random_state=0)
+    assert fit_on_gpu(tree, backend, X, y).tree_.feature[0] == 17
+    assert fit_on_gpu(tree, backend, X * 0, y).tree_.node_count == 1
+
+
 def test_a_seed_repeats_exactly_however_the_trees_are_batched(backend, binning, monkeypatch):
     X, y = sample(KINDS[3], 500)
     model = RandomForestRegressor(3, max_depth=3, max_features=2, random_state=0)
@@ -411,7 +420,7 @@ def test_held_out_scores_are_within_a_hundredth_of_stocks(kind, data):
     else:
         X, y = datasets.load_diabetes(return_X_y=True)
         problems = [(X, y, 3), (X, np.log(y), 10)]
-    model = clone(kind).set_params(n_estimators=30)
+    model = clone(kind).set_params(n_estimators=30, n_jobs=4)
     for X, y, seeds in problems:
         ours = held_out_score(model, X, y, range(seeds), lambda m, *a: fit_on_gpu(m, "cupy", *a))
         assert ours == pytest.approx(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel import sklearn_private
@@ -116,7 +115,7 @@ def _fit(job: Job, X: Any, sample_weight: Any) -> tuple[_Samples, HostArray]:
     variances = (spread.squares / len(X)).astype(X.dtype)
     attempts, tolerance = sklearn_private.prepare_kmeans(model, X.shape, variances)
     samples = _Samples(job, X, spread.mean, sample_weight)
-    generator = check_random_state(model.random_state)
+    generator = job.generator()
 
     best = _lloyd(model, samples, _seed(model, samples, generator), tolerance)
     for _ in range(attempts - 1):

@@ -6,6 +6,7 @@ longer grows with the rows, and is solved on the host only where it is small.
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from sklearn.linear_model import Ridge
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy import linear
 from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job, RefusedInput
-from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData, Factors
+from pytest_gpuaccel.backends.cupy.numerics.centered import HOST_MATRIX_LIMIT, CenteredData, Factors
+from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
 from pytest_gpuaccel.backends.cupy.scoring import r2
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
@@ -35,7 +37,7 @@ def fit_linear_regression(job: Job, X: Any, y: Any, sample_weight: Any = None) -
     cutoff = sklearn_private.least_squares_cutoff(model, (data.rows, data.features), data.dtype)
     kept = factors.values > cutoff * factors.values[0]
     gains = 1 / np.where(kept, factors.values, np.inf)
-    coefficients = _expand(job.device, factors, gains[:, None])
+    coefficients = _expand(factors, gains[:, None])
     model.rank_ = _RANK_TYPE(kept.sum())
     model.singular_ = factors.values.astype(data.dtype)
     _set_solution(model, data, coefficients, y, flat=y.ndim == 1)
@@ -52,7 +54,7 @@ def fit_ridge(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
         factors = data.factors()
         values = factors.values[:, None]
         gains = values / np.where(values > _RIDGE_SVD_FLOOR, values**2 + alphas, np.inf)
-        coefficients = _expand(job.device, factors, gains)
+        coefficients = _expand(factors, gains)
     model.n_iter_ = None
     _set_solution(model, data, coefficients, y, flat=targets == 1)
 
@@ -86,10 +88,9 @@ def _check_alphas(alpha: Any, targets: int, dtype: Any) -> HostArray:
     return np.resize(alphas, targets)
 
 
-def _expand(device: Device, factors: Factors, gains: HostArray) -> HostArray:
+def _expand(factors: Factors, gains: HostArray) -> HostArray:
     """The coefficients, one row a target, from how much of each singular direction to take."""
-    amounts = device.upload((gains * factors.projected_targets).T)
-    return device.download(amounts @ factors.directions)
+    return factors.directions.combined((gains * factors.projected_targets).T)
 
 
 def _ridge_by_cholesky(data: CenteredData, alphas: HostArray) -> HostArray | None:
@@ -120,9 +121,10 @@ def _solve_penalised(
         chosen = alphas == alpha
         if size <= HOST_SOLVE_LIMIT:
             system = device.download(matrix) + alpha * np.eye(size)
-            solution[:, chosen] = sklearn_private.call_from(
-                Ridge, linalg.solve, system, right[:, chosen], assume_a="pos"
-            )
+            with one_blas_thread() if size > HOST_MATRIX_LIMIT else nullcontext():
+                solution[:, chosen] = sklearn_private.call_from(
+                    Ridge, linalg.solve, system, right[:, chosen], assume_a="pos"
+                )
             continue
         system = matrix + float(alpha) * device.xp.eye(size)
         # Where NumPy raises, CuPy leaves a diagonal that is not positive.

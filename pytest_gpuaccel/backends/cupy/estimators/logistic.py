@@ -14,6 +14,7 @@ from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy import linear
 from pytest_gpuaccel.backends.cupy.job import FLOATS, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.labels import label_sample, labels_out, number_labels
+from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
 from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
 from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
@@ -39,7 +40,8 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
 
     loss = LogLoss(job.device, X, labels, weights)
     try:
-        solution, iterations = _minimise(model, loss, start)
+        with one_blas_thread():
+            solution, iterations = _minimise(model, loss, start)
     finally:
         loss.release()
     columns = X.shape[1]

@@ -13,10 +13,10 @@ from sklearn.utils import assert_all_finite
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import voting
-from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.nearest.search import Metric, Neighbors, Search, poll
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
-from pytest_gpuaccel.device.interface import MOST_ROWS, HostArray, is_cupy_array
+from pytest_gpuaccel.device.interface import MOST_COLUMNS, MOST_ROWS, HostArray, is_cupy_array
 from pytest_gpuaccel.results.records import Reason
 
 _METRICS = {
@@ -36,9 +36,7 @@ _NOT_DENSE_POINTS = Reason(
 
 def fit(job: Job, X: Any, y: Any = None) -> None:
     """Load the points and check them on the GPU. scikit-learn then keeps them in its own way."""
-    # Validating twice would take as long as all the rest of a small fit.
-    is_plain = type(X) is np.ndarray and X.dtype in FLOATS and X.size
-    job.load(Features(X, X.dtype) if is_plain else job.validate(X, reset=True))
+    job.load(job.validate(X, reset=True))
     if y is not None and hasattr(job.model, "predict"):
         assert_all_finite(np.asarray(y))
     with sklearn.config_context(assume_finite=True):
@@ -95,7 +93,7 @@ def _search(job: Job, X: Any) -> tuple[Search, Any]:
     model = job.model
     points = sklearn_private.kept_points(model)
     queries = None if X is None else job.validate(X, reset=False, dtype="numeric")
-    if len(points) > MOST_ROWS:
+    if len(points) > MOST_ROWS or points.shape[1] > MOST_COLUMNS:
         raise RefusedInput
     narrow = all(each.dtype == np.float32 for each in (points, queries) if each is not None)
     dtype = np.float32 if narrow else np.float64

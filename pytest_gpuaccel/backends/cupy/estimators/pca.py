@@ -7,14 +7,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import check_random_state
 from sklearn.utils.extmath import fast_logdet, svd_flip
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
-from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
+from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData, Directions
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
 
@@ -24,7 +23,7 @@ _TRUNCATED = ("arpack", "randomized")
 class _Decomposition(NamedTuple):
     mean: HostArray
     values: HostArray
-    directions: DeviceArray
+    directions: Directions
     total_variance: float
     # Left singular vectors, where they are approximate and so differ from a projection.
     left: DeviceArray = None
@@ -129,7 +128,7 @@ def _fit(job: Job, X: DeviceArray) -> DeviceArray:
     else:
         model.noise_variance_ = X.dtype.type(variances[kept:].mean())
 
-    components = job.device.download(found.directions[:kept]).astype(X.dtype, order="C")
+    components = found.directions.first(kept).astype(X.dtype, order="C")
     signs = np.ones((1, len(components)))
     svd_flip(signs, components, u_based_decision=False)
     sklearn_private.set_pca_solver(model, solver)
@@ -167,7 +166,7 @@ def _check_components(wanted: Any, solver: str, shape: tuple[int, int]) -> None:
 
 def _exact(job: Job, X: DeviceArray, solver: str) -> _Decomposition:
     if solver == "arpack":  # leave a shared generator where scikit-learn would
-        sklearn_private.draw_arpack_start(min(X.shape), job.model.random_state)
+        sklearn_private.draw_arpack_start(min(X.shape), job.generator())
     data = CenteredData(job.device, X)
     values, directions, _ = data.eigen_factors() if solver == "covariance_eigh" else data.factors()
     return _Decomposition(data.means[0], values, directions, np.square(values).sum() / (len(X) - 1))
@@ -184,7 +183,7 @@ def _randomized(job: Job, X: DeviceArray, wanted: int) -> _Decomposition:
     if rounds == "auto":
         rounds = 7 if wanted < 0.1 * min(X.shape) else 4
 
-    generator = check_random_state(model.random_state)
+    generator = job.generator()
     probes = job.put(generator.normal(size=(tall.shape[1], wanted + model.n_oversamples)), X.dtype)
     basis = device.linalg.qr(tall @ probes)[0]
     for _ in range(rounds):
@@ -195,7 +194,11 @@ def _randomized(job: Job, X: DeviceArray, wanted: int) -> _Decomposition:
     left, directions = (short_side.T, long_side.T) if wide else (long_side, short_side)
     values = device.download(values[:wanted]).astype(np.float64)
     return _Decomposition(
-        spread.mean, values, directions, spread.squares.sum() / (len(X) - 1), left
+        spread.mean,
+        values,
+        Directions(directions, device),
+        spread.squares.sum() / (len(X) - 1),
+        left,
     )
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import sklearn
+from sklearn.preprocessing import MinMaxScaler
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.cupy.job import Features, Job
+from pytest_gpuaccel.backends.cupy.job import Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray, is_cupy_array
@@ -73,7 +73,7 @@ def range_inverse_transform(job: Job, X: Any) -> Any:
 
 def _rescale(job: Job, X: Any, step: _Step, copy: bool, *, reset: bool = False) -> Any:
     in_place = not copy and not is_cupy_array(X)
-    features = job.validate(X, reset=reset, force_writeable=in_place)
+    features = job.validate(X, reset=reset, in_place=in_place)
     return _apply(job, features, step, copy, learns=reset)
 
 
@@ -157,13 +157,24 @@ def _unstandardise(job: Job, X: DeviceArray) -> None:
 
 
 def _learn_range(job: Job, X: DeviceArray) -> None:
-    """scikit-learn finishes the fit from two rows: each column's least and greatest value."""
     model = job.model
+    bottom, top = model.feature_range[:2]
+    if bottom >= top:
+        raise RefusedInput
     found = columns.moments(job.device, X)
-    extremes = np.where(found.weight > 0, [found.low, found.high], np.nan).astype(X.dtype)
-    with job.features_kept(), sklearn.config_context(skip_parameter_validation=True):
-        model.partial_fit(extremes)
-    model.n_samples_seen_ += len(X) - len(extremes)
+    low, high = extremes = np.where(found.weight > 0, [found.low, found.high], np.nan).astype(
+        X.dtype
+    )
+    if not found.weight.all():
+        MinMaxScaler().fit(extremes)  # for scikit-learn's own warning of a column that is all NaN
+    if hasattr(model, "n_samples_seen_"):
+        low, high = np.minimum(model.data_min_, low), np.maximum(model.data_max_, high)
+    if sklearn_private.RANGE_ROUNDS_TO_INPUT_DTYPE:
+        bottom, top = np.asarray([bottom, top], X.dtype)
+    model.n_samples_seen_ = getattr(model, "n_samples_seen_", 0) + len(X)
+    model.data_min_, model.data_max_, model.data_range_ = low, high, high - low
+    model.scale_ = (top - bottom) / sklearn_private.without_zeros(model.data_range_)
+    model.min_ = bottom - low * model.scale_
 
 
 def _to_range(job: Job, X: DeviceArray) -> None:

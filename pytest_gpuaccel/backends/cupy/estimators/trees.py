@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import check_random_state, get_tags
+from sklearn.utils import get_tags
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array
@@ -51,7 +51,7 @@ def fit_tree(job: Job, X: Any, y: Any, sample_weight: Any = None, check_input: b
             weights = by_class if weights is None else weights * by_class
         classes = tree.classes_ if tree.n_outputs_ > 1 else [tree.classes_]
         targets = np.column_stack(list(map(np.searchsorted, classes, targets.T)))
-    seeds = Seeds(0, check_random_state(tree.random_state).randint(_SEED_LIMIT))
+    seeds = Seeds(0, job.generator().randint(_SEED_LIMIT))
     _grow(job, [tree], X, has_missing, targets, Sampling(weights), [seeds])
 
 
@@ -59,21 +59,22 @@ def fit_forest(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
     forest = job.model
     kind = type(forest.estimator)(criterion=forest.criterion)
     X, has_missing = _load_training_rows(job, job.validate(X, reset=True, dtype=_ACCEPTED), kind)
+    generator = job.generator()
     with job.features_kept():
-        start = sklearn_private.start_forest(forest, len(X), y, sample_weight)
+        start = sklearn_private.start_forest(forest, len(X), y, sample_weight, generator)
     bootstrap = None
     if forest.bootstrap:
         bootstrap = Bootstrap(job.device, len(X), start.draws, _checked_weights(start.odds))
 
-    if start.generator:
+    if start.adds_trees:
         wanted = forest.n_estimators - len(forest.estimators_)
-        tree_seeds = start.generator.randint(_SEED_LIMIT, size=wanted).tolist()
+        tree_seeds = generator.randint(_SEED_LIMIT, size=wanted).tolist()
         trees = sklearn_private.forest_trees(forest, tree_seeds)
         balanced = bool(bootstrap) and getattr(forest, "class_weight", "") == "balanced_subsample"
         sampling = Sampling(start.weights, bootstrap, balanced)
         _grow(job, trees, X, has_missing, start.targets, sampling, _seeds_from(tree_seeds))
         forest.estimators_ = [*forest.estimators_, *trees]
-    if bootstrap and forest.oob_score and (start.generator or not hasattr(forest, "oob_score_")):
+    if bootstrap and forest.oob_score and (start.adds_trees or not hasattr(forest, "oob_score_")):
         _score_out_of_bag(job, X, start.targets, bootstrap)
 
 

@@ -5,11 +5,17 @@
 #include "../numerics/tiles.cuh"
 #include "metrics.cuh"
 
+struct ScatteredRows {
+  const real* rows[CARRIED];
+
+  DEVICE real at(int i, int column) const { return rows[i][column]; }
+};
+
 // Not inlined, since a tile would hold 512 copies.
 __device__ __noinline__ real raised(real base, real exponent) { return pow(base, exponent); }
 
 TILE_KERNEL mark_near(
-    const real* __restrict__ queries, count query_count, const real* __restrict__ points,
+    const real* queries, count query_count, const real* points,
     count point_count, count columns, double power, count stride, count first_turn, count turns,
     const double* __restrict__ reaches, count reach_stride, double widening, double allowance,
     unsigned char* marks) {
@@ -19,12 +25,10 @@ TILE_KERNEL mark_near(
   if (threadIdx.x < TILE)
     tile_points[threadIdx.x] = point_at(first_turn + (count)turn_tile * TILE + threadIdx.x, stride, point_count);
   __syncthreads();
-  const real *own_queries[CARRIED], *own_points[CARRIED];
+  const AdjacentRows own_queries(queries, query_count, columns, first_query);
+  ScatteredRows own_points;
 #pragma unroll
-  for (int i = 0; i < CARRIED; ++i) {
-    own_queries[i] = queries + min(first_query + carried_row(i), (int)query_count - 1) * columns;
-    own_points[i] = points + tile_points[carried_row(i)] * columns;
-  }
+  for (int i = 0; i < CARRIED; ++i) own_points.rows[i] = points + tile_points[carried_row(i)] * columns;
   real sums[OWN][OWN] = {};
   const real exponent = power;
   add_up_tile(own_queries, own_points, columns, sums, [&](real sum, real a, real b) -> real {

@@ -20,11 +20,26 @@ HOST_MATRIX_LIMIT = 64
 _GRAM_CONDITION_LIMIT = {"float32": 1e9, "float64": 1e6}
 
 
+class Directions(NamedTuple):
+    """Rows on a device, where they can be as large as the data; or with no device, on the host."""
+
+    rows: DeviceArray | HostArray
+    device: Device | None
+
+    def first(self, count: int) -> HostArray:
+        return self.device.download(self.rows[:count]) if self.device else self.rows[:count]
+
+    def combined(self, amounts: HostArray) -> HostArray:
+        if self.device is None:
+            return amounts @ self.rows
+        return self.device.download(self.device.upload(amounts) @ self.rows)
+
+
 class Factors(NamedTuple):
     """The thin SVD `X = U @ diag(values) @ directions`, with `U.T @ Y` in place of `U`."""
 
     values: HostArray
-    directions: DeviceArray
+    directions: Directions
     projected_targets: HostArray
 
 
@@ -77,13 +92,14 @@ class CenteredData:
         gram, moments = self.gram()
         if self.features <= HOST_MATRIX_LIMIT:
             ascending, vectors = np.linalg.eigh(download(gram))
-            directions = self.device.upload(vectors.T[::-1])
+            directions = Directions(vectors.T[::-1], None)
+            projected = directions.rows @ download(moments)
         else:
             on_device, vectors = self.device.linalg.eigh(gram)
             ascending = download(on_device)
-            directions = self.device.xp.ascontiguousarray(vectors.T[::-1])
+            directions = Directions(self.device.xp.ascontiguousarray(vectors.T[::-1]), self.device)
+            projected = download(directions.rows @ moments)
         values = np.sqrt(np.maximum(ascending[::-1], 0))
-        projected = download(directions @ moments) if moments.size else np.empty(moments.shape)
         return Factors(values, directions, projected / np.where(values, values, np.inf)[:, None])
 
     def factors(self) -> Factors:
@@ -107,7 +123,8 @@ class CenteredData:
 
     def _svd(self, X: DeviceArray, Y: DeviceArray) -> Factors:
         left, values, directions = self.device.linalg.svd(X, full_matrices=False)
-        return Factors(self.device.download(values), directions, self.device.download(left.T @ Y))
+        projected = self.device.download(left.T @ Y)
+        return Factors(self.device.download(values), Directions(directions, self.device), projected)
 
     def _blocks(self) -> Iterator[DeviceArray]:
         return map(self._block, row_blocks(self.rows, 8 * self._width, at_least=self.features))

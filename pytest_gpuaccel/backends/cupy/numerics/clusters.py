@@ -9,6 +9,7 @@ import numpy as np
 from pytest_gpuaccel.backends.cupy.numerics.columns import fold
 from pytest_gpuaccel.device.interface import (
     BLOCK_THREADS,
+    MOST_COLUMNS,
     RESIDENT_THREADS,
     Device,
     DeviceArray,
@@ -60,6 +61,8 @@ def nearest_center(
 
     Given `labels`, it overwrites them, and sets `changed` where one differs.
     """
+    if X.shape[1] > MOST_COLUMNS:
+        raise ValueError(f"more than {MOST_COLUMNS:,} columns")
     labels = device.xp.empty(len(X), np.int32) if labels is None else labels
     arguments = X, *X.shape, *centers, len(centers.points), labels, changed
     device.launch(_NEAREST_CENTERS, X.dtype, -(-len(X) // _TILE) * BLOCK_THREADS, *arguments)

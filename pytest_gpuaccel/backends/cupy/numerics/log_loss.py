@@ -34,7 +34,7 @@ class LogLoss:
         # Few transfers, since their latency is most of a small problem's time.
         packed = device.upload(np.append(slopes, intercepts).astype(X.dtype))
         residuals = packed[: slopes.size].reshape(slopes.shape) @ X.T
-        lanes = max(min(len(X) // 4, RESIDENT_THREADS // 2), 1)
+        lanes = min(len(X), RESIDENT_THREADS // 4)
         partials = device.xp.empty((lanes, 1 + len(slopes)), np.float64)
         data = residuals, packed[slopes.size :], self._labels, self._weights
         sizes = len(slopes), len(X), self.total_weight, lanes

@@ -4,25 +4,21 @@
 #include "tiles.cuh"
 
 TILE_KERNEL nearest_centers(
-    const real* __restrict__ X, count rows, count columns, const real* __restrict__ centers,
+    const real* X, count rows, count columns, const real* centers,
     const real* __restrict__ bias, count clusters, int* labels, double* changed) {
   const count first_row = (count)blockIdx.x * TILE;
   // Of the threads that share 8 rows, the first 8 each keep one row's best.
   const int kept_row = threadIdx.x % ACROSS, last_center = clusters - 1;
   real kept_score = -INFINITE;
   int kept_label = 0;
+  const AdjacentRows own_rows(X, rows, columns, first_row);
   for (int first = 0; first <= last_center; first += TILE) {
-    const real *own_rows[CARRIED], *own_centers[CARRIED];
-#pragma unroll
-    for (int i = 0; i < CARRIED; ++i) {
-      own_rows[i] = X + min(first_row + carried_row(i), rows - 1) * columns;
-      own_centers[i] = centers + min(first + carried_row(i), last_center) * columns;
-    }
+    const AdjacentRows own_centers(centers, clusters, columns, first);
     real scores[OWN][OWN];
 #pragma unroll
     for (int j = 0; j < OWN; ++j) {
       const int center = first + FIRST_OWN_B + j;
-      const real start = center <= last_center ? bias[center] : -INFINITE;
+      const real start = center <= last_center ? bias[center] : (real)-INFINITE;
 #pragma unroll
       for (int i = 0; i < OWN; ++i) scores[i][j] = start;
     }

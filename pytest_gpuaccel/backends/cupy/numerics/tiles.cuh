@@ -12,11 +12,24 @@ struct alignas(16) Four {
   real of[4];
 };
 
+// The next TILE rows of a matrix, its last row repeating where it ends. Offsets spare registers.
+struct AdjacentRows {
+  const real* first;
+  unsigned offsets[CARRIED];  // in bytes, which bounds the columns: see MOST_COLUMNS
+
+  DEVICE AdjacentRows(const real* matrix, count rows, count columns, count first_row)
+      : first(matrix + first_row * columns) {
+    const int last = min(rows - first_row, (count)TILE) - 1;
+#pragma unroll
+    for (int i = 0; i < CARRIED; ++i) offsets[i] = min(carried_row(i), last) * (unsigned)(columns * sizeof(real));
+  }
+  DEVICE real at(int i, int column) const { return *(const real*)((const char*)(first + column) + offsets[i]); }
+};
+
 // `add(sum, 0, 0)` must leave the sum as it is, since zeros fill the last slab.
-template <class Add>
+template <class Rows, class Add>
 DEVICE void add_up_tile(
-    const real* const (&a_rows)[CARRIED], const real* const (&b_rows)[CARRIED], int columns,
-    real (&sums)[OWN][OWN], Add add) {
+    const AdjacentRows& a_rows, const Rows& b_rows, int columns, real (&sums)[OWN][OWN], Add add) {
   // A thread's 8 rows lie as two fours, half a tile apart, and one more four pads each column:
   // then neither reads nor writes meet in a bank. One slab is filled while the other is used.
   __shared__ Four slabs[2][2][SLAB][TILE / 4 + 1];
@@ -25,8 +38,8 @@ DEVICE void add_up_tile(
   const auto fetch = [&](int column) {
 #pragma unroll
     for (int i = 0; i < CARRIED; ++i) {
-      next[0][i] = column < columns ? a_rows[i][column] : 0;
-      next[1][i] = column < columns ? b_rows[i][column] : 0;
+      next[0][i] = a_rows.at(i, min(column, columns - 1));
+      next[1][i] = b_rows.at(i, min(column, columns - 1));
     }
   };
   fetch(own_column);
@@ -35,11 +48,12 @@ DEVICE void add_up_tile(
 #pragma unroll
     for (int i = 0; i < CARRIED; ++i) {
       const int row = carried_row(i), four = row / 4 % 2 * ACROSS + row / OWN;
-      slabs[turn][0][own_column][four].of[row % 4] = next[0][i];
-      slabs[turn][1][own_column][four].of[row % 4] = next[1][i];
+      slabs[turn][0][own_column][four].of[row % 4] = first + own_column < columns ? next[0][i] : 0;
+      slabs[turn][1][own_column][four].of[row % 4] = first + own_column < columns ? next[1][i] : 0;
     }
-    __syncthreads();
+    // Before the barrier, and not through __restrict__, or the compiler delays these reads.
     fetch(first + SLAB + own_column);
+    __syncthreads();
 #pragma unroll
     for (int column = 0; column < SLAB; ++column) {
       const Four *a_fours = slabs[turn][0][column] + threadIdx.x / ACROSS,

@@ -6,6 +6,7 @@ struct Split {
   double score, cut;
   int feature, left_size;
   bool missing_left, saw_missing;
+  bool varies;  // whether the feature does in this node; only splits from bins say
 
   DEVICE bool exists() const { return score > -INFINITE; }
 };

@@ -28,7 +28,8 @@ struct Survey {
 };
 
 // By one warp, which reads no further than it must.
-DEVICE Survey survey(const Problem& problem, const Rows& rows, int feature, bool seek_missing) {
+DEVICE Survey survey(const Problem& problem, const Rows& rows, int feature) {
+  const bool seek_missing = RANDOM_SPLITS && problem.has_missing;  // it then takes another draw
   float low = INFINITE, high = -INFINITE;
   bool missing = false;
   const float reference = problem.value(rows.entries[0].row, feature);
@@ -60,11 +61,12 @@ struct FeatureDraw {
   }
 
   // Draws until there is a trial for each warp, or no more are due. Returns how many there are.
-  DEVICE int next_trials(const Problem& problem, const Rows& rows, bool large, unsigned& random, Trial* trials) {
+  DEVICE int next_trials(
+      const Problem& problem, const Rows& rows, int due, bool large, unsigned& random, Trial* trials) {
     int listed = 0;
-    // Constants use up `max_features` too, but one feature that varies is always tried.
+    // Constants use up what is due too, but one feature that varies is always tried.
     while (listed < WARPS && end > known + found &&
-           (visited < problem.max_features || visited <= found + redrawn)) {
+           (visited < due || visited <= found + redrawn)) {
       ++visited;
       int place = redrawn + next_random(random) % (end - found - redrawn);
       if (place < known) {
@@ -74,15 +76,14 @@ struct FeatureDraw {
       place += found;
       const int feature = order[place];
       // In a large node it is quicker to try a constant, beside the others, than to prove it one.
-      const bool seek_missing = RANDOM_SPLITS && problem.has_missing && !large;
-      const Survey seen = large && end < problem.features ? Survey{true} : survey(problem, rows, feature, seek_missing);
+      const Survey seen = large ? Survey{true, true} : survey(problem, rows, feature);
       if (!seen.varies) {
         swap(place, known + found++);
         continue;
       }
       swap(place, --end);
       const unsigned draw = RANDOM_SPLITS || large ? next_random(random) : 0;
-      const bool missing_left = RANDOM_SPLITS && (large || seen.has_missing) && next_random(random) % 2;
+      const bool missing_left = RANDOM_SPLITS && seen.has_missing && next_random(random) % 2;
       if (LANE == 0) trials[listed] = {feature, draw, missing_left};
       ++listed;
     }

@@ -43,9 +43,12 @@ DEVICE Split find_split(
   FeatureDraw draw{shop.order, constants_known, problem.features};
   Split best = NO_SPLIT;
   Range best_nearby;
-  for (int listed = WARPS; listed == WARPS;) {
+  // A large node learns only by trying a feature whether it varies, and goes on until one does.
+  bool any_varied = !large;
+  for (int tried = 0, listed = 1; listed && (tried < problem.max_features || !any_varied);) {
     if (OWN_WARP == 0) {
-      const int drawn = draw.next_trials(problem, rows, large, random, trials);
+      const int due = tried < problem.max_features ? problem.max_features : problem.features;
+      const int drawn = draw.next_trials(problem, rows, due, large, random, trials);
       if (LANE == 0) trial_count = drawn;
     }
     __syncthreads();
@@ -67,8 +70,10 @@ DEVICE Split find_split(
       if (LANE == 0) found[OWN_WARP] = split, nearby_low[OWN_WARP] = nearby.low, nearby_high[OWN_WARP] = nearby.high;
     }
     __syncthreads();
-    for (int i = 0; i < listed; ++i)
+    for (int i = 0; i < listed && (tried < problem.max_features || !any_varied); ++i, ++tried) {
       if (found[i].score > best.score) best = found[i], best_nearby = {nearby_low[i], nearby_high[i]};
+      any_varied |= found[i].varies;
+    }
   }
   if (OWN_WARP == 0) constants_known = draw.finish(shop.constants);
   if (RANDOM_SPLITS || !large || !best.exists()) return best;

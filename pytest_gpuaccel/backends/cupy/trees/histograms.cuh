@@ -14,6 +14,7 @@ struct Range {
   float low = INFINITE, high = -INFINITE;
 
   DEVICE void include(float value) { low = fminf(low, value), high = fmaxf(high, value); }
+  DEVICE bool varies(bool with_missing) const { return with_missing ? low <= high : low < high; }
   DEVICE Range of_warp() const { return {warp_min(low), warp_max(high)}; }
 };
 
@@ -140,7 +141,8 @@ DEVICE Split binned_split(
   }
   bins.clear();
   const Range all = bins.fill(rows, feature, LANE, WARP).of_warp();
-  const Split split = bins.best(rows, bench.carries);
+  Split split = bins.best(rows, bench.carries);
+  split.varies = all.varies(split.saw_missing);
   nearby = around(split, bench.cuts, all);
   return split;
 }
@@ -173,5 +175,6 @@ DEVICE Split random_split(
   bins.fill(rows, feature, LANE, WARP);
   Split split = bins.best(rows, bench.carries);
   split.cut = cut;
+  split.varies = all.varies(split.saw_missing);
   return split;
 }
