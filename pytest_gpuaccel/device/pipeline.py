@@ -11,8 +11,10 @@ import numpy as np
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
 from pytest_gpuaccel.device.transfer import Stager, Transfer
 
+# Few blocks, since a small copy or a wait takes a millisecond while the lanes fill the bus.
+_BLOCKS = 6
 _LEAST_BLOCK_BYTES = 32 << 20
-_MOST_BLOCK_BYTES = 128 << 20
+_MOST_BLOCK_BYTES = 512 << 20
 PIPELINED_BYTES = 2 * _LEAST_BLOCK_BYTES
 # Blocks under way in each direction. More than one, so that no lane idles between blocks.
 _DEPTH = 2
@@ -21,8 +23,8 @@ _DEPTH = 2
 def map_blocks(
     stager: Stager, array: HostArray, compute: Callable[[DeviceArray], DeviceArray]
 ) -> HostArray:
-    block_bytes = min(max(array.nbytes // 8, _LEAST_BLOCK_BYTES), _MOST_BLOCK_BYTES)
-    step = max(block_bytes // array[0].nbytes, 1)
+    block_bytes = min(max(-(-array.nbytes // _BLOCKS), _LEAST_BLOCK_BYTES), _MOST_BLOCK_BYTES)
+    step = -(-block_bytes // array[0].nbytes)
     starts = range(0, len(array), step)
     arriving: deque[Transfer] = deque()
     leaving: deque[Transfer] = deque()

@@ -44,7 +44,9 @@ def test_any_width_in_several_blocks(columns, backend, monkeypatch):
     Pair(KMeans(6, random_state=0), backend, 1e-8).call("fit_transform", blobs(1500, columns))
 
 
-def test_digits(backend):
+def test_digits(backend, device, monkeypatch):
+    """Its pixels are whole numbers, so rounding has ties to break: no twin stands in here."""
+    monkeypatch.setattr(device, "twins", {}, raising=False)
     Pair(KMeans(10, n_init=3, random_state=0), backend, 1e-8).call("fit", load_digits().data)
 
 

@@ -14,15 +14,16 @@ TILE_KERNEL nearest_centers(
   const AdjacentRows own_rows(X, rows, columns, first_row);
   for (int first = 0; first <= last_center; first += TILE) {
     const AdjacentRows own_centers(centers, clusters, columns, first);
-    real scores[OWN][OWN];
+    real scores[OWN][OWN] = {};
+    add_up_tile(own_rows, own_centers, columns, scores, [](real sum, real a, real b) { return fma(a, b, sum); });
+    // Last, as in a BLAS product, so that rounding mostly breaks a tie as it does for scikit-learn.
 #pragma unroll
     for (int j = 0; j < OWN; ++j) {
       const int center = first + FIRST_OWN_B + j;
-      const real start = center <= last_center ? bias[center] : (real)-INFINITE;
+      const real own_bias = center <= last_center ? bias[center] : (real)-INFINITE;
 #pragma unroll
-      for (int i = 0; i < OWN; ++i) scores[i][j] = start;
+      for (int i = 0; i < OWN; ++i) scores[i][j] += own_bias;
     }
-    add_up_tile(own_rows, own_centers, columns, scores, [](real sum, real a, real b) { return sum + a * b; });
 #pragma unroll
     for (int i = 0; i < OWN; ++i) {
       real score = scores[i][0];
