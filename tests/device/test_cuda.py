@@ -15,7 +15,11 @@ from sklearn.tree import DecisionTreeClassifier
 
 from pytest_gpuaccel import profile
 
-pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:divide by zero encountered in log"), pytest.mark.parametrize("backend", ["cupy"])]
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.filterwarnings("ignore:divide by zero encountered in log"),
+    pytest.mark.parametrize("backend", ["cupy"]),
+]
 every_estimator = pytest.mark.parametrize("name", CLASSES)
 
 LAYOUTS = {

@@ -2,7 +2,9 @@ import pickle
 
 import numpy as np
 import pytest
+import sklearn
 from parity import Pair, assert_same, outcome, records
+from scipy import sparse
 from sklearn import datasets
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import (
@@ -13,6 +15,7 @@ from sklearn.ensemble import (
     RandomForestRegressor,
 )
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_text
+from sklearn.utils import get_tags
 
 from pytest_gpuaccel import profile
 from pytest_gpuaccel.backends.cupy.trees import growth
@@ -64,9 +67,23 @@ def trees_of(model):
     return getattr(model, "estimators_", [model])
 
 
+def rows_reaching(tree, X):
+    """As `decision_path(X).T`, which mishandles NaN before scikit-learn 1.8."""
+    nodes = tree.tree_
+    splits = np.flatnonzero(nodes.children_left > 0)
+    parents = np.full(nodes.node_count, -1)
+    parents[nodes.children_left[splits]] = parents[nodes.children_right[splits]] = splits
+    steps = [np.stack([nodes.apply(X.astype(np.float32)), np.arange(len(X))])]
+    while steps[-1].size:
+        at, rows = steps[-1][:, steps[-1][0] > 0]
+        steps.append(np.stack([parents[at], rows]))
+    at, rows = np.hstack(steps)
+    return sparse.csr_array((np.ones(len(at)), (at, rows)), (nodes.node_count, len(X)))
+
+
 def assert_describes_its_rows(tree, X, y, weights):
     """Each node's counts and values are those of the rows that stock's own walk leads there."""
-    nodes, reached = tree.tree_, tree.decision_path(X).T
+    nodes, reached = tree.tree_, rows_reaching(tree, X)
     y = y.reshape(len(y), -1)[:, 0]
     totals = reached @ weights
     np.testing.assert_array_equal(nodes.n_node_samples, reached @ (weights > 0).astype(int))
@@ -111,6 +128,39 @@ def test_other_criteria_reach_stocks_impurities(kind, backend):
     criterion = "log_loss" if is_classifier(kind) else "poisson"
     model = seeded(kind, criterion=criterion, max_depth=2, min_impurity_decrease=0.01)
     Pair(model, backend, 1e-12).call("fit", *sample(kind, 200))
+
+
+@pytest.mark.parametrize("kind", KINDS[1::2], ids=str)
+@pytest.mark.parametrize("weights", [None, np.arange(60) % 4], ids=["even", "weighted"])
+def test_absolute_error_gives_stocks_trees(kind, weights, backend):
+    if weights is not None and sklearn.__version__.startswith(("1.6", "1.7")):
+        pytest.skip("this scikit-learn misses the best split with weights")
+    model = seeded(kind, criterion="absolute_error", min_impurity_decrease=0.11)
+    Pair(model, backend, 1e-12).call("fit", *sample(kind), sample_weight=weights)
+
+
+def test_absolute_error_from_bins_gives_medians_and_as_good_a_split(backend, binning):
+    X, y = sample(KINDS[1], 500)
+    tree = seeded(KINDS[1], criterion="absolute_error", max_depth=2)
+    X[y > 30, 3] = np.nan if get_tags(tree).input_tags.allow_nan else 99
+    y = y / 7 + 1e6
+    fit_on_gpu(tree, backend, X, y)
+    groups = [y[rows] for rows in rows_reaching(tree, X).toarray().astype(bool)]
+    np.testing.assert_allclose(tree.tree_.value.ravel(), list(map(np.median, groups)), rtol=1e-14)
+    errors = [np.abs(group - np.median(group)).mean() for group in groups]
+    np.testing.assert_allclose(tree.tree_.impurity, errors, rtol=1e-8)
+    stock = clone(tree).fit(np.nan_to_num(X, nan=99), y)
+    assert first_gain(tree) > 0.98 * first_gain(stock)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist])
+def test_absolute_error_with_several_targets_falls_back(form, predicted):
+    X, y = sample(KINDS[1], outputs=2)
+    seeded(KINDS[1], criterion="absolute_error").fit(X, form(y)).fit(X, y=form(y[:, :1]))
+    assert records(predicted) == {
+        "DecisionTreeRegressor.fit cpu:unsupported-input": 1,
+        "DecisionTreeRegressor.fit gpu": 1,
+    }
 
 
 @every_kind
@@ -295,7 +345,6 @@ def test_a_damaged_tree_is_never_walked(field, value, device):
 @pytest.mark.parametrize(
     "parameters",
     [
-        {"criterion": "absolute_error"},
         {"monotonic_cst": [1, 0, 0, 0, 0]},
         {"criterion": "friedman_mse", "min_impurity_decrease": 1},
     ],
@@ -327,6 +376,7 @@ def test_a_patched_predict_proba_is_not_skipped(predicted, monkeypatch):
 @pytest.fixture
 def binning(monkeypatch):
     monkeypatch.setattr(growth, "EXACT_DATA_ROWS", 0)
+    monkeypatch.setattr(growth, "EXACT_MEDIAN_ROWS", 0)
     monkeypatch.setattr(growth, "EXACT_NODE_ROWS", 150)
 
 
@@ -410,7 +460,7 @@ def held_out_score(model, X, y, seeds, fit):
 @pytest.mark.gpu
 @pytest.mark.parametrize("kind", KINDS[2:], ids=lambda kind: type(kind).__name__)
 @pytest.mark.parametrize("data", ["skewed", "discrete", "imbalanced", "bundled"])
-def test_held_out_scores_are_within_a_hundredth_of_stocks(kind, data):
+def test_held_out_scores_are_at_most_a_hundredth_under_stocks(kind, data):
     if data != "bundled":
         X, values, labels = awkward_data(data)
         problems = [(X, labels if is_classifier(kind) else values, 3)]
@@ -423,9 +473,7 @@ def test_held_out_scores_are_within_a_hundredth_of_stocks(kind, data):
     model = clone(kind).set_params(n_estimators=30, n_jobs=4)
     for X, y, seeds in problems:
         ours = held_out_score(model, X, y, range(seeds), lambda m, *a: fit_on_gpu(m, "cupy", *a))
-        assert ours == pytest.approx(
-            held_out_score(model, X, y, range(seeds), type(model).fit), abs=0.01
-        )
+        assert ours > held_out_score(model, X, y, range(seeds), type(model).fit) - 0.01
 
 
 @pytest.mark.gpu

@@ -16,6 +16,7 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import voting
 from pytest_gpuaccel.backends.cupy.job import Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics.columns import all_finite
@@ -26,6 +27,7 @@ from pytest_gpuaccel.backends.cupy.trees.layout import FlatTree
 from pytest_gpuaccel.backends.cupy.trees.sampling import Bootstrap, Sampling, Seeds
 from pytest_gpuaccel.backends.cupy.trees.traversal import Woods
 from pytest_gpuaccel.device.interface import MOST_ROWS, DeviceArray, HostArray
+from pytest_gpuaccel.results.records import Reason
 
 # Trees work in float32. The GPU converts float64 faster than the host.
 _ACCEPTED = [np.float32, np.float64]
@@ -122,6 +124,8 @@ def _grow(
     """The trees are alike but for their seeds, and have every fitted attribute already."""
     first = trees[0]
     _checked_weights(sampling.weights)
+    if first.criterion == "absolute_error" and first.n_outputs_ > 1:
+        raise RefusedInput
     data = growth.TrainingSet(X, has_missing, targets, int(first.tree_.max_n_classes))
     grown = growth.grow(job.device, data, _rules_of(first, len(X)), sampling, seeds)
     for tree, flat in zip(trees, grown, strict=True):
@@ -151,12 +155,12 @@ def _rules_of(tree: Any, rows: int) -> growth.Rules:
 
 def _score_out_of_bag(job: Job, X: DeviceArray, targets: HostArray, bootstrap: Bootstrap) -> None:
     forest = job.model
+    if type_of_target(targets) == "multiclass-multioutput" and is_classifier(forest):
+        raise RefusedInput
     seeds = [tree.random_state for tree in forest.estimators_]
     on_device = _woods(job, forest.estimators_).out_of_bag_totals(X, bootstrap, seeds)
     totals, voters = map(job.device.download, on_device)
     several = targets.shape[1] > 1
-    if several and is_classifier(forest) and type_of_target(targets) != "multilabel-indicator":
-        raise RefusedInput
     if not voters.all():
         _warn_of_rows_always_drawn()
     means = totals / np.maximum(voters, 1)[:, None, None]
@@ -216,12 +220,29 @@ def _flat_if_single(model: Any, means: Any) -> Any:
     return means if model.n_outputs_ > 1 else means[:, 0]
 
 
+def _check_outputs(call: MethodCall) -> Reason | None:
+    if call.method != "fit" or str(call.estimator.criterion) != "absolute_error":
+        return None
+    y = call.args[1] if len(call.args) > 1 else call.kwargs.get("y")
+    shape = getattr(y, "shape", None) or (
+        0,
+        np.size(y[0]) if isinstance(y, list | tuple) and y else 1,
+    )
+    return _SEVERAL_MEDIANS if math.prod(shape[1:]) > 1 else None
+
+
+_SEVERAL_MEDIANS = Reason(
+    "unsupported-input",
+    "criterion='absolute_error' takes only one target on the GPU",
+    "use criterion='squared_error', or MultiOutputRegressor",
+    "several-targets",
+)
 _RULES = (
     Rule(
         "criterion",
         lambda criterion: not (isinstance(criterion, str) and criterion in growth.CRITERIA),
-        "`'absolute_error'`, or an object",
-        "use criterion='squared_error' or 'poisson'; for classes, 'gini' or 'entropy'",
+        "an object",
+        "name one of scikit-learn's criteria",
     ),
     # Before scikit-learn 1.9, which retires it, it measures the decrease on a scale of its own.
     Rule(
@@ -250,7 +271,7 @@ def _support(name: str, fit: Any, apply: Any, ballot: voting.Ballot, **more: Any
     }
     return [
         Support(f"{name}Classifier", classifier, _RULES, **more),
-        Support(f"{name}Regressor", regressor, _RULES),
+        Support(f"{name}Regressor", regressor, _RULES, check_call=_check_outputs),
     ]
 
 

@@ -50,7 +50,8 @@ DEVICE Split warp_best(Split own, int order) {
 
 // A lane takes the boundary after one item. Missing values are tried on the right, then the left.
 template <class Items>
-DEVICE Split best_boundary(const Problem& problem, const Rows& rows, const Items& items, double* carries) {
+DEVICE Split best_boundary(
+    const Problem& problem, const Rows& rows, int feature, const Items& items, double* carries) {
   const int size = items.present + items.missing;
   Split best = NO_SPLIT;
   int order = 0;
@@ -66,7 +67,7 @@ DEVICE Split best_boundary(const Problem& problem, const Rows& rows, const Items
       const int left_size = size_before + warp_scan(item.size, lanes);
       const double left_weight = weight_before + warp_scan(item.weight, lanes);
       Side left{left_weight}, right{rows.weight - left_weight};
-      for (int output = 0; output < problem.outputs; ++output) {
+      for (int output = 0; !BY_MEDIAN && output < problem.outputs; ++output) {
         for (int k = 0; k < (CLASSIFIES ? problem.classes : 1); ++k) {
           const int channel = output * problem.classes + k;
           const double total = rows.sums[channel];
@@ -85,19 +86,21 @@ DEVICE Split best_boundary(const Problem& problem, const Rows& rows, const Items
         left.end_output();
         right.end_output();
       }
-      const double score = right.score(problem.outputs) + left.score(problem.outputs);
+      const double score =
+          BY_MEDIAN ? absolute_score(problem, rows, feature, items.cut_after(i), missing_left, left_weight)
+                    : right.score(problem.outputs) + left.score(problem.outputs);
       const bool allowed = place < size - 1 && i < items.present && right.weight > 0 &&
                            min(left_size, rows.size - left_size) >= problem.min_leaf &&
                            fmin(left.weight, right.weight) >= rows.min_leaf_weight;
       if (allowed && score > best.score && items.may_cut_after(i, item, missing_left)) {
-        best = {score, items.cut_after(i), 0, left_size, missing_left != 0};
+        best = {score, items.cut_after(i), feature, left_size, missing_left != 0};
         order = missing_left << 30 | place;
       }
       size_before = __shfl_sync(ALL_LANES, left_size, WARP - 1);
       weight_before = __shfl_sync(ALL_LANES, left_weight, WARP - 1);
     }
   }
-  best.saw_missing = items.missing > 0;
+  best.feature = feature, best.saw_missing = items.missing > 0;
   return warp_best(best, order);
 }
 
@@ -136,5 +139,5 @@ DEVICE Split exact_split(const Problem& problem, const Rows& rows, int feature, 
   if (problem.has_missing) missing = warp_sum(missing);
   warp_sort(bench.words, rows.size);
   const SortedRows sorted{problem, rows.entries, bench.words, rows.size - missing, missing};
-  return best_boundary(problem, rows, sorted, bench.carries);
+  return best_boundary(problem, rows, feature, sorted, bench.carries);
 }

@@ -1,9 +1,10 @@
-// A node's rows, its impurity, and the score of one side of a split.
+// A node's rows, and the score of one side of a split.
 // A channel is one class of one output, or for regression one output. All that a criterion needs
-// of a set of rows is their weight, and their weighted sum in each channel.
-enum Criterion { GINI, ENTROPY, SQUARED_ERROR, POISSON };
+// of a set of rows is their weight, and their weighted sum in each channel; but see medians.cuh.
+enum Criterion { GINI, ENTROPY, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR };
 constexpr Criterion CRITERION = Criterion(VARIANT / 2);
 constexpr bool RANDOM_SPLITS = VARIANT % 2, CLASSIFIES = CRITERION <= ENTROPY;
+constexpr bool BY_MEDIAN = CRITERION == ABSOLUTE_ERROR;
 constexpr double EPSILON = 0x1p-52, LN_2 = 0.6931471805599453;
 
 struct Problem {
@@ -71,49 +72,7 @@ DEVICE Side whole_side(const Problem& problem, const Rows& rows) {
 
 // By how much a split of that score lowers the node's impurity, times its weight.
 DEVICE double gain(const Problem& problem, const Rows& rows, double score) {
+  if (BY_MEDIAN) return score + rows.weight * rows.impurity;
   const double rise = score - whole_side(problem, rows).score(problem.outputs);
   return CLASSIFIES ? rise : rise / problem.outputs;
-}
-
-// From deviations, so that targets far from zero lose no digits.
-DEVICE void measure_regression(const Problem& problem, Rows& rows) {
-  double loss = 0, magnitude = 0;
-  for (int output = 0; output < problem.outputs; ++output) {
-    const double mean = rows.sums[output] / rows.weight;
-#pragma unroll 4
-    for (int i = threadIdx.x; i < rows.size; i += BLOCK_THREADS) {
-      const Entry entry = rows.entries[i];
-      const double y = problem.target(entry, output);
-      const double deviance = CRITERION == POISSON ? (y > 0 ? y * log(y / mean) : 0) - (y - mean)
-                                                   : (y - mean) * (y - mean);
-      loss += entry.weight * deviance;
-      magnitude += entry.weight * fabs(y);
-    }
-  }
-  block_scan(loss, rows.impurity);
-  block_scan(magnitude, rows.magnitude);
-  rows.impurity /= rows.weight * problem.outputs;
-  for (int output = 0; CRITERION == POISSON && output < problem.outputs; ++output)
-    if (rows.sums[output] <= EPSILON) rows.impurity = INFINITE;
-}
-
-// By the whole block. A warp takes a channel at a time; the one after the last is the weight.
-DEVICE void describe(const Problem& problem, Rows& rows) {
-  __shared__ double weight;
-  for (int channel = OWN_WARP; channel <= problem.channels(); channel += WARPS) {
-    const bool weighs = channel == problem.channels();
-    const int output = channel / problem.classes, label = channel % problem.classes;
-    double sum = 0;
-#pragma unroll 8
-    for (int i = LANE; i < rows.size; i += WARP) {
-      const Entry entry = rows.entries[i];
-      sum += weighs ? entry.weight : problem.share(entry, output, label);
-    }
-    sum = warp_sum(sum);
-    if (LANE == 0) *(weighs ? &weight : rows.sums + channel) = sum;
-  }
-  __syncthreads();
-  rows.magnitude = rows.weight = weight;
-  if (CLASSIFIES) rows.impurity = whole_side(problem, rows).class_impurity(problem.outputs);
-  else measure_regression(problem, rows);
 }

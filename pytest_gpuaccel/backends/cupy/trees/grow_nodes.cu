@@ -6,6 +6,8 @@
 #include "../numerics/teamwork.cuh"
 #include "records.cuh"
 #include "criteria.cuh"
+#include "medians.cuh"
+#include "describe.cuh"
 #include "features.cuh"
 #include "boundaries.cuh"
 #include "histograms.cuh"
@@ -66,7 +68,6 @@ DEVICE Split find_split(
       } else {
         split = exact_split(problem, rows, trial.feature, bench);
       }
-      split.feature = trial.feature;
       if (LANE == 0) found[OWN_WARP] = split, nearby_low[OWN_WARP] = nearby.low, nearby_high[OWN_WARP] = nearby.high;
     }
     __syncthreads();
@@ -80,8 +81,7 @@ DEVICE Split find_split(
 
   const Bench first_bench = bench_of(0, shop, problem, words);
   const Histogram bins(problem, rows, first_bench, words <= SHARED_WORDS);
-  Split finer = refined_split(bins, rows, best.feature, best_nearby, first_bench);
-  finer.feature = best.feature;
+  const Split finer = refined_split(bins, rows, best.feature, best_nearby, first_bench);
   if (threadIdx.x == 0) refined = finer.score > best.score ? finer : best;
   __syncthreads();
   return refined;

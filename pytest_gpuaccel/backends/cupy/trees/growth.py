@@ -19,15 +19,18 @@ CRITERIA = {
     "squared_error": 2,
     "friedman_mse": 2,
     "poisson": 3,
+    "absolute_error": 4,
 }
 # Up to this many rows, every split is exact. With more, those of nodes up to the second size are.
 EXACT_DATA_ROWS = 16_384
 EXACT_NODE_ROWS = 512
+# In place of the first, since exact splits by absolute error take the square of the rows.
+EXACT_MEDIAN_ROWS = 2048
 # Trees are grown in batches that need no more than this, where one tree does not.
 BATCH_BYTES = 4 << 30
 
 _PLANT_TREES = Kernel.beside(__file__, "plant_trees")
-_GROW_NODES = Kernel.beside(__file__, "grow_nodes", variants=8)
+_GROW_NODES = Kernel.beside(__file__, "grow_nodes", variants=10)
 _COUNT_NODES = Kernel.beside(__file__, "count_nodes")
 _NUMBER_NODES = Kernel.beside(__file__, "number_nodes")
 
@@ -85,7 +88,10 @@ class _Nursery:
         self.targets = device.upload(data.targets.astype(np.float64, copy=False))
         weights = sampling.weights
         self.weights = None if weights is None else device.upload(weights.astype(np.float64))
-        self.exact_rows = self.rows if self.rows <= EXACT_DATA_ROWS else EXACT_NODE_ROWS
+        by_median = rules.criterion == "absolute_error"
+        self.order = device.xp.argsort(self.targets[:, 0]) if by_median else None
+        is_small = self.rows <= (EXACT_MEDIAN_ROWS if by_median else EXACT_DATA_ROWS)
+        self.exact_rows = self.rows if is_small else EXACT_NODE_ROWS
         sampled = min(self.rows, sampling.bootstrap.draws if sampling.bootstrap else self.rows)
         leaves = min(max(sampled // rules.min_leaf, 1), 1 << min(rules.max_depth, 31))
         self.most_nodes = 2 * leaves - 1
@@ -135,7 +141,7 @@ class _Batch:
             trees * BLOCK_THREADS,
             *(counts, bootstrap.draws if bootstrap else 0, nursery.weights, tallies),
             *(nursery.targets, nursery.rows, nursery.outputs, classes),
-            *(seeds, self._entries, self._tree_weights, roots),
+            *(nursery.order, seeds, self._entries, self._tree_weights, roots),
         )
         return roots
 

@@ -86,7 +86,7 @@ struct Histogram {
     atomicAdd((unsigned*)word(0, bin), 1u);
     if (!CLASSIFIES) add(word(1, bin), entry.weight * weight_scale);
 #pragma unroll 1
-    for (int output = 0; output < problem.outputs; ++output) {
+    for (int output = 0; !BY_MEDIAN && output < problem.outputs; ++output) {
       const int channel = CLASSIFIES ? output * problem.classes + problem.label(entry, output) : output;
       const double amount = CLASSIFIES ? entry.weight : problem.share(entry, output, 0);
       add(word(FIRST_CHANNEL + channel, bin), amount * sum_scale);
@@ -108,10 +108,10 @@ struct Histogram {
     return RANDOM_SPLITS ? bin == 0 && with_missing == (missing && missing_left) : item.size > 0;
   }
 
-  DEVICE Split best(const Rows& rows, double* carries) {
+  DEVICE Split best(const Rows& rows, int feature, double* carries) {
     __syncwarp();
     missing = read(0, MISSING_BIN) > 0;
-    return best_boundary(problem, rows, *this, carries);
+    return best_boundary(problem, rows, feature, *this, carries);
   }
 };
 
@@ -141,7 +141,7 @@ DEVICE Split binned_split(
   }
   bins.clear();
   const Range all = bins.fill(rows, feature, LANE, WARP).of_warp();
-  Split split = bins.best(rows, bench.carries);
+  Split split = bins.best(rows, feature, bench.carries);
   split.varies = all.varies(split.saw_missing);
   nearby = around(split, bench.cuts, all);
   return split;
@@ -158,7 +158,7 @@ DEVICE Split refined_split(
   __syncthreads();
   bins.fill(rows, feature, threadIdx.x, BLOCK_THREADS);
   __syncthreads();
-  return OWN_WARP == 0 ? bins.best(rows, bench.carries) : NO_SPLIT;
+  return OWN_WARP == 0 ? bins.best(rows, feature, bench.carries) : NO_SPLIT;
 }
 
 // The cut lies `draw / RANDOM_MAX` of the way from the least value to the greatest.
@@ -173,7 +173,7 @@ DEVICE Split random_split(
   if (LANE < BINS) bench.cuts[LANE] = LANE == 0 && all.low <= all.high ? __double2float_rd(cut) : INFINITE;
   bins.clear();
   bins.fill(rows, feature, LANE, WARP);
-  Split split = bins.best(rows, bench.carries);
+  Split split = bins.best(rows, feature, bench.carries);
   split.cut = cut;
   split.varies = all.varies(split.saw_missing);
   return split;

@@ -1,4 +1,4 @@
-// Lists each tree's rows with their weights, and makes its root a task.
+// Lists each tree's rows with their weights, in `order` if given, and makes its root a task.
 // A weight is the product of what is given: the row's draws, its own weight, and with `tallies`
 // the factor that balances its classes in this tree's draws. Rows of no weight are left out.
 // A block takes one tree, and its threads one row each at a time.
@@ -20,8 +20,8 @@ DEVICE void tally_classes(
 extern "C" __global__ void plant_trees(
     const int* __restrict__ counts, count draws, const double* __restrict__ weights,
     unsigned long long* tallies, const double* __restrict__ targets, count rows, count outputs,
-    count classes, const unsigned* __restrict__ seeds, Entry* entries, double* tree_weights,
-    Task* roots) {
+    count classes, const count* __restrict__ order, const unsigned* __restrict__ seeds,
+    Entry* entries, double* tree_weights, Task* roots) {
   const int tree = blockIdx.x;
   if (counts) counts += tree * rows;
   if (tallies) {
@@ -31,7 +31,7 @@ extern "C" __global__ void plant_trees(
   int size = 0;
   double own_weight = 0, total_weight;
   for (count first = 0; first < rows; first += BLOCK_THREADS) {
-    const count row = first + threadIdx.x;
+    const count turn = first + threadIdx.x, row = order && turn < rows ? order[turn] : turn;
     double weight = row < rows ? (counts ? counts[row] : 1) * (weights ? weights[row] : 1.0) : 0.0;
     const int label = row < rows && classes > 1 ? (int)targets[row * outputs] : 0;
     for (count output = 0; tallies && weight && output < outputs; ++output) {

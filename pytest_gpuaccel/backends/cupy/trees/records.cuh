@@ -1,6 +1,6 @@
 // What the tree kernels pass to each other. growth.py allocates them by their sizes.
 
-// A row in one tree's sample. A node owns a run of these, in the order of their rows.
+// A row in one tree's sample. A node owns a run of these, in the order that they were planted.
 struct alignas(16) Entry {
   double weight;
   int row;

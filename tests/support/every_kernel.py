@@ -1,0 +1,57 @@
+"""Launches every kernel on small, ragged data, few enough times for compute-sanitizer."""
+
+import warnings
+from unittest import mock
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+
+import pytest_gpuaccel
+from pytest_gpuaccel.backends.cupy.trees import growth
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(333, 11)).astype(np.float32)
+y = np.digitize(X[:, 0] + X[:, 1], [0, 1])
+GAPPED = np.where(RNG.random(X.shape) < 0.1, np.nan, X)
+GAPPED[:, 3] = 1
+
+
+def use_trees():
+    balanced = {"oob_score": True, "class_weight": "balanced_subsample", "max_features": 9}
+    RandomForestClassifier(2, max_depth=4, **balanced).fit(GAPPED, y).predict(GAPPED)
+    RandomForestRegressor(2, max_depth=3).fit(GAPPED, X[:, :4], sample_weight=y + 1).apply(GAPPED)
+    RandomForestRegressor(2, max_depth=2, criterion="absolute_error").fit(X, X[:, 0])
+    ExtraTreesClassifier(2, max_depth=3).fit(GAPPED, np.arange(len(X)) % 40)
+
+
+def use_the_rest(X):
+    KNeighborsClassifier(weights="distance").fit(X, y).predict(X[:40])
+    NearestNeighbors(radius=0.3, metric="cosine").fit(X).radius_neighbors(X[:20], sort_results=True)
+    KMeans(130, init=X[:130], max_iter=2).fit(X)
+    LogisticRegression(max_iter=2).fit(X, y).predict(X)
+    Ridge().fit(X, y)
+
+
+def use_every_kernel(backend):
+    with (
+        warnings.catch_warnings(action="ignore"),
+        pytest_gpuaccel.profile(mode="gpu", backend=backend) as result,
+    ):
+        use_trees()
+        with mock.patch.multiple(
+            growth, EXACT_DATA_ROWS=0, EXACT_MEDIAN_ROWS=0, EXACT_NODE_ROWS=130
+        ):
+            use_trees()
+        use_the_rest(X)
+        use_the_rest(X.astype(np.float64))
+    assert result.pct == 100, result
+
+
+if __name__ == "__main__":
+    import cupy
+
+    cupy.cuda.set_allocator(None)  # a pool would hide a step past an array's end
+    use_every_kernel("cupy")
