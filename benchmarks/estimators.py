@@ -147,7 +147,8 @@ def on_array_api(workload: Workload) -> float | None:
         call = timed_call(workload, data, fitted, cupy.asarray, **workload.array_api)
 
         def to_host() -> Any:
-            return cupy.asnumpy(call() if workload.use else workload.answer(call()))
+            results = [call()] if workload.use else vars(call()).values()
+            return [each.get() for each in results if isinstance(each, cupy.ndarray)]
 
         to_host()
         seconds = median_of(to_host, most=3).seconds

@@ -152,6 +152,15 @@ def test_too_little_memory_is_a_recorded_fallback_with_the_right_result(name, po
     assert_same(ours, make(name).fit(X, y), 1e-10)
 
 
+@pytest.mark.parametrize("name", [n for n in CLASSES if not hasattr(make(n), "criterion")])
+def test_a_fit_takes_at_most_two_and_a_half_times_its_input(name, pool):
+    X, y = data_for(make(name), 200_000, 48, np.float32)
+    pool.set_limit(size=pool.used_bytes() + int(2.5 * X.nbytes))
+    with profile(mode="gpu") as result:
+        make(name).fit(X, y)
+    assert records(result) == {f"{name}.fit gpu": 1}
+
+
 @every_estimator
 def test_memory_stays_flat_with_the_collector_off(name, pool):
     X, y = data_for(make(name), 2000, 8)

@@ -102,7 +102,7 @@ def _validate_beside_centers(job: Job, X: Any) -> tuple[Features, HostArray, Cen
 def _all_distances(device: Device, X: DeviceArray, centers: HostArray) -> DeviceArray:
     points = device.upload(centers)
     distances = device.xp.empty((len(X), len(centers)), X.dtype)
-    for rows in row_blocks(len(X), 16 * len(centers)):
+    for rows in row_blocks(len(X), 16 * len(centers), beside=distances.nbytes):
         distances[rows] = device.xp.sqrt(clusters.squared_distances(device, X[rows], points)).T
     return distances
 
@@ -163,7 +163,8 @@ def _spread_seeds(
         xp.minimum(outcomes, closest, out=outcomes)
         winner = int(device.download(outcomes @ samples.weights).argmin())
         chosen.append(int(device.download(candidates)[winner]))
-        closest = outcomes[winner]
+        closest = outcomes[winner].copy()
+        del cumulative, outcomes  # before the next are allocated
     return chosen
 
 

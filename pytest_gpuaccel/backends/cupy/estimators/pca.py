@@ -94,7 +94,7 @@ def _log_likelihoods(job: Job, X: DeviceArray, precision: HostArray) -> DeviceAr
     on_device = job.put(precision, dtype)
     ones = job.device.xp.ones(X.shape[1], dtype)
     distances = job.device.xp.empty(len(X), dtype)
-    for rows in row_blocks(len(X), 16 * X.shape[1]):
+    for rows in row_blocks(len(X), 16 * X.shape[1], beside=X.nbytes):
         distances[rows] = (X[rows] @ on_device * X[rows]) @ ones
     return (distances + constant) * -0.5
 

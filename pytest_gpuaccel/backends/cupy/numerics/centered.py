@@ -127,7 +127,8 @@ class CenteredData:
         return Factors(self.device.download(values), Directions(directions, self.device), projected)
 
     def _blocks(self) -> Iterator[DeviceArray]:
-        return map(self._block, row_blocks(self.rows, 8 * self._width, at_least=self.features))
+        size = self._parts[0].nbytes
+        return map(self._block, row_blocks(self.rows, 8 * self._width, self.features, size))
 
     def _block(self, rows: slice) -> DeviceArray:
         height = rows.stop - rows.start

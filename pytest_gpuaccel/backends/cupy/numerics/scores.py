@@ -17,7 +17,7 @@ def best_option(device: Device, X: DeviceArray, slopes: HostArray, bias: HostArr
     on_device = device.upload(slopes.astype(X.dtype, copy=False))
     offsets = device.upload(bias.astype(X.dtype, copy=False))
     best = device.xp.empty(len(X), np.int32)
-    for rows in row_blocks(len(X), options * X.itemsize):
+    for rows in row_blocks(len(X), options * X.itemsize, beside=X.nbytes):
         scores = on_device @ X[rows].T
         samples = scores.shape[1]
         device.launch(_BEST_SCORES, X.dtype, samples, scores, offsets, options, samples, best[rows])
