@@ -95,6 +95,10 @@ def _forest(X: Any) -> RandomForestClassifier:
     return RandomForestClassifier(100, max_depth=10, n_jobs=-1, random_state=0)
 
 
+def _unseen_accuracy(model: Any) -> float:
+    return model.score(unseen_rows(), best_of(unseen_rows(), 3))
+
+
 WORKLOADS = (
     Workload(
         "ridge",
@@ -181,7 +185,7 @@ WORKLOADS = (
         points,
         lambda X: NearestNeighbors(n_neighbors=10),
         50,
-        lambda found: found[1],
+        lambda found: found[0],
         lambda model, X: model.kneighbors(unseen_rows()),
     ),
     Workload(
@@ -190,7 +194,15 @@ WORKLOADS = (
         three_classes,
         _forest,
         100,
-        lambda model: model.score(unseen_rows(), best_of(unseen_rows(), 3)),
+        _unseen_accuracy,
+    ),
+    Workload(
+        "forest-deep",
+        "RandomForestClassifier().fit",
+        lambda: tuple(array[:100_000] for array in three_classes()),
+        lambda X: _forest(X).set_params(max_depth=None),
+        None,
+        _unseen_accuracy,
     ),
     Workload(
         "forest-predict",

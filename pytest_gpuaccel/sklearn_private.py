@@ -283,9 +283,10 @@ def forest_trees(forest: Any, seeds: Sequence[int]) -> list[Any]:
 
 def fit_root(tree: Any, shape: tuple[int, int], y: Any, sample_weight: Any) -> None:
     """The stock fit with no split, for its checks of `y`, its warnings and its attributes."""
-    with _replaced(
-        tree, max_depth=0, max_leaf_nodes=None, ccp_alpha=0.0, random_state=_UNUSED_DRAWS
-    ):
+    uncut = {"max_depth": 0, "max_leaf_nodes": None, "ccp_alpha": 0.0}
+    # Before 1.8, even the root's median takes the square of the rows.
+    criterion = "squared_error" if tree.criterion == "absolute_error" else tree.criterion
+    with _replaced(tree, **uncut, criterion=criterion, random_state=_UNUSED_DRAWS):
         tree._fit(np.broadcast_to(np.float32(0), shape), y, sample_weight, check_input=False)
 
 

@@ -134,7 +134,7 @@ FITS = {
         {"StandardScaler.fit_transform gpu": 1, cpu("OwnWork.fit"): 1},
     ),
     "subclass calling super": (CallsSuper(), {cpu("CallsSuper.fit", "subclass"): 1}),
-    "subclass of a forest": (OwnForest(3), {cpu("OwnForest.fit"): 1}),
+    "subclass of a forest": (OwnForest(3), {cpu("OwnForest.fit", "subclass"): 1}),
     "subclass with no override": (OnlyDefaults(), {"OnlyDefaults.fit gpu": 1}),
     "container that calls nothing": (Holder(Ridge()), {cpu("Holder.fit"): 1}),
     "step that is no estimator": (

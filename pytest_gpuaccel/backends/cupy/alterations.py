@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 from types import FunctionType
 from typing import Any
@@ -47,6 +48,16 @@ def patched_name(call: MethodCall, stock: type, delegates: tuple[str, ...]) -> s
         if name in own or not (type(method) is FunctionType and _is_sklearn_function(method)):
             return name
     return None
+
+
+def altered_member(members: Sequence[Any], stock: type, method: str) -> str | None:
+    """What is not stock about the members of an ensemble, on which it would call `method`."""
+    if others := set(map(type, members)) - {stock}:
+        return f"it holds a {min(cls.__name__ for cls in others)}"
+    call = MethodCall(members[0], method, (), {}, getattr(stock, method))
+    is_own = any(method in vars(member) for member in members)
+    patched = method if is_own else patched_name(call, stock, ())
+    return patched and f"{stock.__name__}.{patched} is patched"
 
 
 @lru_cache(maxsize=1024)

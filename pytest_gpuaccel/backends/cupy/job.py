@@ -127,6 +127,11 @@ class Job:
         yield
         own.update(kept)
 
+    def check_n_jobs(self) -> None:
+        """Where stock would start joblib, which alone refuses 0."""
+        if getattr(self.model, "n_jobs", None) == 0:
+            raise RefusedInput
+
     def generator(self) -> np.random.RandomState:
         """The model's. Others may share it, so a failed attempt puts it back as it was."""
         seed = self.model.random_state

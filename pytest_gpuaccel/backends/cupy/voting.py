@@ -30,7 +30,7 @@ class Classification:
 
     def predict_proba(self, job: Job, *args: Any, **kwargs: Any) -> Any:
         shares, classes = self.ballot(job, share_votes, *args, **kwargs), job.model.classes_
-        if not isinstance(classes, list):
+        if shares.shape[1] == 1:
             return shares[:, 0]
         return [shares[:, output, : len(own)].copy() for output, own in enumerate(classes)]
 
@@ -44,7 +44,7 @@ class Classification:
     def _labels(self, job: Job, *args: Any, **kwargs: Any) -> HostArray:
         winners = self.ballot(job.to_host, winning_options, *args, **kwargs)
         classes = job.model.classes_
-        if not isinstance(classes, list):
+        if winners.shape[1] == 1:
             return classes.take(winners[:, 0], axis=0)
         return np.column_stack([own[winners[:, output]] for output, own in enumerate(classes)])
 

@@ -111,6 +111,19 @@ def test_of_equally_near_points_the_earlier_come_first(dtype, backend):
     np.testing.assert_array_equal(distances, np.sort(exact, axis=1)[:, :40])
 
 
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_values_taken_on_trust_still_give_real_points(metric, value, backend):
+    with sklearn.config_context(assume_finite=True), np.errstate(invalid="ignore"):
+        _, indices = search(backend, points(9), np.full((1, 5), value), 9, **METRICS[metric])
+    assert sorted(indices[0]) == list(range(9))
+
+
+def test_a_search_goes_by_the_metric_that_was_fitted(predicted):
+    NearestNeighbors(metric="canberra").fit(points(9)).set_params(metric="l2").kneighbors()
+    assert records(predicted)["NearestNeighbors.kneighbors cpu:unsupported-parameter"] == 1
+
+
 def test_a_row_of_zeros_is_at_cosine_distance_one(backend):
     distances, _ = search(backend, [[0.0, 0], [1, 1]], [[0, 0], [-1, -1]], 2, metric="cosine")
     np.testing.assert_array_equal(distances, [[1, 1], [1, 2]])
@@ -144,6 +157,8 @@ def test_a_graph_is_a_sparse_array_where_configured(backend):
         lambda model: model.radius_neighbors(return_distance=False, sort_results=True),
         lambda model: KNeighborsRegressor().fit(points(10), np.full(10, np.nan)),
         lambda model: KNeighborsClassifier().fit(points(10), None),
+        lambda model: KNeighborsRegressor().fit(points(10), ["1"] * 10).predict(None),
+        lambda model: NearestNeighbors(n_jobs=0).fit(points(10)).kneighbors(),
     ],
 )
 def test_a_bad_argument_gets_the_stock_exception(call, backend):

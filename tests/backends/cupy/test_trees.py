@@ -20,7 +20,7 @@ from sklearn.utils import get_tags
 from pytest_gpuaccel import profile
 from pytest_gpuaccel.backends.cupy.trees import growth
 from pytest_gpuaccel.backends.cupy.trees.layout import FlatTree
-from pytest_gpuaccel.backends.cupy.trees.sampling import Bootstrap
+from pytest_gpuaccel.backends.cupy.trees.sampling import Bootstrap, Sampling, Seeds
 from pytest_gpuaccel.backends.cupy.trees.traversal import Woods
 from pytest_gpuaccel.sklearn_private import get_nodes
 
@@ -137,6 +137,21 @@ def test_absolute_error_gives_stocks_trees(kind, weights, backend):
         pytest.skip("this scikit-learn misses the best split with weights")
     model = seeded(kind, criterion="absolute_error", min_impurity_decrease=0.11)
     Pair(model, backend, 1e-12).call("fit", *sample(kind), sample_weight=weights)
+
+
+def test_a_median_is_exactly_a_target(backend):
+    y = np.repeat(np.arange(1, 9) / 10, [3, 5, 6, 7, 3, 5, 6, 7])
+    tree = fit_on_gpu(DecisionTreeRegressor(criterion="absolute_error"), backend, y[:, None], y)
+    np.testing.assert_array_equal(tree.predict(y[:, None]), y)
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "absolute_error"])
+def test_a_tree_that_draws_no_row_of_any_weight_is_one_leaf(criterion, device):
+    data = growth.TrainingSet(device.upload(np.eye(3, dtype="float32")), False, np.eye(3)[:, :1], 1)
+    rules = growth.Rules(criterion, False, 3, 3, 2, 1, 0.0, 0.0, 0.0)
+    (tree,) = growth.grow(device, data, rules, Sampling(np.zeros(3)), [Seeds(0, 0)])
+    assert tree.nodes["n_node_samples"].tolist() == [0]
+    np.testing.assert_array_equal(tree.values, np.nan if criterion == "squared_error" else 0)
 
 
 def test_absolute_error_from_bins_gives_medians_and_as_good_a_split(backend, binning):
@@ -286,6 +301,7 @@ def test_a_column_of_targets_warns_as_stock(kind, backend):
         (DecisionTreeRegressor(criterion="poisson"), [0, 0, 0]),
         (DecisionTreeRegressor(), [0, np.nan, 0]),
         (DecisionTreeRegressor(), None),
+        (RandomForestRegressor(2, n_jobs=0), [0, 1, 0]),
     ],
     ids=str,
 )
@@ -362,6 +378,35 @@ def test_what_the_engine_lacks_is_a_fallback(parameters):
     }
 
 
+class Shifted(DecisionTreeRegressor):
+    def predict(self, X, check_input=True):
+        return super().predict(X) + 1
+
+
+@pytest.mark.parametrize(
+    "alter",
+    [
+        lambda forest, patch: patch.setattr(
+            DecisionTreeRegressor, "predict", lambda _, X, **k: X[:, 0]
+        ),
+        lambda forest, patch: patch.setattr(
+            forest.estimators_[1], "predict", lambda X, **k: X[:, 0]
+        ),
+        lambda forest, patch: patch.setattr(forest.estimators_[1], "__class__", Shifted),
+        lambda forest, patch: patch.setattr(forest.estimators_[0], "__class__", Shifted),
+    ],
+    ids=["class", "instance", "subclass", "first is a subclass"],
+)
+def test_a_forest_of_altered_trees_is_left_to_them(alter, backend, monkeypatch):
+    X, y = sample(KINDS[3])
+    forest = seeded(KINDS[3]).fit(X, y)
+    with profile(mode="gpu", backend=backend) as result:
+        alter(forest, monkeypatch)
+        ours = forest.predict(X)
+    assert records(result)["RandomForestRegressor.predict cpu:subclass"] == 1
+    np.testing.assert_array_equal(ours, forest.predict(X))
+
+
 def test_a_patched_predict_proba_is_not_skipped(predicted, monkeypatch):
     X, y = sample(KINDS[2])
     model = seeded(KINDS[2]).fit(X, y)
@@ -415,6 +460,28 @@ def test_a_binned_split_finds_three_rows_at_the_edge(column, sign, backend, binn
     y = np.arange(3000) < 3
     stump = fit_on_gpu(DecisionTreeClassifier(max_depth=1), backend, sign * column[:, None], y)
     assert stump.score(sign * column[:, None], y) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_outlier_does_not_hide_a_thin_tail_from_a_stump(seed, backend):
+    X = np.random.default_rng(seed).random((17_000, 1))
+    X[5] = 1e9
+    stump = fit_on_gpu(seeded(KINDS[0], max_depth=1), backend, X, X[:, 0] > 0.998)
+    assert stump.tree_.threshold[0] == pytest.approx(0.998, abs=4e-4)
+
+
+def test_a_forest_too_large_for_memory_is_grown_in_smaller_batches(backend, device, monkeypatch):
+    launch = device.launch
+
+    def room_for_two(kernel, dtype, threads, *args):
+        if kernel.name == "count_nodes" and len(args[0]) > 2:
+            raise MemoryError
+        launch(kernel, dtype, threads, *args)
+
+    monkeypatch.setattr(device, "launch", room_for_two)
+    Pair(seeded(KINDS[2], n_estimators=7, max_depth=1), backend, 1e-12).call(
+        "fit", *sample(KINDS[2])
+    )
 
 
 @pytest.mark.parametrize("splitter", ["best", "random"])

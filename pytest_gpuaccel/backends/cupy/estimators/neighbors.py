@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import sklearn
+from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import assert_all_finite
 
@@ -37,7 +39,7 @@ _NOT_DENSE_POINTS = Reason(
 def fit(job: Job, X: Any, y: Any = None) -> None:
     """Load the points and check them on the GPU. scikit-learn then keeps them in its own way."""
     job.load(job.validate(X, reset=True))
-    if y is not None and hasattr(job.model, "predict"):
+    if y is not None and hasattr(job.model, "predict") and not sparse.issparse(y):
         assert_all_finite(np.asarray(y))
     with sklearn.config_context(assume_finite=True):
         sklearn_private.keep_points(job.model, job.device.download(X) if is_cupy_array(X) else X, y)
@@ -91,6 +93,7 @@ def radius_neighbors_graph(
 def _search(job: Job, X: Any) -> tuple[Search, Any]:
     """The search, and the dtype in which scikit-learn gives its distances."""
     model = job.model
+    job.check_n_jobs()
     points = sklearn_private.kept_points(model)
     queries = None if X is None else job.validate(X, reset=False, dtype="numeric")
     if len(points) > MOST_ROWS or points.shape[1] > MOST_COLUMNS:
@@ -147,6 +150,8 @@ def _ballot(job: Job, tally: voting.Tally, X: Any) -> Any:
         classes and not 0 <= targets.min() <= targets.max() < classes
     ):
         raise RefusedInput
+    if targets.dtype.kind in "SU":
+        raise RefusedInput
     found, _ = _nearest(job, X, None)
     on_device = job.put(targets.reshape(len(targets), -1))
     votes = poll(job.device, found, on_device, classes, by_distance=model.weights == "distance")
@@ -166,7 +171,9 @@ def _check_points(call: MethodCall) -> Reason | None:
         return _NOT_DENSE_POINTS if is_index else None
     points = sklearn_private.kept_points(call.estimator)
     is_dense = isinstance(points, np.ndarray) and points.dtype.char not in "eg"
-    return None if is_dense or points is None else _NOT_DENSE_POINTS
+    if not (is_dense or points is None):
+        return _NOT_DENSE_POINTS
+    return _FITTED_METRIC.check(call.estimator)
 
 
 _RULES = (
@@ -183,6 +190,8 @@ _RULES = (
         "scale the columns instead of weighting them",
     ),
 )
+# A search goes by the metric of the last fit, whatever has been set since.
+_FITTED_METRIC = replace(_RULES[0], attribute="effective_metric_")
 _NAMED_WEIGHTS = Rule("weights", callable, "a callable", "use weights='uniform' or 'distance'")
 _SEARCHES: dict[str, Any] = {
     "fit": fit,

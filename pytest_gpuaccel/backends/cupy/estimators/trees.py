@@ -16,18 +16,16 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import voting
 from pytest_gpuaccel.backends.cupy.job import Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics.columns import all_finite
-from pytest_gpuaccel.backends.cupy.support import Rule, Support
-from pytest_gpuaccel.backends.cupy.trees import growth
+from pytest_gpuaccel.backends.cupy.support import Support
+from pytest_gpuaccel.backends.cupy.trees import growth, limits
 from pytest_gpuaccel.backends.cupy.trees.best_first import keep_best_splits
 from pytest_gpuaccel.backends.cupy.trees.layout import FlatTree
 from pytest_gpuaccel.backends.cupy.trees.sampling import Bootstrap, Sampling, Seeds
 from pytest_gpuaccel.backends.cupy.trees.traversal import Woods
 from pytest_gpuaccel.device.interface import MOST_ROWS, DeviceArray, HostArray
-from pytest_gpuaccel.results.records import Reason
 
 # Trees work in float32. The GPU converts float64 faster than the host.
 _ACCEPTED = [np.float32, np.float64]
@@ -59,6 +57,7 @@ def fit_tree(job: Job, X: Any, y: Any, sample_weight: Any = None, check_input: b
 
 def fit_forest(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
     forest = job.model
+    job.check_n_jobs()
     kind = type(forest.estimator)(criterion=forest.criterion)
     X, has_missing = _load_training_rows(job, job.validate(X, reset=True, dtype=_ACCEPTED), kind)
     generator = job.generator()
@@ -191,6 +190,9 @@ def _walk(job: Job, X: Any, visit: Any, check_input: bool) -> Any:
     model = job.model
     features = job.validate(X, reset=False, dtype=_ACCEPTED) if check_input else _unchecked(job, X)
     trees = getattr(model, "estimators_", [model])
+    job.check_n_jobs()
+    if not (check_input or getattr(X, "dtype", None) == np.float32):
+        raise RefusedInput
     if {tree.n_features_in_ for tree in trees} != {features.array.shape[1]}:
         raise RefusedInput
     woods = _woods(job, trees)
@@ -220,48 +222,6 @@ def _flat_if_single(model: Any, means: Any) -> Any:
     return means if model.n_outputs_ > 1 else means[:, 0]
 
 
-def _check_outputs(call: MethodCall) -> Reason | None:
-    if call.method != "fit" or str(call.estimator.criterion) != "absolute_error":
-        return None
-    y = call.args[1] if len(call.args) > 1 else call.kwargs.get("y")
-    shape = getattr(y, "shape", None) or (
-        0,
-        np.size(y[0]) if isinstance(y, list | tuple) and y else 1,
-    )
-    return _SEVERAL_MEDIANS if math.prod(shape[1:]) > 1 else None
-
-
-_SEVERAL_MEDIANS = Reason(
-    "unsupported-input",
-    "criterion='absolute_error' takes only one target on the GPU",
-    "use criterion='squared_error', or MultiOutputRegressor",
-    "several-targets",
-)
-_RULES = (
-    Rule(
-        "criterion",
-        lambda criterion: not (isinstance(criterion, str) and criterion in growth.CRITERIA),
-        "an object",
-        "name one of scikit-learn's criteria",
-    ),
-    # Before scikit-learn 1.9, which retires it, it measures the decrease on a scale of its own.
-    Rule(
-        "criterion",
-        lambda criterion: criterion == "friedman_mse",
-        "`'friedman_mse'` with a `min_impurity_decrease`",
-        "use criterion='squared_error', which chooses the same splits",
-        when=lambda model: model.min_impurity_decrease,
-    ),
-    Rule(
-        "monotonic_cst",
-        lambda constraints: constraints is not None,
-        "any",
-        "leave monotonic_cst out, if the model may be free",
-    ),
-)
-_FOREST_DELEGATES = {"predict": ("predict_proba",), "score": ("predict_proba",)}
-
-
 def _support(name: str, fit: Any, apply: Any, ballot: voting.Ballot, **more: Any) -> list[Support]:
     labels, means = voting.Classification(ballot), voting.Regression(ballot, _flat_if_single)
     regressor = {"fit": fit, "apply": apply, "predict": means.predict, "score": means.score}
@@ -270,15 +230,20 @@ def _support(name: str, fit: Any, apply: Any, ballot: voting.Ballot, **more: Any
         for method in ("predict", "predict_proba", "predict_log_proba", "score")
     }
     return [
-        Support(f"{name}Classifier", classifier, _RULES, **more),
-        Support(f"{name}Regressor", regressor, _RULES, check_call=_check_outputs),
+        Support(f"{name}Classifier", classifier, limits.RULES, **more),
+        Support(f"{name}Regressor", regressor, limits.RULES, **more),
     ]
 
 
+_FOREST = {
+    "delegates": dict.fromkeys(("predict", "score"), ("predict_proba",)),
+    "check_call": limits.check_forest_call,
+}
+
 SUPPORTED = (
-    *_support("DecisionTree", fit_tree, apply_tree, _tree_ballot),
-    *_support("ExtraTrees", fit_forest, apply_forest, _forest_ballot, delegates=_FOREST_DELEGATES),
     *_support(
-        "RandomForest", fit_forest, apply_forest, _forest_ballot, delegates=_FOREST_DELEGATES
+        "DecisionTree", fit_tree, apply_tree, _tree_ballot, check_call=limits.check_tree_call
     ),
+    *_support("ExtraTrees", fit_forest, apply_forest, _forest_ballot, **_FOREST),
+    *_support("RandomForest", fit_forest, apply_forest, _forest_ballot, **_FOREST),
 )

@@ -17,7 +17,8 @@ DEVICE double reduced_distance(const real* a, const real* b, count columns, doub
     if (METRIC == MINKOWSKI) sum += pow(gap, power);
     if (METRIC == COSINE) sum += x * y, a_squares += x * x, b_squares += y * y;
   }
-  if (METRIC != COSINE) return sum;
+  // Under `assume_finite`, NaN gets this far. It must still order, or a heap would never fill.
+  if (METRIC != COSINE) return fmin(sum, INFINITE);
   if (sum == 0) return 1;  // also where a row is all zeros
   // One root leaves a row at exactly 0 from itself; two cannot overflow.
   const double both = a_squares * b_squares;

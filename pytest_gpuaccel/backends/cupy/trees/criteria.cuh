@@ -36,7 +36,7 @@ struct Rows {
   int size;
   double min_leaf_weight;
   // `describe` fills in the rest. No sum over some of the rows exceeds `magnitude`.
-  double* sums;
+  double* sums;  // or the median
   double weight, impurity, magnitude;
 };
 

@@ -5,7 +5,7 @@ DEVICE void measure_regression(const Problem& problem, Rows& rows) {
   double loss = 0, magnitude = 0;
   for (int output = 0; output < problem.outputs; ++output) {
     const double center = BY_MEDIAN ? weighted_median(problem, rows) : rows.sums[output] / rows.weight;
-    if (BY_MEDIAN && threadIdx.x == 0) rows.sums[0] = center * rows.weight;  // as if it were the mean
+    if (BY_MEDIAN && threadIdx.x == 0) rows.sums[0] = center;
 #pragma unroll 4
     for (int i = threadIdx.x; i < rows.size; i += BLOCK_THREADS) {
       const Entry entry = rows.entries[i];

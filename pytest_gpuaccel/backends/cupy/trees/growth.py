@@ -26,7 +26,7 @@ EXACT_DATA_ROWS = 16_384
 EXACT_NODE_ROWS = 512
 # In place of the first, since exact splits by absolute error take the square of the rows.
 EXACT_MEDIAN_ROWS = 2048
-# Trees are grown in batches that need no more than this, where one tree does not.
+# Trees are grown in batches that need no more than this, and in smaller ones if they must.
 BATCH_BYTES = 4 << 30
 
 _PLANT_TREES = Kernel.beside(__file__, "plant_trees")
@@ -73,8 +73,16 @@ def grow(
     nursery = _Nursery(device, data, rules, sampling)
     batches = -(-len(seeds) // max(BATCH_BYTES // nursery.bytes_per_tree, 1))
     step = -(-len(seeds) // batches)
-    for first in range(0, len(seeds), step):
-        yield from _Batch(nursery, seeds[first : first + step]).grow()
+    while seeds:
+        try:
+            grown = _Batch(nursery, seeds[:step]).grow()
+        except MemoryError:
+            if step == 1:
+                raise
+            step //= 2
+            continue
+        seeds = seeds[step:]
+        yield from grown
 
 
 class _Nursery:
@@ -88,7 +96,7 @@ class _Nursery:
         self.targets = device.upload(data.targets.astype(np.float64, copy=False))
         weights = sampling.weights
         self.weights = None if weights is None else device.upload(weights.astype(np.float64))
-        by_median = rules.criterion == "absolute_error"
+        self.by_median = by_median = rules.criterion == "absolute_error"
         self.order = device.xp.argsort(self.targets[:, 0]) if by_median else None
         is_small = self.rows <= (EXACT_MEDIAN_ROWS if by_median else EXACT_DATA_ROWS)
         self.exact_rows = self.rows if is_small else EXACT_NODE_ROWS
@@ -188,7 +196,8 @@ class _Batch:
             _NUMBER_NODES,
             None,
             total,
-            *(self._grown, self._sums, total, nursery.channels, self._first_nodes, nursery.rows),
+            *(self._grown, self._sums, total, nursery.channels, int(nursery.by_median)),
+            *(self._first_nodes, nursery.rows),
             *(device.upload(starts), nodes, values, depths),
         )
         all_nodes, all_values = device.download(nodes).view(NODE)[:, 0], device.download(values)

@@ -125,13 +125,8 @@ DEVICE Range around(const Split& split, const float* cuts, Range all) {
   return {warp_max(gap.low), warp_min(gap.high)};
 }
 
-// `offset`, from 0 to 1, shifts which of the evenly spaced rows give the cuts.
-DEVICE Split binned_split(
-    Histogram bins, const Rows& rows, int feature, double offset, const Bench& bench, Range& nearby) {
-  for (int i = LANE; i < SAMPLED_ROWS; i += WARP) {
-    const int place = min((int)((i + offset) * rows.size / SAMPLED_ROWS), rows.size - 1);
-    bench.words[i] = sort_key(bins.problem.value(rows.entries[place].row, feature), 0);
-  }
+// Sorts the first SAMPLED_ROWS keys into cuts.
+DEVICE void set_cuts(const Bench& bench) {
   warp_sort(bench.words, SAMPLED_ROWS);
   for (int i = LANE; i < BINS; i += WARP) {
     const float value = i > SAMPLED_ROWS ? INFINITE : key_value(bench.words[max(i - 1, 0)]);
@@ -139,6 +134,16 @@ DEVICE Split binned_split(
     const float under = fminf(nextafterf(value, -INFINITE), value - 0x1p-126f);
     bench.cuts[i] = fminf(i ? value : under, INFINITE);  // never NaN
   }
+}
+
+// `offset`, from 0 to 1, shifts which of the evenly spaced rows give the cuts.
+DEVICE Split binned_split(
+    Histogram bins, const Rows& rows, int feature, double offset, const Bench& bench, Range& nearby) {
+  for (int i = LANE; i < SAMPLED_ROWS; i += WARP) {
+    const int place = min((int)((i + offset) * rows.size / SAMPLED_ROWS), rows.size - 1);
+    bench.words[i] = sort_key(bins.problem.value(rows.entries[place].row, feature), 0);
+  }
+  set_cuts(bench);
   bins.clear();
   const Range all = bins.fill(rows, feature, LANE, WARP).of_warp();
   Split split = bins.best(rows, feature, bench.carries);
@@ -147,14 +152,29 @@ DEVICE Split binned_split(
   return split;
 }
 
-// By the whole block, on warp 0's bench: even cuts across `nearby`. Only warp 0 gets the answer.
+// By the whole block, on warp 0's bench. Only warp 0 gets the answer. Half the cuts are the values
+// of rows in `nearby`, which no outlier can spread out. The rest are even, for what those miss.
 DEVICE Split refined_split(
     Histogram bins, const Rows& rows, int feature, Range nearby, const Bench& bench) {
-  if (OWN_WARP == 0) {
-    const double step = ((double)nearby.high - nearby.low) / (BINS - 3);
-    for (int i = LANE; i < BINS; i += WARP) bench.cuts[i] = i < BINS - 2 ? nearby.low + i * step : INFINITE;
-    bins.clear();
+  constexpr int FROM_ROWS = SAMPLED_ROWS / 2, MOST_LOOKS = 64 * BLOCK_THREADS;
+  const int looks = min(rows.size, MOST_LOOKS);
+  const double spacing = (double)rows.size / looks;
+  float own = INFINITE;
+#pragma unroll 4
+  for (int look = threadIdx.x; look < looks; look += BLOCK_THREADS) {
+    const float value = bins.problem.value(rows.entries[(int)(look * spacing)].row, feature);
+    if (value >= nearby.low && value <= nearby.high) own = value;
   }
+  int finders;
+  const int rank = block_scan<int>(own < INFINITE, finders), taken = min(finders, FROM_ROWS);
+  if (own < INFINITE && rank * taken % finders < taken) bench.words[rank * taken / finders] = sort_key(own, 0);
+  const int even = SAMPLED_ROWS - taken;
+  if (threadIdx.x < even) {
+    const double step = ((double)nearby.high - nearby.low) / (even - 1);
+    bench.words[taken + threadIdx.x] = sort_key(nearby.low + threadIdx.x * step, 0);
+  }
+  __syncthreads();
+  if (OWN_WARP == 0) set_cuts(bench), bins.clear();
   __syncthreads();
   bins.fill(rows, feature, threadIdx.x, BLOCK_THREADS);
   __syncthreads();

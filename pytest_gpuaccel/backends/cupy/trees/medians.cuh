@@ -36,6 +36,7 @@ DEVICE double absolute_score(
 
 // By the whole block. Where the halves part between two rows, it lies midway between them.
 DEVICE double weighted_median(const Problem& problem, const Rows& rows) {
+  if (!rows.size) return 0;  // as in scikit-learn, for a root whose draws all have no weight
   double before = 0, chunk_weight;
   int own_below = 0, own_reaching = 0, below, reaching;
   for (int first = 0; first < rows.size; first += BLOCK_THREADS) {

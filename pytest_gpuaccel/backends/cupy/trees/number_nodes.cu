@@ -5,7 +5,7 @@
 
 extern "C" __global__ void number_nodes(
     const Grown* __restrict__ grown, const double* __restrict__ sums, count grown_count,
-    count channels, const int* __restrict__ first_nodes, count rows,
+    count channels, count by_median, const int* __restrict__ first_nodes, count rows,
     const count* __restrict__ tree_starts, Node* nodes, double* values, int* depths) {
   constexpr int NO_CHILD = -1, UNDEFINED = -2;
   if (THREAD >= grown_count) return;
@@ -20,5 +20,5 @@ extern "C" __global__ void number_nodes(
     atomicMax(depths + own.tree, own.depth);
   }
   for (count channel = 0; channel < channels; ++channel)
-    values[slot * channels + channel] = sums[THREAD * channels + channel] / own.weight;
+    values[slot * channels + channel] = sums[THREAD * channels + channel] / (by_median ? 1 : own.weight);
 }

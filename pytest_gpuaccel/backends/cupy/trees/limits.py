@@ -1,0 +1,65 @@
+"""Which calls on trees and forests stay on the CPU."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from sklearn import tree
+
+from pytest_gpuaccel.backends.contract import MethodCall
+from pytest_gpuaccel.backends.cupy.alterations import altered_member
+from pytest_gpuaccel.backends.cupy.support import Rule
+from pytest_gpuaccel.backends.cupy.trees import growth
+from pytest_gpuaccel.results.records import Reason
+
+RULES = (
+    Rule(
+        "criterion",
+        lambda criterion: not (isinstance(criterion, str) and criterion in growth.CRITERIA),
+        "an object",
+        "name one of scikit-learn's criteria",
+    ),
+    # Before scikit-learn 1.9, which retires it, it measures the decrease on a scale of its own.
+    Rule(
+        "criterion",
+        lambda criterion: criterion == "friedman_mse",
+        "`'friedman_mse'` with a `min_impurity_decrease`",
+        "use criterion='squared_error', which chooses the same splits",
+        when=lambda model: model.min_impurity_decrease,
+    ),
+    Rule(
+        "monotonic_cst",
+        lambda constraints: constraints is not None,
+        "any",
+        "leave monotonic_cst out, if the model may be free",
+    ),
+)
+_SEVERAL_MEDIANS = Reason(
+    "unsupported-input",
+    "criterion='absolute_error' takes only one target on the GPU",
+    "use criterion='squared_error', or MultiOutputRegressor",
+    "several-targets",
+)
+
+
+def check_tree_call(call: MethodCall) -> Reason | None:
+    if call.method != "fit" or call.estimator.criterion != "absolute_error":
+        return None
+    y = call.args[1] if len(call.args) > 1 else call.kwargs.get("y")
+    first_row = np.shape(y[0]) if isinstance(y, list | tuple) and y else getattr(y, "shape", ())[1:]
+    return _SEVERAL_MEDIANS if math.prod(first_row) > 1 else None
+
+
+def check_forest_call(call: MethodCall) -> Reason | None:
+    """One GPU call would skip whatever a user changed about the forest's trees."""
+    forest, method = call.estimator, call.method
+    members = [forest.estimator] if method == "fit" else getattr(forest, "estimators_", None)
+    if not members:
+        return None
+    if method not in ("fit", "apply"):
+        method = "predict_proba" if hasattr(forest, "predict_proba") else "predict"
+    stock = getattr(tree, type(members[0]).__name__, tree.BaseDecisionTree)
+    if alteration := altered_member(members, stock, method):
+        return Reason("subclass", alteration, "leave the forest's trees as scikit-learn makes them")
+    return check_tree_call(call)
