@@ -13,6 +13,7 @@ from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.metrics import log_loss
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 
@@ -95,6 +96,12 @@ def _forest(X: Any) -> RandomForestClassifier:
     return RandomForestClassifier(100, max_depth=10, n_jobs=-1, random_state=0)
 
 
+def _graded_loss(model: Any) -> float:
+    """This problem is so flat that the step on which L-BFGS stops moves the coefficients by 1 %."""
+    X, y = ten_grades()
+    return log_loss(y, model.predict_proba(X))
+
+
 def _unseen_accuracy(model: Any) -> float:
     return model.score(unseen_rows(), best_of(unseen_rows(), 3))
 
@@ -160,7 +167,7 @@ WORKLOADS = (
         ten_grades,
         lambda X: LogisticRegression(),
         150,
-        lambda model: model.coef_,
+        _graded_loss,
         array_api={},
     ),
     Workload(

@@ -27,7 +27,7 @@ USERS = {
     "_pytest": set(),
     "cupy": {"device"},
     "sklearn": {"dispatch", "backends", "sklearn_private"},
-    "scipy": {"backends"},
+    "scipy": {"backends", "sklearn_private"},
     "numpy": {"dispatch", "backends", "sklearn_private", "device"},
 }
 

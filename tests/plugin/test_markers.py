@@ -4,7 +4,7 @@ SEES_DISPATCH = """
 import standin
 from unittest import mock
 def dispatched():
-    with mock.patch.object(standin, "find_nonfinite", wraps=standin.find_nonfinite) as kernel:
+    with mock.patch.object(standin, "center_rows", wraps=standin.center_rows) as kernel:
         gpu()
     return kernel.called
 """
