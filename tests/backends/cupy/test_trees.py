@@ -552,3 +552,37 @@ def test_a_large_fit_repeats_exactly_and_describes_its_rows(kind):
     first, second = (fit_on_gpu(seeded(kind), "cupy", X, y) for _ in "12")
     assert pickle.dumps(first) == pickle.dumps(second)
     assert_describes_its_rows(trees_of(first)[0], X, y, drawn_weights(first, len(X))[0])
+
+
+# Seeded properties
+
+
+def random_problem(seed):
+    rng = np.random.default_rng(seed)
+    kind = KINDS[seed % len(KINDS)]
+    X, y = sample(kind, int(rng.integers(2, 260)), int(rng.integers(4, 20)), seed=seed)
+    X *= (10.0 ** rng.integers(-3, 20, X.shape[1])).astype(X.dtype)
+    model = seeded(
+        kind,
+        random_state=seed,
+        max_depth=int(rng.integers(1, 6)),
+        max_features=int(rng.integers(1, X.shape[1] + 1)),
+        min_samples_leaf=int(rng.integers(1, 5)),
+    )
+    return model, X, y
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_small_problem_gives_stocks_trees(seed, backend):
+    model, X, y = random_problem(seed)
+    Pair(model, backend, 1e-12).call("fit", X, y)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_binned_tree_describes_its_rows(seed, backend, binning, monkeypatch):
+    monkeypatch.setattr(growth, "EXACT_NODE_ROWS", 20)
+    model, X, y = random_problem(seed)
+    X = with_gaps(X) if seed % 4 == 0 else X
+    fit_on_gpu(model, backend, X, y)
+    for tree, weights in zip(trees_of(model), drawn_weights(model, len(X)), strict=True):
+        assert_describes_its_rows(tree, X, y, weights)
