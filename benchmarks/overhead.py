@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 
 import pytest_gpuaccel
@@ -87,6 +88,7 @@ def main() -> None:
         "an array": (model, X),
         "a data frame": (model, pd.DataFrame(X)),
         "a fallback": (refused, X),
+        "a forest of 100 trees": (RandomForestRegressor().fit(X, X[:, 0]), X),
     }
     with pytest_gpuaccel.profile(mode="predict"):
         for name, case in cases.items():

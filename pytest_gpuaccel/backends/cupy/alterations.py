@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import repeat
 from types import FunctionType
 from typing import Any
 
@@ -41,27 +42,41 @@ def overridden_name(stock: type, additions: tuple[type, ...]) -> str | None:
 def patched_name(call: MethodCall, stock: type, delegates: tuple[str, ...]) -> str | None:
     if not _is_sklearn_function(call.stock):
         return call.method
-    names = _names_used_by(stock, call.method, delegates)
-    cls, own = type(call.estimator), vars(call.estimator)
-    for name in names:
-        method = getattr(cls, name)
-        if name in own or not (type(method) is FunctionType and _is_sklearn_function(method)):
-            return name
-    return None
+    return _helpers_of(stock, call.method, delegates).patched_on(call.estimator)
 
 
 def altered_member(members: Sequence[Any], stock: type, method: str) -> str | None:
     """What is not stock about the members of an ensemble, on which it would call `method`."""
-    if others := set(map(type, members)) - {stock}:
-        return f"it holds a {min(cls.__name__ for cls in others)}"
-    call = MethodCall(members[0], method, (), {}, getattr(stock, method))
-    is_own = any(method in vars(member) for member in members)
-    patched = method if is_own else patched_name(call, stock, ())
+    for member in members:
+        if type(member) is not stock:
+            return f"it holds a {type(member).__name__}"
+        if method in member.__dict__:
+            return f"{stock.__name__}.{method} is patched"
+    patched = _helpers_of(stock, method, (method,)).patched_on(members[0])
     return patched and f"{stock.__name__}.{patched} is patched"
 
 
+class _Helpers:
+    """The methods that one stock method may call. Planning checks them at every call."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self._names = names
+        self._last_found_stock: list[Any] = []
+
+    def patched_on(self, estimator: Any) -> str | None:
+        own = vars(estimator)
+        methods = list(map(getattr, repeat(type(estimator)), self._names))
+        if methods == self._last_found_stock and own.keys().isdisjoint(self._names):
+            return None
+        for name, method in zip(self._names, methods, strict=True):
+            if name in own or not (type(method) is FunctionType and _is_sklearn_function(method)):
+                return name
+        self._last_found_stock = methods
+        return None
+
+
 @lru_cache(maxsize=1024)
-def _names_used_by(stock: type, method: str, delegates: tuple[str, ...]) -> tuple[str, ...]:
+def _helpers_of(stock: type, method: str, delegates: tuple[str, ...]) -> _Helpers:
     """The public methods that it calls, and every private helper, since any might be called."""
     helpers = {
         name
@@ -71,7 +86,7 @@ def _names_used_by(stock: type, method: str, delegates: tuple[str, ...]) -> tupl
         if name.startswith("_") and not name.startswith("__") and callable(value)
     }
     public = *_DELEGATES.get(method, ()), *delegates
-    return *(name for name in public if hasattr(stock, name)), *sorted(helpers)
+    return _Helpers((*(name for name in public if hasattr(stock, name)), *sorted(helpers)))
 
 
 @lru_cache(maxsize=1024)
