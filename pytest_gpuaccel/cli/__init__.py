@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import metadata
 from typing import NoReturn
 
-from pytest_gpuaccel.cli import combine, diff, report
+from pytest_gpuaccel.cli import combine, diff, report, support
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.reports.wording import printable
 
@@ -22,10 +22,11 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _Parser(prog="gpuaccel", description="Work with pytest-gpuaccel's JSON reports.")
+    parser = _Parser(prog="gpuaccel", description="GPU coverage outside pytest.")
     parser.add_argument("--version", action="version", version=metadata.version("pytest-gpuaccel"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in {"report": report, "combine": combine, "diff": diff}.items():
+    for module in (report, combine, diff, support):
+        name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)

@@ -1,0 +1,52 @@
+"""List the estimators that run on the GPU, or say what sends one of them to the CPU."""
+
+from __future__ import annotations
+
+import argparse
+
+from pytest_gpuaccel.cli import console
+from pytest_gpuaccel.reports.layout import Page
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("estimator", nargs="?", help="a scikit-learn class, such as Ridge")
+
+
+def run(options: argparse.Namespace) -> int:
+    page = Page(console.width(), whole=True)
+    if options.estimator is None:
+        _list_all(page)
+    else:
+        _describe(page, options.estimator)
+    console.show(page)
+    return 0
+
+
+def _list_all(page: Page) -> None:
+    # Imported here, since the other commands start faster without scikit-learn.
+    from pytest_gpuaccel.backends.cupy.support import supported_estimators
+
+    for name, support in sorted(supported_estimators().items()):
+        page.write(f"{name}: {', '.join(sorted(support.methods))}", hang=4)
+    page.gap()
+    page.write("Every other estimator and method falls back to the CPU.", "faint")
+
+
+def _describe(page: Page, name: str) -> None:
+    from pytest_gpuaccel.backends import reasons
+    from pytest_gpuaccel.backends.cupy.catalogue import look_up
+
+    support = look_up(name)
+    if support is None:
+        reason = reasons.no_implementation(name)
+        page.write(f"{name}: {reason.message}", "warning")
+        page.write(f"hint: {reason.hint}", "faint", indent=2, hang=2)
+        return
+    page.write(f"{name} runs on the GPU: {', '.join(sorted(support.methods))}", "good", hang=4)
+    page.gap()
+    page.write("The main causes of a fallback", "heading")
+    for rule in support.rules:
+        page.write(f"{rule.attribute}: {rule.refused.replace('`', '')}", indent=2, hang=4)
+        page.write(f"hint: {rule.hint}", "faint", indent=4, hang=2)
+    page.write("sparse, float16 or long double input", indent=2)
+    page.write("a subclass or a patch that changes what it computes", indent=2)
