@@ -69,11 +69,11 @@ def object_array(items: Sequence[Any]) -> Array:
 
 def csr(parts: tuple[Array, Array, Array], shape: tuple[int, int]) -> Any:
     """A sparse matrix or a sparse array, as configured."""
-    as_array = sklearn.get_config().get("sparse_interface") == "sparray"
     if _RELEASE < (1, 9):
         return sparse.csr_matrix(parts, shape)
-    graph = sparse.csr_array(parts, shape)
-    return graph if as_array else sparse.csr_matrix(graph)
+    from sklearn.utils._sparse import _align_api_if_sparse
+
+    return _align_api_if_sparse(sparse.csr_array(parts, shape))
 
 
 # Validation and warnings
@@ -255,13 +255,12 @@ def start_forest(
         (forest.classes_,), (forest.n_classes_,) = forest.classes_, forest.n_classes_
 
     targets, weights = read
-    if sample_weight is not None:
-        weights = check_sample_weight(sample_weight, rows, None) * (
-            1 if weights is None else weights
-        )
     odds = None
     if _FOREST_DRAWS_BY_WEIGHT and forest.bootstrap:
         weights, odds = None, forest._sample_weight
+    elif sample_weight is not None:
+        by_class = 1 if weights is None else weights
+        weights = check_sample_weight(sample_weight, rows, None) * by_class
     targets = np.asarray(targets, np.float64, order="C")
     return ForestStart(targets, weights, odds, forest._n_samples_bootstrap, adds_trees)
 

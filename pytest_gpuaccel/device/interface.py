@@ -15,6 +15,7 @@ DeviceArray = Any
 HostArray = NDArray[Any]
 
 BLOCK_THREADS = 256
+WARP_THREADS = 32
 # Enough threads to keep a large GPU busy, for kernels that stride over their data.
 RESIDENT_THREADS = 1 << 18
 # For kernels that number rows in 32 bits. None does so for all the elements.

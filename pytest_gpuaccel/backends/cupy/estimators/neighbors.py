@@ -176,13 +176,14 @@ def _check_points(call: MethodCall) -> Reason | None:
     return _FITTED_METRIC.check(call.estimator)
 
 
+_METRIC = Rule(
+    "metric",
+    lambda metric: not (isinstance(metric, str) and metric in _METRICS),
+    "other than Euclidean, Manhattan, Chebyshev, Minkowski or cosine",
+    "use metric='minkowski', 'euclidean', 'manhattan', 'chebyshev' or 'cosine'",
+)
 _RULES = (
-    Rule(
-        "metric",
-        lambda metric: not (isinstance(metric, str) and metric in _METRICS),
-        "other than Euclidean, Manhattan, Chebyshev, Minkowski or cosine",
-        "use metric='minkowski', 'euclidean', 'manhattan', 'chebyshev' or 'cosine'",
-    ),
+    _METRIC,
     Rule(
         "metric_params",
         lambda given: isinstance(given, dict) and given.keys() - {"p"},
@@ -191,7 +192,7 @@ _RULES = (
     ),
 )
 # A search goes by the metric of the last fit, whatever has been set since.
-_FITTED_METRIC = replace(_RULES[0], attribute="effective_metric_")
+_FITTED_METRIC = replace(_METRIC, attribute="effective_metric_")
 _NAMED_WEIGHTS = Rule("weights", callable, "a callable", "use weights='uniform' or 'distance'")
 _SEARCHES: dict[str, Any] = {
     "fit": fit,

@@ -34,7 +34,7 @@ _SEED_LIMIT = np.iinfo(np.int32).max
 
 def fit_tree(job: Job, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> None:
     tree = job.model
-    features = job.validate(X, reset=True, dtype=_ACCEPTED) if check_input else _unchecked(job, X)
+    features = _validate(job, X, reset=True, check_input=check_input)
     X, has_missing = _load_training_rows(job, features, tree)
     y = check_array(y, ensure_2d=False, dtype=None)
     if tree.criterion == "poisson" and not (y.min() >= 0 < y.max()):
@@ -59,7 +59,7 @@ def fit_forest(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
     forest = job.model
     job.check_n_jobs()
     kind = type(forest.estimator)(criterion=forest.criterion)
-    X, has_missing = _load_training_rows(job, job.validate(X, reset=True, dtype=_ACCEPTED), kind)
+    X, has_missing = _load_training_rows(job, _validate(job, X, reset=True), kind)
     generator = job.generator()
     with job.features_kept():
         start = sklearn_private.start_forest(forest, len(X), y, sample_weight, generator)
@@ -79,8 +79,10 @@ def fit_forest(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
         _score_out_of_bag(job, X, start.targets, bootstrap)
 
 
-def _unchecked(job: Job, X: Any) -> Features:
+def _validate(job: Job, X: Any, *, reset: bool, check_input: bool = True) -> Features:
     """With `check_input=False`, scikit-learn leaves the names of the features alone."""
+    if check_input:
+        return job.validate(X, reset=reset, dtype=_ACCEPTED)
     return job.validate_unnamed(X, dtype=_ACCEPTED)
 
 
@@ -188,7 +190,7 @@ def _woods(job: Job, trees: Sequence[Any]) -> Woods:
 
 def _walk(job: Job, X: Any, visit: Any, check_input: bool) -> Any:
     model = job.model
-    features = job.validate(X, reset=False, dtype=_ACCEPTED) if check_input else _unchecked(job, X)
+    features = _validate(job, X, reset=False, check_input=check_input)
     trees = getattr(model, "estimators_", [model])
     job.check_n_jobs()
     if not (check_input or getattr(X, "dtype", None) == np.float32):

@@ -9,7 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_gpuaccel.backends.cupy.numerics import blocks, clusters
-from pytest_gpuaccel.device.interface import BLOCK_THREADS, Device, DeviceArray, HostArray, Kernel
+from pytest_gpuaccel.backends.cupy.numerics.blocks import TILE_ROWS
+from pytest_gpuaccel.device.interface import (
+    BLOCK_THREADS,
+    WARP_THREADS,
+    Device,
+    DeviceArray,
+    HostArray,
+    Kernel,
+)
 
 # As metrics.cuh numbers them.
 METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "cosine")
@@ -19,9 +27,6 @@ _KEEP_NEAREST = Kernel.beside(__file__, "keep_nearest", variants=len(METRICS))
 _LIST_WITHIN = Kernel.beside(__file__, "list_within", variants=len(METRICS))
 _POLL_NEIGHBORS = Kernel.beside(__file__, "poll_neighbors")
 
-# As the kernels divide their work.
-_TILE = 128
-_WARP = 32
 # Enough to fill a GPU, and few enough that a block of marks covers many points for each.
 _MOST_QUERIES = 1 << 15
 
@@ -68,7 +73,7 @@ class Search:
                 self._device.launch(
                     _KEEP_NEAREST.variant(self._variant),
                     points.dtype,
-                    len(queries) * _WARP,
+                    len(queries) * WARP_THREADS,
                     *(queries, len(queries), points, *points.shape, self._metric.power),
                     *(stride, turns.start, len(turns), marks, marks.shape[1]),
                     *(self._first_own(rows), wanted, distances, found.indices[rows]),
@@ -81,7 +86,7 @@ class Search:
         radii = np.broadcast_to(radii, len(self._queries))
         parts = [
             self._within(rows, radii[rows], sort=sort)
-            for rows in blocks.row_blocks(len(self._queries), len(self._points) // 8 + _TILE)
+            for rows in blocks.row_blocks(len(self._queries), len(self._points) // 8 + TILE_ROWS)
         ]
         sizes, distances, indices = map(np.concatenate, zip(*parts, strict=True))
         return sizes, distances, indices
@@ -101,7 +106,7 @@ class Search:
             device.launch(
                 _LIST_WITHIN.variant(self._variant),
                 points.dtype,
-                len(queries) * _WARP,
+                len(queries) * WARP_THREADS,
                 *(queries, len(queries), points, points.shape[1], self._metric.power, reaches),
                 *(marks, marks.shape[1], self._first_own(rows), sizes, starts, int(sort), *found),
             )
@@ -119,8 +124,8 @@ class Search:
     def _mark(self, rows: slice, turns: range, stride: int, reaches: DeviceArray) -> DeviceArray:
         """`reaches` has each query's in its first column."""
         queries, points = self._rough_queries[rows], self._rough_points
-        tiles = -(-len(turns) // _TILE)
-        marks = self._device.xp.empty((len(queries), tiles * _TILE // 32), np.uint32)
+        tiles = -(-len(turns) // TILE_ROWS)
+        marks = self._device.xp.empty((len(queries), tiles * TILE_ROWS // 32), np.uint32)
         # The most that rounding adds to a sum: an epsilon a column, and some for powers.
         limits = np.finfo(points.dtype)
         epsilons = points.shape[1] + 128 + 2 * self._metric.power
@@ -129,7 +134,7 @@ class Search:
         self._device.launch(
             _MARK_NEAR.variant(self._variant),
             points.dtype,
-            -(-len(queries) // _TILE) * tiles * BLOCK_THREADS,
+            -(-len(queries) // TILE_ROWS) * tiles * BLOCK_THREADS,
             *(queries, len(queries), points, *points.shape, self._metric.power),
             *(stride, turns.start, len(turns), reaches, 0 if reaches is None else reaches.shape[1]),
             *(1 + error, float(allowance), marks),
@@ -165,9 +170,9 @@ def _scattering_stride(points: int) -> int:
 
 def _growing_turns(points: int, queries: int, wanted: int) -> Iterator[range]:
     """Each run is three times all before it, so about three times `wanted` are marked in each."""
-    most = max(8 * blocks.BLOCK_BYTES // queries // _TILE, 1) * _TILE
+    most = max(8 * blocks.BLOCK_BYTES // queries // TILE_ROWS, 1) * TILE_ROWS
     start = 0
     while start < points:
-        end = min(start + min(max(3 * start, 2 * wanted, _TILE), most), points)
+        end = min(start + min(max(3 * start, 2 * wanted, TILE_ROWS), most), points)
         yield range(start, end)
         start = end

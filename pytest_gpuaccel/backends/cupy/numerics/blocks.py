@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 BLOCK_BYTES = 128 << 20
 _SMALL_BYTES = 2 << 20
+# The rows that one block of threads takes in tiles.cuh.
+TILE_ROWS = 128
 
 
 def row_blocks(

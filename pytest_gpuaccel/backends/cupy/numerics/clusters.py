@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pytest_gpuaccel.backends.cupy.numerics.blocks import TILE_ROWS
 from pytest_gpuaccel.backends.cupy.numerics.columns import fold
 from pytest_gpuaccel.device.interface import (
     BLOCK_THREADS,
     MOST_COLUMNS,
     RESIDENT_THREADS,
+    WARP_THREADS,
     Device,
     DeviceArray,
     HostArray,
@@ -24,8 +26,6 @@ _MOVE_CENTERS = Kernel.beside(__file__, "move_centers")
 
 # As the kernels divide their work.
 _THREADS_PER_ROW = 8
-_WARP = 32
-_TILE = 128
 _COLUMNS_PER_TILE = 128
 
 
@@ -65,7 +65,7 @@ def nearest_center(
         raise ValueError(f"more than {MOST_COLUMNS:,} columns")
     labels = device.xp.empty(len(X), np.int32) if labels is None else labels
     arguments = X, *X.shape, *centers, len(centers.points), labels, changed
-    device.launch(_NEAREST_CENTERS, X.dtype, -(-len(X) // _TILE) * BLOCK_THREADS, *arguments)
+    device.launch(_NEAREST_CENTERS, X.dtype, -(-len(X) // TILE_ROWS) * BLOCK_THREADS, *arguments)
     return labels
 
 
@@ -109,8 +109,11 @@ def _partial_sums(
 ) -> DeviceArray:
     rows, columns = X.shape
     tiles = columns // _COLUMNS_PER_TILE + 1
-    lanes = max(1, min(rows // (8 * _WARP), 2 * RESIDENT_THREADS // (_WARP * clusters * tiles)))
+    lanes = max(
+        1,
+        min(rows // (8 * WARP_THREADS), 2 * RESIDENT_THREADS // (WARP_THREADS * clusters * tiles)),
+    )
     partials = device.xp.empty((lanes, clusters, columns + 1), np.float64)
     arguments = X, rows, columns, labels, weights, clusters, tiles, lanes, partials
-    device.launch(_CLUSTER_SUMS, X.dtype, lanes * tiles * clusters * _WARP, *arguments)
+    device.launch(_CLUSTER_SUMS, X.dtype, lanes * tiles * clusters * WARP_THREADS, *arguments)
     return partials

@@ -9,7 +9,14 @@ import numpy as np
 
 from pytest_gpuaccel.backends.cupy.trees.layout import NODE, FlatTree
 from pytest_gpuaccel.backends.cupy.trees.sampling import Sampling, Seeds
-from pytest_gpuaccel.device.interface import BLOCK_THREADS, Device, DeviceArray, HostArray, Kernel
+from pytest_gpuaccel.device.interface import (
+    BLOCK_THREADS,
+    WARP_THREADS,
+    Device,
+    DeviceArray,
+    HostArray,
+    Kernel,
+)
 
 # As criteria.cuh numbers them.
 CRITERIA = {
@@ -36,7 +43,7 @@ _NUMBER_NODES = Kernel.beside(__file__, "number_nodes")
 
 # As the kernels lay out their memory and divide their work.
 _ENTRY_BYTES, _TASK_BYTES, _GROWN_BYTES = 16, 24, 56
-_WARPS = BLOCK_THREADS // 32
+_WARPS = BLOCK_THREADS // WARP_THREADS
 _BINS = 128
 _MOST_BLOCKS = 512
 _MOST_SPARE_BYTES = 512 << 20
@@ -128,7 +135,8 @@ class _Batch:
         tasks, small = self._roots, []
         while len(tasks):
             tasks, left_for_last = self._run(tasks)
-            small += [left_for_last] * bool(len(left_for_last))
+            if len(left_for_last):
+                small.append(left_for_last)
         if small:
             self._run(self._device.xp.concatenate(small))
         del self._entries
