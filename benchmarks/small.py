@@ -12,10 +12,10 @@ from pathlib import Path
 from sklearn.base import is_classifier
 from sklearn.utils import all_estimators
 from timing import median_of, once, print_row, shown
-from workloads import best_of, normal
 
 import pytest_gpuaccel
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
+from pytest_gpuaccel.benchmarking.workloads import best_of, normal
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

@@ -5,14 +5,17 @@ from __future__ import annotations
 import argparse
 import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 SKLEARN_TESTS = ["--pyargs", "sklearn.tests.test_pipeline", "sklearn.preprocessing"]
+EXAMPLES = str(Path(__file__).parents[1] / "examples")
 PREDICT = ["--gpu-accel", "--gpu-mode=predict"]
 OUTCOME = re.compile(r" (PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)\b.*%\]$")
 GENERATED_TEST = """
@@ -48,12 +51,14 @@ def run_pytest(folder: str, *arguments: str) -> Run:
     return Run(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, outcomes)
 
 
-def with_and_without(folder: str, tests: list[str], options: list[str]) -> tuple[Run, Run]:
+def with_and_without(
+    folder: str, tests: list[str], options: list[str], without: Sequence[str] = ("-pno:gpuaccel",)
+) -> tuple[Run, Run]:
     """Both at once on one core, so that whatever slows the machine slows them alike."""
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with ThreadPoolExecutor() as threads:
         ours = threads.submit(run_pytest, folder, *tests, *PREDICT, *options)
-        stock = threads.submit(run_pytest, folder, *tests, "-pno:gpuaccel")
+        stock = threads.submit(run_pytest, folder, *tests, *without)
     if ours.result().outcomes != stock.result().outcomes or not stock.result().outcomes:
         sys.exit("the plugin changed an outcome")
     return ours.result(), stock.result()
@@ -68,6 +73,18 @@ def sklearn_suite(pairs: int) -> None:
                 f"{len(stock.outcomes):,} tests, the same outcomes: {stock.cpu_seconds:.1f} s "
                 f"without the plugin, {ours.cpu_seconds / stock.cpu_seconds - 1:+.1%} with it"
             )
+
+
+def lines(pairs: int) -> None:
+    """What the line profiler adds to the examples, beside the same gated run without it."""
+    run_pytest(EXAMPLES, *PREDICT, "--gpu-report=lines")  # fills the bytecode cache
+    runs = [with_and_without(EXAMPLES, [], ["--gpu-report=lines"], PREDICT) for _ in range(pairs)]
+    added = sorted(ours.cpu_seconds / plain.cpu_seconds - 1 for ours, plain in runs)
+    plain_seconds = statistics.median(plain.cpu_seconds for _, plain in runs)
+    print(
+        f"Python {sys.version.split()[0]}: {plain_seconds:.2f} s without the line profiler, "
+        f"{statistics.median(added):+.1%} with it (from {added[0]:+.1%} to {added[-1]:+.1%})"
+    )
 
 
 def growth() -> None:
@@ -88,10 +105,10 @@ def growth() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("which", choices=["sklearn", "growth"])
-    parser.add_argument("--pairs", type=int, default=3, help="runs with and without, for sklearn")
+    parser.add_argument("which", choices=["sklearn", "lines", "growth"])
+    parser.add_argument("--pairs", type=int, default=3, help="runs with and without")
     options = parser.parse_args()
-    if options.which == "sklearn":
-        sklearn_suite(options.pairs)
-    else:
+    if options.which == "growth":
         growth()
+    else:
+        {"sklearn": sklearn_suite, "lines": lines}[options.which](options.pairs)

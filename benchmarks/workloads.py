@@ -1,43 +1,29 @@
-"""The timed calls. Data is standard-normal float32 NumPy, on the host."""
+"""The workloads of `gpuaccel bench`, at full size. Data is float32 NumPy, on the host."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.decomposition import PCA
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import log_loss
-from sklearn.neighbors import NearestNeighbors
-from sklearn.preprocessing import StandardScaler
 
-Data = tuple[Any, ...]
-
-
-def normal(rows: int, columns: int, seed: int = 0) -> Any:
-    X = np.empty((rows, columns), np.float32)
-    generators = np.random.default_rng(seed).spawn(16)
-    with ThreadPoolExecutor() as threads:
-        for generator, part in zip(generators, np.array_split(X, 16), strict=True):
-            threads.submit(generator.standard_normal, dtype=np.float32, out=part)
-    return X
-
-
-def best_of(X: Any, classes: int) -> Any:
-    """Each row's class is the largest of some random linear scores."""
-    return (X @ normal(X.shape[1], classes, seed=1)).argmax(axis=1)
+from pytest_gpuaccel.benchmarking.workloads import (
+    MOST_QUERIES,
+    Data,
+    best_of,
+    linear_score,
+    model_for,
+    normal,
+)
 
 
 @cache
 def regression() -> Data:
     X = normal(2_000_000, 256)
-    return X, (X @ normal(256, 1, seed=1) + normal(len(X), 1, seed=2))[:, 0]
+    return X, linear_score(X)
 
 
 def features() -> Data:
@@ -72,7 +58,7 @@ def three_classes() -> Data:
 
 
 def unseen_rows() -> Any:
-    return narrow()[0][-20_000:]
+    return narrow()[0][-MOST_QUERIES:]
 
 
 @dataclass(frozen=True)
@@ -80,8 +66,7 @@ class Workload:
     key: str
     title: str
     data: Callable[[], Data]
-    # Builds the estimator, given X.
-    model: Callable[[Any], Any]
+    estimator: str
     # The least speed-up over scikit-learn that the project aims for.
     target: float | None
     # What must agree with scikit-learn, given what the timed call returned.
@@ -90,10 +75,11 @@ class Workload:
     use: Callable[[Any, Any], Any] | None = None
     # Whether scikit-learn has an array API path for it, and the parameters that this needs.
     array_api: dict[str, Any] | None = None
+    # Where they differ from those of `gpuaccel bench`.
+    parameters: dict[str, Any] = field(default_factory=dict)
 
-
-def _forest(X: Any) -> RandomForestClassifier:
-    return RandomForestClassifier(100, max_depth=10, n_jobs=-1, random_state=0)
+    def model(self, X: Any) -> Any:
+        return model_for(self.estimator, X).set_params(**self.parameters)
 
 
 def _graded_loss(model: Any) -> float:
@@ -111,7 +97,7 @@ WORKLOADS = (
         "ridge",
         "Ridge().fit",
         regression,
-        lambda X: Ridge(),
+        "Ridge",
         30,
         lambda model: model.coef_,
         array_api={"solver": "svd"},
@@ -120,7 +106,7 @@ WORKLOADS = (
         "ridge-predict",
         "Ridge().predict",
         regression,
-        lambda X: Ridge(),
+        "Ridge",
         3.5,
         use=lambda model, X: model.predict(X),
         array_api={"solver": "svd"},
@@ -129,7 +115,7 @@ WORKLOADS = (
         "linear",
         "LinearRegression().fit",
         regression,
-        lambda X: LinearRegression(),
+        "LinearRegression",
         80,
         lambda model: model.coef_,
     ),
@@ -137,7 +123,7 @@ WORKLOADS = (
         "pca",
         "PCA(32).fit",
         features,
-        lambda X: PCA(32),
+        "PCA",
         12,
         lambda model: model.explained_variance_,
         array_api={},
@@ -146,7 +132,7 @@ WORKLOADS = (
         "scaler",
         "StandardScaler().fit",
         features,
-        lambda X: StandardScaler(),
+        "StandardScaler",
         60,
         lambda model: model.scale_,
         array_api={},
@@ -155,7 +141,7 @@ WORKLOADS = (
         "scaler-transform",
         "StandardScaler().transform",
         features,
-        lambda X: StandardScaler(),
+        "StandardScaler",
         None,
         lambda X: X[::1000],
         lambda model, X: model.transform(X),
@@ -165,7 +151,7 @@ WORKLOADS = (
         "logistic",
         "LogisticRegression().fit",
         ten_grades,
-        lambda X: LogisticRegression(),
+        "LogisticRegression",
         150,
         _graded_loss,
         array_api={},
@@ -174,7 +160,7 @@ WORKLOADS = (
         "logistic-easy",
         "LogisticRegression().fit",
         ten_classes,
-        lambda X: LogisticRegression(),
+        "LogisticRegression",
         None,
         lambda model: model.coef_,
     ),
@@ -182,7 +168,7 @@ WORKLOADS = (
         "kmeans",
         "KMeans(256, max_iter=50, tol=0).fit",
         narrow,
-        lambda X: KMeans(256, init=X[:256], max_iter=50, tol=0),
+        "KMeans",
         40,
         lambda model: model.inertia_,
     ),
@@ -190,7 +176,7 @@ WORKLOADS = (
         "neighbors",
         "NearestNeighbors(n_neighbors=10).kneighbors",
         points,
-        lambda X: NearestNeighbors(n_neighbors=10),
+        "NearestNeighbors",
         50,
         lambda found: found[0],
         lambda model, X: model.kneighbors(unseen_rows()),
@@ -199,7 +185,7 @@ WORKLOADS = (
         "forest",
         "RandomForestClassifier(100, max_depth=10).fit",
         three_classes,
-        _forest,
+        "RandomForestClassifier",
         100,
         _unseen_accuracy,
     ),
@@ -207,15 +193,16 @@ WORKLOADS = (
         "forest-deep",
         "RandomForestClassifier().fit",
         lambda: tuple(array[:100_000] for array in three_classes()),
-        lambda X: _forest(X).set_params(max_depth=None),
+        "RandomForestClassifier",
         None,
         _unseen_accuracy,
+        parameters={"max_depth": None},
     ),
     Workload(
         "forest-predict",
         "RandomForestClassifier(100, max_depth=10).predict",
         three_classes,
-        _forest,
+        "RandomForestClassifier",
         15,
         use=lambda model, X: model.predict(X),
     ),

@@ -11,10 +11,27 @@ TYPE_CHECKING = False  # every child Python of a test imports this, and most nev
 if TYPE_CHECKING:
     from typing import Any
 
-    from pytest_gpuaccel.api import Profile, install, profile, uninstall
+    from pytest_gpuaccel.api import (
+        Explanation,
+        Profile,
+        explain,
+        install,
+        profile,
+        region,
+        uninstall,
+    )
     from pytest_gpuaccel.errors import GpuAccelError
 
-__all__ = ["GpuAccelError", "Profile", "install", "profile", "uninstall"]
+__all__ = [
+    "Explanation",
+    "GpuAccelError",
+    "Profile",
+    "explain",
+    "install",
+    "profile",
+    "region",
+    "uninstall",
+]
 
 
 def __getattr__(name: str) -> Any:
@@ -25,6 +42,19 @@ def __getattr__(name: str) -> Any:
         module = "errors" if name == "GpuAccelError" else "api"
         return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext pytest_gpuaccel`."""
+    from pytest_gpuaccel import magics
+
+    magics.load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    from pytest_gpuaccel import magics
+
+    magics.unload(shell)
 
 
 def __dir__() -> list[str]:

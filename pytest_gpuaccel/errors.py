@@ -15,3 +15,7 @@ class GpuUnavailableError(GpuAccelError):
 
 class NoDriverError(GpuUnavailableError):
     """There is no NVIDIA driver: the one case in which `auto` mode predicts."""
+
+    @property
+    def with_fix(self) -> str:
+        return f"{self}: install one from nvidia.com/drivers (in Docker, add --gpus=all)"

@@ -20,14 +20,19 @@ Metric = Literal["calls", "fits", "time"]
 MODES: tuple[Mode, ...] = ("auto", "gpu", "predict")
 METRICS: tuple[Metric, ...] = ("calls", "fits", "time")
 MODE_VARIABLE = "GPUACCEL_MODE"
+LOG_LEVEL_VARIABLE = "GPUACCEL_LOG_LEVEL"
+# With the numbers that `logging` gives them.
+LOG_LEVELS = {"error": 40, "warn": 30, "warning": 30, "info": 20, "debug": 10}
 DEFAULT_BACKEND = "cupy"
 # Each kind of report, and its file where none is given. None is the terminal.
 REPORT_FILES: dict[str, str | None] = {
     "term": None,
     "term-full": None,
+    "lines": None,
     "json": "gpuaccel.json",
     "html": "gpuaccel.html",
     "md": "gpuaccel.md",
+    "trace": "gpuaccel-trace.json",
 }
 
 _PATTERN_SYNTAX = r"[^\s.:,]+(\.[^\s.:,]+)?(:[^\s.:,]+)?"
@@ -39,6 +44,7 @@ class ReportRequest(NamedTuple):
 
 
 FULL_SUMMARY = ReportRequest("term-full", None)
+LINES_ON_TERMINAL = ReportRequest("lines", None)
 
 
 class Settings(NamedTuple):
@@ -56,6 +62,9 @@ class Settings(NamedTuple):
     reports: tuple[ReportRequest, ...] = ()
     baseline: Path | None = None
     baseline_update: bool = False
+
+    def wants(self, report_kind: str) -> bool:
+        return any(kind == report_kind for kind, _ in self.reports)
 
 
 def parse_percentage(value: object, source: str) -> float:
@@ -84,6 +93,19 @@ def parse_metric(value: object, source: str) -> Metric:
 def mode_from_environment() -> Mode | None:
     value = os.environ.get(MODE_VARIABLE, "").strip()
     return parse_mode(value, MODE_VARIABLE) if value else None
+
+
+def parse_log_level(value: object, source: str) -> int:
+    """A name in any case, or one of the numbers of `logging`."""
+    if type(value) is int and value > 0:
+        return value
+    name = value.lower() if isinstance(value, str) else value
+    return LOG_LEVELS[parse_choice(name, LOG_LEVELS, source)]
+
+
+def log_level_from_environment() -> int | None:
+    value = os.environ.get(LOG_LEVEL_VARIABLE, "").strip()
+    return parse_log_level(value, LOG_LEVEL_VARIABLE) if value else None
 
 
 def parse_patterns(value: object, source: str) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ import numpy as np
 import sklearn
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import _set_output, validation
+from sklearn.utils import _safe_indexing, _set_output, validation
 from sklearn.utils._available_if import _AvailableIfDescriptor
 from sklearn.utils.class_weight import compute_class_weight
 
@@ -61,6 +61,10 @@ def as_configured_output(transformer: Any, output: Array, X: Any) -> Any:
 
 def has_callbacks(estimator: Any) -> bool:
     return "_skl_callbacks" in vars(estimator)
+
+
+def take_columns(X: Any, key: Any) -> Any:
+    return _safe_indexing(X, key, axis=1)
 
 
 def object_array(items: Sequence[Any]) -> Array:

@@ -1,14 +1,20 @@
 import functools
 import json
 import os
+import sys
 import textwrap
+import types
 from pathlib import Path
 
 import pytest
 from parity import tally
 
 import pytest_gpuaccel
+from pytest_gpuaccel.backends.cupy.backend import CupyBackend
 from pytest_gpuaccel.backends.registry import find_backend
+from pytest_gpuaccel.cli import main
+from pytest_gpuaccel.device import discovery
+from pytest_gpuaccel.dispatch import engine
 from pytest_gpuaccel.errors import NoDriverError
 
 SUPPORT = Path(__file__).parent / "support"
@@ -41,6 +47,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch):
     monkeypatch.delenv("GPUACCEL_MODE", raising=False)
+    monkeypatch.delenv("GPUACCEL_LOG_LEVEL", raising=False)
     monkeypatch.setenv("COLUMNS", "80")
     # So that workers and subprocesses find the stand-in backend too.
     monkeypatch.setenv("PYTHONPATH", str(SUPPORT), prepend=os.pathsep)
@@ -64,6 +71,41 @@ def predicted():
     """A running profile in `predict` mode."""
     with pytest_gpuaccel.profile(mode="predict") as result:
         yield result
+
+
+@pytest.fixture
+def gpuaccel(capsys):
+    """The command, in this process. It gives the exit code and all that was printed."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = main(arguments)
+        return code, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """A mock of the driver and of the installed wheels, with no CuPy to import."""
+
+    def configure(status=0, version=13000, wheels=(), driver=True):
+        def load():
+            if not driver:
+                raise OSError("libcuda.so.1: cannot open shared object file")
+            return types.SimpleNamespace(
+                cuInit=lambda flags: status,
+                cuDriverGetVersion=lambda out: setattr(out.contents, "value", version),
+            )
+
+        monkeypatch.setattr(discovery, "_load_driver", load)
+        monkeypatch.setattr(discovery, "_is_installed", wheels.__contains__)
+        monkeypatch.setitem(sys.modules, "cupy", None)
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        fresh = CupyBackend()
+        monkeypatch.setattr(engine, "find_backend", lambda name: fresh)
+
+    return configure
 
 
 class Project:

@@ -23,10 +23,13 @@ def runs_on_the_device():
 
 def test_the_public_names():
     assert pytest_gpuaccel.__all__ == [
+        "Explanation",
         "GpuAccelError",
         "Profile",
+        "explain",
         "install",
         "profile",
+        "region",
         "uninstall",
     ]
     assert all(hasattr(pytest_gpuaccel, name) for name in pytest_gpuaccel.__all__)

@@ -10,8 +10,9 @@ import pytest_gpuaccel
 PACKAGE = Path(pytest_gpuaccel.__file__).parent
 LAYERS = [
     {"__init__", "__main__"},
-    {"plugin", "cli"},
+    {"plugin", "cli", "magics"},
     {"api"},
+    {"profiling", "benchmarking"},
     {"dispatch"},
     {"backends"},
     {"sklearn_private", "device"},
@@ -21,14 +22,17 @@ LAYERS = [
     {"errors"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+ABOVE_SKLEARN = {"profiling", "backends", "sklearn_private"}
 # Who alone may import each library.
 USERS = {
     "pytest": {"plugin"},
     "_pytest": set(),
     "cupy": {"device"},
-    "sklearn": {"dispatch", "backends", "sklearn_private"},
-    "scipy": {"backends", "sklearn_private"},
-    "numpy": {"dispatch", "backends", "sklearn_private", "device"},
+    "cupyx": {"device"},
+    "IPython": {"magics"},
+    "sklearn": ABOVE_SKLEARN | {"dispatch", "benchmarking"},
+    "scipy": ABOVE_SKLEARN,
+    "numpy": ABOVE_SKLEARN | {"dispatch", "benchmarking", "device"},
 }
 
 

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pytest_gpuaccel.results.records import Reason
+from pytest_gpuaccel.results.records import NO_USAGE, Reason, Usage
 
 # The name of the file that holds the code of every method wrapper.
 WRAPPER_FILE = "wrapper_importlib_bootstrap.py"
@@ -19,6 +19,10 @@ class MethodCall(NamedTuple):
     kwargs: dict[str, Any]
     # The function that would have run without dispatch.
     stock: Callable[..., Any]
+
+    @property
+    def name(self) -> str:
+        return f"{type(self.estimator).__name__}.{self.method}"
 
     @property
     def data(self) -> Any:
@@ -63,3 +67,19 @@ class Backend(ABC):
     def startup_seconds(self) -> float:
         """Time spent so far on starting and compiling, which is not charged to calls."""
         return 0.0
+
+    @property
+    def compile_seconds(self) -> float:
+        """The part of `startup_seconds` that went on compiling."""
+        return 0.0
+
+    def take_usage(self) -> Usage:
+        """What this thread's calls have moved and held since it last asked."""
+        return NO_USAGE
+
+    def begin_range(self, name: str) -> int | None:
+        """Mark a stretch of time for the GPU's own profilers. None where nothing was marked."""
+        return None
+
+    def end_range(self, handle: int) -> None:  # noqa: B027
+        """End the stretch for which `begin_range` gave this."""

@@ -5,10 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import cupy
+import cupy.cuda.nvtx
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -20,6 +21,7 @@ from pytest_gpuaccel.device.interface import (
     HostArray,
     Kernel,
 )
+from pytest_gpuaccel.device.meter import Meter
 from pytest_gpuaccel.device.pipeline import PIPELINED_BYTES, map_blocks
 from pytest_gpuaccel.device.sharing import turn_at
 from pytest_gpuaccel.device.startup import StartupClock
@@ -41,23 +43,36 @@ class CudaDevice:
         """Prove that the compiler and cuBLAS work. `began` is when start-up began."""
         self._id = gpu_for(turn)
         self._bus_id = cupy.cuda.Device(self._id).pci_bus_id
-        self._clock = StartupClock()
+        self._clock, self._compile_clock = StartupClock(), StartupClock()
+        self._pool = cupy.get_default_memory_pool()
+        self.meter = Meter()
         self._kernels: dict[tuple[Kernel, Any], Any] = {}
         self.description = cupy.cuda.runtime.getDeviceProperties(self._id)["name"].decode()
+        self._time_cupys_compiler()
         with cupy.cuda.Device(self._id):
             for dtype in (np.float32, np.float64):
                 square = self.upload(np.eye(8, dtype=dtype))
                 self.download(square @ square + square)
-        self._time_cupys_compiler()
+        self.meter.take()
         self._clock.seconds = time.perf_counter() - began
 
     @property
     def startup_seconds(self) -> float:
         return self._clock.seconds
 
+    @property
+    def compile_seconds(self) -> float:
+        return self._compile_clock.seconds
+
+    def begin_range(self, name: str) -> int:
+        return cupy.cuda.nvtx.RangeStart(name)
+
+    def end_range(self, handle: int) -> None:
+        cupy.cuda.nvtx.RangeEnd(handle)
+
     @cached_property
     def linalg(self) -> Any:
-        square = self.upload(np.eye(8))
+        square = cupy.asarray(np.eye(8))
         for function in (cupy.linalg.eigh, cupy.linalg.qr, cupy.linalg.svd):
             self._clock.timed(function)(square)
         return cupy.linalg
@@ -65,7 +80,11 @@ class CudaDevice:
     @contextmanager
     def session(self, *, alone: bool = False) -> Iterator[None]:
         try:
-            with turn_at(self._bus_id, alone=alone), cupy.cuda.Device(self._id):
+            with (
+                turn_at(self._bus_id, alone=alone),
+                cupy.cuda.Device(self._id),
+                cupy.cuda.using_allocator(partial(self._allocate, cupy.cuda.get_allocator())),
+            ):
                 yield
                 cupy.cuda.get_current_stream().synchronize()
                 self.release_memory()
@@ -77,10 +96,9 @@ class CudaDevice:
             raise DeviceFaultError(f"{type(error).__name__}: {error}") from error
 
     def release_memory(self) -> None:
-        pool = cupy.get_default_memory_pool()
         with cupy.cuda.Device(self._id):
-            if pool.free_bytes() > _MOST_CACHED_BYTES:
-                pool.free_all_blocks()
+            if self._pool.free_bytes() > _MOST_CACHED_BYTES:
+                self._pool.free_all_blocks()
 
     def upload(self, array: HostArray | DeviceArray) -> DeviceArray:
         if isinstance(array, cupy.ndarray):
@@ -89,6 +107,7 @@ class CudaDevice:
             # As in most data frames. The GPU transposes far faster than the host.
             return cupy.ascontiguousarray(self.upload(array.T).T)
         copy = cupy.empty(array.shape, array.dtype)
+        self.meter.bytes_to_gpu += array.nbytes
         if array.nbytes >= STAGED_BYTES:
             self._stager.start_upload([array], copy).finish()
         elif array.size:
@@ -99,12 +118,14 @@ class CudaDevice:
         if sum(part.nbytes for part in parts) < STAGED_BYTES // 4:
             return self.upload(np.concatenate(parts))
         joined = cupy.empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
+        self.meter.bytes_to_gpu += joined.nbytes
         self._stager.start_upload(parts, joined).finish()
         return joined
 
     def download(self, array: DeviceArray) -> HostArray:
         if not array.size:
             return np.empty(array.shape, array.dtype)
+        self.meter.bytes_from_gpu += array.nbytes
         if array.nbytes < STAGED_BYTES:
             return array.get()
         copy = np.empty(array.shape, array.dtype)
@@ -116,13 +137,16 @@ class CudaDevice:
     ) -> HostArray:
         if array.nbytes < PIPELINED_BYTES or np.isfortran(array):
             return self.download(compute(self.upload(array)))
-        return map_blocks(self._stager, array, compute)
+        output = map_blocks(self._stager, array, compute)
+        self.meter.bytes_to_gpu += array.nbytes
+        self.meter.bytes_from_gpu += output.nbytes
+        return output
 
     def launch(self, kernel: Kernel, dtype: DTypeLike | None, threads: int, *args: Any) -> None:
         compiled = self._kernels.get((kernel, dtype))
         if compiled is None:
             compiled = cupy.RawKernel(kernel.code(dtype), kernel.name)
-            self._clock.timed(compiled.compile)()
+            self._as_compiling(compiled.compile)()
             self._kernels[kernel, dtype] = compiled
         for arg in args:
             if type(arg) is cupy.ndarray and not arg.flags.c_contiguous:
@@ -133,9 +157,18 @@ class CudaDevice:
     def _stager(self) -> Stager:
         return self._clock.timed(Stager)(self._id)
 
+    def _allocate(self, allocator: Callable[[int], Any], size: int) -> Any:
+        # A `MemoryHook` would make four Python calls for each array.
+        memory = allocator(size)
+        self.meter.peak_bytes = max(self.meter.peak_bytes, self._pool.used_bytes())
+        return memory
+
+    def _as_compiling(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return self._clock.timed(self._compile_clock.timed(function))
+
     def _time_cupys_compiler(self) -> None:
         # CuPy compiles each of its operations on first use, and has no public hook for that.
         compiler = cupy.cuda.compiler
         if hasattr(compiler, "_compile_module_with_cache"):
-            timed = self._clock.timed(compiler._compile_module_with_cache)
+            timed = self._as_compiling(compiler._compile_module_with_cache)
             compiler._compile_module_with_cache = timed

@@ -8,6 +8,7 @@ import os
 import sys
 import time
 from importlib import metadata
+from typing import Any
 
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.errors import GpuUnavailableError, NoDriverError
@@ -15,30 +16,38 @@ from pytest_gpuaccel.errors import GpuUnavailableError, NoDriverError
 # CUresult values, from cuda.h.
 _STUB_LIBRARY = 34
 _NO_DEVICE = 100
+_WHEELS = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
 
 
 def open_device(turn: int) -> Device:
     """Start a GPU: the current one for turn 0, and the others in rotation after it."""
     began = time.perf_counter()
-    install = f"pip install 'cupy-cuda{_check_driver()}x[ctk]'"
-    _import_cupy(install)
+    cuda = check_driver()
+    check_wheels(cuda)
+    import_cupy(cuda)
     try:
         from pytest_gpuaccel.device.cuda import CudaDevice
 
         return CudaDevice(turn, began)
     except Exception as error:
         raise GpuUnavailableError(
-            f"CuPy cannot compute on the GPU ({_brief(error)}); "
-            f"check nvidia-smi, and get the CUDA libraries with: {install}"
+            f"CuPy cannot compute on the GPU ({brief(error)}); "
+            f"check nvidia-smi, and get the CUDA libraries with: {install_command(cuda)}"
         ) from error
+
+
+def install_command(cuda: int | None) -> str:
+    if cuda is None:
+        return f"{install_command(13)}, or cupy-cuda12x[ctk] if nvidia-smi shows CUDA 12"
+    return f"pip install 'cupy-cuda{min(cuda, 13)}x[ctk]'"
 
 
 def _load_driver() -> ctypes.CDLL:
     return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
 
-def _check_driver() -> int:
-    """Return the major CUDA version whose CuPy wheel suits the driver."""
+def check_driver() -> int:
+    """Return the major CUDA version that the driver is for."""
     no_driver = NoDriverError("no NVIDIA driver")
     try:
         driver = _load_driver()
@@ -60,26 +69,35 @@ def _check_driver() -> int:
     major = version.value // 1000
     if major < 12:
         raise GpuUnavailableError(f"the NVIDIA driver is for CUDA {major}: upgrade to 12 or later")
-    return min(major, 13)
+    return major
 
 
-def _import_cupy(install: str) -> None:
-    wheels = [name for name in ("cupy", "cupy-cuda12x", "cupy-cuda13x") if _is_installed(name)]
+def check_wheels(cuda: int | None) -> None:
+    """`cuda` is the driver's major version, if there is a driver."""
+    wheels = [name for name in _WHEELS if _is_installed(name)]
     if len(wheels) > 1:
-        raise GpuUnavailableError(
-            f"{' and '.join(wheels)} overwrite each other: uninstall them, then run: {install}"
-        )
+        problem = f"{' and '.join(wheels)} overwrite each other"
+    elif wheels == ["cupy-cuda13x"] and cuda == 12:
+        problem = "cupy-cuda13x needs a newer driver than this one, which is for CUDA 12"
+    else:
+        return
+    raise GpuUnavailableError(
+        f"{problem}; run: pip uninstall -y {' '.join(wheels)} && {install_command(cuda)}"
+    )
+
+
+def import_cupy(cuda: int | None) -> Any:
     try:
-        importlib.import_module("cupy")
+        return importlib.import_module("cupy")
     except Exception as error:
         missing = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
-        problem = "is not installed" if missing else f"does not import ({_brief(error)})"
-        raise GpuUnavailableError(f"CuPy {problem}; run: {install}") from error
+        problem = "is not installed" if missing else f"does not import ({brief(error)})"
+        raise GpuUnavailableError(f"CuPy {problem}; run: {install_command(cuda)}") from error
 
 
 def _is_installed(distribution: str) -> bool:
     return any(True for _ in metadata.distributions(name=distribution))
 
 
-def _brief(error: Exception) -> str:
+def brief(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).replace('=', ' ').split())[:200]}"

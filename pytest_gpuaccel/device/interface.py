@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from pytest_gpuaccel.device.meter import Meter
+
 DeviceArray = Any
 HostArray = NDArray[Any]
 
@@ -80,6 +82,7 @@ def _with_headers(source: Path) -> str:
 
 class Device(Protocol):
     description: str
+    meter: Meter
 
     @property
     def xp(self) -> Any:
@@ -92,6 +95,16 @@ class Device(Protocol):
     @property
     def startup_seconds(self) -> float:
         """Time spent so far on loading libraries and compiling."""
+
+    @property
+    def compile_seconds(self) -> float:
+        """The part of that which went on compiling."""
+
+    def begin_range(self, name: str) -> int:
+        """Begin an NVTX range."""
+
+    def end_range(self, handle: int) -> None:
+        """End one, on any thread."""
 
     def session(self, *, alone: bool = False) -> AbstractContextManager[None]:
         """Wait for the work inside, and raise this module's errors in place of CUDA's.

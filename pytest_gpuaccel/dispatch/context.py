@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pytest_gpuaccel.dispatch.engine import Engine
-from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.results.records import Ledger, RegionPath
 
 
 class Scope(NamedTuple):
@@ -26,12 +26,12 @@ class Scope(NamedTuple):
 OFF = Scope(None)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Watch:
-    """An open `profile()`. It adds a ledger, and hides nothing from those around it."""
+    """An open `profile()`. It adds ledgers, and hides nothing from those around it."""
 
     engine: Engine
-    ledger: Ledger
+    ledgers: tuple[Ledger, ...]
     outer: Watch | None
     open: bool = True
 
@@ -64,6 +64,7 @@ class Context(NamedTuple):
     enclosing: Enclosing | None = None
     # The user's line that started this thread or task, if there is one inside `enclosing`.
     launch_site: str | None = None
+    region: RegionPath = ()
 
 
 @dataclass(slots=True)
@@ -102,7 +103,7 @@ def scope_of(context: Context) -> Scope:
         if watch.open:
             # Whoever records already has chosen the engine; `profile()` checks that it agrees.
             engine = scope.engine if scope.ledgers else watch.engine
-            scope = Scope(engine, (*scope.ledgers, watch.ledger))
+            scope = Scope(engine, scope.ledgers + watch.ledgers)
         watch = watch.outer
     return scope
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from time import perf_counter
 from typing import Any, ClassVar
 
 from pytest_gpuaccel.backends import reasons
-from pytest_gpuaccel.backends.contract import Fallback, MethodCall
+from pytest_gpuaccel.backends.contract import Backend, Fallback, MethodCall
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.dispatch.sites import SiteFinder
 from pytest_gpuaccel.errors import GpuUnavailableError, NoDriverError
@@ -28,10 +29,19 @@ def settle_mode(mode: Mode, backend_name: str, turn: int = 0) -> Origin:
     except NoDriverError as error:
         if mode == "auto":
             return Origin("predict", backend_name, note=str(error))
-        problem = f"{error}: install one from nvidia.com/drivers (in Docker, add --gpus=all)"
+        problem = error.with_fix
     except GpuUnavailableError as error:
         problem = str(error)
     raise GpuUnavailableError(f"no usable GPU in mode {mode!r}: {problem}; {_PREDICT_INSTEAD}")
+
+
+def ask_planner(backend: Backend, call: MethodCall) -> Reason | None:
+    try:
+        return backend.plan(call)
+    except Exception as error:
+        # Most often a parameter of the wrong type, for which stock scikit-learn now raises.
+        message = f"its parameters could not be read ({type(error).__name__})"
+        return Reason("unsupported-parameter", message, "check the parameters' types")
 
 
 class Engine:
@@ -48,13 +58,12 @@ class Engine:
         self._started = False
         Engine._first_pid = Engine._first_pid or os.getpid()
 
+    def clock(self) -> float:
+        """Stands still while the GPU starts or compiles."""
+        return perf_counter() - self.backend.startup_seconds
+
     def plan(self, call: MethodCall) -> Reason | None:
-        try:
-            reason = self.backend.plan(call)
-        except Exception as error:
-            # Most often a parameter of the wrong type, for which stock scikit-learn now raises.
-            message = f"its parameters could not be read ({type(error).__name__})"
-            return Reason("unsupported-parameter", message, "check the parameters' types")
+        reason = ask_planner(self.backend, call)
         if reason is None and os.getpid() != self._first_pid:
             return reasons.FORKED_PROCESS
         return reason

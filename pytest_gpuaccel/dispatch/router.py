@@ -11,12 +11,12 @@ from typing import Any
 
 from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.contract import Fallback, MethodCall
-from pytest_gpuaccel.dispatch import context, nesting
+from pytest_gpuaccel.dispatch import context, logs, nesting, timeline
 from pytest_gpuaccel.dispatch.context import Context, Enclosing
 from pytest_gpuaccel.dispatch.engine import Engine
 from pytest_gpuaccel.dispatch.sites import UNKNOWN_SITE
 from pytest_gpuaccel.dispatch.wrapping import ESTIMATOR_ROOTS
-from pytest_gpuaccel.results.records import Call, Ledger, Reason
+from pytest_gpuaccel.results.records import NO_USAGE, Call, Ledger, Reason, Target
 
 _ALL_ON_ITS_OWN = Reason(
     "no-implementation",
@@ -70,6 +70,7 @@ class ActiveCall:
 
     _token: Token[Context]
     _began: float
+    _range: int | None = None
 
     def __init__(
         self,
@@ -80,13 +81,13 @@ class ActiveCall:
         here: Context,
         outer: Enclosing | None,
     ) -> None:
-        self._call = call
+        self.call = call
         self._engine = engine
         self._ledgers = ledgers
         self._outer = outer
         self._held = nesting.held_estimators(call.estimator)
         self._state = Enclosing(id(call.estimator), bool(self._held), site)
-        self._inside = Context(here.pinned, here.watch, self._state)
+        self._inside = Context(here.pinned, here.watch, self._state, None, here.region)
         self._reason: Reason | None = None
         # What the next record adds to the count. A generator's steps after the first add only time.
         self._count = 1
@@ -97,6 +98,8 @@ class ActiveCall:
         self._token = context.variable.set(self._inside)
         for ledger in self._ledgers:
             ledger.call_began(self)
+        if self._engine.runs_on_gpu:
+            self._range = self._engine.backend.begin_range(self.call.name)
         self._began = perf_counter()
 
     def intercept(self) -> Any:
@@ -106,20 +109,22 @@ class ActiveCall:
         if self._held:
             self._reason = None if nesting.adopt(self._held) else _HIDDEN_STEP
             return NotImplemented
-        self._reason = engine.plan(self._call)
+        self._reason = engine.plan(self.call)
+        if logs.is_on(logs.DEBUG):
+            logs.planned(self.call, self._reason)
         if not engine.runs_on_gpu:
             return NotImplemented
         if self._reason is None:
             started_before = engine.backend.startup_seconds
             try:
-                return engine.run(self._call)
+                return engine.run(self.call)
             except Fallback as fallback:
                 self._reason = fallback.reason
             finally:
                 self._state.inner_seconds += engine.backend.startup_seconds - started_before
         if self._reason is reasons.FORKED_PROCESS:
             return NotImplemented
-        return engine.backend.run_on_cpu(self._call)
+        return engine.backend.run_on_cpu(self.call)
 
     def finish(self, result: Any) -> Any:
         if type(result) is GeneratorType:
@@ -134,6 +139,8 @@ class ActiveCall:
         traceback: TracebackType | None,
     ) -> None:
         elapsed = perf_counter() - self._began
+        if self._range is not None:
+            self._engine.backend.end_range(self._range)
         context.variable.reset(self._token)
         self._state.open = False
         if not self._lazy:  # a new generator has computed nothing yet
@@ -151,21 +158,30 @@ class ActiveCall:
             self._outer.inner_raised |= kind is not None
         if kind and state.is_container and state.inner_raised:
             return  # the call inside is listed, and says more
-        record = self._describe(kind)
+        record, seconds = self._describe(kind), max(elapsed - apart, 0.0)
+        count = 1 if kind else self._count
+        usage = self._engine.backend.take_usage() if self._engine.runs_on_gpu else NO_USAGE
         for ledger in self._ledgers:
-            ledger.add(record, max(elapsed - apart, 0.0), 1 if kind else self._count)
+            ledger.add(record, seconds, count, usage)
+            if ledger.spans is not None:
+                ledger.add_span(timeline.of_call(record, usage, self._began, elapsed))
+        if count and logs.is_on(logs.INFO):
+            logs.finished(record, seconds, usage, self._engine.origin)
         self._count = 0
 
     def _describe(self, raised: type[BaseException] | None) -> Call:
-        name, method = type(self._call.estimator).__name__, self._call.method
         state, reason = self._state, self._reason
+        target: Target
         if raised:
-            return Call(name, method, "raised", state.site, error=raised.__name__)
-        if state.is_container and reason is None:
-            if state.inner_counted:
-                return Call(name, method, "container", state.site)
-            reason = _ALL_ON_ITS_OWN
-        return Call(name, method, "cpu" if reason else "gpu", state.site, reason)
+            target, reason = "raised", None
+        elif state.is_container and reason is None:
+            target, reason = (
+                ("container", None) if state.inner_counted else ("cpu", _ALL_ON_ITS_OWN)
+            )
+        else:
+            target = "cpu" if reason else "gpu"
+        name, error = type(self.call.estimator).__name__, raised.__name__ if raised else None
+        return Call(name, self.call.method, target, state.site, reason, error, self._inside.region)
 
     def _follow(self, stages: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         """A generator such as `staged_predict` computes in `next()`, so each one re-enters."""

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import multiprocessing.process
 import os
+import sys
 import sysconfig
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from types import FrameType
@@ -14,6 +16,7 @@ import sklearn
 
 import pytest_gpuaccel
 from pytest_gpuaccel.backends.contract import WRAPPER_FILE
+from pytest_gpuaccel.reports.files import read_sources
 
 UNKNOWN_SITE = "<unknown>"
 
@@ -32,7 +35,13 @@ _BOUNDARY_FILES = frozenset(
 )
 
 
+# Files that are the user's wherever they lie, such as the script that `gpuaccel run` was given.
+claimed_files: set[str] = set()
+
+
 def is_library_file(filename: str) -> bool:
+    if filename in claimed_files:
+        return False
     if filename.startswith("<"):
         return filename.startswith("<frozen ")
     path = Path(filename)
@@ -57,7 +66,7 @@ class SiteFinder:
             filename = frame.f_code.co_filename
             shown = self._shown.get(filename)
             if shown is None:
-                shown = self._shown[filename] = self._show(filename)
+                shown = self.shown(filename)
             if shown:
                 return f"{shown}:{frame.f_lineno}"
             if nested and filename in _BOUNDARY_FILES:
@@ -65,12 +74,34 @@ class SiteFinder:
             frame = frame.f_back
         return None
 
+    def shown(self, filename: str) -> str:
+        if filename not in self._shown:
+            self._shown[filename] = self._show(filename)
+        return self._shown[filename]
+
+    def filename_of(self, shown: str) -> str:
+        """As its code knows it."""
+        known = (name for name, each in self._shown.copy().items() if each == shown)
+        return next(known, None) or str(self.root / shown)
+
+    def sources(self, sites: Iterable[str]) -> dict[str, str]:
+        return read_sources(sites, self.filename_of)
+
     def _show(self, filename: str) -> str:
         if is_library_file(filename):
             return ""
+        if cell := _cell_name(filename):
+            return cell
         if filename.startswith("<"):
             return filename
         path = Path(os.path.abspath(filename))  # noqa: PTH100  (resolve() would follow links)
         with suppress(ValueError):
             path = path.relative_to(self.root)
         return path.as_posix()
+
+
+def _cell_name(filename: str) -> str | None:
+    """`In[3]`, for a cell, which Jupyter names after a temporary file."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    named = shell and shell.compile.format_code_name(filename)
+    return named[1] if named else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from pathlib import Path
 
-from pytest_gpuaccel.dispatch import router, wrapping  # noqa: F401  (wrappers find router)
+from pytest_gpuaccel.dispatch import logs, router, wrapping  # noqa: F401  (wrappers find router)
 from pytest_gpuaccel.dispatch.engine import Engine
 from pytest_gpuaccel.results.run import Origin
 
@@ -13,6 +13,7 @@ from pytest_gpuaccel.results.run import Origin
 def prepare(origin: Origin, root: Path) -> Engine:
     """Plant the wrappers. They do nothing until a scope holds the returned engine."""
     engine = Engine(origin, root)
+    logs.ensure_level()
     wrapping.wrap_all()
     _patch_launchers()
     return engine

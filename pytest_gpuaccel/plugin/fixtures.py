@@ -15,6 +15,7 @@ from pytest_gpuaccel.dispatch import context
 from pytest_gpuaccel.dispatch.context import Scope
 from pytest_gpuaccel.dispatch.engine import Engine
 from pytest_gpuaccel.dispatch.workers.settling import settle
+from pytest_gpuaccel.profiling.instruments import Instruments
 from pytest_gpuaccel.results.records import Ledger
 
 
@@ -32,9 +33,10 @@ class _Build:
 
 
 class SharedFixtures:
-    def __init__(self, engine: Engine, *, count_all: bool) -> None:
+    def __init__(self, engine: Engine, instruments: Instruments, *, count_all: bool) -> None:
         """With markers alone, the total takes only the fixtures that a marked test uses."""
         self._engine = engine
+        self._instruments = instruments
         self._count_all = count_all
         self._latest: dict[pytest.FixtureDef[Any], _Build] = {}
         self._unreported: list[_Build] = []
@@ -85,7 +87,7 @@ class SharedFixtures:
 
     @contextmanager
     def _recording(self, ledger: Ledger) -> Iterator[None]:
-        with context.test_scope(Scope(self._engine, (ledger,))):
+        with context.test_scope(Scope(self._engine, (ledger, *self._instruments.ledgers))):
             try:
                 yield
             finally:

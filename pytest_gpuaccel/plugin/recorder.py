@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pytest
 
-from pytest_gpuaccel.api import Recording
-from pytest_gpuaccel.dispatch import context, switch, wrapping
+from pytest_gpuaccel.api.recordings import Recording
+from pytest_gpuaccel.dispatch import context, switch, timeline, wrapping
 from pytest_gpuaccel.dispatch.context import Scope
 from pytest_gpuaccel.dispatch.workers import children
 from pytest_gpuaccel.dispatch.workers.settling import settle
@@ -18,8 +18,11 @@ from pytest_gpuaccel.errors import SettingError
 from pytest_gpuaccel.plugin import markers
 from pytest_gpuaccel.plugin.activation import FIXTURE, PAYLOAD, RECORDER, uses_fixture
 from pytest_gpuaccel.plugin.fixtures import SharedFixtures
+from pytest_gpuaccel.plugin.lines import LineFollower
+from pytest_gpuaccel.profiling.instruments import Instruments
 from pytest_gpuaccel.reports.terminal import failure_message
 from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results.detail import Detail
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.records import Ledger
@@ -35,6 +38,7 @@ class _Attempt:
     recorded: bool
     own: Ledger = field(default_factory=Ledger)
     teardown: Ledger = field(default_factory=Ledger)
+    on_timeline: ExitStack = field(default_factory=ExitStack)
     result: TestResult | None = None
     failure: BaseException | None = None
 
@@ -46,13 +50,22 @@ class Recorder:
     def __init__(self, config: pytest.Config, settings: Settings, origin: Origin) -> None:
         self._settings = settings
         self._engine = switch.prepare(origin, config.rootpath)
-        self._fixtures = SharedFixtures(self._engine, count_all=settings.accel)
+        self._instruments = Instruments.for_reports(self._engine, settings)
+        self._fixtures = SharedFixtures(self._engine, self._instruments, count_all=settings.accel)
+        self._unreported = Detail()
+        if settings.wants("lines"):
+            config.pluginmanager.register(LineFollower(self._instruments), "gpuaccel-lines")
         selection = Selection(settings.only, settings.allow)
         min_pct = settings.min_pct if settings.accel else None
         self._unmarked = Gate(min_pct, settings.metric, selection, needs_calls=False)
 
     def pytest_collection_finish(self) -> None:
         wrapping.wrap_all()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        with self._instruments.switched_on():
+            return (yield)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
@@ -63,6 +76,9 @@ class Recorder:
             attempt.marker is None and (self._settings.accel or uses_fixture(item))
         )
         wrapping.wrap_recent()
+        if self._engine.runs_on_gpu or self._instruments.ledgers:
+            listeners = Scope(self._engine, self._instruments.ledgers)
+            attempt.on_timeline.enter_context(timeline.marked("test", item.nodeid, listeners))
         with context.test_scope(self._scope(attempt, attempt.own)):
             yield
 
@@ -102,7 +118,7 @@ class Recorder:
             settle(attempt.own)  # the setup may have failed
             attempt.own.closed = True
             attempt.result = self._result(item, attempt)
-        with self._last_part(attempt, attempt.teardown):
+        with attempt.on_timeline, self._last_part(attempt, attempt.teardown):
             yield
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -125,6 +141,7 @@ class Recorder:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, PAYLOAD):  # a rerun's reports are made but never sent
             self._fixtures.mark_reported()
+            self._unreported = Detail()
 
     def live_results(self, item: pytest.Item) -> Recording:
         attempt = item.stash[_ATTEMPT]
@@ -132,19 +149,20 @@ class Recorder:
         def results() -> RunResults:
             children.collect()
             test = attempt.result or self._result(item, attempt)
-            startup = self._engine.backend.startup_seconds
             return RunResults(
                 self._engine.origin,
                 replace(test.gate, min_pct=None),
                 shared={item.nodeid: test.ledger},
-                startup_seconds=startup,
+                startup_seconds=self._engine.backend.startup_seconds,
+                compile_seconds=self._engine.backend.compile_seconds,
+                sources=self._engine.sites.sources(record.site for record in test.ledger),
             )
 
         return Recording(results)
 
     def _scope(self, attempt: _Attempt, ledger: Ledger) -> Scope | None:
         if attempt.recorded:
-            return Scope(self._engine, (ledger,))
+            return Scope(self._engine, (ledger, *self._instruments.ledgers))
         return context.OFF if isinstance(attempt.marker, markers.Exempt) else None
 
     @contextmanager
@@ -171,9 +189,12 @@ class Recorder:
 
     def _payload(self, result: TestResult | None, shared: dict[str, Ledger]) -> plain.Plain:
         """Plain data, which xdist sends with the report."""
+        self._unreported.absorb(self._instruments.take())
         return {
             "origin": self._engine.origin._asdict(),
             "startup_seconds": self._engine.backend.startup_seconds,
+            "compile_seconds": self._engine.backend.compile_seconds,
+            "detail": plain.dump_detail(self._unreported),
             "test": plain.dump_test(result) if result else None,
             "shared": plain.dump_ledgers(shared),
         }

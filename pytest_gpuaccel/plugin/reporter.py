@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import linecache
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.plugin.activation import Findings
 from pytest_gpuaccel.plugin.completeness import Completeness
-from pytest_gpuaccel.reports import baseline_file, files, junit, kinds, terminal, wording
-from pytest_gpuaccel.reports.layout import Style
+from pytest_gpuaccel.reports import baseline_file, files, junit, kinds, wording
+from pytest_gpuaccel.reports.layout import Line, Style
 from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results.detail import Detail
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.merging import worse_copies
 from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import MARKED_TESTS_ONLY, Origin, RunResults, TestResult
-from pytest_gpuaccel.settings import FULL_SUMMARY, Settings
+from pytest_gpuaccel.settings import Settings
 
 _MARKUP: dict[Style, dict[str, bool]] = {
     "plain": {},
@@ -30,7 +29,6 @@ _MARKUP: dict[Style, dict[str, bool]] = {
     "bad": {"red": True},
     "faint": {"light": True},
 }
-_MOST_SOURCE_COLUMNS = 200
 # Options under which no test body runs.
 _DRY_RUNS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
@@ -44,13 +42,15 @@ class Reporter:
         self._origin: Origin | None = None
         self._tests: dict[str, TestResult] = {}
         self._shared: dict[str, Ledger] = {}
-        self._startup_seconds = 0.0
+        self._startup_seconds = self._compile_seconds = 0.0
+        self._detail = Detail(lines={} if settings.wants("lines") else None)
         self._results: RunResults | None = None
-        self._footer: list[tuple[str, Style]] = []
+        self._footer: list[Line] = []
         self._write_failed = False
         self._completeness = Completeness()
         # With markers alone most tests go unrecorded, so gates on the whole run would mean nothing.
-        self._baseline = _checked_baseline(settings) if settings.accel else None
+        with _naming("--gpu-baseline"):
+            self._baseline = baseline_file.checked(settings) if settings.accel else None
         with _naming("--gpu-report"):
             files.check_outputs([path for _, path in settings.reports], inputs=[settings.baseline])
 
@@ -72,6 +72,9 @@ class Reporter:
             self._shared["mixed modes"] = mixed
             self._origin = origin if origin.predicted else self._origin
         self._startup_seconds = max(self._startup_seconds, payload["startup_seconds"])
+        self._compile_seconds = max(self._compile_seconds, payload["compile_seconds"])
+        if payload["detail"]:
+            self._detail.absorb(plain.load_detail(payload["detail"]))
         self._share(plain.load_ledgers(payload["shared"]))
         if payload["test"]:
             test = plain.load_test(payload["test"])
@@ -96,7 +99,7 @@ class Reporter:
                 with self._failing_softly("--gpu-report"):
                     files.write_atomically(path, kinds.render(kind, results))
                     self._footer.append(
-                        (wording.wrote(path, self._config.invocation_params.dir), "plain")
+                        Line(wording.wrote(path, self._config.invocation_params.dir))
                     )
         self._add_suite_properties(results)
         if session.exitstatus == pytest.ExitCode.OK:
@@ -109,12 +112,12 @@ class Reporter:
         if self._results is None:
             return
         width = min(self._config.get_terminal_writer().fullwidth, 120)
-        page = terminal.summary(
-            self._results, width=width, full=FULL_SUMMARY in self._settings.reports
-        )
-        terminalreporter.write_sep("=", wording.title(self._results.origin))
-        for text, style in (*page.lines, *self._footer):
-            terminalreporter.write_line(text, **_MARKUP[style])
+        sections = kinds.for_terminal(self._results, self._settings.reports, width)
+        sections[-1].page.lines += self._footer
+        for title, page in sections:
+            terminalreporter.write_sep("=", title)
+            for text, style in page.lines:
+                terminalreporter.write_line(text, **_MARKUP[style])
 
     def _share(self, ledgers: dict[str, Ledger]) -> None:
         if ledgers:
@@ -130,11 +133,10 @@ class Reporter:
         results.incomplete = (
             self._completeness.why_cut_short(session) if settings.accel else MARKED_TESTS_ONLY
         )
-        if any(kind in ("json", "html") for kind, _ in settings.reports):
-            linecache.checkcache()
-            sites = {record.site for record in results.total if record.reason}
-            lines = {site: _source_line(self._config.rootpath, site) for site in sites}
-            results.sources = {site: line for site, line in lines.items() if line}
+        results.compile_seconds, results.detail = self._compile_seconds, self._detail
+        if settings.wants("json") or settings.wants("html"):
+            sites = (record.site for record in results.total if record.reason)
+            results.sources = files.read_sources(sites, lambda f: str(self._config.rootpath / f))
         return results
 
     def _judge_baseline(self, session: pytest.Session, results: RunResults) -> None:
@@ -160,7 +162,7 @@ class Reporter:
             yield
         except GpuAccelError as error:
             self._write_failed = True
-            self._footer.append((f"ERROR: {option}: {error}", "bad"))
+            self._footer.append(Line(f"ERROR: {option}: {error}", "bad"))
 
 
 @contextmanager
@@ -169,19 +171,3 @@ def _naming(option: str) -> Iterator[None]:
         yield
     except GpuAccelError as error:
         raise GpuAccelError(f"{option}: {error}") from None
-
-
-def _checked_baseline(settings: Settings) -> baseline_file.Baseline | None:
-    if settings.baseline is None:
-        return None
-    with _naming("--gpu-baseline"):
-        if settings.baseline_update:
-            files.check_writable(settings.baseline)
-        return baseline_file.read(settings.baseline, may_be_missing=settings.baseline_update)
-
-
-def _source_line(root: Path, site: str) -> str:
-    file, _, number = site.rpartition(":")
-    if not number.isdecimal():
-        return ""
-    return linecache.getline(str(root / file), int(number)).strip()[:_MOST_SOURCE_COLUMNS]

@@ -11,6 +11,7 @@ from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.reports import files
 from pytest_gpuaccel.results.baseline import Change, Comparison, Entry, compare
 from pytest_gpuaccel.results.run import RunResults
+from pytest_gpuaccel.settings import Settings
 
 FORMAT = 1
 MOST_BYTES = 16 << 20
@@ -66,6 +67,15 @@ class Baseline:
         if shrink:
             for entry in change.unseen:
                 del self.entries[entry]
+
+
+def checked(settings: Settings) -> Baseline | None:
+    """Raises now for one that could not be updated later."""
+    if settings.baseline is None:
+        return None
+    if settings.baseline_update:
+        files.check_writable(settings.baseline)
+    return read(settings.baseline, may_be_missing=settings.baseline_update)
 
 
 def read(path: Path, *, may_be_missing: bool = False) -> Baseline:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import codecs
 import errno
+import linecache
 import os
 import shutil
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from pytest_gpuaccel.errors import GpuAccelError
+from pytest_gpuaccel.results.records import split_site
+
+_MOST_SOURCE_COLUMNS = 200
 
 
 def exists(path: Path) -> bool:
@@ -37,6 +41,18 @@ def read_text(path: Path, most_bytes: int) -> str:
     except OSError as error:
         cause = str(error.strerror)
     raise GpuAccelError(f"cannot read {str(path)!r}: {cause}")
+
+
+def read_sources(sites: Iterable[str], locate: Callable[[str], str]) -> dict[str, str]:
+    """The line at each site that has one. `locate` turns a site's file into a path."""
+    places = {site: split_site(site) for site in sites}
+    paths = {file: locate(file) for file in {file for file, _ in places.values()}}
+    for path in paths.values():
+        linecache.checkcache(path)
+    lines = {site: linecache.getline(paths[file], line) for site, (file, line) in places.items()}
+    return {
+        site: text.strip()[:_MOST_SOURCE_COLUMNS] for site, text in lines.items() if text.strip()
+    }
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:

@@ -1,13 +1,16 @@
-"""The HTML report: one page that loads nothing else."""
+"""HTML: the report, one page that loads nothing else; and results as a notebook shows them."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import NamedTuple
 
 import jinja2
 
-from pytest_gpuaccel.reports import verdicts, wording
+from pytest_gpuaccel.reports import line_report, placements, tables, verdicts, wording
 from pytest_gpuaccel.results.patterns import Selection
+from pytest_gpuaccel.results.placements import Placement
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import RunResults
 from pytest_gpuaccel.results.summaries import by_method, by_reason
@@ -24,18 +27,9 @@ class _Bar(NamedTuple):
 
 
 def render(results: RunResults) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_without_control_characters,
-    )
     total = results.total
-    return environment.get_template("report.html").render(
+    return _template("report.html").render(
         results=results,
-        wording=wording,
         by_reason=by_reason,
         shares={metric: results.gate.share(total, metric) for metric in METRICS},
         notices=list(filter(None, [verdicts.run_verdict(results), *verdicts.notices(results)])),
@@ -44,6 +38,39 @@ def render(results: RunResults) -> str:
         methods=by_method(total),
         tests=sorted(results.tests.values(), key=lambda test: (not test.miss, test.nodeid)),
     )
+
+
+def render_profile(results: RunResults) -> str:
+    shown = tables.methods, tables.regions, tables.transfers, tables.kernels
+    return _notebook_macro("profile")(
+        results,
+        [table(results) for table in shown],
+        by_reason(results.total, results.gate.selection),
+        verdicts.notices(results),
+        [] if results.detail.lines is None else line_report.listings(results),
+    )
+
+
+def render_placements(calls: Iterable[Placement]) -> str:
+    return _notebook_macro("placements")(placements.HEADING, placements.rows(calls))
+
+
+def _notebook_macro(name: str) -> Callable[..., str]:
+    macro = getattr(_template("notebook.html").module, name)
+    return lambda *arguments: "".join(macro(*arguments))  # a plain str, which Markup is not
+
+
+@cache
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_without_control_characters,
+    )
+    return environment.get_template(name, globals={"wording": wording, "line_report": line_report})
 
 
 def _without_control_characters(value: object) -> object:

@@ -59,6 +59,8 @@ def load(document: Any) -> RunResults:
         incomplete=document.get("incomplete"),
         sources=document.get("sources", {}),
         baseline=plain.load_comparison(document.get("baseline")),
+        compile_seconds=document.get("compile_seconds", 0.0),
+        detail=plain.load_detail(document | {"spans": None}),
     )
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 
 from pytest_gpuaccel.results.gates import Gate, Miss
 from pytest_gpuaccel.results.plain import (
     Plain,
     dump_comparison,
+    dump_detail,
     dump_gate,
     dump_ledger,
     dump_ledgers,
@@ -29,7 +31,7 @@ def document(results: RunResults) -> Plain:
     return {
         "format": FORMAT,
         **results.origin._asdict(),
-        "startup_seconds": results.startup_seconds,
+        **_startup(results),
         "incomplete": results.incomplete,
         "report_only": results.report_only,
         "gate": dump_gate(results.gate),
@@ -38,6 +40,7 @@ def document(results: RunResults) -> Plain:
         "shared": dump_ledgers(dict(sorted(results.shared.items()))),
         "sources": dict(sorted(results.sources.items())),
         "baseline": dump_comparison(results.baseline),
+        **dump_detail(replace(results.detail, spans=None)),
     }
 
 
@@ -46,10 +49,16 @@ def profile_document(results: RunResults) -> Plain:
     total = results.total
     return {
         **results.origin._asdict(),
-        "startup_seconds": results.startup_seconds,
+        **_startup(results),
         "totals": _figures(results.gate, total, None),
         **dump_ledger(total),
+        **dump_detail(results.detail),
     }
+
+
+def _startup(results: RunResults) -> Plain:
+    compiling = {"compile_seconds": results.compile_seconds} if results.compile_seconds else {}
+    return {"startup_seconds": results.startup_seconds, **compiling}
 
 
 def _test(test: TestResult) -> Plain:

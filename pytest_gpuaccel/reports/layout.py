@@ -61,6 +61,10 @@ class Page:
         )
         self.lines.extend(Line(line, style) for line in wrapped)
 
+    def verbatim(self, text: str, style: Style = "plain") -> None:
+        """On one line, however long."""
+        self.lines.append(Line(printable(text), style))
+
     def table(self, header: Sequence[str], rows: Sequence[tuple[Sequence[str], Style]]) -> None:
         """The first column is a name; the others are figures."""
         styled: list[tuple[Sequence[str], Style]] = [(header, "heading"), *rows]

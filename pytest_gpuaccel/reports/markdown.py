@@ -25,7 +25,7 @@ def render(results: RunResults) -> str:
     shares = " · ".join(f"**{wording.share_phrase(gate.share(total, m), m)}**" for m in METRICS)
     blocks = [
         f"## {wording.title(results.origin)}",
-        _text(wording.banner(results.origin, results.startup_seconds)),
+        _text(wording.banner(results)),
         f"{wording.total_label(results.origin)}: {shares.replace('<', '&lt;')}",
     ]
     for notice in filter(None, [verdicts.run_verdict(results), *verdicts.notices(results)]):

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeVar
 
-from pytest_gpuaccel.reports import verdicts, wording
+from pytest_gpuaccel.reports import tables, verdicts, wording
 from pytest_gpuaccel.reports.layout import Page, Style
 from pytest_gpuaccel.results.gates import Gate, Miss
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import Origin, RunResults
-from pytest_gpuaccel.results.summaries import FallbackSummary, by_method, by_reason
-from pytest_gpuaccel.settings import METRICS
+from pytest_gpuaccel.results.summaries import FallbackSummary, by_reason
 
 T = TypeVar("T")
 
 # How many of each the short summary shows, so that it stays about a screen long.
-_METHODS, _REASONS, _TESTS = 10, 4, 4
+_ROWS, _REASONS, _TESTS = 10, 4, 4
 _ITEMS, _ITEMS_OF_A_FAILURE = 3, 8
 _REASONS_IN_A_FAILURE = 10
 
@@ -25,16 +24,21 @@ def summary(results: RunResults, *, width: int = 80, full: bool = False) -> Page
     page = Page(width, whole=full)
     total = results.total
     style: Style = "warning" if results.origin.predicted else "good"
-    page.write(wording.banner(results.origin, results.startup_seconds), style)
-    _write_methods(page, total)
+    page.write(wording.banner(results), style)
+    _write_table(page, tables.methods(results))
     _write_fallbacks(page, by_reason(total, results.gate.selection))
+    _write_table(page, tables.regions(results))
+    _write_table(page, tables.kernels(results))
     if full:
+        _write_table(page, tables.transfers(results))
         _write_tests(page, results)
     _write_missed_tests(page, results)
     page.gap()
     for notice in verdicts.notices(results):
         _write_notice(page, notice)
-    _write_total(page, results)
+    page.write(wording.total_phrase(results), "heading", hang=2)
+    if verdict := verdicts.run_verdict(results):
+        _write_notice(page, verdict)
     return page
 
 
@@ -71,17 +75,11 @@ def _write_rest(page: Page, rows: Sequence[object], limit: int, noun: str) -> No
         page.write(f"... and {more}: see --gpu-report=term-full", "faint", indent=2)
 
 
-def _write_methods(page: Page, total: Ledger) -> None:
-    methods = by_method(total)
-    if not methods:
-        return
-    rows: list[tuple[Sequence[str], Style]] = [
-        ([method.name, *wording.method_figures(method)], "warning" if method.calls.cpu else "plain")
-        for method in _first(page, methods, _METHODS)
-    ]
-    page.gap()
-    page.table(wording.METHOD_COLUMNS, rows)
-    _write_rest(page, methods, _METHODS, "method")
+def _write_table(page: Page, table: tables.Table) -> None:
+    if table.rows:
+        page.gap()
+        page.table(table.header, _first(page, table.rows, _ROWS))
+        _write_rest(page, table.rows, _ROWS, table.noun)
 
 
 def _write_fallbacks(page: Page, fallbacks: Sequence[FallbackSummary]) -> None:
@@ -138,14 +136,3 @@ def _write_notice(page: Page, notice: verdicts.Notice, indent: int = 0) -> None:
     for item in _first(page, notice.items, limit):
         page.write(item, indent=indent + 2, hang=2)
     _write_rest(page, notice.items, limit, "line")
-
-
-def _write_total(page: Page, results: RunResults) -> None:
-    gate, total = results.gate, results.total
-    if gate.counted(total):
-        shares = ", ".join(wording.share_phrase(gate.share(total, m), m) for m in METRICS)
-    else:
-        shares = "no estimator call was counted"
-    page.write(f"{wording.total_label(results.origin)}: {shares}", "heading", hang=2)
-    if verdict := verdicts.run_verdict(results):
-        _write_notice(page, verdict)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from pytest_gpuaccel.reports import wording
 from pytest_gpuaccel.reports.layout import Style
 from pytest_gpuaccel.results.baseline import Comparison
-from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.results.figures import usage_of
+from pytest_gpuaccel.results.records import NO_USAGE, Ledger
 from pytest_gpuaccel.results.run import RunResults
 
 
@@ -29,6 +30,12 @@ def notices(results: RunResults) -> list[Notice]:
     ]
     if results.incomplete:
         found.append(Notice(f"Not the whole run: {results.incomplete}", "faint"))
+    if (usage := usage_of(results.total)) != NO_USAGE:
+        found.append(Notice(f"Moved {wording.usage_phrase(usage)}", "faint"))
+    if results.detail.activities == {}:
+        where = "a prediction" if results.origin.predicted else "this process"
+        found.append(Notice(f"No kernel ran in {where}", "faint"))
+    found += [Notice(note, "faint") for note in results.detail.notes]
     found += ledger_notices(results.total)
     return found + (_baseline_notices(results.baseline, results) if results.baseline else [])
 

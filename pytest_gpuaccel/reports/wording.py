@@ -6,10 +6,11 @@ import math
 from pathlib import Path
 
 from pytest_gpuaccel.results.gates import Gate, Miss
+from pytest_gpuaccel.results.records import Usage
 from pytest_gpuaccel.results.run import Origin, RunResults
 from pytest_gpuaccel.results.shares import Share
 from pytest_gpuaccel.results.summaries import FallbackSummary, MethodSummary
-from pytest_gpuaccel.settings import Metric
+from pytest_gpuaccel.settings import METRICS, Metric
 
 FALLBACKS_HEADING = "Fallbacks, the most CPU time first"
 METHOD_COLUMNS = ("Method", "GPU calls", "GPU time", "CPU calls", "CPU time")
@@ -30,6 +31,21 @@ def duration(seconds: float) -> str:
     if seconds >= 0.9995:
         return f"{seconds:,.{2 if seconds < 10 else 1}f} s"
     return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"
+
+
+def fine_duration(seconds: float) -> str:
+    """For kernels and copies, which can take a microsecond."""
+    if seconds >= 0.0009995:
+        return duration(seconds)
+    return f"{seconds * 1e6:.{1 if seconds < 1e-4 else 0}f} us"
+
+
+def size(byte_count: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if byte_count < 1023.5 or unit == "GiB":
+            break
+        byte_count /= 1024
+    return f"{byte_count:,.{1 if byte_count < 99.95 else 0}f}".removesuffix(".0") + f" {unit}"
 
 
 def percentage(share: Share) -> str:
@@ -54,12 +70,23 @@ def title(origin: Origin) -> str:
     return "GPU coverage (predicted)" if origin.predicted else "GPU coverage"
 
 
-def banner(origin: Origin, startup_seconds: float) -> str:
+def banner(results: RunResults) -> str:
+    origin = results.origin
     if origin.predicted:
         why = f" ({origin.note})" if origin.note else ""
         return f"Predicted{why}: all calls ran, and were timed, on the CPU."
-    device = origin.device or "a GPU"
-    return f"Measured on {device}; {duration(startup_seconds)} of start-up is left out."
+    starting = duration(max(results.startup_seconds - results.compile_seconds, 0))
+    left_out = f"{starting} of start-up is"
+    if results.compile_seconds:
+        left_out = (
+            f"{starting} of start-up and {duration(results.compile_seconds)} of compiling are"
+        )
+    return f"Measured on {origin.device or 'a GPU'}; {left_out} left out."
+
+
+def usage_phrase(usage: Usage) -> str:
+    peak = f"; peak GPU memory {size(usage.peak_bytes)}" if usage.peak_bytes else ""
+    return f"{size(usage.bytes_to_gpu)} to the GPU and {size(usage.bytes_from_gpu)} back{peak}"
 
 
 def miss_phrase(miss: Miss, gate: Gate) -> str:
@@ -76,6 +103,14 @@ def miss_phrase(miss: Miss, gate: Gate) -> str:
 
 def total_label(origin: Origin) -> str:
     return "Predicted on GPU" if origin.predicted else "Total on GPU"
+
+
+def total_phrase(results: RunResults) -> str:
+    gate, total = results.gate, results.total
+    shares = "no estimator call was counted"
+    if gate.counted(total):
+        shares = ", ".join(share_phrase(gate.share(total, metric), metric) for metric in METRICS)
+    return f"{total_label(results.origin)}: {shares}"
 
 
 def missed_heading(results: RunResults) -> str:

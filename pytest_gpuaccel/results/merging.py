@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.results import plain
 from pytest_gpuaccel.results.baseline import Comparison
+from pytest_gpuaccel.results.detail import Detail
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.records import Ledger
@@ -20,6 +21,9 @@ T = TypeVar("T")
 
 def merge(a: RunResults, b: RunResults) -> RunResults:
     """What both hold counts once, as its worse copy, so that an overlap cannot flatter."""
+    detail = Detail()
+    for each in (a, b):
+        detail.absorb(each.detail)
     return RunResults(
         origin=_merge_origins(a.origin, b.origin),
         gate=_merge_gates(a.gate, b.gate),
@@ -30,6 +34,8 @@ def merge(a: RunResults, b: RunResults) -> RunResults:
         sources=_union(a.sources, b.sources, str),
         incomplete=_both(a.incomplete, b.incomplete),
         baseline=_merge_baselines(a.baseline, b.baseline),
+        compile_seconds=max(a.compile_seconds, b.compile_seconds),
+        detail=detail,
     )
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from pytest_gpuaccel.results.baseline import Comparison, Entry
+from pytest_gpuaccel.results.detail import Activity, ActivityTally, Detail, LineTally, Statement
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.patterns import Selection
-from pytest_gpuaccel.results.records import Ledger, Reason, Record, Target
+from pytest_gpuaccel.results.records import NO_USAGE, Ledger, Reason, Record, Span, Target, Usage
 from pytest_gpuaccel.results.run import TestResult
 
 Plain = dict[str, Any]
@@ -26,6 +27,11 @@ def dump_ledger(ledger: Ledger) -> Plain:
     plain: Plain = {"calls": [], "raised": [], "containers": [], "lost": list(ledger.lost)}
     for record in ledger:
         plain[_SECTIONS[record.target]].append(_dump_record(record))
+    plain["regions"] = [
+        {"region": list(region), "hits": hits, "seconds": seconds}
+        for region, (hits, seconds) in ledger.region_visits().items()
+    ]
+    plain["spans"] = _dump_spans(ledger.spans)
     return {name: entries for name, entries in plain.items() if entries or name == "calls"}
 
 
@@ -35,7 +41,37 @@ def load_ledger(plain: Plain) -> Ledger:
         *(_load_record(entry, "raised") for entry in plain.get("raised", ())),
         *(_load_record(entry, "container") for entry in plain.get("containers", ())),
     ]
-    return Ledger(records, plain.get("lost", ()))
+    ledger = Ledger(records, plain.get("lost", ()))
+    for visit in plain.get("regions", ()):
+        ledger.add_visit(tuple(visit["region"]), visit["seconds"], int(visit["hits"]))
+    return ledger
+
+
+def load_workers_ledger(plain: Plain) -> Ledger:
+    """With its part of the timeline, which no stored report holds."""
+    ledger = load_ledger(plain)
+    ledger.spans = _load_spans(plain.get("spans"))
+    return ledger
+
+
+def dump_detail(detail: Detail) -> Plain:
+    """What was not followed is left out."""
+    plain = {
+        "lines": _dump_tallies(detail.lines),
+        "kernels": _dump_tallies(detail.activities),
+        "spans": _dump_spans(detail.spans),
+        "profile_notes": detail.notes or None,
+    }
+    return {name: entries for name, entries in plain.items() if entries is not None}
+
+
+def load_detail(plain: Plain) -> Detail:
+    return Detail(
+        _load_tallies(plain.get("lines"), Statement, LineTally),
+        _load_tallies(plain.get("kernels"), Activity, ActivityTally),
+        _load_spans(plain.get("spans")),
+        list(plain.get("profile_notes", ())),
+    )
 
 
 def dump_gate(gate: Gate) -> Plain:
@@ -110,6 +146,29 @@ def load_ledgers(plain: Plain) -> dict[str, Ledger]:
     return {key: load_ledger(ledger) for key, ledger in plain.items()}
 
 
+def _dump_tallies(tallies: dict[Any, Any] | None) -> list[Plain] | None:
+    if tallies is None:
+        return None
+    return [key._asdict() | tally._asdict() for key, tally in sorted(tallies.items())]
+
+
+def _load_tallies(entries: list[Plain] | None, key: Any, tally: Any) -> dict[Any, Any] | None:
+    if entries is None:
+        return None
+    return {
+        key(*map(entry.get, key._fields)): tally(*map(entry.get, tally._fields))
+        for entry in entries
+    }
+
+
+def _dump_spans(spans: list[Span] | None) -> list[list[Any]] | None:
+    return None if spans is None else list(map(list, spans))
+
+
+def _load_spans(entries: list[list[Any]] | None) -> list[Span] | None:
+    return None if entries is None else list(map(Span._make, entries))
+
+
 def _dump_record(record: Record) -> Plain:
     entry: Plain = {
         "estimator": record.estimator,
@@ -123,11 +182,16 @@ def _dump_record(record: Record) -> Plain:
     elif record.target != "container":
         entry["target"] = record.target
         entry["reason"] = record.reason._asdict() if record.reason else None
+    if record.region:
+        entry["region"] = list(record.region)
+    if record.usage != NO_USAGE:
+        entry["transfers"] = record.usage._asdict()
     return entry
 
 
 def _load_record(entry: Plain, target: Target) -> Record:
     reason: Plain | None = entry["reason"] if target == "cpu" else None
+    usage: Plain | None = entry.get("transfers")
     return Record(
         estimator=entry["estimator"],
         method=entry["method"],
@@ -137,4 +201,6 @@ def _load_record(entry: Plain, target: Target) -> Record:
         error=entry["error"] if target == "raised" else None,
         count=int(entry["count"]),
         seconds=entry["seconds"],
+        region=tuple(entry.get("region", ())),
+        usage=Usage(*(int(usage[key]) for key in Usage._fields)) if usage else NO_USAGE,
     )

@@ -8,10 +8,18 @@ from typing import Literal, NamedTuple
 
 # Only the first two count as calls. A container's record holds its own time alone.
 Target = Literal["gpu", "cpu", "raised", "container"]
+# The names of the regions around something, outermost first.
+RegionPath = tuple[str, ...]
 
 
 def is_fit_method(method: str) -> bool:
     return method.startswith(("fit", "partial_fit"))
+
+
+def split_site(site: str) -> tuple[str, int]:
+    """The file and the line, which is 0 where it is unknown."""
+    file, _, line = site.rpartition(":")
+    return (file, int(line)) if line.isdecimal() and len(line) < 10 else (site, 0)
 
 
 class Reason(NamedTuple):
@@ -24,6 +32,37 @@ class Reason(NamedTuple):
     detail: str = ""
 
 
+class Usage(NamedTuple):
+    """What calls moved, and the most GPU memory that was in use during one of them."""
+
+    bytes_to_gpu: int = 0
+    bytes_from_gpu: int = 0
+    peak_bytes: int = 0
+
+    def plus(self, other: Usage) -> Usage:
+        return Usage(
+            self.bytes_to_gpu + other.bytes_to_gpu,
+            self.bytes_from_gpu + other.bytes_from_gpu,
+            max(self.peak_bytes, other.peak_bytes),
+        )
+
+
+NO_USAGE = Usage()
+
+
+class Span(NamedTuple):
+    """A bar on the timeline. `began` is by `perf_counter`, which a machine's processes share."""
+
+    category: str
+    name: str
+    began: float
+    seconds: float
+    process: int
+    # A thread's name, or a GPU stream's.
+    track: str
+    facts: dict[str, str | int]
+
+
 class Call(NamedTuple):
     """What the calls of one record have in common."""
 
@@ -33,6 +72,7 @@ class Call(NamedTuple):
     site: str
     reason: Reason | None = None
     error: str | None = None
+    region: RegionPath = ()
 
 
 class Record(NamedTuple):
@@ -46,10 +86,16 @@ class Record(NamedTuple):
     error: str | None
     count: int  # type: ignore[assignment]
     seconds: float
+    region: RegionPath = ()
+    usage: Usage = NO_USAGE
+
+    @classmethod
+    def of(cls, call: Call, count: int, seconds: float, usage: Usage) -> Record:
+        return cls(*call[:6], count, seconds, call.region, usage)
 
     @property
     def call(self) -> Call:
-        return Call(*self[:6])
+        return Call(*self[:6], self.region)
 
     @property
     def name(self) -> str:
@@ -63,11 +109,15 @@ class Record(NamedTuple):
 class Ledger:
     """Records in the order first seen, and a note of each place where some were lost.
 
-    Threads may share one.
+    Threads may share one. Dispatch tells every ledger in scope of each event, so a profiler
+    listens by being one.
     """
 
     def __init__(self, records: Iterable[Record] = (), lost: Iterable[str] = ()) -> None:
-        self._tallies: dict[Call, tuple[int, float]] = {}
+        self._tallies: dict[Call, tuple[int, float, Usage]] = {}
+        self._visits: dict[RegionPath, tuple[int, float]] = {}
+        # A list where a timeline is wanted, which unlike the rest grows with every call.
+        self.spans: list[Span] | None = None
         self._lock = threading.RLock()
         self.lost: list[str] = list(dict.fromkeys(lost))
         # Calls that have begun, and are not yet recorded.
@@ -75,7 +125,7 @@ class Ledger:
         # Set once it has been judged, after which nobody reads what is added.
         self.closed = False
         for record in records:
-            self.add(record.call, record.seconds, record.count)
+            self.add(record.call, record.seconds, record.count, record.usage)
 
     @classmethod
     def merged(cls, ledgers: Iterable[Ledger]) -> Ledger:
@@ -90,10 +140,24 @@ class Ledger:
     def call_ended(self, call: object) -> None:
         self.under_way.discard(call)
 
-    def add(self, call: Call, seconds: float, count: int = 1) -> None:
+    def add(self, call: Call, seconds: float, count: int = 1, usage: Usage = NO_USAGE) -> None:
         with self._lock:
-            earlier_count, earlier_seconds = self._tallies.get(call, (0, 0.0))
-            self._tallies[call] = (earlier_count + count, earlier_seconds + seconds)
+            earlier_count, earlier_seconds, used = self._tallies.get(call, (0, 0.0, NO_USAGE))
+            used = used if usage is NO_USAGE else used.plus(usage)
+            self._tallies[call] = (earlier_count + count, earlier_seconds + seconds, used)
+
+    def add_visit(self, region: RegionPath, seconds: float, hits: int = 1) -> None:
+        with self._lock:
+            earlier_hits, earlier_seconds = self._visits.get(region, (0, 0.0))
+            self._visits[region] = (earlier_hits + hits, earlier_seconds + seconds)
+
+    def add_span(self, span: Span) -> None:
+        if self.spans is not None:
+            self.spans.append(span)
+
+    def region_visits(self) -> dict[RegionPath, tuple[int, float]]:
+        """How often each region ended, and its time in all."""
+        return self._visits.copy()
 
     def note_loss(self, explanation: str) -> None:
         with self._lock:
@@ -102,14 +166,18 @@ class Ledger:
 
     def absorb(self, other: Ledger) -> None:
         for record in other:
-            self.add(record.call, record.seconds, record.count)
+            self.add(record.call, record.seconds, record.count, record.usage)
+        for region, (hits, seconds) in other.region_visits().items():
+            self.add_visit(region, seconds, hits)
+        for span in other.spans or ():
+            self.add_span(span)
         for explanation in other.lost:
             self.note_loss(explanation)
 
     def __iter__(self) -> Iterator[Record]:
         with self._lock:
             tallies = list(self._tallies.items())
-        return (Record(*call, *tally) for call, tally in tallies)
+        return (Record.of(call, *tally) for call, tally in tallies)
 
     def __bool__(self) -> bool:
-        return bool(self._tallies or self.lost)
+        return bool(self._tallies or self._visits or self.lost)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from pytest_gpuaccel.results.baseline import Comparison
+from pytest_gpuaccel.results.detail import Detail
 from pytest_gpuaccel.results.gates import Gate, Miss
 from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.records import Ledger, Record
@@ -72,6 +73,9 @@ class RunResults:
     baseline: Comparison | None = None
     # Why these are not the results of every test that was asked for.
     incomplete: str | None = None
+    # The part of `startup_seconds` that went on compiling.
+    compile_seconds: float = 0.0
+    detail: Detail = field(default_factory=Detail)
 
     @cached_property
     def total(self) -> Ledger:

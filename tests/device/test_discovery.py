@@ -6,32 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_gpuaccel.backends.cupy.backend import CupyBackend
-from pytest_gpuaccel.device import discovery
 from pytest_gpuaccel.device.startup import StartupClock
-from pytest_gpuaccel.dispatch import engine
-
-
-@pytest.fixture
-def machine(monkeypatch):
-    def configure(status=0, version=13000, wheels=(), driver=True):
-        def load():
-            if not driver:
-                raise OSError("libcuda.so.1: cannot open shared object file")
-            return types.SimpleNamespace(
-                cuInit=lambda flags: status,
-                cuDriverGetVersion=lambda out: setattr(out.contents, "value", version),
-            )
-
-        monkeypatch.setattr(discovery, "_load_driver", load)
-        monkeypatch.setattr(discovery, "_is_installed", wheels.__contains__)
-        monkeypatch.setitem(sys.modules, "cupy", None)
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-        fresh = CupyBackend()
-        monkeypatch.setattr(engine, "find_backend", lambda name: fresh)
-
-    return configure
-
 
 BROKEN = [
     ({"status": 100}, "CUDA_VISIBLE_DEVICES is ''"),
@@ -40,6 +15,7 @@ BROKEN = [
     ({"version": 12040}, "CuPy is not installed; run: pip install 'cupy-cuda12x[ctk]'"),
     ({"version": 14000}, "CuPy is not installed; run: pip install 'cupy-cuda13x[ctk]'"),
     ({"wheels": ("cupy-cuda12x", "cupy-cuda13x")}, "overwrite each other"),
+    ({"wheels": ("cupy-cuda13x",), "version": 12040}, "needs a newer driver"),
 ]
 
 

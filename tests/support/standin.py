@@ -11,6 +11,7 @@ from scipy.special import expit, logsumexp
 
 from pytest_gpuaccel.backends.cupy.backend import CupyBackend
 from pytest_gpuaccel.backends.hookspecs import hookimpl
+from pytest_gpuaccel.device.meter import Meter
 from pytest_gpuaccel.device.sharing import turn_at
 
 
@@ -89,10 +90,17 @@ class NumpyDevice:
     description = "a NumPy stand-in, which is no GPU"
     xp = np
     linalg = np.linalg
-    startup_seconds = 0.0
+    startup_seconds = compile_seconds = 0.0
 
     def __init__(self, *, with_twins=True):
         self.twins = globals() if with_twins else {}
+        self.meter = Meter()
+
+    def begin_range(self, name):
+        return 0
+
+    def end_range(self, handle):
+        """There is no Nsight to tell."""
 
     def session(self, *, alone=False):
         return turn_at("standin", alone=alone)
@@ -101,12 +109,14 @@ class NumpyDevice:
         """NumPy caches none."""
 
     def upload(self, array):
+        self.meter.bytes_to_gpu += array.nbytes
         return np.array(array, order="C").view(DeviceOnly)
 
     def upload_joined(self, parts):
         return self.upload(np.concatenate(parts))
 
     def download(self, array):
+        self.meter.bytes_from_gpu += array.nbytes
         return np.array(array, order="C")
 
     def map_rows(self, array, compute):

@@ -23,7 +23,7 @@ from pytest_gpuaccel.device.interface import (
     is_cupy_array,
 )
 from pytest_gpuaccel.errors import GpuUnavailableError
-from pytest_gpuaccel.results.records import Reason, is_fit_method
+from pytest_gpuaccel.results.records import NO_USAGE, Reason, Usage, is_fit_method
 
 _REFUSED_INPUT = Reason(
     "unsupported-input",
@@ -49,6 +49,19 @@ class CupyBackend(Backend):
     @property
     def startup_seconds(self) -> float:
         return self._device.startup_seconds if self._device else 0.0
+
+    @property
+    def compile_seconds(self) -> float:
+        return self._device.compile_seconds if self._device else 0.0
+
+    def take_usage(self) -> Usage:
+        return self._device.meter.take() if self._device else NO_USAGE
+
+    def begin_range(self, name: str) -> int | None:
+        return self._device.begin_range(name) if self._device else None
+
+    def end_range(self, handle: int) -> None:
+        self._started_device().end_range(handle)
 
     def run(self, call: MethodCall) -> Any:
         try:
@@ -89,7 +102,7 @@ class CupyBackend(Backend):
             or sklearn.get_config()["array_api_dispatch"]
         ):
             return NotImplemented
-        args, kwargs = _on_host(call)
+        args, kwargs = _on_host(call, self._started_device())
         result = call.stock(call.estimator, *args, **kwargs)
         if (
             is_cupy_array(call.data)
@@ -120,7 +133,7 @@ class CupyBackend(Backend):
         device = self._started_device()
         job = Job(device, model, undo, stays_on_device=is_cupy_array(call.data) and not as_frame)
         with device.session(alone=alone):
-            args, kwargs = _on_host(call, but=call.data)
+            args, kwargs = _on_host(call, device, but=call.data)
             result = support.methods[call.method](job, *args, **kwargs)
         if fits:
             vars(estimator).update(vars(model))
@@ -138,9 +151,9 @@ def _draft_of(estimator: Any) -> Any:
     return draft
 
 
-def _on_host(call: MethodCall, but: Any = None) -> tuple[list[Any], dict[str, Any]]:
+def _on_host(call: MethodCall, device: Device, but: Any = None) -> tuple[list[Any], dict[str, Any]]:
     def moved(value: Any) -> Any:
-        return value.get() if is_cupy_array(value) else value
+        return device.download(value) if is_cupy_array(value) else value
 
     args = [arg if i == 0 and arg is but else moved(arg) for i, arg in enumerate(call.args)]
     kwargs = {k: v if k == "X" and v is but else moved(v) for k, v in call.kwargs.items()}

@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from pytest_gpuaccel.dispatch import context, switch
+from pytest_gpuaccel.dispatch import context, logs, switch
 from pytest_gpuaccel.dispatch.context import Context, Enclosing, Scope
 from pytest_gpuaccel.dispatch.engine import Engine
-from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.results.records import Ledger, RegionPath
 from pytest_gpuaccel.results.run import Origin
 
 _turns = itertools.count(1)
@@ -40,13 +40,23 @@ class Briefing(NamedTuple):
     launch_site: str | None = None
     enclosing_site: str | None = None
     in_container: bool = False
+    region: RegionPath = ()
+    wants_timeline: bool = False
+    log_level: int | None = None
 
     @classmethod
     def of(cls, launch: Context) -> Briefing:
-        engine = context.scope_of(launch).engine
+        engine, ledgers = context.scope_of(launch)
         if engine is None:
             return cls(None)
-        briefing = cls(engine.origin, str(engine.sites.root), launch.launch_site)
+        briefing = cls(
+            engine.origin,
+            str(engine.sites.root),
+            launch.launch_site,
+            region=launch.region,
+            wants_timeline=any(ledger.spans is not None for ledger in ledgers),
+            log_level=logs.level_for_workers(),
+        )
         if launch.enclosing and launch.enclosing.open:
             outer = launch.enclosing
             return briefing._replace(enclosing_site=outer.site, in_container=outer.is_container)
@@ -67,10 +77,13 @@ class Briefing(NamedTuple):
             return Context(context.OFF)
         engine = _engine_for(self.origin, self.root)
         engine.turn = engine.turn or turn
+        logs.choose_level(self.log_level)
+        if self.wants_timeline and ledger.spans is None:
+            ledger.spans = []
         outer = (
             Enclosing(0, self.in_container, self.enclosing_site) if self.enclosing_site else None
         )
-        return Context(Scope(engine, (ledger,)), None, outer, self.launch_site)
+        return Context(Scope(engine, (ledger,)), None, outer, self.launch_site, tuple(self.region))
 
 
 @cache

@@ -14,7 +14,7 @@ from typing import Any
 
 from pytest_gpuaccel.child_start import append
 from pytest_gpuaccel.results import plain
-from pytest_gpuaccel.results.records import Call, Ledger, Record
+from pytest_gpuaccel.results.records import NO_USAGE, Call, Ledger, Record, RegionPath, Span, Usage
 
 
 class JournalLedger(Ledger):
@@ -30,8 +30,15 @@ class JournalLedger(Ledger):
     def call_ended(self, call: object) -> None:
         self._write("under_way", -1)
 
-    def add(self, call: Call, seconds: float, count: int = 1) -> None:
-        self._write("records", plain.dump_ledger(Ledger([Record(*call, count, seconds)])))
+    def add(self, call: Call, seconds: float, count: int = 1, usage: Usage = NO_USAGE) -> None:
+        self._write("records", plain.dump_ledger(Ledger([Record.of(call, count, seconds, usage)])))
+
+    def add_visit(self, region: RegionPath, seconds: float, hits: int = 1) -> None:
+        self._write("visit", [region, seconds, hits])
+
+    def add_span(self, span: Span) -> None:
+        if self.spans is not None:
+            self._write("span", span)
 
     def note_loss(self, explanation: str) -> None:
         self._write("records", plain.dump_ledger(Ledger(lost=[explanation])))
@@ -57,6 +64,7 @@ class JournalReader:
 
     def read_new(self) -> Ledger:
         found = Ledger()
+        found.spans = []
         try:
             with self.path.open("rb") as file:
                 file.seek(self._offset)
@@ -76,3 +84,7 @@ class JournalReader:
             self._under_way[pid] += value
         elif event == "records":
             found.absorb(plain.load_ledger(value))
+        elif event == "visit":
+            found.add_visit(tuple(value[0]), *value[1:])
+        elif event == "span":
+            found.add_span(Span(*value))

@@ -143,8 +143,8 @@ def _arrive(address: _Address, briefing: Briefing, replies: bool) -> Ticket | _V
 
 def _deliver(address: _Address, records: plain.Plain, value: Any) -> Any:
     if address[0] != _this_process():  # a stop on the way, such as a worker's spill file
-        return _Reply(address, plain.load_ledger(records), value)
+        return _Reply(address, plain.load_workers_ledger(records), value)
     if ticket := _awaited.get(address):
-        ticket.receive(address, plain.load_ledger(records))
+        ticket.receive(address, plain.load_workers_ledger(records))
         _awaited.pop(address, None)
     return value

@@ -1,0 +1,7 @@
+"""Dispatch and recording from Python, without pytest."""
+
+from pytest_gpuaccel.api.explanations import Explanation, explain
+from pytest_gpuaccel.api.installation import install, uninstall
+from pytest_gpuaccel.api.profiles import Profile, profile, region
+
+__all__ = ["Explanation", "Profile", "explain", "install", "profile", "region", "uninstall"]

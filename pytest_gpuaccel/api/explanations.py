@@ -1,0 +1,60 @@
+"""Where an estimator's calls would run, found without running them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pytest_gpuaccel.backends.registry import find_backend
+from pytest_gpuaccel.dispatch import context
+from pytest_gpuaccel.profiling.forecast import forecast
+from pytest_gpuaccel.reports import placements
+from pytest_gpuaccel.results.placements import Placement
+from pytest_gpuaccel.settings import DEFAULT_BACKEND
+
+
+def explain(
+    estimator: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    methods: str | Sequence[str] | None = None,
+    backend: str | None = None,
+) -> Explanation:
+    """Say where the calls of an estimator, or of each one inside it, would run, and why.
+
+    Nothing is fitted, and no GPU is needed. Without `X`, the input is taken to be dense.
+    `methods` defaults to `fit` and the estimator's everyday use, such as `predict`.
+    """
+    engine = context.scope_of(context.current()).engine
+    name = backend or (engine.origin.backend if engine else DEFAULT_BACKEND)
+    wanted = [methods] if isinstance(methods, str) else methods
+    return Explanation(forecast(find_backend(name), estimator, X, y, wanted))
+
+
+class Explanation:
+    """What `explain()` gives. It prints as text, and shows as HTML in a notebook."""
+
+    def __init__(self, calls: Sequence[Placement]) -> None:
+        self.calls = list(calls)
+
+    @property
+    def fallbacks(self) -> list[Placement]:
+        """The calls that would stay on the CPU, or might."""
+        return [call for call in self.calls if call.reason]
+
+    @property
+    def on_gpu(self) -> bool:
+        """Whether there are calls, and all would run on the GPU."""
+        return bool(self.calls) and not self.fallbacks
+
+    def __iter__(self) -> Iterator[Placement]:
+        return iter(self.calls)
+
+    def __repr__(self) -> str:
+        return placements.describe(self.calls).text()
+
+    def _repr_html_(self) -> str:
+        from pytest_gpuaccel.reports import html_report  # loads Jinja2
+
+        return html_report.render_placements(self.calls)

@@ -1,0 +1,44 @@
+"""Dispatch for a whole process, with nothing recorded."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from pytest_gpuaccel.dispatch import context, logs, switch
+from pytest_gpuaccel.dispatch.context import Scope
+from pytest_gpuaccel.dispatch.engine import Engine, settle_mode
+from pytest_gpuaccel.settings import (
+    DEFAULT_BACKEND,
+    Mode,
+    mode_from_environment,
+    parse_log_level,
+    parse_mode,
+)
+
+
+def install(
+    *, mode: Mode | None = None, backend: str = DEFAULT_BACKEND, log_level: str | int | None = None
+) -> None:
+    """Send supported scikit-learn calls in this process to the GPU, until `uninstall()`.
+
+    `mode` defaults to `GPUACCEL_MODE`, then to "auto". In "gpu" mode a missing GPU raises
+    `GpuAccelError`; in "auto" mode a missing driver is logged, and calls stay on the CPU.
+    `log_level` is "warn", "info" or "debug", and defaults to `GPUACCEL_LOG_LEVEL`, then to "warn".
+    """
+    level = None if log_level is None else parse_log_level(log_level, "log_level")
+    engine = start_engine(mode, backend)
+    logs.choose_level(level)
+    if engine.origin.note:
+        logs.stays_on_cpu(engine.origin.note)
+    context.process.installed = Scope(engine)
+
+
+def uninstall() -> None:
+    """Undo `install()`. A running test's or profile's dispatch is not affected."""
+    context.process.installed = context.OFF
+    logs.choose_level(None)
+
+
+def start_engine(mode: Mode | None, backend: str) -> Engine:
+    chosen = (mode_from_environment() or "auto") if mode is None else parse_mode(mode, "mode")
+    return switch.prepare(settle_mode(chosen, backend), Path.cwd())

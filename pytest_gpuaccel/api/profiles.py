@@ -1,0 +1,243 @@
+"""Recording a block or a function, and naming its parts."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, Literal, NamedTuple, overload
+
+from pytest_gpuaccel.api.installation import start_engine
+from pytest_gpuaccel.api.recordings import Recording
+from pytest_gpuaccel.backends.contract import Backend
+from pytest_gpuaccel.backends.registry import find_backend
+from pytest_gpuaccel.dispatch import context, wrapping
+from pytest_gpuaccel.dispatch.context import Scope, Watch
+from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.dispatch.workers.settling import settle
+from pytest_gpuaccel.errors import GpuAccelError, SettingError
+from pytest_gpuaccel.profiling.decorating import Function, decorated
+from pytest_gpuaccel.profiling.instruments import Instruments
+from pytest_gpuaccel.profiling.regions import Region
+from pytest_gpuaccel.results.detail import Detail
+from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.results.run import RunResults
+from pytest_gpuaccel.settings import DEFAULT_BACKEND, Mode, parse_mode
+
+
+@overload
+def profile(function: Function, /) -> Function: ...
+@overload
+def profile(
+    *,
+    mode: Mode | None = None,
+    backend: str | None = None,
+    lines: bool = False,
+    kernels: bool = False,
+) -> Profile: ...
+def profile(
+    function: Any = None,
+    /,
+    *,
+    mode: Mode | None = None,
+    backend: str | None = None,
+    lines: bool = False,
+    kernels: bool = False,
+) -> Any:
+    """Dispatch and record the calls made in a `with` block, or in a decorated function.
+
+    The mode and backend default to those in force, from a test, another profile or `install()`,
+    and otherwise to the defaults of `install()`. `lines` times each line of your code. `kernels`
+    lists what the GPU ran, and needs the `cupti` extra.
+    """
+    result = Profile(mode=mode, backend=backend, lines=lines, kernels=kernels)
+    return result if function is None else result(function)
+
+
+def region(name: str) -> Region:
+    """Name a `with` block or a decorated function, so that it has its own share and time."""
+    return Region(name)
+
+
+class _Startup(NamedTuple):
+    seconds: float
+    compiling: float
+
+    @classmethod
+    def of(cls, backend: Backend) -> _Startup:
+        return cls(backend.startup_seconds, backend.compile_seconds)
+
+
+class _Started(NamedTuple):
+    engine: Engine
+    instruments: Instruments
+    startup_before: _Startup
+
+
+class Profile(Recording):
+    """The calls of one `with` block or of a decorated function, readable during and after."""
+
+    def __init__(
+        self,
+        *,
+        mode: Mode | None = None,
+        backend: str | None = None,
+        lines: bool = False,
+        kernels: bool = False,
+    ) -> None:
+        super().__init__(self._so_far)
+        self._mode = None if mode is None else parse_mode(mode, "mode")
+        self._backend = backend
+        self._lines, self._kernels = bool(lines), bool(kernels)
+        self._lock = threading.RLock()
+        self._ledger, self._detail = Ledger(), Detail()
+        self._started: _Started | None = None
+        self._startup_after = _Startup(0.0, 0.0)
+        self._state: Literal["recording", "paused", "stopped"] = "recording"
+        # One for each block or call that is under way.
+        self._watches: list[Watch] = []
+        self._block = ExitStack()
+
+    def __enter__(self) -> Profile:
+        if self._started:
+            raise GpuAccelError("this profile has been used: call profile() again for a new one")
+        self._block.enter_context(self._recording())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._block.close()
+
+    def __call__(self, function: Function) -> Function:
+        """Record every call of the function. Its attribute `profile` holds the results."""
+        wrapper = decorated(function, self._recording)
+        wrapper.profile = self  # type: ignore[attr-defined]
+        return wrapper
+
+    def pause(self) -> None:
+        """Leave out what follows. It is still dispatched, and a gate still counts it."""
+        if self._state == "recording":
+            self._turn("paused")
+
+    def resume(self) -> None:
+        if self._state == "stopped":
+            raise GpuAccelError("this profile has been stopped: use pause() for one that resumes")
+        self._turn("recording")
+
+    def stop(self) -> None:
+        """As `pause()`, and for good."""
+        self._require_started()
+        settle(self._ledger)
+        self._turn("stopped")
+
+    def __repr__(self) -> str:
+        return super().__repr__() if self._started else "<Profile: not started>"
+
+    def _repr_html_(self) -> str | None:
+        return super()._repr_html_() if self._started else None
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self) if self._started else repr(self))
+
+    @contextmanager
+    def _recording(self) -> Iterator[None]:
+        __tracebackhide__ = True
+        here = context.current()
+        scope = context.scope_of(here)
+        if self._ledger in scope.ledgers:  # the decorated function calls itself
+            yield
+            return
+        with self._lock:
+            engine = self._engine_in(scope)
+            instruments = self._require_started().instruments
+            watch = Watch(engine, self._listeners(), here.watch)
+        with instruments.switched_on(), instruments.following_thread(), self._watching(watch):
+            yield
+
+    @contextmanager
+    def _watching(self, watch: Watch) -> Iterator[None]:
+        __tracebackhide__ = True
+        with self._lock:
+            self._watches.append(watch)
+        context.variable.set(context.current()._replace(watch=watch))
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._catch_up()
+                self._watches.remove(watch)
+            if not self._watches:  # or the calls under way may be another thread's to finish
+                settle(self._ledger)
+            watch.open = False
+            if (here := context.current()).watch is watch:
+                context.variable.set(here._replace(watch=watch.outer))
+
+    def _listeners(self) -> tuple[Ledger, ...]:
+        if self._state == "recording":
+            return self._ledger, *self._require_started().instruments.ledgers
+        return (Ledger(),)  # which nobody reads: only recorded child processes are dispatched
+
+    def _turn(self, state: Literal["recording", "paused", "stopped"]) -> None:
+        with self._lock:
+            self._catch_up()
+            self._state = state
+            for watch in self._watches:
+                watch.ledgers = self._listeners()
+            if self._started:
+                self._started.instruments.scope_changed()
+
+    def _catch_up(self) -> None:
+        if self._started:
+            news = self._started.instruments.take()
+            if self._state != "recording":
+                news.activities = None  # which CUPTI follows regardless
+            elif self._watches:
+                self._startup_after = _Startup.of(self._started.engine.backend)
+            self._detail.absorb(news)
+
+    def _require_started(self) -> _Started:
+        if self._started is None:
+            raise GpuAccelError(
+                "this profile has not started: use `with profile() as result:`, "
+                "or call the function that it decorates"
+            )
+        return self._started
+
+    def _so_far(self) -> RunResults:
+        engine, _, before = self._require_started()
+        with self._lock:
+            self._catch_up()
+            results = RunResults(engine.origin, shared={"profile": self._ledger})
+            results.detail.absorb(self._detail)
+        results.startup_seconds = max(self._startup_after.seconds - before.seconds, 0.0)
+        results.compile_seconds = max(self._startup_after.compiling - before.compiling, 0.0)
+        results.sources = engine.sites.sources(record.site for record in results.total)
+        return results
+
+    def _engine_in(self, outer: Scope) -> Engine:
+        if self._started is None:
+            inherited = outer.engine.origin.backend if outer.engine else DEFAULT_BACKEND
+            before = _Startup.of(find_backend(self._backend or inherited))
+            engine = _choose_engine(outer, self._mode, self._backend)
+            instruments = Instruments(engine, lines=self._lines, kernels=self._kernels)
+            self._started = _Started(engine, instruments, before)
+            self._detail = instruments.take()
+            return engine
+        # Later calls of a decorated function must not mix predictions with measurements.
+        own = self._started.engine
+        outer = outer if outer.ledgers else Scope(own)
+        return _choose_engine(outer, own.origin.mode, own.origin.backend)
+
+
+def _choose_engine(outer: Scope, mode: Mode | None, backend: str | None) -> Engine:
+    if outer.engine is None:
+        return start_engine(mode, backend or DEFAULT_BACKEND)
+    origin = outer.engine.origin
+    if mode in (None, "auto", origin.mode) and backend in (None, origin.backend):
+        wrapping.wrap_recent()
+        return outer.engine
+    if outer.ledgers:
+        raise SettingError(
+            f"profile() cannot change the mode or backend of the test or profile around it "
+            f"({origin.mode!r}, {origin.backend!r}): leave those arguments out"
+        )
+    return start_engine(mode or origin.mode, backend or origin.backend)

@@ -1,0 +1,55 @@
+"""Recording a whole program, as if it were one test."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from pytest_gpuaccel.api.installation import start_engine
+from pytest_gpuaccel.dispatch import context, logs, sites, timeline
+from pytest_gpuaccel.dispatch.context import Scope
+from pytest_gpuaccel.dispatch.workers.settling import settle
+from pytest_gpuaccel.profiling.instruments import Instruments
+from pytest_gpuaccel.results.gates import Gate
+from pytest_gpuaccel.results.patterns import Selection
+from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.results.run import RunResults, TestResult
+from pytest_gpuaccel.settings import Settings
+
+
+def record_script(
+    name: str,
+    run: Callable[[set[str]], int],
+    settings: Settings,
+    log_level: int | None,
+    kernels: bool,
+) -> tuple[int, RunResults]:
+    """`run` gives an exit code, and adds the files that are the user's wherever they lie."""
+    engine = start_engine(settings.mode, settings.backend)
+    instruments = Instruments.for_reports(engine, settings, kernels=kernels)
+    logs.choose_level(log_level)
+    ledger = Ledger()
+    scope = Scope(engine, (ledger, *instruments.ledgers))
+    context.process.installed = Scope(engine)  # for its `atexit` handlers, which run after this
+    with (
+        instruments.switched_on(),
+        context.test_scope(scope),
+        timeline.marked("script", name, scope),
+        instruments.following_thread(),
+    ):
+        exit_code = run(sites.claimed_files)
+        settle(ledger)
+    ledger.closed = True
+
+    selection = Selection(settings.only, settings.allow)
+    own_gate = Gate(settings.min_pct, settings.metric, selection, needs_calls=False)
+    return exit_code, RunResults(
+        engine.origin,
+        Gate(settings.fail_under, settings.metric, selection),
+        settings.report_only,
+        {name: TestResult(name, own_gate, Ledger.merged([ledger]), judged=not exit_code)},
+        startup_seconds=engine.backend.startup_seconds,
+        compile_seconds=engine.backend.compile_seconds,
+        sources=engine.sites.sources(record.site for record in ledger if record.reason),
+        incomplete=f"the script exited with code {exit_code}" if exit_code else None,
+        detail=instruments.take(),
+    )

@@ -1,0 +1,64 @@
+"""Seeded data, and the model that is timed on it, for every supported estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import all_estimators
+
+Array = Any
+Data = tuple[Array, ...]
+
+_FOREST = {"max_depth": 10, "n_jobs": -1, "random_state": 0}
+# By how a class's name begins, given X. Any other estimator is timed with its defaults.
+_PARAMETERS: dict[str, Callable[[Array], dict[str, Any]]] = {
+    # From fixed centres and for a fixed number of steps, so that both sides do the same work.
+    "KMeans": lambda X: {"n_clusters": len(X[:256]), "init": X[:256], "max_iter": 50, "tol": 0},
+    "PCA": lambda X: {"n_components": min(32, *X.shape)},
+    "NearestNeighbors": lambda X: {"n_neighbors": 10},
+    "DecisionTree": lambda X: {"max_depth": 10, "random_state": 0},
+    "ExtraTrees": lambda X: _FOREST,
+    "RandomForest": lambda X: _FOREST,
+}
+# A search costs queries times points, so it takes no more queries than this.
+MOST_QUERIES = 20_000
+
+
+def normal(rows: int, columns: int, seed: int = 0, dtype: Any = np.float32) -> Array:
+    X = np.empty((rows, columns), dtype)
+    generators = np.random.default_rng(seed).spawn(16)
+    with ThreadPoolExecutor() as threads:
+        for generator, part in zip(generators, np.array_split(X, 16), strict=True):
+            threads.submit(generator.standard_normal, dtype=X.dtype, out=part)
+    return X
+
+
+def linear_score(X: Array) -> Array:
+    return (X @ normal(X.shape[1], 1, seed=1) + normal(len(X), 1, seed=2))[:, 0]
+
+
+def best_of(X: Array, classes: int) -> Array:
+    """Each row's class is the largest of some random linear scores."""
+    return (X @ normal(X.shape[1], classes, seed=1)).argmax(axis=1)
+
+
+def model_for(name: str, X: Array) -> Any:
+    chosen = next((each for start, each in _PARAMETERS.items() if name.startswith(start)), None)
+    return _classes()[name](**(chosen(X) if chosen else {}))
+
+
+def data_for(model: Any, X: Array) -> Data:
+    """The arguments of its `fit`."""
+    if is_classifier(model):
+        return X, best_of(X, 3)
+    return (X, linear_score(X)) if is_regressor(model) else (X,)
+
+
+@cache
+def _classes() -> dict[str, type]:
+    return dict(all_estimators())

@@ -1,0 +1,149 @@
+"""Running a script or a module as `python` would: the same `__main__`, arguments and exit."""
+
+from __future__ import annotations
+
+import builtins
+import importlib.util
+import io
+import os
+import pkgutil
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType, TracebackType
+from typing import Any
+
+import pytest_gpuaccel
+from pytest_gpuaccel.errors import GpuAccelError
+
+_OUR_FOLDER = pytest_gpuaccel.__path__[0] + os.sep
+# Their idle threads end only as Python exits.
+_POOL_PACKAGES = ("concurrent", "joblib", "loky")
+
+
+class Program:
+    def __init__(self, name: str, arguments: Sequence[str], *, is_module: bool) -> None:
+        """Runs none of the user's code, and raises now for a script that cannot be read."""
+        self.name = name
+        self._arguments = list(arguments)
+        self._is_module = is_module
+        self._source = None
+        self._path = Path(name).absolute()
+        self._search_first = str(Path.cwd() if is_module else self._path)
+        if not is_module and pkgutil.get_importer(self._search_first) is None:
+            self._search_first = str(self._path.resolve().parent)
+            try:
+                self._source = self._path.read_bytes()
+            except OSError as error:
+                raise GpuAccelError(f"cannot open {name!r}: {error.strerror}") from None
+
+    def run(self, own_files: set[str]) -> int:
+        """Returns the exit code. Adds the program's file to `own_files`."""
+        if not sys.flags.safe_path:
+            sys.path[0] = self._search_first
+        elif self._source is None and not self._is_module:
+            sys.path.insert(0, self._search_first)
+        sys.argv = ["-m" if self._is_module else self.name, *self._arguments]
+        main = sys.modules["__main__"] = ModuleType("__main__")
+        vars(main).update(__builtins__=builtins, __annotations__={})
+        earlier_threads = set(threading.enumerate())
+        try:
+            code = self._load(main)
+            own_files.add(code.co_filename)
+            exec(code, vars(main))
+        except _NotFound as error:
+            raise GpuAccelError(str(error)) from None
+        except SystemExit as error:
+            exit_code = _exit_code(error.code)
+        except BaseException as error:
+            _hide_our_frames(error, set())
+            sys.excepthook(type(error), error, error.__traceback__)
+            exit_code = 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
+        else:
+            exit_code = 0
+        _wait_for_threads(earlier_threads)
+        return exit_code
+
+    def _load(self, main: ModuleType) -> CodeType:
+        if self._source is not None:
+            path = str(self._path)
+            vars(main).update(__file__=path, __cached__=None)
+            main.__loader__ = SourceFileLoader("__main__", path)
+            compiled: CodeType | None = pkgutil.read_code(io.BytesIO(self._source))
+            return compiled or compile(self._source, path, "exec", dont_inherit=True)
+        spec = self._find_spec()
+        code = spec and spec.loader and spec.loader.get_code(spec.name)  # type: ignore[attr-defined]
+        if not (spec and code):
+            where = (
+                f"module named {self.name!r}" if self._is_module else f"__main__ in {self.name!r}"
+            )
+            raise _NotFound(f"there is no {where} to run")
+        vars(main).update(__file__=spec.origin, __cached__=spec.cached, __spec__=spec)
+        main.__loader__, main.__package__ = spec.loader, spec.parent
+        if self._is_module:
+            sys.argv[0] = str(spec.origin)
+        return code
+
+    def _find_spec(self) -> ModuleSpec | None:
+        if not self._is_module:  # a folder or a zip file
+            finder = pkgutil.get_importer(self._search_first)
+            return finder.find_spec("__main__") if finder else None
+        if not all(self.name.split(".")):
+            return None
+        try:
+            spec = importlib.util.find_spec(self.name)
+            if spec and spec.submodule_search_locations is not None:
+                return importlib.util.find_spec(f"{self.name}.__main__")
+        except ModuleNotFoundError as error:
+            if not f"{self.name}.".startswith(f"{error.name}."):
+                raise  # from the package's own imports
+            return None
+        return spec
+
+
+class _NotFound(Exception):
+    """Told apart from a `GpuAccelError` that the program itself raises."""
+
+
+def _exit_code(code: Any) -> int:
+    if code is None or isinstance(code, int):
+        return int(code or 0)
+    print(code, file=sys.stderr)
+    return 1
+
+
+def _hide_our_frames(error: BaseException | None, seen: set[int]) -> None:
+    if error is None or id(error) in seen:
+        return
+    seen.add(id(error))
+    entries = []
+    entry = error.__traceback__
+    while entry:
+        entries.append(entry)
+        entry = entry.tb_next
+    kept: TracebackType | None = None
+    # The innermost stay, where the error is our own.
+    raised_by_us = True
+    for entry in reversed(entries):
+        filename = entry.tb_frame.f_code.co_filename
+        raised_by_us &= filename.startswith(_OUR_FOLDER) and filename != __file__
+        if raised_by_us or not filename.startswith(_OUR_FOLDER):
+            kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    error.__traceback__ = kept
+    for linked in (error.__cause__, error.__context__, *getattr(error, "exceptions", ())):
+        _hide_our_frames(linked if isinstance(linked, BaseException) else None, seen)
+
+
+def _wait_for_threads(earlier: set[threading.Thread]) -> None:
+    """Python would, after the script's last line, and their calls are the script's too."""
+    while waiting := [t for t in threading.enumerate() if t not in earlier and _will_end(t)]:
+        waiting[0].join()
+
+
+def _will_end(thread: threading.Thread) -> bool:
+    work = getattr(thread, "_target", None) or type(thread)
+    in_pool = str(getattr(work, "__module__", "")).partition(".")[0] in _POOL_PACKAGES
+    return thread.is_alive() and not (thread.daemon or in_pool)

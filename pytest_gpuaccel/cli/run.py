@@ -1,0 +1,108 @@
+"""Run a script or a module with scikit-learn on the GPU, and profile or gate it."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TextIO
+
+from pytest_gpuaccel import settings
+from pytest_gpuaccel.cli import console, gate_options
+from pytest_gpuaccel.cli.program import Program
+from pytest_gpuaccel.errors import GpuAccelError, SettingError
+from pytest_gpuaccel.reports import baseline_file, files, kinds, wording
+from pytest_gpuaccel.reports.baseline_file import Baseline
+from pytest_gpuaccel.results.run import RunResults
+from pytest_gpuaccel.settings import FULL_SUMMARY, LINES_ON_TERMINAL, Settings
+
+_LEVEL_BY_VERBOSITY = (None, settings.LOG_LEVELS["info"], settings.LOG_LEVELS["debug"])
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    # Or an argument meant for the script could be refused as an ambiguous short form of ours.
+    parser.allow_abbrev = False
+    parser.usage = "%(prog)s [OPTION...] (SCRIPT | -m MODULE) [ARGUMENT...]"
+    flag = {"action": "store_true"}
+    parser.add_argument("-m", dest="is_module", action="store_true", help="run a module")
+    parser.add_argument("--profile", action="store_true", help="show each method and fallback")
+    parser.add_argument("--line-profile", action="store_true", help="show each line's time")
+    parser.add_argument("--kernels", action="store_true", help="show kernels (the cupti extra)")
+    parser.add_argument("-v", action="count", default=0, help="log each call; -vv adds more")
+    gate_options.add(parser, "mode", "auto (default), gpu or predict")
+    gate_options.add(parser, "backend", "default: cupy", default=settings.DEFAULT_BACKEND)
+    gate_options.add_to(parser)
+    gate_options.add(parser, "baseline-update", "add new fallbacks to the baseline", **flag)
+    gate_options.add(parser, "report-only", "list misses, and fail nothing", **flag)
+    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def run(options: argparse.Namespace) -> int:
+    command = options.command[options.command[:1] == ["--"] :]
+    if not command:
+        raise GpuAccelError("name a script, or a module after -m (see gpuaccel run --help)")
+    given = _read(options)
+    program = Program(command[0], command[1:], is_module=options.is_module)
+    script = None if options.is_module else Path(program.name)
+    files.check_outputs([path for _, path in given.reports], inputs=[given.baseline, script])
+    baseline = baseline_file.checked(given)
+
+    # Imported here, since the other commands start faster without scikit-learn.
+    from pytest_gpuaccel.api.scripts import record_script
+
+    # The script may change folder, close its streams or fork.
+    here, process = Path.cwd(), os.getpid()
+    level = _LEVEL_BY_VERBOSITY[min(options.v, 2)]
+    with console.own_stderr() as stream:
+        exit_code, results = record_script(program.name, program.run, given, level, options.kernels)
+        if os.getpid() != process:
+            return exit_code
+        with suppress(AttributeError, OSError, ValueError):
+            sys.stdout.flush()  # so that the summary follows its output
+        all_written = _report(results, given, baseline, here, stream)
+    missed = results.failed() or (bool(results.missed_tests()) and not results.report_only)
+    return exit_code or (int(missed) if all_written else console.USAGE_ERROR)
+
+
+def _read(options: argparse.Namespace) -> Settings:
+    given = gate_options.read(options)
+    if options.baseline_update and not given.baseline:
+        raise SettingError("--baseline-update: name the file with --baseline")
+    mode = settings.mode_from_environment() or "auto"
+    asked = [FULL_SUMMARY] * (options.profile or options.kernels or options.line_profile)
+    return given._replace(
+        mode=mode if options.mode is None else settings.parse_mode(options.mode, "--mode"),
+        backend=options.backend,
+        reports=(*given.reports, *asked, *[LINES_ON_TERMINAL] * options.line_profile),
+        report_only=options.report_only,
+        baseline_update=options.baseline_update,
+    )
+
+
+def _report(
+    results: RunResults, given: Settings, baseline: Baseline | None, here: Path, stream: TextIO
+) -> bool:
+    """One file that cannot be written must not cost the others, or the summary."""
+    errors: list[GpuAccelError] = []
+    if baseline:
+        try:
+            partial = "a script is seldom all that a baseline covers"
+            baseline.judge(results, here, partial, update=given.baseline_update)
+        except GpuAccelError as error:
+            errors.append(error)
+    if given.reports or baseline or (given.fail_under, given.min_pct) != (None, None):
+        console.show_results(results, given.reports, stream)
+    elif results.origin.predicted:
+        console.say(f"gpuaccel: {wording.banner(results)}", stream)
+    for kind, path in given.reports:
+        try:
+            if path:
+                files.write_atomically(path, kinds.render(kind, results))
+                console.say(wording.wrote(path, here), stream)
+        except GpuAccelError as error:
+            errors.append(error)
+    for each in errors:
+        console.complain(each, stream)
+    return not errors

@@ -1,0 +1,132 @@
+"""What the GPU really ran in this process, from CUPTI: NVIDIA's profiling interface."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+
+from pytest_gpuaccel.errors import GpuAccelError
+from pytest_gpuaccel.results.detail import Activity
+
+_INSTALL = "pip install 'pytest-gpuaccel[cupti]'"
+_BUFFER_BYTES = 1 << 20
+_KINDS = ("CONCURRENT_KERNEL", "MEMCPY", "MEMSET")
+_COPIES = {"HTOD": "host to device", "DTOH": "device to host", "DTOD": "device to device"}
+
+
+class Event(NamedTuple):
+    activity: Activity
+    # By `perf_counter`.
+    began: float
+    seconds: float
+    bytes: int
+    track: str
+
+
+_lock = threading.Lock()
+# An inbox for each listener. CUPTI has one pair of callbacks for the whole process.
+_inboxes: dict[object, list[Event]] = {}
+if hasattr(os, "register_at_fork"):  # a fork must leave CUDA alone
+    os.register_at_fork(after_in_child=_inboxes.clear)
+
+
+def load_cupti() -> Any:
+    try:
+        return importlib.import_module("cupti.cupti")
+    except ImportError:
+        raise GpuAccelError(f"kernel times need NVIDIA's CUPTI bindings: {_INSTALL}") from None
+
+
+@contextmanager
+def delivering_to(inbox: list[Event]) -> Iterator[None]:
+    """Events arrive in batches, from any thread; `flush` brings those still on their way."""
+    cupti, listener = load_cupti(), object()
+    with _lock:
+        if _inboxes:
+            flush()  # what has run is not the newcomer's
+        else:
+            _enable(cupti)
+        _inboxes[listener] = inbox
+    try:
+        yield
+    finally:
+        if listener in _inboxes:
+            with _lock:
+                flush()
+                del _inboxes[listener]
+                if not _inboxes:
+                    for kind in _KINDS:
+                        cupti.activity_disable(cupti.ActivityKind[kind])
+
+
+def flush() -> None:
+    if not _inboxes:
+        return
+    import cupy
+
+    try:
+        cupy.cuda.runtime.deviceSynchronize()
+    except cupy.cuda.runtime.CUDARuntimeError:
+        return  # a broken GPU has no more to tell, and its calls' records say why
+    load_cupti().activity_flush_all(1)
+
+
+def _enable(cupti: Any) -> None:
+    try:
+        cupti.activity_register_callbacks(lambda: (_BUFFER_BYTES, 0), _receive)
+        for kind in _KINDS:
+            cupti.activity_enable(cupti.ActivityKind[kind])
+    except Exception as error:
+        raise GpuAccelError(
+            f"CUPTI did not start ({' '.join(str(error).split())}): close any other GPU profiler, "
+            "and install the cupti-python that matches the CUDA version"
+        ) from error
+
+
+def _receive(records: Iterable[Any]) -> None:
+    cupti = load_cupti()
+    offset = time.perf_counter() - cupti.get_timestamp() / 1e9
+    events = [
+        Event(
+            _activity_of(record, cupti),
+            record.start / 1e9 + offset,
+            (record.end - record.start) / 1e9,
+            int(getattr(record, "bytes", 0)),
+            f"GPU {record.device_id}, stream {record.stream_id}",
+        )
+        for record in records
+        # Another tool can have asked for more kinds; and what has not finished has no end.
+        if cupti.ActivityKind(record.kind).name in _KINDS and record.end >= record.start > 0
+    ]
+    for inbox in {id(each): each for each in _inboxes.copy().values()}.values():
+        inbox += events
+
+
+def _activity_of(record: Any, cupti: Any) -> Activity:
+    if record.kind == cupti.ActivityKind.CONCURRENT_KERNEL:
+        return Activity("kernel", _demangled(record.name))
+    if record.kind == cupti.ActivityKind.MEMSET:
+        return Activity("fill", "fill memory")
+    direction = cupti.ActivityMemcpyKind(record.copy_kind).name
+    return Activity("copy", f"copy {_COPIES.get(direction, direction)}")
+
+
+@cache
+def _demangled(name: str) -> str:
+    """cuBLAS and cuSOLVER name their kernels as C++ does."""
+    if not name.startswith("_Z"):
+        return name
+    try:
+        demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    except (OSError, AttributeError):
+        return name
+    demangle.restype = ctypes.c_char_p  # its few bytes are never freed, once for each name
+    readable = demangle(name.encode(), None, None, None)
+    return readable.decode().removeprefix("void ") if readable else name

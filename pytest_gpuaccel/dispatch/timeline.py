@@ -1,0 +1,48 @@
+"""Marking tests, regions and calls in time: as spans for a trace, and as ranges for Nsight."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import perf_counter
+
+from pytest_gpuaccel.dispatch.context import Scope
+from pytest_gpuaccel.reports.wording import printable
+from pytest_gpuaccel.results.records import NO_USAGE, Call, Span, Usage
+
+
+def of_call(call: Call, usage: Usage, began: float, seconds: float) -> Span:
+    facts: dict[str, str | int] = {"site": call.site}
+    if call.reason:
+        facts |= {"code": call.reason.code, "reason": call.reason.message}
+    if call.error:
+        facts["error"] = call.error
+    if usage != NO_USAGE:
+        facts |= usage._asdict()
+    return _span(call.target, f"{call.estimator}.{call.method}", began, seconds, facts)
+
+
+@contextmanager
+def marked(category: str, name: str, scope: Scope) -> Iterator[None]:
+    engine = scope.engine
+    handle = engine.backend.begin_range(printable(name)) if engine and engine.runs_on_gpu else None
+    began = perf_counter()
+    try:
+        yield
+    finally:
+        if engine and handle is not None:
+            engine.backend.end_range(handle)
+        for ledger in scope.ledgers:
+            if ledger.spans is not None:
+                ledger.add_span(_span(category, name, began, perf_counter() - began, {}))
+
+
+def _span(
+    category: str, name: str, began: float, seconds: float, facts: dict[str, str | int]
+) -> Span:
+    thread = threading.current_thread()
+    return Span(
+        category, name, began, seconds, os.getpid(), f"{thread.name} {thread.native_id}", facts
+    )

@@ -1,0 +1,156 @@
+"""Asking the planner about an estimator and all that it holds, with no call made."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
+from sklearn.model_selection import ParameterGrid
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.contract import Backend, MethodCall
+from pytest_gpuaccel.dispatch import nesting
+from pytest_gpuaccel.dispatch.engine import ask_planner
+from pytest_gpuaccel.dispatch.wrapping import is_compute_method
+from pytest_gpuaccel.errors import SettingError
+from pytest_gpuaccel.profiling import stand_ins
+from pytest_gpuaccel.profiling.stand_ins import Inputs
+from pytest_gpuaccel.results.placements import Placement
+
+# The first that an estimator has is its everyday use.
+_USES = ("predict", "transform", "kneighbors", "fit_predict", "fit_transform", "score_samples")
+_MOST_CANDIDATES = 2000
+
+
+def forecast(
+    backend: Backend, estimator: Any, X: Any, y: Any, methods: Sequence[str] | None
+) -> list[Placement]:
+    if isinstance(estimator, type):
+        raise SettingError(f"explain: expected an instance, such as {estimator.__name__}()")
+    if not callable(getattr(estimator, "fit", None)):
+        raise SettingError(f"explain: expected an estimator, got {type(estimator).__name__}")
+    for method in methods or ():
+        known = isinstance(method, str) and is_compute_method(method)
+        if not (known and hasattr(type(estimator), method)):
+            raise SettingError(f"explain: {type(estimator).__name__} has no method {method!r}")
+    walk = _Walk(backend, y)
+    walk.visit(estimator, "", [stand_ins.DENSE if X is None else X], methods or None)
+    return list(walk.found)
+
+
+class _Walk:
+    def __init__(self, backend: Backend, y: Any) -> None:
+        self._backend = backend
+        self._y = y
+        self.found: dict[Placement, None] = {}
+
+    def visit(self, model: Any, step: str, inputs: Inputs, methods: Sequence[str] | None) -> Inputs:
+        """Returns what its `transform` might give."""
+        if model is None or isinstance(model, str):  # "passthrough" or "drop"
+            return inputs
+        if isinstance(model, Pipeline):
+            return self._pipeline(model, step, inputs, methods)
+        if isinstance(model, ColumnTransformer | FeatureUnion):
+            return self._side_by_side(model, step, inputs, methods)
+        if type(model).__name__ == "FrozenEstimator":
+            uses = [name for name in methods or _everyday(model) if name != "fit"]
+            return self.visit(model.estimator, step, inputs, uses)
+        if held := nesting.held_estimators(model):
+            for name, inner in _parts(model, held):
+                self.visit(inner, _joined(step, name), inputs, methods and _had_by(inner, methods))
+        else:
+            self._plan(model, step, inputs, _everyday(model) if methods is None else methods)
+        return stand_ins.outputs(model, inputs)
+
+    def _pipeline(
+        self, pipeline: Any, step: str, inputs: Inputs, methods: Sequence[str] | None
+    ) -> Inputs:
+        for position, (name, model) in enumerate(pipeline.steps, 1):
+            own = methods if position == len(pipeline.steps) else _as_transformer(model, methods)
+            inputs = self.visit(model, _joined(step, name), inputs, own)
+        return inputs
+
+    def _side_by_side(
+        self, union: Any, step: str, inputs: Inputs, methods: Sequence[str] | None
+    ) -> Inputs:
+        if isinstance(union, FeatureUnion):
+            parts = [(name, model, inputs) for name, model in union.transformer_list]
+        else:
+            parts = [(n, m, stand_ins.columns(inputs, key)) for n, m, key in union.transformers]
+            parts.append(("remainder", union.remainder, inputs))
+        results = [
+            self.visit(model, _joined(step, name), given, _as_transformer(model, methods))
+            for name, model, given in parts
+            if model != "drop"
+        ]
+        return stand_ins.joined(union, results)
+
+    def _plan(self, model: Any, step: str, inputs: Inputs, methods: Sequence[str]) -> None:
+        host_only = None
+        for method in methods:
+            stock = _stock_function(model, method)
+            verdicts = [
+                ask_planner(self._backend, MethodCall(model, method, (X, self._y), {}, stock))
+                for X in inputs
+            ]
+            # An encoder learns only in `fit` that its work is on text.
+            reason = host_only or next(filter(None, verdicts), None)
+            host_only = reason if reason and reason.code == "host-only" else None
+            placement = Placement(type(model).__name__, method, "gpu", reason, step)
+            if reason:
+                placement = placement._replace(target="cpu" if all(verdicts) else "either")
+            self.found[placement] = None
+
+
+def _everyday(model: Any) -> list[str]:
+    return ["fit", *_had_by(model, _USES)[:1]]
+
+
+def _had_by(model: Any, methods: Sequence[str]) -> list[str]:
+    return [name for name in methods if hasattr(model, name)]
+
+
+def _as_transformer(model: Any, methods: Sequence[str] | None) -> list[str]:
+    """What a container calls on a step that is not its last."""
+    fits = methods is None or any(name.startswith("fit") for name in methods)
+    uses = methods is None or not all(name.startswith("fit") for name in methods)
+    fitting = _had_by(model, ("fit_resample", "fit_transform", "fit"))[:1]
+    return fitting * fits + _had_by(model, ["transform"]) * uses
+
+
+def _parts(container: Any, held: list[Any]) -> Iterator[tuple[str, Any]]:
+    grid = getattr(container, "param_grid", None) or getattr(container, "param_distributions", None)
+    if grid:
+        yield from (("estimator", each) for each in _candidates(container.estimator, grid))
+        return
+    parameters = container.get_params() if hasattr(container, "get_params") else {}
+    names = {id(value): name for name, value in parameters.items() if "__" not in name}
+    yield from ((names.get(id(model), ""), model) for model in held)
+
+
+def _candidates(model: Any, grid: Any) -> Iterator[Any]:
+    """A distribution is left out, since only listed values choose another algorithm."""
+    listed = [
+        {name: values for name, values in part.items() if not hasattr(values, "rvs")}
+        for part in (grid if isinstance(grid, list | tuple) else [grid])
+    ]
+    try:
+        for parameters in islice(ParameterGrid(listed), _MOST_CANDIDATES):
+            yield clone(model).set_params(**copy.deepcopy(parameters))
+    except (ValueError, TypeError) as error:
+        raise SettingError(f"explain: {' '.join(str(error).split())}") from None
+
+
+def _stock_function(model: Any, method: str) -> Any:
+    attribute = inspect.getattr_static(model, method, None)
+    return sklearn_private.conditional_function(attribute) or attribute
+
+
+def _joined(step: str, name: str) -> str:
+    return "__".join(filter(None, (step, name)))

@@ -1,0 +1,70 @@
+"""What a step would hand to the next, as far as the planner cares: dense or sparse."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pytest_gpuaccel import sklearn_private
+
+# Each form that an input might take.
+Inputs = Sequence[Any]
+
+DENSE = np.zeros((1, 1))
+SPARSE = sparse.csr_matrix(DENSE)
+
+# By scikit-learn's class: whether its output is sparse, whatever it is given.
+_IS_SPARSE: dict[str, Callable[[Any], object]] = {
+    **dict.fromkeys(
+        (
+            *("CountVectorizer", "FeatureHasher", "HashingVectorizer", "TfidfTransformer"),
+            *("KNeighborsTransformer", "RadiusNeighborsTransformer"),
+        ),
+        lambda model: True,
+    ),
+    **dict.fromkeys(
+        ("OneHotEncoder", "RandomTreesEmbedding", "SplineTransformer"),
+        lambda model: model.sparse_output,
+    ),
+    "DictVectorizer": lambda model: model.sparse,
+    "KBinsDiscretizer": lambda model: model.encode == "onehot",
+}
+# The packages of scikit-learn whose transformers make dense data of sparse.
+_DENSIFYING = ("sklearn.decomposition.", "sklearn.cluster.", "sklearn.manifold.", "sklearn.kernel")
+
+
+def outputs(model: Any, inputs: Inputs) -> Inputs:
+    for cls in type(model).__mro__:
+        if cls.__name__ in _IS_SPARSE and cls.__module__.startswith("sklearn."):
+            return [SPARSE if _IS_SPARSE[cls.__name__](model) else DENSE]
+    module = type(model).__module__
+    if module.startswith(_DENSIFYING) or not any(map(sparse.issparse, inputs)):
+        return [DENSE]
+    if module.startswith("sklearn.") and type(model).__name__ != "FunctionTransformer":
+        return [SPARSE if sparse.issparse(each) else DENSE for each in inputs]
+    return [DENSE, SPARSE]  # the user's own step, which may be there to densify
+
+
+def columns(inputs: Inputs, key: Any) -> Inputs:
+    return [_columns_of(each, key) for each in inputs]
+
+
+def joined(union: Any, parts: Sequence[Inputs]) -> Inputs:
+    """A ColumnTransformer goes by the density of the whole, which only the data can tell."""
+    threshold = getattr(union, "sparse_threshold", None)
+    if threshold == 0 or not any(sparse.issparse(each) for part in parts for each in part):
+        return [DENSE]
+    is_certain = threshold is None and any(all(map(sparse.issparse, part)) for part in parts)
+    return [SPARSE] if is_certain else [DENSE, SPARSE]
+
+
+def _columns_of(X: Any, key: Any) -> Any:
+    if X is DENSE or sparse.issparse(X):
+        return X
+    try:
+        return sklearn_private.take_columns(X, key(X) if callable(key) else key)
+    except (ValueError, KeyError, IndexError, TypeError):
+        return DENSE  # scikit-learn will word the error

@@ -1,0 +1,17 @@
+"""A verdict on a call that has not been made."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from pytest_gpuaccel.results.records import Reason
+
+
+class Placement(NamedTuple):
+    estimator: str
+    method: str
+    # "either" where it depends on whether an earlier step's output turns out sparse.
+    target: Literal["gpu", "cpu", "either"]
+    reason: Reason | None
+    # Where the estimator sits in a container, as `set_params` writes it.
+    step: str = ""

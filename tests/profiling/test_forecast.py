@@ -1,0 +1,110 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import CLASSES, data_for, make
+from scipy import sparse, stats
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import VotingRegressor
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeRegressor
+
+from pytest_gpuaccel import GpuAccelError, explain, profile
+
+X, y = data_for(Ridge(), rows=30)
+FRAME = pd.DataFrame({"size": X[:, 0], "colour": list("rgb") * 10})
+
+
+class Own(Ridge):
+    def fit(self, X, y):
+        return super().fit(X, y)
+
+
+def columns(**options):
+    parts = (StandardScaler(), ["size"]), (OneHotEncoder(), ["colour"])
+    return make_column_transformer(*parts, **options)
+
+
+def fit_verdicts(calls):
+    return {call[0:1] + call[2:] for call in calls if call[1].startswith("fit")}
+
+
+CASES = {
+    **{name: (make(name), *data_for(make(name))) for name in CLASSES},
+    "parameter": (Ridge(positive=True), X, y),
+    "input": (Ridge(), X.astype(np.float16), y),
+    "sparse": (make_pipeline(StandardScaler(with_mean=False), Ridge()), sparse.csr_array(X), y),
+    "subclass": (Own(), X, y),
+    "unknown": (GaussianProcessRegressor(), X, y),
+    "text": (make_pipeline(TfidfVectorizer(), Ridge()), ["aa bb", "cc"] * 15, y),
+    "columns": (make_pipeline(columns(sparse_threshold=0), Ridge()), FRAME, y),
+    "union": (make_pipeline(make_union(StandardScaler(), OneHotEncoder()), Ridge()), X, y),
+    "voting": (VotingRegressor([("a", Ridge()), ("b", Ridge(positive=True))]), X, y),
+    "grid": (GridSearchCV(Ridge(), {"positive": [False, True]}, cv=2), X, y),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_it_says_what_a_real_fit_records_and_changes_nothing(case):
+    model, *data = CASES[case]
+    before = pickle.dumps(model)
+    with profile(mode="predict") as result:
+        explanation = explain(model, *data)
+        assert (result.calls, pickle.dumps(model)) == ({}, before)
+        pickle.loads(before).fit(*data)
+    recorded = [
+        (c["estimator"], c["method"], c["target"], c["reason"] and c["reason"]["code"])
+        for c in result.to_dict()["calls"]
+    ]
+    foretold = [(*call[:3], call.reason and call.reason.code) for call in explanation]
+    assert fit_verdicts(foretold) == fit_verdicts(recorded) != set()
+    assert explanation.on_gpu == (result.pct == 100)
+
+
+def test_it_prints_the_step_the_reason_and_the_way_out():
+    explanation = explain(make_pipeline(StandardScaler(), Ridge(positive=True)))
+    assert str(explanation).splitlines() == [
+        "Where calls would run (predicted: nothing ran)",
+        "  standardscaler: StandardScaler (fit_transform, transform): GPU",
+        "  ridge: Ridge (fit, predict): CPU",
+        "    positive=True is not supported on the GPU [unsupported-parameter]",
+        "    hint: use positive=False, if the signs may be free",
+    ]
+    assert "&lt;b&gt;" in explain(type("<b>", (Ridge,), {})())._repr_html_()
+
+
+def test_a_verdict_that_only_the_data_can_settle_is_never_given_as_gpu():
+    model = make_pipeline(columns(), Ridge())
+    fit, _ = (call for call in explain(model, FRAME, y) if call.estimator == "Ridge")
+    assert (fit.target, fit.reason.detail) == ("either", "sparse")
+
+
+def test_a_random_search_is_judged_by_its_listed_values():
+    search = RandomizedSearchCV(Ridge(), {"alpha": stats.uniform(), "positive": [True]})
+    assert {call.target for call in explain(search)} == {"cpu"}
+
+
+def test_other_methods_can_be_asked_for():
+    (call,) = explain(DecisionTreeRegressor(), methods="decision_path")
+    assert call.reason.code == "unsupported-method"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        ([Ridge], {}, r"an instance, such as Ridge\(\)"),
+        ([X], {}, "expected an estimator, got ndarray"),
+        ([Ridge()], {"methods": ["transform"]}, "Ridge has no method 'transform'"),
+        ([Ridge()], {"backend": "fast"}, "backend: expected one of"),
+        ([GridSearchCV(Ridge(), {"beta": [1]})], {}, "beta"),
+    ],
+)
+def test_bad_input_is_named(arguments, options, message):
+    with pytest.raises(GpuAccelError, match=message):
+        explain(*arguments, **options)
