@@ -30,6 +30,7 @@ from pytest_gpuaccel.device.transfer import STAGED_BYTES, Stager
 # How the runtime, the driver, cuBLAS and cuSOLVER each say "out of memory".
 _MEMORY_STATUSES = ("MemoryAllocation", "OUT_OF_MEMORY", "ALLOC_FAILED")
 _MOST_CACHED_BYTES = 256 << 20
+_RANGE_COLOUR = 0xFF2B9348  # ARGB
 
 
 def gpu_for(turn: int) -> int:
@@ -65,7 +66,7 @@ class CudaDevice:
         return self._compile_clock.seconds
 
     def begin_range(self, name: str) -> int:
-        return cupy.cuda.nvtx.RangeStart(name)
+        return cupy.cuda.nvtx.RangeStart(name, _RANGE_COLOUR)
 
     def end_range(self, handle: int) -> None:
         cupy.cuda.nvtx.RangeEnd(handle)
