@@ -25,8 +25,9 @@ def test_the_example_passes_with_a_real_fallback_and_is_predicted_exactly(exampl
     measured.assert_outcomes(passed=6)
     predicted.assert_outcomes(passed=6)
     for ours, theirs in zip(measured.report["tests"], predicted.report["tests"], strict=True):
-        unmeasured = {"seconds": None, "transfers": None}
-        assert [c | unmeasured for c in ours["calls"]] == [c | unmeasured for c in theirs["calls"]]
+        assert [c | {"seconds": 0} for c in ours["calls"]] == [
+            c | {"seconds": 0} for c in theirs["calls"]
+        ]
     assert measured.report["totals"]["cpu_calls"] == 3
 
 

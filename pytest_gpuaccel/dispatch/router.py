@@ -162,7 +162,9 @@ class ActiveCall:
         count = 1 if kind else self._count
         usage = self._engine.backend.take_usage() if self._engine.runs_on_gpu else NO_USAGE
         for ledger in self._ledgers:
-            ledger.add(record, seconds, count, usage)
+            ledger.add(record, seconds, count)
+            if usage != NO_USAGE:
+                ledger.add_usage(self.call.name, usage)
             if ledger.spans is not None:
                 ledger.add_span(timeline.of_call(record, usage, self._began, elapsed))
         if count and logs.is_on(logs.INFO):

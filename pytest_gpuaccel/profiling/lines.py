@@ -19,7 +19,7 @@ from pytest_gpuaccel.profiling.statements import (
     statements_of,
 )
 from pytest_gpuaccel.results.detail import LineTally, Statement, add_to
-from pytest_gpuaccel.results.records import NO_USAGE, Call, Ledger, Record, Usage, split_site
+from pytest_gpuaccel.results.records import Call, Ledger, Record, split_site
 
 
 class LineLedger(Ledger):
@@ -39,11 +39,11 @@ class LineLedger(Ledger):
     def call_ended(self, call: Any) -> None:
         events.call_ended()
 
-    def add(self, call: Call, seconds: float, count: int = 1, usage: Usage = NO_USAGE) -> None:
+    def add(self, call: Call, seconds: float, count: int = 1) -> None:
         """To the call's site, and to the lines that led there."""
         file, line = split_site(call.site)
         site = (statements_in(self._sites.filename_of(file)) or {}).get(line)
-        tally = LineTally.of(Record.of(call, count, seconds, usage))
+        tally = LineTally.of(Record.of(call, count, seconds))
         with self._lock:
             for statement in _leading_to(site, self) or [site or Statement(file, line)]:
                 add_to(self._calls, statement, tally)

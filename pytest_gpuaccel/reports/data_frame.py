@@ -6,13 +6,11 @@ import importlib
 from typing import Any
 
 from pytest_gpuaccel.errors import GpuAccelError
-from pytest_gpuaccel.results.records import Usage
 from pytest_gpuaccel.results.run import RunResults
 
 _COLUMNS = (
     *("estimator", "method", "target", "predicted", "count", "seconds", "site", "region"),
     *("code", "message", "hint"),
-    *Usage._fields,
 )
 
 
@@ -24,7 +22,7 @@ def build(results: RunResults) -> Any:
     rows = [
         (
             *(r.estimator, r.method, r.target, results.origin.predicted, r.count, r.seconds),
-            *(r.site, "/".join(r.region), *(r.reason or (None,) * 3)[:3], *r.usage),
+            *(r.site, "/".join(r.region), *(r.reason or (None,) * 3)[:3]),
         )
         for r in results.total
         if r.target in ("gpu", "cpu")

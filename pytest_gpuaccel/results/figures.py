@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -80,16 +80,15 @@ class KernelFigures(NamedTuple):
     bytes: int
 
 
-def usage_of(records: Iterable[Record]) -> Usage:
-    return reduce(Usage.plus, (record.usage for record in records), NO_USAGE)
+def usage_of(ledger: Ledger) -> Usage:
+    return reduce(Usage.plus, ledger.usage.values(), NO_USAGE)
 
 
 def methods(ledger: Ledger) -> dict[str, MethodFigures]:
-    usage: dict[str, Usage] = defaultdict(Usage)
-    for record in ledger:
-        usage[record.name] = usage[record.name].plus(record.usage)
     return {
-        row.name: MethodFigures(*_sides(row.calls, row.seconds), usage[row.name])
+        row.name: MethodFigures(
+            *_sides(row.calls, row.seconds), ledger.usage.get(row.name, NO_USAGE)
+        )
         for row in by_method(ledger)
     }
 

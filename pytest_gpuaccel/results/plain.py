@@ -8,7 +8,7 @@ from pytest_gpuaccel.results.baseline import Comparison, Entry
 from pytest_gpuaccel.results.detail import Activity, ActivityTally, Detail, LineTally, Statement
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.patterns import Selection
-from pytest_gpuaccel.results.records import NO_USAGE, Ledger, Reason, Record, Span, Target, Usage
+from pytest_gpuaccel.results.records import Ledger, Reason, Record, Span, Target, Usage
 from pytest_gpuaccel.results.run import TestResult
 
 Plain = dict[str, Any]
@@ -31,6 +31,7 @@ def dump_ledger(ledger: Ledger) -> Plain:
         {"region": list(region), "hits": hits, "seconds": seconds}
         for region, (hits, seconds) in ledger.region_visits().items()
     ]
+    plain["transfers"] = {name: usage._asdict() for name, usage in ledger.usage.copy().items()}
     plain["spans"] = _dump_spans(ledger.spans)
     return {name: entries for name, entries in plain.items() if entries or name == "calls"}
 
@@ -44,6 +45,8 @@ def load_ledger(plain: Plain) -> Ledger:
     ledger = Ledger(records, plain.get("lost", ()))
     for visit in plain.get("regions", ()):
         ledger.add_visit(tuple(visit["region"]), visit["seconds"], int(visit["hits"]))
+    for name, usage in plain.get("transfers", {}).items():
+        ledger.add_usage(name, Usage(*(int(usage[key]) for key in Usage._fields)))
     return ledger
 
 
@@ -184,14 +187,11 @@ def _dump_record(record: Record) -> Plain:
         entry["reason"] = record.reason._asdict() if record.reason else None
     if record.region:
         entry["region"] = list(record.region)
-    if record.usage != NO_USAGE:
-        entry["transfers"] = record.usage._asdict()
     return entry
 
 
 def _load_record(entry: Plain, target: Target) -> Record:
     reason: Plain | None = entry["reason"] if target == "cpu" else None
-    usage: Plain | None = entry.get("transfers")
     return Record(
         estimator=entry["estimator"],
         method=entry["method"],
@@ -202,5 +202,4 @@ def _load_record(entry: Plain, target: Target) -> Record:
         count=int(entry["count"]),
         seconds=entry["seconds"],
         region=tuple(entry.get("region", ())),
-        usage=Usage(*(int(usage[key]) for key in Usage._fields)) if usage else NO_USAGE,
     )

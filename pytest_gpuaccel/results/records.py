@@ -87,11 +87,10 @@ class Record(NamedTuple):
     count: int  # type: ignore[assignment]
     seconds: float
     region: RegionPath = ()
-    usage: Usage = NO_USAGE
 
     @classmethod
-    def of(cls, call: Call, count: int, seconds: float, usage: Usage) -> Record:
-        return cls(*call[:6], count, seconds, call.region, usage)
+    def of(cls, call: Call, count: int, seconds: float) -> Record:
+        return cls(*call[:6], count, seconds, call.region)
 
     @property
     def call(self) -> Call:
@@ -114,7 +113,9 @@ class Ledger:
     """
 
     def __init__(self, records: Iterable[Record] = (), lost: Iterable[str] = ()) -> None:
-        self._tallies: dict[Call, tuple[int, float, Usage]] = {}
+        self._tallies: dict[Call, tuple[int, float]] = {}
+        # By `Estimator.method`. Kept off the records, which a prediction must be able to match.
+        self.usage: dict[str, Usage] = {}
         self._visits: dict[RegionPath, tuple[int, float]] = {}
         # A list where a timeline is wanted, which unlike the rest grows with every call.
         self.spans: list[Span] | None = None
@@ -125,7 +126,7 @@ class Ledger:
         # Set once it has been judged, after which nobody reads what is added.
         self.closed = False
         for record in records:
-            self.add(record.call, record.seconds, record.count, record.usage)
+            self.add(record.call, record.seconds, record.count)
 
     @classmethod
     def merged(cls, ledgers: Iterable[Ledger]) -> Ledger:
@@ -140,11 +141,14 @@ class Ledger:
     def call_ended(self, call: object) -> None:
         self.under_way.discard(call)
 
-    def add(self, call: Call, seconds: float, count: int = 1, usage: Usage = NO_USAGE) -> None:
+    def add(self, call: Call, seconds: float, count: int = 1) -> None:
         with self._lock:
-            earlier_count, earlier_seconds, used = self._tallies.get(call, (0, 0.0, NO_USAGE))
-            used = used if usage is NO_USAGE else used.plus(usage)
-            self._tallies[call] = (earlier_count + count, earlier_seconds + seconds, used)
+            earlier_count, earlier_seconds = self._tallies.get(call, (0, 0.0))
+            self._tallies[call] = (earlier_count + count, earlier_seconds + seconds)
+
+    def add_usage(self, method: str, usage: Usage) -> None:
+        with self._lock:
+            self.usage[method] = self.usage.get(method, NO_USAGE).plus(usage)
 
     def add_visit(self, region: RegionPath, seconds: float, hits: int = 1) -> None:
         with self._lock:
@@ -166,9 +170,11 @@ class Ledger:
 
     def absorb(self, other: Ledger) -> None:
         for record in other:
-            self.add(record.call, record.seconds, record.count, record.usage)
+            self.add(record.call, record.seconds, record.count)
         for region, (hits, seconds) in other.region_visits().items():
             self.add_visit(region, seconds, hits)
+        for method, usage in other.usage.copy().items():
+            self.add_usage(method, usage)
         for span in other.spans or ():
             self.add_span(span)
         for explanation in other.lost:

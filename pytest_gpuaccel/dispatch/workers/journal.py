@@ -14,7 +14,7 @@ from typing import Any
 
 from pytest_gpuaccel.child_start import append
 from pytest_gpuaccel.results import plain
-from pytest_gpuaccel.results.records import NO_USAGE, Call, Ledger, Record, RegionPath, Span, Usage
+from pytest_gpuaccel.results.records import Call, Ledger, Record, RegionPath, Span, Usage
 
 
 class JournalLedger(Ledger):
@@ -30,8 +30,11 @@ class JournalLedger(Ledger):
     def call_ended(self, call: object) -> None:
         self._write("under_way", -1)
 
-    def add(self, call: Call, seconds: float, count: int = 1, usage: Usage = NO_USAGE) -> None:
-        self._write("records", plain.dump_ledger(Ledger([Record.of(call, count, seconds, usage)])))
+    def add(self, call: Call, seconds: float, count: int = 1) -> None:
+        self._write("records", plain.dump_ledger(Ledger([Record.of(call, count, seconds)])))
+
+    def add_usage(self, method: str, usage: Usage) -> None:
+        self._write("usage", [method, *usage])
 
     def add_visit(self, region: RegionPath, seconds: float, hits: int = 1) -> None:
         self._write("visit", [region, seconds, hits])
@@ -86,5 +89,7 @@ class JournalReader:
             found.absorb(plain.load_ledger(value))
         elif event == "visit":
             found.add_visit(tuple(value[0]), *value[1:])
+        elif event == "usage":
+            found.add_usage(value[0], Usage(*value[1:]))
         elif event == "span":
             found.add_span(Span(*value))
