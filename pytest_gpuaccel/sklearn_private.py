@@ -30,6 +30,7 @@ SOURCE_FOLDER = os.path.join(os.path.dirname(sklearn.__file__), "")  # noqa: PTH
 SET_OUTPUT_MODULE = _set_output.__name__
 
 LBFGS_KEEPS_FLOAT32 = _RELEASE >= (1, 9)
+LIBLINEAR_TAKES_MANY_CLASSES = _RELEASE < (1, 8)
 SCALER_COUNTS_IN_FLOATS = _RELEASE >= (1, 8)
 SCALER_ROUNDS_TO_INPUT_DTYPE = _RELEASE >= (1, 8)
 RANGE_ROUNDS_TO_INPUT_DTYPE = _RELEASE >= (1, 7)

@@ -29,6 +29,9 @@ from pytest_gpuaccel.device.transfer import STAGED_BYTES, Stager
 
 # How the runtime, the driver, cuBLAS and cuSOLVER each say "out of memory".
 _MEMORY_STATUSES = ("MemoryAllocation", "OUT_OF_MEMORY", "ALLOC_FAILED")
+_NOT_READY = 600  # cudaErrorNotReady
+# Even the shortest sleep would add a twentieth to a wait of this length.
+_SPIN_SECONDS = 0.002
 _MOST_CACHED_BYTES = 256 << 20
 _RANGE_COLOUR = 0xFF2B9348  # ARGB
 
@@ -95,6 +98,30 @@ class CudaDevice:
             if isinstance(error, MemoryError) or any(s in str(error) for s in _MEMORY_STATUSES):
                 raise DeviceMemoryError from error
             raise DeviceFaultError(f"{type(error).__name__}: {error}") from error
+
+    def wait(self, stop_flag: DeviceArray = None) -> None:
+        stream, began = cupy.cuda.get_current_stream(), time.perf_counter()
+        try:
+            while cupy.cuda.runtime.streamQuery(stream.ptr) == _NOT_READY:
+                if (waited := time.perf_counter() - began) > _SPIN_SECONDS:
+                    time.sleep(min(waited / 50, 0.05))
+        except BaseException:
+            if stop_flag is not None:
+                # A copy, since filling would need a processor that the kernel may hold.
+                beside = cupy.cuda.Stream(non_blocking=True)
+                stop_flag.set(np.ones(stop_flag.shape, stop_flag.dtype), beside)
+                beside.synchronize()
+            raise
+        finally:
+            stream.synchronize()  # its memory must not be reused while it runs
+
+    def is_lost(self) -> bool:
+        try:
+            with cupy.cuda.Device(self._id):
+                cupy.cuda.runtime.deviceSynchronize()
+        except cupy.cuda.runtime.CUDARuntimeError:
+            return True
+        return False
 
     def release_memory(self) -> None:
         with cupy.cuda.Device(self._id):

@@ -112,6 +112,12 @@ class Device(Protocol):
         With `alone`, first wait until no other thread or process of ours is in a session.
         """
 
+    def wait(self, stop_flag: DeviceArray = None) -> None:
+        """For the work so far, open to Ctrl-C; which sets `stop_flag`, for a kernel to see."""
+
+    def is_lost(self) -> bool:
+        """Whether an error has left the GPU unusable for the rest of this process."""
+
     def release_memory(self) -> None:
         """Give back what the allocator has cached, if it is enough for other processes to miss."""
 

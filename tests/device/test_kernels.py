@@ -73,9 +73,8 @@ def test_center_rows(device, X, weights):
 def test_best_scores(device, X):
     X = X.round()  # exact in any order of addition, with ties that the first option must win
     slopes = np.random.default_rng(2).integers(-2, 3, (37, X.shape[1]))
-    assert_twins_agree(
-        device, lambda d: [best_option(d, d.upload(X), slopes, np.arange(37) % 2)], 0
-    )
+    given = [each.astype(X.dtype) for each in (X, slopes, np.arange(37) % 2)]
+    assert_twins_agree(device, lambda d: [best_option(d, *map(d.upload, given))], 0)
 
 
 @pytest.mark.parametrize("classes", [1, 5])

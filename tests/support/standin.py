@@ -7,6 +7,7 @@ tests/device/test_kernels.py holds the two together. Any other runs on the emula
 
 import emulator
 import numpy as np
+from scipy import sparse
 from scipy.special import expit, logsumexp
 
 from pytest_gpuaccel.backends.cupy.backend import CupyBackend
@@ -82,6 +83,19 @@ def move_centers(centers, clusters, columns, partials, lanes, moved, bias, repor
     report[:] = np.column_stack([sums[:, -1], shifts]).ravel()
 
 
+def _matrix(values, columns, starts, width):
+    own = slice(starts[0], starts[-1])
+    parts = values[own].astype(np.float64), columns[own], starts - starts[0]
+    return sparse.csr_matrix(parts, (len(starts) - 1, width))
+
+
+def sparse_product(values, columns, starts, rows, right, labels, outputs, team, lanes, out):
+    if labels is not None:
+        right = (labels[:, None] == np.arange(outputs)) * right[:, None]
+    out[:] = 0
+    out[0] = _matrix(values, columns, starts, len(right)) @ right.reshape(-1, outputs)
+
+
 class DeviceOnly(np.ndarray):
     """Marks what `upload` made, so that a missing `download` shows in the results' types."""
 
@@ -104,6 +118,12 @@ class NumpyDevice:
 
     def session(self, *, alone=False):
         return turn_at("standin", alone=alone)
+
+    def wait(self, stop_flag=None):
+        """A launch has ended by the time that it returns."""
+
+    def is_lost(self):
+        return False
 
     def release_memory(self):
         """NumPy caches none."""

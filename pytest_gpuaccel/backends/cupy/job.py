@@ -11,14 +11,18 @@ from typing import Any
 
 import numpy as np
 import sklearn
+from scipy import sparse
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, validate_data
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.numerics.columns import all_finite
+from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, is_cupy_array
 
 FLOATS = [np.float64, np.float32]
+# For `accept_sparse`. scikit-learn converts any other format to the first.
+COMPRESSED = ("csr", "csc")
 # The host checks this many values before an answer could come from the device.
 _HOST_CHECK_LIMIT = 1 << 17
 _FEATURE_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
@@ -34,6 +38,10 @@ class Features:
 
     array: HostArray | DeviceArray
     dtype: np.dtype[Any]
+
+    @property
+    def is_sparse(self) -> bool:
+        return type(self.array) is not np.ndarray and sparse.issparse(self.array)
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ class Job:
         return replace(self, stays_on_device=True)
 
     def validate(
-        self, X: Any, *, reset: bool, dtype: Any = FLOATS, in_place: bool = False
+        self, X: Any, *, reset: bool, dtype: Any = FLOATS, in_place: bool = False, **checks: Any
     ) -> Features:
         """Check all but finiteness, which the device checks far faster in all but small data."""
         own = vars(self.model)
@@ -71,6 +79,7 @@ class Job:
             dtype=dtype,
             ensure_all_finite=False,
             force_writeable=in_place,
+            **checks,
         )
         return _features(X, checked)
 
@@ -83,32 +92,36 @@ class Job:
         checked = check_array(_host_view(X), dtype=dtype, ensure_all_finite=False, **checks)
         return _features(X, checked)
 
-    def load(
-        self, features: Features, dtype: Any = None, *, allow_nan: bool = False
-    ) -> DeviceArray:
-        """Upload, as a C-ordered array of floats that the algorithm may overwrite."""
+    def load(self, features: Features, dtype: Any = None, *, allow_nan: bool = False) -> Matrix:
+        """Upload, as floats that the algorithm may overwrite: C-ordered, or `SparseRows`."""
+        if features.is_sparse:
+            matrix = features.array
+            floats = matrix if matrix.dtype in FLOATS else matrix.astype(np.float64)
+            try:
+                rows = SparseRows.upload(self.device, floats)
+            except ValueError:
+                raise RefusedInput from None
+            return self._checked(rows, features, dtype, allow_nan=allow_nan)
         loaded = self.device.upload(_native(features.array))
         return self._checked(loaded, features, dtype, allow_nan=allow_nan)
 
     def map_rows(
         self,
         features: Features,
-        compute: Callable[[DeviceArray], DeviceArray],
+        compute: Callable[[Matrix], DeviceArray],
         dtype: Any = None,
         *,
         allow_nan: bool = False,
     ) -> Any:
         """As `output(compute(load(...)))`, where each row's result needs only that row."""
-        if self.stays_on_device or is_cupy_array(features.array):
+        if self.stays_on_device or features.is_sparse or is_cupy_array(features.array):
             return self.output(compute(self.load(features, dtype, allow_nan=allow_nan)))
         return self.device.map_rows(
             _native(features.array),
             lambda X: compute(self._checked(X, features, dtype, allow_nan=allow_nan)),
         )
 
-    def _checked(
-        self, X: DeviceArray, features: Features, dtype: Any, *, allow_nan: bool
-    ) -> DeviceArray:
+    def _checked(self, X: Matrix, features: Features, dtype: Any, *, allow_nan: bool) -> Matrix:
         wanted = np.dtype(dtype or features.dtype)
         X = X.astype(wanted if wanted in FLOATS else np.float64, copy=False)
         if not (
@@ -140,7 +153,11 @@ class Job:
             self.undo.append(partial(generator.set_state, generator.get_state(legacy=False)))
         return generator
 
-    def weights(self, sample_weight: Any, X: DeviceArray) -> HostArray | None:
+    def skip_seeds(self, count: int, least: int = 0) -> None:
+        """Leave a shared generator where a stock solver's draws of seeds would."""
+        self.generator().randint(least, np.iinfo(np.int32).max, count)
+
+    def weights(self, sample_weight: Any, X: Matrix) -> HostArray | None:
         if sample_weight is None:
             return None
         return sklearn_private.check_sample_weight(sample_weight, len(X), X.dtype)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sklearn
-from scipy import sparse
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends import reasons
@@ -16,12 +15,6 @@ from pytest_gpuaccel.backends.cupy import alterations
 from pytest_gpuaccel.backends.cupy.support import Support, supported_estimators
 from pytest_gpuaccel.results.records import Reason
 
-SPARSE_INPUT = Reason(
-    "unsupported-input",
-    "sparse input is not supported on the GPU",
-    "pass a dense array: X.toarray(), sparse_output=False or sparse_threshold=0",
-    "sparse",
-)
 ARRAY_API_INPUT = Reason(
     "unsupported-input",
     "array_api_dispatch leaves this input to scikit-learn",
@@ -97,12 +90,8 @@ def _check_input(call: MethodCall) -> Reason | None:
         if X.dtype.char not in "eg":  # float16 and long double
             return None
         dtypes = [X.dtype]
-    elif sparse.issparse(X):
-        return SPARSE_INPUT
     elif hasattr(type(X), "iloc"):
         dtypes = _pandas_dtypes(X)
-        if all(type(dtype).__name__ == "SparseDtype" for dtype in dtypes):
-            return SPARSE_INPUT
     elif hasattr(type(X), "__dlpack__") and sklearn.get_config()["array_api_dispatch"]:
         return ARRAY_API_INPUT
     else:

@@ -8,12 +8,16 @@ import numpy as np
 from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.cupy.job import Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy import stock_warnings
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics import clusters, columns
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.clusters import Centers
+from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows, dense_block
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
+
+_SPARSE: dict[str, Any] = {"accept_sparse": COMPRESSED, "accept_large_sparse": False}
 
 
 class _Clustering(NamedTuple):
@@ -24,19 +28,24 @@ class _Clustering(NamedTuple):
 
 
 class _Samples:
-    """Weighted rows, moved by `origin` so that products of them keep their digits."""
+    """Weighted rows, moved by `origin` if dense, so that products of them keep their digits."""
 
-    def __init__(self, job: Job, X: DeviceArray, origin: HostArray, sample_weight: Any) -> None:
+    def __init__(self, job: Job, X: Matrix, origin: HostArray, sample_weight: Any) -> None:
         self.device = job.device
-        self.origin = origin.astype(X.dtype)
-        X -= job.device.upload(self.origin)
+        self.origin = np.zeros(X.shape[1], X.dtype)
+        if not isinstance(X, SparseRows):
+            self.origin = origin.astype(X.dtype)
+            X -= job.device.upload(self.origin)
         self.X = X
         weights = job.weights(sample_weight, X)
         self.host_weights = np.ones(len(X), X.dtype) if weights is None else weights
         self.weights = job.device.xp.ones(len(X)) if weights is None else job.put(weights)
 
     def rows(self, indices: Any) -> HostArray:
-        return self.device.download(self.X[self.device.upload(np.asarray(indices))])
+        return self.device.download(self.take(self.device.upload(np.asarray(indices, np.int64))))
+
+    def take(self, indices: DeviceArray) -> DeviceArray:
+        return self.X.dense(indices) if isinstance(self.X, SparseRows) else self.X[indices]
 
     def nearest(self, centers: Centers) -> DeviceArray:
         return clusters.nearest_center(self.device, self.X, centers)
@@ -66,8 +75,9 @@ def predict(job: Job, X: Any) -> Any:
     features, origin, centers = _validate_beside_centers(job, X)
     on_device = job.device.upload(origin)
 
-    def nearest(X: DeviceArray) -> DeviceArray:
-        X -= on_device
+    def nearest(X: Matrix) -> DeviceArray:
+        if not features.is_sparse:
+            X -= on_device
         return clusters.nearest_center(job.device, X, centers)
 
     return job.map_rows(features, nearest)
@@ -80,7 +90,7 @@ def score(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> float:
 
 
 def transform(job: Job, X: Any) -> Any:
-    features = job.validate(X, reset=False)
+    features = job.validate(X, reset=False, **_SPARSE)
     centers = np.asarray(job.model.cluster_centers_)
     if centers.shape[1:] != features.array.shape[1:]:
         raise RefusedInput
@@ -92,14 +102,14 @@ def transform(job: Job, X: Any) -> Any:
 
 def _validate_beside_centers(job: Job, X: Any) -> tuple[Features, HostArray, Centers]:
     """Also gives an origin among the centres, and the centres as seen from there."""
-    features, centers = job.validate(X, reset=False), job.model.cluster_centers_
+    features, centers = job.validate(X, reset=False, **_SPARSE), job.model.cluster_centers_
     if centers.dtype != features.dtype or centers.shape[1:] != features.array.shape[1:]:
         raise RefusedInput  # scikit-learn's compiled loops take one precision at a time
-    origin = np.median(centers, axis=0)
+    origin = np.zeros_like(centers[0]) if features.is_sparse else np.median(centers, axis=0)
     return features, origin, Centers.at(job.device, centers - origin)
 
 
-def _all_distances(device: Device, X: DeviceArray, centers: HostArray) -> DeviceArray:
+def _all_distances(device: Device, X: Matrix, centers: HostArray) -> DeviceArray:
     points = device.upload(centers)
     distances = device.xp.empty((len(X), len(centers)), X.dtype)
     for rows in row_blocks(len(X), 16 * len(centers), beside=distances.nbytes):
@@ -110,7 +120,7 @@ def _all_distances(device: Device, X: DeviceArray, centers: HostArray) -> Device
 def _fit(job: Job, X: Any, sample_weight: Any) -> tuple[_Samples, HostArray]:
     """Return the moved samples, and the centres moved with them."""
     model = job.model
-    X = job.load(job.validate(X, reset=True))
+    X = job.load(job.validate(X, reset=True, **_SPARSE))
     spread = columns.spread(job.device, X)
     variances = (spread.squares / len(X)).astype(X.dtype)
     attempts, tolerance = sklearn_private.prepare_kmeans(model, X.shape, variances)
@@ -125,7 +135,8 @@ def _fit(job: Job, X: Any, sample_weight: Any) -> tuple[_Samples, HostArray]:
         ):
             best = other
 
-    _warn_of_unused_clusters(model.n_clusters, np.count_nonzero(np.bincount(best.labels)))
+    if (found := int(np.count_nonzero(np.bincount(best.labels)))) < model.n_clusters:
+        stock_warnings.unused_clusters(model.n_clusters, found)
     model.cluster_centers_ = best.centers + samples.origin
     model.labels_ = best.labels
     model.inertia_ = best.inertia
@@ -154,12 +165,12 @@ def _spread_seeds(
     device, xp, X = samples.device, samples.device.xp, samples.X
     trials = 2 + int(np.log(wanted))
     chosen = [first]
-    closest = clusters.squared_distances(device, X, X[first : first + 1])[0]
+    closest = clusters.squared_distances(device, X, dense_block(X, slice(first, first + 1)))[0]
     while len(chosen) < wanted:
         cumulative = xp.cumsum(closest * samples.weights)
         marks = device.upload(generator.uniform(size=trials)) * cumulative[-1]
         candidates = xp.searchsorted(cumulative[:-1], marks)
-        outcomes = clusters.squared_distances(device, X, X[candidates])
+        outcomes = clusters.squared_distances(device, X, samples.take(candidates))
         xp.minimum(outcomes, closest, out=outcomes)
         winner = int(device.download(outcomes @ samples.weights).argmin())
         chosen.append(int(device.download(candidates)[winner]))
@@ -225,15 +236,6 @@ def _refill_empty_clusters(
         sums[donor] -= contribution
         weights[donor] -= weight
         sums[cluster], weights[cluster] = contribution, weight
-
-
-def _warn_of_unused_clusters(wanted: int, found: Any) -> None:
-    """Have scikit-learn give its own warning, on as few distinct points as were found."""
-    if found < wanted:
-        from sklearn.cluster import KMeans
-
-        points = np.minimum(np.arange(wanted), found - 1).reshape(-1, 1) * float(wanted)
-        KMeans(wanted, init=points, n_init=1, max_iter=1).fit(points)
 
 
 SUPPORTED = (

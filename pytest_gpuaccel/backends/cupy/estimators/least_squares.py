@@ -1,7 +1,8 @@
 """Ridge and LinearRegression.
 
 The GPU reduces the centred data to a Gram matrix or to singular values. What is left to solve no
-longer grows with the rows, and is solved on the host only where it is small.
+longer grows with the rows, and is solved on the host only where it is small. Iterative solvers
+and sparse data need only products with the data.
 """
 
 from __future__ import annotations
@@ -11,19 +12,29 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
+from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.cupy import linear
-from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job, RefusedInput
-from pytest_gpuaccel.backends.cupy.numerics.centered import HOST_MATRIX_LIMIT, CenteredData, Factors
+from pytest_gpuaccel.backends.cupy import linear, stock_warnings
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, FLOATS, Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.numerics.centered import (
+    HOST_MATRIX_LIMIT,
+    SPARSE_GRAM_LIMIT,
+    CenteredData,
+    Factors,
+)
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
+from pytest_gpuaccel.backends.cupy.numerics.iterative import Operator
 from pytest_gpuaccel.backends.cupy.scoring import r2
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
 
 # The largest system for the host, which solves it before cuSOLVER has been called.
 HOST_SOLVE_LIMIT = 512
+# SciPy's default, which LinearRegression used before it had a `tol`.
+_LSQR_TOLERANCE = 1e-6
+_SAG_STEPS = 1000
 # Ridge's SVD solver takes smaller singular values for zero.
 _RIDGE_SVD_FLOOR = 1e-15
 # scikit-learn stores the rank as SciPy gives it, which is a NumPy integer in newer releases.
@@ -33,6 +44,13 @@ _RANK_TYPE = type(linalg.lstsq(np.ones((1, 1)), np.ones(1))[2])
 def fit_linear_regression(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
     model = job.model
     data, y = _load_problem(job, X, y, sample_weight, "numeric")
+    if data.is_sparse:
+        tolerance = getattr(model, "tol", _LSQR_TOLERANCE)
+        coefficients, _ = _by_lsqr(data, np.zeros(data.targets), tolerance, 2 * data.features)
+        _set_solution(model, data, coefficients, y, flat=y.ndim == 1)
+        if not model.fit_intercept:  # only then does stock leave them as LSQR gives them
+            model.coef_ = coefficients.reshape(model.coef_.shape)
+        return
     factors = data.factors()
     cutoff = sklearn_private.least_squares_cutoff(model, (data.rows, data.features), data.dtype)
     kept = factors.values > cutoff * factors.values[0]
@@ -46,17 +64,24 @@ def fit_linear_regression(job: Job, X: Any, y: Any, sample_weight: Any = None) -
 def fit_ridge(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
     model = job.model
     data, y = _load_problem(job, X, y, sample_weight, FLOATS)
-    targets = len(data.means[1])
-    alphas = _check_alphas(model.alpha, targets, data.dtype)
-    coefficients = None if model.solver == "svd" else _ridge_by_cholesky(data, alphas)
-    model.solver_ = "svd" if coefficients is None else "cholesky"
-    if coefficients is None:
-        factors = data.factors()
-        values = factors.values[:, None]
-        gains = values / np.where(values > _RIDGE_SVD_FLOOR, values**2 + alphas, np.inf)
-        coefficients = _expand(factors, gains)
-    model.n_iter_ = None
-    _set_solution(model, data, coefficients, y, flat=targets == 1)
+    alphas = _check_alphas(model.alpha, data.targets, data.dtype)
+    model.solver_, model.n_iter_ = _choose_solver(model, data), None
+    if model.solver_ == "sparse_cg":
+        operator = Operator(data)
+        coefficients = np.stack(
+            [
+                operator.by_conjugate_gradients(target, alpha, model.tol, model.max_iter)
+                for target, alpha in zip(operator.targets, alphas.tolist(), strict=True)
+            ]
+        )
+    elif model.solver_ == "lsqr":
+        most_steps = model.max_iter or 2 * data.features
+        coefficients, model.n_iter_ = _by_lsqr(data, alphas, model.tol, most_steps)
+    elif model.solver_ in ("sag", "saga"):
+        coefficients = _in_place_of_sag(job, data, alphas)
+    else:
+        coefficients = _ridge_directly(model, data, alphas)
+    _set_solution(model, data, coefficients, y, flat=data.targets == 1)
 
 
 def predict(job: Job, X: Any) -> Any:
@@ -70,7 +95,9 @@ def score(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
 def _load_problem(
     job: Job, X: Any, y: Any, sample_weight: Any, accepted: Any
 ) -> tuple[CenteredData, HostArray]:
-    features, y = job.validate_with_target(X, y, dtype=accepted, multi_output=True, y_numeric=True)
+    features, y = job.validate_with_target(
+        X, y, dtype=accepted, multi_output=True, y_numeric=True, accept_sparse=COMPRESSED
+    )
     if sparse.issparse(y):
         raise RefusedInput
     X = job.load(features)
@@ -86,6 +113,54 @@ def _check_alphas(alpha: Any, targets: int, dtype: Any) -> HostArray:
     if len(alphas) not in (1, targets) or not np.isfinite(alphas).all():
         raise RefusedInput
     return np.resize(alphas, targets)
+
+
+def _choose_solver(model: Any, data: CenteredData) -> str:
+    if model.solver in ("auto", "cholesky", "svd") and not data.is_sparse:
+        return "svd" if model.solver == "svd" else "cholesky"
+    if model.solver == "auto":
+        return "sparse_cg"
+    # Have scikit-learn choose, refuse or warn, on targets that need no solving.
+    twin = clone(model).set_params(alpha=1.0, random_state=0, max_iter=model.max_iter and 2)
+    X = sparse.csr_matrix([[1.0], [2.0]]) if data.is_sparse else np.array([[1.0], [2.0]])
+    return twin.fit(X, np.zeros(2)).solver_
+
+
+def _by_lsqr(
+    data: CenteredData, alphas: HostArray, tolerance: float, most_steps: int
+) -> tuple[HostArray, HostArray]:
+    operator = Operator(data)
+    found = [
+        operator.by_lsqr(target, alpha, tolerance, most_steps)
+        for target, alpha in zip(operator.targets, alphas.tolist(), strict=True)
+    ]
+    return np.stack([each for each, _ in found]), np.array([n for _, n in found], np.int32)
+
+
+def _in_place_of_sag(job: Job, data: CenteredData, alphas: HostArray) -> HostArray:
+    """Its steps take one row each, which no GPU could share. LSQR finds the same optimum."""
+    model, most_steps = job.model, job.model.max_iter or _SAG_STEPS
+    job.skip_seeds(data.targets, least=1)
+    coefficients, steps = _by_lsqr(data, alphas, model.tol**2, most_steps)
+    model.n_iter_ = np.maximum(steps, 1)
+    for _ in range(np.count_nonzero(steps == most_steps)):
+        stock_warnings.unconverged("sag")
+    return coefficients
+
+
+def _ridge_directly(model: Any, data: CenteredData, alphas: HostArray) -> HostArray:
+    if data.is_sparse and data.features > SPARSE_GRAM_LIMIT:
+        return _by_lsqr(data, alphas, 0, 10 * data.features)[0]
+    coefficients = None if model.solver_ == "svd" else _ridge_by_cholesky(data, alphas)
+    if coefficients is not None:
+        return coefficients
+    if data.is_sparse:
+        raise RefusedInput
+    model.solver_, factors = "svd", data.factors()
+    values = factors.values[:, None]
+    return _expand(
+        factors, values / np.where(values > _RIDGE_SVD_FLOOR, values**2 + alphas, np.inf)
+    )
 
 
 def _expand(factors: Factors, gains: HostArray) -> HostArray:
@@ -149,12 +224,6 @@ def _set_solution(
 
 
 _UNCONSTRAINED = Rule("positive", bool, "`True`", "use positive=False, if the signs may be free")
-_DIRECT_SOLVER = Rule(
-    "solver",
-    lambda solver: solver not in ("auto", "cholesky", "svd"),
-    "other than `'auto'`, `'cholesky'` or `'svd'`",
-    "use solver='auto', which finds the same optimum exactly",
-)
 
 SUPPORTED = (
     Support(
@@ -165,6 +234,6 @@ SUPPORTED = (
     Support(
         "Ridge",
         {"fit": fit_ridge, "predict": predict, "score": score},
-        (_UNCONSTRAINED, _DIRECT_SOLVER),
+        (_UNCONSTRAINED,),
     ),
 )

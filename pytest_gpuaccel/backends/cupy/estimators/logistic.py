@@ -1,54 +1,78 @@
-"""LogisticRegression: scikit-learn's L-BFGS steps, with the loss and its gradient on the GPU."""
+"""LogisticRegression: its arguments, its attributes and its predictions."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-from scipy import optimize
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.cupy import linear
-from pytest_gpuaccel.backends.cupy.job import FLOATS, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy import linear, logistic_solvers, stock_warnings
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, FLOATS, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.labels import label_sample, labels_out, number_labels
-from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
+from pytest_gpuaccel.backends.cupy.logistic_solvers import Solution
+from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
 from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
+from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
 
-# With these, the same data takes the same steps as in scikit-learn.
-_LBFGS_OPTIONS = {"maxls": 50, "ftol": 64 * np.finfo(float).eps}
 # Parameters whose other values are deprecated or clash, in ways that change with each release.
-_DELICATE = ("penalty", "l1_ratio", "dual", "n_jobs", "multi_class")
+_DELICATE = ("penalty", "l1_ratio", "dual", "n_jobs", "multi_class", "solver")
+# liblinear refuses larger values, on which it would never finish.
+_LIBLINEAR_LARGEST = 1e30
 
 
 def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
-    model = job.model
-    features, y = job.validate_with_target(X, y, dtype=FLOATS)
+    model, solver = job.model, job.model.solver
+    takes_seed = solver in ("liblinear", "sag", "saga")
+    features, y = job.validate_with_target(
+        X, y, dtype=FLOATS, accept_sparse=COMPRESSED, accept_large_sparse=not takes_seed
+    )
     classes, labels = _read_labels(y)
-    X = job.load(features, None if sklearn_private.LBFGS_KEEPS_FLOAT32 else np.float64)
+    in_float64 = solver == "liblinear" or (
+        solver == "lbfgs" and not sklearn_private.LBFGS_KEEPS_FLOAT32
+    )
+    dtype = np.dtype(np.float64) if in_float64 else features.dtype
+    # Newton's method tells its last steps apart only in float64.
+    X = job.load(features, dtype if solver == "lbfgs" else np.float64)
     weights = job.weights(sample_weight, X)
+    by_class = np.ones(len(classes))
     if model.class_weight is not None:
         by_class = sklearn_private.class_weights(model.class_weight, classes, y, weights)
-        weights = by_class[labels] * (1 if weights is None else weights)
-    start = _starting_point(model, len(classes), X)
-    _rehearse_parameters(model)
+    if solver == "liblinear" and columns.moments(job.device, X).high.max() > _LIBLINEAR_LARGEST:
+        raise RefusedInput
+    start = _starting_point(model, len(classes), X.shape[1], dtype)
+    _rehearse_parameters(model, len(classes))
+    if takes_seed:
+        job.skip_seeds(1, least=int(solver != "liblinear"))
 
-    loss = LogLoss(job.device, X, labels, weights)
-    try:
-        with one_blas_thread():
-            solution, iterations = _minimise(model, loss, start)
-    finally:
-        loss.release()
-    columns = X.shape[1]
+    def solve(labels: HostArray, by_class: HostArray, start: HostArray) -> Solution:
+        scaled = weights
+        if model.class_weight is not None:
+            scaled = by_class[labels] * (1 if weights is None else weights)
+        return logistic_solvers.solve(model, LogLoss(job.device, X, labels, scaled), start)
+
+    if solver == "liblinear" and len(classes) > 2:  # before 1.8; it weighs only the one class
+        found = [
+            solve((labels == one).astype(int), np.array([1, by_class[one]]), start[:1])
+            for one in range(len(classes))
+        ]
+    else:
+        found = [solve(labels, by_class, start)]
+    if solver != "lbfgs" and not all(each.converged for each in found):
+        stock_warnings.unconverged(solver, model.max_iter)
+    parameters, width = np.vstack([each.parameters for each in found]), X.shape[1]
     model.classes_ = classes
-    model.n_iter_ = np.array([iterations], np.int32)
-    model.coef_ = solution[:, :columns].astype(X.dtype, order="C")
-    model.intercept_ = _intercepts(solution, columns).astype(X.dtype)
+    model.n_iter_ = np.array([each.steps for each in found], np.int32)
+    model.coef_ = parameters[:, :width].astype(dtype, order="C")
+    model.intercept_ = logistic_solvers.intercepts(parameters, width).astype(dtype)
+    if solver == "liblinear" and not model.fit_intercept:
+        model.intercept_ = 0.0
 
 
 def decision_function(job: Job, X: Any) -> Any:
@@ -81,50 +105,25 @@ def _read_labels(y: HostArray) -> tuple[HostArray, HostArray]:
     return classes, numbers
 
 
-def _rehearse_parameters(model: Any) -> None:
-    """Have scikit-learn give its own warnings and errors, on two rows that need no solving."""
-    twin = LogisticRegression(C=model.C)
+def _rehearse_parameters(model: Any, classes: int) -> None:
+    """Have scikit-learn give its own warnings and errors, on a few rows that need no solving."""
+    twin = LogisticRegression(C=model.C, tol=1e9, random_state=0)
     delicate = {name: getattr(model, name) for name in _DELICATE if hasattr(twin, name)}
     if np.inf == model.C or any(value != getattr(twin, name) for name, value in delicate.items()):
         vars(twin).update(delicate)
-        twin.fit(np.zeros((2, 1)), [0, 1])
+        y = np.arange(min(classes, 3)).repeat(2)
+        twin.fit(np.resize([-1.0, 1.0], (len(y), 1)), y)
 
 
-def _starting_point(model: Any, classes: int, X: DeviceArray) -> HostArray:
+def _starting_point(model: Any, classes: int, width: int, dtype: Any) -> HostArray:
     """One row for each score, with the intercept last."""
-    shape = (1 if classes == 2 else classes, X.shape[1] + int(model.fit_intercept))
-    if not (model.warm_start and hasattr(model, "coef_")):
-        return np.zeros(shape, X.dtype)
+    shape = (1 if classes == 2 else classes, width + int(model.fit_intercept))
+    if not (model.warm_start and hasattr(model, "coef_")) or model.solver == "liblinear":
+        return np.zeros(shape, dtype)
     start = np.column_stack([model.coef_, model.intercept_]) if model.fit_intercept else model.coef_
     if start.shape != shape:
         raise RefusedInput
-    return start.astype(X.dtype)
-
-
-def _intercepts(parameters: HostArray, columns: int) -> HostArray:
-    return parameters[:, columns] if parameters.shape[1] > columns else np.zeros(len(parameters))
-
-
-def _minimise(model: Any, loss: LogLoss, start: HostArray) -> tuple[HostArray, int]:
-    columns = start.shape[1] - int(model.fit_intercept)
-    if not loss.total_weight:
-        raise RefusedInput
-    unpenalised = getattr(model, "penalty", "l2") is None
-    strength = 0.0 if unpenalised else 1 / (model.C * loss.total_weight)
-
-    def objective(flat: HostArray) -> tuple[float, HostArray]:
-        parameters = flat.reshape(start.shape).astype(np.float64)
-        slopes = parameters[:, :columns]
-        value, by_slope, by_intercept = loss(slopes, _intercepts(parameters, columns))
-        gradient = np.column_stack([by_slope + strength * slopes, by_intercept])
-        penalty = strength / 2 * np.square(slopes).sum()
-        return value + penalty, gradient[:, : start.shape[1]].ravel()
-
-    options = {**_LBFGS_OPTIONS, "maxiter": model.max_iter, "gtol": model.tol}
-    result = optimize.minimize(
-        objective, start.ravel(), method="L-BFGS-B", jac=True, options=options
-    )
-    return result.x.reshape(start.shape), sklearn_private.lbfgs_iterations(result, model.max_iter)
+    return start.astype(dtype)
 
 
 def _predicted_labels(job: Job, X: Any) -> HostArray:
@@ -133,11 +132,14 @@ def _predicted_labels(job: Job, X: Any) -> HostArray:
     bias = np.broadcast_to(model.intercept_, len(slopes))
     if len(slopes) == 1:  # the first class scores 0, and wins a tie
         slopes, bias = np.vstack([np.zeros_like(slopes), slopes]), np.append(0, bias)
-    best = linear.map_rows(job.to_host, X, lambda job, X: best_option(job.device, X, slopes, bias))
-    return np.take(model.classes_, best, axis=0)
+
+    def best(job: Job, X: Matrix) -> DeviceArray:
+        return best_option(job.device, X, job.put(slopes, X.dtype), job.put(bias, X.dtype))
+
+    return np.take(model.classes_, linear.map_rows(job.to_host, X, best), axis=0)
 
 
-def _probabilities(job: Job, X: DeviceArray) -> DeviceArray:
+def _probabilities(job: Job, X: Matrix) -> DeviceArray:
     xp = job.device.xp
     scores = linear.linear_scores(job, X)
     if scores.size == len(scores):
@@ -145,13 +147,14 @@ def _probabilities(job: Job, X: DeviceArray) -> DeviceArray:
         return xp.stack([1 - positive, positive], axis=1)
     # Classes down the first axis, where CuPy's reductions read adjacent values.
     scores = xp.ascontiguousarray(scores.T)
-    scores -= scores.max(axis=0)
-    xp.exp(scores, out=scores)
+    if job.model.solver == "liblinear" and sklearn_private.LIBLINEAR_TAKES_MANY_CLASSES:
+        scores = xp.exp(-xp.logaddexp(0, -scores))  # each class against the rest
+    else:
+        scores -= scores.max(axis=0)
+        xp.exp(scores, out=scores)
     scores /= scores.sum(axis=0)
     return xp.ascontiguousarray(scores.T)
 
-
-_L2_HINT = "use an L2 penalty, the default, with solver='lbfgs'"
 
 SUPPORTED = (
     Support(
@@ -165,19 +168,6 @@ SUPPORTED = (
             "score": score,
         },
         (
-            Rule(
-                "penalty", lambda p: p in ("l1", "elasticnet"), "`'l1'`, `'elasticnet'`", _L2_HINT
-            ),
-            Rule(
-                "l1_ratio",
-                bool,
-                "above 0",
-                _L2_HINT,
-                when=lambda model: (
-                    getattr(model, "penalty", "deprecated") == "deprecated" and np.inf != model.C
-                ),
-            ),
-            Rule("solver", lambda s: s != "lbfgs", "other than `'lbfgs'`", "use solver='lbfgs'"),
             Rule(
                 "multi_class",
                 lambda scheme: scheme in ("ovr", "multinomial"),

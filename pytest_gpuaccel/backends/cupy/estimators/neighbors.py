@@ -15,7 +15,7 @@ from sklearn.utils import assert_all_finite
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import voting
-from pytest_gpuaccel.backends.cupy.job import Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.nearest.search import Metric, Neighbors, Search, poll
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import MOST_COLUMNS, MOST_ROWS, HostArray, is_cupy_array
@@ -28,17 +28,17 @@ _METRICS = {
     "minkowski": "minkowski",
     "cosine": "cosine",
 }
-_NOT_DENSE_POINTS = Reason(
+_NOT_POINTS = Reason(
     "unsupported-input",
-    "the GPU searches only a dense array of points",
-    "fit it on a dense float32 or float64 array",
+    "the GPU searches only a matrix of points",
+    "fit it on a float32 or float64 matrix",
     "points",
 )
 
 
 def fit(job: Job, X: Any, y: Any = None) -> None:
     """Load the points and check them on the GPU. scikit-learn then keeps them in its own way."""
-    job.load(job.validate(X, reset=True))
+    job.load(job.validate(X, reset=True, accept_sparse=COMPRESSED))
     if y is not None and hasattr(job.model, "predict") and not sparse.issparse(y):
         assert_all_finite(np.asarray(y))
     with sklearn.config_context(assume_finite=True):
@@ -95,8 +95,14 @@ def _search(job: Job, X: Any) -> tuple[Search, Any]:
     model = job.model
     job.check_n_jobs()
     points = sklearn_private.kept_points(model)
-    queries = None if X is None else job.validate(X, reset=False, dtype="numeric")
-    if len(points) > MOST_ROWS or points.shape[1] > MOST_COLUMNS:
+    queries = (
+        None
+        if X is None
+        else job.validate(X, reset=False, dtype="numeric", accept_sparse=COMPRESSED)
+    )
+    if points.shape[0] > MOST_ROWS or points.shape[1] > MOST_COLUMNS:
+        raise RefusedInput
+    if queries and queries.is_sparse and sklearn_private.has_search_tree(model):
         raise RefusedInput
     narrow = all(each.dtype == np.float32 for each in (points, queries) if each is not None)
     dtype = np.float32 if narrow else np.float64
@@ -146,7 +152,7 @@ def _ballot(job: Job, tally: voting.Tally, X: Any) -> Any:
     if is_classifier(model):
         classes = max(map(len, model.classes_ if model.outputs_2d_ else [model.classes_]))
     # The kernel indexes by these, and a user can edit a model.
-    if len(targets) != len(sklearn_private.kept_points(model)) or (
+    if len(targets) != sklearn_private.kept_points(model).shape[0] or (
         classes and not 0 <= targets.min() <= targets.max() < classes
     ):
         raise RefusedInput
@@ -168,11 +174,11 @@ def _like_targets(model: Any, means: Any) -> Any:
 def _check_points(call: MethodCall) -> Reason | None:
     if call.method == "fit":  # which also takes a search tree, or another model
         is_index = hasattr(call.data, "query_radius") or hasattr(call.data, "get_params")
-        return _NOT_DENSE_POINTS if is_index else None
+        return _NOT_POINTS if is_index else None
     points = sklearn_private.kept_points(call.estimator)
-    is_dense = isinstance(points, np.ndarray) and points.dtype.char not in "eg"
-    if not (is_dense or points is None):
-        return _NOT_DENSE_POINTS
+    is_matrix = isinstance(points, np.ndarray) or sparse.issparse(points)
+    if points is not None and not (is_matrix and points.dtype.char not in "eg"):
+        return _NOT_POINTS
     return _FITTED_METRIC.check(call.estimator)
 
 

@@ -7,17 +7,31 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.extmath import fast_logdet, svd_flip
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
+from pytest_gpuaccel.backends.contract import MethodCall
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
-from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData, Directions
+from pytest_gpuaccel.backends.cupy.numerics.centered import (
+    SPARSE_GRAM_LIMIT,
+    CenteredData,
+    Directions,
+)
+from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
+from pytest_gpuaccel.results.records import Reason, is_fit_method
 
 _TRUNCATED = ("arpack", "randomized")
+_WIDE_SPARSE_INPUT = Reason(
+    "unsupported-input",
+    f"sparse input of over {SPARSE_GRAM_LIMIT:,} columns is not supported on the GPU",
+    "select fewer columns first",
+    "sparse",
+)
 
 
 class _Decomposition(NamedTuple):
@@ -30,12 +44,12 @@ class _Decomposition(NamedTuple):
 
 
 def fit(job: Job, X: Any, y: Any = None) -> None:
-    _fit(job, job.load(job.validate(X, reset=True)))
+    _fit(job, job.load(job.validate(X, reset=True, accept_sparse=COMPRESSED)))
 
 
 def fit_transform(job: Job, X: Any, y: Any = None) -> Any:
     model = job.model
-    X = job.load(job.validate(X, reset=True))
+    X = job.load(job.validate(X, reset=True, accept_sparse=COMPRESSED))
     left = _fit(job, X)
     if left is None:
         return job.output(_project(job, X))
@@ -44,7 +58,7 @@ def fit_transform(job: Job, X: Any, y: Any = None) -> Any:
 
 
 def transform(job: Job, X: Any) -> Any:
-    return _map_rows(job, X, _project)
+    return _map_rows(job, X, _project, accept_sparse=COMPRESSED)
 
 
 def inverse_transform(job: Job, X: Any) -> Any:
@@ -71,16 +85,22 @@ def score(job: Job, X: Any, y: Any = None) -> float:
     return float(columns.mean(job.device, score_samples(job.on_device, X).reshape(-1, 1))[0])
 
 
-def _map_rows(job: Job, X: Any, compute: Callable[[Job, DeviceArray], DeviceArray]) -> Any:
-    features = job.validate(X, reset=False)
+def _map_rows(
+    job: Job, X: Any, compute: Callable[[Job, Matrix], DeviceArray], **checks: Any
+) -> Any:
+    features = job.validate(X, reset=False, **checks)
     dtype = np.result_type(features.dtype, job.model.components_.dtype)
     return job.map_rows(features, lambda X: compute(job, X), dtype)
 
 
-def _project(job: Job, X: DeviceArray) -> DeviceArray:
+def _project(job: Job, X: Matrix) -> DeviceArray:
     model = job.model
-    X -= job.put(model.mean_, X.dtype)
-    projected = X @ job.put(model.components_.T, X.dtype)
+    if isinstance(X, SparseRows):
+        components = model.components_.T.astype(np.float64)
+        projected = (X @ job.put(components) - job.put(model.mean_ @ components)).astype(X.dtype)
+    else:
+        X -= job.put(model.mean_, X.dtype)
+        projected = X @ job.put(model.components_.T, X.dtype)
     if model.whiten:
         deviations = np.sqrt(model.explained_variance_)
         projected /= job.put(np.maximum(deviations, np.finfo(deviations.dtype).eps), X.dtype)
@@ -99,14 +119,18 @@ def _log_likelihoods(job: Job, X: DeviceArray, precision: HostArray) -> DeviceAr
     return (distances + constant) * -0.5
 
 
-def _fit(job: Job, X: DeviceArray) -> DeviceArray:
+def _fit(job: Job, X: Matrix) -> DeviceArray:
     """Return the kept left singular vectors, or None and leave `X` as it was."""
     model = job.model
     rows, rank = len(X), min(X.shape)
-    wanted = model.n_components
+    wanted, named = model.n_components, model.svd_solver
+    if isinstance(X, SparseRows):
+        named = "arpack" if named == "auto" else named
+        if named not in ("arpack", "covariance_eigh") or X.shape[1] > SPARSE_GRAM_LIMIT:
+            raise RefusedInput
     if wanted is None:
-        wanted = rank - (model.svd_solver == "arpack")
-    solver = _choose_solver(model.svd_solver, X.shape, wanted)
+        wanted = rank - (named == "arpack")
+    solver = _choose_solver(named, X.shape, wanted)
     _check_components(wanted, solver, X.shape)
     found = _randomized(job, X, wanted) if solver == "randomized" else _exact(job, X, solver)
 
@@ -164,7 +188,7 @@ def _check_components(wanted: Any, solver: str, shape: tuple[int, int]) -> None:
         raise RefusedInput
 
 
-def _exact(job: Job, X: DeviceArray, solver: str) -> _Decomposition:
+def _exact(job: Job, X: Matrix, solver: str) -> _Decomposition:
     if solver == "arpack":  # leave a shared generator where scikit-learn would
         sklearn_private.draw_arpack_start(min(X.shape), job.generator())
     data = CenteredData(job.device, X)
@@ -202,6 +226,12 @@ def _randomized(job: Job, X: DeviceArray, wanted: int) -> _Decomposition:
     )
 
 
+def _check_width(call: MethodCall) -> Reason | None:
+    X = call.data
+    too_wide = is_fit_method(call.method) and sparse.issparse(X) and X.shape[-1] > SPARSE_GRAM_LIMIT
+    return _WIDE_SPARSE_INPUT if too_wide else None
+
+
 SUPPORTED = (
     Support(
         "PCA",
@@ -213,5 +243,6 @@ SUPPORTED = (
             "score_samples": score_samples,
             "transform": transform,
         },
+        check_call=_check_width,
     ),
 )

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.preprocessing import MinMaxScaler
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.cupy.job import Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics import columns
+from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray, is_cupy_array
 
-_Step = Callable[[Job, DeviceArray], None]
+_Step = Callable[[Job, Matrix], None]
 
 
 def standard_fit(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> None:
@@ -23,17 +26,15 @@ def standard_fit(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> 
 
 
 def standard_partial_fit(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> None:
-    features = job.validate(X, reset=not hasattr(job.model, "n_samples_seen_"))
+    first = not hasattr(job.model, "n_samples_seen_")
+    features = job.validate(X, reset=first, accept_sparse=_sparse_formats(job.model, COMPRESSED))
     _learn_spread(job, job.load(features, allow_nan=True), sample_weight)
 
 
 def standard_fit_transform(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-    def learn_and_apply(job: Job, X: DeviceArray) -> None:
-        _learn_spread(job, X, sample_weight)
-        _standardise(job, X)
-
     sklearn_private.reset_scaler(job.model)
-    return _rescale(job, X, learn_and_apply, job.model.copy, reset=True)
+    learn = partial(_learn_spread, sample_weight=sample_weight)
+    return _rescale(job, X, _standardise, job.model.copy, learn)
 
 
 def standard_transform(job: Job, X: Any, copy: bool | None = None) -> Any:
@@ -55,12 +56,8 @@ def range_partial_fit(job: Job, X: Any, y: Any = None) -> None:
 
 
 def range_fit_transform(job: Job, X: Any, y: Any = None) -> Any:
-    def learn_and_apply(job: Job, X: DeviceArray) -> None:
-        _learn_range(job, X)
-        _to_range(job, X)
-
     sklearn_private.reset_scaler(job.model)
-    return _rescale(job, X, learn_and_apply, job.model.copy, reset=True)
+    return _rescale(job, X, _to_range, job.model.copy, _learn_range)
 
 
 def range_transform(job: Job, X: Any) -> Any:
@@ -71,24 +68,57 @@ def range_inverse_transform(job: Job, X: Any) -> Any:
     return _restore(job, X, _from_range, job.model.copy)
 
 
-def _rescale(job: Job, X: Any, step: _Step, copy: bool, *, reset: bool = False) -> Any:
-    in_place = not copy and not is_cupy_array(X)
-    features = job.validate(X, reset=reset, in_place=in_place)
-    return _apply(job, features, step, copy, learns=reset)
+def _sparse_formats(model: Any, formats: Any = "csr") -> Any:
+    """Only a scaler that leaves zeros as they are takes any."""
+    return False if getattr(model, "with_mean", True) else formats
+
+
+def _rescale(job: Job, X: Any, step: _Step, copy: bool, learn: _Step | None = None) -> Any:
+    in_place, formats = not copy and not is_cupy_array(X), _sparse_formats(job.model)
+    features = job.validate(X, reset=bool(learn), in_place=in_place, accept_sparse=formats)
+    return _apply(job, features, step, copy, learn)
 
 
 def _restore(job: Job, X: Any, step: _Step, copy: bool) -> Any:
-    in_place = not copy and not is_cupy_array(X)
-    return _apply(job, job.validate_unnamed(X, force_writeable=in_place), step, copy)
+    in_place, formats = not copy and not is_cupy_array(X), _sparse_formats(job.model)
+    features = job.validate_unnamed(X, force_writeable=in_place, accept_sparse=formats)
+    return _apply(job, features, step, copy)
 
 
-def _apply(job: Job, features: Features, step: _Step, copy: bool, *, learns: bool = False) -> Any:
+def _apply_to_sparse(
+    job: Job, features: Features, step: _Step, copy: bool, learn: _Step | None
+) -> Any:
+    """The result has the input's own structure, with any repeated or unsorted entries."""
+    given: Any = features.array
+    X = job.load(features, allow_nan=True)
+    if learn:
+        learn(job, X)
+    if not given.has_canonical_format:
+        stored = (
+            job.put(given.data[: given.nnz], None),
+            job.put(given.indices[: given.nnz], np.int32),
+        )
+        X = replace(X, values=stored[0], columns=stored[1])
+    step(job, X)
+    values = job.device.download(X.values)
+    result = given.copy() if copy else given
+    result.data[: given.nnz] = values
+    return result
+
+
+def _apply(
+    job: Job, features: Features, step: _Step, copy: bool, learn: _Step | None = None
+) -> Any:
     def stepped(X: DeviceArray) -> DeviceArray:
         step(job, X)
         return X
 
-    if learns:  # from all the rows at once
-        result = job.output(stepped(job.load(features, allow_nan=True)))
+    if features.is_sparse:
+        return _apply_to_sparse(job, features, step, copy, learn)
+    if learn:  # from all the rows at once
+        X = job.load(features, allow_nan=True)
+        learn(job, X)
+        result = job.output(stepped(X))
     else:
         result = job.map_rows(features, stepped, allow_nan=True)
     given = features.array
@@ -99,7 +129,7 @@ def _apply(job: Job, features: Features, step: _Step, copy: bool, *, learns: boo
     return given
 
 
-def _learn_spread(job: Job, X: DeviceArray, sample_weight: Any) -> None:
+def _learn_spread(job: Job, X: Matrix, sample_weight: Any) -> None:
     model = job.model
     weights = job.put(job.weights(sample_weight, X))
     count_type = np.int64 if weights is None else X.dtype
@@ -111,11 +141,14 @@ def _learn_spread(job: Job, X: DeviceArray, sample_weight: Any) -> None:
         batch = columns.spread(job.device, X, weights)
         seen = earlier + batch.weight
         _merge_spread(model, earlier, batch)
-        if weights is None and not sklearn_private.SCALER_COUNTS_IN_FLOATS:
+        if isinstance(X, SparseRows):
+            seen = seen.astype(X.dtype)
+        elif weights is None and not sklearn_private.SCALER_COUNTS_IN_FLOATS:
             seen = seen.astype(np.result_type(earlier, np.int64))
     else:
         model.mean_ = model.var_ = None
-        seen = earlier + columns.moments(job.device, X).weight.astype(earlier.dtype)
+        counted = columns.moments(job.device, X, weights if isinstance(X, SparseRows) else None)
+        seen = earlier + counted.weight.astype(earlier.dtype)
 
     model.n_samples_seen_ = seen[0] if (seen == seen[0]).all() else seen
     model.scale_ = None
@@ -142,14 +175,28 @@ def _standard_attribute(job: Job, values: HostArray, X: DeviceArray) -> DeviceAr
     return job.put(values, X.dtype if sklearn_private.SCALER_ROUNDS_TO_INPUT_DTYPE else np.float64)
 
 
-def _standardise(job: Job, X: DeviceArray) -> None:
+def _scale_columns(job: Job, X: SparseRows, factors: HostArray) -> None:
+    if len(factors) != X.shape[1]:
+        raise RefusedInput
+    X.values[...] = X.values * job.put(factors)[X.columns]
+
+
+def _standardise(job: Job, X: Matrix) -> None:
+    if isinstance(X, SparseRows):
+        if job.model.scale_ is not None:
+            _scale_columns(job, X, 1 / job.model.scale_)
+        return
     if job.model.with_mean:
         X -= _standard_attribute(job, job.model.mean_, X)
     if job.model.with_std:
         X /= _standard_attribute(job, job.model.scale_, X)
 
 
-def _unstandardise(job: Job, X: DeviceArray) -> None:
+def _unstandardise(job: Job, X: Matrix) -> None:
+    if isinstance(X, SparseRows):
+        if job.model.scale_ is not None:
+            _scale_columns(job, X, job.model.scale_)
+        return
     if job.model.with_std:
         X *= _standard_attribute(job, job.model.scale_, X)
     if job.model.with_mean:

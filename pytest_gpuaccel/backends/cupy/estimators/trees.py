@@ -16,19 +16,21 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.cupy import voting
-from pytest_gpuaccel.backends.cupy.job import Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy import stock_warnings, voting
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics.columns import all_finite
+from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, dense_within_budget
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.backends.cupy.trees import growth, limits
 from pytest_gpuaccel.backends.cupy.trees.best_first import keep_best_splits
 from pytest_gpuaccel.backends.cupy.trees.layout import FlatTree
 from pytest_gpuaccel.backends.cupy.trees.sampling import Bootstrap, Sampling, Seeds
 from pytest_gpuaccel.backends.cupy.trees.traversal import Woods
-from pytest_gpuaccel.device.interface import MOST_ROWS, DeviceArray, HostArray
+from pytest_gpuaccel.device.interface import MOST_ROWS, HostArray
 
 # Trees work in float32. The GPU converts float64 faster than the host.
 _ACCEPTED = [np.float32, np.float64]
+_SPARSE: dict[str, Any] = {"accept_sparse": COMPRESSED, "accept_large_sparse": False}
 _SEED_LIMIT = np.iinfo(np.int32).max
 
 
@@ -82,20 +84,24 @@ def fit_forest(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
 def _validate(job: Job, X: Any, *, reset: bool, check_input: bool = True) -> Features:
     """With `check_input=False`, scikit-learn leaves the names of the features alone."""
     if check_input:
-        return job.validate(X, reset=reset, dtype=_ACCEPTED)
-    return job.validate_unnamed(X, dtype=_ACCEPTED)
+        return job.validate(X, reset=reset, dtype=_ACCEPTED, **_SPARSE)
+    return job.validate_unnamed(X, dtype=_ACCEPTED, **_SPARSE)
 
 
-def _load_training_rows(job: Job, features: Features, tree: Any) -> tuple[DeviceArray, bool]:
+def _load_training_rows(job: Job, features: Features, tree: Any) -> tuple[Matrix, bool]:
     """The rows, and whether any value is missing. The kernels cannot take infinity on trust."""
-    X = job.load(features, np.float32, allow_nan=True)
+    X = dense_within_budget(job.load(features, np.float32, allow_nan=True))
     if len(X) > MOST_ROWS:
         raise RefusedInput
     if all_finite(job.device, X):
         return X, False
-    if not (get_tags(tree).input_tags.allow_nan and all_finite(job.device, X, allow_nan=True)):
+    if not (_allows_nan(tree, features) and all_finite(job.device, X, allow_nan=True)):
         raise RefusedInput
     return X, True
+
+
+def _allows_nan(tree: Any, features: Features) -> bool:
+    return get_tags(tree).input_tags.allow_nan and not features.is_sparse
 
 
 def _checked_weights(weights: HostArray | None) -> HostArray | None:
@@ -116,7 +122,7 @@ def _seeds_from(tree_seeds: Sequence[int]) -> list[Seeds]:
 def _grow(
     job: Job,
     trees: Sequence[Any],
-    X: DeviceArray,
+    X: Matrix,
     has_missing: bool,
     targets: HostArray,
     sampling: Sampling,
@@ -154,7 +160,7 @@ def _rules_of(tree: Any, rows: int) -> growth.Rules:
     )
 
 
-def _score_out_of_bag(job: Job, X: DeviceArray, targets: HostArray, bootstrap: Bootstrap) -> None:
+def _score_out_of_bag(job: Job, X: Matrix, targets: HostArray, bootstrap: Bootstrap) -> None:
     forest = job.model
     if type_of_target(targets) == "multiclass-multioutput" and is_classifier(forest):
         raise RefusedInput
@@ -163,7 +169,7 @@ def _score_out_of_bag(job: Job, X: DeviceArray, targets: HostArray, bootstrap: B
     totals, voters = map(job.device.download, on_device)
     several = targets.shape[1] > 1
     if not voters.all():
-        _warn_of_rows_always_drawn()
+        stock_warnings.rows_always_drawn()
     means = totals / np.maximum(voters, 1)[:, None, None]
     if is_classifier(forest):
         forest.oob_decision_function_ = means.transpose(0, 2, 1).copy() if several else means[:, 0]
@@ -174,13 +180,6 @@ def _score_out_of_bag(job: Job, X: DeviceArray, targets: HostArray, bootstrap: B
     forest.oob_score_ = (forest.oob_score if callable(forest.oob_score) else metric)(
         targets, predicted
     )
-
-
-def _warn_of_rows_always_drawn() -> None:
-    """Have scikit-learn give its own warning, for one tree of one row."""
-    from sklearn.ensemble import RandomForestRegressor
-
-    RandomForestRegressor(1, oob_score=lambda *_: 0, random_state=0).fit([[0]], [0])
 
 
 def _woods(job: Job, trees: Sequence[Any]) -> Woods:
@@ -198,7 +197,7 @@ def _walk(job: Job, X: Any, visit: Any, check_input: bool) -> Any:
     if {tree.n_features_in_ for tree in trees} != {features.array.shape[1]}:
         raise RefusedInput
     woods = _woods(job, trees)
-    allow_nan = get_tags(trees[0]).input_tags.allow_nan or not check_input
+    allow_nan = _allows_nan(trees[0], features) or not check_input
     return job.map_rows(features, lambda X: visit(woods, X), np.float32, allow_nan=allow_nan)
 
 

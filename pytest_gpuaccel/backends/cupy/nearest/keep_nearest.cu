@@ -7,10 +7,10 @@
 #include "metrics.cuh"
 
 extern "C" __global__ void keep_nearest(
-    const real* __restrict__ queries, count query_count, const real* __restrict__ points,
-    count point_count, count columns, double power, count stride, count first_turn, count turns,
+    PAIRS_PARAMETERS, count stride, count first_turn, count turns,
     const unsigned* __restrict__ marks, count words, count first_own, count wanted,
     double* distances, count* indices) {
+  const Pairs pairs = PAIRS;
   const count query = THREAD / WARP;
   if (query >= query_count) return;
   const Heap heap{distances + query * wanted, indices + query * wanted};
@@ -21,8 +21,7 @@ extern "C" __global__ void keep_nearest(
     for (unsigned bits = word < words ? marks[query * words + word] : 0; __any_sync(ALL_LANES, bits); bits &= bits - 1) {
       const count point = bits ? point_at(first_turn + word * 32 + __ffs(bits) - 1, stride, point_count) : 0;
       const bool measured = bits && (first_own < 0 || point != first_own + query);
-      const double distance =
-          measured ? reduced_distance(queries + query * columns, points + point * columns, columns, power) : 0;
+      const double distance = measured ? pairs.reduced_distance(query, point) : 0;
       for (unsigned nearer = __ballot_sync(ALL_LANES, measured && heap.farther(0, distance, point)); nearer; nearer &= nearer - 1) {
         const double its_distance = __shfl_sync(ALL_LANES, distance, __ffs(nearer) - 1);
         const count its_point = __shfl_sync(ALL_LANES, point, __ffs(nearer) - 1);

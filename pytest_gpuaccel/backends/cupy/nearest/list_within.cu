@@ -7,10 +7,10 @@
 #include "metrics.cuh"
 
 extern "C" __global__ void list_within(
-    const real* __restrict__ queries, count query_count, const real* __restrict__ points,
-    count columns, double power, const double* __restrict__ reaches, unsigned* marks, count words,
+    PAIRS_PARAMETERS, const double* __restrict__ reaches, unsigned* marks, count words,
     count first_own, count* sizes, const count* __restrict__ starts, count sorts,
     double* distances, count* indices) {
+  const Pairs pairs = PAIRS;
   const count query = THREAD / WARP;
   if (query >= query_count) return;
   const count start = starts ? starts[query] : 0;
@@ -20,7 +20,7 @@ extern "C" __global__ void list_within(
     count place = start + size + warp_scan(__popc(kept)) - __popc(kept);
     for (unsigned bits = kept; bits; bits &= bits - 1) {
       const count point = word * 32 + __ffs(bits) - 1;
-      const double distance = reduced_distance(queries + query * columns, points + point * columns, columns, power);
+      const double distance = pairs.reduced_distance(query, point);
       if (starts) distances[place] = full_distance(distance, power), indices[place++] = point;
       else if (!(distance <= reaches[query]) || (first_own >= 0 && point == first_own + query)) kept ^= bits & -bits;
     }

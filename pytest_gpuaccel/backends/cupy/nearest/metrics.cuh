@@ -1,4 +1,6 @@
 // A reduced distance orders pairs as the distance does, and needs no root. VARIANT is the metric.
+#include "../numerics/rows.cuh"
+
 enum Metric { EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE };
 constexpr Metric METRIC = Metric(VARIANT);
 
@@ -6,25 +8,58 @@ constexpr Metric METRIC = Metric(VARIANT);
 DEVICE count point_at(count turn, count stride, count points) { return turn * stride % points; }
 
 // In doubles, column by column and unfused, as scikit-learn does, so that near ties fall alike.
-DEVICE double reduced_distance(const real* a, const real* b, count columns, double power) {
-  double sum = 0, a_squares = 0, b_squares = 0;
-#pragma unroll 4
-  for (count column = 0; column < columns; ++column) {
-    const double x = a[column], y = b[column], gap = fabs(x - y);
+struct Measure {
+  double power, sum = 0, a_squares = 0, b_squares = 0;
+
+  DEVICE void add(double x, double y) {
+    const double gap = fabs(x - y);
     if (METRIC == EUCLIDEAN) sum += __dmul_rn(gap, gap);
     if (METRIC == MANHATTAN) sum += gap;
     if (METRIC == CHEBYSHEV) sum = fmax(sum, gap);
     if (METRIC == MINKOWSKI) sum += pow(gap, power);
     if (METRIC == COSINE) sum += x * y, a_squares += x * x, b_squares += y * y;
   }
-  // Under `assume_finite`, NaN gets this far. It must still order, or a heap would never fill.
-  if (METRIC != COSINE) return fmin(sum, INFINITE);
-  if (sum == 0) return 1;  // also where a row is all zeros
-  // One root leaves a row at exactly 0 from itself; two cannot overflow.
-  const double both = a_squares * b_squares;
-  const double lengths = both > 0 && both < INFINITE ? sqrt(both) : sqrt(a_squares) * sqrt(b_squares);
-  return fmin(fmax(1 - sum / lengths, 0.0), 2.0);
-}
+
+  DEVICE double reduced() const {
+    // Under `assume_finite`, NaN gets this far. It must still order, or a heap would never fill.
+    if (METRIC != COSINE) return fmin(sum, INFINITE);
+    if (sum == 0) return 1;  // also where a row is all zeros
+    // One root leaves a row at exactly 0 from itself; two cannot overflow.
+    const double both = a_squares * b_squares;
+    const double lengths = both > 0 && both < INFINITE ? sqrt(both) : sqrt(a_squares) * sqrt(b_squares);
+    return fmin(fmax(1 - sum / lengths, 0.0), 2.0);
+  }
+};
+
+struct Pairs {
+  Matrix<real> queries, points;
+  double power;
+
+  DEVICE double reduced_distance(count query, count point) const {
+    const Row<real> a = queries.row(query), b = points.row(point);
+    Measure measure{power};
+    if (a.is_dense && b.is_dense) {
+#pragma unroll 4
+      for (int i = 0; i < a.size; ++i) measure.add(a.values[i], b.values[i]);
+      return measure.reduced();
+    }
+    for (int i = 0, j = 0; i < a.size || j < b.size;) {
+      const bool in_a = j == b.size || (i < a.size && a.column(i) <= b.column(j));
+      const bool in_b = i == a.size || (j < b.size && b.column(j) <= a.column(i));
+      measure.add(in_a ? a.values[i] : 0, in_b ? b.values[j] : 0);
+      i += in_a, j += in_b;
+    }
+    return measure.reduced();
+  }
+};
+
+// What `Search._pairs` passes to a kernel, and the `Pairs` made of it.
+#define PAIRS_PARAMETERS                                                                         \
+  const real *queries, const int *query_columns, const count *query_starts, count query_count,   \
+      const real *points, const int *point_columns, const count *point_starts, count point_count, \
+      count columns, double power
+#define PAIRS \
+  {{queries, query_columns, query_starts, columns}, {points, point_columns, point_starts, columns}, power}
 
 DEVICE double full_distance(double reduced, double power) {
   return METRIC == EUCLIDEAN ? sqrt(reduced) : METRIC == MINKOWSKI ? pow(reduced, 1 / power) : reduced;

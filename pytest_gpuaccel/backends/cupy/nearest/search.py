@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pytest_gpuaccel.backends.cupy.numerics import blocks, clusters
 from pytest_gpuaccel.backends.cupy.numerics.blocks import TILE_ROWS
+from pytest_gpuaccel.backends.cupy.numerics.sparse import (
+    Matrix,
+    SparseRows,
+    dense_within_budget,
+    parts,
+)
 from pytest_gpuaccel.device.interface import (
     BLOCK_THREADS,
     WARP_THREADS,
@@ -23,12 +29,17 @@ from pytest_gpuaccel.device.interface import (
 METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "cosine")
 
 _MARK_NEAR = Kernel.beside(__file__, "mark_near", variants=len(METRICS))
+_MARK_NEAR_SPARSE = Kernel.beside(__file__, "mark_near_sparse", variants=len(METRICS))
 _KEEP_NEAREST = Kernel.beside(__file__, "keep_nearest", variants=len(METRICS))
 _LIST_WITHIN = Kernel.beside(__file__, "list_within", variants=len(METRICS))
 _POLL_NEIGHBORS = Kernel.beside(__file__, "poll_neighbors")
 
 # Enough to fill a GPU, and few enough that a block of marks covers many points for each.
 _MOST_QUERIES = 1 << 15
+# Past so many pairs in one launch, the host waits for it, where Ctrl-C can reach it.
+_LONG_LAUNCH_PAIRS = 1 << 26
+# Merging two sparse rows costs about so many dense columns for each value.
+_SPARSE_VALUE_COST = 64
 
 
 class Metric(NamedTuple):
@@ -48,14 +59,16 @@ class Search:
     """Queries against points of the same precision. With none, each point against the others."""
 
     def __init__(
-        self, device: Device, metric: Metric, points: DeviceArray, queries: DeviceArray = None
+        self, device: Device, metric: Metric, points: Matrix, queries: Matrix = None
     ) -> None:
+        points, queries = _quickest_form(points), _quickest_form(queries)
+        self._is_sparse = isinstance(points, SparseRows) or isinstance(queries, SparseRows)
         self._device, self._metric, self._points = device, metric, points
         self._variant = METRICS.index(metric.name)
         self._among_points = queries is None
         self._queries = points if queries is None else queries
         self._rough_points, self._rough_queries = self._points, self._queries
-        if metric.name == "cosine":
+        if metric.name == "cosine" and not self._is_sparse:
             self._rough_points = self._rough_queries = self._unit_rows(points)
             if queries is not None:
                 self._rough_queries = self._unit_rows(queries)
@@ -74,21 +87,23 @@ class Search:
                     _KEEP_NEAREST.variant(self._variant),
                     points.dtype,
                     len(queries) * WARP_THREADS,
-                    *(queries, len(queries), points, *points.shape, self._metric.power),
+                    *self._pairs(queries),
                     *(stride, turns.start, len(turns), marks, marks.shape[1]),
                     *(self._first_own(rows), wanted, distances, found.indices[rows]),
                 )
                 del marks  # before the next are allocated
+                if len(queries) * len(turns) > _LONG_LAUNCH_PAIRS:
+                    self._device.wait()
         return found
 
     def within(self, radii: HostArray, *, sort: bool) -> tuple[HostArray, HostArray, HostArray]:
         """How many points each query has within its radius; all their distances; their indices."""
         radii = np.broadcast_to(radii, len(self._queries))
-        parts = [
+        found = [
             self._within(rows, radii[rows], sort=sort)
             for rows in blocks.row_blocks(len(self._queries), len(self._points) // 8 + TILE_ROWS)
         ]
-        sizes, distances, indices = map(np.concatenate, zip(*parts, strict=True))
+        sizes, distances, indices = map(np.concatenate, zip(*found, strict=True))
         return sizes, distances, indices
 
     def _within(self, rows: slice, radii: HostArray, *, sort: bool) -> tuple[HostArray, ...]:
@@ -107,7 +122,7 @@ class Search:
                 _LIST_WITHIN.variant(self._variant),
                 points.dtype,
                 len(queries) * WARP_THREADS,
-                *(queries, len(queries), points, points.shape[1], self._metric.power, reaches),
+                *(*self._pairs(queries), reaches),
                 *(marks, marks.shape[1], self._first_own(rows), sizes, starts, int(sort), *found),
             )
 
@@ -118,6 +133,10 @@ class Search:
         run(device.upload(counted.cumsum() - counted), found)
         return counted, *map(device.download, found)
 
+    def _pairs(self, queries: Matrix) -> tuple[Any, ...]:
+        points = self._points
+        return *parts(queries), len(queries), *parts(points), *points.shape, self._metric.power
+
     def _first_own(self, rows: slice) -> int:
         return rows.start if self._among_points else -1
 
@@ -126,6 +145,18 @@ class Search:
         queries, points = self._rough_queries[rows], self._rough_points
         tiles = -(-len(turns) // TILE_ROWS)
         marks = self._device.xp.empty((len(queries), tiles * TILE_ROWS // 32), np.uint32)
+        schedule = (
+            stride,
+            turns.start,
+            len(turns),
+            reaches,
+            0 if reaches is None else reaches.shape[1],
+        )
+        if self._is_sparse:
+            arguments = *self._pairs(queries), *schedule, marks.nbytes // len(marks), marks
+            kernel = _MARK_NEAR_SPARSE.variant(self._variant)
+            self._device.launch(kernel, points.dtype, marks.nbytes, *arguments)
+            return marks
         # The most that rounding adds to a sum: an epsilon a column, and some for powers.
         limits = np.finfo(points.dtype)
         epsilons = points.shape[1] + 128 + 2 * self._metric.power
@@ -136,7 +167,7 @@ class Search:
             points.dtype,
             -(-len(queries) // TILE_ROWS) * tiles * BLOCK_THREADS,
             *(queries, len(queries), points, *points.shape, self._metric.power),
-            *(stride, turns.start, len(turns), reaches, 0 if reaches is None else reaches.shape[1]),
+            *schedule,
             *(1 + error, float(allowance), marks),
         )
         return marks
@@ -158,6 +189,13 @@ def poll(
     arguments = distances, found.indices, queries, wanted, targets, outputs, classes, votes
     device.launch(_POLL_NEIGHBORS, None, queries * outputs, *arguments)
     return votes
+
+
+def _quickest_form(X: Matrix) -> Matrix:
+    """Both forms give the very same distances."""
+    if isinstance(X, SparseRows) and X.values.size * _SPARSE_VALUE_COST > math.prod(X.shape):
+        return dense_within_budget(X)
+    return X
 
 
 def _scattering_stride(points: int) -> int:

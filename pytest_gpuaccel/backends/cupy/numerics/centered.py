@@ -9,12 +9,15 @@ import numpy as np
 
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
+from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows, dense_block
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, Kernel
 
 _CENTER_ROWS = Kernel.beside(__file__, "center_rows")
 
 # The widest Gram matrix for the host, which is done with it before cuSOLVER has begun.
 HOST_MATRIX_LIMIT = 64
+# The widest sparse data that is reduced to a Gram matrix, a dense block of rows at a time.
+SPARSE_GRAM_LIMIT = 4096
 # A Gram matrix squares the condition number. Up to these ratios of its eigenvalues, the squaring
 # costs less than float32's last digit, or leaves float64 ten; past them, QR does the work.
 _GRAM_CONDITION_LIMIT = {"float32": 1e9, "float64": 1e6}
@@ -49,7 +52,7 @@ class CenteredData:
     def __init__(
         self,
         device: Device,
-        X: DeviceArray,
+        X: Matrix,
         Y: DeviceArray = None,
         weights: DeviceArray = None,
         *,
@@ -57,15 +60,16 @@ class CenteredData:
     ) -> None:
         self.device = device
         self.rows, self.features = X.shape
-        self.dtype = X.dtype
-        self._parts = [X] if Y is None else [X, Y]
-        self._weights = weights
+        self.targets = 0 if Y is None else Y.shape[1]
+        self.dtype, self.is_sparse = X.dtype, isinstance(X, SparseRows)
+        self.parts = [X] if Y is None else [X, Y]
+        self.weights = weights
         self.means = [
             columns.mean(device, part, weights) if center else np.zeros(part.shape[1])
-            for part in self._parts
+            for part in self.parts
         ]
         self._device_means = [device.upload(mean) for mean in self.means]
-        self._width = sum(part.shape[1] for part in self._parts)
+        self._width = sum(part.shape[1] for part in self.parts)
 
     @property
     def is_wide(self) -> bool:
@@ -127,18 +131,28 @@ class CenteredData:
         return Factors(self.device.download(values), Directions(directions, self.device), projected)
 
     def _blocks(self) -> Iterator[DeviceArray]:
-        size = self._parts[0].nbytes
+        size = self.rows * self.features * self.dtype.itemsize
         return map(self._block, row_blocks(self.rows, 8 * self._width, self.features, size))
 
     def _block(self, rows: slice) -> DeviceArray:
         height = rows.stop - rows.start
         block = self.device.xp.empty((height, self._width), np.float64)
-        weights = None if self._weights is None else self._weights[rows]
+        weights = None if self.weights is None else self.weights[rows]
         offset = 0
-        for part, mean in zip(self._parts, self._device_means, strict=True):
+        for part, mean in zip(self.parts, self._device_means, strict=True):
             width = part.shape[1]
             lanes = columns.lanes_for(height, width)
-            arguments = part[rows], height, width, mean, weights, lanes, offset, self._width, block
+            arguments = (
+                dense_block(part, rows),
+                height,
+                width,
+                mean,
+                weights,
+                lanes,
+                offset,
+                self._width,
+                block,
+            )
             self.device.launch(_CENTER_ROWS, part.dtype, lanes * width, *arguments)
             offset += width
         return block

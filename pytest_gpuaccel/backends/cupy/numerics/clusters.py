@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_gpuaccel.backends.cupy.numerics.blocks import TILE_ROWS
+from pytest_gpuaccel.backends.cupy.numerics.blocks import TILE_ROWS, row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.columns import fold
+from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
+from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
 from pytest_gpuaccel.device.interface import (
     BLOCK_THREADS,
     MOST_COLUMNS,
@@ -52,7 +54,7 @@ class Move(NamedTuple):
 
 def nearest_center(
     device: Device,
-    X: DeviceArray,
+    X: Matrix,
     centers: Centers,
     labels: DeviceArray = None,
     changed: DeviceArray = None,
@@ -61,6 +63,8 @@ def nearest_center(
 
     Given `labels`, it overwrites them, and sets `changed` where one differs.
     """
+    if isinstance(X, SparseRows):
+        return _nearest_to_sparse_rows(device, X, centers, labels, changed)
     if X.shape[1] > MOST_COLUMNS:
         raise ValueError(f"more than {MOST_COLUMNS:,} columns")
     labels = device.xp.empty(len(X), np.int32) if labels is None else labels
@@ -70,7 +74,7 @@ def nearest_center(
 
 
 def lloyd_step(
-    device: Device, X: DeviceArray, weights: DeviceArray, centers: Centers, labels: DeviceArray
+    device: Device, X: Matrix, weights: DeviceArray, centers: Centers, labels: DeviceArray
 ) -> Move:
     """Update `labels`, and move the centres, with one wait for the device."""
     xp, clusters = device.xp, len(centers.points)
@@ -85,9 +89,11 @@ def lloyd_step(
 
 
 def squared_distances(
-    device: Device, X: DeviceArray, points: DeviceArray, labels: DeviceArray = None
+    device: Device, X: Matrix, points: DeviceArray, labels: DeviceArray = None
 ) -> DeviceArray:
     """One row for each point; with `labels`, one row of each sample's distance to its own."""
+    if isinstance(X, SparseRows):
+        return _distances_to_sparse_rows(device, X, points, labels)
     rows, columns = X.shape
     count = len(points) if labels is None else 1
     distances = device.xp.empty((count, rows), np.float64)
@@ -97,7 +103,7 @@ def squared_distances(
 
 
 def cluster_sums(
-    device: Device, X: DeviceArray, labels: DeviceArray, weights: DeviceArray, clusters: int
+    device: Device, X: Matrix, labels: DeviceArray, weights: DeviceArray, clusters: int
 ) -> tuple[HostArray, HostArray]:
     """Each cluster's weighted sum of rows, and its weight."""
     sums = fold(device, _partial_sums(device, X, labels, weights, clusters))
@@ -105,8 +111,13 @@ def cluster_sums(
 
 
 def _partial_sums(
-    device: Device, X: DeviceArray, labels: DeviceArray, weights: DeviceArray, clusters: int
+    device: Device, X: Matrix, labels: DeviceArray, weights: DeviceArray, clusters: int
 ) -> DeviceArray:
+    if isinstance(X, SparseRows):
+        no_columns = device.xp.empty((len(X), 0), X.dtype)
+        totals = _partial_sums(device, no_columns, labels, weights, clusters).sum(axis=0)
+        sums = X.T.sums_by_label(labels, weights, clusters).T
+        return device.xp.ascontiguousarray(device.xp.concatenate([sums, totals], axis=1)[None])
     rows, columns = X.shape
     tiles = columns // _COLUMNS_PER_TILE + 1
     lanes = max(
@@ -117,3 +128,30 @@ def _partial_sums(
     arguments = X, rows, columns, labels, weights, clusters, tiles, lanes, partials
     device.launch(_CLUSTER_SUMS, X.dtype, lanes * tiles * clusters * WARP_THREADS, *arguments)
     return partials
+
+
+def _nearest_to_sparse_rows(
+    device: Device, X: SparseRows, centers: Centers, labels: DeviceArray, changed: DeviceArray
+) -> DeviceArray:
+    """In float64, since sparse rows cannot be moved near zero."""
+    # By column, as each block's product reads them.
+    points = device.xp.asfortranarray(centers.points, np.float64)
+    nearest = best_option(device, X, points, (points * points).sum(axis=1) / -2)
+    if labels is None:
+        return nearest
+    changed[...] = (labels != nearest).any()
+    labels[...] = nearest
+    return labels
+
+
+def _distances_to_sparse_rows(
+    device: Device, X: SparseRows, points: DeviceArray, labels: DeviceArray
+) -> DeviceArray:
+    xp, by_column = device.xp, device.xp.ascontiguousarray(points.T, np.float64)
+    lengths = (by_column * by_column).sum(axis=0)
+    distances = xp.empty((len(points) if labels is None else 1, len(X)), np.float64)
+    for rows in row_blocks(len(X), 24 * len(points)):
+        rest = lengths - 2 * (X[rows] @ by_column)
+        distances[:, rows] = rest.T if labels is None else rest[xp.arange(len(rest)), labels[rows]]
+    distances += X.squared_lengths
+    return xp.maximum(distances, 0, out=distances)

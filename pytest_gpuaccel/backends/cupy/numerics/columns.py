@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows, parts
 from pytest_gpuaccel.device.interface import (
     BLOCK_THREADS,
     RESIDENT_THREADS,
@@ -17,6 +18,7 @@ from pytest_gpuaccel.device.interface import (
 
 _FIND_NONFINITE = Kernel.beside(__file__, "find_nonfinite")
 _COLUMN_MOMENTS = Kernel.beside(__file__, "column_moments")
+_SPARSE_MOMENTS = Kernel.beside(__file__, "sparse_moments")
 _FOLD_LANES = Kernel.beside(__file__, "fold_lanes")
 
 
@@ -37,7 +39,10 @@ class Spread(NamedTuple):
     squares: HostArray
 
 
-def all_finite(device: Device, array: DeviceArray, *, allow_nan: bool = False) -> bool:
+def all_finite(device: Device, X: Matrix, *, allow_nan: bool = False) -> bool:
+    array = parts(X)[0]
+    if not array.size:
+        return True
     found = device.xp.zeros(1, np.int32)
     threads = min(array.size, RESIDENT_THREADS)
     device.launch(_FIND_NONFINITE, array.dtype, threads, array, array.size, int(allow_nan), found)
@@ -59,8 +64,10 @@ def fold(device: Device, partials: DeviceArray, sums: int | None = None) -> Host
 
 
 def moments(
-    device: Device, X: DeviceArray, weights: DeviceArray = None, shift: HostArray | None = None
+    device: Device, X: Matrix, weights: DeviceArray = None, shift: HostArray | None = None
 ) -> Moments:
+    if isinstance(X, SparseRows):
+        return _sparse_moments(device, X, weights, shift)
     rows, columns = X.shape
     lanes = lanes_for(rows, columns)
     origin = None if shift is None else device.upload(shift)
@@ -71,14 +78,33 @@ def moments(
     return Moments(weight, total, squares, low, -negated_high)
 
 
-def mean(device: Device, X: DeviceArray, weights: DeviceArray = None) -> HostArray:
+def _sparse_moments(
+    device: Device, X: SparseRows, weights: DeviceArray, shift: HostArray | None
+) -> Moments:
+    rows, columns = X.shape
+    lanes = max(min(X.T.longest_row // 16, 4 * RESIDENT_THREADS // columns), 1)
+    origin = np.zeros(columns) if shift is None else shift
+    partials = device.xp.empty((lanes, 6, columns), np.float64)
+    arguments = *parts(X.T), columns, weights, device.upload(origin), lanes, partials
+    device.launch(_SPARSE_MOMENTS, X.dtype, lanes * columns, *arguments)
+    missing, stored, total, squares, *extremes = fold(device, partials, 4 * columns)
+    has_zeros = np.diff(device.download(X.T.starts)) < rows
+    whole = float(rows) if weights is None else float(device.download(weights.sum()))
+    zeros = np.maximum(whole - missing - stored, 0) * has_zeros
+    low, negated_high = np.minimum(extremes, np.where(has_zeros, 0, np.inf))
+    return Moments(
+        whole - missing, total - zeros * origin, squares + zeros * origin**2, low, -negated_high
+    )
+
+
+def mean(device: Device, X: Matrix, weights: DeviceArray = None) -> HostArray:
     """Exact for a constant column, which centring must turn into zeros. NaN for an empty one."""
     first = moments(device, X, weights)
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.where(first.low == first.high, first.low, first.sum / first.weight)
 
 
-def spread(device: Device, X: DeviceArray, weights: DeviceArray = None) -> Spread:
+def spread(device: Device, X: Matrix, weights: DeviceArray = None) -> Spread:
     """In two passes, so that data far from zero loses no digits. Zeros for an empty column."""
     rough = np.nan_to_num(mean(device, X, weights), posinf=0, neginf=0)
     second = moments(device, X, weights, rough)

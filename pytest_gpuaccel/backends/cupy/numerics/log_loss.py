@@ -5,10 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from pytest_gpuaccel.backends.cupy.numerics.columns import fold
+from pytest_gpuaccel.backends.cupy.numerics.sparse import (
+    Matrix,
+    scores_by_sample,
+    sums_over_samples,
+)
 from pytest_gpuaccel.device.interface import (
     RESIDENT_THREADS,
     Device,
-    DeviceArray,
     HostArray,
     Kernel,
 )
@@ -18,31 +22,32 @@ _LOGISTIC_RESIDUALS = Kernel.beside(__file__, "logistic_residuals")
 
 class LogLoss:
     def __init__(
-        self, device: Device, X: DeviceArray, labels: HostArray, weights: HostArray | None
+        self, device: Device, X: Matrix, labels: HostArray, weights: HostArray | None
     ) -> None:
-        self._device = device
-        self._X = X
+        self.device = device
+        self.X = X
         self._labels = device.upload(labels.astype(np.int32))
-        self._weights = None if weights is None else device.upload(weights.astype(np.float64))
+        self.weights = None if weights is None else device.upload(weights.astype(np.float64))
+        self.has_negative_weight = weights is not None and bool(weights.min() < 0)
         self.total_weight = float(len(X) if weights is None else weights.sum(dtype=np.float64))
 
     def __call__(
         self, slopes: HostArray, intercepts: HostArray
     ) -> tuple[float, HostArray, HostArray]:
         """The loss and its gradient for each argument. One row of slopes is a binary model."""
-        device, X = self._device, self._X
+        device, X = self.device, self.X
         # Few transfers, since their latency is most of a small problem's time.
         packed = device.upload(np.append(slopes, intercepts).astype(X.dtype))
-        residuals = packed[: slopes.size].reshape(slopes.shape) @ X.T
+        residuals = scores_by_sample(device, X, packed[: slopes.size].reshape(slopes.shape))
         lanes = min(len(X), RESIDENT_THREADS // 4)
         partials = device.xp.empty((lanes, 1 + len(slopes)), np.float64)
-        data = residuals, packed[slopes.size :], self._labels, self._weights
+        data = residuals, packed[slopes.size :], self._labels, self.weights
         sizes = len(slopes), len(X), self.total_weight, lanes
         device.launch(_LOGISTIC_RESIDUALS, X.dtype, lanes, *data, *sizes, partials)
-        by_slope = residuals @ X
+        by_slope = sums_over_samples(X, residuals)
         sums = fold(device, partials)
         return float(sums[0]), device.download(by_slope), sums[1:]
 
     def release(self) -> None:
         """SciPy's optimiser leaves its objective in a reference cycle, with our GPU memory."""
-        del self._X, self._labels, self._weights
+        del self.X, self._labels, self.weights

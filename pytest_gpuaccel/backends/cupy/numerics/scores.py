@@ -5,22 +5,23 @@ from __future__ import annotations
 import numpy as np
 
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
-from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, Kernel
+from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, scores_by_sample
+from pytest_gpuaccel.device.interface import Device, DeviceArray, Kernel
 
 _BEST_SCORES = Kernel.beside(__file__, "best_scores")
 _SHARE_VOTES = Kernel.beside(__file__, "share_votes")
 
 
-def best_option(device: Device, X: DeviceArray, slopes: HostArray, bias: HostArray) -> DeviceArray:
+def best_option(device: Device, X: Matrix, slopes: DeviceArray, bias: DeviceArray) -> DeviceArray:
     """The argmax of `X @ slopes.T + bias` along each row, as int32."""
     options = len(slopes)
-    on_device = device.upload(slopes.astype(X.dtype, copy=False))
-    offsets = device.upload(bias.astype(X.dtype, copy=False))
     best = device.xp.empty(len(X), np.int32)
-    for rows in row_blocks(len(X), options * X.itemsize, beside=X.nbytes):
-        scores = on_device @ X[rows].T
+    for rows in row_blocks(len(X), options * slopes.itemsize, beside=X.nbytes):
+        scores = scores_by_sample(device, X[rows], slopes)
         samples = scores.shape[1]
-        device.launch(_BEST_SCORES, X.dtype, samples, scores, offsets, options, samples, best[rows])
+        device.launch(
+            _BEST_SCORES, slopes.dtype, samples, scores, bias, options, samples, best[rows]
+        )
         del scores  # before the next block is allocated
     return best
 

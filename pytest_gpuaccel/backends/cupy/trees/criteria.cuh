@@ -1,14 +1,16 @@
 // A node's rows, and the score of one side of a split.
 // A channel is one class of one output, or for regression one output. All that a criterion needs
 // of a set of rows is their weight, and their weighted sum in each channel; but see medians.cuh.
+#include "../numerics/rows.cuh"
+
 enum Criterion { GINI, ENTROPY, SQUARED_ERROR, POISSON, ABSOLUTE_ERROR };
-constexpr Criterion CRITERION = Criterion(VARIANT / 2);
+constexpr Criterion CRITERION = Criterion(VARIANT % 10 / 2);
 constexpr bool RANDOM_SPLITS = VARIANT % 2, CLASSIFIES = CRITERION <= ENTROPY;
-constexpr bool BY_MEDIAN = CRITERION == ABSOLUTE_ERROR;
+constexpr bool BY_MEDIAN = CRITERION == ABSOLUTE_ERROR, SPARSE = VARIANT >= 10;
 constexpr double EPSILON = 0x1p-52, LN_2 = 0.6931471805599453;
 
 struct Problem {
-  const float* X;
+  Matrix<float> X;
   const double* targets;
   int features, outputs, classes;
   int max_features, min_leaf;
@@ -17,7 +19,9 @@ struct Problem {
   bool has_missing;
 
   DEVICE int channels() const { return CLASSIFIES ? outputs * classes : outputs; }
-  DEVICE float value(int row, int feature) const { return X[(count)row * features + feature]; }
+  DEVICE float value(int row, int feature) const {
+    return SPARSE ? X.row(row).find(feature) : X.values[(count)row * features + feature];
+  }
   DEVICE double target(const Entry& entry, int output) const {
     return targets[(count)entry.row * outputs + output];
   }

@@ -2,7 +2,7 @@
 // A task of up to `exact_rows` rows is grown to its leaves, depth first, with exact splits.
 // A larger one is split once, from bins, and its children become tasks for later launches: large
 // ones from the front of `later`, small ones from its back.
-// VARIANT is twice the criterion, plus one for random splits.
+// VARIANT is twice the criterion, plus one for random splits, plus ten for sparse rows.
 #include "../numerics/teamwork.cuh"
 #include "records.cuh"
 #include "criteria.cuh"
@@ -14,7 +14,7 @@
 
 // What shared memory holds for each warp, and for the block. growth.py lends the rest.
 constexpr int SHARED_WORDS = 512, SHARED_CARRIES = 32, SHARED_FEATURES = 512;
-enum Counter { NEXT_TASK, LARGE_CHILDREN, SMALL_CHILDREN };
+enum Counter { NEXT_TASK, LARGE_CHILDREN, SMALL_CHILDREN, INTERRUPTED };
 
 struct Workshop {
   unsigned long long* spare_words;  // for each warp: `words`, then its carries
@@ -125,7 +125,8 @@ DEVICE double partition(const Problem& problem, const Rows& rows, const Split& s
 // entries[depth % 2][tree][place] holds a node's rows, so a partition never overwrites its input.
 // first_nodes[tree][place] becomes the number of nodes that start at that place.
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) grow_nodes(
-    const float* __restrict__ X, count rows_in_X, count features, count has_missing,
+    const float* __restrict__ X, const int* __restrict__ columns, const count* __restrict__ starts,
+    count rows_in_X, count features, count has_missing,
     const double* __restrict__ targets, count outputs, count classes,
     count max_features, count max_depth, count min_split, count min_leaf, double min_weight_share,
     double min_decrease, double tolerance, count exact_rows,
@@ -134,8 +135,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) grow_nodes(
     const Task* __restrict__ tasks, count task_count, Task* later, int* counters,
     unsigned long long* spare_words, count words, int* spare_features, Task* stacks) {
   __shared__ int shared_features[2 * SHARED_FEATURES], claimed_task, claimed_node;
-  const Problem problem{X, targets, (int)features, (int)outputs, (int)classes, (int)max_features,
-                        (int)min_leaf, (float)tolerance, has_missing != 0};
+  const Problem problem{{X, columns, starts, features}, targets, (int)features, (int)outputs,
+                        (int)classes, (int)max_features, (int)min_leaf, (float)tolerance, has_missing != 0};
   int* order = features <= SHARED_FEATURES ? shared_features : spare_features + blockIdx.x * 2 * features;
   const Workshop shop{spare_words + blockIdx.x * WARPS * (words + problem.channels()), words, order, order + features};
   // Right children still to be grown. Their `seed` is how many constants were known above them.
@@ -153,8 +154,10 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) grow_nodes(
     int constants_known = 0;
 
     for (int waiting = 0; waiting >= 0;) {
-      if (threadIdx.x == 0) claimed_node = atomicAdd(grown_count, 1);
+      // The host sets the flag on Ctrl-C, while this runs.
+      if (threadIdx.x == 0) claimed_node = ((volatile int*)counters)[INTERRUPTED] ? -1 : atomicAdd(grown_count, 1);
       __syncthreads();
+      if (claimed_node < 0) return;
       const count node = claimed_node, place = at.tree * rows_in_X + at.start, half = trees * rows_in_X;
       Rows rows{entries + at.depth % 2 * half + place, at.size, min_weight_share * tree_weight,
                 sums + node * problem.channels()};

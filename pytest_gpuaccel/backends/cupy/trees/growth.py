@@ -7,6 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pytest_gpuaccel.backends.cupy.numerics.sparse import (
+    Matrix,
+    SparseRows,
+    parts,
+)
 from pytest_gpuaccel.backends.cupy.trees.layout import NODE, FlatTree
 from pytest_gpuaccel.backends.cupy.trees.sampling import Sampling, Seeds
 from pytest_gpuaccel.device.interface import (
@@ -37,7 +42,7 @@ EXACT_MEDIAN_ROWS = 2048
 BATCH_BYTES = 4 << 30
 
 _PLANT_TREES = Kernel.beside(__file__, "plant_trees")
-_GROW_NODES = Kernel.beside(__file__, "grow_nodes", variants=10)
+_GROW_NODES = Kernel.beside(__file__, "grow_nodes", variants=20)
 _COUNT_NODES = Kernel.beside(__file__, "count_nodes")
 _NUMBER_NODES = Kernel.beside(__file__, "number_nodes")
 
@@ -65,7 +70,7 @@ class Rules(NamedTuple):
 
 
 class TrainingSet(NamedTuple):
-    X: DeviceArray
+    X: Matrix
     has_missing: bool
     # One column an output, of float64: values, or the numbers of classes.
     targets: HostArray
@@ -169,12 +174,15 @@ class _Batch:
         spare_bytes = 8 * (_WARPS * (words + nursery.channels) + nursery.features)
         blocks = max(min(len(tasks), _MOST_BLOCKS, _MOST_SPARE_BYTES // spare_bytes), 1)
         later = xp.empty((2 * len(tasks), _TASK_BYTES), np.uint8)
-        counters = xp.zeros(3, np.int32)
+        counters = xp.zeros(4, np.int32)
+        is_sparse = isinstance(data.X, SparseRows)
         device.launch(
-            _GROW_NODES.variant(2 * CRITERIA[rules.criterion] + rules.random_splits),
+            _GROW_NODES.variant(
+                10 * is_sparse + 2 * CRITERIA[rules.criterion] + rules.random_splits
+            ),
             None,
             blocks * BLOCK_THREADS,
-            *(data.X, nursery.rows, nursery.features, int(data.has_missing)),
+            *(*parts(data.X), nursery.rows, nursery.features, int(data.has_missing)),
             *(nursery.targets, nursery.outputs, data.classes),
             *(rules.max_features, rules.max_depth, rules.min_split, rules.min_leaf),
             *(rules.min_weight_share, rules.min_decrease, rules.tolerance, nursery.exact_rows),
@@ -186,7 +194,8 @@ class _Batch:
             xp.empty((blocks, 2, nursery.features), np.int32),
             xp.empty((blocks, nursery.exact_rows, _TASK_BYTES), np.uint8),
         )
-        _, large, small = map(int, device.download(counters))
+        device.wait(stop_flag=counters[3:])
+        large, small = map(int, device.download(counters[1:3]))
         return later[:large], later[len(later) - small :]
 
     def _finished_trees(self) -> list[FlatTree]:

@@ -7,12 +7,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
+from pytest_gpuaccel.backends.cupy.numerics.sparse import (
+    Matrix,
+    SparseRows,
+    parts,
+)
 from pytest_gpuaccel.backends.cupy.trees.layout import NODE, FlatTree
 from pytest_gpuaccel.backends.cupy.trees.sampling import Bootstrap
 from pytest_gpuaccel.device.interface import BLOCK_THREADS, Device, DeviceArray, Kernel
 
 _PACK_STEPS = Kernel.beside(__file__, "pack_steps")
-_WALK_TREES = Kernel.beside(__file__, "walk_trees")
+_WALK_TREES = Kernel.beside(__file__, "walk_trees", variants=2)
 _STEP_BYTES = 16
 
 
@@ -38,19 +43,19 @@ class Woods:
         if device.download(broken)[0]:
             raise ValueError("a tree has a child or a feature that is out of range")
 
-    def leaves(self, X: DeviceArray) -> DeviceArray:
+    def leaves(self, X: Matrix) -> DeviceArray:
         leaves = self._device.xp.empty((len(X), self.size), np.int64)
         self._walk(X, slice(0, self.size), leaves=leaves)
         return leaves
 
-    def totals(self, X: DeviceArray) -> DeviceArray:
+    def totals(self, X: Matrix) -> DeviceArray:
         """The sum of each row's leaves' values."""
         totals = self._device.xp.zeros((len(X), *self._value_shape), np.float64)
         self._walk(X, slice(0, self.size), totals=totals)
         return totals
 
     def out_of_bag_totals(
-        self, X: DeviceArray, bootstrap: Bootstrap, seeds: Sequence[int]
+        self, X: Matrix, bootstrap: Bootstrap, seeds: Sequence[int]
     ) -> tuple[DeviceArray, DeviceArray]:
         """As `totals`, over the trees that did not draw each row; and how many those are."""
         totals = self._device.xp.zeros((len(X), *self._value_shape), np.float64)
@@ -61,7 +66,7 @@ class Woods:
 
     def _walk(
         self,
-        X: DeviceArray,
+        X: Matrix,
         trees: slice,
         leaves: DeviceArray = None,
         totals: DeviceArray = None,
@@ -69,9 +74,9 @@ class Woods:
         voters: DeviceArray = None,
     ) -> None:
         self._device.launch(
-            _WALK_TREES,
+            _WALK_TREES.variant(int(isinstance(X, SparseRows))),
             None,
             len(X),
-            *(X, *X.shape, self._steps, self._starts[trees], trees.stop - trees.start),
+            *(*parts(X), *X.shape, self._steps, self._starts[trees], trees.stop - trees.start),
             *(leaves, self._values, int(np.prod(self._value_shape)), totals, counts, voters),
         )

@@ -1,0 +1,101 @@
+"""Minimising what each of LogisticRegression's solvers minimises.
+
+`lbfgs` takes scikit-learn's own steps. Newton's method stands in for the rest: their steps take one
+row or one column at a time, or are Newton's already.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.cupy.job import RefusedInput
+from pytest_gpuaccel.backends.cupy.numerics import newton
+from pytest_gpuaccel.backends.cupy.numerics.curvature import hessian_at
+from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
+from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
+from pytest_gpuaccel.backends.cupy.numerics.newton import Penalty
+from pytest_gpuaccel.device.interface import HostArray
+
+# With these, the same data takes the same steps as in scikit-learn.
+_LBFGS_OPTIONS = {"maxls": 50, "ftol": 64 * np.finfo(float).eps}
+
+
+class Solution(NamedTuple):
+    # A row for each score, with any intercept last.
+    parameters: HostArray
+    steps: int
+    converged: bool
+
+
+def solve(model: Any, loss: LogLoss, start: HostArray) -> Solution:
+    width = loss.X.shape[1]
+
+    def smooth(flat: HostArray) -> tuple[float, HostArray]:
+        parameters = flat.reshape(start.shape).astype(np.float64)
+        value, by_slope, by_intercept = loss(parameters[:, :width], intercepts(parameters, width))
+        return value, np.column_stack([by_slope, by_intercept])[:, : start.shape[1]].ravel()
+
+    try:
+        if not loss.total_weight:
+            raise RefusedInput
+        penalty = penalty_of(model, start.shape, loss.total_weight)
+        with one_blas_thread():
+            if model.solver == "lbfgs":
+                return _by_lbfgs(model, smooth, penalty, start)
+            return _by_newton(model, smooth, loss, penalty, start)
+    finally:
+        loss.release()
+
+
+def intercepts(parameters: HostArray, width: int) -> HostArray:
+    return parameters[:, width] if parameters.shape[1] > width else np.zeros(len(parameters))
+
+
+def penalty_of(model: Any, shape: tuple[int, ...], total_weight: float) -> Penalty:
+    """Beside the mean loss, on flattened parameters."""
+    named = getattr(model, "penalty", "deprecated")
+    l1_share = {"l1": 1.0, "l2": 0.0}.get(named, model.l1_ratio or 0.0)
+    strength = 0.0 if named is None else 1 / (model.C * total_weight)
+    scales = np.ones(shape)
+    if model.fit_intercept:
+        # To liblinear the intercept is one more feature, and is penalised like the others.
+        scales[:, -1] = 1 / model.intercept_scaling if model.solver == "liblinear" else 0
+    flat = scales.ravel()
+    return Penalty(strength * l1_share * flat, strength * (1 - l1_share) * flat**2)
+
+
+def _by_lbfgs(model: Any, smooth: newton.Loss, penalty: Penalty, start: HostArray) -> Solution:
+    def objective(flat: HostArray) -> tuple[float, HostArray]:
+        (value, gradient), pull = smooth(flat), penalty.l2 * flat
+        return value + pull @ flat / 2, gradient + pull
+
+    options = {**_LBFGS_OPTIONS, "maxiter": model.max_iter, "gtol": model.tol}
+    result = optimize.minimize(
+        objective, start.ravel(), method="L-BFGS-B", jac=True, options=options
+    )
+    steps = sklearn_private.lbfgs_iterations(result, model.max_iter)
+    return Solution(result.x.reshape(start.shape), steps, result.success)
+
+
+def _by_newton(
+    model: Any, smooth: newton.Loss, loss: LogLoss, penalty: Penalty, start: HostArray
+) -> Solution:
+    if loss.has_negative_weight:  # the loss need not be convex
+        raise RefusedInput
+    point, steps, converged = newton.minimise(
+        smooth,
+        lambda flat: hessian_at(loss, flat.reshape(start.shape)),
+        penalty,
+        start.ravel().astype(np.float64),
+        model.tol,
+        model.max_iter,
+    )
+    parameters = point.reshape(start.shape)
+    if len(parameters) > 1:  # what is unpenalised can shift alike in every class; stock's does not
+        free = (penalty.l1 + penalty.l2).reshape(start.shape)[0] == 0
+        parameters[:, free] -= parameters[:, free].mean(axis=0)
+    return Solution(parameters, steps, converged)

@@ -1,0 +1,17 @@
+// As mark_near, where the queries or the points are sparse. Its distances are exact.
+// A thread takes one query and eight turns; blocks do not cooperate.
+#include "metrics.cuh"
+
+extern "C" __global__ void mark_near_sparse(
+    PAIRS_PARAMETERS, count stride, count first_turn, count turns,
+    const double* __restrict__ reaches, count reach_stride, count row_bytes, unsigned char* marks) {
+  const Pairs pairs = PAIRS;
+  const count query = THREAD / row_bytes, first = THREAD % row_bytes * 8;
+  if (query >= query_count) return;
+  unsigned bits = 0;
+  for (int j = 0; j < 8 && first + j < turns; ++j) {
+    const count point = point_at(first_turn + first + j, stride, point_count);
+    bits |= (!reaches || pairs.reduced_distance(query, point) <= reaches[query * reach_stride]) << j;
+  }
+  marks[THREAD] = bits;
+}

@@ -1,0 +1,128 @@
+"""The Hessian of the log loss. Parameters are a row for each score, with any intercept last."""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+import numpy as np
+from scipy import linalg
+
+from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
+from pytest_gpuaccel.backends.cupy.numerics.iterative import conjugate_gradients
+from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
+from pytest_gpuaccel.backends.cupy.numerics.sparse import (
+    Matrix,
+    SparseRows,
+    dense_block,
+    scores_by_sample,
+    sums_over_samples,
+)
+from pytest_gpuaccel.device.interface import DeviceArray, HostArray
+
+# The most parameters whose Hessian is formed whole, for the host to factor.
+WHOLE_HESSIAN_LIMIT = 768
+_MOST_PRODUCTS = 250
+
+
+class Hessian(Protocol):
+    """Over flattened parameters."""
+
+    diagonal: HostArray
+    is_whole: bool
+
+    def times(self, vector: HostArray) -> HostArray: ...
+
+    def solve(self, free: HostArray, added: HostArray, side: HostArray, slack: float) -> HostArray:
+        """On the `free` parameters, with `added` on the diagonal; `slack` is the error allowed."""
+
+
+def hessian_at(loss: LogLoss, parameters: HostArray) -> Hessian:
+    by_products = _ByProducts(loss, parameters)
+    return _Whole(by_products.whole()) if parameters.size <= WHOLE_HESSIAN_LIMIT else by_products
+
+
+class _Whole:
+    is_whole = True
+
+    def __init__(self, matrix: HostArray) -> None:
+        self._matrix = matrix
+        self.diagonal = np.maximum(matrix.diagonal(), 0)
+
+    def times(self, vector: HostArray) -> HostArray:
+        return self._matrix @ vector
+
+    def solve(self, free: HostArray, added: HostArray, side: HostArray, slack: float) -> HostArray:
+        system = self._matrix[np.ix_(free, free)] + np.diag(added[free])
+        try:
+            return linalg.cho_solve(linalg.cho_factor(system, check_finite=False), side)
+        except linalg.LinAlgError:  # rounding has left it just short of positive
+            scale = self.diagonal[free] + added[free]
+            return conjugate_gradients(system.dot, side, slack, _MOST_PRODUCTS, scale)
+
+
+class _ByProducts:
+    is_whole = False
+
+    def __init__(self, loss: LogLoss, parameters: HostArray) -> None:
+        self._device, self._X, self._shape = loss.device, loss.X, parameters.shape
+        xp, scores = loss.device.xp, self._scores(parameters)
+        self._has_one_score = len(scores) == 1
+        if self._has_one_score:
+            odds = xp.exp(-abs(scores))  # of the less likely class, which keeps its digits
+            self._chances = odds / (1 + odds)
+        else:
+            self._chances = xp.exp(scores - scores.max(axis=0))
+            self._chances /= self._chances.sum(axis=0)
+        shares = (1.0 if loss.weights is None else loss.weights) / loss.total_weight
+        self._weighted = self._chances * shares
+        self._variances = self._weighted * (1 - self._chances)
+        if parameters.size > WHOLE_HESSIAN_LIMIT:
+            squares = self._X.squared_by_column() if isinstance(self._X, SparseRows) else None
+            self.diagonal = self._sums(self._variances, squares or self._X * self._X)
+
+    def times(self, vector: HostArray) -> HostArray:
+        moves = self._scores(vector.reshape(self._shape))
+        if self._has_one_score:
+            return self._sums(self._variances * moves, self._X)
+        return self._sums(self._weighted * (moves - (self._chances * moves).sum(axis=0)), self._X)
+
+    def solve(self, free: HostArray, added: HostArray, side: HostArray, slack: float) -> HostArray:
+        def times(part: HostArray) -> HostArray:
+            vector = np.zeros(len(free))
+            vector[free] = part
+            return (self.times(vector) + added * vector)[free]
+
+        return conjugate_gradients(
+            times, side, slack, _MOST_PRODUCTS, (self.diagonal + added)[free]
+        )
+
+    def whole(self) -> HostArray:
+        xp, (scores, width) = self._device.xp, self._shape
+        within, across = xp.zeros((scores * width, width)), xp.zeros((scores * width,) * 2)
+        for rows in row_blocks(len(self._X), 32 * scores * width):
+            block = xp.ones((rows.stop - rows.start, width))
+            block[:, : self._X.shape[1]] = dense_block(self._X, rows)
+
+            def spread(
+                factors: DeviceArray, rows: slice = rows, block: DeviceArray = block
+            ) -> DeviceArray:
+                return (factors[:, rows].T[:, :, None] * block[:, None]).reshape(len(block), -1)
+
+            within += spread(self._variances).T @ block
+            if not self._has_one_score:
+                across -= spread(self._weighted).T @ spread(self._chances)
+        matrix, own_blocks = self._device.download(across), self._device.download(within)
+        for first in range(0, scores * width, width):
+            own = slice(first, first + width)
+            matrix[own, own] = own_blocks[own]
+        return matrix
+
+    def _scores(self, parameters: HostArray) -> DeviceArray:
+        on_device, columns = self._device.upload(parameters), self._X.shape[1]
+        scores = scores_by_sample(self._device, self._X, on_device[:, :columns])
+        return scores + on_device[:, columns:] if self._shape[1] > columns else scores
+
+    def _sums(self, amounts: DeviceArray, X: Matrix) -> HostArray:
+        both = sums_over_samples(X, amounts), amounts.sum(axis=1, keepdims=True)
+        sums = self._device.download(self._device.xp.concatenate(both, axis=1))
+        return sums[:, : self._shape[1]].ravel()

@@ -1,0 +1,182 @@
+"""Sparse matrices on the device. Our own kernels repeat exactly, which cuSPARSE's do not."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pytest_gpuaccel.device.interface import (
+    RESIDENT_THREADS,
+    WARP_THREADS,
+    Device,
+    DeviceArray,
+    Kernel,
+)
+
+_SPARSE_PRODUCT = Kernel.beside(__file__, "sparse_product")
+_DENSIFY_ROWS = Kernel.beside(__file__, "densify_rows")
+
+# A whole matrix is made dense only where that takes no more than this, or than twice its own size.
+DENSE_BUDGET_BYTES = 256 << 20
+# Rows and columns are numbered in 32 bits.
+MOST_PER_SIDE = 2**31 - 1
+# A thread should have about so many of a row's values to add.
+_VALUES_PER_THREAD = 16
+
+
+@dataclass(frozen=True, eq=False)
+class SparseRows:
+    """CSR, with each row's columns ascending and distinct."""
+
+    device: Device
+    values: DeviceArray
+    columns: DeviceArray
+    # A slice of rows has a slice of these, and all the values.
+    starts: DeviceArray
+    shape: tuple[int, int]
+    longest_row: int
+
+    @classmethod
+    def upload(cls, device: Device, matrix: Any) -> SparseRows:
+        """From SciPy's CSR or CSC, in float32 or float64, which is left as it is."""
+        if matrix.format == "csc":
+            by_column = cls.upload(device, matrix.T)
+            by_row = by_column._transposed()
+            vars(by_row)["T"] = by_column
+            return by_row
+        _check_structure(matrix)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        return cls(
+            device,
+            device.upload(matrix.data[: matrix.nnz]),
+            device.upload(matrix.indices[: matrix.nnz].astype(np.int32, copy=False)),
+            device.upload(matrix.indptr.astype(np.int64, copy=False)),
+            (int(matrix.shape[0]), int(matrix.shape[1])),
+            int(np.diff(matrix.indptr).max()),
+        )
+
+    @property
+    def dtype(self) -> Any:
+        return self.values.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.values.nbytes + self.columns.nbytes + self.starts.nbytes)
+
+    @cached_property
+    def T(self) -> SparseRows:
+        return self._transposed()
+
+    @cached_property
+    def squared_lengths(self) -> DeviceArray:
+        return self.squared() @ self.device.xp.ones(self.shape[1])
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> SparseRows:
+        """It can be multiplied and made dense, but not transposed."""
+        first, end, _ = rows.indices(len(self))
+        return replace(
+            self, starts=self.starts[first : end + 1], shape=(end - first, self.shape[1])
+        )
+
+    def __matmul__(self, right: DeviceArray) -> DeviceArray:
+        """In float64."""
+        right = self.device.xp.ascontiguousarray(right, np.float64)
+        if len(right) != self.shape[1]:
+            raise ValueError("the shapes do not match")
+        return self._product(right, None, right.size // len(right)).reshape(-1, *right.shape[1:])
+
+    def sums_by_label(self, labels: DeviceArray, weights: DeviceArray, groups: int) -> DeviceArray:
+        """For each row and group, the weighted sum over the columns that bear its label."""
+        return self._product(weights, labels, groups)
+
+    def squared(self) -> SparseRows:
+        return replace(self, values=self.device.xp.square(self.values, dtype=np.float64))
+
+    def squared_by_column(self) -> SparseRows:
+        """As `squared`, with its transpose made from this one's."""
+        squares = self.squared()
+        vars(squares)["T"] = self.T.squared()
+        return squares
+
+    def astype(self, dtype: Any, copy: bool = False) -> SparseRows:
+        return self if dtype == self.dtype else replace(self, values=self.values.astype(dtype))
+
+    def dense(self, chosen: DeviceArray = None) -> DeviceArray:
+        rows, width = len(self if chosen is None else chosen), self.shape[1]
+        dense = self.device.xp.zeros((rows, width), self.dtype)
+        arguments = *parts(self), chosen, rows, width, dense
+        self.device.launch(_DENSIFY_ROWS, self.dtype, rows * WARP_THREADS, *arguments)
+        return dense
+
+    def _product(self, right: DeviceArray, labels: DeviceArray, outputs: int) -> DeviceArray:
+        entries = len(self) * outputs
+        sharers = max(self.longest_row // _VALUES_PER_THREAD, 1)
+        # With many outputs a warp already reads adjacent values of `right`.
+        team = 1 if outputs >= WARP_THREADS else min(1 << sharers.bit_length() - 1, WARP_THREADS)
+        lanes = max(min(sharers // team, 4 * RESIDENT_THREADS // (entries * team)), 1)
+        out = self.device.xp.empty((lanes, len(self), outputs), np.float64)
+        arguments = *parts(self), len(self), right, labels, outputs, team, lanes, out
+        self.device.launch(_SPARSE_PRODUCT, self.dtype, lanes * entries * team, *arguments)
+        return out[0] if lanes == 1 else out.sum(axis=0)
+
+    def _transposed(self) -> SparseRows:
+        xp, (rows, width) = self.device.xp, self.shape
+        order = xp.argsort(self.columns, kind="stable")
+        starts = xp.searchsorted(self.columns[order], xp.arange(width + 1, dtype=np.int32))
+        row_of = xp.searchsorted(self.starts[1:], order, side="right").astype(np.int32)
+        longest = int(np.diff(self.device.download(starts)).max())
+        return SparseRows(self.device, self.values[order], row_of, starts, (width, rows), longest)
+
+
+# What `Job.load` gives: a `DeviceArray`, which has no static type, or `SparseRows`.
+Matrix = Any
+
+
+def parts(X: Matrix) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
+    """As `Matrix` in rows.cuh takes them."""
+    return (X.values, X.columns, X.starts) if isinstance(X, SparseRows) else (X, None, None)
+
+
+def dense_block(X: Matrix, rows: slice) -> DeviceArray:
+    return X[rows].dense() if isinstance(X, SparseRows) else X[rows]
+
+
+def dense_within_budget(X: Matrix) -> Matrix:
+    if not isinstance(X, SparseRows):
+        return X
+    size = X.shape[0] * X.shape[1] * X.dtype.itemsize
+    return X.dense() if size <= max(DENSE_BUDGET_BYTES, 2 * X.nbytes) else X
+
+
+def scores_by_sample(device: Device, X: Matrix, slopes: DeviceArray) -> DeviceArray:
+    """`slopes @ X.T`, in the precision of `slopes`."""
+    if isinstance(X, SparseRows):
+        return device.xp.ascontiguousarray((X @ slopes.T).T, slopes.dtype)
+    return slopes @ X.T
+
+
+def sums_over_samples(X: Matrix, amounts: DeviceArray) -> DeviceArray:
+    """`amounts @ X`."""
+    return (X.T @ amounts.T).T if isinstance(X, SparseRows) else amounts @ X
+
+
+def _check_structure(matrix: Any) -> None:
+    """SciPy checks only on request, and a kernel that read out of range would kill the GPU."""
+    starts, columns = matrix.indptr, matrix.indices
+    if (
+        max(matrix.shape) > MOST_PER_SIDE
+        or len(starts) != matrix.shape[0] + 1
+        or starts[0] != 0
+        or starts[-1] > min(len(columns), len(matrix.data))
+        or (np.diff(starts) < 0).any()
+        or columns[: starts[-1]].view(f"u{columns.itemsize}").max(initial=0) >= matrix.shape[1]
+    ):
+        raise ValueError("the sparse matrix is malformed or too large")
