@@ -12,6 +12,10 @@ class SettingError(GpuAccelError, ValueError):
 class GpuUnavailableError(GpuAccelError):
     """The GPU cannot be used. The message says what is missing and how to get it."""
 
+    def __init__(self, problem: str, command: str | None = None) -> None:
+        super().__init__(f"{problem}; run: {command}" if command else problem)
+        self.problem, self.command = problem, command
+
 
 class NoDriverError(GpuUnavailableError):
     """There is no NVIDIA driver: the one case in which `auto` mode predicts."""

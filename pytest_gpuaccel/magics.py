@@ -68,7 +68,10 @@ def _compiled(shell: Any, cell: str) -> tuple[Any, Any]:
     source = "\n" * (1 + blank_lines) + shell.transform_cell(cell)
     filename = shell.compile.cache(source, len(shell.history_manager.input_hist_raw) - 1)
     tree = shell.transform_ast(shell.compile.ast_parse(source, filename))
-    last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+    shows_value = (
+        tree.body and isinstance(tree.body[-1], ast.Expr) and not cell.rstrip().endswith(";")
+    )
+    last = tree.body.pop() if shows_value else None
     return (
         shell.compile(tree, filename, "exec"),
         last and shell.compile(ast.Expression(last.value), filename, "eval"),

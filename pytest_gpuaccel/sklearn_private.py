@@ -68,6 +68,14 @@ def take_columns(X: Any, key: Any) -> Any:
     return _safe_indexing(X, key, axis=1)
 
 
+def calibrator(method: str) -> Any:
+    """What `CalibratedClassifierCV` fits to a model's scores."""
+    from sklearn import calibration
+
+    names = {"isotonic": "IsotonicRegression", "temperature": "_TemperatureScaling"}
+    return getattr(calibration, names.get(method, "_SigmoidCalibration"))()
+
+
 def object_array(items: Sequence[Any]) -> Array:
     return validation._to_object_array(items)
 

@@ -12,7 +12,7 @@ LAYERS = [
     {"__init__", "__main__"},
     {"plugin", "cli", "magics"},
     {"api"},
-    {"profiling", "benchmarking"},
+    {"profiling", "explaining", "benchmarking"},
     {"dispatch"},
     {"backends"},
     {"sklearn_private", "device"},
@@ -22,7 +22,7 @@ LAYERS = [
     {"errors"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
-ABOVE_SKLEARN = {"profiling", "backends", "sklearn_private"}
+ABOVE_SKLEARN = {"explaining", "backends", "sklearn_private"}
 # Who alone may import each library.
 USERS = {
     "pytest": {"plugin"},

@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.dispatch import context
-from pytest_gpuaccel.profiling.forecast import forecast
+from pytest_gpuaccel.explaining.forecast import forecast
 from pytest_gpuaccel.reports import placements
 from pytest_gpuaccel.results.placements import Placement
 from pytest_gpuaccel.settings import DEFAULT_BACKEND

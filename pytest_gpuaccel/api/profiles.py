@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Literal, NamedTuple, overload
 
 from pytest_gpuaccel.api.installation import start_engine
@@ -128,6 +129,11 @@ class Profile(Recording):
         self._require_started()
         settle(self._ledger)
         self._turn("stopped")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A decorated function can go to another process, where it starts a profile of its own."""
+        options = {"mode": self._mode, "backend": self._backend}
+        return partial(Profile, **options, lines=self._lines, kernels=self._kernels), ()  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         return super().__repr__() if self._started else "<Profile: not started>"

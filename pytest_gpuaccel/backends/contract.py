@@ -69,6 +69,11 @@ class Backend(ABC):
         return 0.0
 
     @property
+    def own_startup_seconds(self) -> float:
+        """The part of `startup_seconds` that this thread spent."""
+        return self.startup_seconds
+
+    @property
     def compile_seconds(self) -> float:
         """The part of `startup_seconds` that went on compiling."""
         return 0.0

@@ -46,7 +46,9 @@ class Sweep:
                     for method, call in self._calls(name, dtype, rows):
                         timings.append(self._compare(call, row(f"{name}.{method}")))
             except (ValueError, MemoryError) as error:  # such as too few rows for the model
-                timings.append(row(name, problem=f"failed: {str(error).splitlines()[0]}"))
+                timings.append(
+                    row(name, problem=f"failed: {(str(error) or repr(error)).splitlines()[0]}")
+                )
             slowest = max(max(each.gpu_seconds, each.cpu_seconds) for each in timings)
             # A quick call's time is mostly overhead, which says nothing of a larger one's.
             seconds_per_row = slowest / rows if slowest > self.most_seconds / 100 else 0.0

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from functools import partial
-from itertools import groupby, product
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pytest_gpuaccel.cli import console
 from pytest_gpuaccel.errors import GpuAccelError, GpuUnavailableError, NoDriverError
-from pytest_gpuaccel.reports import wording
+from pytest_gpuaccel.reports.timings import markdown
 from pytest_gpuaccel.results.run import Origin
-from pytest_gpuaccel.results.timings import Timing, wins_from
+from pytest_gpuaccel.results.timings import Timing
 from pytest_gpuaccel.settings import DEFAULT_BACKEND
 
 if TYPE_CHECKING:
@@ -79,23 +78,6 @@ def _start(options: argparse.Namespace) -> Sweep:
     engine = switch.prepare(Origin("gpu", DEFAULT_BACKEND, device), Path.cwd())
     time = partial(seconds_of, repeats=21, budget=0.25, warm=0)
     return Sweep(engine, time, options.columns, options.max_seconds)
-
-
-def markdown(origin: Origin, timings: Sequence[Timing]) -> Iterator[str]:
-    calls = list(dict.fromkeys(each.call for each in timings))
-    ordered = sorted(timings, key=lambda each: (calls.index(each.call), each.dtype, each.rows))
-    yield f"{origin.device} beside scikit-learn on {os.cpu_count()} cores, transfers included."
-    yield "\n| Call | dtype | Data | GPU | CPU | Speed-up |\n|---|---|--:|--:|--:|--:|"
-    for each in ordered:
-        gpu, cpu = (wording.fine_duration(s) if s else "-" for s in each[4:6])
-        ratio = each.problem.replace("|", "/") or f"{each.cpu_seconds / each.gpu_seconds:,.2f}x"
-        data = f"{each.rows:,} x {each.columns:,}"
-        yield f"| `{each.call}` | {each.dtype} | {data} | {gpu} | {cpu} | {ratio} |"
-    yield "\n| Call | dtype | The GPU wins from |\n|---|---|--:|"
-    measured = (each for each in ordered if each.gpu_seconds)
-    for (call, dtype), group in groupby(measured, lambda each: each[:2]):
-        rows = wins_from(group)
-        yield f"| `{call}` | {dtype} | {f'{rows:,} rows' if rows else 'none of these sizes'} |"
 
 
 def _list_of(parse: Callable[[str], object]) -> Callable[[str], list[object]]:

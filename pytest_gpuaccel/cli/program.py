@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import importlib.util
 import io
+import multiprocessing
 import os
 import pkgutil
 import signal
@@ -19,9 +20,8 @@ from typing import Any
 import pytest_gpuaccel
 from pytest_gpuaccel.errors import GpuAccelError
 
+_INTERRUPTED = 128 + signal.SIGINT
 _OUR_FOLDER = pytest_gpuaccel.__path__[0] + os.sep
-# Their idle threads end only as Python exits.
-_POOL_PACKAGES = ("concurrent", "joblib", "loky")
 
 
 class Program:
@@ -61,10 +61,13 @@ class Program:
         except BaseException as error:
             _hide_our_frames(error, set())
             sys.excepthook(type(error), error, error.__traceback__)
-            exit_code = 128 + signal.SIGINT if isinstance(error, KeyboardInterrupt) else 1
+            exit_code = _INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
         else:
             exit_code = 0
-        _wait_for_threads(earlier_threads)
+        try:
+            _let_others_finish(earlier_threads)
+        except KeyboardInterrupt:
+            return exit_code or _INTERRUPTED
         return exit_code
 
     def _load(self, main: ModuleType) -> CodeType:
@@ -110,7 +113,7 @@ class _NotFound(Exception):
 
 def _exit_code(code: Any) -> int:
     if code is None or isinstance(code, int):
-        return int(code or 0)
+        return (code or 0) % 256 if os.name == "posix" else int(code or 0)
     print(code, file=sys.stderr)
     return 1
 
@@ -137,13 +140,12 @@ def _hide_our_frames(error: BaseException | None, seen: set[int]) -> None:
         _hide_our_frames(linked if isinstance(linked, BaseException) else None, seen)
 
 
-def _wait_for_threads(earlier: set[threading.Thread]) -> None:
-    """Python would, after the script's last line, and their calls are the script's too."""
-    while waiting := [t for t in threading.enumerate() if t not in earlier and _will_end(t)]:
-        waiting[0].join()
-
-
-def _will_end(thread: threading.Thread) -> bool:
-    work = getattr(thread, "_target", None) or type(thread)
-    in_pool = str(getattr(work, "__module__", "")).partition(".")[0] in _POOL_PACKAGES
-    return thread.is_alive() and not (thread.daemon or in_pool)
+def _let_others_finish(earlier: set[threading.Thread]) -> None:
+    """As Python would after the script's last line: the calls of its workers are its own too."""
+    if any(not thread.daemon for thread in set(threading.enumerate()) - earlier):
+        # Drains executors, and ends the main thread for those that wait on it. It has no public
+        # name; multiprocessing calls it too.
+        threading._shutdown()  # type: ignore[attr-defined]
+    for child in multiprocessing.active_children():
+        if not child.daemon and not type(child).__module__.startswith(("joblib", "loky")):
+            child.join()

@@ -7,8 +7,8 @@ import importlib
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -30,11 +30,13 @@ class Event(NamedTuple):
     track: str
 
 
+Receiver = Callable[[list[Event]], None]
+
 _lock = threading.Lock()
-# An inbox for each listener. CUPTI has one pair of callbacks for the whole process.
-_inboxes: dict[object, list[Event]] = {}
+# CUPTI has one pair of callbacks for the whole process.
+_listeners: dict[object, Receiver] = {}
 if hasattr(os, "register_at_fork"):  # a fork must leave CUDA alone
-    os.register_at_fork(after_in_child=_inboxes.clear)
+    os.register_at_fork(after_in_child=_listeners.clear)
 
 
 def load_cupti() -> Any:
@@ -45,29 +47,28 @@ def load_cupti() -> Any:
 
 
 @contextmanager
-def delivering_to(inbox: list[Event]) -> Iterator[None]:
+def delivering_to(receiver: Receiver) -> Iterator[None]:
     """Events arrive in batches, from any thread; `flush` brings those still on their way."""
     cupti, listener = load_cupti(), object()
     with _lock:
-        if _inboxes:
+        if _listeners:
             flush()  # what has run is not the newcomer's
         else:
             _enable(cupti)
-        _inboxes[listener] = inbox
+        _listeners[listener] = receiver
     try:
         yield
     finally:
-        if listener in _inboxes:
+        if listener in _listeners:
             with _lock:
                 flush()
-                del _inboxes[listener]
-                if not _inboxes:
-                    for kind in _KINDS:
-                        cupti.activity_disable(cupti.ActivityKind[kind])
+                del _listeners[listener]
+                if not _listeners:
+                    _disable(cupti)
 
 
 def flush() -> None:
-    if not _inboxes:
+    if not _listeners:
         return
     import cupy
 
@@ -84,10 +85,17 @@ def _enable(cupti: Any) -> None:
         for kind in _KINDS:
             cupti.activity_enable(cupti.ActivityKind[kind])
     except Exception as error:
+        with suppress(Exception):
+            _disable(cupti)
         raise GpuAccelError(
             f"CUPTI did not start ({' '.join(str(error).split())}): close any other GPU profiler, "
             "and install the cupti-python that matches the CUDA version"
         ) from error
+
+
+def _disable(cupti: Any) -> None:
+    for kind in _KINDS:
+        cupti.activity_disable(cupti.ActivityKind[kind])
 
 
 def _receive(records: Iterable[Any]) -> None:
@@ -105,8 +113,8 @@ def _receive(records: Iterable[Any]) -> None:
         # Another tool can have asked for more kinds; and what has not finished has no end.
         if cupti.ActivityKind(record.kind).name in _KINDS and record.end >= record.start > 0
     ]
-    for inbox in {id(each): each for each in _inboxes.copy().values()}.values():
-        inbox += events
+    for receiver in set(_listeners.copy().values()):
+        receiver(events)
 
 
 def _activity_of(record: Any, cupti: Any) -> Activity:

@@ -58,11 +58,15 @@ class CudaDevice:
                 square = self.upload(np.eye(8, dtype=dtype))
                 self.download(square @ square + square)
         self.meter.take()
-        self._clock.seconds = time.perf_counter() - began
+        self._clock.advance_to(time.perf_counter() - began)
 
     @property
     def startup_seconds(self) -> float:
         return self._clock.seconds
+
+    @property
+    def own_startup_seconds(self) -> float:
+        return self._clock.on_thread.seconds
 
     @property
     def compile_seconds(self) -> float:

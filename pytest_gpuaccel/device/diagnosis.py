@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from pytest_gpuaccel.device import activity, discovery
-from pytest_gpuaccel.errors import GpuAccelError, NoDriverError
+from pytest_gpuaccel.errors import GpuAccelError, GpuUnavailableError, NoDriverError
 
 # Each CUDA library, and the least work that loads it.
 _LIBRARIES: dict[str, Callable[[Any], object]] = {
@@ -20,12 +20,15 @@ class Check(NamedTuple):
     name: str
     # The GPU mode runs without what is "optional".
     status: Literal["ok", "failed", "optional"]
-    # What was found; or what is wrong, and the fix.
+    # What was found; or what is wrong, and what to do.
     text: str
+    # A shell command that fixes it, where there is one.
+    command: str | None = None
 
 
 def diagnose() -> list[Check]:
-    return [*_required(), _cupti()]
+    checks = list(_required())
+    return [*checks, _cupti(gpu_works=all(check.status == "ok" for check in checks))]
 
 
 def _required() -> Iterator[Check]:
@@ -39,8 +42,8 @@ def _required() -> Iterator[Check]:
     try:
         discovery.check_wheels(cuda)
         cupy = discovery.import_cupy(cuda)
-    except GpuAccelError as error:
-        yield Check("CuPy", "failed", str(error))
+    except GpuUnavailableError as error:
+        yield Check("CuPy", "failed", error.problem, error.command)
         return
     yield Check("CuPy", "ok", cupy.__version__)
     if cuda is not None:
@@ -62,9 +65,7 @@ def _on_the_gpu(cupy: Any, cuda: int) -> Iterator[Check]:
             cupy.cuda.runtime.deviceSynchronize()
         except Exception as error:
             fix = discovery.install_command(_cuda_of(cupy) or cuda)
-            yield Check(
-                library, "failed", f"it does not work ({discovery.brief(error)}); run: {fix}"
-            )
+            yield Check(library, "failed", f"it does not work ({discovery.brief(error)})", fix)
             if library == "NVRTC":
                 return  # the others' checks need it
         else:
@@ -79,9 +80,12 @@ def _cuda_of(cupy: Any) -> int | None:
         return None
 
 
-def _cupti() -> Check:
+def _cupti(*, gpu_works: bool) -> Check:
     try:
         activity.load_cupti()
+        if gpu_works:
+            with activity.delivering_to(lambda events: None):
+                return Check("CUPTI", "ok", "starts")
     except GpuAccelError as error:
         return Check("CUPTI", "optional", str(error))
     return Check("CUPTI", "ok", "installed")

@@ -37,9 +37,8 @@ def open_device(turn: int) -> Device:
 
 
 def install_command(cuda: int | None) -> str:
-    if cuda is None:
-        return f"{install_command(13)}, or cupy-cuda12x[ctk] if nvidia-smi shows CUDA 12"
-    return f"pip install 'cupy-cuda{min(cuda, 13)}x[ctk]'"
+    """With no driver yet, for the one that a download would bring."""
+    return f"pip install 'cupy-cuda{min(cuda or 13, 13)}x[ctk]'"
 
 
 def _load_driver() -> ctypes.CDLL:
@@ -82,7 +81,7 @@ def check_wheels(cuda: int | None) -> None:
     else:
         return
     raise GpuUnavailableError(
-        f"{problem}; run: pip uninstall -y {' '.join(wheels)} && {install_command(cuda)}"
+        problem, f"pip uninstall -y {' '.join(wheels)} && {install_command(cuda)}"
     )
 
 
@@ -92,7 +91,7 @@ def import_cupy(cuda: int | None) -> Any:
     except Exception as error:
         missing = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         problem = "is not installed" if missing else f"does not import ({brief(error)})"
-        raise GpuUnavailableError(f"CuPy {problem}; run: {install_command(cuda)}") from error
+        raise GpuUnavailableError(f"CuPy {problem}", install_command(cuda)) from error
 
 
 def _is_installed(distribution: str) -> bool:

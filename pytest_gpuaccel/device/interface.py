@@ -97,8 +97,12 @@ class Device(Protocol):
         """Time spent so far on loading libraries and compiling."""
 
     @property
+    def own_startup_seconds(self) -> float:
+        """The part of it that this thread spent."""
+
+    @property
     def compile_seconds(self) -> float:
-        """The part of that which went on compiling."""
+        """The part of it that went on compiling."""
 
     def begin_range(self, name: str) -> int:
         """Begin an NVTX range."""

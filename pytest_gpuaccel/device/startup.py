@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 import time
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
@@ -11,19 +12,29 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class _OnThread(threading.local):
+    seconds = 0.0
+
+
 class StartupClock:
     def __init__(self) -> None:
         self.seconds = 0.0
+        self.on_thread = _OnThread()
 
     def timed(self, function: Callable[P, R]) -> Callable[P, R]:
         """Add the function's time, once even where timed functions call each other."""
 
         @functools.wraps(function)
         def timed_function(*args: P.args, **kwargs: P.kwargs) -> R:
-            before, began = self.seconds, time.perf_counter()
+            before, began = self.on_thread.seconds, time.perf_counter()
             try:
                 return function(*args, **kwargs)
             finally:
-                self.seconds = max(self.seconds, before + time.perf_counter() - began)
+                self.advance_to(before + time.perf_counter() - began)
 
         return timed_function
+
+    def advance_to(self, on_thread: float) -> None:
+        added = max(on_thread - self.on_thread.seconds, 0.0)
+        self.on_thread.seconds += added
+        self.seconds += added

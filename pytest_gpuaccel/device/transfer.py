@@ -112,7 +112,13 @@ class Stager:
         # The lanes' streams do not wait for work that is still using this memory.
         cupy.cuda.get_current_stream().synchronize()
         lanes = min(self._lane_count, len(loads))
-        return Transfer(device, [self._threads.submit(drain) for _ in range(lanes)])
+        started = []
+        try:
+            for _ in range(lanes):
+                started.append(self._threads.submit(drain))
+        except RuntimeError:  # pools take no work once the main thread has ended
+            drain()
+        return Transfer(device, started)
 
 
 def _loads(parts: Sequence[HostArray]) -> list[tuple[int, list[HostArray]]]:

@@ -59,8 +59,8 @@ class Engine:
         Engine._first_pid = Engine._first_pid or os.getpid()
 
     def clock(self) -> float:
-        """Stands still while the GPU starts or compiles."""
-        return perf_counter() - self.backend.startup_seconds
+        """Stands still while this thread starts the GPU or compiles."""
+        return perf_counter() - self.backend.own_startup_seconds
 
     def plan(self, call: MethodCall) -> Reason | None:
         reason = ask_planner(self.backend, call)

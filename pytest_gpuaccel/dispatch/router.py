@@ -115,13 +115,13 @@ class ActiveCall:
         if not engine.runs_on_gpu:
             return NotImplemented
         if self._reason is None:
-            started_before = engine.backend.startup_seconds
+            started_before = engine.backend.own_startup_seconds
             try:
                 return engine.run(self.call)
             except Fallback as fallback:
                 self._reason = fallback.reason
             finally:
-                self._state.inner_seconds += engine.backend.startup_seconds - started_before
+                self._state.inner_seconds += engine.backend.own_startup_seconds - started_before
         if self._reason is reasons.FORKED_PROCESS:
             return NotImplemented
         return engine.backend.run_on_cpu(self.call)

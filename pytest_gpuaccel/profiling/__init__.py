@@ -1,1 +1,1 @@
-"""Regions, lines and kernels, which listen to dispatch; and verdicts ahead of any call."""
+"""Regions, lines and kernels, which listen to dispatch."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Literal
@@ -11,7 +12,7 @@ from pytest_gpuaccel.device import activity
 from pytest_gpuaccel.dispatch.engine import Engine
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.profiling import lines as line_profile
-from pytest_gpuaccel.results.detail import ActivityTally, Detail, add_to
+from pytest_gpuaccel.results.detail import Activity, ActivityTally, Detail, add_to
 from pytest_gpuaccel.results.records import Ledger, Span
 from pytest_gpuaccel.settings import Settings
 
@@ -32,7 +33,9 @@ class Instruments:
         self._lines = line_profile.LineLedger(engine) if lines else None
         self._timeline = _Timeline() if timeline else None
         self._needs_kernels = kernels is True
-        self._inbox: list[activity.Event] | None = [] if kernels and engine.runs_on_gpu else None
+        self._follows_kernels = bool(kernels) and engine.runs_on_gpu
+        self._activities: dict[Activity, ActivityTally] = {}
+        self._lock = threading.Lock()
         self._notes: list[str] = []
         # To put in scope beside the ledger that is judged.
         self.ledgers = tuple(each for each in (self._lines, self._timeline) if each is not None)
@@ -51,8 +54,8 @@ class Instruments:
         with ExitStack() as stack:
             if self._lines is not None:
                 stack.enter_context(line_profile.events.switched_on())
-            if self._inbox is not None:
-                self._listen(self._inbox, stack)
+            if self._follows_kernels:
+                self._listen(stack)
             yield
 
     @contextmanager
@@ -78,31 +81,31 @@ class Instruments:
         if self._lines is not None:
             line_profile.scope_changed()
             detail.lines = self._lines.take()
-        if self._timeline is not None:
-            detail.spans, self._timeline.spans = self._timeline.spans, []
-        if self._inbox is not None:
-            self._take_events(self._inbox, detail)
-        elif self._needs_kernels:
-            detail.activities = {}
+        if self._follows_kernels:
+            activity.flush()
+        with self._lock:
+            if self._timeline is not None:
+                detail.spans, self._timeline.spans = self._timeline.spans, []
+            if self._follows_kernels or self._needs_kernels:
+                detail.activities, self._activities = self._activities, {}
         return detail
 
-    def _listen(self, inbox: list[activity.Event], stack: ExitStack) -> None:
+    def _listen(self, stack: ExitStack) -> None:
         try:
-            stack.enter_context(activity.delivering_to(inbox))
+            stack.enter_context(activity.delivering_to(self._receive))
         except GpuAccelError as error:
             if self._needs_kernels:
                 raise
-            self._inbox, self._notes = None, [f"The trace has no kernels: {error}"]
+            self._follows_kernels, self._notes = False, [f"The trace has no kernels: {error}"]
 
-    def _take_events(self, inbox: list[activity.Event], detail: Detail) -> None:
-        activity.flush()
-        events = inbox[:]
-        del inbox[: len(events)]
-        detail.activities = {}
-        for event in events:
-            add_to(detail.activities, event.activity, ActivityTally(1, event.seconds, event.bytes))
-        if detail.spans is not None:
-            detail.spans += map(_as_span, events)
+    def _receive(self, events: list[activity.Event]) -> None:
+        with self._lock:
+            for event in events:
+                add_to(
+                    self._activities, event.activity, ActivityTally(1, event.seconds, event.bytes)
+                )
+                if self._timeline is not None:
+                    self._timeline.add_span(_as_span(event))
 
 
 class _Timeline(Ledger):

@@ -85,7 +85,7 @@ class _Monitor(LineEvents):
     @contextmanager
     def following_thread(self) -> Iterator[None]:
         for frame in running_frames():
-            self._consider(frame.f_code, 0)
+            self._consider(frame.f_code)
         yield
 
     def _start(self) -> None:
@@ -97,7 +97,7 @@ class _Monitor(LineEvents):
         self._followed: list[CodeType] = []
         monitoring.use_tool_id(self._tool, "gpuaccel")
         callbacks = {
-            events.PY_START: self._consider,
+            events.PY_START: self._on_start,
             events.LINE: lambda code, line: self.on_line(sys._getframe(1), line),
             **dict.fromkeys(
                 (events.PY_RETURN, events.PY_YIELD, events.PY_UNWIND),
@@ -115,10 +115,17 @@ class _Monitor(LineEvents):
             self._monitoring.set_local_events(self._tool, self._followed.pop(), 0)
         self._monitoring.free_tool_id(self._tool)
 
-    def _consider(self, code: CodeType, offset: int) -> object:
+    def _consider(self, code: CodeType) -> None:
         monitoring, events = self._monitoring, self._monitoring.events
         if statements_of(code) and self.users and not monitoring.get_local_events(self._tool, code):
             self._followed.append(code)
             wanted = events.LINE | events.PY_RETURN | events.PY_YIELD
             monitoring.set_local_events(self._tool, code, wanted)
-        return monitoring.DISABLE
+
+    def _on_start(self, code: CodeType, offset: int) -> object:
+        self._consider(code)
+        if not statements_of(code) or len({line for *_, line in code.co_lines() if line}) > 1:
+            return self._monitoring.DISABLE
+        # A function on one line can get no line event.
+        self.on_line(sys._getframe(1), code.co_firstlineno)
+        return None

@@ -22,6 +22,9 @@ from pytest_gpuaccel.profiling.statements import statements_of
 
 class _ThreadState(threading.local):
     def __init__(self) -> None:
+        self.followers = 0
+        # As a thread is that began during a profile.
+        self.traced_anyway = False
         # For each call under way, whether tracing was on before it.
         self.was_tracing: list[bool] = []
 
@@ -31,12 +34,16 @@ class Tracer(LineEvents):
 
     @contextmanager
     def following_thread(self) -> Iterator[None]:
-        was_tracing = _hook() is not None
+        state = self._thread
+        if not state.followers:
+            state.traced_anyway = _hook() is not None
+        state.followers += 1  # counted, since async tasks leave in any order
         self.step_in()
         try:
             yield
         finally:
-            if not was_tracing:
+            state.followers -= 1
+            if not (state.followers or state.traced_anyway):
                 _step_out()
 
     def call_began(self, call: MethodCall) -> None:

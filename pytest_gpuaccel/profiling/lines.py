@@ -21,6 +21,9 @@ from pytest_gpuaccel.profiling.statements import (
 from pytest_gpuaccel.results.detail import LineTally, Statement, add_to
 from pytest_gpuaccel.results.records import Call, Ledger, Record, split_site
 
+# The second where there is no source to read.
+AnyStatement = SourceStatement | Statement
+
 
 class LineLedger(Ledger):
     """While it is in scope it hears of each line that ends, as well as of each call."""
@@ -31,7 +34,7 @@ class LineLedger(Ledger):
         self._sites = engine.sites
         # Hits, seconds and own seconds: in lists, since this is the profiler's inner loop.
         self._times: dict[SourceStatement, list[Any]] = {}
-        self._calls: dict[SourceStatement | Statement, LineTally] = {}
+        self._calls: dict[AnyStatement, LineTally] = {}
 
     def call_began(self, call: Any) -> None:
         events.call_began(call.call)
@@ -40,13 +43,20 @@ class LineLedger(Ledger):
         events.call_ended()
 
     def add(self, call: Call, seconds: float, count: int = 1) -> None:
-        """To the call's site, and to the lines that led there."""
-        file, line = split_site(call.site)
-        site = (statements_in(self._sites.filename_of(file)) or {}).get(line)
+        """To the call's site, and to the lines that led there, in whatever thread or process."""
+        site = self._statement_at(call.site)
+        charged, launch_site = _leading_to(site, self)
+        if launch_site := launch_site or context.current().launch_site:
+            charged |= _leading_to(self._statement_at(launch_site), self)[0]
         tally = LineTally.of(Record.of(call, count, seconds))
         with self._lock:
-            for statement in _leading_to(site, self) or [site or Statement(file, line)]:
+            for statement in charged:
                 add_to(self._calls, statement, tally)
+
+    def _statement_at(self, site: str) -> AnyStatement:
+        file, line = split_site(site)
+        statements = statements_in(self._sites.filename_of(file)) or {}
+        return statements.get(line) or Statement(file, line)
 
     def add_time(self, statement: SourceStatement, hits: int, seconds: float, own: float) -> None:
         with self._lock:
@@ -77,6 +87,7 @@ class _Running:
     frame: FrameType
     statements: SourceFile
     is_recursive: bool
+    launch_site: str | None
     statement: SourceStatement | None = None
     ledgers: tuple[LineLedger, ...] = ()
     # The `_Scopes.version` for which the ledgers were found.
@@ -100,7 +111,9 @@ class _Stack:
                 self.pop()
         if not (self.frames and self.frames[-1].frame is frame):
             is_recursive = any(each.frame.f_code is frame.f_code for each in self.frames)
-            self.frames.append(_Running(frame, statements, is_recursive))
+            self.frames.append(
+                _Running(frame, statements, is_recursive, context.current().launch_site)
+            )
         return self.frames[-1]
 
     def pop(self) -> None:
@@ -185,13 +198,18 @@ def _ledgers_in_scope() -> tuple[LineLedger, ...]:
     return tuple(ledger for ledger in ledgers if isinstance(ledger, LineLedger))
 
 
-def _leading_to(site: SourceStatement | None, ledger: LineLedger) -> set[SourceStatement]:
-    """A worker's records can arrive on any thread, while the site waits on its own."""
+def _leading_to(site: AnyStatement, ledger: LineLedger) -> tuple[set[AnyStatement], str | None]:
+    """With the line that started their thread or task, if one did.
+
+    A worker's records can arrive on any thread, while the site waits on its own.
+    """
     for stack in (_thread.stack, *_Scopes.stacks.copy()):
-        path = [each.statement for each in stack.frames.copy() if ledger in each.ledgers]
-        if site in path:
-            return set(filter(None, path[: len(path) - path[::-1].index(site)]))
-    return set()
+        path = [each for each in stack.frames.copy() if ledger in each.ledgers]
+        while path and path[-1].statement is not site:
+            path.pop()
+        if path:
+            return {each.statement for each in path if each.statement}, path[0].launch_site
+    return {site}, None
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:

@@ -5,8 +5,8 @@ from samples import CLASSES
 
 from pytest_gpuaccel.benchmarking import workloads
 from pytest_gpuaccel.benchmarking.sweep import Sweep
-from pytest_gpuaccel.cli.bench import markdown
 from pytest_gpuaccel.dispatch import context, switch
+from pytest_gpuaccel.reports.timings import markdown
 from pytest_gpuaccel.results.run import Origin
 from pytest_gpuaccel.results.timings import Timing, wins_from
 

@@ -29,7 +29,11 @@ def test_it_gives_the_fix_in_text_and_in_json(state, fix, machine, gpuaccel):
     code, text = gpuaccel("doctor", "--json")
     found = json.loads(text)
     assert (code, found["gpu_mode"], found["measurements"]) == (1, False, None)
-    assert any(fix in check["text"] for check in found["checks"] if check["status"] == "failed")
+    assert any(
+        fix in f"{c['text']} run: {c['command']}"
+        for c in found["checks"]
+        if c["status"] == "failed"
+    )
 
 
 def test_a_missing_cuda_library_is_named_with_the_wheel_that_brings_it(
@@ -44,7 +48,7 @@ def test_a_missing_cuda_library_is_named_with_the_wheel_that_brings_it(
     checks = json.loads(gpuaccel("doctor", "--json")[1])["checks"]
     (failed,) = (check for check in checks if check["status"] == "failed")
     assert failed["name"] == "cuSOLVER"
-    assert failed["text"].endswith("cannot open); run: pip install 'cupy-cuda12x[ctk]'")
+    assert failed["command"] == "pip install 'cupy-cuda12x[ctk]'"
 
 
 @pytest.mark.gpu

@@ -59,14 +59,17 @@ def test_a_traceback_is_pythons_own_and_the_results_so_far_are_kept(project, pyt
 def test_a_missed_gate_exits_1_with_every_report_written(project, run, gpuaccel):
     source = """
         import os, sys, threading, time
+        from concurrent.futures import ThreadPoolExecutor
         os.chdir("/"); gpu(); print("done"); sys.stderr.close()
-        threading.Thread(target=lambda: (time.sleep(0.1), cpu())).start()
+        threading.Thread(target=lambda: (threading.main_thread().join(), gpu())).start()
+        pool = ThreadPoolExecutor(1)
+        for task in (lambda: time.sleep(0.1), cpu, cpu): pool.submit(task)
     """
     project.write(source, "train.py")
     reports = [f"--gpu-report={kind}" for kind in ("json", "html", "md", "trace")]
     done = run("--line-profile", "--fail-under=51", *reports, "train.py")
     assert (done.returncode, done.stdout) == (1, "done\n")
-    assert "FAILED: whole run: 50% of calls (1 of 2)" in done.stderr
+    assert "FAILED: whole run: 50% of calls (2 of 4)" in done.stderr
     assert 'os.chdir("/"); gpu()' in done.stderr
     assert len(list(project.path.glob("gpuaccel*"))) == 4
     assert gpuaccel("report", "--fail-under=50")[0] == 0

@@ -1,6 +1,7 @@
 """Each way in which a GPU can be missing, with a mock of the driver."""
 
 import sys
+import threading
 import types
 from pathlib import Path
 
@@ -64,3 +65,6 @@ def test_nested_start_up_work_is_timed_once(monkeypatch):
     clock = StartupClock()
     clock.timed(clock.timed(lambda: None))()
     assert clock.seconds == 3
+    elsewhere = threading.Thread(target=clock.timed(lambda: None))
+    elsewhere.start(), elsewhere.join()
+    assert (clock.seconds, clock.on_thread.seconds) == (4, 3)

@@ -1,7 +1,7 @@
+import asyncio
 import io
 import json
 import pdb
-import runpy
 import sys
 import textwrap
 import threading
@@ -12,7 +12,9 @@ import pytest
 from pytest_gpuaccel import profile
 
 IMPORTS = """
-import threading, time
+import asyncio, threading, time
+from joblib import Parallel, delayed
+from pytest_gpuaccel import profile
 import numpy as np
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
@@ -31,7 +33,7 @@ def lines_of(tmp_path):
         path.write_text(textwrap.dedent(source), encoding="utf-8")
         exec(IMPORTS, names)
         with profile(mode="predict", lines=True) as run.result:
-            runpy.run_path(str(path), names)
+            exec(compile(path.read_text(), str(path), "exec"), names | {"__name__": "__main__"})
         own = [line for line in run.result.lines if line.file == path.as_posix()]
         return {line.source.rpartition("# ")[2]: line for line in own if "# " in line.source}
 
@@ -126,6 +128,33 @@ def test_the_users_code_is_followed_inside_estimators_and_on_new_threads(lines_o
     assert hits(lines) == {"function": 1, "method": 1, "pipeline": 1, "thread": 1}
     assert calls(lines)["pipeline"] == (1, 2)
     assert calls(lines)["thread"] == (1, 0)
+
+
+@pytest.mark.parametrize("pool", ["threading", "loky"])
+def test_the_line_that_starts_parallel_work_has_its_calls(pool, lines_of):
+    source = """
+        def work(): return make_pipeline(Ridge(positive=True)).fit(X, y)
+        def spread():
+            Parallel(2, pool)(delayed(work)() for _ in range(3))  # starts
+        spread()  # caller
+        for _ in range(4):
+            work()  # one line
+    """
+    found = calls(lines_of(source, pool=pool))
+    assert found == {"starts": (0, 3), "caller": (0, 3), "one line": (0, 4)}
+
+
+def test_overlapping_tasks_keep_their_own_lines():
+    async def follow(turns):
+        with profile(mode="predict", lines=True) as result:
+            for _ in range(turns):
+                await asyncio.sleep(0)
+        return [line.hits for line in result.lines if "await" in line.source]
+
+    async def both():
+        return await asyncio.gather(follow(1), follow(5))
+
+    assert asyncio.run(both()) == [[1], [5]]
 
 
 def test_nested_profiles_each_see_their_own_lines_and_leave_no_tracer():

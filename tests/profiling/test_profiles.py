@@ -150,6 +150,11 @@ class TestDecorator:
         assert [(line.hits, line.gpu_calls) for line in train.profile.lines] == [(20, 20)]
         assert "lost" not in train.profile.to_dict()
 
+    def test_it_can_go_to_a_worker_process(self, predicted):
+        train = profile(lambda: Ridge().fit(np.eye(2), [0, 1]))
+        Parallel(2)(delayed(train)() for _ in range(2))
+        assert counts(predicted) == (2, 0)
+
     def test_a_coroutine_and_a_generator_are_recorded_as_they_run(self):
         result = profile(mode="predict")
 

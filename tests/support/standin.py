@@ -104,7 +104,7 @@ class NumpyDevice:
     description = "a NumPy stand-in, which is no GPU"
     xp = np
     linalg = np.linalg
-    startup_seconds = compile_seconds = 0.0
+    startup_seconds = own_startup_seconds = compile_seconds = 0.0
 
     def __init__(self, *, with_twins=True):
         self.twins = globals() if with_twins else {}

@@ -51,6 +51,10 @@ class CupyBackend(Backend):
         return self._device.startup_seconds if self._device else 0.0
 
     @property
+    def own_startup_seconds(self) -> float:
+        return self._device.own_startup_seconds if self._device else 0.0
+
+    @property
     def compile_seconds(self) -> float:
         return self._device.compile_seconds if self._device else 0.0
 

@@ -68,8 +68,9 @@ class Ticket:
 
     def receive(self, address: _Address, records: Ledger) -> None:
         self._sent.discard(address)
-        for ledger in self.ledgers:
-            ledger.absorb(records)
+        with context.entered(self._context):  # which tells a line profile who started the work
+            for ledger in self.ledgers:
+                ledger.absorb(records)
         if self._context.enclosing:
             self._context.enclosing.account_for(records)
 

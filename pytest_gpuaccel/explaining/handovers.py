@@ -1,4 +1,4 @@
-"""What a step would hand to the next, as far as the planner cares: dense or sparse."""
+"""What a step would hand to the next, dense or sparse; and to whom a container hands its work."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeCV
+from sklearn.preprocessing import FunctionTransformer
 
 from pytest_gpuaccel import sklearn_private
 
@@ -34,6 +36,15 @@ _IS_SPARSE: dict[str, Callable[[Any], object]] = {
 }
 # The packages of scikit-learn whose transformers make dense data of sparse.
 _DENSIFYING = ("sklearn.decomposition.", "sklearn.cluster.", "sklearn.manifold.", "sklearn.kernel")
+_BUILT_INSIDE: dict[str, Callable[[Any], list[Any]]] = {
+    "StackingClassifier": lambda m: [m.final_estimator is None and LogisticRegression()],
+    "StackingRegressor": lambda m: [m.final_estimator is None and RidgeCV()],
+    "TransformedTargetRegressor": lambda m: [
+        m.regressor is None and LinearRegression(),
+        m.transformer is None and m.func is not None and FunctionTransformer(m.func),
+    ],
+    "CalibratedClassifierCV": lambda m: [sklearn_private.calibrator(m.method)],
+}
 
 
 def outputs(model: Any, inputs: Inputs) -> Inputs:
@@ -46,6 +57,13 @@ def outputs(model: Any, inputs: Inputs) -> Inputs:
     if module.startswith("sklearn.") and type(model).__name__ != "FunctionTransformer":
         return [SPARSE if sparse.issparse(each) else DENSE for each in inputs]
     return [DENSE, SPARSE]  # the user's own step, which may be there to densify
+
+
+def built_inside(container: Any) -> list[Any]:
+    """What one of scikit-learn's containers makes for itself, beside what it was given."""
+    makers = (_BUILT_INSIDE.get(cls.__name__) for cls in type(container).__mro__)
+    make = next(filter(None, makers), None)
+    return [each for each in (make(container) if make else ()) if each is not False]
 
 
 def columns(inputs: Inputs, key: Any) -> Inputs:

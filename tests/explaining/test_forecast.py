@@ -5,17 +5,21 @@ import pandas as pd
 import pytest
 from samples import CLASSES, data_for, make
 from scipy import sparse, stats
-from sklearn.compose import make_column_transformer
-from sklearn.ensemble import VotingRegressor
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.ensemble import StackingRegressor, VotingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_selection import RFE
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from pytest_gpuaccel import GpuAccelError, explain, profile
+from pytest_gpuaccel.backends.cupy import planner
+from pytest_gpuaccel.results.records import Reason
 
 X, y = data_for(Ridge(), rows=30)
 FRAME = pd.DataFrame({"size": X[:, 0], "colour": list("rgb") * 10})
@@ -46,6 +50,18 @@ CASES = {
     "columns": (make_pipeline(columns(sparse_threshold=0), Ridge()), FRAME, y),
     "union": (make_pipeline(make_union(StandardScaler(), OneHotEncoder()), Ridge()), X, y),
     "voting": (VotingRegressor([("a", Ridge()), ("b", Ridge(positive=True))]), X, y),
+    "selector": (make_pipeline(RFE(Ridge(positive=True)), Ridge()), X, y),
+    "stacking": (StackingRegressor([("a", Ridge())], cv=2), X, y),
+    "target": (
+        TransformedTargetRegressor(Ridge(), func=np.negative, inverse_func=np.negative),
+        X,
+        y,
+    ),
+    "identity": (TransformedTargetRegressor(Ridge()), X, y),
+    **{
+        method: (CalibratedClassifierCV(LogisticRegression(), method=method, cv=2), X, y > 0)
+        for method in ("sigmoid", "isotonic")
+    },
     "grid": (GridSearchCV(Ridge(), {"positive": [False, True]}, cv=2), X, y),
 }
 
@@ -79,7 +95,11 @@ def test_it_prints_the_step_the_reason_and_the_way_out():
     assert "&lt;b&gt;" in explain(type("<b>", (Ridge,), {})())._repr_html_()
 
 
-def test_a_verdict_that_only_the_data_can_settle_is_never_given_as_gpu():
+def test_a_verdict_that_only_the_data_can_settle_is_never_given_as_gpu(monkeypatch):
+    refusal = Reason("unsupported-input", "", "", "sparse")
+    monkeypatch.setattr(
+        planner, "plan", lambda call: refusal if sparse.issparse(call.data) else None
+    )
     model = make_pipeline(columns(), Ridge())
     fit, _ = (call for call in explain(model, FRAME, y) if call.estimator == "Ridge")
     assert (fit.target, fit.reason.detail) == ("either", "sparse")

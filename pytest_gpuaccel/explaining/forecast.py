@@ -19,8 +19,8 @@ from pytest_gpuaccel.dispatch import nesting
 from pytest_gpuaccel.dispatch.engine import ask_planner
 from pytest_gpuaccel.dispatch.wrapping import is_compute_method
 from pytest_gpuaccel.errors import SettingError
-from pytest_gpuaccel.profiling import stand_ins
-from pytest_gpuaccel.profiling.stand_ins import Inputs
+from pytest_gpuaccel.explaining import handovers
+from pytest_gpuaccel.explaining.handovers import Inputs
 from pytest_gpuaccel.results.placements import Placement
 
 # The first that an estimator has is its everyday use.
@@ -40,7 +40,7 @@ def forecast(
         if not (known and hasattr(type(estimator), method)):
             raise SettingError(f"explain: {type(estimator).__name__} has no method {method!r}")
     walk = _Walk(backend, y)
-    walk.visit(estimator, "", [stand_ins.DENSE if X is None else X], methods or None)
+    walk.visit(estimator, "", [handovers.DENSE if X is None else X], methods or None)
     return list(walk.found)
 
 
@@ -63,10 +63,14 @@ class _Walk:
             return self.visit(model.estimator, step, inputs, uses)
         if held := nesting.held_estimators(model):
             for name, inner in _parts(model, held):
-                self.visit(inner, _joined(step, name), inputs, methods and _had_by(inner, methods))
+                # A selector's `transform`, say, calls nothing of that name on what it holds.
+                passes_on = methods and _had_by(inner, methods) == list(methods)
+                self.visit(inner, _joined(step, name), inputs, methods if passes_on else None)
+            for inner in handovers.built_inside(model):
+                self.visit(inner, step, [handovers.DENSE], None)
         else:
             self._plan(model, step, inputs, _everyday(model) if methods is None else methods)
-        return stand_ins.outputs(model, inputs)
+        return handovers.outputs(model, inputs)
 
     def _pipeline(
         self, pipeline: Any, step: str, inputs: Inputs, methods: Sequence[str] | None
@@ -82,14 +86,14 @@ class _Walk:
         if isinstance(union, FeatureUnion):
             parts = [(name, model, inputs) for name, model in union.transformer_list]
         else:
-            parts = [(n, m, stand_ins.columns(inputs, key)) for n, m, key in union.transformers]
+            parts = [(n, m, handovers.columns(inputs, key)) for n, m, key in union.transformers]
             parts.append(("remainder", union.remainder, inputs))
         results = [
             self.visit(model, _joined(step, name), given, _as_transformer(model, methods))
             for name, model, given in parts
             if model != "drop"
         ]
-        return stand_ins.joined(union, results)
+        return handovers.joined(union, results)
 
     def _plan(self, model: Any, step: str, inputs: Inputs, methods: Sequence[str]) -> None:
         host_only = None

@@ -1,0 +1,163 @@
+"""Run scikit-learn's own tests on stock, in `predict` mode and on the GPU, and compare the three.
+
+It exits 1 if a test that differences.toml does not list fails, if one that it lists passes, or if a
+figure misses its target. Further arguments go to pytest.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import sklearn
+from sklearn_suite import DIFFERENCES, matches, read_differences
+
+from pytest_gpuaccel.backends.cupy.support import supported_estimators
+from pytest_gpuaccel.reports import json_reader
+from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.results.run import RunResults
+
+HERE = Path(__file__).parent
+MODULES = (
+    "sklearn.ensemble.tests.test_forest",
+    "sklearn.tree.tests.test_tree",
+    "sklearn.model_selection",
+    "sklearn.cluster.tests.test_k_means",
+    "sklearn.compose",
+    "sklearn.decomposition.tests.test_pca",
+    "sklearn.linear_model.tests.test_base",
+    "sklearn.linear_model.tests.test_common",
+    "sklearn.linear_model.tests.test_logistic",
+    "sklearn.linear_model.tests.test_ridge",
+    "sklearn.neighbors.tests.test_neighbors",
+    "sklearn.preprocessing.tests.test_common",
+    "sklearn.preprocessing.tests.test_data",
+    "sklearn.tests.test_common",
+    "sklearn.tests.test_pipeline",
+)
+
+
+class Run(NamedTuple):
+    exit_code: int
+    outcomes: dict[str, str]
+    results: RunResults | None
+
+
+class Figure(NamedTuple):
+    name: str
+    part: int
+    whole: int
+    target_pct: float
+
+    @property
+    def is_met(self) -> bool:
+        return 100 * self.part >= self.target_pct * self.whole > 0
+
+    def __str__(self) -> str:
+        pct = 100 * self.part / max(self.whole, 1)
+        figure = f"{self.part:,} of {self.whole:,} | {pct:.2f} % | {self.target_pct:g} %"
+        return f"| {self.name} | {figure}{'' if self.is_met else ': MISSED'} |"
+
+
+def run_pytest(folder: Path, mode: str | None, arguments: Sequence[str]) -> Run:
+    """With no mode, on stock scikit-learn. The log and the records stay in `folder`."""
+    outcomes, report, log = (
+        folder / f"{mode or 'stock'}{end}" for end in (".ids", ".json", ".log")
+    )
+    gate = [f"--gpu-mode={mode}", f"--gpu-report=json:{report}"] if mode else ["--no-gpu-accel"]
+    command = [
+        *(sys.executable, "-m", "pytest", "-q", "-psklearn_suite", "-pno:cacheprovider"),
+        # Without this root, tests of the same name in two modules get one id.
+        *(f"--config-file={HERE / 'pytest.ini'}", f"--rootdir={sklearn.__path__[0]}"),
+        *(f"--outcomes={outcomes}", *gate, "--pyargs", *arguments),
+    ]
+    path = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
+    environment = {"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": path}
+    with log.open("w") as output:
+        done = subprocess.run(
+            command, cwd=folder, env=environment, stdout=output, stderr=output, check=False
+        )
+    if done.returncode not in (0, 1):
+        sys.exit(log.read_text()[-4000:])
+    results = json_reader.read(report) if mode else None
+    return Run(done.returncode, json.loads(outcomes.read_text()), results)
+
+
+def placements(ledger: Ledger) -> Counter[tuple[str, str]]:
+    """Of the calls on our estimators."""
+    found: Counter[tuple[str, str]] = Counter()
+    for record in ledger:
+        if record.estimator in supported_estimators() and record.target in ("gpu", "cpu"):
+            found[record.name, record.reason.code if record.reason else "gpu"] += record.count
+    return found
+
+
+def figures(stock: Run, predicted: Run, measured: Run) -> list[Figure]:
+    assert predicted.results
+    assert measured.results
+    passing = [test for test, outcome in stock.outcomes.items() if outcome == "passed"]
+    still_passing = [test for test in passing if measured.outcomes.get(test) == "passed"]
+    by_place: Counter[str] = Counter()
+    for (_, place), count in placements(measured.results.total).items():
+        by_place[place] += count
+    # A test that fails stops early, so only one that passed in both modes made the same calls.
+    agreeing = compared = 0
+    for test in still_passing:
+        real, foreseen = (
+            placements(r.tests[test].ledger) for r in (measured.results, predicted.results)
+        )
+        agreeing += (real & foreseen).total()
+        compared += max(real.total(), foreseen.total())
+    calls = by_place.total()
+    return [
+        Figure("Tests that pass on stock, and pass here", len(still_passing), len(passing), 99.5),
+        Figure("Calls on our estimators that ran on the device", by_place["gpu"], calls, 90),
+        Figure("Calls placed as `predict` mode foresaw", agreeing, compared, 99.9),
+        Figure("Calls with no `device-error`", calls - by_place["device-error"], calls, 100),
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--modules", nargs="+", default=MODULES, help="only these")
+    parser.add_argument("--differences", type=Path, default=DIFFERENCES, help="another list")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep logs and reports there")
+    options, for_pytest = parser.parse_known_args()
+    arguments = [*options.modules, *for_pytest]
+    expecting = [*arguments, f"--differences={options.differences.absolute()}"]
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as threads:
+        folder = (options.keep or Path(scratch)).absolute()
+        folder.mkdir(parents=True, exist_ok=True)
+        wanted = (None, arguments), ("predict", arguments), ("gpu", expecting)
+        stock, predicted, measured = threads.map(lambda each: run_pytest(folder, *each), wanted)
+
+    problems = [
+        f"{test}: {outcome} in {mode} mode, {stock.outcomes.get(test)} on stock"
+        for mode, run in (("predict", predicted), ("gpu", measured))
+        for test, outcome in run.outcomes.items()
+        if outcome == "failed" != stock.outcomes.get(test)
+    ]
+    if options.modules is MODULES and "-k" not in for_pytest:
+        problems += [
+            f"{pattern}: listed as a difference, and no such test ran"
+            for pattern in read_differences(options.differences)
+            if not any(matches(pattern, test) for test in measured.outcomes)
+        ]
+    found = figures(stock, predicted, measured)
+    assert measured.results
+    print(f"scikit-learn {sklearn.__version__} on {measured.results.origin.device}\n")
+    print("| Figure | Count | Share | Target |\n|---|--:|--:|--:|", *found, "", *problems, sep="\n")
+    return int(bool(problems) or not all(figure.is_met for figure in found))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""Verdicts on calls that have not been made, for `explain()`."""
