@@ -141,6 +141,12 @@ def lbfgs_iterations(result: Any, max_iter: int) -> int:
     return call_from(LogisticRegression, _check_optimize_result, *arguments)
 
 
+def warn_as_newton_cg(objective: float) -> None:
+    from sklearn.utils.optimize import _newton_cg
+
+    _newton_cg(None, lambda _: objective, None, np.zeros(1), maxiter=0)
+
+
 # KMeans
 
 

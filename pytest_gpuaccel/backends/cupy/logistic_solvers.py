@@ -29,6 +29,7 @@ class Solution(NamedTuple):
     parameters: HostArray
     steps: int
     converged: bool
+    objective: float
 
 
 def solve(model: Any, loss: LogLoss, start: HostArray) -> Solution:
@@ -78,7 +79,7 @@ def _by_lbfgs(model: Any, smooth: newton.Loss, penalty: Penalty, start: HostArra
         objective, start.ravel(), method="L-BFGS-B", jac=True, options=options
     )
     steps = sklearn_private.lbfgs_iterations(result, model.max_iter)
-    return Solution(result.x.reshape(start.shape), steps, result.success)
+    return Solution(result.x.reshape(start.shape), steps, result.success, result.fun)
 
 
 def _by_newton(
@@ -86,7 +87,7 @@ def _by_newton(
 ) -> Solution:
     if loss.has_negative_weight:  # the loss need not be convex
         raise RefusedInput
-    point, steps, converged = newton.minimise(
+    point, steps, converged, objective = newton.minimise(
         smooth,
         lambda flat: hessian_at(loss, flat.reshape(start.shape)),
         penalty,
@@ -98,4 +99,4 @@ def _by_newton(
     if len(parameters) > 1:  # what is unpenalised can shift alike in every class; stock's does not
         free = (penalty.l1 + penalty.l2).reshape(start.shape)[0] == 0
         parameters[:, free] -= parameters[:, free].mean(axis=0)
-    return Solution(parameters, steps, converged)
+    return Solution(parameters, steps, converged, objective)

@@ -10,20 +10,16 @@ from sklearn.linear_model import LogisticRegression
 
 from pytest_gpuaccel import sklearn_private
 
-# These solvers put their own figures in the warning, which a few rows would get wrong.
-_NEWTON_SOLVERS = {
-    "newton-cg": "newton-cg failed to converge in {} iterations: raise max_iter.",
-    "newton-cholesky": "Newton solver did not converge after {} iterations.",
-}
 
-
-def unconverged(solver: str, steps: int = 0) -> None:
-    if solver in _NEWTON_SOLVERS:
-        message = _NEWTON_SOLVERS[solver].format(steps)
+def unconverged(solver: str, steps: int = 0, objective: float = 0.0) -> None:
+    if solver == "newton-cg":
+        sklearn_private.warn_as_newton_cg(objective)
+    elif solver == "newton-cholesky":  # whose own warning would give the few rows' steps
+        message = f"Newton solver did not converge after {steps} iterations."
         sklearn_private.call_from(LogisticRegression, warnings.warn, message, ConvergenceWarning)
-        return
-    twin = LogisticRegression(solver=solver, max_iter=1, tol=1e-12, random_state=0)
-    twin.fit([[-1.0], [2.0]], [0, 1])
+    else:
+        twin = LogisticRegression(solver=solver, max_iter=1, tol=1e-12, random_state=0)
+        twin.fit([[-1.0], [2.0]], [0, 1])
 
 
 def unused_clusters(wanted: int, found: int) -> None:

@@ -65,7 +65,7 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
     else:
         found = [solve(labels, by_class, start)]
     if solver != "lbfgs" and not all(each.converged for each in found):
-        stock_warnings.unconverged(solver, model.max_iter)
+        stock_warnings.unconverged(solver, model.max_iter, found[0].objective)
     parameters, width = np.vstack([each.parameters for each in found]), X.shape[1]
     model.classes_ = classes
     model.n_iter_ = np.array([each.steps for each in found], np.int32)
@@ -107,12 +107,12 @@ def _read_labels(y: HostArray) -> tuple[HostArray, HostArray]:
 
 def _rehearse_parameters(model: Any, classes: int) -> None:
     """Have scikit-learn give its own warnings and errors, on a few rows that need no solving."""
-    twin = LogisticRegression(C=model.C, tol=1e9, random_state=0)
+    twin = LogisticRegression(C=model.C if model.C in (1, np.inf) else 2, tol=1e9, random_state=0)
     delicate = {name: getattr(model, name) for name in _DELICATE if hasattr(twin, name)}
     if np.inf == model.C or any(value != getattr(twin, name) for name, value in delicate.items()):
         vars(twin).update(delicate)
-        y = np.arange(min(classes, 3)).repeat(2)
-        twin.fit(np.resize([-1.0, 1.0], (len(y), 1)), y)
+        labels = range(min(classes, 3))
+        twin.fit([[x] for label in labels for x in (-1.0, 1.0, label)], np.repeat(labels, 3))
 
 
 def _starting_point(model: Any, classes: int, width: int, dtype: Any) -> HostArray:

@@ -1,6 +1,5 @@
 // Measures the points that mark_near marked, and keeps each query's `wanted` nearest in its heap,
 // whose top is the next reach. After the last turn it sorts them and takes the roots.
-// With `first_own` not negative, the queries are the points from there on, and skip themselves.
 // A warp takes one query. Its lanes measure a point each, and lane 0 tends the heap.
 #include "../numerics/teamwork.cuh"
 #include "heap.cuh"
@@ -8,7 +7,7 @@
 
 extern "C" __global__ void keep_nearest(
     PAIRS_PARAMETERS, count stride, count first_turn, count turns,
-    const unsigned* __restrict__ marks, count words, count first_own, count wanted,
+    const unsigned* __restrict__ marks, count words, count wanted,
     double* distances, count* indices) {
   const Pairs pairs = PAIRS;
   const count query = THREAD / WARP;
@@ -20,9 +19,8 @@ extern "C" __global__ void keep_nearest(
   for (count word = LANE; word - LANE < words; word += WARP) {
     for (unsigned bits = word < words ? marks[query * words + word] : 0; __any_sync(ALL_LANES, bits); bits &= bits - 1) {
       const count point = bits ? point_at(first_turn + word * 32 + __ffs(bits) - 1, stride, point_count) : 0;
-      const bool measured = bits && (first_own < 0 || point != first_own + query);
-      const double distance = measured ? pairs.reduced_distance(query, point) : 0;
-      for (unsigned nearer = __ballot_sync(ALL_LANES, measured && heap.farther(0, distance, point)); nearer; nearer &= nearer - 1) {
+      const double distance = bits ? pairs.reduced_distance(query, point) : 0;
+      for (unsigned nearer = __ballot_sync(ALL_LANES, bits && heap.farther(0, distance, point)); nearer; nearer &= nearer - 1) {
         const double its_distance = __shfl_sync(ALL_LANES, distance, __ffs(nearer) - 1);
         const count its_point = __shfl_sync(ALL_LANES, point, __ffs(nearer) - 1);
         if (LANE == 0 && heap.farther(0, its_distance, its_point)) heap.sink(0, wanted, its_distance, its_point);

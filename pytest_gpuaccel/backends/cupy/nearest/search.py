@@ -75,6 +75,15 @@ class Search:
 
     def nearest(self, wanted: int) -> Neighbors:
         """Nearest first, and at equal distances the earlier point first."""
+        if not self._among_points:
+            return self._nearest(wanted)
+        # As in scikit-learn: one more, less the point itself or, among its duplicates, the first.
+        xp, found = self._device.xp, self._nearest(wanted + 1)
+        own = (found.indices == xp.arange(len(self._points))[:, None]).argmax(axis=1)
+        before = xp.arange(wanted) < own[:, None]
+        return Neighbors(*(xp.where(before, each[:, :-1], each[:, 1:]) for each in found))
+
+    def _nearest(self, wanted: int) -> Neighbors:
         xp, points, shape = self._device.xp, self._points, (len(self._queries), wanted)
         found = Neighbors(xp.empty(shape, np.float64), xp.empty(shape, np.int64))
         stride = _scattering_stride(len(points))
@@ -89,7 +98,7 @@ class Search:
                     len(queries) * WARP_THREADS,
                     *self._pairs(queries),
                     *(stride, turns.start, len(turns), marks, marks.shape[1]),
-                    *(self._first_own(rows), wanted, distances, found.indices[rows]),
+                    *(wanted, distances, found.indices[rows]),
                 )
                 del marks  # before the next are allocated
                 if len(queries) * len(turns) > _LONG_LAUNCH_PAIRS:
@@ -116,6 +125,7 @@ class Search:
         reaches = device.upload(self._metric.reduced(radii)[:, None])
         marks = self._mark(rows, range(len(points)), 1, reaches)
         sizes = xp.empty(len(queries), np.int64)
+        first_own = rows.start if self._among_points else -1
 
         def run(starts: DeviceArray, found: Neighbors) -> None:
             device.launch(
@@ -123,7 +133,7 @@ class Search:
                 points.dtype,
                 len(queries) * WARP_THREADS,
                 *(*self._pairs(queries), reaches),
-                *(marks, marks.shape[1], self._first_own(rows), sizes, starts, int(sort), *found),
+                *(marks, marks.shape[1], first_own, sizes, starts, int(sort), *found),
             )
 
         run(None, Neighbors(None, None))
@@ -136,9 +146,6 @@ class Search:
     def _pairs(self, queries: Matrix) -> tuple[Any, ...]:
         points = self._points
         return *parts(queries), len(queries), *parts(points), *points.shape, self._metric.power
-
-    def _first_own(self, rows: slice) -> int:
-        return rows.start if self._among_points else -1
 
     def _mark(self, rows: slice, turns: range, stride: int, reaches: DeviceArray) -> DeviceArray:
         """`reaches` has each query's in its first column."""

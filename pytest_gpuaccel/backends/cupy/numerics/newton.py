@@ -1,7 +1,7 @@
 """Newton's method for a smooth convex loss with L1 and L2 penalties.
 
-Each step minimises a quadratic model of the loss under the exact penalties. That takes several
-linear solves, each on the parameters that are free to move within their present signs.
+Each step minimises a quadratic model of the loss under the exact penalties. With L1 that takes
+rounds: proximal steps to find which parameters are zero, then a linear solve for the others.
 """
 
 from __future__ import annotations
@@ -17,11 +17,20 @@ from pytest_gpuaccel.device.interface import HostArray
 # Gives the value and the gradient.
 Loss = Callable[[HostArray], tuple[float, HostArray]]
 
+
+class _Effort(NamedTuple):
+    """The most for one of Newton's steps; and in each round."""
+
+    rounds: int
+    proximal_steps: int
+    solves: int
+
+
 _EPSILON = float(np.finfo(np.float64).eps)
 # Shares of the Hessian's diagonal that keep a singular one solvable, at first and at the end.
 _FIRST_DAMPING, _LEAST_DAMPING = 1e-4, 1e-12
-# Solves for one step, with a whole Hessian and with one whose every product needs the data.
-_MOST_SOLVES = {True: 50, False: 6}
+# With a whole Hessian and with one whose every product needs the data.
+_WITH_WHOLE, _BY_PRODUCTS = _Effort(10, 20, 10), _Effort(3, 100, 1)
 _MOST_HALVINGS = 40
 
 
@@ -45,6 +54,7 @@ class Outcome(NamedTuple):
     point: HostArray
     steps: int
     converged: bool
+    objective: float
 
 
 def minimise(
@@ -62,7 +72,7 @@ def minimise(
         hessian = hessian_at(point)
         damping = max(_FIRST_DAMPING * min(gain, 1), _LEAST_DAMPING)
         model = _Model(hessian, penalty, point, gradient, damping)
-        goal = model.minimum(slack=1e-6 if hessian.is_whole else min(gain**0.25, 0.1))
+        goal = model.minimum(slack=min(max(gain, _EPSILON) ** 0.25, 0.1))
         objective = value + penalty.of(point)
         gain = max(penalty.of(point) - penalty.of(goal) - gradient @ (goal - point), 0.0)
         noise = 16 * _EPSILON * abs(objective)
@@ -73,13 +83,13 @@ def minimise(
             if value + penalty.of(trial) <= objective - share * gain / 1e4 + noise:
                 break
         else:
-            return Outcome(point, step, converged=gain <= tolerance**2)
+            return Outcome(point, step, gain <= tolerance**2, objective)
         point = trial
         if gain <= max(tolerance**2 * min(objective, 1), _EPSILON * noise) or (
             gain <= noise and not halvings
         ):
-            return Outcome(point, step, converged=True)
-    return Outcome(point, most_steps, converged=False)
+            return Outcome(point, step, True, value + penalty.of(point))
+    return Outcome(point, most_steps, False, value + penalty.of(point))
 
 
 class _Model:
@@ -94,6 +104,7 @@ class _Model:
         damping: float,
     ) -> None:
         self._hessian, self._penalty = hessian, penalty
+        self._effort = _WITH_WHOLE if hessian.is_whole else _BY_PRODUCTS
         self._point, self._gradient = centre, gradient
         # A column of zeros has no curvature, and no gradient either.
         curvature = hessian.diagonal + penalty.l2
@@ -101,43 +112,66 @@ class _Model:
         self._damping = damping * self._scale
 
     def minimum(self, slack: float) -> HostArray:
-        first = None
-        for _ in range(_MOST_SOLVES[self._hessian.is_whole] if self._penalty.l1.any() else 1):
-            slope = self._penalty.slope(self._point, self._gradient)
-            size = np.sqrt(slope**2 @ (1 / self._scale))
-            first = first or size
-            if size <= slack * first or not self._move(slope, slack):
+        first = self._remoteness()
+        if not self._penalty.l1.any():
+            self._move(slack)
+            return self._point
+        for _ in range(self._effort.rounds):
+            self._descend(slack * first)
+            if self._remoteness() <= slack * first:
                 break
+            for _ in range(self._effort.solves):
+                if not self._move(slack):
+                    break
         return self._point
 
-    def _move(self, slope: HostArray, slack: float) -> bool:
+    def _remoteness(self) -> float:
+        return np.sqrt(self._penalty.slope(self._point, self._gradient) ** 2 @ (1 / self._scale))
+
+    def _times(self, move: HostArray) -> HostArray:
+        return self._hessian.times(move) + self._damping * move
+
+    def _descend(self, enough: float) -> None:
+        """Beck and Teboulle's FISTA, which finds the zeros far sooner than solving would."""
+        penalty, stiffness, pace = self._penalty, 1.0, 0
+        ahead, gradient_ahead = self._point, self._gradient
+        for _ in range(self._effort.proximal_steps):
+            metric = stiffness * self._scale
+            pull = metric * ahead - gradient_ahead
+            trial = np.sign(pull) * np.maximum(abs(pull) - penalty.l1, 0) / (metric + penalty.l2)
+            move = trial - ahead
+            change = self._times(move)
+            if move @ change > metric @ move**2:
+                stiffness = 1.2 * (move @ change) / (self._scale @ move**2)
+                continue
+            gradient, progress = gradient_ahead + change, trial - self._point
+            pace = 0 if (metric * move) @ progress < 0 else pace + 1
+            momentum = pace / (pace + 3)
+            ahead = trial + momentum * progress
+            gradient_ahead = gradient + momentum * (gradient - self._gradient)
+            self._point, self._gradient = trial, gradient
+            if self._remoteness() <= enough:
+                return
+
+    def _move(self, slack: float) -> bool:
+        """Solve for the parameters that are not held at zero. True where more became zero."""
         point, penalty = self._point, self._penalty
-        signs = np.where(point == 0, -np.sign(slope), np.sign(point)) * (penalty.l1 > 0)
-        direction = self._direction(slope, signs, slack)
+        signs = np.sign(point) * (penalty.l1 > 0)
+        free = (signs != 0) | (penalty.l1 == 0)
+        direction = np.zeros_like(point)
+        if free.any():
+            side = -penalty.slope(point, self._gradient)[free]
+            direction[free] = self._hessian.solve(free, penalty.l2 + self._damping, side, slack)
         shrinking = direction * signs < 0
-        # Up to here no sign changes, so the model is sure to fall.
         reaches = np.where(shrinking, -point / np.where(shrinking, direction, 1), np.inf)
+        # Up to here no sign changes, so the model is sure to fall.
         safe = min(reaches.min(), 1.0)
-        shares = [share for share in 0.25 ** np.arange(6) if share > safe]
-        for share in (*shares, safe):
+        for share in (*(each for each in 0.25 ** np.arange(6) if each > safe), safe):
             trial = np.where(reaches <= share, 0, point + share * direction)
             move = trial - point
-            change = self._hessian.times(move) + self._damping * move
+            change = self._times(move)
             smooth = move @ (self._gradient + change / 2 + penalty.l2 * (point + move / 2))
             if smooth + penalty.l1 @ (abs(trial) - abs(point)) < 0:
                 self._point, self._gradient = trial, self._gradient + change
-                return True
+                return bool(safe < 1)
         return False
-
-    def _direction(self, slope: HostArray, signs: HostArray, slack: float) -> HostArray:
-        """A parameter at zero stays there if the solve would take it against its slope."""
-        free = (signs != 0) | (self._penalty.l1 == 0)
-        added = self._penalty.l2 + self._damping
-        for _ in range(_MOST_SOLVES[self._hessian.is_whole] // 2):
-            direction = np.zeros_like(slope)
-            direction[free] = self._hessian.solve(free, added, -slope[free], slack)
-            contrary = (self._point == 0) & (direction * signs < 0)
-            free &= ~contrary
-            if not (contrary.any() and free.any()):
-                break
-        return np.where(contrary, 0, direction)
