@@ -62,6 +62,7 @@ class Settings(NamedTuple):
     reports: tuple[ReportRequest, ...] = ()
     baseline: Path | None = None
     baseline_update: bool = False
+    verify: bool = False
 
     def wants(self, report_kind: str) -> bool:
         return any(kind == report_kind for kind, _ in self.reports)

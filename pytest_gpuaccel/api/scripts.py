@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 
-from pytest_gpuaccel.api.installation import start_engine
-from pytest_gpuaccel.dispatch import context, logs, sites, timeline
+from pytest_gpuaccel.dispatch import context, logs, sites, switch, timeline
 from pytest_gpuaccel.dispatch.context import Scope
+from pytest_gpuaccel.dispatch.engine import settle_mode, verifying
 from pytest_gpuaccel.dispatch.workers.settling import settle
 from pytest_gpuaccel.profiling.instruments import Instruments
 from pytest_gpuaccel.results.gates import Gate
@@ -24,7 +25,10 @@ def record_script(
     kernels: bool,
 ) -> tuple[int, RunResults]:
     """`run` gives an exit code, and adds the files that are the user's wherever they lie."""
-    engine = start_engine(settings.mode, settings.backend)
+    origin = settle_mode(settings.mode, settings.backend)
+    engine = switch.prepare(
+        verifying(origin, "--verify") if settings.verify else origin, Path.cwd()
+    )
     instruments = Instruments.for_reports(engine, settings, kernels=kernels)
     logs.choose_level(log_level)
     ledger = Ledger()

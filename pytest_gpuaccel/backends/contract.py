@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.results.records import NO_USAGE, Reason, Usage
 
 # The name of the file that holds the code of every method wrapper.
@@ -62,6 +63,10 @@ class Backend(ABC):
     def run_on_cpu(self, call: MethodCall) -> Any:
         """Compute a fallback that needs help, or return NotImplemented to leave it to stock."""
         return NotImplemented
+
+    def agreement(self, estimator: Any) -> Agreement:
+        """How `--gpu-verify` compares this estimator's results with scikit-learn's."""
+        return Agreement()
 
     @property
     def startup_seconds(self) -> float:

@@ -5,12 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 from pytest_gpuaccel.backends.contract import MethodCall
-from pytest_gpuaccel.results.records import Reason
+from pytest_gpuaccel.results.records import AFTER_FATAL_ERROR, Reason
 
 OUT_OF_MEMORY = Reason(
     "out-of-memory",
     "the GPU ran out of memory",
     "use float32 or smaller batches, or free the GPU of other work",
+)
+DEVICE_LOST = Reason(
+    "device-error",
+    "an earlier CUDA error left the GPU unusable in this process",
+    "look at that first error; only a new process gets the GPU back",
+    AFTER_FATAL_ERROR,
 )
 FORKED_PROCESS = Reason(
     "forked-process",

@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     gate_options.add_to(parser)
     gate_options.add(parser, "baseline-update", "add new fallbacks to the baseline", **flag)
     gate_options.add(parser, "report-only", "list misses, and fail nothing", **flag)
+    gate_options.add(parser, "verify", "repeat GPU calls on the CPU, and compare", **flag)
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
@@ -78,6 +79,7 @@ def _read(options: argparse.Namespace) -> Settings:
         reports=(*given.reports, *asked, *[LINES_ON_TERMINAL] * options.line_profile),
         report_only=options.report_only,
         baseline_update=options.baseline_update,
+        verify=options.verify,
     )
 
 
@@ -92,7 +94,12 @@ def _report(
             baseline.judge(results, here, partial, update=given.baseline_update)
         except GpuAccelError as error:
             errors.append(error)
-    if given.reports or baseline or (given.fail_under, given.min_pct) != (None, None):
+    if (
+        given.reports
+        or given.verify
+        or baseline
+        or (given.fail_under, given.min_pct) != (None, None)
+    ):
         console.show_results(results, given.reports, stream)
     elif results.origin.predicted:
         console.say(f"gpuaccel: {wording.banner(results)}", stream)

@@ -11,7 +11,7 @@ from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.contract import Backend, Fallback, MethodCall
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.dispatch.sites import SiteFinder
-from pytest_gpuaccel.errors import GpuUnavailableError, NoDriverError
+from pytest_gpuaccel.errors import GpuUnavailableError, NoDriverError, SettingError
 from pytest_gpuaccel.results.records import Reason
 from pytest_gpuaccel.results.run import Origin
 from pytest_gpuaccel.settings import Mode
@@ -33,6 +33,13 @@ def settle_mode(mode: Mode, backend_name: str, turn: int = 0) -> Origin:
     except GpuUnavailableError as error:
         problem = str(error)
     raise GpuUnavailableError(f"no usable GPU in mode {mode!r}: {problem}; {_PREDICT_INSTEAD}")
+
+
+def verifying(origin: Origin, option: str) -> Origin:
+    if origin.predicted:
+        why = f" ({origin.note})" if origin.note else ""
+        raise SettingError(f"{option} needs a GPU to compare with, and this run only predicts{why}")
+    return origin._replace(verified=True)
 
 
 def ask_planner(backend: Backend, call: MethodCall) -> Reason | None:

@@ -15,6 +15,7 @@ from pytest_gpuaccel.dispatch import context, logs, nesting, timeline
 from pytest_gpuaccel.dispatch.context import Context, Enclosing
 from pytest_gpuaccel.dispatch.engine import Engine
 from pytest_gpuaccel.dispatch.sites import UNKNOWN_SITE
+from pytest_gpuaccel.dispatch.verification import Repeat
 from pytest_gpuaccel.dispatch.wrapping import ESTIMATOR_ROOTS
 from pytest_gpuaccel.results.records import NO_USAGE, Call, Ledger, Reason, Target
 
@@ -117,7 +118,7 @@ class ActiveCall:
         if self._reason is None:
             started_before = engine.backend.own_startup_seconds
             try:
-                return engine.run(self.call)
+                return self._run_verified() if engine.origin.verified else engine.run(self.call)
             except Fallback as fallback:
                 self._reason = fallback.reason
             finally:
@@ -125,6 +126,18 @@ class ActiveCall:
         if self._reason is reasons.FORKED_PROCESS:
             return NotImplemented
         return engine.backend.run_on_cpu(self.call)
+
+    def _run_verified(self) -> Any:
+        began = perf_counter()
+        repeat = Repeat(self.call)
+        self._state.inner_seconds += perf_counter() - began
+        result = self._engine.run(self.call)
+        began = perf_counter()
+        if found := repeat.differences(result, self._engine.backend.agreement(self.call.estimator)):
+            for ledger in self._ledgers:
+                ledger.note_difference(f"{self.call.name} at {self._state.site}", "; ".join(found))
+        self._state.inner_seconds += perf_counter() - began
+        return result
 
     def finish(self, result: Any) -> Any:
         if type(result) is GeneratorType:

@@ -181,13 +181,14 @@ class Activation:
 
     def _settle_mode(self) -> Origin:
         from pytest_gpuaccel.backends.registry import find_backend
-        from pytest_gpuaccel.dispatch.engine import settle_mode
+        from pytest_gpuaccel.dispatch.engine import settle_mode, verifying
 
         given = self._config.getoption("gpu_backend")
         find_backend(self._settings.backend, "--gpu-backend" if given else "gpu_backend")
         worker = getattr(self._config, "workerinput", {}).get("workerid", "")
         turn = int("".join(filter(str.isdigit, worker)) or 0)
-        return settle_mode(self._settings.mode, self._settings.backend, turn)
+        origin = settle_mode(self._settings.mode, self._settings.backend, turn)
+        return verifying(origin, "--gpu-verify") if self._settings.verify else origin
 
     def _started_reporter(self) -> Reporter:
         if self._reporter is None:

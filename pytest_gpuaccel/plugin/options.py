@@ -41,6 +41,9 @@ _OPTIONS = (
     _Option("gpu_fail_under", "float", "N", "Fail a whole run under N percent on the GPU", True),
     _Option("gpu_metric", "string", "METRIC", "A share of calls (default), fits or time"),
     _Option("gpu_report_only", "bool", "", "List missed thresholds, and fail nothing", True),
+    _Option(
+        "gpu_verify", "bool", "", "Repeat GPU calls on the CPU, and fail where they differ", True
+    ),
     _Option("gpu_allow", "args", "PATTERN", "Leave Estimator[.method][:code] out of shares"),
     _Option("gpu_only", "args", "PATTERN", "Keep only Estimator[.method][:code] in shares"),
     _Option("gpu_baseline", "string", "FILE", "Fail the run on fallbacks not listed in FILE", True),
@@ -109,6 +112,7 @@ def read(config: pytest.Config) -> Settings:
         reports=_reports(config),
         baseline=baseline,
         baseline_update=update,
+        verify=bool(setting("gpu_verify", lambda value, _: value)),
     )
 
 

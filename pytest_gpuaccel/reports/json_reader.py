@@ -50,7 +50,7 @@ def load(document: Any) -> RunResults:
         raise ValueError("it lists a test twice")
     shared = {key: ledger for test in tests.values() for key, ledger in test.fixtures.items()}
     return RunResults(
-        origin=Origin(*map(document.get, Origin._fields)),
+        origin=Origin(**{name: document[name] for name in Origin._fields if name in document}),
         gate=plain.load_gate(document.get("gate")),
         report_only=document.get("report_only", False),
         tests=tests,

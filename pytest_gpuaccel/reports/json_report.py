@@ -16,7 +16,7 @@ from pytest_gpuaccel.results.plain import (
     dump_test,
 )
 from pytest_gpuaccel.results.records import Ledger
-from pytest_gpuaccel.results.run import RunResults, TestResult
+from pytest_gpuaccel.results.run import Origin, RunResults, TestResult
 from pytest_gpuaccel.settings import METRICS
 
 FORMAT = 1
@@ -30,7 +30,7 @@ def document(results: RunResults) -> Plain:
     total = results.total
     return {
         "format": FORMAT,
-        **results.origin._asdict(),
+        **_origin(results.origin),
         **_startup(results),
         "incomplete": results.incomplete,
         "report_only": results.report_only,
@@ -48,12 +48,16 @@ def profile_document(results: RunResults) -> Plain:
     """For records that belong to no tests."""
     total = results.total
     return {
-        **results.origin._asdict(),
+        **_origin(results.origin),
         **_startup(results),
         "totals": _figures(results.gate, total, None),
         **dump_ledger(total),
         **dump_detail(results.detail),
     }
+
+
+def _origin(origin: Origin) -> Plain:
+    return {name: value for name, value in origin._asdict().items() if value is not False}
 
 
 def _startup(results: RunResults) -> Plain:

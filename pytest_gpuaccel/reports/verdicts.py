@@ -11,6 +11,7 @@ from pytest_gpuaccel.results.baseline import Comparison
 from pytest_gpuaccel.results.figures import usage_of
 from pytest_gpuaccel.results.records import NO_USAGE, Ledger
 from pytest_gpuaccel.results.run import RunResults
+from pytest_gpuaccel.results.shares import share_of
 
 
 class Notice(NamedTuple):
@@ -36,6 +37,9 @@ def notices(results: RunResults) -> list[Notice]:
         where = "a prediction" if results.origin.predicted else "this process"
         found.append(Notice(f"No kernel ran in {where}", "faint"))
     found += [Notice(note, "faint") for note in results.detail.notes]
+    if results.origin.verified and not results.total.differences:
+        calls = wording.plural(share_of(results.total, "calls").gpu, "GPU call")
+        found.append(Notice(f"Verified: {calls} agreed with scikit-learn", "good"))
     found += ledger_notices(results.total)
     return found + (_baseline_notices(results.baseline, results) if results.baseline else [])
 
@@ -46,8 +50,10 @@ def ledger_notices(ledger: Ledger) -> list[Notice]:
         for r in ledger
         if r.target == "raised"
     ]
+    differences = [f"{call}: {what}" for call, what in ledger.differences.items()]
     found = [
         Notice("Counted on neither side", "faint", raised),
+        Notice("Results that differ from scikit-learn's", "bad", differences),
         Notice("Records lost", "bad", ledger.lost),
     ]
     return [notice for notice in found if notice.items]

@@ -93,12 +93,13 @@ def miss_phrase(miss: Miss, gate: Gate) -> str:
     needed = "" if gate.min_pct is None else f", needs {gate.min_pct:.15g}%"
     causes = {
         "below": f"{share_phrase(miss.share, gate.metric)} on the GPU",
+        "differs": "a result differs from scikit-learn's",
         "lost-records": "records were lost, so the share is unknown",
         "no-calls": "no estimator call was recorded",
         "no-fits": "no fit was recorded, and the metric is 'fits'",
         "only-unmatched": f"no call matches only={', '.join(gate.selection.only)}",
     }
-    return causes[miss.cause] + ("" if miss.cause == "lost-records" else needed)
+    return causes[miss.cause] + ("" if miss.cause in ("differs", "lost-records") else needed)
 
 
 def total_label(origin: Origin) -> str:
@@ -114,7 +115,9 @@ def total_phrase(results: RunResults) -> str:
 
 
 def missed_heading(results: RunResults) -> str:
-    heading = f"{plural(len(results.missed_tests()), 'test')} under threshold"
+    missed = results.missed_tests()
+    differing = any(miss.cause == "differs" for _, miss in missed)
+    heading = f"{plural(len(missed), 'test')} {'differing or ' * differing}under threshold"
     return heading + " (report only)" * results.report_only
 
 

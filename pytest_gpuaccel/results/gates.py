@@ -10,7 +10,7 @@ from pytest_gpuaccel.results.records import Ledger, Record
 from pytest_gpuaccel.results.shares import Share, share_of
 from pytest_gpuaccel.settings import Metric
 
-Cause = Literal["below", "lost-records", "no-calls", "no-fits", "only-unmatched"]
+Cause = Literal["below", "differs", "lost-records", "no-calls", "no-fits", "only-unmatched"]
 
 
 class Miss(NamedTuple):
@@ -35,6 +35,8 @@ class Gate:
         return share_of(self.counted(ledger), metric or self.metric)
 
     def judge(self, ledger: Ledger) -> Miss | None:
+        if ledger.differences:
+            return Miss("differs", self.share(ledger))
         if self.min_pct is None:
             return None
         share = self.share(ledger)

@@ -50,7 +50,12 @@ def _union(a: dict[str, T], b: dict[str, T], rank: Callable[[T], Any]) -> dict[s
 
 def _ledger_badness(ledger: Ledger) -> tuple[Any, ...]:
     calls = share_of(ledger, "calls")
-    return bool(ledger.lost), calls.cpu, calls.total, repr(plain.dump_ledger(ledger))
+    return (
+        bool(ledger.lost or ledger.differences),
+        calls.cpu,
+        calls.total,
+        repr(plain.dump_ledger(ledger)),
+    )
 
 
 def _test_badness(test: TestResult) -> tuple[Any, ...]:
@@ -68,7 +73,11 @@ def _merge_origins(a: Origin, b: Origin) -> Origin:
         raise GpuAccelError(
             f"results of backends {a.backend!r} and {b.backend!r} cannot be combined"
         )
-    return a._replace(device=_both(a.device, b.device), note=_both(a.note, b.note))
+    return a._replace(
+        device=_both(a.device, b.device),
+        note=_both(a.note, b.note),
+        verified=a.verified and b.verified,
+    )
 
 
 def _both(a: str | None, b: str | None) -> str | None:

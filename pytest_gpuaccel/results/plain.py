@@ -32,6 +32,7 @@ def dump_ledger(ledger: Ledger) -> Plain:
         for region, (hits, seconds) in ledger.region_visits().items()
     ]
     plain["transfers"] = {name: usage._asdict() for name, usage in ledger.usage.copy().items()}
+    plain["differences"] = ledger.differences.copy()
     plain["spans"] = _dump_spans(ledger.spans)
     return {name: entries for name, entries in plain.items() if entries or name == "calls"}
 
@@ -45,6 +46,7 @@ def load_ledger(plain: Plain) -> Ledger:
     ledger = Ledger(records, plain.get("lost", ()))
     for visit in plain.get("regions", ()):
         ledger.add_visit(tuple(visit["region"]), visit["seconds"], int(visit["hits"]))
+    ledger.differences |= plain.get("differences", {})
     for name, usage in plain.get("transfers", {}).items():
         ledger.add_usage(name, Usage(*(int(usage[key]) for key in Usage._fields)))
     return ledger

@@ -10,6 +10,8 @@ from typing import Literal, NamedTuple
 Target = Literal["gpu", "cpu", "raised", "container"]
 # The names of the regions around something, outermost first.
 RegionPath = tuple[str, ...]
+# The `detail` of every fallback that follows the loss of the GPU, which reports give as one.
+AFTER_FATAL_ERROR = "gpu-lost"
 
 
 def is_fit_method(method: str) -> bool:
@@ -121,6 +123,8 @@ class Ledger:
         self.spans: list[Span] | None = None
         self._lock = threading.RLock()
         self.lost: list[str] = list(dict.fromkeys(lost))
+        # Where a GPU call's result was not scikit-learn's: the first found for each call and site.
+        self.differences: dict[str, str] = {}
         # Calls that have begun, and are not yet recorded.
         self.under_way: set[object] = set()
         # Set once it has been judged, after which nobody reads what is added.
@@ -168,6 +172,9 @@ class Ledger:
             if explanation not in self.lost:
                 self.lost.append(explanation)
 
+    def note_difference(self, call: str, explanation: str) -> None:
+        self.differences.setdefault(call, explanation)
+
     def absorb(self, other: Ledger) -> None:
         for record in other:
             self.add(record.call, record.seconds, record.count)
@@ -177,6 +184,8 @@ class Ledger:
             self.add_usage(method, usage)
         for span in other.spans or ():
             self.add_span(span)
+        for call, explanation in other.differences.copy().items():
+            self.note_difference(call, explanation)
         for explanation in other.lost:
             self.note_loss(explanation)
 

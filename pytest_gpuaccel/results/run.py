@@ -24,6 +24,8 @@ class Origin(NamedTuple):
     device: str | None = None
     # Why `auto` mode chose to predict.
     note: str | None = None
+    # Whether each GPU call was repeated on the CPU, and compared.
+    verified: bool = False
 
     @property
     def predicted(self) -> bool:
@@ -118,7 +120,7 @@ class RunResults:
     def miss(self) -> Miss | None:
         """The verdict on the whole run's share."""
         gate, total = self.gate, self.total
-        if gate.min_pct is not None:
+        if gate.min_pct is not None or total.differences:
             return gate.judge(total)
         gated = [test for test in self.tests.values() if test.gate.min_pct is not None]
         # A test's own gate has answered for its other losses.

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pytest_gpuaccel.results.patterns import Selection
-from pytest_gpuaccel.results.records import Reason, Record
+from pytest_gpuaccel.results.records import AFTER_FATAL_ERROR, Reason, Record
 from pytest_gpuaccel.results.shares import Share, share_of
 
 
@@ -49,7 +49,8 @@ def by_reason(records: Iterable[Record], selection: Selection) -> list[FallbackS
     groups: dict[tuple[str, Reason, bool], list[Record]] = defaultdict(list)
     for record in records:
         if record.reason:
-            groups[record.estimator, record.reason, selection.counts(record)].append(record)
+            name = "Later calls" if record.reason.detail == AFTER_FATAL_ERROR else record.estimator
+            groups[name, record.reason, selection.counts(record)].append(record)
     rows = []
     for (estimator, reason, counted), group in groups.items():
         sites: Counter[str] = Counter()

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends import reasons
+from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import Backend, Fallback, MethodCall
 from pytest_gpuaccel.backends.cupy import planner
 from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
@@ -38,10 +39,15 @@ class CupyBackend(Backend):
     def __init__(self, find_device: Callable[[int], Device] = open_device) -> None:
         self._find_device = find_device
         self._device: Device | None = None
+        self._is_lost = False
         supported_estimators()  # so that the first call is not charged for their imports
 
     def plan(self, call: MethodCall) -> Reason | None:
         return planner.plan(call)
+
+    def agreement(self, estimator: Any) -> Agreement:
+        support = planner.lineage(estimator).support
+        return support.agreement if support else Agreement()
 
     def start(self, turn: int) -> str:
         return self._started_device(turn).description
@@ -68,6 +74,8 @@ class CupyBackend(Backend):
         self._started_device().end_range(handle)
 
     def run(self, call: MethodCall) -> Any:
+        if self._is_lost:
+            raise Fallback(reasons.DEVICE_LOST)
         try:
             return self._run(call, alone=False)
         except Fallback as fallback:
@@ -94,7 +102,11 @@ class CupyBackend(Backend):
         for step in reversed(undo):
             step()
         # Outside the handler, whose traceback would keep the attempt's GPU memory.
-        if self._device and reason.code != "device-error":
+        if self._device and self._device.is_lost():
+            if self._is_lost:  # another thread has met it first
+                raise Fallback(reasons.DEVICE_LOST)
+            self._is_lost = True
+        elif self._device:
             self._device.release_memory()
         raise Fallback(reason)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.results.records import Reason
 
@@ -49,6 +50,7 @@ class Support:
     delegates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # For what rules cannot say. Like them, it must need no GPU.
     check_call: Callable[[MethodCall], Reason | None] = lambda _: None
+    agreement: Agreement = field(default_factory=Agreement)
 
 
 @cache

@@ -46,6 +46,9 @@ class JournalLedger(Ledger):
     def note_loss(self, explanation: str) -> None:
         self._write("records", plain.dump_ledger(Ledger(lost=[explanation])))
 
+    def note_difference(self, call: str, explanation: str) -> None:
+        self._write("records", {"calls": [], "differences": {call: explanation}})
+
     def _write(self, event: str, value: Any) -> None:
         append(self._path, json.dumps([event, os.getpid(), value]))
 

@@ -8,7 +8,9 @@ import numpy as np
 from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import stock_warnings
+from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics import clusters, columns
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
@@ -250,5 +252,10 @@ SUPPORTED = (
             "transform": transform,
         },
         (Rule("init", callable, "a callable", "pass its centres as an array, or use 'k-means++'"),),
+        agreement=Agreement(
+            judged=("cluster_centers_", "labels_", "inertia_", "n_iter_"),
+            judge_fit=fits.kmeans,
+            judge_output=outputs.kmeans,
+        ),
     ),
 )

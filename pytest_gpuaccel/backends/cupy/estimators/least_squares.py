@@ -16,7 +16,9 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import linear, stock_warnings
+from pytest_gpuaccel.backends.cupy.agreement import fits
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, FLOATS, Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics.centered import (
     HOST_MATRIX_LIMIT,
@@ -224,16 +226,21 @@ def _set_solution(
 
 
 _UNCONSTRAINED = Rule("positive", bool, "`True`", "use positive=False, if the signs may be free")
+_AGREEMENT = Agreement(
+    judged=("coef_", "intercept_", "n_iter_", "rank_", "solver_"), judge_fit=fits.least_squares
+)
 
 SUPPORTED = (
     Support(
         "LinearRegression",
         {"fit": fit_linear_regression, "predict": predict, "score": score},
         (_UNCONSTRAINED,),
+        agreement=_AGREEMENT,
     ),
     Support(
         "Ridge",
         {"fit": fit_ridge, "predict": predict, "score": score},
         (_UNCONSTRAINED,),
+        agreement=_AGREEMENT,
     ),
 )

@@ -10,7 +10,9 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import check_classification_targets
 
 from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import linear, logistic_solvers, stock_warnings
+from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, FLOATS, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.labels import label_sample, labels_out, number_labels
 from pytest_gpuaccel.backends.cupy.logistic_solvers import Solution
@@ -175,6 +177,11 @@ SUPPORTED = (
                 "leave multi_class out; for one-versus-rest, use OneVsRestClassifier",
             ),
             linear.DENSE_COEFFICIENTS,
+        ),
+        agreement=Agreement(
+            judged=("coef_", "intercept_", "n_iter_"),
+            judge_fit=fits.logistic,
+            judge_output=outputs.linear_classifier,
         ),
     ),
 )

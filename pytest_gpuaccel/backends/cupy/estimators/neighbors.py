@@ -13,8 +13,10 @@ from sklearn.base import is_classifier
 from sklearn.utils import assert_all_finite
 
 from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import voting
+from pytest_gpuaccel.backends.cupy.agreement import outputs
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.nearest.search import Metric, Neighbors, Search, poll
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
@@ -211,11 +213,12 @@ _DELEGATES = {
     "predict_proba": ("kneighbors",),
     **dict.fromkeys(("predict", "score"), ("kneighbors", "predict_proba")),
 }
+_AGREEMENT = Agreement(judge_output=outputs.neighbors)
 _LABELS, _MEANS = voting.Classification(_ballot), voting.Regression(_ballot, _like_targets)
 
 
 def _support(name: str, rules: tuple[Rule, ...], **methods: Any) -> Support:
-    return Support(name, _SEARCHES | methods, rules, _DELEGATES, _check_points)
+    return Support(name, _SEARCHES | methods, rules, _DELEGATES, _check_points, _AGREEMENT)
 
 
 SUPPORTED = (

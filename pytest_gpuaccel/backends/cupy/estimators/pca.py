@@ -11,7 +11,9 @@ from scipy import sparse
 from sklearn.utils.extmath import fast_logdet, svd_flip
 
 from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
+from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
@@ -244,5 +246,10 @@ SUPPORTED = (
             "transform": transform,
         },
         check_call=_check_width,
+        agreement=Agreement(
+            judged=("components_", "singular_values_", "noise_variance_"),
+            judge_fit=fits.pca,
+            judge_output=outputs.pca,
+        ),
     ),
 )

@@ -16,7 +16,9 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import stock_warnings, voting
+from pytest_gpuaccel.backends.cupy.agreement import fits
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics.columns import all_finite
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, dense_within_budget
@@ -223,6 +225,12 @@ def _flat_if_single(model: Any, means: Any) -> Any:
     return means if model.n_outputs_ > 1 else means[:, 0]
 
 
+_AGREEMENT = Agreement(
+    judged=("tree_", "estimators_", "oob_score_", "oob_prediction_", "oob_decision_function_"),
+    judge_fit=fits.trees,
+)
+
+
 def _support(name: str, fit: Any, apply: Any, ballot: voting.Ballot, **more: Any) -> list[Support]:
     labels, means = voting.Classification(ballot), voting.Regression(ballot, _flat_if_single)
     regressor = {"fit": fit, "apply": apply, "predict": means.predict, "score": means.score}
@@ -231,8 +239,8 @@ def _support(name: str, fit: Any, apply: Any, ballot: voting.Ballot, **more: Any
         for method in ("predict", "predict_proba", "predict_log_proba", "score")
     }
     return [
-        Support(f"{name}Classifier", classifier, limits.RULES, **more),
-        Support(f"{name}Regressor", regressor, limits.RULES, **more),
+        Support(f"{name}Classifier", classifier, limits.RULES, agreement=_AGREEMENT, **more),
+        Support(f"{name}Regressor", regressor, limits.RULES, agreement=_AGREEMENT, **more),
     ]
 
 

@@ -1,0 +1,1 @@
+"""How `--gpu-verify` judges results that can rightly differ from scikit-learn's."""

@@ -1,0 +1,73 @@
+"""Repeating a GPU call with stock scikit-learn, on copies taken before it."""
+
+from __future__ import annotations
+
+import copy
+import threading
+import warnings
+from typing import Any
+
+import numpy as np
+
+from pytest_gpuaccel.backends.comparison import Agreement, Case
+from pytest_gpuaccel.backends.contract import MethodCall
+from pytest_gpuaccel.device.interface import is_cupy_array
+from pytest_gpuaccel.results.records import is_fit_method
+
+# So that the repeat neither prints nor overwrites its input.
+_QUIET = {"verbose": 0, "copy": True, "copy_X": True, "copy_x": True}
+# Warning filters are the whole process's, and must be restored in order.
+_filters = threading.RLock()
+
+
+class Repeat:
+    def __init__(self, call: MethodCall) -> None:
+        self._call = call
+        self._args, self._kwargs = copy.deepcopy(_on_host((call.args, call.kwargs)))
+        self._state = dict(vars(call.estimator))
+        self._state |= {name: value for name, value in _QUIET.items() if name in self._state}
+        if is_fit_method(call.method):
+            if self._state.get("random_state", 0) is None:  # the draws that the GPU is about to get
+                self._state["random_state"] = generator = np.random.RandomState()
+                generator.set_state(np.random.get_state(legacy=False))
+            self._state = _with_own_fitted_state(self._state)
+
+    def differences(self, result: Any, agreement: Agreement) -> list[str]:
+        """Call it inside the call, where the calls of library code stay on stock scikit-learn."""
+        with _filters, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            try:
+                theirs, expected = self._on_stock()
+            except Exception as error:
+                return [f"scikit-learn raises {type(error).__name__}, and the GPU did not"]
+            sides = self._call.estimator, theirs, _on_host(result), expected
+            case = Case(
+                self._call.method,
+                self._args,
+                self._kwargs,
+                *sides,
+                lambda seed: self._on_stock(random_state=seed)[0],
+                agreement.tolerances,
+            )
+            try:
+                return agreement.differences(case)
+            except Exception as error:
+                return [f"the GPU's result cannot be compared: {error!r}"]
+
+    def _on_stock(self, **changes: Any) -> tuple[Any, Any]:
+        twin, fits = object.__new__(type(self._call.estimator)), is_fit_method(self._call.method)
+        vars(twin).update(_with_own_fitted_state(self._state) if fits else self._state, **changes)
+        return twin, self._call.stock(twin, *self._args, **self._kwargs)
+
+
+def _with_own_fitted_state(state: dict[str, Any]) -> dict[str, Any]:
+    """A fit can write into these. Other parameters may hold what cannot be copied."""
+    changing = [name for name in state if name.endswith("_") or name == "random_state"]
+    return state | copy.deepcopy({name: state[name] for name in changing})
+
+
+def _on_host(value: Any) -> Any:
+    if type(value) is dict:
+        return {name: _on_host(each) for name, each in value.items()}
+    if type(value) is tuple or (type(value) is list and value and is_cupy_array(value[0])):
+        return type(value)(map(_on_host, value))
+    return value.get() if is_cupy_array(value) else value
