@@ -48,5 +48,5 @@ def _describe(page: Page, name: str) -> None:
     for rule in support.rules:
         page.write(f"{rule.attribute}: {rule.refused.replace('`', '')}", indent=2, hang=4)
         page.write(f"hint: {rule.hint}", "faint", indent=4, hang=2)
-    page.write("sparse, float16 or long double input", indent=2)
+    page.write("float16 or long double input", indent=2)
     page.write("a subclass or a patch that changes what it computes", indent=2)

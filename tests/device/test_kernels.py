@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from standin import NumpyDevice
 
 from pytest_gpuaccel.backends.cupy.numerics import clusters, columns
 from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
 from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
 from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
+from pytest_gpuaccel.backends.cupy.numerics.sparse import SparseRows
 from pytest_gpuaccel.backends.registry import find_backend
 
 SHAPES = [(1, 1), (33, 7), (257, 129), (5, 3000), (400_003, 3)]
@@ -126,3 +128,18 @@ def test_move_centers(device, X, weights):
             yield from (*move.centers, *map(float, move[1:]))
 
     assert_twins_agree(device, compute, 1e-5 if X.dtype == "float32" else 1e-11)
+
+
+@pytest.mark.parametrize("outputs", [1, 3, 33])
+def test_sparse_product(device, X, weights, outputs):
+    matrix = sparse.csc_array(X * (X > -0.5))
+    rng = np.random.default_rng(2)
+    right = rng.normal(size=(X.shape[1], outputs))
+    labels = rng.integers(outputs, size=len(X)).astype(np.int32)
+
+    def products(d):
+        rows = SparseRows.upload(d, matrix)
+        by_label = rows.T.sums_by_label(d.upload(labels), d.upload(weights), outputs)
+        return [rows @ d.upload(right), by_label]
+
+    assert_twins_agree(device, products, 1e-10)

@@ -2,9 +2,9 @@ import pytest
 
 BASELINE = "--gpu-baseline=base.txt"
 UPDATE = (BASELINE, "--gpu-baseline-update")
-SUITE = "def test_a(): gpu(); cpu()\ndef test_b(): Ridge(solver='sag').fit(X, y)\n"
+SUITE = "def test_a(): gpu(); cpu()\ndef test_b(): Ridge().fit(X.astype('f2'), y)\n"
 POSITIVE = "test_a.py  Ridge.fit:unsupported-parameter  positive=True"
-SAG = "test_a.py  Ridge.fit:unsupported-parameter  solver='sag'"
+HALF = "test_a.py  Ridge.fit:unsupported-input  float16"
 
 
 def listed(project):
@@ -15,7 +15,7 @@ def listed(project):
 def adopted(project):
     project.write(SUITE)
     assert project.run(*UPDATE).ret == 0
-    assert listed(project) == [POSITIVE, SAG]
+    assert listed(project) == [HALF, POSITIVE]
     return project
 
 
@@ -23,15 +23,15 @@ def adopted(project):
 def test_only_a_new_fallback_fails_in_either_mode(mode, adopted):
     args = BASELINE, f"--gpu-mode={mode}", "--gpu-backend=standin"
     assert adopted.run(*args).ret == 0
-    adopted.write(SUITE + "def test_c(): Ridge(solver='lsqr').fit(X, y)")
+    adopted.write(SUITE + "def test_c(): cpu().predict(X)")
     result = adopted.run(*args)
     assert result.ret == 1
     result.stdout.fnmatch_lines(
-        ["FAILED: 1 new fallback not in base.txt*", "  test_a.py *solver='lsqr'"]
+        ["FAILED: 1 new fallback not in base.txt*", "  test_a.py *predict*positive=True"]
     )
     assert adopted.run(*args, "--gpu-report-only").ret == 0
-    assert adopted.run(*args, "--gpu-allow=Ridge.fit").ret == 0
-    assert listed(adopted) == [POSITIVE, SAG]
+    assert adopted.run(*args, "--gpu-allow=Ridge.predict").ret == 0
+    assert listed(adopted) == [HALF, POSITIVE]
 
 
 def test_a_known_fallback_in_another_file_is_new(adopted):
@@ -42,10 +42,10 @@ def test_a_known_fallback_in_another_file_is_new(adopted):
 def test_a_fallback_in_a_shared_fixtures_teardown_is_new_but_one_that_a_marker_allows_is_not(
     adopted,
 ):
-    lsqr = "Ridge(solver='lsqr').fit(X, y)"
-    adopted.write(SUITE + f"@pytest.mark.require_gpu(allow='Ridge')\ndef test_c(): {lsqr}")
+    new = "cpu().predict(X)"
+    adopted.write(SUITE + f"@pytest.mark.require_gpu(allow='Ridge')\ndef test_c(): {new}")
     assert adopted.run(BASELINE).ret == 0
-    adopted.write(SUITE + f"@pytest.fixture(scope='session', autouse=True)\ndef f(): yield; {lsqr}")
+    adopted.write(SUITE + f"@pytest.fixture(scope='session', autouse=True)\ndef f(): yield; {new}")
     assert adopted.run(BASELINE).ret == 1
 
 
@@ -53,11 +53,11 @@ def test_renaming_a_test_or_its_file_and_moving_lines_disturb_nothing(adopted):
     adopted.write("\n\n\n" + SUITE.replace("test_a", "test_z"))
     assert adopted.run(BASELINE).ret == 0
     adopted.run(*UPDATE)
-    assert listed(adopted) == [POSITIVE, SAG]
+    assert listed(adopted) == [HALF, POSITIVE]
     (adopted.path / "test_a.py").rename(adopted.path / "test_z.py")
     assert adopted.run(BASELINE).ret == 0
     adopted.run(*UPDATE)
-    assert listed(adopted) == [line.replace("test_a", "test_z") for line in (POSITIVE, SAG)]
+    assert listed(adopted) == [line.replace("test_a", "test_z") for line in (HALF, POSITIVE)]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_a_fixed_fallback_is_listed_and_a_whole_run_removes_it(args, adopted):
     adopted.write("def test_a(): cpu()\n@pytest.mark.xfail\ndef test_known(): assert False")
     result = adopted.run(BASELINE)
     assert result.ret == 0
-    result.stdout.fnmatch_lines(["1 baseline line fixed*", "  test_a.py *solver='sag'"])
+    result.stdout.fnmatch_lines(["1 baseline line fixed*", "  test_a.py *float16"])
     adopted.run(*UPDATE, *args)
     assert listed(adopted) == [POSITIVE]
 
@@ -106,7 +106,7 @@ def test_an_update_from_a_partial_run_loses_no_entry(args, first_test, conftest,
     adopted.write("def test_other(): pass", "test_other.py")
     adopted.write(conftest, "conftest.py")
     adopted.pytester.inline_run(*UPDATE, *args, no_reraise_ctrlc=True)
-    assert listed(adopted) == [POSITIVE, SAG]
+    assert listed(adopted) == [HALF, POSITIVE]
 
 
 def test_thresholds_and_lost_records_fail_as_well(adopted):
@@ -138,7 +138,7 @@ def test_the_ini_path_starts_at_the_rootdir(adopted, monkeypatch):
 def test_a_bad_baseline_is_a_usage_error_that_overwrites_nothing(args, message, adopted):
     before = {path: path.read_bytes() for path in adopted.path.glob("*.*") if path.is_file()}
     result = adopted.run(*args)
-    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert result.ret == pytest.ExitCode.UHALFE_ERROR
     assert message in result.stderr.str()
     assert {path: path.read_bytes() for path in before} == before
 

@@ -64,9 +64,8 @@ def test_the_markers_verdict(marker, body, passes, project):
 def test_many_predictions_cannot_hide_a_cpu_fit(project):
     project.write(
         """
-        import scipy.sparse
         def test_a():
-            model = Ridge().fit(scipy.sparse.csr_array(X), y)
+            model = Ridge().fit(X.astype(np.float16), y)
             for _ in range(99): model.predict(X)
         """
     )

@@ -4,12 +4,15 @@ import warnings
 from unittest import mock
 
 import numpy as np
+from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 import pytest_gpuaccel
+from pytest_gpuaccel.backends.cupy.estimators import trees
+from pytest_gpuaccel.backends.cupy.nearest import search
 from pytest_gpuaccel.backends.cupy.trees import growth
 
 RNG = np.random.default_rng(0)
@@ -35,6 +38,18 @@ def use_the_rest(X):
     Ridge().fit(X, y)
 
 
+def use_sparse_rows():
+    rows = sparse.csr_array(X * (X > 1))
+    with (
+        mock.patch.object(trees, "dense_within_budget", lambda X: X),
+        mock.patch.object(search, "dense_within_budget", lambda X: X),
+    ):
+        RandomForestClassifier(2, max_depth=3).fit(rows, y).predict(rows)
+        NearestNeighbors().fit(rows).kneighbors(X[:9])
+    KMeans(3, max_iter=2, random_state=0).fit(rows)
+    Ridge(max_iter=2).fit(rows, y)
+
+
 def use_every_kernel(backend):
     with (
         warnings.catch_warnings(action="ignore"),
@@ -45,6 +60,7 @@ def use_every_kernel(backend):
             growth, EXACT_DATA_ROWS=0, EXACT_MEDIAN_ROWS=0, EXACT_NODE_ROWS=130
         ):
             use_trees()
+        use_sparse_rows()
         use_the_rest(X)
         use_the_rest(X.astype(np.float64))
     assert result.pct == 100, result

@@ -29,7 +29,7 @@ from pytest_gpuaccel.results.records import NO_USAGE, Reason, Usage, is_fit_meth
 _REFUSED_INPUT = Reason(
     "unsupported-input",
     "the input did not pass the GPU's checks",
-    "pass finite numbers in a dense array of the expected shape",
+    "pass finite numbers in an array of the expected shape",
 )
 
 

@@ -177,10 +177,9 @@ def test_a_bad_argument_gets_the_stock_exception(call, backend):
         (NearestNeighbors(metric="hamming"), points(9), "parameter"),
         (NearestNeighbors(metric_params={"w": np.ones(5)}), points(9), "parameter"),
         (KNeighborsRegressor(weights=np.exp), points(9), "parameter"),
-        (NearestNeighbors(), sparse.csr_array(points(9)), "input"),
         (NearestNeighbors(), KDTree(points(9)), "input"),
     ],
-    ids=["metric", "column weights", "callable weights", "sparse", "search tree"],
+    ids=["metric", "column weights", "callable weights", "search tree"],
 )
 def test_what_the_gpu_cannot_search_falls_back_in_both_modes(model, X, code, mode):
     with profile(mode=mode, backend="standin") as result:

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from parity import records
-from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression, LogisticRegressionCV, Ridge
@@ -30,9 +29,6 @@ def reasons(result):
         (Ridge(positive=True), "positive=True"),
         (Ridge(positive=np.True_), "positive=True"),
         (LinearRegression(positive=True), "positive=True"),
-        (Ridge(solver="sag"), "solver='sag'"),
-        (LogisticRegression(solver="liblinear"), "solver='liblinear'"),
-        (LogisticRegression(penalty="l1", solver="saga"), "penalty='l1'"),
         (KMeans(2, init=lambda X, k, random_state: X[:k]), "init=<callable>"),
     ],
 )
@@ -48,13 +44,10 @@ def test_an_unsupported_parameter_sends_every_method_to_the_cpu(model, named, mo
 @pytest.mark.parametrize(
     "data",
     [
-        sparse.csr_array(X),
-        sparse.csc_matrix(X),
-        pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
         X.astype(np.float16),
         pd.DataFrame(X.astype(np.float16)),
     ],
-    ids=["csr", "csc", "sparse frame", "float16", "float16 frame"],
+    ids=["float16", "float16 frame"],
 )
 def test_unsupported_input_falls_back_for_that_call_alone(data, mode):
     with profile(mode=mode, backend="standin") as result:

@@ -114,7 +114,9 @@ def _search(job: Job, X: Any) -> tuple[Search, Any]:
     )
     on_device = job.load(Features(points, points.dtype), dtype)
     search = Search(job.device, metric, on_device, queries and job.load(queries, dtype))
-    return search, dtype if name == "cosine" else np.float64
+    both_sparse = sparse.issparse(points) and (queries is None or queries.is_sparse)
+    by_products = name == "cosine" or (name == "euclidean" and both_sparse)
+    return search, dtype if by_products else np.float64
 
 
 def _nearest(job: Job, X: Any, wanted: Any) -> tuple[Neighbors, Any]:

@@ -1,0 +1,166 @@
+import numpy as np
+import pandas as pd
+import pytest
+from parity import Pair, assert_same, outcome
+from samples import CLASSES, arguments, data_for, make, methods_of
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from verified import agreeing_on_the_gpu, verifying
+
+from pytest_gpuaccel import profile
+from pytest_gpuaccel.backends.cupy.estimators import trees
+from pytest_gpuaccel.backends.cupy.nearest import search
+from pytest_gpuaccel.backends.cupy.numerics.sparse import SparseRows
+
+pytestmark = pytest.mark.filterwarnings("ignore:divide by zero", "ignore:cannot use tree")
+TAKE_SPARSE = [name for name in CLASSES if name != "MinMaxScaler"]
+
+
+def model_for(name):
+    model = make(name)
+    return model.set_params(with_mean=False) if name == "StandardScaler" else model
+
+
+def problem(model, rows=60, columns=12):
+    X, y = data_for(model, rows, columns)
+    X *= np.random.default_rng(1).random(X.shape) < 0.5
+    X[:, 2] = X[5] = 0
+    return X, y
+
+
+def untidy(X):
+    """Each value split in two, and a row's columns descending."""
+    tidy = sparse.csr_matrix(X[:, ::-1])
+    parts = tidy.data.repeat(2) / 2, X.shape[1] - 1 - tidy.indices.repeat(2), 2 * tidy.indptr
+    return sparse.csr_matrix(parts, X.shape)
+
+
+def use_every_method(model, X, y):
+    for method in methods_of(model):
+        if type(model).__name__ != "PCA" or method in ("fit", "fit_transform", "transform"):
+            getattr(model, method)(X, *arguments(model, method, np.eye(1), y)[1:])
+
+
+@pytest.fixture
+def never_dense(monkeypatch):
+    for module in (search, trees):
+        monkeypatch.setattr(module, "dense_within_budget", lambda X: X)
+
+
+@pytest.mark.parametrize("name", TAKE_SPARSE)
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix], ids=["csr", "csc"])
+def test_every_method_agrees_with_stock_and_leaves_the_input_alone(
+    name, form, backend, never_dense
+):
+    X, y = problem(model_for(name))
+    given = form(X)
+    with agreeing_on_the_gpu(backend):
+        use_every_method(model_for(name), given, y)
+    np.testing.assert_array_equal(given.toarray(), X)
+
+
+@pytest.mark.parametrize("name", ["ExtraTreesRegressor", "RandomForestClassifier"])
+def test_a_forest_is_the_same_from_sparse_rows_as_from_dense(name, backend, never_dense):
+    X, y = problem(make(name))
+    with profile(mode="gpu", backend=backend):
+        dense, from_sparse = (make(name).fit(each, y) for each in (X, sparse.csc_array(X)))
+    assert_same(from_sparse, dense, 0)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_sparse_and_dense_queries_and_points_give_the_same_neighbours(metric, backend, never_dense):
+    X, _ = problem(make("NearestNeighbors"))
+    forms = X, sparse.csr_array(X)
+    with profile(mode="gpu", backend=backend) as result:
+        model = make("NearestNeighbors").set_params(metric=metric, algorithm="brute")
+        found = [model.fit(points).kneighbors(queries) for points in forms for queries in forms]
+    assert result.pct == 100
+    assert_same(found, [found[0]] * 4, 0)
+
+
+@pytest.mark.parametrize("name", ["Ridge", "KMeans", "StandardScaler"])
+@pytest.mark.parametrize(
+    "form",
+    [untidy, sparse.coo_array, lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0))],
+    ids=["untidy", "coo", "frame"],
+)
+def test_other_sparse_forms_give_what_csr_gives(name, form, backend):
+    X, y = problem(model_for(name))
+    method = "predict" if name == "Ridge" else "transform"
+    with profile(mode="gpu", backend=backend) as result:
+        both = [
+            getattr(model_for(name).fit(m, y), method)(m) for m in (form(X), sparse.csr_array(X))
+        ]
+    assert result.pct == 100
+    assert_same(*(each.toarray() if sparse.issparse(each) else each for each in both), 1e-12)
+
+
+def test_a_scaler_takes_gaps_weights_and_batches(backend):
+    X, _ = problem(Ridge())
+    X[7, 1] = np.nan
+    pair = Pair(model_for("StandardScaler"), backend, 1e-10)
+    for batch in (X[:20], X[20:]):
+        pair.call("partial_fit", sparse.csr_array(batch), sample_weight=np.arange(len(batch)) / 4)
+    pair.call("transform", untidy(X))
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_what_stock_refuses_gets_its_exception(name, backend):
+    X, y = problem(make(name))
+    X[0, 0] = np.inf if "Scaler" in name else np.nan
+    expected, _ = outcome(lambda: make(name).fit(sparse.csr_array(X), y))
+    with profile(mode="gpu", backend=backend):
+        actual, _ = outcome(lambda: make(name).fit(sparse.csr_array(X), y))
+    assert isinstance(expected, TypeError | ValueError)
+    assert (type(actual), str(actual)) == (type(expected), str(expected))
+
+
+@pytest.mark.parametrize("damage", [("indices", 3, 99), ("indices", 3, -1), ("indptr", 2, 999)])
+def test_a_malformed_matrix_never_reaches_a_kernel(damage, device):
+    matrix = sparse.csr_array(problem(Ridge())[0])
+    getattr(matrix, damage[0])[damage[1]] = damage[2]
+    with pytest.raises(ValueError, match="malformed"):
+        SparseRows.upload(device, matrix)
+
+
+@pytest.mark.parametrize("name", ["Ridge", "LogisticRegression", "RandomForestClassifier"])
+def test_a_mixed_frame_through_a_column_transformer_reaches_the_model_as_csr(name, backend):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({key: pd.Categorical(rng.integers(9, size=80)) for key in "abc"})
+    frame["count"] = pd.array(rng.integers(5, size=80), "Int64")
+    frame["flag"] = pd.array(rng.random(80) < 0.5, "boolean")
+    y = rng.integers(2, size=80)
+    encoder = make_column_transformer(
+        (OneHotEncoder(), ["a", "b", "c"]), (make("MinMaxScaler"), ["count"])
+    )
+    assert sparse.issparse(clone(encoder).fit_transform(frame))
+    with verifying(backend) as ledger:
+        make_pipeline(encoder, make(name)).fit(frame, y).predict(frame)
+        make(name).fit(frame, y).predict(frame)
+    assert {r.estimator for r in ledger if r.reason} == {"OneHotEncoder"}
+    assert ledger.differences == {}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", sorted(set(TAKE_SPARSE) - {"PCA"}))
+def test_a_matrix_of_16_gb_when_dense_fits_in_a_small_pool(name):
+    import cupy
+
+    rng, rows, columns = np.random.default_rng(0), 20_000, 100_000
+    places = np.arange(rows).repeat(20), (rng.pareto(0.3, 20 * rows) % columns).astype(int)
+    X = sparse.csr_matrix((rng.random(20 * rows), places), (rows, columns))
+    model, y = model_for(name), (X[:, 0].toarray()[:, 0] > 2).astype(int)
+    if hasattr(model, "max_features"):
+        model.set_params(max_features=300)
+    pool = cupy.get_default_memory_pool()
+    pool.set_limit(size=pool.used_bytes() + (512 << 20))
+    try:
+        with agreeing_on_the_gpu("cupy"):
+            method = next(m for m in ("predict", "transform", "kneighbors") if hasattr(model, m))
+            getattr(model.fit(X, y), method)(X[:500])
+    finally:
+        pool.set_limit(size=0)

@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+import standin
+from samples import CLASSES, arguments, data_for, make, methods_of
+from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import StandardScaler
+from verified import agreeing_on_the_gpu, verifying
+
+VERIFY = "--gpu-verify", "--gpu-mode=gpu", "--gpu-backend=standin"
+
+
+@pytest.fixture
+def wrong_backend(monkeypatch):
+    """Gives a way to spoil each result, and the estimator, after the real work."""
+    run = standin.StandinBackend.run
+
+    def spoil_with(spoil):
+        monkeypatch.setattr(
+            standin.StandinBackend, "run", lambda self, call: spoil(call.estimator, run(self, call))
+        )
+
+    return spoil_with
+
+
+def shift_coefficients(model, result):
+    model.coef_ = model.coef_ + 0.25
+    return result
+
+
+def test_a_wrong_backend_fails_its_test_with_the_attribute_and_the_size(
+    project, wrong_backend, gpuaccel
+):
+    wrong_backend(shift_coefficients)
+    project.write("def test_a(): gpu()\ndef test_b(): cpu()")
+    result = project.record(*VERIFY, "--gpu-allow=Ridge")
+    result.assert_outcomes(failed=1, passed=1)
+    assert "Ridge.fit at test_a.py:5: coef_ differs by 0.25," in " ".join(
+        result.stdout.str().split()
+    )
+    assert result.tests["test_a"]["miss"] == "differs"
+    assert gpuaccel("report", "report.json", "--check")[0] == 1
+    assert project.run(*VERIFY, "--gpu-report-only").ret == 0
+
+
+def test_a_difference_in_a_teardown_fails_the_run(project, wrong_backend):
+    wrong_backend(shift_coefficients)
+    project.write("@pytest.fixture\ndef late():\n    yield\n    gpu()\ndef test_a(late): pass")
+    result = project.run(*VERIFY)
+    result.assert_outcomes(passed=1)
+    assert result.ret == 1
+
+
+def test_a_right_backend_passes_and_its_repeats_are_not_counted(project, backend):
+    project.write("""
+        from sklearn.model_selection import cross_val_score
+        def test_a(): cross_val_score(Ridge(), X, y, cv=2, n_jobs=2)
+    """)
+    result = project.record(*VERIFY, f"--gpu-backend={backend}")
+    assert result.calls == {"test_a": {"Ridge.fit gpu": 2, "Ridge.score gpu": 2}}
+    result.stdout.fnmatch_lines(["Verified: 4 GPU calls agreed with scikit-learn"])
+
+
+def test_it_is_a_usage_error_in_predict_mode(project):
+    result = project.run("--gpu-verify")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*--gpu-verify needs a GPU*"])
+
+
+def reversed_rows(result):
+    if isinstance(result, tuple):
+        return tuple(map(reversed_rows, result))
+    return result - 0.1 if np.isscalar(result) else result[::-1]
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+@pytest.mark.parametrize("name", CLASSES)
+def test_every_wrong_output_is_caught(name, wrong_backend):
+    wrong_backend(lambda model, result: result if result is model else reversed_rows(result))
+    model = make(name)
+    X, y = data_for(model, rows=31)
+    for method in methods_of(model):
+        with verifying("standin") as ledger:
+            getattr(model, method)(*arguments(model, method, X, y))
+        assert bool(ledger.differences) == (method not in ("fit", "partial_fit")), method
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_a_fit_to_other_data_is_caught(name, wrong_backend):
+    X, y = data_for(make(name))
+    other = make(name).fit(X[:40, ::-1] + 1, y[:40])
+
+    def swap(model, result):
+        vars(model).update(vars(other))
+        return result
+
+    wrong_backend(swap)
+    with verifying("standin") as ledger:
+        make(name).fit(X, y)
+    assert ledger.differences
+
+
+def test_flipped_components_are_caught(wrong_backend):
+    wrong_backend(lambda model, result: np.negative(model.components_, out=model.components_))
+    with verifying("standin") as ledger:
+        PCA().fit(data_for(PCA())[0])
+    assert "components_ differs by" in str(ledger.differences)
+
+
+def test_what_can_rightly_differ_is_accepted_and_the_callers_state_moves_once(backend):
+    X, y = data_for(LinearRegression())
+    grid = X.round()
+    np.random.seed(0)
+    KMeans(3).fit(X)
+    after_one_fit = np.random.random()
+    np.random.seed(0)
+    with agreeing_on_the_gpu(backend):
+        KMeans(3).fit(X)
+        assert np.random.random() == after_one_fit
+        scaled = StandardScaler(copy=False).fit_transform(X[:, :2].copy())
+        PCA().fit_transform(scaled)  # whose signs are a tie
+        StandardScaler().fit(scaled)  # whose means are rounding
+        PCA().fit_transform(np.c_[X, X])
+        KNeighborsClassifier().fit(grid, y > 0).predict_proba(grid)
+        RandomForestRegressor(4, max_features=1, max_leaf_nodes=5, n_jobs=2).fit(X, y)
