@@ -32,6 +32,7 @@ _MEMORY_STATUSES = ("MemoryAllocation", "OUT_OF_MEMORY", "ALLOC_FAILED")
 _NOT_READY = 600  # cudaErrorNotReady
 # Even the shortest sleep would add a twentieth to a wait of this length.
 _SPIN_SECONDS = 0.002
+_PEAK_PRECISION = 50
 _MOST_CACHED_BYTES = 256 << 20
 _RANGE_COLOUR = 0xFF2B9348  # ARGB
 
@@ -191,8 +192,10 @@ class CudaDevice:
 
     def _allocate(self, allocator: Callable[[int], Any], size: int) -> Any:
         # A `MemoryHook` would make four Python calls for each array.
-        memory = allocator(size)
-        self.meter.peak_bytes = max(self.meter.peak_bytes, self._pool.used_bytes())
+        memory, meter = allocator(size), self.meter
+        meter.unseen_bytes += size
+        if meter.unseen_bytes * _PEAK_PRECISION > meter.peak_bytes:  # asking the pool takes a lock
+            meter.peak_bytes, meter.unseen_bytes = max(meter.peak_bytes, self._pool.used_bytes()), 0
         return memory
 
     def _as_compiling(self, function: Callable[..., Any]) -> Callable[..., Any]:

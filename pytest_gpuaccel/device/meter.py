@@ -11,6 +11,8 @@ class Meter(threading.local):
     bytes_to_gpu = 0
     bytes_from_gpu = 0
     peak_bytes = 0
+    # Allocated since the peak was last looked at.
+    unseen_bytes = 0
 
     def take(self) -> Usage:
         """Read it, and start again from nothing."""

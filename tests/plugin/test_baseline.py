@@ -138,7 +138,7 @@ def test_the_ini_path_starts_at_the_rootdir(adopted, monkeypatch):
 def test_a_bad_baseline_is_a_usage_error_that_overwrites_nothing(args, message, adopted):
     before = {path: path.read_bytes() for path in adopted.path.glob("*.*") if path.is_file()}
     result = adopted.run(*args)
-    assert result.ret == pytest.ExitCode.UHALFE_ERROR
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
     assert message in result.stderr.str()
     assert {path: path.read_bytes() for path in before} == before
 

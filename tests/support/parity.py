@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, clone
 
 import pytest_gpuaccel
 
-# Relative to each result's largest value. docs/estimators.md states these.
+# Relative to each result's largest value. docs/faithfulness.md states these.
 TOLERANCE = {"float64": 1e-8, "float32": 2e-4}
 ITERATIVE_TOLERANCE = {"float64": 1e-6, "float32": 5e-3}
 

@@ -37,7 +37,11 @@ def methods_of(model):
 
 def arguments(model, method, X, y):
     if method == "inverse_transform":
-        return (np.asarray(X)[:, : getattr(model, "n_components", None)],)
+        return (
+            np.asarray(X)[
+                :, : getattr(model, "n_components_", getattr(model, "n_components", None))
+            ],
+        )
     if method.startswith("radius_neighbors"):  # sorted, since the order is otherwise open
         return X, None, "distance" if method.endswith("graph") else True, True
     return (X, y) if method in _NEEDS_TARGET else (X,)

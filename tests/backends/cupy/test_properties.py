@@ -23,8 +23,8 @@ from verified import verifying
 from pytest_gpuaccel import explain
 
 SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", 8)))
-# They would start workers, print, or take the emulator minutes.
-LEFT_ALONE = {"n_jobs", "verbose", "random_state", "n_estimators"}
+# They would start workers, print or take the emulator minutes; and a radius of None finds nothing.
+LEFT_ALONE = {"n_jobs", "radius", "verbose", "random_state", "n_estimators"}
 # The GPU's own steps, or float64, can converge where stock does not, and the other way round.
 SOLVER_WARNINGS = ConvergenceWarning, RuntimeWarning
 FORMS = (

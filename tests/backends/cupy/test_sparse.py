@@ -156,6 +156,8 @@ def test_a_matrix_of_16_gb_when_dense_fits_in_a_small_pool(name):
     model, y = model_for(name), (X[:, 0].toarray()[:, 0] > 2).astype(int)
     if hasattr(model, "max_features"):
         model.set_params(max_features=300)
+    if name == "LinearRegression" and "tol" in model.get_params():
+        model.set_params(tol=1e-2)  # or both sides take minutes
     pool = cupy.get_default_memory_pool()
     pool.set_limit(size=pool.used_bytes() + (512 << 20))
     try:

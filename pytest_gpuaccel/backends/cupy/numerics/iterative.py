@@ -1,4 +1,4 @@
-"""Least squares by products alone. Only the vectors of the shorter side visit the host."""
+"""Least squares by products alone. The host keeps vectors no longer than a row."""
 
 from __future__ import annotations
 
