@@ -119,6 +119,18 @@ def test_what_stock_refuses_gets_its_exception(name, backend):
     assert (type(actual), str(actual)) == (type(expected), str(expected))
 
 
+@pytest.mark.parametrize("name", TAKE_SPARSE)
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array], ids=["csr", "csc"])
+def test_64_bit_indices_are_taken_or_refused_as_on_stock(name, form, backend):
+    X, y = problem(model_for(name))
+    matrix = form(X)
+    matrix.indices, matrix.indptr = matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
+    expected, _ = outcome(lambda: model_for(name).fit(matrix, y))
+    with profile(mode="gpu", backend=backend) as result:
+        actual, _ = outcome(lambda: model_for(name).fit(matrix, y))
+    assert (type(actual), result.cpu_calls) == (type(expected), 0)
+
+
 @pytest.mark.parametrize("damage", [("indices", 3, 99), ("indices", 3, -1), ("indptr", 2, 999)])
 def test_a_malformed_matrix_never_reaches_a_kernel(damage, device):
     matrix = sparse.csr_array(problem(Ridge())[0])

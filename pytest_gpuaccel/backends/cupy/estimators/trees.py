@@ -32,7 +32,6 @@ from pytest_gpuaccel.device.interface import MOST_ROWS, HostArray
 
 # Trees work in float32. The GPU converts float64 faster than the host.
 _ACCEPTED = [np.float32, np.float64]
-_SPARSE: dict[str, Any] = {"accept_sparse": COMPRESSED, "accept_large_sparse": False}
 _SEED_LIMIT = np.iinfo(np.int32).max
 
 
@@ -86,8 +85,19 @@ def fit_forest(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
 def _validate(job: Job, X: Any, *, reset: bool, check_input: bool = True) -> Features:
     """With `check_input=False`, scikit-learn leaves the names of the features alone."""
     if check_input:
-        return job.validate(X, reset=reset, dtype=_ACCEPTED, **_SPARSE)
-    return job.validate_unnamed(X, dtype=_ACCEPTED, **_SPARSE)
+        features = job.validate(X, reset=reset, dtype=_ACCEPTED, accept_sparse=COMPRESSED)
+    else:
+        features = job.validate_unnamed(X, dtype=_ACCEPTED, accept_sparse=COMPRESSED)
+    if features.is_sparse and _has_long_indices(features.array):
+        # scikit-learn refuses them, unless its conversion to the format that it needs drops them.
+        needed = "csc" if reset else "csr"
+        if _has_long_indices(check_array(X, accept_sparse=needed, ensure_all_finite=False)):
+            raise RefusedInput
+    return features
+
+
+def _has_long_indices(matrix: Any) -> bool:
+    return bool(matrix.indices.dtype != np.intc or matrix.indptr.dtype != np.intc)
 
 
 def _load_training_rows(job: Job, features: Features, tree: Any) -> tuple[Matrix, bool]:
