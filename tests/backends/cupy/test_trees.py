@@ -586,3 +586,17 @@ def test_any_binned_tree_describes_its_rows(seed, backend, binning, monkeypatch)
     fit_on_gpu(model, backend, X, y)
     for tree, weights in zip(trees_of(model), drawn_weights(model, len(X)), strict=True):
         assert_describes_its_rows(tree, X, y, weights)
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize("exact_rows", [1000, 0], ids=["exact", "binned"])
+def test_a_poisson_tree_has_no_leaf_of_zeros(splitter, exact_rows, backend, monkeypatch):
+    monkeypatch.setattr(growth, "EXACT_DATA_ROWS", exact_rows)
+    monkeypatch.setattr(growth, "EXACT_NODE_ROWS", 20)
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    y = np.maximum(-X[:, 0] * 7.1, 0)
+    with profile(mode="gpu", backend=backend):
+        tree = DecisionTreeRegressor(criterion="poisson", splitter=splitter, random_state=0).fit(
+            X, y
+        )
+    assert tree.tree_.value.min() > 0

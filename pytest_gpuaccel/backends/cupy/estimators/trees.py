@@ -89,9 +89,9 @@ def _validate(job: Job, X: Any, *, reset: bool, check_input: bool = True) -> Fea
     else:
         features = job.validate_unnamed(X, dtype=_ACCEPTED, accept_sparse=COMPRESSED)
     if features.is_sparse and _has_long_indices(features.array):
-        # scikit-learn refuses them, unless its conversion to the format that it needs drops them.
+        # scikit-learn refuses them, unless its conversion of the format or the dtype drops them.
         needed = "csc" if reset else "csr"
-        if _has_long_indices(check_array(X, accept_sparse=needed, ensure_all_finite=False)):
+        if _has_long_indices(check_array(X, needed, dtype=np.float32, ensure_all_finite=False)):
             raise RefusedInput
     return features
 

@@ -81,7 +81,8 @@ DEVICE Split best_boundary(
             if (LANE == 0) carries[channel] = carry;
           }
           left.add_channel(sum);
-          right.add_channel(total - sum);
+          // Poisson forbids a side of zeros, which this subtraction leaves a little above zero.
+          right.add_channel(CRITERION == POISSON && total - sum <= total * 0x1p-36 ? 0 : total - sum);
         }
         left.end_output();
         right.end_output();
