@@ -38,11 +38,15 @@ MODULES = (
     "sklearn.linear_model.tests.test_common",
     "sklearn.linear_model.tests.test_logistic",
     "sklearn.linear_model.tests.test_ridge",
+    "sklearn.linear_model.tests.test_sag",
+    "sklearn.neighbors.tests.test_graph",
     "sklearn.neighbors.tests.test_neighbors",
+    "sklearn.neighbors.tests.test_neighbors_pipeline",
     "sklearn.preprocessing.tests.test_common",
     "sklearn.preprocessing.tests.test_data",
     "sklearn.tests.test_common",
     "sklearn.tests.test_pipeline",
+    "sklearn.tree.tests.test_export",
 )
 
 

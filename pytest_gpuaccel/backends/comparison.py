@@ -5,13 +5,14 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel.results.records import is_fit_method
@@ -81,8 +82,11 @@ class Case:
         """`unsettled` marks the rows whose results could rightly go either way."""
         ours, theirs = self.output, self.expected
         if unsettled is not None and unsettled.any():
-            if np.isscalar(theirs):
-                return []
+            if np.isscalar(theirs):  # a row moves an accuracy by its weight, and R2 by any amount
+                share = np.average(unsettled, weights=self.argument("sample_weight"))
+                if not is_classifier(self.theirs) or abs(ours - theirs) <= share + self.tolerance:
+                    return []
+                return self.output_gaps()
             ours, theirs = (_rows_of(each, ~unsettled) for each in (ours, theirs))
         return self.gaps("the output", ours, theirs, 1.0 if self.method == "score" else floor)
 
@@ -106,8 +110,10 @@ class Agreement:
         ours, theirs = vars(case.ours).keys(), vars(case.theirs).keys()
         found = [f"{name} is missing" for name in sorted(theirs - ours)]
         found += [f"{name} is not set by scikit-learn" for name in sorted(ours - theirs)]
-        fitted = [name for name in theirs if name.endswith("_") and not name.startswith("_")]
-        found = found or case.attribute_gaps(name for name in fitted if name not in self.judged)
+        state = [name for name in theirs if name.startswith("_") or name.endswith("_")]
+        for name in () if found else state:
+            found += _form_gaps(name, vars(case.ours)[name], vars(case.theirs)[name])
+        found = found or case.attribute_gaps(name for name in state if name not in self.judged)
         found = found or self.judge_fit(case)
         if found or case.expected is case.theirs or not case.output_gaps():
             return found
@@ -116,26 +122,32 @@ class Agreement:
         if not hasattr(case.ours, use):
             return case.output_gaps()
         X = case.args[0] if case.args else case.kwargs["X"]
+        expected = getattr(case.ours, use)(X)
         return self.judge_output(
-            Case(
-                use,
-                (X,),
-                {},
-                case.ours,
-                case.ours,
-                case.output,
-                getattr(case.ours, use)(X),
-                case.with_seed,
-                case.tolerances,
-            )
+            replace(case, method=use, args=(X,), kwargs={}, theirs=case.ours, expected=expected)
         )
 
 
+def tidied(matrix: Any) -> Any:
+    """A copy with sorted, distinct entries: scikit-learn miscounts repeated ones."""
+    matrix = matrix.copy()
+    if hasattr(matrix, "sum_duplicates"):
+        matrix.sum_duplicates()
+    return matrix
+
+
+def _form_gaps(name: str, ours: Any, theirs: Any) -> list[str]:
+    if _form(ours) == _form(theirs):
+        return []
+    return [f"{name} is {_form(ours)}, where scikit-learn gives {_form(theirs)}"]
+
+
 def _gaps(name: str, ours: Any, theirs: Any, tolerance: float, floor: float) -> Iterator[str]:
+    """Of any other object, such as a tree, only the type is compared: a judge must do the rest."""
     if hasattr(ours, "to_numpy") or hasattr(theirs, "to_numpy"):  # `set_output` may wrap either
         ours, theirs = np.asarray(ours), np.asarray(theirs)
-    if _form(ours) != _form(theirs):
-        yield f"{name} is {_form(ours)}, where scikit-learn gives {_form(theirs)}"
+    if wrong_form := _form_gaps(name, ours, theirs):
+        yield from wrong_form
     elif isinstance(theirs, list | tuple) or _is_ragged(theirs):
         parts = (
             _gaps(f"{name}[{i}]", a, b, tolerance, floor)
@@ -143,7 +155,7 @@ def _gaps(name: str, ours: Any, theirs: Any, tolerance: float, floor: float) -> 
         )
         yield from islice(chain.from_iterable(parts), 2)
     elif sparse.issparse(theirs):
-        ours, theirs = (each.tocsr().sorted_indices() for each in (ours, theirs))
+        ours, theirs = (tidied(each.tocsr()) for each in (ours, theirs))
         if not all(
             map(np.array_equal, (ours.indptr, ours.indices), (theirs.indptr, theirs.indices))
         ):

@@ -5,11 +5,13 @@ from __future__ import annotations
 import copy
 import threading
 import warnings
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pytest_gpuaccel.backends.comparison import Agreement, Case
+from pytest_gpuaccel.backends.comparison import Agreement, Case, tidied
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.device.interface import is_cupy_array
 from pytest_gpuaccel.results.records import is_fit_method
@@ -24,6 +26,8 @@ class Repeat:
     def __init__(self, call: MethodCall) -> None:
         self._call = call
         self._args, self._kwargs = copy.deepcopy(_on_host((call.args, call.kwargs)))
+        if self._args and hasattr(self._args[0], "nnz"):
+            self._args = tidied(self._args[0]), *self._args[1:]
         self._state = dict(vars(call.estimator))
         self._state |= {name: value for name, value in _QUIET.items() if name in self._state}
         if is_fit_method(call.method):
@@ -36,27 +40,49 @@ class Repeat:
         """Call it inside the call, where the calls of library code stay on stock scikit-learn."""
         with _filters, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             try:
-                theirs, expected = self._on_stock()
+                theirs, expected = self._on_stock(self._args)
             except Exception as error:
                 return [f"scikit-learn raises {type(error).__name__}, and the GPU did not"]
-            sides = self._call.estimator, theirs, _on_host(result), expected
             case = Case(
                 self._call.method,
                 self._args,
                 self._kwargs,
-                *sides,
-                lambda seed: self._on_stock(random_state=seed)[0],
-                agreement.tolerances,
+                ours=self._call.estimator,
+                theirs=theirs,
+                output=_on_host(result),
+                expected=expected,
+                with_seed=lambda seed: self._on_stock(self._args, random_state=seed)[0],
+                tolerances=agreement.tolerances,
             )
             try:
-                return agreement.differences(case)
+                found = agreement.differences(case)
             except Exception as error:
                 return [f"the GPU's result cannot be compared: {error!r}"]
+            with suppress(Exception):  # where there is no more exact answer to be had
+                if found and not agreement.differences(self._in_float64(case)):
+                    return []
+            return found
 
-    def _on_stock(self, **changes: Any) -> tuple[Any, Any]:
+    def _in_float64(self, case: Case) -> Case:
+        """In float32, far from zero, it is scikit-learn that loses digits."""
+        X, *rest = self._args
+        if case.X.dtype != np.float32:
+            raise TypeError
+        theirs, expected = self._on_stock((X.astype(np.float64), *rest))
+        for name, value in vars(case.theirs).items():
+            vars(theirs)[name] = _rounded_like(value, vars(theirs)[name])
+        return replace(case, theirs=theirs, expected=_rounded_like(case.expected, expected))
+
+    def _on_stock(self, args: tuple[Any, ...], **changes: Any) -> tuple[Any, Any]:
         twin, fits = object.__new__(type(self._call.estimator)), is_fit_method(self._call.method)
         vars(twin).update(_with_own_fitted_state(self._state) if fits else self._state, **changes)
-        return twin, self._call.stock(twin, *self._args, **self._kwargs)
+        return twin, self._call.stock(twin, *args, **self._kwargs)
+
+
+def _rounded_like(narrow: Any, wide: Any) -> Any:
+    return (
+        wide.astype(np.float32) if getattr(narrow, "dtype", None) == np.dtype(np.float32) else wide
+    )
 
 
 def _with_own_fitted_state(state: dict[str, Any]) -> dict[str, Any]:

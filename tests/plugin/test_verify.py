@@ -5,7 +5,7 @@ from samples import CLASSES, arguments, data_for, make, methods_of
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 from verified import agreeing_on_the_gpu, verifying
@@ -103,11 +103,36 @@ def test_a_fit_to_other_data_is_caught(name, wrong_backend):
     assert ledger.differences
 
 
-def test_flipped_components_are_caught(wrong_backend):
-    wrong_backend(lambda model, result: np.negative(model.components_, out=model.components_))
+def scale(name, factor, where=...):
+    def spoil(model):
+        getattr(model, name)[where] *= factor
+
+    return spoil
+
+
+SUBTLE = {
+    "flipped components": (PCA(), scale("components_", -1)),
+    "shrunk coefficients": (LogisticRegression(), scale("coef_", 0.97)),
+    "a small target": (LinearRegression(), scale("coef_", 0, 1)),
+    "a small column": (StandardScaler(), scale("scale_", 2, 0)),
+    "kept labels": (KNeighborsClassifier(), scale("_y", 0)),
+    "a dtype": (KMeans(2), lambda model: vars(model).update(labels_=model.labels_.astype(int))),
+    "a lost tree": (make("RandomForestRegressor"), lambda model: model.estimators_.pop()),
+    "impurities": (make("DecisionTreeClassifier"), lambda m: scale("impurity", 2)(m.tree_)),
+}
+
+
+@pytest.mark.parametrize("case", SUBTLE)
+def test_a_subtly_wrong_fit_is_caught(case, wrong_backend):
+    model, spoil = SUBTLE[case]
+    X, y = data_for(model)
+    if case == "a small target":
+        y = np.column_stack([1e8 * y, y + 1e5])
+    X[:, 0] *= 1e-8 if case == "a small column" else 1
+    wrong_backend(lambda model, result: (spoil(model), result)[1])
     with verifying("standin") as ledger:
-        PCA().fit(data_for(PCA())[0])
-    assert "components_ differs by" in str(ledger.differences)
+        model.fit(X, y)
+    assert ledger.differences
 
 
 def test_what_can_rightly_differ_is_accepted_and_the_callers_state_moves_once(backend):
@@ -124,5 +149,6 @@ def test_what_can_rightly_differ_is_accepted_and_the_callers_state_moves_once(ba
         PCA().fit_transform(scaled)  # whose signs are a tie
         StandardScaler().fit(scaled)  # whose means are rounding
         PCA().fit_transform(np.c_[X, X])
+        PCA(2).fit((X + 2000).astype(np.float32))  # on which stock loses its digits
         KNeighborsClassifier().fit(grid, y > 0).predict_proba(grid)
         RandomForestRegressor(4, max_features=1, max_leaf_nodes=5, n_jobs=2).fit(X, y)

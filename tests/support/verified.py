@@ -26,4 +26,4 @@ def agreeing_on_the_gpu(backend):
     with verifying(backend) as ledger:
         yield
     assert {record.target for record in ledger} - {"container"} == {"gpu"}, list(ledger)
-    assert ledger.differences == {}
+    assert not ledger.differences, ledger.differences

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,11 @@ from pytest_gpuaccel.backends.cupy.logistic_solvers import penalty_of
 _OTHER_SEEDS = range(1, 9)
 # Shares of the objective of a model that has learnt nothing.
 _UNCONVERGED_SLACK, _SLACK_PER_TOL = 0.1, 20
+# Rounding parts two runs of L-BFGS only gradually, and fully by about this step.
+_STEPS_TO_PART = 100
 _INERTIA_SLACK, _SCORE_SLACK = 0.01, 0.02
+# Rounding decides tied out-of-bag votes, which few trees leave many of.
+_TIED_VOTES = 0.1
 
 
 def least_squares(case: Case) -> list[str]:
@@ -25,16 +29,22 @@ def least_squares(case: Case) -> list[str]:
     Y = np.asarray(case.argument("y"), np.float64).reshape(len(weights), -1)
     alphas = np.resize(getattr(model, "alpha", 0.0), Y.shape[1])
 
-    def objective(model: Any) -> float:
+    def objectives(model: Any) -> Any:
         slopes = np.atleast_2d(model.coef_).astype(np.float64)
         errors = Y - case.X @ slopes.T - model.intercept_
-        return float((weights @ errors**2).sum() + alphas @ (slopes**2).sum(axis=1))
+        return weights @ errors**2 + alphas * (slopes**2).sum(axis=1)
 
     centre = weights @ Y / weights.sum() if model.fit_intercept else 0
-    nothing_learnt = (weights @ (Y - centre) ** 2).sum() + case.tolerance * (weights @ Y**2).sum()
     is_direct = hasattr(model, "rank_") or getattr(model, "solver_", "") in ("cholesky", "svd")
-    slack = case.tolerance / 100 if is_direct else _iterative_slack(case)
-    return _by_objective(case, objective, slack * nothing_learnt)
+    share = case.tolerance / 100 if is_direct else _solver_slack(case, per_tol=1)
+    rounding = (8 * np.finfo(case.X.dtype).eps) ** 2 * (weights @ Y**2)
+    return _by_objective(case, objectives, share * (weights @ (Y - centre) ** 2) + rounding)
+
+
+def scaler(case: Case) -> list[str]:
+    """A small column's attributes vanish beside a large one's, but not in what they do."""
+    ours, theirs = (m.transform(case.X.astype(np.float64)) for m in (case.ours, case.theirs))
+    return case.gaps("what its attributes make of the training rows", ours, theirs, floor=1.0)
 
 
 def logistic(case: Case) -> list[str]:
@@ -61,7 +71,9 @@ def logistic(case: Case) -> list[str]:
         penalty = penalty_of(model, parameters.shape, total).of(parameters.ravel())
         return float(weights @ losses / total + penalty)
 
-    return _by_objective(case, objective, _iterative_slack(case) * np.log(len(model.classes_)))
+    parted = min(model.n_iter_.max() / _STEPS_TO_PART, 1) ** 2 if model.solver == "lbfgs" else 0
+    share = _solver_slack(case, per_tol=_SLACK_PER_TOL * parted)
+    return _by_objective(case, objective, share * np.log(len(model.classes_)))
 
 
 def kmeans(case: Case) -> list[str]:
@@ -74,38 +86,69 @@ def kmeans(case: Case) -> list[str]:
     inertia = float(_weights(case) @ distances[np.arange(len(distances)), case.ours.labels_] ** 2)
     if wrong := case.gaps("inertia_", case.ours.inertia_, inertia, floor * len(distances)):
         return [*gaps, *wrong]
-    worst = case.theirs.inertia_
-    for seed in _OTHER_SEEDS:
+    worst = 0.0
+    for model in _with_more_seeds(case):
+        worst = max(worst, model.inertia_)
         if inertia <= worst * (1 + _INERTIA_SLACK) + floor * case.tolerance:
             return []
-        worst = max(worst, case.with_seed(seed).inertia_)
     return [*gaps, f"the inertia is {inertia:.4g}, and scikit-learn's at most {worst:.4g}"]
 
 
 def trees(case: Case) -> list[str]:
-    """By the score on the training rows, beside scikit-learn's over several seeds."""
-    X, y = case.argument("X"), np.asarray(case.argument("y"))
-    weights, is_discrete = _weights(case), is_classifier(case.theirs)
-    finest = "predict_proba" if is_discrete else "predict"
-    if not case.gaps("", *(getattr(model, finest)(X) for model in (case.ours, case.theirs))):
-        return []
-
-    def score(model: Any) -> float:
-        predicted = model.predict(X).reshape(y.shape)
-        if is_discrete:
-            return float(
-                np.average((predicted == y).reshape(len(y), -1).mean(axis=1), weights=weights)
-            )
-        return float(r2_score(y, predicted, sample_weight=weights))
-
-    ours, scores = score(case.ours), [score(case.theirs)]
-    for seed in _OTHER_SEEDS:
+    """Other trees go by their score on the training rows, beside stock's over several seeds."""
+    ours, theirs = (
+        [each.tree_ for each in getattr(model, "estimators_", [model])]
+        for model in (case.ours, case.theirs)
+    )
+    if all(map(_same_splits, ours, theirs)):
+        found = case.attribute_gaps(["oob_prediction_", "oob_decision_function_"])
+        if (
+            abs(getattr(case.ours, "oob_score_", 0) - getattr(case.theirs, "oob_score_", 0))
+            > _TIED_VOTES
+        ):
+            found += case.attribute_gaps(["oob_score_"])
+        for field in ("value", "impurity"):
+            found += case.gaps(f"tree_.{field}", _joined(ours, field), _joined(theirs, field))
+        return found
+    weights, score, scores = _weights(case), _training_score(case, case.ours), []
+    for model in _with_more_seeds(case):
+        scores.append(_training_score(case, model))
         slack = _SCORE_SLACK + 2 * weights.max() / weights.sum() + np.ptp(scores)
-        if min(scores) - slack <= ours <= max(scores) + slack:
+        if min(scores) - slack <= score <= max(scores) + slack:
             return []
-        scores.append(score(case.with_seed(seed)))
-    theirs = f"{min(scores):.3f} to {max(scores):.3f}"
-    return [f"the training score is {ours:.3f}, and scikit-learn's {theirs}"]
+    seen = f"{min(scores):.3f} to {max(scores):.3f}"
+    return [
+        f"the trees differ, and score {score:.3f} in training, where scikit-learn's score {seen}"
+    ]
+
+
+def _same_splits(ours: Any, theirs: Any) -> bool:
+    return all(
+        np.array_equal(getattr(ours, f), getattr(theirs, f)) for f in ("feature", "threshold")
+    )
+
+
+def _joined(trees: list[Any], field: str) -> Any:
+    return np.concatenate([getattr(tree, field) for tree in trees])
+
+
+def _training_score(case: Case, model: Any) -> float:
+    """R2; or the mean probability given to the right class."""
+    X, weights = case.argument("X"), _weights(case)
+    Y = np.asarray(case.argument("y")).reshape(len(weights), -1)
+    if not is_classifier(model):
+        return float(r2_score(Y, model.predict(X), sample_weight=weights))
+    shares, classes = model.predict_proba(X), model.classes_
+    outputs = (
+        zip(shares, classes, Y.T, strict=True) if Y.shape[1] > 1 else [(shares, classes, Y[:, 0])]
+    )
+    right = [(chances * (labels == y[:, None])).sum(axis=1) for chances, labels, y in outputs]
+    return float(np.average(np.mean(right, axis=0), weights=weights))
+
+
+def _with_more_seeds(case: Case) -> Iterator[Any]:
+    yield case.theirs
+    yield from map(case.with_seed, _OTHER_SEEDS)
 
 
 def pca(case: Case) -> list[str]:
@@ -119,8 +162,6 @@ def pca(case: Case) -> list[str]:
     found += case.gaps("noise_variance_", ours.noise_variance_, theirs.noise_variance_, largest)
     if found or not (gaps := case.attribute_gaps(["components_"])):
         return found
-    if ours.components_.shape != theirs.components_.shape:
-        return gaps
     # The last one's next neighbour is not known, so its variance alone is checked.
     apart = -np.diff(variances, prepend=np.inf, append=variances[-1]) > noise * largest
     distinct = apart[:-1] & apart[1:]
@@ -141,25 +182,21 @@ def _weights(case: Case) -> Any:
     )
 
 
-def _iterative_slack(case: Case) -> float:
-    model = case.ours
+def _solver_slack(case: Case, per_tol: float) -> float:
+    """By scikit-learn's own steps, so that the side being judged cannot choose its slack."""
+    model = case.theirs
     steps, most = getattr(model, "n_iter_", None), getattr(model, "max_iter", None)
-    if most is not None and (steps is None or steps.max() >= most):
+    if steps is not None and most is not None and steps.max() >= most:
         return _UNCONVERGED_SLACK
-    return min(_SLACK_PER_TOL * max(getattr(model, "tol", 0), case.tolerance), _UNCONVERGED_SLACK)
+    tol = getattr(model, "tol", case.tolerance)
+    return min(per_tol * tol + tol**2 + case.tolerance / 100, _UNCONVERGED_SLACK)
 
 
-def _by_objective(case: Case, objective: Callable[[Any], float], slack: float) -> list[str]:
-    """A fit that is nearer the optimum than scikit-learn's agrees."""
-    if not (gaps := case.attribute_gaps(["coef_", "intercept_"])):
+def _by_objective(case: Case, objective: Callable[[Any], Any], slack: Any) -> list[str]:
+    """A fit that is nearer the optimum than scikit-learn's agrees. Each target has its own."""
+    ours, theirs = (np.atleast_1d(objective(model)) for model in (case.ours, case.theirs))
+    if ((ours <= theirs + slack) | np.isnan(theirs)).all():
         return []
-    forms = [
-        [(np.shape(a), np.asarray(a).dtype) for a in (m.coef_, m.intercept_)]
-        for m in (case.ours, case.theirs)
-    ]
-    if forms[0] != forms[1]:
-        return gaps
-    ours, theirs = objective(case.ours), objective(case.theirs)
-    if ours <= theirs + slack:
-        return []
-    return [*gaps, f"the objective is {ours:.6g}, and scikit-learn's {theirs:.6g}"]
+    worst = np.argmax(ours - theirs - slack)
+    verdict = f"the objective is {ours[worst]:.6g}, and scikit-learn's {theirs[worst]:.6g}"
+    return [*case.attribute_gaps(["coef_", "intercept_"]), verdict]

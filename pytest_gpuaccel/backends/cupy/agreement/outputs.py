@@ -16,8 +16,8 @@ _DISTANCE_NOISE = 1e-7
 def linear_classifier(case: Case) -> list[str]:
     if case.method == "predict_log_proba":  # where one side's 1e-300 is the other's 0
         return case.gaps("the output's exponential", np.exp(case.output), np.exp(case.expected))
-    if not case.output_gaps() or case.method not in ("predict", "score"):
-        return case.output_gaps()
+    if not (gaps := case.output_gaps()) or case.method not in ("predict", "score"):
+        return gaps
     scores = case.theirs.decision_function(case.argument("X"))
     scores = np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
     return case.output_gaps(_is_close_run(scores, case.tolerance * abs(scores).max()))
@@ -29,8 +29,8 @@ def kmeans(case: Case) -> list[str]:
     if case.method == "transform":
         ours, theirs = (np.asarray(each) ** 2 for each in (case.output, case.expected))
         return case.gaps("the output's square", ours, theirs, noise / case.tolerance)
-    if not case.output_gaps() or case.method != "predict":
-        return case.output_gaps()
+    if not (gaps := case.output_gaps()) or case.method != "predict":
+        return gaps
     squares = np.asarray(case.theirs.transform(case.argument("X"))) ** 2
     return case.output_gaps(_is_close_run(-squares, case.tolerance * squares.min(axis=1) + noise))
 
@@ -41,9 +41,16 @@ def pca(case: Case) -> list[str]:
     variances = model.explained_variance_
     if case.method.startswith("score") and len(variances) < model.n_features_in_:
         variances = np.append(variances, model.noise_variance_)
-    divides = case.method.startswith("score") or (model.whiten and case.method == "transform")
-    if divides and variances.size and variances.min() < case.tolerance**2 * variances.max():
+    is_noise = variances < case.tolerance**2 * variances.max(initial=0)
+    if case.method.startswith("score") and is_noise.any():
         return []
+    if (
+        model.whiten
+        and case.method == "transform"
+        and np.shape(case.output) == np.shape(case.expected)
+    ):
+        ours, theirs = (np.asarray(each)[:, ~is_noise] for each in (case.output, case.expected))
+        return case.gaps("the output", ours, theirs)
     return case.output_gaps()
 
 

@@ -179,6 +179,7 @@ SUPPORTED = (
             linear.DENSE_COEFFICIENTS,
         ),
         agreement=Agreement(
+            tolerances={"float64": 1e-6, "float32": 5e-3},
             judged=("coef_", "intercept_", "n_iter_"),
             judge_fit=fits.logistic,
             judge_output=outputs.linear_classifier,

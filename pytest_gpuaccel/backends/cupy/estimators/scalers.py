@@ -11,6 +11,8 @@ import numpy as np
 from sklearn.preprocessing import MinMaxScaler
 
 from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.comparison import Agreement
+from pytest_gpuaccel.backends.cupy.agreement import fits
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
@@ -239,6 +241,8 @@ def _from_range(job: Job, X: DeviceArray) -> None:
     X /= job.put(job.model.scale_, None)
 
 
+_AGREEMENT = Agreement(judge_fit=fits.scaler)
+
 SUPPORTED = (
     Support(
         "MinMaxScaler",
@@ -249,6 +253,7 @@ SUPPORTED = (
             "partial_fit": range_partial_fit,
             "transform": range_transform,
         },
+        agreement=_AGREEMENT,
     ),
     Support(
         "StandardScaler",
@@ -259,5 +264,6 @@ SUPPORTED = (
             "partial_fit": standard_partial_fit,
             "transform": standard_transform,
         },
+        agreement=_AGREEMENT,
     ),
 )

@@ -1,4 +1,4 @@
-"""Least squares by products alone. The host keeps vectors no longer than a row."""
+"""Least squares by products alone. The host keeps no vector with more entries than columns."""
 
 from __future__ import annotations
 
