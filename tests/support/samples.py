@@ -1,6 +1,8 @@
 """Seeded data for every supported estimator, so that a new one is tested by being registered."""
 
 import numpy as np
+import sklearn
+from packaging.version import parse as parse_version
 from sklearn.base import is_classifier
 from sklearn.utils import all_estimators
 
@@ -45,3 +47,9 @@ def arguments(model, method, X, y):
     if method.startswith("radius_neighbors"):  # sorted, since the order is otherwise open
         return X, None, "distance" if method.endswith("graph") else True, True
     return (X, y) if method in _NEEDS_TARGET else (X,)
+
+
+def validated_methods(model):
+    """Older releases multiply whatever `PCA.inverse_transform` is given, unchecked."""
+    unchecked = type(model).__name__ == "PCA" and parse_version(sklearn.__version__).minor < 8
+    return [m for m in methods_of(model) if not (unchecked and m == "inverse_transform")]

@@ -8,10 +8,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn
-from packaging.version import parse as parse_version
 from parity import ITERATIVE_TOLERANCE, TOLERANCE, Pair, assert_same, outcome, records
-from samples import CLASSES, arguments, data_for, make, methods_of
+from samples import CLASSES, arguments, data_for, make, methods_of, validated_methods
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
@@ -29,12 +27,6 @@ def pair_for(name, backend, dtype):
         ignore = ("n_iter_",) if dtype == "float32" else ()
         return Pair(make(name), backend, ITERATIVE_TOLERANCE[dtype], ignore)
     return Pair(make(name), backend, TOLERANCE[dtype])
-
-
-def validated_methods(model):
-    """Older releases multiply whatever `PCA.inverse_transform` is given, unchecked."""
-    unchecked = type(model).__name__ == "PCA" and parse_version(sklearn.__version__).minor < 8
-    return [m for m in methods_of(model) if not (unchecked and m == "inverse_transform")]
 
 
 def call_every_method(pair, X, y):

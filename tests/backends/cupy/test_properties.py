@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from parity import outcome
-from samples import CLASSES, arguments, data_for, make, methods_of
+from samples import CLASSES, arguments, data_for, make, validated_methods
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -89,7 +89,7 @@ def test_results_state_exceptions_and_warnings_are_stocks(name, seed, backend):
         if explain(theirs, X, y).on_gpu:
             break
     ours, form = clone(theirs), FORMS[seed % len(FORMS)]
-    for method in methods_of(ours):
+    for method in validated_methods(ours):
         first, *rest = arguments(theirs, method, X, y)
         weighted = (
             weights is not None and method == "fit" and has_fit_parameter(ours, "sample_weight")

@@ -112,7 +112,7 @@ def test_a_warm_start_begins_at_the_optimum(backend):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_ridges_iterative_solvers_take_stocks_own_steps(solver, shape, form, backend):
     X, y = data_for(Ridge(), *shape)
-    pair = Pair(Ridge([1, 30], solver=solver, tol=1e-2), backend, 1e-8)
+    pair = Pair(Ridge(np.array([1, 30]), solver=solver, tol=1e-2), backend, 1e-8)
     pair.call("fit", form(X), np.column_stack([y, y**2]), np.arange(len(y)) % 3 + 1.0)
 
 
