@@ -230,13 +230,36 @@ def test_editing_a_fitted_attribute_changes_the_next_result(name, backend):
     assert not np.allclose(pair.call(method, X), before)
 
 
-def test_the_step_after_a_gpu_step_gets_a_numpy_array(backend):
+@pytest.mark.parametrize("name", [name for name in CLASSES if hasattr(make(name), "transform")])
+def test_the_step_after_a_gpu_step_gets_a_numpy_array(name, backend):
     seen = []
     spy = FunctionTransformer(lambda X: seen.append(type(X)) or np.asarray(X))
     X, y = data_for(make("Ridge"))
     with profile(mode="gpu", backend=backend):
-        make_pipeline(make("StandardScaler"), spy, make("Ridge")).fit(X, y).predict(X)
+        make_pipeline(make(name), spy, make("Ridge")).fit(X, y).predict(X)
     assert seen == [np.ndarray, np.ndarray]
+
+
+@every_estimator
+def test_8_rows_of_50_columns_give_stock_results(name, backend):
+    # Stock's distance from a point to itself is 1e-7 here.
+    call_every_method(Pair(make(name), backend, 1e-6), *data_for(make(name), 8, 50))
+
+
+@every_estimator
+def test_five_seeded_fits_are_identical(name, backend):
+    X, y = data_for(make(name), 90 if backend == "standin" else 30_000, dtype=np.float32)
+    with profile(mode="gpu", backend=backend):
+        first, *others = (make(name).fit(X, y) for _ in range(5))
+    assert_same(others, [first] * 4, 0)
+
+
+@pytest.mark.parametrize("name", [name for name in CLASSES if hasattr(make(name), "kneighbors")])
+def test_a_float32_point_around_1000_is_its_own_nearest(name, backend):
+    X, y = data_for(make(name), columns=20, dtype=np.float32)
+    with profile(mode="gpu", backend=backend):
+        distances, indices = make(name).fit(X + 1000, y).kneighbors(X + 1000, 1)
+    assert (distances.max(), indices.ravel().tolist()) == (0, list(range(len(X))))
 
 
 LOAD_WITHOUT_US = """
@@ -244,7 +267,8 @@ import pickle, sys
 sys.modules["pytest_gpuaccel"] = sys.modules["cupy"] = None
 import numpy as np
 for model, X, expected in pickle.load(sys.stdin.buffer):
-    np.testing.assert_allclose(model.predict(X), expected, rtol=1e-9)
+    found = model.predict(X) if hasattr(model, "predict") else model.kneighbors(X)
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
     print("same")
 """
 
@@ -257,6 +281,8 @@ def test_a_pickled_pipeline_predicts_the_same_without_cupy_or_this_package(backe
             steps = map(make, ("MinMaxScaler", "StandardScaler", "PCA", last))
             model = make_pipeline(*steps).fit(X, y)
             cases.append((model, X, model.predict(X)))
+        search = make("NearestNeighbors").fit(X, y)
+        cases.append((search, X, search.kneighbors(X)))
     assert result.pct == 100
     command = [sys.executable, "-c", LOAD_WITHOUT_US]
     done = subprocess.run(command, input=pickle.dumps(cases), capture_output=True, check=False)
