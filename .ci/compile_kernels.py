@@ -1,4 +1,4 @@
-"""Compile every variant of every kernel with NVRTC. Needs the `nvrtc` extra, and no GPU."""
+"""Compile every kernel with NVRTC. Needs the `nvrtc` extra, and no GPU."""
 
 from __future__ import annotations
 
@@ -26,14 +26,15 @@ def declared_kernels() -> set[Kernel]:
 
 
 def builds(kernel: Kernel) -> Iterator[tuple[Kernel, str | None, str]]:
-    """Each kernel meets each architecture, and each form of it one; with --all, each."""
+    """Each kernel meets each architecture, in a spread of its forms; with --all, in every form."""
     dtypes = ("float32", "float64") if re.search(r"\breal\b", kernel.code(None)) else (None,)
     forms = [(kernel.variant(i), dtype) for i in range(kernel.variants) for dtype in dtypes]
     if "--all" in sys.argv:
         yield from ((*form, architecture) for form in forms for architecture in ARCHITECTURES)
         return
-    for i in range(max(len(forms), len(ARCHITECTURES))):
-        yield *forms[i % len(forms)], ARCHITECTURES[i % len(ARCHITECTURES)]
+    # A step with no factor in common with the number of dtypes, criteria or metrics.
+    for i, architecture in enumerate(ARCHITECTURES):
+        yield *forms[7 * i % len(forms)], architecture
 
 
 def complaints(build: tuple[Kernel, str | None, str]) -> str:

@@ -11,6 +11,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import _safe_indexing, _set_output, validation
 from sklearn.utils._available_if import _AvailableIfDescriptor
+from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.class_weight import compute_class_weight
 
 Array = NDArray[Any]
@@ -103,8 +105,20 @@ def _relay(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 
 
 def validate_parameters(estimator: Any) -> None:
-    if not sklearn.get_config()["skip_parameter_validation"]:
+    if sklearn.get_config()["skip_parameter_validation"]:
+        return
+    cls = type(estimator)
+    if cls.__module__.startswith("sklearn."):
+        parameters = {name: getattr(estimator, name) for name in _parameter_names(cls)}
+        validate_parameter_constraints(cls._parameter_constraints, parameters, cls.__name__)
+    else:  # whose `get_params` may be its own
         estimator._validate_params()
+
+
+@cache
+def _parameter_names(cls: Any) -> list[str]:
+    """`get_params` reads the signature each time, which is a twentieth of a small fit."""
+    return cls._get_param_names()
 
 
 def check_sample_weight(sample_weight: Any, rows: int, dtype: Any) -> Array:

@@ -33,7 +33,10 @@ def lines_of(tmp_path):
         path.write_text(textwrap.dedent(source), encoding="utf-8")
         exec(IMPORTS, names)
         with profile(mode="predict", lines=True) as run.result:
-            exec(compile(path.read_text(), str(path), "exec"), names | {"__name__": "__main__"})
+            exec(
+                compile(path.read_text(), str(path), "exec"),
+                names | {"__name__": "__main__", "__file__": path},
+            )
         own = [line for line in run.result.lines if line.file == path.as_posix()]
         return {line.source.rpartition("# ")[2]: line for line in own if "# " in line.source}
 
