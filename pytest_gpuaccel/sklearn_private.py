@@ -107,7 +107,7 @@ def _relay(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 def validate_parameters(estimator: Any) -> None:
     if sklearn.get_config()["skip_parameter_validation"]:
         return
-    cls = type(estimator)
+    cls: Any = type(estimator)
     if cls.__module__.startswith("sklearn."):
         parameters = {name: getattr(estimator, name) for name in _parameter_names(cls)}
         validate_parameter_constraints(cls._parameter_constraints, parameters, cls.__name__)
