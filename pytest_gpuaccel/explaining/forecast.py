@@ -101,7 +101,7 @@ class _Walk:
             stock = _stock_function(model, method)
             verdicts = [
                 ask_planner(self._backend, MethodCall(model, method, (X, self._y), {}, stock))
-                for X in inputs
+                for X in handovers.of_any_width(inputs)
             ]
             # An encoder learns only in `fit` that its work is on text.
             reason = host_only or next(filter(None, verdicts), None)

@@ -17,6 +17,7 @@ Inputs = Sequence[Any]
 
 DENSE = np.zeros((1, 1))
 SPARSE = sparse.csr_matrix(DENSE)
+_WIDE_SPARSE = sparse.csr_matrix((1, 1 << 20))
 
 # By scikit-learn's class: whether its output is sparse, whatever it is given.
 _IS_SPARSE: dict[str, Callable[[Any], object]] = {
@@ -57,6 +58,11 @@ def outputs(model: Any, inputs: Inputs) -> Inputs:
     if module.startswith("sklearn.") and type(model).__name__ != "FunctionTransformer":
         return [SPARSE if sparse.issparse(each) else DENSE for each in inputs]
     return [DENSE, SPARSE]  # the user's own step, which may be there to densify
+
+
+def of_any_width(inputs: Inputs) -> Inputs:
+    """How many columns an encoder makes depends on the data."""
+    return [*inputs, _WIDE_SPARSE] if any(each is SPARSE for each in inputs) else inputs
 
 
 def built_inside(container: Any) -> list[Any]:

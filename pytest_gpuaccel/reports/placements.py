@@ -10,7 +10,7 @@ from pytest_gpuaccel.results.placements import Placement
 from pytest_gpuaccel.results.records import Reason
 
 HEADING = "Where calls would run (predicted: nothing ran)"
-_VERDICTS = {"gpu": "GPU", "cpu": "CPU", "either": "CPU if an earlier step's output is sparse"}
+_VERDICTS = {"gpu": "GPU", "cpu": "CPU", "either": "GPU or CPU, by what an earlier step gives"}
 
 
 class Row(NamedTuple):

@@ -10,7 +10,7 @@ from pytest_gpuaccel.results.records import Reason
 class Placement(NamedTuple):
     estimator: str
     method: str
-    # "either" where it depends on whether an earlier step's output turns out sparse.
+    # "either" where it depends on how sparse or wide an earlier step's output turns out.
     target: Literal["gpu", "cpu", "either"]
     reason: Reason | None
     # Where the estimator sits in a container, as `set_params` writes it.

@@ -18,8 +18,6 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from pytest_gpuaccel import GpuAccelError, explain, profile
-from pytest_gpuaccel.backends.cupy import planner
-from pytest_gpuaccel.results.records import Reason
 
 X, y = data_for(Ridge(), rows=30)
 FRAME = pd.DataFrame({"size": X[:, 0], "colour": list("rgb") * 10})
@@ -95,13 +93,9 @@ def test_it_prints_the_step_the_reason_and_the_way_out():
     assert "&lt;b&gt;" in explain(type("<b>", (Ridge,), {})())._repr_html_()
 
 
-def test_a_verdict_that_only_the_data_can_settle_is_never_given_as_gpu(monkeypatch):
-    refusal = Reason("unsupported-input", "", "", "sparse")
-    monkeypatch.setattr(
-        planner, "plan", lambda call: refusal if sparse.issparse(call.data) else None
-    )
-    model = make_pipeline(columns(), Ridge())
-    fit, _ = (call for call in explain(model, FRAME, y) if call.estimator == "Ridge")
+def test_a_verdict_that_only_the_data_can_settle_is_never_given_as_gpu():
+    model = make_pipeline(columns(), make("PCA"))
+    fit, _ = (call for call in explain(model, FRAME, y) if call.estimator == "PCA")
     assert (fit.target, fit.reason.detail) == ("either", "sparse")
 
 
