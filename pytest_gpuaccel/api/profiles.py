@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Literal, NamedTuple, overload
@@ -86,7 +86,7 @@ class Profile(Recording):
         lines: bool = False,
         kernels: bool = False,
     ) -> None:
-        super().__init__(self._so_far)
+        super().__init__(self._so_far, self._sources_at)
         self._mode = None if mode is None else parse_mode(mode, "mode")
         self._backend = backend
         self._lines, self._kernels = bool(lines), bool(kernels)
@@ -216,8 +216,10 @@ class Profile(Recording):
             results.detail.absorb(self._detail)
         results.startup_seconds = max(self._startup_after.seconds - before.seconds, 0.0)
         results.compile_seconds = max(self._startup_after.compiling - before.compiling, 0.0)
-        results.sources = engine.sites.sources(record.site for record in results.total)
         return results
+
+    def _sources_at(self, sites: Iterable[str]) -> dict[str, str]:
+        return self._require_started().engine.sites.sources(sites)
 
     def _engine_in(self, outer: Scope) -> Engine:
         if self._started is None:

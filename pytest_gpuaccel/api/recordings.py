@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from pytest_gpuaccel.errors import GpuAccelError
@@ -17,8 +17,14 @@ from pytest_gpuaccel.settings import Metric
 class Recording:
     """Recorded calls, read afresh each time. `str()` gives the terminal summary."""
 
-    def __init__(self, results: Callable[[], RunResults]) -> None:
+    def __init__(
+        self,
+        results: Callable[[], RunResults],
+        sources: Callable[[Iterable[str]], dict[str, str]] = lambda sites: {},
+    ) -> None:
         self._results = results
+        # Apart from the results, since it reads files, and only `lines` needs it.
+        self._sources = sources
 
     @property
     def predicted(self) -> bool:
@@ -56,7 +62,10 @@ class Recording:
     @property
     def lines(self) -> list[figures.LineFigures]:
         """Each statement that ran or, without `lines=True`, each line that made a call."""
-        return figures.lines(self._results())
+        results = self._results()
+        if results.detail.lines is None:
+            results.sources = self._sources(record.site for record in results.total)
+        return figures.lines(results)
 
     @property
     def transfers(self) -> Usage:

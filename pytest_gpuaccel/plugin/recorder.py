@@ -155,10 +155,9 @@ class Recorder:
                 shared={item.nodeid: test.ledger},
                 startup_seconds=self._engine.backend.startup_seconds,
                 compile_seconds=self._engine.backend.compile_seconds,
-                sources=self._engine.sites.sources(record.site for record in test.ledger),
             )
 
-        return Recording(results)
+        return Recording(results, self._engine.sites.sources)
 
     def _scope(self, attempt: _Attempt, ledger: Ledger) -> Scope | None:
         if attempt.recorded:

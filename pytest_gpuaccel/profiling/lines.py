@@ -159,8 +159,8 @@ def scope_changed() -> None:
     stack = _thread.stack
     for depth in reversed(range(len(stack.frames))):
         stack.charge(depth)
+    still = _ledgers_in_scope()
     for running in stack.frames:
-        still = _ledgers_in_scope()
         running.ledgers = tuple(each for each in running.ledgers if each in still)
     if not any(running.ledgers for running in stack.frames):
         stack.frames.clear()  # so that no frame outlives its function
