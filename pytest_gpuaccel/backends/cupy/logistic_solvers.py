@@ -6,7 +6,7 @@ row or one column at a time, or are Newton's already.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -17,22 +17,15 @@ from pytest_gpuaccel.backends.cupy.numerics import newton
 from pytest_gpuaccel.backends.cupy.numerics.curvature import hessian_at
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
 from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
-from pytest_gpuaccel.backends.cupy.numerics.newton import Penalty
+from pytest_gpuaccel.backends.cupy.numerics.newton import Penalty, Solution
 from pytest_gpuaccel.device.interface import HostArray
 
 # With these, the same data takes the same steps as in scikit-learn.
 _LBFGS_OPTIONS = {"maxls": 50, "ftol": 64 * np.finfo(float).eps}
 
 
-class Solution(NamedTuple):
-    # A row for each score, with any intercept last.
-    parameters: HostArray
-    steps: int
-    converged: bool
-    objective: float
-
-
 def solve(model: Any, loss: LogLoss, start: HostArray) -> Solution:
+    """Its point has a row for each score, with any intercept last."""
     width = loss.X.shape[1]
 
     def smooth(flat: HostArray) -> tuple[float, HostArray]:
@@ -87,7 +80,7 @@ def _by_newton(
 ) -> Solution:
     if loss.has_negative_weight:  # the loss need not be convex
         raise RefusedInput
-    point, steps, converged, objective = newton.minimise(
+    found = newton.minimise(
         smooth,
         lambda flat: hessian_at(loss, flat.reshape(start.shape)),
         penalty,
@@ -95,8 +88,8 @@ def _by_newton(
         model.tol,
         model.max_iter,
     )
-    parameters = point.reshape(start.shape)
+    parameters = found.point.reshape(start.shape)
     if len(parameters) > 1:  # what is unpenalised can shift alike in every class; stock's does not
         free = (penalty.l1 + penalty.l2).reshape(start.shape)[0] == 0
         parameters[:, free] -= parameters[:, free].mean(axis=0)
-    return Solution(parameters, steps, converged, objective)
+    return found._replace(point=parameters)

@@ -15,9 +15,9 @@ from pytest_gpuaccel.backends.cupy import linear, logistic_solvers, stock_warnin
 from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, FLOATS, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.labels import label_sample, labels_out, number_labels
-from pytest_gpuaccel.backends.cupy.logistic_solvers import Solution
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
+from pytest_gpuaccel.backends.cupy.numerics.newton import Solution
 from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
@@ -68,7 +68,7 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
         found = [solve(labels, by_class, start)]
     if solver != "lbfgs" and not all(each.converged for each in found):
         stock_warnings.unconverged(solver, model.max_iter, found[0].objective)
-    parameters, width = np.vstack([each.parameters for each in found]), X.shape[1]
+    parameters, width = np.vstack([each.point for each in found]), X.shape[1]
     model.classes_ = classes
     model.n_iter_ = np.array([each.steps for each in found], np.int32)
     model.coef_ = parameters[:, :width].astype(dtype, order="C")

@@ -50,7 +50,7 @@ class Penalty(NamedTuple):
         return np.where(point == 0, at_zero, smooth + self.l1 * np.sign(point))
 
 
-class Outcome(NamedTuple):
+class Solution(NamedTuple):
     point: HostArray
     steps: int
     converged: bool
@@ -64,7 +64,7 @@ def minimise(
     point: HostArray,
     tolerance: float,
     most_steps: int,
-) -> Outcome:
+) -> Solution:
     """It stops after a step that was to gain under `tolerance` squared, as a share of the whole."""
     value, gradient = loss(point)
     gain = 1.0
@@ -83,13 +83,13 @@ def minimise(
             if value + penalty.of(trial) <= objective - share * gain / 1e4 + noise:
                 break
         else:
-            return Outcome(point, step, gain <= tolerance**2, objective)
+            return Solution(point, step, gain <= tolerance**2, objective)
         point = trial
         if gain <= max(tolerance**2 * min(objective, 1), _EPSILON * noise) or (
             gain <= noise and not halvings
         ):
-            return Outcome(point, step, True, value + penalty.of(point))
-    return Outcome(point, most_steps, False, value + penalty.of(point))
+            return Solution(point, step, True, value + penalty.of(point))
+    return Solution(point, most_steps, False, value + penalty.of(point))
 
 
 class _Model:
@@ -112,10 +112,10 @@ class _Model:
         self._damping = damping * self._scale
 
     def minimum(self, slack: float) -> HostArray:
-        first = self._remoteness()
         if not self._penalty.l1.any():
             self._move(slack)
             return self._point
+        first = self._remoteness()
         for _ in range(self._effort.rounds):
             self._descend(slack * first)
             if self._remoteness() <= slack * first:
