@@ -7,6 +7,7 @@ import types
 from pathlib import Path
 
 import pytest
+from families import traits_of
 from parity import tally
 
 import pytest_gpuaccel
@@ -37,6 +38,14 @@ def has_driver():
     except NoDriverError:
         return False
     return True
+
+
+def pytest_collection_modifyitems(items):
+    def is_exempt(item):
+        name = getattr(getattr(item, "callspec", None), "params", {}).get("name")
+        return isinstance(name, str) and item.originalname in traits_of(name).exempt
+
+    items[:] = [item for item in items if not is_exempt(item)]
 
 
 def pytest_runtest_setup(item):

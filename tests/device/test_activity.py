@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from parity import completed
 from samples import CLASSES, arguments, data_for, make, methods_of
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import Ridge
@@ -26,7 +27,7 @@ def cupti():
 
 def watched(call, *args):
     with profile(mode="gpu", kernels=True) as result:
-        call(*args)
+        completed(call(*args))
     return result
 
 

@@ -6,7 +6,8 @@ import uuid
 
 import numpy as np
 import pytest
-from parity import Pair, assert_same, records
+from families import traits_of
+from parity import assert_same, completed, form_of, pair_of, records
 from samples import CLASSES, arguments, data_for, make, methods_of
 from sklearn.cluster import KMeans
 from sklearn.linear_model import Ridge
@@ -100,10 +101,11 @@ def test_threads_can_fit_large_data_at_once(backend):
 @every_estimator
 def test_data_large_enough_for_staging_gives_stock_results(name, backend):
     X, y = data_for(make(name), 540_000, 16)
-    pair = Pair(make(name), backend, 1e-6)
+    pair = pair_of(make(name), backend, at_least=1e-6)
     methods = methods_of(pair.gpu)
-    if hasattr(pair.gpu, "criterion"):  # a large fit takes its splits from bins
-        pair.call(methods.pop(0), X[:5000], y[:5000])
+    if (rows := traits_of(name).most_rows) < len(X):
+        while methods and "fit" in methods[0]:
+            pair.call(methods[0], *arguments(pair.gpu, methods.pop(0), X[:rows], y[:rows]))
     if "Neighbors" in name:  # or stock takes minutes
         pair.call(methods.pop(0), X, y)
         X, y = X[:200] + 0.1, y[:200]
@@ -119,14 +121,17 @@ def test_cupy_in_gives_cupy_out_and_numpy_attributes(name, device):
     for method in methods_of(ours):
         args = arguments(ours, method, X, y)
         given = [cupy.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
-        expected = getattr(theirs, method)(*args)
+        expected = completed(getattr(theirs, method)(*args))
         with profile(mode="gpu") as result:
-            actual = getattr(ours, method)(*given)
+            actual = completed(getattr(ours, method)(*given))
         assert result.pct == 100
         if method == "kneighbors":
             actual, expected = actual[1], expected[1]
         if isinstance(expected, np.ndarray):
-            assert_same(actual.get(), expected, 1e-6)
+            tolerance = max(traits_of(name).tolerance["float64"], 1e-6)
+            assert form_of(actual.get()) == form_of(expected)
+            if not traits_of(name).judged:
+                assert_same(actual.get(), expected, tolerance)
         np.testing.assert_array_equal(given[0].get(), args[0])
         assert not any(isinstance(value, cupy.ndarray) for value in vars(ours).values())
 
@@ -144,7 +149,7 @@ def test_cupy_input_survives_a_fallback_and_gets_stocks_errors(device):
 
 @every_estimator
 def test_too_little_memory_is_a_recorded_fallback_with_the_right_result(name, pool):
-    X, y = data_for(make(name), 40_000, 8)
+    X, y = data_for(make(name), min(40_000, 4 * traits_of(name).most_rows), 8)
     pool.set_limit(size=pool.total_bytes() + X.nbytes // 2)
     with profile(mode="gpu") as result:
         ours = make(name).fit(X, y)
@@ -152,7 +157,7 @@ def test_too_little_memory_is_a_recorded_fallback_with_the_right_result(name, po
     assert_same(ours, make(name).fit(X, y), 1e-10)
 
 
-@pytest.mark.parametrize("name", [n for n in CLASSES if not hasattr(make(n), "criterion")])
+@every_estimator
 def test_a_fit_takes_at_most_two_and_a_half_times_its_input(name, pool):
     X, y = data_for(make(name), 200_000, 48, np.float32)
     pool.set_limit(size=pool.used_bytes() + int(2.5 * X.nbytes))

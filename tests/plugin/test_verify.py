@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import standin
+from parity import completed
 from samples import CLASSES, arguments, data_for, make, methods_of
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
@@ -84,7 +85,7 @@ def test_every_wrong_output_is_caught(name, wrong_backend):
     X, y = data_for(model, rows=31)
     for method in methods_of(model):
         with verifying("standin") as ledger:
-            getattr(model, method)(*arguments(model, method, X, y))
+            completed(getattr(model, method)(*arguments(model, method, X, y)))
         assert bool(ledger.differences) == (method not in ("fit", "partial_fit")), method
 
 

@@ -3,6 +3,7 @@
 import warnings
 from unittest import mock
 
+import families
 import numpy as np
 from scipy import sparse
 from sklearn.cluster import KMeans
@@ -63,6 +64,8 @@ def use_every_kernel(backend):
         use_sparse_rows()
         use_the_rest(X)
         use_the_rest(X.astype(np.float64))
+        for use_kernels in families.KERNEL_USERS:
+            use_kernels()
     assert result.pct == 100, result
 
 

@@ -2,16 +2,15 @@
 
 import copy
 import warnings
+from types import GeneratorType
 
 import numpy as np
+from families import traits_of
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
+from verified import verifying
 
 import pytest_gpuaccel
-
-# Relative to each result's largest value. docs/faithfulness.md states these.
-TOLERANCE = {"float64": 1e-8, "float32": 2e-4}
-ITERATIVE_TOLERANCE = {"float64": 1e-6, "float32": 5e-3}
 
 
 def records(result):
@@ -84,6 +83,23 @@ def assert_same_state(actual, expected, tolerance, ignore=()):
             assert_same(vars(actual)[name], value, tolerance, name)
 
 
+def layout_of(value):
+    """Its type, and an array's dtype and shape."""
+    if isinstance(value, list | tuple):
+        return type(value), [layout_of(each) for each in value]
+    return type(value), getattr(value, "dtype", None), getattr(value, "shape", None)
+
+
+def form_of(value):
+    """As `layout_of`, without the sizes: another fit can have more support vectors or trees."""
+    return type(value), getattr(value, "dtype", None), getattr(value, "ndim", None)
+
+
+def completed(result):
+    """A generator computes only as it is read."""
+    return list(result) if isinstance(result, GeneratorType) else result
+
+
 def outcome(function):
     """What it returned or raised, and what it warned of."""
     with warnings.catch_warnings(record=True) as caught:
@@ -91,7 +107,7 @@ def outcome(function):
         # SciPy's, about an option that scikit-learn 1.7 passes it.
         warnings.filterwarnings("ignore", ".*`iprint`", DeprecationWarning)
         try:
-            result = function()
+            result = completed(function())
         except Exception as error:
             result = error
     return result, [(each.category, str(each.message)) for each in caught]
@@ -122,3 +138,29 @@ class Pair:
             assert_same(actual, expected, self.tolerance, method)
         assert_same_state(self.gpu, self.stock, self.tolerance, self.ignore)
         return actual
+
+
+class JudgedPair(Pair):
+    """For fits that can rightly differ in any value, which --gpu-verify's judges then compare."""
+
+    def call(self, method, *args, **kwargs):
+        theirs = copy.deepcopy((args, kwargs))
+        expected, expected_warnings = outcome(
+            lambda: getattr(self.stock, method)(*theirs[0], **theirs[1])
+        )
+        with verifying(self.backend) as ledger:
+            actual, actual_warnings = outcome(lambda: getattr(self.gpu, method)(*args, **kwargs))
+        assert not isinstance(expected, Exception), expected
+        assert [(each.target, each.reason) for each in ledger] == [("gpu", None)]
+        assert (ledger.differences, actual_warnings) == ({}, expected_warnings)
+        assert form_of(actual) == form_of(expected)
+        states = [{k: form_of(v) for k, v in vars(m).items()} for m in (self.gpu, self.stock)]
+        assert states[0] == states[1]
+        return actual
+
+
+def pair_of(model, backend, dtype="float64", at_least=0):
+    """As strict as its traits allow, or as `at_least` does."""
+    traits = traits_of(model)
+    kind = JudgedPair if traits.judged else Pair
+    return kind(model, backend, max(traits.tolerance[dtype], at_least), traits.ignore)

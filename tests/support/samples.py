@@ -2,6 +2,7 @@
 
 import numpy as np
 import sklearn
+from families import traits_of
 from packaging.version import parse as parse_version
 from sklearn.base import is_classifier
 from sklearn.utils import all_estimators
@@ -16,7 +17,8 @@ def make(name):
     model = CLASSES[name]()
     wanted = {"random_state": 0, "n_clusters": 3, "n_components": 3, "radius": 2.5}
     wanted |= {"n_estimators": 3, "max_depth": 3}  # the emulator is slow
-    return model.set_params(**{k: v for k, v in wanted.items() if k in model.get_params()})
+    wanted = {k: v for k, v in wanted.items() if k in model.get_params()}
+    return model.set_params(**wanted | traits_of(name).parameters)
 
 
 def data_for(model, rows=90, columns=5, dtype=np.float64, seed=0):
@@ -28,12 +30,15 @@ def data_for(model, rows=90, columns=5, dtype=np.float64, seed=0):
     )
     y = groups if is_classifier(model) else X @ rng.normal(size=columns) + rng.normal(size=rows)
     # Sums of whole numbers are exact, so trees break their ties as stock's do.
-    return X.astype(dtype), y.round() if hasattr(model, "criterion") else y
+    return traits_of(model).prepare(X).astype(dtype), y.round() if hasattr(
+        model, "criterion"
+    ) else y
 
 
 def methods_of(model):
     """Fits first, so that calling them in order works."""
-    methods = supported_estimators()[type(model).__name__].methods
+    supported = supported_estimators()[type(model).__name__].methods
+    methods = [name for name in supported if hasattr(model, name)]
     return sorted(methods, key=lambda name: (name != "fit", "fit" not in name, name))
 
 

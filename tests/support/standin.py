@@ -6,6 +6,7 @@ tests/device/test_kernels.py holds the two together. Any other runs on the emula
 """
 
 import emulator
+import families
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, logsumexp
@@ -107,7 +108,7 @@ class NumpyDevice:
     startup_seconds = own_startup_seconds = compile_seconds = 0.0
 
     def __init__(self, *, with_twins=True):
-        self.twins = globals() if with_twins else {}
+        self.twins = globals() | families.TWINS if with_twins else {}
         self.meter = Meter()
 
     def begin_range(self, name):

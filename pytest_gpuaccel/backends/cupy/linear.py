@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.metrics import accuracy_score
 
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Job
+from pytest_gpuaccel.backends.cupy.labels import labels_out
+from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
+from pytest_gpuaccel.backends.cupy.scoring import r2
 from pytest_gpuaccel.backends.cupy.support import Rule
-from pytest_gpuaccel.device.interface import DeviceArray
+from pytest_gpuaccel.device.interface import DeviceArray, HostArray
 
 DENSE_COEFFICIENTS = Rule("coef_", sparse.issparse, "sparse", "call densify() on the model")
 
@@ -28,3 +32,48 @@ def linear_scores(job: Job, X: Matrix) -> DeviceArray:
     dtype = (np.zeros(1, X.dtype) + model.intercept_).dtype
     scores = (X @ job.put(model.coef_.T, X.dtype)).astype(dtype, copy=False)
     return scores + job.put(model.intercept_, dtype)
+
+
+def _predict_values(job: Job, X: Any) -> Any:
+    return map_rows(job, X, linear_scores)
+
+
+def _score_values(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
+    return r2(job, _predict_values(job.on_device, X), y, sample_weight)
+
+
+def decision_function(job: Job, X: Any) -> Any:
+    scores = map_rows(job, X, linear_scores)
+    return scores.reshape(-1) if scores.size == len(scores) else scores
+
+
+def _predict_labels(job: Job, X: Any) -> Any:
+    return labels_out(job, best_labels(job, X))
+
+
+def _score_labels(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
+    return accuracy_score(y, best_labels(job, X), sample_weight=sample_weight)
+
+
+def best_labels(job: Job, X: Any) -> HostArray:
+    model = job.model
+    slopes = np.atleast_2d(model.coef_)
+    bias = np.broadcast_to(model.intercept_, len(slopes))
+    if len(slopes) == 1:  # the first class scores 0, and wins a tie
+        slopes, bias = np.vstack([np.zeros_like(slopes), slopes]), np.append(0, bias)
+
+    def best(job: Job, X: Matrix) -> DeviceArray:
+        return best_option(job.device, X, job.put(slopes, X.dtype), job.put(bias, X.dtype))
+
+    return np.take(model.classes_, map_rows(job.to_host, X, best), axis=0)
+
+
+REGRESSOR_METHODS: dict[str, Callable[..., Any]] = {
+    "predict": _predict_values,
+    "score": _score_values,
+}
+CLASSIFIER_METHODS: dict[str, Callable[..., Any]] = {
+    "decision_function": decision_function,
+    "predict": _predict_labels,
+    "score": _score_labels,
+}

@@ -8,13 +8,15 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from parity import ITERATIVE_TOLERANCE, TOLERANCE, Pair, assert_same, outcome, records
+from families import traits_of
+from parity import Pair, assert_same, completed, outcome, pair_of, records
 from samples import CLASSES, arguments, data_for, make, methods_of, validated_methods
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
 
 from pytest_gpuaccel import profile
+from pytest_gpuaccel.backends.cupy.support import supported_estimators
 from pytest_gpuaccel.device.interface import DeviceFaultError, DeviceMemoryError
 from pytest_gpuaccel.dispatch.wrapping import is_compute_method
 
@@ -23,10 +25,10 @@ every_estimator = pytest.mark.parametrize("name", CLASSES)
 
 
 def pair_for(name, backend, dtype):
-    if name == "LogisticRegression":
-        ignore = ("n_iter_",) if dtype == "float32" else ()
-        return Pair(make(name), backend, ITERATIVE_TOLERANCE[dtype], ignore)
-    return Pair(make(name), backend, TOLERANCE[dtype])
+    pair = pair_of(make(name), backend, dtype)
+    if name == "LogisticRegression" and dtype == "float32":
+        pair.ignore = ("n_iter_",)
+    return pair
 
 
 def call_every_method(pair, X, y):
@@ -68,7 +70,10 @@ FORMS = {
 @every_estimator
 def test_every_compute_method_but_a_trees_paths_has_a_gpu_implementation(name):
     stock = {method for method in dir(CLASSES[name]) if is_compute_method(method)}
-    assert set(methods_of(make(name))) == stock - {"decision_path", "cost_complexity_pruning_path"}
+    assert set(supported_estimators()[name].methods) >= stock - {
+        "decision_path",
+        "cost_complexity_pruning_path",
+    }
 
 
 @every_estimator
@@ -102,7 +107,7 @@ def test_random_shapes_give_stock_results_and_leave_the_input_alone(name, dtype,
 def test_set_output_gives_the_same_frame(name, container, backend):
     pytest.importorskip(container)
     X, y = data_for(make(name))
-    pair = Pair(make(name).set_output(transform=container), backend, 1e-8)
+    pair = pair_of(make(name).set_output(transform=container), backend)
     frame = FORMS["pandas"](X, None)
     pair.call("fit_transform", frame, y)
     assert type(pair.call("transform", frame)).__module__.startswith(container)
@@ -187,7 +192,7 @@ def test_a_failure_at_any_step_is_retried_on_the_cpu_from_unchanged_state(
     transfers = {name: getattr(device, name) for name in ("upload", "download")}
     for method in methods_of(make(name)):
         theirs = fitted()
-        expected = getattr(theirs, method)(*arguments(theirs, method, X.copy(), y))
+        expected = completed(getattr(theirs, method)(*arguments(theirs, method, X.copy(), y)))
         for allowed in (0, 1, 3, 6, 12):
             budget = iter(range(allowed))
 
@@ -200,19 +205,12 @@ def test_a_failure_at_any_step_is_retried_on_the_cpu_from_unchanged_state(
                 monkeypatch.setattr(device, direction, partial(failing, transfer))
             ours = fitted()
             with profile(mode="gpu", backend=backend) as result:
-                actual = getattr(ours, method)(*arguments(ours, method, X.copy(), y))
+                actual = completed(getattr(ours, method)(*arguments(ours, method, X.copy(), y)))
             if allowed and result.gpu_calls:
                 break
             assert records(result) == {f"{name}.{method} cpu:{code}": 1}
             assert_same(actual, expected, 0)
             assert_same(ours, theirs, 0)
-
-
-def learned_array(model):
-    if hasattr(model, "criterion"):
-        return getattr(model, "estimators_", [model])[0].tree_.threshold
-    names = ("coef_", "scale_", "components_", "cluster_centers_", "_fit_X")
-    return next(getattr(model, name) for name in names if hasattr(model, name))
 
 
 @every_estimator
@@ -226,7 +224,7 @@ def test_editing_a_fitted_attribute_changes_the_next_result(name, backend):
     pair.call("fit", X.copy(), y)
     before = pair.call(method, X)
     for model in (pair.gpu, pair.stock):
-        learned_array(model)[...] *= 2
+        traits_of(name).learned(model)[...] *= 2
     assert not np.allclose(pair.call(method, X), before)
 
 
@@ -243,12 +241,16 @@ def test_the_step_after_a_gpu_step_gets_a_numpy_array(name, backend):
 @every_estimator
 def test_8_rows_of_50_columns_give_stock_results(name, backend):
     # Stock's distance from a point to itself is 1e-7 here.
-    call_every_method(Pair(make(name), backend, 1e-5), *data_for(make(name), 8, 50))
+    call_every_method(pair_of(make(name), backend, at_least=1e-5), *data_for(make(name), 8, 50))
 
 
 @every_estimator
 def test_five_seeded_fits_are_identical(name, backend):
-    X, y = data_for(make(name), 90 if backend == "standin" else 30_000, dtype=np.float32)
+    X, y = data_for(
+        make(name),
+        90 if backend == "standin" else min(30_000, 6 * traits_of(name).most_rows),
+        dtype=np.float32,
+    )
     with profile(mode="gpu", backend=backend):
         first, *others = (make(name).fit(X, y) for _ in range(5))
     assert_same(others, [first] * 4, 0)
@@ -297,7 +299,7 @@ def test_predict_mode_gives_the_same_records(name, backend):
         model = make(name)
         with profile(mode=mode, backend=backend) as result:
             for method in methods_of(model):
-                getattr(model, method)(*arguments(model, method, X, y))
+                completed(getattr(model, method)(*arguments(model, method, X, y)))
         runs.append([{**call, "seconds": 0} for call in result.to_dict()["calls"]])
     assert runs[0] == runs[1]
     assert len(runs[0]) == len(methods_of(model))

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from parity import TOLERANCE, Pair
+from parity import Pair
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, make_blobs
+from traits import TOLERANCE
 
 from pytest_gpuaccel import profile
 from pytest_gpuaccel.backends.cupy.numerics import blocks

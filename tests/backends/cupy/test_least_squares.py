@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import sklearn
-from parity import TOLERANCE, Pair, outcome
+from parity import Pair, outcome
 from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.linear_model import LinearRegression, Ridge
+from traits import TOLERANCE
 
 from pytest_gpuaccel import profile
 from pytest_gpuaccel.backends.cupy.estimators import least_squares

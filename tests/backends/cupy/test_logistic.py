@@ -2,11 +2,12 @@ import warnings
 
 import numpy as np
 import pytest
-from parity import ITERATIVE_TOLERANCE, Pair, outcome
+from parity import Pair, outcome
 from sklearn.datasets import load_breast_cancer, load_digits, make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
+from traits import ITERATIVE_TOLERANCE
 
 from pytest_gpuaccel import profile
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from parity import TOLERANCE, Pair, outcome
+from parity import Pair, outcome
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.decomposition import PCA
+from traits import TOLERANCE
 
 from pytest_gpuaccel import profile
 

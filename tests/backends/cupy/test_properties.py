@@ -11,7 +11,8 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 import pytest
-from parity import outcome
+from families import traits_of
+from parity import form_of, layout_of, outcome
 from samples import CLASSES, arguments, data_for, make, validated_methods
 from scipy import sparse
 from sklearn.base import clone
@@ -52,7 +53,9 @@ def values_of(constraint, rng):
 
 def draw_model(name, rng):
     model = make(name)
-    for parameter in sorted(model.get_params(deep=False).keys() - LEFT_ALONE):
+    for parameter in sorted(
+        model.get_params(deep=False).keys() - LEFT_ALONE - {*traits_of(name).fixed}
+    ):
         constraints = model._parameter_constraints.get(parameter, ())
         values = [value for each in constraints for value in values_of(each, rng)]
         if values and parameter != "tol" and rng.random() < 0.3:
@@ -69,14 +72,7 @@ def draw_problem(model, rng):
     elif y.dtype.kind == "i" and rng.random() < 0.5:
         y = np.array(["cat", "dog"])[y % 2]
     weights = rng.integers(0, 4, rows).astype(float) if rng.random() < 0.4 else None
-    return X.astype(rng.choice(["float32", "float64"])), y, weights
-
-
-def layout_of(value):
-    """Its type, and an array's dtype and shape."""
-    if isinstance(value, list | tuple):
-        return type(value), [layout_of(each) for each in value]
-    return type(value), getattr(value, "dtype", None), getattr(value, "shape", None)
+    return traits_of(model).prepare(X).astype(rng.choice(["float32", "float64"])), y, weights
 
 
 @pytest.mark.parametrize("name", CLASSES)
@@ -89,6 +85,7 @@ def test_results_state_exceptions_and_warnings_are_stocks(name, seed, backend):
         if explain(theirs, X, y).on_gpu:
             break
     ours, form = clone(theirs), FORMS[seed % len(FORMS)]
+    describe = form_of if traits_of(name).judged else layout_of
     for method in validated_methods(ours):
         first, *rest = arguments(theirs, method, X, y)
         weighted = (
@@ -110,8 +107,8 @@ def test_results_state_exceptions_and_warnings_are_stocks(name, seed, backend):
             continue
         assert [(r.target, r.reason) for r in ledger] == [("gpu", None)], (ours, method)
         assert ledger.differences == {}, ours
-        assert layout_of(actual) == layout_of(expected), (ours, method)
-        states = [{k: layout_of(v) for k, v in vars(each).items()} for each in (ours, theirs)]
+        assert describe(actual) == describe(expected), (ours, method)
+        states = [{k: describe(v) for k, v in vars(each).items()} for each in (ours, theirs)]
         assert states[0] == states[1], (ours, method)
         warned = [
             {each for each in caught if not issubclass(each[0], SOLVER_WARNINGS)}

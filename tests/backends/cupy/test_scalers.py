@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from parity import TOLERANCE, Pair
+from parity import Pair
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from traits import TOLERANCE
 
 from pytest_gpuaccel import profile
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from parity import Pair, assert_same, outcome
+from families import traits_of
+from parity import Pair, assert_same, completed, outcome
 from samples import CLASSES, arguments, data_for, make, methods_of
 from scipy import sparse
 from sklearn.base import clone
@@ -17,7 +18,7 @@ from pytest_gpuaccel.backends.cupy.nearest import search
 from pytest_gpuaccel.backends.cupy.numerics.sparse import SparseRows
 
 pytestmark = pytest.mark.filterwarnings("ignore:divide by zero", "ignore:cannot use tree")
-TAKE_SPARSE = [name for name in CLASSES if name != "MinMaxScaler"]
+TAKE_SPARSE = [name for name in CLASSES if traits_of(name).takes_sparse]
 
 
 def model_for(name):
@@ -42,7 +43,7 @@ def untidy(X):
 def use_every_method(model, X, y):
     for method in methods_of(model):
         if type(model).__name__ != "PCA" or method in ("fit", "fit_transform", "transform"):
-            getattr(model, method)(X, *arguments(model, method, np.eye(1), y)[1:])
+            completed(getattr(model, method)(X, *arguments(model, method, np.eye(1), y)[1:]))
 
 
 @pytest.fixture

@@ -28,7 +28,6 @@ from pytest_gpuaccel.backends.cupy.numerics.centered import (
 )
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
 from pytest_gpuaccel.backends.cupy.numerics.iterative import Operator
-from pytest_gpuaccel.backends.cupy.scoring import r2
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
 
@@ -84,14 +83,6 @@ def fit_ridge(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
     else:
         coefficients = _ridge_directly(model, data, alphas)
     _set_solution(model, data, coefficients, y, flat=data.targets == 1)
-
-
-def predict(job: Job, X: Any) -> Any:
-    return linear.map_rows(job, X, linear.linear_scores)
-
-
-def score(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
-    return r2(job, predict(job.on_device, X), y, sample_weight)
 
 
 def _load_problem(
@@ -233,13 +224,13 @@ _AGREEMENT = Agreement(
 SUPPORTED = (
     Support(
         "LinearRegression",
-        {"fit": fit_linear_regression, "predict": predict, "score": score},
+        {"fit": fit_linear_regression, **linear.REGRESSOR_METHODS},
         (_UNCONSTRAINED,),
         agreement=_AGREEMENT,
     ),
     Support(
         "Ridge",
-        {"fit": fit_ridge, "predict": predict, "score": score},
+        {"fit": fit_ridge, **linear.REGRESSOR_METHODS},
         (_UNCONSTRAINED,),
         agreement=_AGREEMENT,
     ),

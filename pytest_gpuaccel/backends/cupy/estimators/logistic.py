@@ -6,19 +6,16 @@ from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import accuracy_score
-from sklearn.utils.multiclass import check_classification_targets
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import linear, logistic_solvers, stock_warnings
 from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, FLOATS, Job, RefusedInput
-from pytest_gpuaccel.backends.cupy.labels import label_sample, labels_out, number_labels
+from pytest_gpuaccel.backends.cupy.labels import read_labels
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
 from pytest_gpuaccel.backends.cupy.numerics.newton import Solution
-from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
@@ -35,7 +32,9 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
     features, y = job.validate_with_target(
         X, y, dtype=FLOATS, accept_sparse=COMPRESSED, accept_large_sparse=not takes_seed
     )
-    classes, labels = _read_labels(y)
+    classes, labels = read_labels(job.model, y)
+    if len(classes) < 2:
+        raise RefusedInput
     in_float64 = solver == "liblinear" or (
         solver == "lbfgs" and not sklearn_private.LBFGS_KEEPS_FLOAT32
     )
@@ -77,34 +76,12 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
         model.intercept_ = 0.0
 
 
-def decision_function(job: Job, X: Any) -> Any:
-    scores = linear.map_rows(job, X, linear.linear_scores)
-    return scores.reshape(-1) if scores.size == len(scores) else scores
-
-
-def predict(job: Job, X: Any) -> Any:
-    return labels_out(job, _predicted_labels(job, X))
-
-
 def predict_proba(job: Job, X: Any) -> Any:
     return linear.map_rows(job, X, _probabilities)
 
 
 def predict_log_proba(job: Job, X: Any) -> Any:
     return linear.map_rows(job, X, lambda job, X: job.device.xp.log(_probabilities(job, X)))
-
-
-def score(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
-    return accuracy_score(y, _predicted_labels(job, X), sample_weight=sample_weight)
-
-
-def _read_labels(y: HostArray) -> tuple[HostArray, HostArray]:
-    classes, numbers = number_labels(y)
-    sample = label_sample(y, classes)
-    sklearn_private.call_from(LogisticRegression, check_classification_targets, sample)
-    if len(classes) < 2:
-        raise RefusedInput
-    return classes, numbers
 
 
 def _rehearse_parameters(model: Any, classes: int) -> None:
@@ -126,19 +103,6 @@ def _starting_point(model: Any, classes: int, width: int, dtype: Any) -> HostArr
     if start.shape != shape:
         raise RefusedInput
     return start.astype(dtype)
-
-
-def _predicted_labels(job: Job, X: Any) -> HostArray:
-    model = job.model
-    slopes = np.atleast_2d(model.coef_)
-    bias = np.broadcast_to(model.intercept_, len(slopes))
-    if len(slopes) == 1:  # the first class scores 0, and wins a tie
-        slopes, bias = np.vstack([np.zeros_like(slopes), slopes]), np.append(0, bias)
-
-    def best(job: Job, X: Matrix) -> DeviceArray:
-        return best_option(job.device, X, job.put(slopes, X.dtype), job.put(bias, X.dtype))
-
-    return np.take(model.classes_, linear.map_rows(job.to_host, X, best), axis=0)
 
 
 def _probabilities(job: Job, X: Matrix) -> DeviceArray:
@@ -163,11 +127,9 @@ SUPPORTED = (
         "LogisticRegression",
         {
             "fit": fit,
-            "decision_function": decision_function,
-            "predict": predict,
+            **linear.CLASSIFIER_METHODS,
             "predict_proba": predict_proba,
             "predict_log_proba": predict_log_proba,
-            "score": score,
         },
         (
             Rule(

@@ -1,0 +1,3 @@
+from traits import Traits
+
+TRAITS = {"MinMaxScaler": Traits(takes_sparse=False)}

@@ -1,0 +1,34 @@
+"""What the tests of every estimator need to know of one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+# Relative to each result's largest value. docs/faithfulness.md states these.
+TOLERANCE = {"float64": 1e-8, "float32": 2e-4}
+ITERATIVE_TOLERANCE = {"float64": 1e-6, "float32": 5e-3}
+
+
+def _first_learned(model):
+    names = ("coef_", "scale_", "components_", "cluster_centers_", "_fit_X")
+    return next(getattr(model, name) for name in names if hasattr(model, name))
+
+
+@dataclass(frozen=True)
+class Traits:
+    # Those that keep it quick on small data. The property tests also draw others, but for `fixed`.
+    parameters: Mapping = field(default_factory=dict)
+    fixed: tuple[str, ...] = ()
+    # Makes the usual `X` one that it takes.
+    prepare: Callable = lambda X: X
+    tolerance: Mapping = field(default_factory=lambda: TOLERANCE)
+    # Attributes whose values can rightly differ from stock's.
+    ignore: tuple[str, ...] = ()
+    # Where all can: values then go by the judges of --gpu-verify, and only their forms must match.
+    judged: bool = False
+    # A fitted array that its results depend on.
+    learned: Callable = _first_learned
+    takes_sparse: bool = True
+    # The most rows on which stock fits in a second or two.
+    most_rows: int = 540_000
+    # Tests of every estimator that cannot apply to it, each with the reason.
+    exempt: Mapping[str, str] = field(default_factory=dict)
