@@ -36,6 +36,11 @@ LIBLINEAR_TAKES_MANY_CLASSES = _RELEASE < (1, 8)
 SCALER_COUNTS_IN_FLOATS = _RELEASE >= (1, 8)
 SCALER_ROUNDS_TO_INPUT_DTYPE = _RELEASE >= (1, 8)
 RANGE_ROUNDS_TO_INPUT_DTYPE = _RELEASE >= (1, 7)
+DISCRIMINANT_DIVIDES_BY_ALL_ROWS = _RELEASE >= (1, 9)
+MIXTURE_KEEPS_FLOAT32 = _RELEASE >= (1, 7)
+MIXTURE_SCORES_IN_PYTHON_FLOATS = _RELEASE >= (1, 8)
+# The highest degree to which a sparse expansion stores the products of stored zeros.
+POLYNOMIAL_KEEPS_ZEROS_TO = 3
 TREE_FEATURE_TOLERANCE = 1e-7 if _RELEASE >= (1, 8) else 0.0
 _FOREST_DRAWS_BY_WEIGHT = _RELEASE >= (1, 9)
 _UNUSED_DRAWS = np.random.RandomState(0)
@@ -82,13 +87,26 @@ def object_array(items: Sequence[Any]) -> Array:
     return validation._to_object_array(items)
 
 
-def csr(parts: tuple[Array, Array, Array], shape: tuple[int, int]) -> Any:
-    """A sparse matrix or a sparse array, as configured."""
+def csr(parts: tuple[Array, Array, Array], shape: tuple[int, int], like: Any = None) -> Any:
+    """A sparse matrix or a sparse array, as configured; in older releases, as `like` is."""
+    is_array = _RELEASE >= (1, 9) or isinstance(like, sparse.sparray)
+    return as_configured_sparse((sparse.csr_array if is_array else sparse.csr_matrix)(parts, shape))
+
+
+def as_configured_sparse(matrix: Any) -> Any:
     if _RELEASE < (1, 9):
-        return sparse.csr_matrix(parts, shape)
+        return matrix
     from sklearn.utils._sparse import _align_api_if_sparse
 
-    return _align_api_if_sparse(sparse.csr_array(parts, shape))
+    return _align_api_if_sparse(matrix)
+
+
+def plain_twin(model: Any) -> Any:
+    """A shallow copy for stock to work on a few rows with: no feature names, and no frames."""
+    twin = object.__new__(type(model))
+    vars(twin).update(vars(model), _sklearn_output_config={"transform": "default"})
+    vars(twin).pop("feature_names_in_", None)
+    return twin
 
 
 # Validation and warnings
@@ -108,6 +126,8 @@ def validate_parameters(estimator: Any) -> None:
     if sklearn.get_config()["skip_parameter_validation"]:
         return
     cls: Any = type(estimator)
+    if not hasattr(cls, "_parameter_constraints"):
+        return
     if cls.__module__.startswith("sklearn."):
         parameters = {name: getattr(estimator, name) for name in _parameter_names(cls)}
         validate_parameter_constraints(cls._parameter_constraints, parameters, cls.__name__)
@@ -139,6 +159,60 @@ def solve_ridge_kernel(kernel: Array, targets: Array, alphas: Array) -> Array:
     from sklearn.linear_model._ridge import _solve_cholesky_kernel
 
     return _solve_cholesky_kernel(kernel, targets, alphas)
+
+
+def descend_on_gram(
+    model: Any,
+    start: Array,
+    penalties: tuple[float, float],
+    gram: Array,
+    moments: Array,
+    squares: float,
+    generator: Any,
+) -> tuple[Array, float, int]:
+    """scikit-learn's coordinate descent. Gives the coefficients, the duality gap and the sweeps."""
+    from sklearn.linear_model import ElasticNet
+    from sklearn.linear_model._cd_fast import enet_coordinate_descent_gram
+
+    # Of the targets it needs only their length.
+    problem = start.copy(), *penalties, gram, moments, np.sqrt([squares])
+    options = model.max_iter, model.tol, generator, model.selection == "random", model.positive
+    found, gap, _, sweeps = call_from(ElasticNet, enet_coordinate_descent_gram, *problem, *options)
+    return np.asarray(found), gap, sweeps
+
+
+def set_label_binarizer(model: Any, y: Any) -> Any:
+    """For a RidgeClassifier. Gives the binarizer."""
+    from sklearn.preprocessing import LabelBinarizer
+
+    model._label_binarizer = LabelBinarizer(pos_label=1, neg_label=-1).fit(y)
+    if not hasattr(type(model), "classes_"):
+        model.classes_ = model._label_binarizer.classes_
+    return model._label_binarizer
+
+
+def multilabel_binarizer(model: Any) -> Any:
+    binarizer = model._label_binarizer
+    return binarizer if binarizer.y_type_.startswith("multilabel") else None
+
+
+def is_scorer_of_predictions(scoring: Any) -> bool:
+    from sklearn.metrics._scorer import _BaseScorer
+
+    return isinstance(scoring, _BaseScorer)
+
+
+def score_predictions(scorer: Any, predictions: Array, y: Array, **weights: Any) -> float:
+    from sklearn.linear_model._ridge import _IdentityRegressor
+
+    return scorer(_IdentityRegressor(), predictions, y, **weights)
+
+
+def rehearse_ridge_cv(model: Any, X: Any, y: Array) -> None:
+    """The stock fit on a few rows, for its checks, its warnings and its attributes."""
+    every_row = np.arange(len(y))
+    with _replaced(model, cv=None if model.cv is None else [(every_row, every_row)], scoring=None):
+        model.fit(X, y)
 
 
 def class_weights(class_weight: Any, classes: Array, y: Array, sample_weight: Any) -> Array:
@@ -196,10 +270,74 @@ def infer_pca_dimension(variances: Array, rows: int) -> Any:
     return _infer_dimension(variances, rows)
 
 
-def draw_arpack_start(size: int, random_state: Any) -> None:
+def draw_arpack_start(size: int, random_state: Any) -> Array:
     from sklearn.utils._arpack import _init_arpack_v0
 
-    _init_arpack_v0(size, random_state)
+    return _init_arpack_v0(size, random_state)
+
+
+# Probabilistic models
+
+
+def fit_counts(
+    model: Any, method: str, arguments: tuple[Any, ...], count: Callable[[Array], Any]
+) -> None:
+    """A stock fit of discrete naive Bayes. `count` turns its binarised labels into both tallies."""
+
+    def add(_: Any, Y: Array) -> None:
+        by_feature, by_class = count(Y)
+        model.feature_count_ = model.feature_count_ + by_feature
+        model.class_count_ = model.class_count_ + by_class
+
+    with _replaced(model, _count=add):
+        getattr(model, method)(*arguments)
+
+
+def fit_discriminant(model: Any, X: Array, y: Array, solve: Callable[[int], None]) -> None:
+    """The stock fit around our solver, which is told the most components to keep."""
+    names = "_solve_svd", "_solve_lstsq", "_solve_eigen"
+    with _replaced(model, **dict.fromkeys(names, lambda *_, **__: solve(model._max_components))):
+        model.fit(X, y)
+
+
+def discriminant_components(model: Any) -> int:
+    return model._max_components
+
+
+def fit_mixture(
+    model: Any,
+    X: Array,
+    generator: np.random.RandomState,
+    start: Callable[[], None],
+    expect: Callable[[], Any],
+    maximise: Callable[[], None],
+) -> None:
+    """The stock loop, with its restarts, its printing and its warning, around our three steps."""
+    with _replaced(
+        model,
+        random_state=generator,
+        _initialize_parameters=lambda *_, **__: start(),
+        _e_step=lambda *_, **__: (expect(), np.zeros((1, 1))),
+        _m_step=lambda *_, **__: maximise(),
+    ):
+        model.fit_predict(X)
+
+
+def precision_factors(
+    covariance_type: str, covariances: Any = None, precisions: Any = None
+) -> Array:
+    from sklearn.mixture import _gaussian_mixture as mixture
+
+    if precisions is None:
+        return mixture._compute_precision_cholesky(covariances, covariance_type)
+    namespace = {"xp": np} if _RELEASE >= (1, 8) else {}
+    return mixture._compute_precision_cholesky_from_precisions(
+        precisions, covariance_type, **namespace
+    )
+
+
+def mixture_parameter_count(model: Any) -> int:
+    return model._n_parameters()
 
 
 # Scalers
@@ -215,12 +353,105 @@ def without_zeros(scale: Array) -> Array:
     return _handle_zeros_in_scale(scale, copy=True)
 
 
+def least_scale(dtype: np.dtype[Any]) -> float:
+    """What `without_zeros` takes for zero."""
+    return 10 * float(np.finfo(dtype).eps)
+
+
 def scale_from_variance(variance: Array, mean: Array, rows: Any) -> Array:
     """The standard deviation, or 1 for a feature that is constant up to rounding."""
     from sklearn.preprocessing._data import _handle_zeros_in_scale, _is_constant_feature
 
     constant = _is_constant_feature(variance, mean, rows)
     return _handle_zeros_in_scale(np.sqrt(variance), copy=False, constant_mask=constant)
+
+
+# Imputing, encoding and expanding
+
+
+def impute_row(imputer: Any, row: Any) -> Any:
+    """The stock `transform`, whose warning names the features though the row does not."""
+    twin = plain_twin(imputer)
+    twin._validate_input = plain_twin(imputer)._validate_input
+    if hasattr(imputer, "feature_names_in_"):
+        twin.feature_names_in_ = imputer.feature_names_in_
+    if getattr(imputer, "indicator_", None) is not None:
+        twin.indicator_ = plain_twin(imputer.indicator_)
+    return twin.transform(row)
+
+
+def was_fitted_on_objects(imputer: Any) -> bool:
+    return getattr(imputer, "_fit_dtype", np.dtype(float)).kind == "O"
+
+
+def with_indicator(imputer: Any, imputed: Any, missing: Any) -> Any:
+    """For sparse matrices."""
+    return imputer._concatenate_indicator(
+        imputed, plain_twin(imputer.indicator_).transform(missing)
+    )
+
+
+def frame_columns(encoder: Any, frame: Any) -> list[Array]:
+    """Each in its own dtype, and not checked for infinity."""
+    return encoder._check_X(frame, ensure_all_finite=False)[0]
+
+
+def fit_encoder(encoder: Any, X: Any, rows: int, values: list[Array], counts: list[Array]) -> None:
+    """The stock fit, given each column's distinct values and their counts in place of `X`'s."""
+
+    def group_infrequent(rows: int, _: Any, missing: Any) -> None:
+        by_category = [np.zeros(len(each), np.int64) for each in encoder.categories_]
+        for known, own, seen, times in zip(
+            encoder.categories_, by_category, values, counts, strict=True
+        ):
+            is_known = np.isin(seen, known) | ((seen != seen) & (known[-1] != known[-1]))
+            own[np.searchsorted(known, seen[is_known])] = times[is_known]
+        type(encoder)._fit_infrequent_category_mapping(encoder, rows, by_category, missing)
+
+    with _replaced(
+        encoder,
+        _check_X=lambda *_, **__: (values, rows, len(values)),
+        _fit_infrequent_category_mapping=group_infrequent,
+    ):
+        encoder.fit(X)
+
+
+def encode_row(encoder: Any, row: list[Array]) -> Any:
+    """The stock `transform` of one row, given as columns that each have their own dtype."""
+    twin = plain_twin(encoder)
+    twin._check_X = lambda *_, **__: (row, 1, len(row))
+    return twin.transform(np.zeros((1, len(row))))
+
+
+def category_numbers(encoder: Any, feature: int) -> Array:
+    """Each category's number, which the infrequent ones share."""
+    numbers = np.arange(len(encoder.categories_[feature]))
+    if encoder._infrequent_enabled:
+        grouped = encoder._default_to_infrequent_mappings[feature]
+        if grouped is not None:
+            numbers[: len(grouped)] = grouped
+    return numbers
+
+
+def missing_category(ordinal_encoder: Any, feature: int) -> int | None:
+    return ordinal_encoder._missing_indices.get(feature)
+
+
+def one_hot_layout(encoder: Any) -> tuple[Array, Sequence[int | None]]:
+    """Where each feature's columns begin, and the last ones end; and each one's dropped number."""
+    dropped = encoder._drop_idx_after_grouping
+    bounds = np.cumsum([0, *encoder._n_features_outs])
+    return bounds, [None] * len(encoder.categories_) if dropped is None else dropped
+
+
+def one_hot_categories(encoder: Any, feature: int) -> Array:
+    """What each of a feature's columns stands for."""
+    return encoder._compute_transformed_categories(feature)
+
+
+def polynomial_degrees(model: Any) -> range:
+    """Without the bias."""
+    return range(max(model._min_degree, 1), model._max_degree + 1)
 
 
 # Neighbours

@@ -42,8 +42,9 @@ def has_driver():
 
 def pytest_collection_modifyitems(items):
     def is_exempt(item):
-        name = getattr(getattr(item, "callspec", None), "params", {}).get("name")
-        return isinstance(name, str) and item.originalname in traits_of(name).exempt
+        given = getattr(getattr(item, "callspec", None), "params", {})
+        exempt = traits_of(given.get("name")).exempt
+        return bool(exempt) and (item.originalname in exempt or given.get("form") in exempt)
 
     items[:] = [item for item in items if not is_exempt(item)]
 

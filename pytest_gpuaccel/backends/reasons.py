@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.results.records import AFTER_FATAL_ERROR, Reason
 
@@ -25,17 +27,17 @@ FORKED_PROCESS = Reason(
 )
 
 _HOST_ONLY_HINT = "--gpu-allow='*:host-only' leaves all such calls out of the share"
-_ON_TEXT = Reason("host-only", "it works on Python strings or objects", _HOST_ONLY_HINT)
+ON_TEXT = Reason("host-only", "it works on Python strings or objects", _HOST_ONLY_HINT)
 _ON_CALLABLES = Reason("host-only", "it runs a Python function", _HOST_ONLY_HINT)
 
 _ALWAYS_ON_HOST = {
-    "CountVectorizer": _ON_TEXT,
-    "DictVectorizer": _ON_TEXT,
-    "FeatureHasher": _ON_TEXT,
+    "CountVectorizer": ON_TEXT,
+    "DictVectorizer": ON_TEXT,
+    "FeatureHasher": ON_TEXT,
     "FunctionTransformer": _ON_CALLABLES,
-    "HashingVectorizer": _ON_TEXT,
-    "MultiLabelBinarizer": _ON_TEXT,
-    "TfidfVectorizer": _ON_TEXT,
+    "HashingVectorizer": ON_TEXT,
+    "MultiLabelBinarizer": ON_TEXT,
+    "TfidfVectorizer": ON_TEXT,
 }
 # Each encoder, and the fitted attribute that holds what it has seen.
 _ENCODERS = {
@@ -67,18 +69,30 @@ def host_only(call: MethodCall, sklearn_name: str) -> Reason | None:
     """The reason for work that no GPU could take, given the scikit-learn class that does it."""
     if sklearn_name not in _ENCODERS:
         return _ALWAYS_ON_HOST.get(sklearn_name)
-    if call.method.startswith("fit"):
-        return _ON_TEXT if _holds_text(call.data) else None
-    seen = getattr(call.estimator, _ENCODERS[sklearn_name], [])
-    return _ON_TEXT if any(map(_holds_text, seen if isinstance(seen, list) else [seen])) else None
+    seen = (
+        []
+        if call.method.startswith("fit")
+        else getattr(call.estimator, _ENCODERS[sklearn_name], [])
+    )
+    involved = call.data, *(seen if isinstance(seen, list) else [seen])
+    return ON_TEXT if any(map(holds_text, involved)) else None
 
 
-def _holds_text(data: Any) -> bool:
-    if isinstance(data, list | tuple):
-        row = data[0] if data and isinstance(data[0], list | tuple) else data[:1]
-        return any(isinstance(item, str | bytes) or _holds_text(item) for item in row)
-    dtypes = [data.dtype] if hasattr(data, "dtype") else getattr(data, "dtypes", ())
-    return any(map(_is_text_dtype, dtypes))
+def holds_text(data: Any) -> bool:
+    """Or any other Python objects."""
+    return any(map(_is_text_dtype, dtypes_of(data)))
+
+
+def dtypes_of(data: Any) -> list[Any]:
+    """Those of an array, of a frame's columns, or of the array that a list would make."""
+    if hasattr(data, "dtype"):
+        return [data.dtype]
+    if hasattr(data, "dtypes"):
+        return list(data.dtypes)
+    try:
+        return [np.asarray(data).dtype]
+    except (ValueError, TypeError):  # ragged, for which scikit-learn has its words
+        return []
 
 
 def _is_text_dtype(dtype: Any) -> bool:

@@ -57,7 +57,8 @@ class Sweep:
     def _calls(self, name: str, dtype: str, rows: int) -> Iterator[tuple[str, Call]]:
         X = workloads.normal(rows, self.columns, dtype=dtype)
         model = workloads.model_for(name, X)
-        yield "fit", partial(_call, model, "fit", *workloads.data_for(model, X))
+        X, *targets = workloads.data_for(model, X)
+        yield "fit", partial(_call, model, "fit", X, *targets)
         given = X[: workloads.MOST_QUERIES] if hasattr(model, "kneighbors") else X
         for method in [each for each in _USES if hasattr(model, each)][:1]:
             yield method, partial(_call, model, method, given)

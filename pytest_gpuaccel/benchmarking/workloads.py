@@ -20,10 +20,23 @@ _PARAMETERS: dict[str, Callable[[Array], dict[str, Any]]] = {
     # From fixed centres and for a fixed number of steps, so that both sides do the same work.
     "KMeans": lambda X: {"n_clusters": len(X[:256]), "init": X[:256], "max_iter": 50, "tol": 0},
     "PCA": lambda X: {"n_components": min(32, *X.shape)},
+    "TruncatedSVD": lambda X: {"n_components": min(16, *X.shape), "random_state": 0},
+    "GaussianMixture": lambda X: {"n_components": min(8, len(X)), "random_state": 0},
+    "ElasticNet": lambda X: {"alpha": 0.01},
+    "Lasso": lambda X: {"alpha": 0.01},
     "NearestNeighbors": lambda X: {"n_neighbors": 10},
     "DecisionTree": lambda X: {"max_depth": 10, "random_state": 0},
     "ExtraTrees": lambda X: _FOREST,
     "RandomForest": lambda X: _FOREST,
+}
+_INPUTS: dict[str, Callable[[Array], Array]] = {
+    "LabelEncoder": lambda X: (X.ravel() * 100).astype(np.int64),
+    "MultinomialNB": lambda X: abs(X).round(),
+    "OneHotEncoder": lambda X: (X * 2).clip(-4, 4).round(),
+    "OrdinalEncoder": lambda X: (X * 2).clip(-4, 4).round(),
+    "PolynomialFeatures": lambda X: X[:, :8].copy(),
+    "SimpleImputer": lambda X: np.where(X > 1.5, np.nan, X),
+    "TfidfTransformer": lambda X: X.clip(0).round(),
 }
 # A search costs queries times points, so it takes no more queries than this.
 MOST_QUERIES = 20_000
@@ -52,11 +65,16 @@ def model_for(name: str, X: Array) -> Any:
     return _classes()[name](**(chosen(X) if chosen else {}))
 
 
+def input_for(model: Any, X: Array) -> Array:
+    """What it takes in place of standard-normal `X`."""
+    return _INPUTS.get(type(model).__name__, lambda X: X)(X)
+
+
 def data_for(model: Any, X: Array) -> Data:
     """The arguments of its `fit`."""
     if is_classifier(model):
-        return X, best_of(X, 3)
-    return (X, linear_score(X)) if is_regressor(model) else (X,)
+        return input_for(model, X), best_of(X, 3)
+    return (X, linear_score(X)) if is_regressor(model) else (input_for(model, X),)
 
 
 @cache

@@ -26,6 +26,7 @@ class Repeat:
     def __init__(self, call: MethodCall) -> None:
         self._call = call
         self._args, self._kwargs = copy.deepcopy(_on_host((call.args, call.kwargs)))
+        self._as_given = self._args
         if self._args and hasattr(self._args[0], "nnz"):
             self._args = tidied(self._args[0]), *self._args[1:]
         self._state = dict(vars(call.estimator))
@@ -58,10 +59,18 @@ class Repeat:
                 found = agreement.differences(case)
             except Exception as error:
                 return [f"the GPU's result cannot be compared: {error!r}"]
-            with suppress(Exception):  # where there is no more exact answer to be had
-                if found and not agreement.differences(self._in_float64(case)):
-                    return []
+            for other_reading in (self._in_float64, self._untidied) if found else ():
+                with suppress(Exception):  # where there is no other answer to be had
+                    if not agreement.differences(other_reading(case)):
+                        return []
             return found
+
+    def _untidied(self, case: Case) -> Case:
+        """A result with the input's own structure takes each repeated entry for a value."""
+        if self._as_given is self._args:
+            raise TypeError
+        theirs, expected = self._on_stock(self._as_given)
+        return replace(case, theirs=theirs, expected=expected)
 
     def _in_float64(self, case: Case) -> Case:
         """In float32, far from zero, it is scikit-learn that loses digits."""

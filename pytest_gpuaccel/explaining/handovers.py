@@ -52,6 +52,8 @@ def outputs(model: Any, inputs: Inputs) -> Inputs:
     for cls in type(model).__mro__:
         if cls.__name__ in _IS_SPARSE and cls.__module__.startswith("sklearn."):
             return [SPARSE if _IS_SPARSE[cls.__name__](model) else DENSE]
+    if getattr(model, "strategy", None) in ("most_frequent", "constant"):
+        return inputs  # an imputer that keeps text as text
     module = type(model).__module__
     if module.startswith(_DENSIFYING) or not any(map(sparse.issparse, inputs)):
         return [DENSE]

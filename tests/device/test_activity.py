@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from parity import completed
-from samples import CLASSES, arguments, data_for, make, methods_of
+from samples import CLASSES, arguments, data_for, fitted, make, methods_of
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
@@ -18,6 +18,10 @@ pytestmark = [
     pytest.mark.gpu,
     pytest.mark.filterwarnings("ignore:divide by zero encountered in log"),
 ]
+
+
+# Their fits only check the values, which for so few the host does.
+ONLY_CHECK = ("Normalizer", "PolynomialFeatures")
 
 
 @pytest.fixture(autouse=True)
@@ -38,9 +42,9 @@ def test_each_gpu_call_runs_kernels_and_each_fallback_none(name):
     for method in methods_of(model):
         result = watched(getattr(model, method), *arguments(model, method, X, y))
         kinds = {row.kind for row in result.kernel_times.values() if row.seconds > 0}
-        only_loads = method == "fit" and hasattr(model, "kneighbors")
+        only_loads = method == "fit" and ("Neighbors" in name or name in ONLY_CHECK)
         assert (result.pct, ("copy" if only_loads else "kernel") in kinds) == (100, True), method
-    result = watched(model.fit, X.astype(np.float16), y)
+    result = watched(fitted, model, X.astype(np.float16), y)
     assert (result.pct, result.kernel_times) == (0, {})
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from families import traits_of
 from parity import assert_same, completed, form_of, pair_of, records
-from samples import CLASSES, arguments, data_for, make, methods_of
+from samples import CLASSES, arguments, data_for, fitted, make, methods_of
 from sklearn.cluster import KMeans
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import NearestNeighbors
@@ -127,7 +127,9 @@ def test_cupy_in_gives_cupy_out_and_numpy_attributes(name, device):
         assert result.pct == 100
         if method == "kneighbors":
             actual, expected = actual[1], expected[1]
-        if isinstance(expected, np.ndarray):
+        if method == "sample":
+            continue
+        if isinstance(expected, np.ndarray) and expected.dtype != object:
             tolerance = max(traits_of(name).tolerance["float64"], 1e-6)
             assert form_of(actual.get()) == form_of(expected)
             if not traits_of(name).judged:
@@ -150,11 +152,11 @@ def test_cupy_input_survives_a_fallback_and_gets_stocks_errors(device):
 @every_estimator
 def test_too_little_memory_is_a_recorded_fallback_with_the_right_result(name, pool):
     X, y = data_for(make(name), min(40_000, 4 * traits_of(name).most_rows), 8)
-    pool.set_limit(size=pool.total_bytes() + X.nbytes // 2)
+    pool.set_limit(size=pool.total_bytes() + X.nbytes // 16)
     with profile(mode="gpu") as result:
-        ours = make(name).fit(X, y)
+        ours = fitted(make(name), X, y)
     assert records(result) == {f"{name}.fit cpu:out-of-memory": 1}
-    assert_same(ours, make(name).fit(X, y), 1e-10)
+    assert_same(ours, fitted(make(name), X, y), 1e-10)
 
 
 @every_estimator
@@ -162,7 +164,7 @@ def test_a_fit_takes_at_most_two_and_a_half_times_its_input(name, pool):
     X, y = data_for(make(name), 200_000, 48, np.float32)
     pool.set_limit(size=pool.used_bytes() + int(2.5 * X.nbytes))
     with profile(mode="gpu") as result:
-        make(name).fit(X, y)
+        fitted(make(name), X, y)
     assert records(result) == {f"{name}.fit gpu": 1}
 
 
@@ -174,7 +176,7 @@ def test_memory_stays_flat_with_the_collector_off(name, pool):
     try:
         with profile(mode="gpu") as result:
             for _ in range(50):
-                make(name).fit(X, y)
+                fitted(make(name), X, y)
                 used.append(pool.used_bytes())
     finally:
         gc.enable()

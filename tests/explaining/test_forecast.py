@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from samples import CLASSES, data_for, make
+from samples import ON_MATRICES, data_for, make
 from scipy import sparse, stats
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
@@ -38,7 +38,7 @@ def fit_verdicts(calls):
 
 
 CASES = {
-    **{name: (make(name), *data_for(make(name))) for name in CLASSES},
+    **{name: (make(name), *data_for(make(name))) for name in ON_MATRICES},
     "parameter": (Ridge(positive=True), X, y),
     "input": (Ridge(), X.astype(np.float16), y),
     "sparse": (make_pipeline(StandardScaler(with_mean=False), Ridge()), sparse.csr_array(X), y),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import standin
 from parity import completed
-from samples import CLASSES, arguments, data_for, make, methods_of
+from samples import CLASSES, arguments, data_for, fitted, make, methods_of
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestRegressor
@@ -92,7 +92,7 @@ def test_every_wrong_output_is_caught(name, wrong_backend):
 @pytest.mark.parametrize("name", CLASSES)
 def test_a_fit_to_other_data_is_caught(name, wrong_backend):
     X, y = data_for(make(name))
-    other = make(name).fit(X[:40, ::-1] + 1, y[:40])
+    other = fitted(make(name), X[:40, ::-1] + 1, y[:40])
 
     def swap(model, result):
         vars(model).update(vars(other))
@@ -100,7 +100,7 @@ def test_a_fit_to_other_data_is_caught(name, wrong_backend):
 
     wrong_backend(swap)
     with verifying("standin") as ledger:
-        make(name).fit(X, y)
+        fitted(make(name), X, y)
     assert ledger.differences
 
 

@@ -106,6 +106,8 @@ def outcome(function):
         warnings.simplefilter("always")
         # SciPy's, about an option that scikit-learn 1.7 passes it.
         warnings.filterwarnings("ignore", ".*`iprint`", DeprecationWarning)
+        # NumPy's, where rounding has left a covariance of stock's asymmetric.
+        warnings.filterwarnings("ignore", "covariance is not symmetric", RuntimeWarning)
         try:
             result = completed(function())
         except Exception as error:
@@ -163,4 +165,5 @@ def pair_of(model, backend, dtype="float64", at_least=0):
     """As strict as its traits allow, or as `at_least` does."""
     traits = traits_of(model)
     kind = JudgedPair if traits.judged else Pair
-    return kind(model, backend, max(traits.tolerance[dtype], at_least), traits.ignore)
+    ignore = traits.ignore + (traits.rough if dtype == "float32" else ())
+    return kind(model, backend, max(traits.tolerance[dtype], at_least), ignore)

@@ -10,6 +10,7 @@ from sklearn.utils import all_estimators
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
 
 CLASSES = {name: cls for name, cls in all_estimators() if name in supported_estimators()}
+ON_MATRICES = [name for name in CLASSES if traits_of(name).takes_matrix]
 _NEEDS_TARGET = ("fit", "partial_fit", "fit_predict", "fit_transform", "score")
 
 
@@ -42,7 +43,13 @@ def methods_of(model):
     return sorted(methods, key=lambda name: (name != "fit", "fit" not in name, name))
 
 
+def fitted(model, X, y):
+    return model.fit(*arguments(model, "fit", X, y))
+
+
 def arguments(model, method, X, y):
+    if own := traits_of(model).arguments.get(method):
+        return own(model, X, y)
     if method == "inverse_transform":
         return (
             np.asarray(X)[

@@ -20,15 +20,23 @@ class Traits:
     fixed: tuple[str, ...] = ()
     # Makes the usual `X` one that it takes.
     prepare: Callable = lambda X: X
+    # By method, from the model, `X` and `y`, where the usual ones do not do.
+    arguments: Mapping[str, Callable] = field(default_factory=dict)
     tolerance: Mapping = field(default_factory=lambda: TOLERANCE)
     # Attributes whose values can rightly differ from stock's.
     ignore: tuple[str, ...] = ()
+    # Those that can in float32.
+    rough: tuple[str, ...] = ()
     # Where all can: values then go by the judges of --gpu-verify, and only their forms must match.
     judged: bool = False
     # A fitted array that its results depend on.
     learned: Callable = _first_learned
+    takes_matrix: bool = True
     takes_sparse: bool = True
+    sparse_parameters: Mapping = field(default_factory=dict)
+    # Forms of input, as test_every_estimator.py names them, that are host-only.
+    host_forms: tuple[str, ...] = ()
     # The most rows on which stock fits in a second or two.
     most_rows: int = 540_000
-    # Tests of every estimator that cannot apply to it, each with the reason.
+    # Tests of every estimator that cannot apply to it, or forms of input, each with the reason.
     exempt: Mapping[str, str] = field(default_factory=dict)

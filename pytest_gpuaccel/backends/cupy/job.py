@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.numerics.columns import all_finite
+from pytest_gpuaccel.backends.cupy.numerics.entries import Entries
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, is_cupy_array
 
@@ -38,6 +39,8 @@ class Features:
 
     array: HostArray | DeviceArray
     dtype: np.dtype[Any]
+    # Whether whole numbers and booleans stay as they are, where they would become floats.
+    keeps_dtype: bool = False
 
     @property
     def is_sparse(self) -> bool:
@@ -64,7 +67,10 @@ class Job:
     def validate(
         self, X: Any, *, reset: bool, dtype: Any = FLOATS, in_place: bool = False, **checks: Any
     ) -> Features:
-        """Check all but finiteness, which the device checks far faster in all but small data."""
+        """Check all but finiteness, which the device checks far faster in all but small data.
+
+        A `dtype` of None keeps the input's own, on the device too.
+        """
         own = vars(self.model)
         # What needs no conversion and has no names to compare: a quarter of a small call's time.
         if _is_plain(X) and not in_place and "feature_names_in_" not in own:
@@ -74,23 +80,24 @@ class Job:
                 return Features(X, X.dtype)
         checked = validate_data(
             self.model,
-            _host_view(X),
+            host_view(X, keeps_dtype=dtype is None),
             reset=reset,
             dtype=dtype,
             ensure_all_finite=False,
             force_writeable=in_place,
             **checks,
         )
-        return _features(X, checked)
+        return _features(X, checked, keeps_dtype=dtype is None)
 
     def validate_with_target(self, X: Any, y: Any, **checks: Any) -> tuple[Features, HostArray]:
-        checked, y = validate_data(self.model, _host_view(X), y, ensure_all_finite=False, **checks)
+        checked, y = validate_data(self.model, host_view(X), y, ensure_all_finite=False, **checks)
         return _features(X, checked), y
 
     def validate_unnamed(self, X: Any, dtype: Any = FLOATS, **checks: Any) -> Features:
         """For `inverse_transform`, whose input is not the model's features."""
-        checked = check_array(_host_view(X), dtype=dtype, ensure_all_finite=False, **checks)
-        return _features(X, checked)
+        view = host_view(X, keeps_dtype=dtype is None)
+        checked = check_array(view, dtype=dtype, ensure_all_finite=False, **checks)
+        return _features(X, checked, keeps_dtype=dtype is None)
 
     def load(self, features: Features, dtype: Any = None, *, allow_nan: bool = False) -> Matrix:
         """Upload, as floats that the algorithm may overwrite: C-ordered, or `SparseRows`."""
@@ -101,9 +108,20 @@ class Job:
                 rows = SparseRows.upload(self.device, floats)
             except ValueError:
                 raise RefusedInput from None
-            return self._checked(rows, features, dtype, allow_nan=allow_nan)
+            return self._checked(
+                rows, replace(features, keeps_dtype=False), dtype, allow_nan=allow_nan
+            )
         loaded = self.device.upload(_native(features.array))
         return self._checked(loaded, features, dtype, allow_nan=allow_nan)
+
+    def load_entries(self, features: Features, *, allow_nan: bool = False) -> Entries:
+        """Upload a sparse matrix as it is stored, for a result with the same structure."""
+        try:
+            entries = Entries.upload(self.device, features.array)
+        except ValueError:
+            raise RefusedInput from None
+        values = self._checked(entries.values, features, None, allow_nan=allow_nan)
+        return replace(entries, values=values)
 
     def map_rows(
         self,
@@ -123,14 +141,19 @@ class Job:
 
     def _checked(self, X: Matrix, features: Features, dtype: Any, *, allow_nan: bool) -> Matrix:
         wanted = np.dtype(dtype or features.dtype)
+        if features.keeps_dtype and not dtype:
+            if wanted.kind in "biu":
+                return X
+            wanted = X.dtype
         X = X.astype(wanted if wanted in FLOATS else np.float64, copy=False)
-        if not (
-            _is_small_and_finite(features.array, X.dtype)
-            or sklearn.get_config()["assume_finite"]
-            or all_finite(self.device, X, allow_nan=allow_nan)
-        ):
-            raise RefusedInput
+        if not _is_small_and_finite(features.array, X.dtype):
+            self.check_finite(X, allow_nan=allow_nan)
         return X
+
+    def check_finite(self, X: Matrix, *, allow_nan: bool = False) -> None:
+        is_assumed = sklearn.get_config()["assume_finite"]
+        if not (is_assumed or all_finite(self.device, X, allow_nan=allow_nan)):
+            raise RefusedInput
 
     @contextmanager
     def features_kept(self) -> Iterator[None]:
@@ -186,13 +209,15 @@ def _native(array: HostArray | DeviceArray) -> HostArray | DeviceArray:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-def _host_view(X: Any) -> Any:
+def host_view(X: Any, *, keeps_dtype: bool = False) -> Any:
     """For a CuPy array, a host array of its shape that takes no memory."""
     if not is_cupy_array(X):
         return X
-    dtype = np.float64 if X.dtype.kind in "biu" else X.dtype
+    dtype = np.float64 if X.dtype.kind in "biu" and not keeps_dtype else X.dtype
     return np.broadcast_to(np.zeros((), dtype), X.shape)
 
 
-def _features(X: Any, checked: HostArray) -> Features:
-    return Features(X if is_cupy_array(X) else checked, checked.dtype)
+def _features(X: Any, checked: HostArray, *, keeps_dtype: bool = False) -> Features:
+    if keeps_dtype and checked.dtype.kind not in "biuf":
+        raise RefusedInput
+    return Features(X if is_cupy_array(X) else checked, checked.dtype, keeps_dtype)

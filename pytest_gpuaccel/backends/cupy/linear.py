@@ -34,6 +34,23 @@ def linear_scores(job: Job, X: Matrix) -> DeviceArray:
     return scores + job.put(model.intercept_, dtype)
 
 
+def probabilities(job: Job, X: Matrix, *, against_rest: bool = False) -> DeviceArray:
+    xp = job.device.xp
+    scores = linear_scores(job, X)
+    if scores.size == len(scores):
+        positive = xp.exp(-xp.logaddexp(0, -scores.reshape(-1)))
+        return xp.stack([1 - positive, positive], axis=1)
+    # Classes down the first axis, where CuPy's reductions read adjacent values.
+    scores = xp.ascontiguousarray(scores.T)
+    if against_rest:
+        scores = xp.exp(-xp.logaddexp(0, -scores))
+    else:
+        scores -= scores.max(axis=0)
+        xp.exp(scores, out=scores)
+    scores /= scores.sum(axis=0)
+    return xp.ascontiguousarray(scores.T)
+
+
 def _predict_values(job: Job, X: Any) -> Any:
     return map_rows(job, X, linear_scores)
 

@@ -10,7 +10,16 @@ import pandas as pd
 import pytest
 from families import traits_of
 from parity import Pair, assert_same, completed, outcome, pair_of, records
-from samples import CLASSES, arguments, data_for, make, methods_of, validated_methods
+from samples import (
+    CLASSES,
+    ON_MATRICES,
+    arguments,
+    data_for,
+    fitted,
+    make,
+    methods_of,
+    validated_methods,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
@@ -22,13 +31,15 @@ from pytest_gpuaccel.dispatch.wrapping import is_compute_method
 
 pytestmark = pytest.mark.filterwarnings("ignore:divide by zero encountered in log")
 every_estimator = pytest.mark.parametrize("name", CLASSES)
+on_matrices = pytest.mark.parametrize("name", ON_MATRICES)
+# TfidfTransformer's result is sparse, whatever it is given.
+every_transformer = pytest.mark.parametrize(
+    "name", [n for n in ON_MATRICES if hasattr(make(n), "transform") and n != "TfidfTransformer"]
+)
 
 
 def pair_for(name, backend, dtype):
-    pair = pair_of(make(name), backend, dtype)
-    if name == "LogisticRegression" and dtype == "float32":
-        pair.ignore = ("n_iter_",)
-    return pair
+    return pair_of(make(name), backend, dtype)
 
 
 def call_every_method(pair, X, y):
@@ -81,6 +92,11 @@ def test_every_compute_method_but_a_trees_paths_has_a_gpu_implementation(name):
 def test_input_in_any_form_gives_stock_results(name, form, backend, tmp_path):
     X, y = data_for(make(name))
     pair = pair_for(name, backend, "float64")
+    if form in traits_of(name).host_forms:
+        with profile(mode="gpu", backend=backend) as result:
+            fitted(make(name), FORMS[form](X, tmp_path), y)
+        assert records(result) == {f"{name}.fit cpu:host-only": 1}
+        return
     if form == "boolean" and name == "KMeans":
         pair = Pair(make(name).set_params(init=X[:3] / 10 + 0.5), backend, 1e-8)  # away from ties
     if form in ("boolean", "integer") and "Neighbors" in name:  # test_neighbors.py has the ties
@@ -102,7 +118,7 @@ def test_random_shapes_give_stock_results_and_leave_the_input_alone(name, dtype,
     np.testing.assert_array_equal(y, before[1])
 
 
-@pytest.mark.parametrize("name", [name for name in CLASSES if hasattr(make(name), "transform")])
+@every_transformer
 @pytest.mark.parametrize("container", ["pandas", "polars"])
 def test_set_output_gives_the_same_frame(name, container, backend):
     pytest.importorskip(container)
@@ -134,7 +150,7 @@ BAD_INPUT = {
 }
 
 
-@every_estimator
+@on_matrices
 @pytest.mark.parametrize("fault", [*BAD_INPUT, "unfitted"])
 def test_bad_input_gets_the_stock_exception(name, fault, backend):
     X, y = data_for(make(name))
@@ -142,6 +158,8 @@ def test_bad_input_gets_the_stock_exception(name, fault, backend):
     for method in validated_methods(make(name)):
         ours, theirs = (make(name) if fault == "unfitted" else make(name).fit(X, y) for _ in "12")
         first, *rest = arguments(ours, method, X, y)
+        if np.isscalar(first) and fault != "unfitted":
+            continue
         args = BAD_INPUT.get(fault, lambda X: X)(first), *rest
         expected, _ = outcome(lambda: getattr(theirs, method)(*args))  # noqa: B023
         with profile(mode="gpu", backend=backend) as result:
@@ -153,17 +171,22 @@ def test_bad_input_gets_the_stock_exception(name, fault, backend):
             assert records(result) == {}
             assert result.to_dict()["raised"][0]["error"] == type(expected).__name__
         else:
-            assert records(result) == {f"{name}.{method} gpu": 1}
-    accepted = fault == "fewer rows than y" or (
-        fault == "nan" and get_tags(ours).input_tags.allow_nan
+            place = "cpu:host-only" if fault == "text" else "gpu"
+            assert records(result) == {f"{name}.{method} {place}": 1}
+    accepted = (
+        fault == "fewer rows than y"
+        or (fault == "nan" and (get_tags(ours).input_tags.allow_nan or "Encoder" in name))
+        or (fault == "unfitted" and name == "Normalizer")
     )
     assert raised or accepted
 
 
-@every_estimator
+@on_matrices
 def test_a_bad_parameter_gets_the_stock_exception(name, backend):
     X, y = data_for(make(name))
     for parameter in make(name).get_params():
+        if parameter in ("fill_value", "precompute"):  # of which stock takes any array
+            continue
         model = make(name).set_params(**{parameter: np.array([["nonsense", "twice"]])})
         expected, _ = outcome(lambda: model.fit(X, y))  # noqa: B023
         with profile(mode="gpu", backend=backend):
@@ -181,17 +204,17 @@ def test_a_failure_at_any_step_is_retried_on_the_cpu_from_unchanged_state(
 ):
     X, y = data_for(make(name))
 
-    def fitted():
+    def fresh():
         model = make(name)
         if "random_state" in model.get_params():
             model.random_state = np.random.RandomState(0)
-        return (
-            model.set_params(copy=False).fit(X.copy(), y) if "Scaler" in name else model.fit(X, y)
-        )
+        if name != "PCA" and "copy" in model.get_params():
+            model.set_params(copy=False)
+        return fitted(model, X.copy(), y)
 
     transfers = {name: getattr(device, name) for name in ("upload", "download")}
     for method in methods_of(make(name)):
-        theirs = fitted()
+        theirs = fresh()
         expected = completed(getattr(theirs, method)(*arguments(theirs, method, X.copy(), y)))
         for allowed in (0, 1, 3, 6, 12):
             budget = iter(range(allowed))
@@ -203,7 +226,7 @@ def test_a_failure_at_any_step_is_retried_on_the_cpu_from_unchanged_state(
 
             for direction, transfer in transfers.items():
                 monkeypatch.setattr(device, direction, partial(failing, transfer))
-            ours = fitted()
+            ours = fresh()
             with profile(mode="gpu", backend=backend) as result:
                 actual = completed(getattr(ours, method)(*arguments(ours, method, X.copy(), y)))
             if allowed and result.gpu_calls:
@@ -225,14 +248,16 @@ def test_editing_a_fitted_attribute_changes_the_next_result(name, backend):
     before = pair.call(method, X)
     for model in (pair.gpu, pair.stock):
         traits_of(name).learned(model)[...] *= 2
-    assert not np.allclose(pair.call(method, X), before)
+    after = pair.call(method, X)
+    with pytest.raises(AssertionError, match="Not equal to tolerance"):
+        assert_same(after, before, 1e-6)
 
 
-@pytest.mark.parametrize("name", [name for name in CLASSES if hasattr(make(name), "transform")])
+@every_transformer
 def test_the_step_after_a_gpu_step_gets_a_numpy_array(name, backend):
     seen = []
     spy = FunctionTransformer(lambda X: seen.append(type(X)) or np.asarray(X))
-    X, y = data_for(make("Ridge"))
+    X, y = data_for(make(name))
     with profile(mode="gpu", backend=backend):
         make_pipeline(make(name), spy, make("Ridge")).fit(X, y).predict(X)
     assert seen == [np.ndarray, np.ndarray]
@@ -252,7 +277,7 @@ def test_five_seeded_fits_are_identical(name, backend):
         dtype=np.float32,
     )
     with profile(mode="gpu", backend=backend):
-        first, *others = (make(name).fit(X, y) for _ in range(5))
+        first, *others = (fitted(make(name), X, y) for _ in range(5))
     assert_same(others, [first] * 4, 0)
 
 

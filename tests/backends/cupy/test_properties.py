@@ -91,7 +91,10 @@ def test_results_state_exceptions_and_warnings_are_stocks(name, seed, backend):
         weighted = (
             weights is not None and method == "fit" and has_fit_parameter(ours, "sample_weight")
         )
-        call = (form(first), *rest), {"sample_weight": weights} if weighted else {}
+        call = (
+            (form(first) if np.ndim(first) == 2 else first, *rest),
+            {"sample_weight": weights} if weighted else {},
+        )
 
         def run(model, method=method, call=call):
             args, kwargs = copy.deepcopy(call)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from parity import assert_same, records
-from samples import CLASSES, data_for, make
+from samples import CLASSES, data_for, fitted, make
 from sklearn.base import is_classifier
 from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
@@ -24,10 +24,10 @@ def test_eight_threads_get_the_serial_results(name, backend):
 
     def fit(data):
         together.wait()
-        return make(name).fit(*data)
+        return fitted(make(name), *data)
 
     with profile(mode="gpu", backend=backend) as result, ThreadPoolExecutor(8) as threads:
-        serial = [make(name).fit(*data) for data in problems]
+        serial = [fitted(make(name), *data) for data in problems]
         assert_same(list(threads.map(fit, problems)), serial, 0)
     assert records(result) == {f"{name}.fit gpu": 16}
 

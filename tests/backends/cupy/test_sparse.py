@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from families import traits_of
 from parity import Pair, assert_same, completed, outcome
-from samples import CLASSES, arguments, data_for, make, methods_of
+from samples import CLASSES, ON_MATRICES, arguments, data_for, make, methods_of
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
@@ -21,9 +21,14 @@ pytestmark = pytest.mark.filterwarnings("ignore:divide by zero", "ignore:cannot 
 TAKE_SPARSE = [name for name in CLASSES if traits_of(name).takes_sparse]
 
 
+DENSE_ONLY = {
+    *((name, "inverse_transform") for name in ("PCA", "SimpleImputer", "TruncatedSVD")),
+    *(("PCA", "score"), ("PCA", "score_samples")),
+}
+
+
 def model_for(name):
-    model = make(name)
-    return model.set_params(with_mean=False) if name == "StandardScaler" else model
+    return make(name).set_params(**traits_of(name).sparse_parameters)
 
 
 def problem(model, rows=60, columns=12):
@@ -42,7 +47,7 @@ def untidy(X):
 
 def use_every_method(model, X, y):
     for method in methods_of(model):
-        if type(model).__name__ != "PCA" or method in ("fit", "fit_transform", "transform"):
+        if (type(model).__name__, method) not in DENSE_ONLY:
             completed(getattr(model, method)(X, *arguments(model, method, np.eye(1), y)[1:]))
 
 
@@ -109,7 +114,7 @@ def test_a_scaler_takes_gaps_weights_and_batches(backend):
     pair.call("transform", untidy(X))
 
 
-@pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.parametrize("name", ON_MATRICES)
 def test_what_stock_refuses_gets_its_exception(name, backend):
     X, y = problem(make(name))
     X[0, 0] = np.inf if "Scaler" in name else np.nan
@@ -154,12 +159,12 @@ def test_a_mixed_frame_through_a_column_transformer_reaches_the_model_as_csr(nam
     with verifying(backend) as ledger:
         make_pipeline(encoder, make(name)).fit(frame, y).predict(frame)
         make(name).fit(frame, y).predict(frame)
-    assert {r.estimator for r in ledger if r.reason} == {"OneHotEncoder"}
+    assert [r for r in ledger if r.reason] == []
     assert ledger.differences == {}
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", sorted(set(TAKE_SPARSE) - {"PCA"}))
+@pytest.mark.parametrize("name", TAKE_SPARSE)
 def test_a_matrix_of_16_gb_when_dense_fits_in_a_small_pool(name):
     import cupy
 

@@ -1,3 +1,17 @@
 from traits import ITERATIVE_TOLERANCE, Traits
 
-TRAITS = {"LogisticRegression": Traits(tolerance=ITERATIVE_TOLERANCE)}
+_LARGE_SPARSE = "test_a_matrix_of_16_gb_when_dense_fits_in_a_small_pool"
+_DESCENT = Traits({"alpha": 0.1}, rough=("n_iter_", "dual_gap_"), tolerance=ITERATIVE_TOLERANCE)
+
+TRAITS = {
+    "ElasticNet": _DESCENT,
+    "Lasso": _DESCENT,
+    "LogisticRegression": Traits(tolerance=ITERATIVE_TOLERANCE, rough=("n_iter_",)),
+    "PCA": Traits(exempt={_LARGE_SPARSE: "it falls back at that width"}),
+    "RidgeCV": Traits(
+        exempt={
+            _LARGE_SPARSE: "it needs the square of the rows, as stock does",
+            "big-endian": "stock keeps that byte order in what it learns",
+        }
+    ),
+}

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 from sklearn.base import is_classifier
+from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
+from sklearn.preprocessing import label_binarize
+from sklearn.utils.class_weight import compute_sample_weight
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
@@ -25,20 +29,70 @@ _TIED_VOTES = 0.1
 
 
 def least_squares(case: Case) -> list[str]:
-    model, weights = case.theirs, _weights(case)
-    Y = np.asarray(case.argument("y"), np.float64).reshape(len(weights), -1)
-    alphas = np.resize(getattr(model, "alpha", 0.0), Y.shape[1])
+    return _by_squared_errors(
+        case, _targets(case), _weights(case), getattr(case.theirs, "alpha", 0.0)
+    )
+
+
+def ridge_classifier(case: Case) -> list[str]:
+    model, y, weights = case.theirs, case.argument("y"), _weights(case)
+    if model.class_weight:
+        weights = weights * compute_sample_weight(model.class_weight, y)
+    return _by_squared_errors(
+        case, label_binarize(y, classes=model.classes_, neg_label=-1), weights, model.alpha
+    )
+
+
+def ridge_cv(case: Case) -> list[str]:
+    """Penalties that score alike can be chosen either way, so it is held to its own."""
+    model = case.ours
+    if not np.isin(model.alpha_, np.asarray(model.alphas, float)).all():
+        return case.attribute_gaps(["alpha_"])
+    y, weights = case.argument("y"), _weights(case)
+    refit = Ridge(
+        model.alpha_, fit_intercept=model.fit_intercept, tol=1e-4 if model.cv is not None else 1e-10
+    )
+    refit.fit(case.X.astype(np.float64), y, weights)
+    return _by_squared_errors(replace(case, theirs=refit), _targets(case), weights, model.alpha_)
+
+
+def elastic_net(case: Case) -> list[str]:
+    model, Y = case.theirs, _targets(case)
+    weights = _weights(case) / _weights(case).sum()
+
+    def objectives(model: Any) -> Any:
+        slopes = np.atleast_2d(model.coef_).astype(np.float64)
+        penalties = model.l1_ratio * abs(slopes) + (1 - model.l1_ratio) * slopes**2 / 2
+        if model.positive:
+            penalties[slopes < 0] = np.inf
+        errors = Y - case.X @ slopes.T - model.intercept_
+        return weights @ errors**2 / 2 + model.alpha * penalties.sum(axis=1)
+
+    return _by_objective(
+        case, objectives, _solver_slack(case, per_tol=1) * _variation(model, Y, weights)
+    )
+
+
+def _targets(case: Case) -> Any:
+    return np.asarray(case.argument("y"), np.float64).reshape(case.X.shape[0], -1)
+
+
+def _variation(model: Any, Y: Any, weights: Any) -> Any:
+    return weights @ (Y - (weights @ Y / weights.sum() if model.fit_intercept else 0)) ** 2
+
+
+def _by_squared_errors(case: Case, Y: Any, weights: Any, alpha: Any) -> list[str]:
+    model, alphas = case.theirs, np.resize(alpha, Y.shape[1])
 
     def objectives(model: Any) -> Any:
         slopes = np.atleast_2d(model.coef_).astype(np.float64)
         errors = Y - case.X @ slopes.T - model.intercept_
         return weights @ errors**2 + alphas * (slopes**2).sum(axis=1)
 
-    centre = weights @ Y / weights.sum() if model.fit_intercept else 0
     is_direct = hasattr(model, "rank_") or getattr(model, "solver_", "") in ("cholesky", "svd")
     share = case.tolerance / 100 if is_direct else _solver_slack(case, per_tol=1)
     rounding = (8 * np.finfo(case.X.dtype).eps) ** 2 * (weights @ Y**2)
-    return _by_objective(case, objectives, share * (weights @ (Y - centre) ** 2) + rounding)
+    return _by_objective(case, objectives, share * _variation(model, Y, weights) + rounding)
 
 
 def scaler(case: Case) -> list[str]:
@@ -151,28 +205,83 @@ def _with_more_seeds(case: Case) -> Iterator[Any]:
     yield from map(case.with_seed, _OTHER_SEEDS)
 
 
+def mixture(case: Case) -> list[str]:
+    """Another start, or one more step, leads elsewhere. It then goes by its likelihood."""
+    ours, X = case.ours, case.X.astype(np.float64)
+    gaps = case.attribute_gaps(
+        ["weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_"]
+    )
+    if not gaps:
+        return case.gaps(
+            "lower_bound_",
+            ours.lower_bound_,
+            case.theirs.lower_bound_,
+            10 * ours.tol / case.tolerance,
+        )
+    likelihood, worst = ours.score(X), np.inf
+    for model in _with_more_seeds(case):
+        worst = min(worst, model.score(X))
+        if likelihood >= worst - _SLACK_PER_TOL * model.tol - case.tolerance * abs(worst):
+            return []
+    return [
+        *gaps,
+        f"the log likelihood is {likelihood:.4g}, and scikit-learn's at least {worst:.4g}",
+    ]
+
+
 def pca(case: Case) -> list[str]:
-    """A component is arbitrary where its variance is near another's, and so can its sign be."""
     ours, theirs = case.ours, case.theirs
-    variances, noise = theirs.explained_variance_, np.sqrt(case.tolerance)
-    largest = variances.max(initial=0)
+    variances = theirs.explained_variance_
+    found = case.gaps(
+        "noise_variance_", ours.noise_variance_, theirs.noise_variance_, variances.max(initial=0)
+    )
+    return found or _by_components(case, variances, lambda projected: np.var(projected, axis=0))
+
+
+def truncated_svd(case: Case) -> list[str]:
+    ours, X = case.ours, case.X.astype(np.float64)
+    variances = np.var(X @ ours.components_.T, axis=0).astype(ours.components_.dtype)
+    squares = case.theirs.singular_values_**2
+    found = case.gaps(
+        "explained_variance_", ours.explained_variance_, variances, squares[0] / X.shape[0]
+    )
+    totals = [
+        m.explained_variance_.sum() / m.explained_variance_ratio_.sum() for m in (ours, case.theirs)
+    ]
+    found += case.gaps("the variance behind explained_variance_ratio_", *totals)
+    return found or _by_components(
+        case, squares, lambda projected: np.square(projected).sum(axis=0)
+    )
+
+
+def discriminant(case: Case) -> list[str]:
+    """Only the directions that part the classes are settled, and of those not the signs."""
+    ratios = getattr(case.theirs, "explained_variance_ratio_", None)
+    if ratios is None or not (gaps := case.attribute_gaps(["scalings_"])):
+        return []
+    apart = -np.diff(ratios, prepend=np.inf, append=0) > np.sqrt(case.tolerance)
+    distinct = np.flatnonzero(apart[:-1] & apart[1:])
+    ours, theirs = (model.scalings_[:, distinct] for model in (case.ours, case.theirs))
+    return gaps if case.gaps("", ours * np.sign((ours * theirs).sum(axis=0)), theirs) else []
+
+
+def _by_components(case: Case, sizes: Any, measure: Callable[[Any], Any]) -> list[str]:
+    """A component is arbitrary where its size is near another's, and so can its sign be."""
+    ours, theirs, noise = case.ours, case.theirs, np.sqrt(case.tolerance)
     found = case.gaps(
         "singular_values_, squared,", ours.singular_values_**2, theirs.singular_values_**2
     )
-    found += case.gaps("noise_variance_", ours.noise_variance_, theirs.noise_variance_, largest)
     if found or not (gaps := case.attribute_gaps(["components_"])):
         return found
-    # The last one's next neighbour is not known, so its variance alone is checked.
-    apart = -np.diff(variances, prepend=np.inf, append=variances[-1]) > noise * largest
+    # The last one's next neighbour is not known, so its size alone is checked.
+    apart = -np.diff(sizes, prepend=np.inf, append=sizes[-1]) > noise * sizes.max(initial=0)
     distinct = apart[:-1] & apart[1:]
     lengths = np.sort(abs(theirs.components_), axis=1)[:, -2:]
     signs = np.sign((ours.components_ * theirs.components_).sum(axis=1, keepdims=True))
     aligned = np.where(np.ptp(lengths, axis=1, keepdims=True) < noise, signs, 1) * ours.components_
     if abs(aligned - theirs.components_)[distinct].max(initial=0) > noise:
         return gaps
-    projected = [
-        np.var(case.X @ m.components_.T.astype(np.float64), axis=0) for m in (ours, theirs)
-    ]
+    projected = [measure(case.X @ m.components_.T.astype(np.float64)) for m in (ours, theirs)]
     return gaps if case.gaps("", *projected) else []
 
 
@@ -186,7 +295,7 @@ def _solver_slack(case: Case, per_tol: float) -> float:
     """By scikit-learn's own steps, so that the side being judged cannot choose its slack."""
     model = case.theirs
     steps, most = getattr(model, "n_iter_", None), getattr(model, "max_iter", None)
-    if steps is not None and most is not None and steps.max() >= most:
+    if steps is not None and most is not None and np.max(steps) >= most:
         return _UNCONVERGED_SLACK
     tol = getattr(model, "tol", case.tolerance)
     return min(per_tol * tol + tol**2 + case.tolerance / 100, _UNCONVERGED_SLACK)

@@ -23,6 +23,24 @@ def linear_classifier(case: Case) -> list[str]:
     return case.output_gaps(_is_close_run(scores, case.tolerance * abs(scores).max()))
 
 
+def naive_bayes(case: Case) -> list[str]:
+    if not (gaps := case.output_gaps()):
+        return gaps
+    scores = case.theirs.predict_joint_log_proba(case.argument("X"))
+    margins = case.tolerance * abs(scores.max(axis=1))
+    if case.method in ("predict", "score"):
+        return case.output_gaps(_is_close_run(scores, margins))
+    return gaps
+
+
+def mixture(case: Case) -> list[str]:
+    if not (gaps := case.output_gaps()) or case.method != "predict":
+        return gaps
+    return case.output_gaps(
+        _is_close_run(case.theirs.predict_proba(case.argument("X")), case.tolerance)
+    )
+
+
 def kmeans(case: Case) -> list[str]:
     # Its distances come from products, in the input's own precision.
     noise = case.tolerance**2 * case.magnitude**2 * case.X.shape[1]

@@ -1,225 +1,100 @@
-"""Ridge and LinearRegression.
-
-The GPU reduces the centred data to a Gram matrix or to singular values. What is left to solve no
-longer grows with the rows, and is solved on the host only where it is small. Iterative solvers
-and sparse data need only products with the data.
-"""
+"""LinearRegression, Ridge and RidgeClassifier."""
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
-from sklearn.base import clone
-from sklearn.linear_model import Ridge
+from scipy import linalg
+from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics import accuracy_score
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.validation import column_or_1d
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
-from pytest_gpuaccel.backends.cupy import linear, stock_warnings
-from pytest_gpuaccel.backends.cupy.agreement import fits
-from pytest_gpuaccel.backends.cupy.job import COMPRESSED, FLOATS, Features, Job, RefusedInput
-from pytest_gpuaccel.backends.cupy.numerics.centered import (
-    HOST_MATRIX_LIMIT,
-    SPARSE_GRAM_LIMIT,
-    CenteredData,
-    Factors,
-)
-from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
-from pytest_gpuaccel.backends.cupy.numerics.iterative import Operator
+from pytest_gpuaccel.backends.cupy import linear, regression, ridge_solvers
+from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, FLOATS, Job
+from pytest_gpuaccel.backends.cupy.labels import label_sample, labels_out, number_labels
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
-from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
+from pytest_gpuaccel.device.interface import DeviceArray
 
-# The largest system for the host, which solves it before cuSOLVER has been called.
-HOST_SOLVE_LIMIT = 512
 # SciPy's default, which LinearRegression used before it had a `tol`.
 _LSQR_TOLERANCE = 1e-6
-_SAG_STEPS = 1000
-# Ridge's SVD solver takes smaller singular values for zero.
-_RIDGE_SVD_FLOOR = 1e-15
 # scikit-learn stores the rank as SciPy gives it, which is a NumPy integer in newer releases.
 _RANK_TYPE = type(linalg.lstsq(np.ones((1, 1)), np.ones(1))[2])
 
 
 def fit_linear_regression(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
     model = job.model
-    data, y = _load_problem(job, X, y, sample_weight, "numeric")
+    X, Y, y = regression.load(job, X, y, dtype="numeric")
+    data = regression.centred(job, X, Y, job.weights(sample_weight, X))
     if data.is_sparse:
         tolerance = getattr(model, "tol", _LSQR_TOLERANCE)
-        coefficients, _ = _by_lsqr(data, np.zeros(data.targets), tolerance, 2 * data.features)
-        _set_solution(model, data, coefficients, y, flat=y.ndim == 1)
-        if not model.fit_intercept:  # only then does stock leave them as LSQR gives them
-            model.coef_ = coefficients.reshape(model.coef_.shape)
-        return
-    factors = data.factors()
-    cutoff = sklearn_private.least_squares_cutoff(model, (data.rows, data.features), data.dtype)
-    kept = factors.values > cutoff * factors.values[0]
-    gains = 1 / np.where(kept, factors.values, np.inf)
-    coefficients = _expand(factors, gains[:, None])
-    model.rank_ = _RANK_TYPE(kept.sum())
-    model.singular_ = factors.values.astype(data.dtype)
-    _set_solution(model, data, coefficients, y, flat=y.ndim == 1)
+        alphas = np.zeros(data.targets)
+        coefficients, _ = ridge_solvers.by_lsqr(data, alphas, tolerance, 2 * data.features)
+    else:
+        factors = data.factors()
+        cutoff = sklearn_private.least_squares_cutoff(model, X.shape, data.dtype)
+        kept = factors.values > cutoff * factors.values[0]
+        coefficients = factors.coefficients(1 / np.where(kept, factors.values, np.inf)[:, None])
+        model.rank_ = _RANK_TYPE(kept.sum())
+        model.singular_ = factors.values.astype(data.dtype)
+    regression.set_solution(model, data, coefficients, y.ndim)
+    if data.is_sparse and not model.fit_intercept:  # only then does stock keep LSQR's dtype
+        model.coef_ = coefficients
+    model.coef_ = model.coef_.reshape(*y.shape[1:], -1)
 
 
 def fit_ridge(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
+    X, Y, y = regression.load(job, X, y, dtype=FLOATS)
+    data = regression.centred(job, X, Y, job.weights(sample_weight, X))
+    regression.set_solution(job.model, data, ridge_solvers.solve(job, data), y.ndim)
+
+
+def fit_ridge_classifier(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
     model = job.model
-    data, y = _load_problem(job, X, y, sample_weight, FLOATS)
-    alphas = _check_alphas(model.alpha, data.targets, data.dtype)
-    model.solver_, model.n_iter_ = _choose_solver(model, data), None
-    if model.solver_ == "sparse_cg":
-        operator = Operator(data)
-        coefficients = np.stack(
-            [
-                operator.by_conjugate_gradients(target, alpha, model.tol, model.max_iter)
-                for target, alpha in zip(operator.targets, alphas.tolist(), strict=True)
-            ]
-        )
-    elif model.solver_ == "lsqr":
-        most_steps = model.max_iter or 2 * data.features
-        coefficients, model.n_iter_ = _by_lsqr(data, alphas, model.tol, most_steps)
-    elif model.solver_ in ("sag", "saga"):
-        coefficients = _in_place_of_sag(job, data, alphas)
-    else:
-        coefficients = _ridge_directly(model, data, alphas)
-    _set_solution(model, data, coefficients, y, flat=data.targets == 1)
-
-
-def _load_problem(
-    job: Job, X: Any, y: Any, sample_weight: Any, accepted: Any
-) -> tuple[CenteredData, HostArray]:
-    features, y = job.validate_with_target(
-        X, y, dtype=accepted, multi_output=True, y_numeric=True, accept_sparse=COMPRESSED
-    )
-    if sparse.issparse(y):
-        raise RefusedInput
+    features, y = job.validate_with_target(X, y, accept_sparse=COMPRESSED, multi_output=True)
     X = job.load(features)
-    Y = job.load(Features(y.astype(X.dtype, copy=False).reshape(len(y), -1), X.dtype))
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = sklearn_private.call_from(RidgeClassifier, column_or_1d, y, warn=True)
     weights = job.weights(sample_weight, X)
-    if weights is not None and not (weights.min() >= 0 < weights.max()):
-        raise RefusedInput
-    return CenteredData(job.device, X, Y, job.put(weights), center=job.model.fit_intercept), y
+    if model.class_weight:
+        by_class = compute_sample_weight(model.class_weight, y)
+        weights = by_class if weights is None else by_class * weights
+    data = regression.centred(job, X, _signs(job, y).astype(X.dtype, order="C"), weights)
+    regression.set_solution(model, data, ridge_solvers.solve(job, data), 2)
 
 
-def _check_alphas(alpha: Any, targets: int, dtype: Any) -> HostArray:
-    alphas = np.asarray(alpha, dtype=dtype).ravel().astype(np.float64)
-    if len(alphas) not in (1, targets) or not np.isfinite(alphas).all():
-        raise RefusedInput
-    return np.resize(alphas, targets)
+def predict_labels(job: Job, X: Any) -> Any:
+    return labels_out(job, _labels(job, X))
 
 
-def _choose_solver(model: Any, data: CenteredData) -> str:
-    if model.solver in ("auto", "cholesky", "svd") and not data.is_sparse:
-        return "svd" if model.solver == "svd" else "cholesky"
-    if model.solver == "auto":
-        return "sparse_cg"
-    # Have scikit-learn choose, refuse or warn, on targets that need no solving.
-    twin = clone(model).set_params(alpha=1.0, random_state=0, max_iter=model.max_iter and 2)
-    X = sparse.csr_matrix([[1.0], [2.0]]) if data.is_sparse else np.array([[1.0], [2.0]])
-    return twin.fit(X, np.zeros(2)).solver_
+def score_labels(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
+    return accuracy_score(y, _labels(job, X), sample_weight=sample_weight)
 
 
-def _by_lsqr(
-    data: CenteredData, alphas: HostArray, tolerance: float, most_steps: int
-) -> tuple[HostArray, HostArray]:
-    operator = Operator(data)
-    found = [
-        operator.by_lsqr(target, alpha, tolerance, most_steps)
-        for target, alpha in zip(operator.targets, alphas.tolist(), strict=True)
-    ]
-    return np.stack([each for each, _ in found]), np.array([n for _, n in found], np.int32)
+def _signs(job: Job, y: Any) -> DeviceArray:
+    """A column for each class, or one for two: 1 where a row has it, and otherwise -1."""
+    if y.ndim == 2:
+        return job.put(sklearn_private.set_label_binarizer(job.model, y).transform(y))
+    classes, numbers = number_labels(y)
+    sklearn_private.set_label_binarizer(job.model, label_sample(y, classes))
+    shown = job.put(np.arange(len(classes)) if len(classes) > 2 else [1], np.int64)
+    return job.device.xp.where(job.put(numbers, np.int64)[:, None] == shown, 1.0, -1.0)
 
 
-def _in_place_of_sag(job: Job, data: CenteredData, alphas: HostArray) -> HostArray:
-    """Its steps take one row each, which no GPU could share. LSQR finds the same optimum."""
-    model, most_steps = job.model, job.model.max_iter or _SAG_STEPS
-    job.skip_seeds(data.targets, least=1)
-    coefficients, steps = _by_lsqr(data, alphas, model.tol**2, most_steps)
-    model.n_iter_ = np.maximum(steps, 1)
-    for _ in range(np.count_nonzero(steps == most_steps)):
-        stock_warnings.unconverged("sag")
-    return coefficients
-
-
-def _ridge_directly(model: Any, data: CenteredData, alphas: HostArray) -> HostArray:
-    if data.is_sparse and data.features > SPARSE_GRAM_LIMIT:
-        return _by_lsqr(data, alphas, 0, 10 * data.features)[0]
-    coefficients = None if model.solver_ == "svd" else _ridge_by_cholesky(data, alphas)
-    if coefficients is not None:
-        return coefficients
-    if data.is_sparse:
-        raise RefusedInput
-    model.solver_, factors = "svd", data.factors()
-    values = factors.values[:, None]
-    return _expand(
-        factors, values / np.where(values > _RIDGE_SVD_FLOOR, values**2 + alphas, np.inf)
-    )
-
-
-def _expand(factors: Factors, gains: HostArray) -> HostArray:
-    """The coefficients, one row a target, from how much of each singular direction to take."""
-    return factors.directions.combined((gains * factors.projected_targets).T)
-
-
-def _ridge_by_cholesky(data: CenteredData, alphas: HostArray) -> HostArray | None:
-    """None where the system is singular."""
-    device = data.device
-    try:
-        if not data.is_wide:
-            return _solve_penalised(device, *data.gram(), alphas).T
-        X, Y = data.whole()
-        if data.rows <= HOST_SOLVE_LIMIT:
-            kernel, targets = device.download(X @ X.T), device.download(Y)
-            dual = sklearn_private.solve_ridge_kernel(kernel, targets, alphas)
-        else:
-            dual = _solve_penalised(device, X @ X.T, Y, alphas)
-        return device.download(device.upload(dual.T) @ X)
-    except np.linalg.LinAlgError:
-        return None
-
-
-def _solve_penalised(
-    device: Device, matrix: DeviceArray, sides: DeviceArray, alphas: HostArray
-) -> HostArray:
-    """Solve `(matrix + alpha * I) @ x = side` for each column and its alpha."""
-    size = len(matrix)
-    right = device.download(sides)
-    solution = np.empty_like(right)
-    for alpha in np.unique(alphas):
-        chosen = alphas == alpha
-        if size <= HOST_SOLVE_LIMIT:
-            system = device.download(matrix) + alpha * np.eye(size)
-            with one_blas_thread() if size > HOST_MATRIX_LIMIT else nullcontext():
-                solution[:, chosen] = sklearn_private.call_from(
-                    Ridge, linalg.solve, system, right[:, chosen], assume_a="pos"
-                )
-            continue
-        system = matrix + float(alpha) * device.xp.eye(size)
-        # Where NumPy raises, CuPy leaves a diagonal that is not positive.
-        if not (device.download(device.linalg.cholesky(system).diagonal()) > 0).all():
-            raise np.linalg.LinAlgError
-        solved = device.linalg.solve(system, device.upload(right[:, chosen]))
-        solution[:, chosen] = device.download(solved)
-    return solution
-
-
-def _set_solution(
-    model: Any, data: CenteredData, coefficients: HostArray, y: HostArray, *, flat: bool
-) -> None:
-    x_mean, y_mean = data.means
-    coefficients = coefficients.astype(data.dtype, order="C")
-    intercepts = (y_mean - coefficients @ x_mean).astype(data.dtype)
-    model.coef_ = coefficients[0] if flat else coefficients
-    if model.fit_intercept:
-        model.intercept_ = intercepts[0] if y.ndim == 1 else intercepts
-    else:
-        model.intercept_ = 0.0
+def _labels(job: Job, X: Any) -> Any:
+    binarizer = sklearn_private.multilabel_binarizer(job.model)
+    if binarizer is None:
+        return linear.best_labels(job, X)
+    return binarizer.inverse_transform(linear.decision_function(job.to_host, X), threshold=0)
 
 
 _UNCONSTRAINED = Rule("positive", bool, "`True`", "use positive=False, if the signs may be free")
-_AGREEMENT = Agreement(
-    judged=("coef_", "intercept_", "n_iter_", "rank_", "solver_"), judge_fit=fits.least_squares
-)
+_JUDGED = ("coef_", "intercept_", "n_iter_", "rank_", "solver_")
+_AGREEMENT = Agreement(judged=_JUDGED, judge_fit=fits.least_squares)
 
 SUPPORTED = (
     Support(
@@ -233,5 +108,18 @@ SUPPORTED = (
         {"fit": fit_ridge, **linear.REGRESSOR_METHODS},
         (_UNCONSTRAINED,),
         agreement=_AGREEMENT,
+    ),
+    Support(
+        "RidgeClassifier",
+        {
+            "fit": fit_ridge_classifier,
+            "decision_function": linear.decision_function,
+            "predict": predict_labels,
+            "score": score_labels,
+        },
+        (_UNCONSTRAINED,),
+        agreement=Agreement(
+            judged=_JUDGED, judge_fit=fits.ridge_classifier, judge_output=outputs.linear_classifier
+        ),
     ),
 )

@@ -106,20 +106,8 @@ def _starting_point(model: Any, classes: int, width: int, dtype: Any) -> HostArr
 
 
 def _probabilities(job: Job, X: Matrix) -> DeviceArray:
-    xp = job.device.xp
-    scores = linear.linear_scores(job, X)
-    if scores.size == len(scores):
-        positive = xp.exp(-xp.logaddexp(0, -scores.reshape(-1)))
-        return xp.stack([1 - positive, positive], axis=1)
-    # Classes down the first axis, where CuPy's reductions read adjacent values.
-    scores = xp.ascontiguousarray(scores.T)
-    if job.model.solver == "liblinear" and sklearn_private.LIBLINEAR_TAKES_MANY_CLASSES:
-        scores = xp.exp(-xp.logaddexp(0, -scores))  # each class against the rest
-    else:
-        scores -= scores.max(axis=0)
-        xp.exp(scores, out=scores)
-    scores /= scores.sum(axis=0)
-    return xp.ascontiguousarray(scores.T)
+    against_rest = job.model.solver == "liblinear" and sklearn_private.LIBLINEAR_TAKES_MANY_CLASSES
+    return linear.probabilities(job, X, against_rest=against_rest)
 
 
 SUPPORTED = (

@@ -22,6 +22,7 @@ from pytest_gpuaccel.backends.cupy.numerics.centered import (
     CenteredData,
     Directions,
 )
+from pytest_gpuaccel.backends.cupy.numerics.randomized import randomized_svd
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
@@ -199,33 +200,17 @@ def _exact(job: Job, X: Matrix, solver: str) -> _Decomposition:
 
 
 def _randomized(job: Job, X: DeviceArray, wanted: int) -> _Decomposition:
-    """Halko's method. QR stands in for every normaliser, since all keep the same subspace."""
     model, device = job.model, job.device
     spread = columns.spread(device, X)
     X -= job.put(spread.mean, X.dtype)
-    wide = X.shape[0] < X.shape[1]
-    tall = X.T if wide else X
     rounds = model.iterated_power
     if rounds == "auto":
         rounds = 7 if wanted < 0.1 * min(X.shape) else 4
-
-    generator = job.generator()
-    probes = job.put(generator.normal(size=(tall.shape[1], wanted + model.n_oversamples)), X.dtype)
-    basis = device.linalg.qr(tall @ probes)[0]
-    for _ in range(rounds):
-        basis = device.linalg.qr(tall @ device.linalg.qr(tall.T @ basis)[0])[0]
-    rotation, values, short_side = device.linalg.svd(basis.T @ tall, full_matrices=False)
-    long_side, short_side = basis @ rotation[:, :wanted], short_side[:wanted]
-
-    left, directions = (short_side.T, long_side.T) if wide else (long_side, short_side)
-    values = device.download(values[:wanted]).astype(np.float64)
-    return _Decomposition(
-        spread.mean,
-        values,
-        Directions(directions, device),
-        spread.squares.sum() / (len(X) - 1),
-        left,
+    left, values, directions = randomized_svd(
+        device, X, wanted, model.n_oversamples, rounds, job.generator()
     )
+    total_variance = spread.squares.sum() / (len(X) - 1)
+    return _Decomposition(spread.mean, values, Directions(directions, device), total_variance, left)
 
 
 def _check_width(call: MethodCall) -> Reason | None:

@@ -1,25 +1,28 @@
-"""StandardScaler and MinMaxScaler. Both ignore NaN when fitting, and keep it when transforming."""
+"""StandardScaler and RobustScaler. Both ignore NaN when fitting, and keep it when transforming."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import MinMaxScaler
+from scipy.special import ndtri
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.comparison import Agreement
-from pytest_gpuaccel.backends.cupy.agreement import fits
-from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
-from pytest_gpuaccel.backends.cupy.numerics import columns
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.numerics import columns, order
+from pytest_gpuaccel.backends.cupy.numerics.entries import Entries
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.rescaling import (
+    AGREEMENT,
+    Values,
+    divide_columns,
+    multiply_columns,
+    rescale,
+    restore,
+)
 from pytest_gpuaccel.backends.cupy.support import Support
-from pytest_gpuaccel.device.interface import DeviceArray, HostArray, is_cupy_array
-
-_Step = Callable[[Job, Matrix], None]
+from pytest_gpuaccel.device.interface import DeviceArray, HostArray
 
 
 def standard_fit(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> None:
@@ -36,99 +39,39 @@ def standard_partial_fit(job: Job, X: Any, y: Any = None, sample_weight: Any = N
 def standard_fit_transform(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
     sklearn_private.reset_scaler(job.model)
     learn = partial(_learn_spread, sample_weight=sample_weight)
-    return _rescale(job, X, _standardise, job.model.copy, learn)
+    return rescale(job, X, _standardise, job.model.copy, _sparse_formats(job.model), learn)
 
 
 def standard_transform(job: Job, X: Any, copy: bool | None = None) -> Any:
-    return _rescale(job, X, _standardise, job.model.copy if copy is None else copy)
+    copy = job.model.copy if copy is None else copy
+    return rescale(job, X, _standardise, copy, _sparse_formats(job.model))
 
 
 def standard_inverse_transform(job: Job, X: Any, copy: bool | None = None) -> Any:
-    return _restore(job, X, _unstandardise, job.model.copy if copy is None else copy)
+    copy = job.model.copy if copy is None else copy
+    return restore(job, X, _unstandardise, copy, _sparse_formats(job.model))
 
 
-def range_fit(job: Job, X: Any, y: Any = None) -> None:
-    sklearn_private.reset_scaler(job.model)
-    range_partial_fit(job, X)
+def robust_fit(job: Job, X: Any, y: Any = None) -> None:
+    features = job.validate(X, reset=True, accept_sparse=COMPRESSED)
+    _learn_quantiles(job, job.load(features, allow_nan=True))
 
 
-def range_partial_fit(job: Job, X: Any, y: Any = None) -> None:
-    features = job.validate(X, reset=not hasattr(job.model, "n_samples_seen_"))
-    _learn_range(job, job.load(features, allow_nan=True))
+def robust_fit_transform(job: Job, X: Any, y: Any = None) -> Any:
+    return rescale(job, X, _to_quantiles, job.model.copy, COMPRESSED, _learn_quantiles)
 
 
-def range_fit_transform(job: Job, X: Any, y: Any = None) -> Any:
-    sklearn_private.reset_scaler(job.model)
-    return _rescale(job, X, _to_range, job.model.copy, _learn_range)
+def robust_transform(job: Job, X: Any) -> Any:
+    return rescale(job, X, _to_quantiles, job.model.copy, COMPRESSED)
 
 
-def range_transform(job: Job, X: Any) -> Any:
-    return _rescale(job, X, _to_range, job.model.copy)
-
-
-def range_inverse_transform(job: Job, X: Any) -> Any:
-    return _restore(job, X, _from_range, job.model.copy)
+def robust_inverse_transform(job: Job, X: Any) -> Any:
+    return restore(job, X, _from_quantiles, job.model.copy, COMPRESSED)
 
 
 def _sparse_formats(model: Any, formats: Any = "csr") -> Any:
     """Only a scaler that leaves zeros as they are takes any."""
-    return False if getattr(model, "with_mean", True) else formats
-
-
-def _rescale(job: Job, X: Any, step: _Step, copy: bool, learn: _Step | None = None) -> Any:
-    in_place, formats = not copy and not is_cupy_array(X), _sparse_formats(job.model)
-    features = job.validate(X, reset=bool(learn), in_place=in_place, accept_sparse=formats)
-    return _apply(job, features, step, copy, learn)
-
-
-def _restore(job: Job, X: Any, step: _Step, copy: bool) -> Any:
-    in_place, formats = not copy and not is_cupy_array(X), _sparse_formats(job.model)
-    features = job.validate_unnamed(X, force_writeable=in_place, accept_sparse=formats)
-    return _apply(job, features, step, copy)
-
-
-def _apply_to_sparse(
-    job: Job, features: Features, step: _Step, copy: bool, learn: _Step | None
-) -> Any:
-    """The result has the input's own structure, with any repeated or unsorted entries."""
-    given: Any = features.array
-    X = job.load(features, allow_nan=True)
-    if learn:
-        learn(job, X)
-    if not given.has_canonical_format:
-        stored = (
-            job.put(given.data[: given.nnz], None),
-            job.put(given.indices[: given.nnz], np.int32),
-        )
-        X = replace(X, values=stored[0], columns=stored[1])
-    step(job, X)
-    values = job.device.download(X.values)
-    result = given.copy() if copy else given
-    result.data[: given.nnz] = values
-    return result
-
-
-def _apply(
-    job: Job, features: Features, step: _Step, copy: bool, learn: _Step | None = None
-) -> Any:
-    def stepped(X: DeviceArray) -> DeviceArray:
-        step(job, X)
-        return X
-
-    if features.is_sparse:
-        return _apply_to_sparse(job, features, step, copy, learn)
-    if learn:  # from all the rows at once
-        X = job.load(features, allow_nan=True)
-        learn(job, X)
-        result = job.output(stepped(X))
-    else:
-        result = job.map_rows(features, stepped, allow_nan=True)
-    given = features.array
-    if copy or given.dtype != result.dtype or is_cupy_array(given) != is_cupy_array(result):
-        return result
-    # Last of all, so that a failed attempt leaves the user's array for the CPU's retry.
-    given[...] = result
-    return given
+    return False if model.with_mean else formats
 
 
 def _learn_spread(job: Job, X: Matrix, sample_weight: Any) -> None:
@@ -177,16 +120,10 @@ def _standard_attribute(job: Job, values: HostArray, X: DeviceArray) -> DeviceAr
     return job.put(values, X.dtype if sklearn_private.SCALER_ROUNDS_TO_INPUT_DTYPE else np.float64)
 
 
-def _scale_columns(job: Job, X: SparseRows, factors: HostArray) -> None:
-    if len(factors) != X.shape[1]:
-        raise RefusedInput
-    X.values[...] = X.values * job.put(factors)[X.columns]
-
-
-def _standardise(job: Job, X: Matrix) -> None:
-    if isinstance(X, SparseRows):
+def _standardise(job: Job, X: Values) -> None:
+    if isinstance(X, Entries):
         if job.model.scale_ is not None:
-            _scale_columns(job, X, 1 / job.model.scale_)
+            divide_columns(job, X, job.model.scale_)
         return
     if job.model.with_mean:
         X -= _standard_attribute(job, job.model.mean_, X)
@@ -194,10 +131,10 @@ def _standardise(job: Job, X: Matrix) -> None:
         X /= _standard_attribute(job, job.model.scale_, X)
 
 
-def _unstandardise(job: Job, X: Matrix) -> None:
-    if isinstance(X, SparseRows):
+def _unstandardise(job: Job, X: Values) -> None:
+    if isinstance(X, Entries):
         if job.model.scale_ is not None:
-            _scale_columns(job, X, job.model.scale_)
+            multiply_columns(job, X, job.model.scale_)
         return
     if job.model.with_std:
         X *= _standard_attribute(job, job.model.scale_, X)
@@ -205,55 +142,47 @@ def _unstandardise(job: Job, X: Matrix) -> None:
         X += _standard_attribute(job, job.model.mean_, X)
 
 
-def _learn_range(job: Job, X: DeviceArray) -> None:
+def _learn_quantiles(job: Job, X: Matrix) -> None:
     model = job.model
-    bottom, top = model.feature_range[:2]
-    if bottom >= top:
+    bottom, top = model.quantile_range
+    if not 0 <= bottom <= top <= 100 or (model.with_centering and isinstance(X, SparseRows)):
         raise RefusedInput
-    found = columns.moments(job.device, X)
-    low, high = extremes = np.where(found.weight > 0, [found.low, found.high], np.nan).astype(
-        X.dtype
-    )
-    if not found.weight.all():
-        MinMaxScaler().fit(extremes)  # for scikit-learn's own warning of a column that is all NaN
-    if hasattr(model, "n_samples_seen_"):
-        low, high = np.minimum(model.data_min_, low), np.maximum(model.data_max_, high)
-    if sklearn_private.RANGE_ROUNDS_TO_INPUT_DTYPE:
-        bottom, top = np.asarray([bottom, top], X.dtype)
-    model.n_samples_seen_ = getattr(model, "n_samples_seen_", 0) + len(X)
-    model.data_min_, model.data_max_, model.data_range_ = low, high, high - low
-    model.scale_ = (top - bottom) / sklearn_private.without_zeros(model.data_range_)
-    model.min_ = bottom - low * model.scale_
+    median, low, high = order.quantiles(job.device, X, np.array([50, bottom, top], float) / 100)
+    if (empty := np.isnan(median)).any():  # for scikit-learn's own warnings
+        sklearn_private.plain_twin(model).fit(np.where(empty, np.nan, 0)[None])
+    model.center_ = median.astype(X.dtype) if model.with_centering else None
+    model.scale_ = None
+    if model.with_scaling:
+        dtype = np.nanpercentile(np.zeros(2, X.dtype), model.quantile_range).dtype
+        model.scale_ = sklearn_private.without_zeros(high.astype(dtype) - low.astype(dtype))
+        if model.unit_variance:
+            model.scale_ = model.scale_ / (ndtri(top / 100) - ndtri(bottom / 100))
 
 
-def _to_range(job: Job, X: DeviceArray) -> None:
-    model = job.model
-    X *= job.put(model.scale_, None)
-    X += job.put(model.min_, None)
-    if model.clip:
-        low, high = (job.put(bound, X.dtype) for bound in model.feature_range[:2])
-        # Unlike CuPy's clip, these two keep NaN.
-        job.device.xp.minimum(job.device.xp.maximum(X, low, out=X), high, out=X)
+def _to_quantiles(job: Job, X: Values) -> None:
+    if job.model.with_centering and not isinstance(X, Entries):
+        X -= job.put(job.model.center_, None)
+    if job.model.with_scaling:
+        divide_columns(job, X, job.model.scale_)
 
 
-def _from_range(job: Job, X: DeviceArray) -> None:
-    X -= job.put(job.model.min_, None)
-    X /= job.put(job.model.scale_, None)
+def _from_quantiles(job: Job, X: Values) -> None:
+    if job.model.with_scaling:
+        multiply_columns(job, X, job.model.scale_)
+    if job.model.with_centering and not isinstance(X, Entries):
+        X += job.put(job.model.center_, None)
 
-
-_AGREEMENT = Agreement(judge_fit=fits.scaler)
 
 SUPPORTED = (
     Support(
-        "MinMaxScaler",
+        "RobustScaler",
         {
-            "fit": range_fit,
-            "fit_transform": range_fit_transform,
-            "inverse_transform": range_inverse_transform,
-            "partial_fit": range_partial_fit,
-            "transform": range_transform,
+            "fit": robust_fit,
+            "fit_transform": robust_fit_transform,
+            "inverse_transform": robust_inverse_transform,
+            "transform": robust_transform,
         },
-        agreement=_AGREEMENT,
+        agreement=AGREEMENT,
     ),
     Support(
         "StandardScaler",
@@ -264,6 +193,6 @@ SUPPORTED = (
             "partial_fit": standard_partial_fit,
             "transform": standard_transform,
         },
-        agreement=_AGREEMENT,
+        agreement=AGREEMENT,
     ),
 )

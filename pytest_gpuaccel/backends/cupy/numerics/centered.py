@@ -45,6 +45,10 @@ class Factors(NamedTuple):
     directions: Directions
     projected_targets: HostArray
 
+    def coefficients(self, gains: HostArray) -> HostArray:
+        """One row a target, from how much of each singular direction to take."""
+        return self.directions.combined((gains * self.projected_targets).T)
+
 
 class CenteredData:
     """`[X | Y]` less its means, each row scaled by the root of its weight, formed on demand."""
@@ -79,10 +83,16 @@ class CenteredData:
         block = self._block(slice(0, self.rows))
         return block[:, : self.features], block[:, self.features :]
 
+    def blocks(self, spare_columns: int = 0) -> Iterator[tuple[slice, DeviceArray]]:
+        """Some rows at a time, few enough for the caller to make so many more columns of."""
+        size = self.rows * self.features * self.dtype.itemsize
+        for rows in row_blocks(self.rows, 8 * (self._width + spare_columns), self.features, size):
+            yield rows, self._block(rows)
+
     def gram(self) -> tuple[DeviceArray, DeviceArray]:
         """`X.T @ X` and `X.T @ Y`."""
         product = None
-        for block in self._blocks():
+        for _, block in self.blocks():
             part = (
                 block[:, : self.features].T @ block if self._is_mostly_targets else block.T @ block
             )
@@ -114,7 +124,7 @@ class CenteredData:
         if quick.values[-1] ** 2 * _GRAM_CONDITION_LIMIT[self.dtype.name] > quick.values[0] ** 2:
             return quick
         triangle = None
-        for block in self._blocks():
+        for _, block in self.blocks():
             stacked = block if triangle is None else self.device.xp.concatenate([triangle, block])
             triangle = self.device.linalg.qr(stacked, mode="r")
         assert triangle is not None
@@ -129,10 +139,6 @@ class CenteredData:
         left, values, directions = self.device.linalg.svd(X, full_matrices=False)
         projected = self.device.download(left.T @ Y)
         return Factors(self.device.download(values), Directions(directions, self.device), projected)
-
-    def _blocks(self) -> Iterator[DeviceArray]:
-        size = self.rows * self.features * self.dtype.itemsize
-        return map(self._block, row_blocks(self.rows, 8 * self._width, self.features, size))
 
     def _block(self, rows: slice) -> DeviceArray:
         height = rows.stop - rows.start

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
+from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
-from pytest_gpuaccel.backends.cupy.numerics.sparse import SparseRows
+from pytest_gpuaccel.backends.cupy.numerics.sparse import SparseRows, dense_block
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -29,8 +31,29 @@ class Operator:
         if not isinstance(X, SparseRows):
             self._X, self._mean = X - device.upload(self._mean), np.zeros(self.features)
 
+    @cached_property
+    def _device_mean(self) -> DeviceArray:
+        return self._device.upload(self._mean)
+
     def times(self, vector: HostArray) -> DeviceArray:
         return (self._X @ self._device.upload(vector) - float(self._mean @ vector)) * self._roots
+
+    def on_device(self, vector: DeviceArray) -> DeviceArray:
+        """As `times`, with no wait for the device."""
+        return (self._X @ vector - self._device_mean @ vector) * self._roots
+
+    def transposed_on_device(self, vector: DeviceArray) -> DeviceArray:
+        return self._X.T @ (vector * self._roots) - self._device_mean * (vector @ self._roots)
+
+    def row_products(self) -> DeviceArray:
+        """The matrix times its transpose."""
+        X, products = self._X, self._device.xp.empty((self.rows, self.rows))
+        for rows in row_blocks(self.rows, 16 * self.features):
+            products[rows] = (X @ dense_block(X, rows).T).T
+        offsets = X @ self._device_mean - float(self._mean @ self._mean) / 2
+        products -= offsets + offsets[:, None]
+        products *= self._roots * self._roots[:, None]
+        return products
 
     def transposed_times(self, vector: DeviceArray) -> tuple[HostArray, float]:
         """With the vector's length, which travels with it."""

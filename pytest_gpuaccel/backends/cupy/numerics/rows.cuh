@@ -8,6 +8,18 @@ struct Row {
 
   DEVICE int column(int i) const { return is_dense ? i : columns[i]; }
 
+  // How many of its values lie before that column.
+  DEVICE int before(int wanted) const {
+    if (is_dense) return wanted;
+    int low = 0;
+    for (int high = size; low < high;) {
+      const int middle = low + (high - low) / 2;
+      if (columns[middle] < wanted) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+
   // For a sparse row.
   DEVICE T find(int wanted) const {
     int low = 0;

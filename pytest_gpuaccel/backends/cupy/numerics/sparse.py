@@ -47,7 +47,7 @@ class SparseRows:
             by_row = by_column._transposed()
             vars(by_row)["T"] = by_column
             return by_row
-        _check_structure(matrix)
+        check_structure(matrix)
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
@@ -168,7 +168,7 @@ def sums_over_samples(X: Matrix, amounts: DeviceArray) -> DeviceArray:
     return (X.T @ amounts.T).T if isinstance(X, SparseRows) else amounts @ X
 
 
-def _check_structure(matrix: Any) -> None:
+def check_structure(matrix: Any) -> None:
     """SciPy checks only on request, and a kernel that read out of range would kill the GPU."""
     starts, columns = matrix.indptr, matrix.indices
     if (

@@ -1,30 +1,7 @@
 // counts[tree][row] = how often NumPy's RandomState(seeds[tree]) draws the row: with `randint`, or
 // given the rows' cumulative odds, with `choice`. scikit-learn redraws from those seeds later.
-// A block takes one tree. Its threads advance the Mersenne Twister together, a word or so each.
-constexpr int WORDS = 624, REACH = 397;
-
-DEVICE void advance(unsigned* state) {
-  // A word depends on the new value of the one WORDS - REACH before it.
-  for (int first = 0; first < WORDS; first += WORDS - REACH) {
-    const int i = first + threadIdx.x;
-    const bool mine = threadIdx.x < WORDS - REACH && i < WORDS;
-    unsigned next = 0;
-    if (mine) {
-      const unsigned joined = (state[i] & 0x80000000u) | (state[(i + 1) % WORDS] & 0x7fffffffu);
-      next = state[(i + REACH) % WORDS] ^ (joined >> 1) ^ (joined & 1 ? 0x9908b0dfu : 0);
-    }
-    __syncthreads();
-    if (mine) state[i] = next;
-    __syncthreads();
-  }
-}
-
-DEVICE unsigned tempered(unsigned word) {
-  word ^= word >> 11;
-  word ^= (word << 7) & 0x9d2c5680u;
-  word ^= (word << 15) & 0xefc60000u;
-  return word ^ (word >> 18);
-}
+// A block takes one tree.
+#include "../numerics/twister.cuh"
 
 // Each word is masked to the bits that a row needs, and passed over if still too large.
 DEVICE count draw_evenly(const unsigned* state, count rows, count wanted, int* counts) {

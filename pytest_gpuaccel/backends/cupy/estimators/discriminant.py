@@ -1,0 +1,216 @@
+"""LinearDiscriminantAnalysis. The GPU reduces the rows to square matrices for the host."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+from sklearn.covariance import empirical_covariance, shrunk_covariance
+
+from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.comparison import Agreement
+from pytest_gpuaccel.backends.cupy import linear
+from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
+from pytest_gpuaccel.backends.cupy.job import FLOATS, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.labels import label_sample, number_labels
+from pytest_gpuaccel.backends.cupy.numerics import columns
+from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
+from pytest_gpuaccel.backends.cupy.numerics.groups import Groups
+from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
+from pytest_gpuaccel.backends.cupy.support import Support
+from pytest_gpuaccel.device.interface import DeviceArray, HostArray
+
+# The most columns for which LAPACK finishes the SVD, and so chooses stock's signs.
+HOST_SVD_LIMIT = 512
+
+
+def fit(job: Job, X: Any, y: Any) -> None:
+    features, y = job.validate_with_target(X, y, dtype=FLOATS, ensure_min_samples=2)
+    X, (classes, numbers) = job.load(features), number_labels(y)
+    sample = label_sample(y, classes)
+    rows = np.zeros((len(sample), X.shape[1]), X.dtype)
+    with job.features_kept():
+        sklearn_private.fit_discriminant(job.model, rows, sample, partial(_solve, job, X, numbers))
+
+
+def fit_transform(job: Job, X: Any, y: Any = None) -> Any:
+    fit(job, X, y)
+    return transform(job, X)
+
+
+def transform(job: Job, X: Any) -> Any:
+    model = job.model
+    if model.solver == "lsqr":
+        raise RefusedInput
+    scalings = model.scalings_[:, : sklearn_private.discriminant_components(model)]
+    features = job.validate(X, reset=False, dtype="numeric")
+
+    def project(X: DeviceArray) -> DeviceArray:
+        if model.solver == "svd":
+            X -= job.put(model.xbar_, X.dtype)
+        return X @ job.put(scalings, X.dtype)
+
+    return job.map_rows(features, project, np.result_type(features.array.dtype, scalings.dtype))
+
+
+def predict_proba(job: Job, X: Any) -> Any:
+    return linear.map_rows(job, X, _probabilities)
+
+
+def predict_log_proba(job: Job, X: Any) -> Any:
+    def logs(job: Job, X: DeviceArray) -> DeviceArray:
+        xp, shares = job.device.xp, _probabilities(job, X)
+        return xp.log(xp.maximum(shares, np.finfo(shares.dtype).smallest_normal))
+
+    return linear.map_rows(job, X, logs)
+
+
+def _probabilities(job: Job, X: DeviceArray) -> DeviceArray:
+    if len(job.model.classes_) < 2:
+        raise RefusedInput
+    return linear.probabilities(job, X)
+
+
+def _solve(job: Job, X: DeviceArray, numbers: HostArray, most_components: int) -> None:
+    model, counts = job.model, np.bincount(numbers)
+    if model.priors is None:
+        model.priors_ = counts.astype(X.dtype) / float(len(X))
+    total = _covariance(job, X) if model.solver == "eigen" else None
+    means, _ = Groups.upload(job.device, numbers, len(counts)).centre(X)
+    model.means_ = means.astype(X.dtype)
+    if model.solver != "svd" or model.store_covariance:
+        model.covariance_ = _within_classes(job, X, numbers, counts)
+    if model.solver == "svd":
+        _by_svd(job, X, numbers, means, most_components)
+        return
+    if total is None:
+        model.coef_ = linalg.lstsq(model.covariance_, means.T)[0].T
+    else:
+        values, vectors = linalg.eigh(total - model.covariance_, model.covariance_)
+        model.explained_variance_ratio_ = np.sort(values / values.sum())[::-1][:most_components]
+        model.scalings_ = vectors[:, np.argsort(values)[::-1]]
+        model.coef_ = means @ vectors @ vectors.T
+    model.intercept_ = np.log(model.priors_) - (means * model.coef_).sum(axis=1) / 2
+
+
+def _within_classes(job: Job, X: DeviceArray, numbers: HostArray, counts: HostArray) -> HostArray:
+    """The classes' covariances, weighted by their priors. `X` has lost its class means."""
+    model = job.model
+    if model.priors_.shape != counts.shape:
+        raise RefusedInput
+    if model.shrinkage == "auto":
+        members = (
+            job.put(np.flatnonzero(numbers == each), np.int64) for each in range(len(counts))
+        )
+        return np.tensordot(model.priors_, [_covariance(job, X[own]) for own in members], 1)
+    for _ in range(np.count_nonzero(counts == 1)):
+        empirical_covariance(np.zeros((1, 1)))  # for its warning of a single row
+    weights = job.put((model.priors_ / counts)[numbers])
+    return _shrunk(
+        model,
+        job.device.download(CenteredData(job.device, X, None, weights, center=False).gram()[0]),
+    )
+
+
+def _covariance(job: Job, X: DeviceArray) -> HostArray:
+    device, data = job.device, CenteredData(job.device, X)
+    covariance = device.download(data.gram()[0]) / len(X)
+    if job.model.shrinkage != "auto":
+        return _shrunk(job.model, covariance)
+    if len(X) == 1:
+        empirical_covariance(np.zeros((1, 1)))
+    # Ledoit and Wolf's amount, on standardised columns.
+    scales = sklearn_private.scale_from_variance(covariance.diagonal(), data.means[0], len(X))
+    standard, inverses = covariance / np.outer(scales, scales), job.put(scales**-2)
+    lengths = ((block * block) @ inverses for _, block in data.blocks(data.features))
+    fourth = float(device.download(sum(each @ each for each in lengths))) / len(X)
+    noise = (fourth - np.square(standard).sum()) / len(X)
+    distance = np.square(standard).sum() - standard.trace() ** 2 / len(standard)
+    amount = min(noise, distance) / distance if noise > 0 < distance else 0.0
+    return shrunk_covariance(standard, amount) * np.outer(scales, scales)
+
+
+def _shrunk(model: Any, covariance: HostArray) -> HostArray:
+    return covariance if model.shrinkage is None else shrunk_covariance(covariance, model.shrinkage)
+
+
+def _by_svd(
+    job: Job, X: DeviceArray, numbers: HostArray, means: HostArray, most_components: int
+) -> None:
+    model, rows, classes = job.model, len(X), len(means)
+    deviations = np.sqrt(columns.moments(job.device, X).squares / rows)
+    deviations[deviations == 0] = 1
+    X /= job.put(deviations, X.dtype)
+    values, directions = _singular_pairs(job, X, numbers)
+    values = values / math.sqrt(
+        rows if sklearn_private.DISCRIMINANT_DIVIDES_BY_ALL_ROWS else rows - classes
+    )
+    kept = values > model.tol
+    whitening = (directions[kept] / deviations).T / values[kept]
+
+    centre = model.priors_.astype(np.float64) @ means
+    sizes = np.sqrt(rows * model.priors_.astype(np.float64) / max(classes - 1, 1))
+    _, spreads, turn = linalg.svd(
+        sizes[:, None] * (means - centre) @ whitening, full_matrices=False
+    )
+    ratios = spreads[:most_components] ** 2 / np.square(spreads).sum()
+    scalings = whitening @ turn[spreads > max(model.tol, 0) * spreads[0]].T
+    projected = (means - centre) @ scalings
+    slopes = projected @ scalings.T
+    intercepts = np.log(model.priors_) - np.square(projected).sum(axis=1) / 2 - slopes @ centre
+    found = {
+        "xbar_": centre,
+        "explained_variance_ratio_": ratios,
+        "scalings_": scalings,
+        "coef_": slopes,
+        "intercept_": intercepts,
+    }
+    vars(model).update({name: value.astype(X.dtype) for name, value in found.items()})
+
+
+def _singular_pairs(job: Job, X: DeviceArray, numbers: HostArray) -> tuple[HostArray, HostArray]:
+    """The values and the right vectors.
+
+    LAPACK's signs depend on the first rows, in order of class, and on the rest only through their
+    Gram matrix. So those rows, on top of a root of that matrix, get the signs of all the rows.
+    """
+    device, (rows, width) = job.device, X.shape
+    if width > HOST_SVD_LIMIT:
+        values, directions, _ = CenteredData(device, X, center=False).factors()
+        return values, directions.first(len(values))
+    count = width if rows >= 2 * width else rows
+    last_class = np.searchsorted(np.bincount(numbers).cumsum(), count)
+    firsts = np.concatenate(
+        [np.flatnonzero(numbers == each)[:count] for each in range(last_class + 1)]
+    )
+    on_device = job.put(firsts[:count], np.int64)
+    stand_in = device.download(X[on_device]).astype(np.float64)
+    if count < rows:
+        X[on_device] = 0
+        values, directions, _ = CenteredData(device, X, center=False).factors()
+        stand_in = np.vstack([stand_in, values[:, None] * directions.first(width)])
+    with one_blas_thread():
+        return linalg.svd(stand_in, full_matrices=False)[1:]
+
+
+SUPPORTED = (
+    Support(
+        "LinearDiscriminantAnalysis",
+        {
+            "fit": fit,
+            "fit_transform": fit_transform,
+            **linear.CLASSIFIER_METHODS,
+            "predict_log_proba": predict_log_proba,
+            "predict_proba": predict_proba,
+            "transform": transform,
+        },
+        agreement=Agreement(
+            judged=("scalings_",),
+            judge_fit=fits.discriminant,
+            judge_output=outputs.linear_classifier,
+        ),
+    ),
+)

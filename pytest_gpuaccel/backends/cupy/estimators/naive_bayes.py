@@ -1,0 +1,179 @@
+"""GaussianNB and MultinomialNB.
+
+The GPU sums each class's rows. Stock fits on a row or two of each class, for its checks of the
+labels and the priors, and for the attributes' dtypes.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import accuracy_score
+
+from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.comparison import Agreement
+from pytest_gpuaccel.backends.cupy.agreement import outputs
+from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.labels import label_sample, labels_out, number_labels
+from pytest_gpuaccel.backends.cupy.numerics import columns, gaussians
+from pytest_gpuaccel.backends.cupy.numerics.groups import Groups
+from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, parts, scores_by_sample
+from pytest_gpuaccel.backends.cupy.support import Support
+from pytest_gpuaccel.device.interface import DeviceArray, HostArray
+
+
+def gaussian_fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
+    _learn_spreads(job, X, y, sample_weight, "fit")
+
+
+def gaussian_partial_fit(
+    job: Job, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+) -> None:
+    _learn_spreads(job, X, y, sample_weight, "partial_fit", classes)
+
+
+def multinomial_fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
+    _learn_counts(job, X, y, sample_weight, "fit")
+
+
+def multinomial_partial_fit(
+    job: Job, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+) -> None:
+    _learn_counts(job, X, y, sample_weight, "partial_fit", classes)
+
+
+def _load(
+    job: Job, X: Any, y: Any, sample_weight: Any, **checks: Any
+) -> tuple[Matrix, Groups, HostArray, HostArray]:
+    """With the classes that occur, and a few labels that stand for all."""
+    features, y = job.validate_with_target(X, y, **checks)
+    X, (present, numbers) = job.load(features), number_labels(y)
+    if sample_weight is not None:
+        sample_weight = sklearn_private.check_sample_weight(sample_weight, len(y), np.float64)
+    groups = Groups.upload(job.device, numbers, len(present), sample_weight)
+    return X, groups, present, label_sample(y, present)
+
+
+def _learn_spreads(
+    job: Job, X: Any, y: Any, sample_weight: Any, method: str, *classes: Any
+) -> None:
+    model = job.model
+    is_first = method == "fit" or getattr(model, "classes_", None) is None
+    X, groups, present, sample = _load(job, X, y, sample_weight, reset=is_first)
+    names = "class_count_", "theta_", "var_"
+    earlier = None if is_first else [getattr(model, name).astype(np.float64) for name in names]
+    vars(model).update(copy.deepcopy({name: vars(model)[name] for name in names if not is_first}))
+    with job.features_kept(), np.errstate(all="ignore"):
+        getattr(model, method)(np.zeros((len(sample), X.shape[1]), X.dtype), sample, *classes)
+
+    widest = X.dtype.type(columns.spread(job.device, X).squares.max() / len(X))
+    model.epsilon_ = model.var_smoothing * widest
+    batch_means, batch_counts = groups.centre(X)
+    X *= X
+    batch_variances, _ = groups.means(X)
+    counts, means, variances = earlier or (np.zeros(getattr(model, name).shape) for name in names)
+    variances -= 0 if is_first else model.epsilon_
+    # Chan's update, for the classes that have any weight in this batch.
+    own, counted = np.searchsorted(model.classes_, present), ~np.isclose(batch_counts, 0)
+    counts[own] += batch_counts
+    share = np.where(counted, batch_counts / np.where(counted, counts[own], 1), 0)[:, None]
+    gaps = batch_means - means[own]
+    means[own] += share * gaps
+    variances[own] = (1 - share) * (variances[own] + share * gaps**2) + share * batch_variances
+    for name, value in zip(names, (counts, means, variances + model.epsilon_), strict=True):
+        setattr(model, name, value.astype(getattr(model, name).dtype))
+    if model.priors is None:
+        model.class_prior_ = model.class_count_ / model.class_count_.sum()
+
+
+def _learn_counts(job: Job, X: Any, y: Any, sample_weight: Any, method: str, *classes: Any) -> None:
+    is_first = method == "fit" or not hasattr(job.model, "classes_")
+    X, groups, _, sample = _load(job, X, y, sample_weight, reset=is_first, accept_sparse="csr")
+    values = parts(X)[0]
+    if values.size and job.device.download(values.min()) < 0:
+        raise RefusedInput
+    sums, weights = groups.sums(X)
+    firsts = np.unique(sample, return_index=True)[1]
+    arguments = sparse.csr_matrix((len(sample), X.shape[1])), sample, *classes
+    with job.features_kept():
+        sklearn_private.fit_counts(
+            job.model, method, arguments, lambda Y: (Y[firsts].T @ sums, weights @ Y[firsts])
+        )
+
+
+def _gaussian_scores(job: Job, X: DeviceArray, log_priors: HostArray) -> DeviceArray:
+    model = job.model
+    factors = model.var_.astype(np.float64) ** -0.5
+    return gaussians.log_densities(job.device, X, model.theta_, factors, log_priors)
+
+
+def _multinomial_scores(job: Job, X: Matrix, log_priors: HostArray) -> DeviceArray:
+    scores = scores_by_sample(
+        job.device, X.astype(np.float64, copy=False), job.put(job.model.feature_log_prob_)
+    )
+    return scores + job.put(log_priors[:, None])
+
+
+@dataclass(frozen=True)
+class _Posterior:
+    # Joint log likelihoods in float64, a row for each class.
+    scores: Callable[[Job, Matrix, HostArray], DeviceArray]
+    log_priors: Callable[[Any], HostArray]
+    accept_sparse: Any
+
+    def predict(self, job: Job, X: Any) -> Any:
+        return labels_out(job, self._labels(job, X))
+
+    def score(self, job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
+        return accuracy_score(y, self._labels(job, X), sample_weight=sample_weight)
+
+    def shares(self, job: Job, X: Any, *, joint: bool = False, logs: bool = True) -> Any:
+        def finish(scores: DeviceArray, dtype: Any) -> DeviceArray:
+            if not joint:
+                gaussians.normalise(job.device, scores)
+            return (scores if logs else job.device.xp.exp(scores)).T.astype(dtype, order="C")
+
+        return self._map_rows(job, X, finish)
+
+    def _labels(self, job: Job, X: Any) -> HostArray:
+        return job.model.classes_[
+            self._map_rows(job.to_host, X, lambda scores, _: scores.argmax(axis=0))
+        ]
+
+    def _map_rows(self, job: Job, X: Any, finish: Callable[[DeviceArray, Any], DeviceArray]) -> Any:
+        features = job.validate(X, reset=False, dtype="numeric", accept_sparse=self.accept_sparse)
+        dtype = np.result_type(features.array.dtype, job.model.class_count_.dtype)
+        log_priors = self.log_priors(job.model)
+        return job.map_rows(features, lambda X: finish(self.scores(job, X, log_priors), dtype))
+
+    def support(
+        self, name: str, fit: Callable[..., None], partial_fit: Callable[..., None]
+    ) -> Support:
+        methods: dict[str, Callable[..., Any]] = {
+            "fit": fit,
+            "partial_fit": partial_fit,
+            "predict": self.predict,
+            "predict_joint_log_proba": partial(self.shares, joint=True),
+            "predict_log_proba": self.shares,
+            "predict_proba": partial(self.shares, logs=False),
+            "score": self.score,
+        }
+        delegates = {"predict_proba": ("predict_log_proba",)}
+        return Support(
+            name, methods, (), delegates, agreement=Agreement(judge_output=outputs.naive_bayes)
+        )
+
+
+_GAUSSIAN = _Posterior(_gaussian_scores, lambda model: np.log(model.class_prior_), False)
+_MULTINOMIAL = _Posterior(_multinomial_scores, lambda model: model.class_log_prior_, "csr")
+
+SUPPORTED = (
+    _GAUSSIAN.support("GaussianNB", gaussian_fit, gaussian_partial_fit),
+    _MULTINOMIAL.support("MultinomialNB", multinomial_fit, multinomial_partial_fit),
+)

@@ -1,0 +1,104 @@
+"""TruncatedSVD. `randomized` repeats stock's draws; `arpack` is exact on dense data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, svds
+from sklearn.utils.extmath import svd_flip
+
+from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.comparison import Agreement
+from pytest_gpuaccel.backends.cupy.agreement import fits
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.numerics import columns
+from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
+from pytest_gpuaccel.backends.cupy.numerics.randomized import randomized_svd
+from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.support import Support
+from pytest_gpuaccel.device.interface import DeviceArray, HostArray
+
+
+def fit(job: Job, X: Any, y: Any = None) -> None:
+    fit_transform(job.on_device, X)
+
+
+def fit_transform(job: Job, X: Any, y: Any = None) -> Any:
+    model, device = job.model, job.device
+    X = job.load(job.validate(X, reset=True, dtype="numeric", accept_sparse=COMPRESSED))
+    if X.shape[1] < max(2, model.n_components):
+        raise RefusedInput
+    if model.algorithm == "randomized":
+        options = model.n_components, model.n_oversamples, model.n_iter, job.generator()
+        _, values, directions = randomized_svd(device, X, *options)
+        components = device.download(directions)
+    else:
+        values, components = _exact(job, X)
+    model.components_ = components.astype(X.dtype, order="C")
+    svd_flip(np.ones((1, len(values))), model.components_, u_based_decision=False)
+    projected = _times(job, X, model.components_.T)
+    variances, total = (columns.spread(device, each).squares / len(X) for each in (projected, X))
+    model.explained_variance_ = variances.astype(X.dtype)
+    model.explained_variance_ratio_ = (variances / total.sum()).astype(X.dtype)
+    model.singular_values_ = values.astype(X.dtype)
+    return job.output(projected)
+
+
+def transform(job: Job, X: Any) -> Any:
+    features = job.validate(X, reset=False, dtype="numeric", accept_sparse=COMPRESSED)
+    return _map_rows(job, features, job.model.components_.T)
+
+
+def inverse_transform(job: Job, X: Any) -> Any:
+    return _map_rows(job, job.validate_unnamed(X, "numeric"), job.model.components_)
+
+
+def _map_rows(job: Job, features: Features, right: HostArray) -> Any:
+    dtype = np.result_type(features.array.dtype, right.dtype)
+    return job.map_rows(features, lambda X: _times(job, X, right), dtype)
+
+
+def _times(job: Job, X: Matrix, right: HostArray) -> DeviceArray:
+    return (X @ job.put(right, X.dtype)).astype(X.dtype, copy=False)
+
+
+def _exact(job: Job, X: Matrix) -> tuple[HostArray, HostArray]:
+    wanted, device = job.model.n_components, job.device
+    if wanted >= min(X.shape):
+        raise RefusedInput
+    start = sklearn_private.draw_arpack_start(min(X.shape), job.generator())
+    if not isinstance(X, SparseRows):
+        values, directions, _ = CenteredData(device, X, center=False).factors()
+        return values[:wanted], directions.first(wanted)
+
+    def product_with(matrix: Matrix) -> Any:
+        return lambda right: device.download(matrix @ job.put(right))
+
+    forward, backward = product_with(X), product_with(X.T)
+    operator = LinearOperator(X.shape, forward, backward, forward, np.float64, backward)
+    _, values, components = svds(operator, wanted, tol=job.model.tol, v0=start)
+    return values[::-1], components[::-1]
+
+
+SUPPORTED = (
+    Support(
+        "TruncatedSVD",
+        {
+            "fit": fit,
+            "fit_transform": fit_transform,
+            "inverse_transform": inverse_transform,
+            "transform": transform,
+        },
+        delegates={"fit": ("fit_transform",)},
+        agreement=Agreement(
+            judged=(
+                "components_",
+                "singular_values_",
+                "explained_variance_",
+                "explained_variance_ratio_",
+            ),
+            judge_fit=fits.truncated_svd,
+        ),
+    ),
+)

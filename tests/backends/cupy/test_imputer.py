@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+from parity import Pair, records
+from scipy import sparse
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from pytest_gpuaccel import explain, profile
+
+STRATEGIES = ("mean", "median", "most_frequent", "constant")
+
+
+def gapped(marker=np.nan, dtype=float):
+    """With a column of gaps alone, one with none, and one that is mostly zeros."""
+    rng = np.random.default_rng(0)
+    X = rng.integers(-3, 6, (41, 6)).astype(dtype)
+    X[:30, 4] = 0
+    gaps = rng.random(X.shape) < 0.3
+    gaps[:, 1], gaps[:, 2] = True, False
+    X[gaps] = marker
+    return X
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("keep", [False, True])
+@pytest.mark.parametrize(
+    "form",
+    [np.array, lambda X: pd.DataFrame(X, columns=list("abcdef")), sparse.csr_array],
+    ids=["array", "frame", "sparse"],
+)
+def test_gaps_and_empty_columns_go_as_on_stock(strategy, keep, form, backend):
+    model = SimpleImputer(strategy=strategy, keep_empty_features=keep, add_indicator=keep)
+    pair = Pair(model, backend, 1e-12)
+    pair.call("fit_transform", form(gapped()))
+    pair.call("transform", form(gapped()[:, ::-1]))
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize(("marker", "dtype"), [(0, np.int8), (1, np.float32), (-9, np.int64)])
+def test_a_number_can_mark_the_gaps_and_whole_numbers_stay_whole(strategy, marker, dtype, backend):
+    model = SimpleImputer(strategy=strategy, missing_values=marker, add_indicator=True)
+    pair = Pair(model, backend, 1e-6)
+    pair.call("inverse_transform", pair.call("fit_transform", gapped(marker, dtype)))
+
+
+def test_copy_false_fills_the_given_array(backend):
+    X = gapped()[:, 2:].copy()
+    with profile(mode="gpu", backend=backend) as result:
+        assert SimpleImputer(copy=False).fit_transform(X) is X
+    assert (result.pct, np.isnan(X).any()) == (100, False)
+
+
+def test_text_is_host_only_and_explain_knows_that_it_stays_text(predicted):
+    frame = pd.DataFrame({"colour": np.array(["red", np.nan, "red", "blue"], object)})
+    model = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder())
+    assert {each.reason.code for each in explain(model, frame).calls} == {"host-only"}
+    model.fit(frame).transform(frame)
+    assert {key.split()[1] for key in records(predicted)} == {"cpu:host-only"}

@@ -1,0 +1,39 @@
+import numpy as np
+from sklearn.mixture import GaussianMixture
+from traits import Traits
+
+
+def _with_classes(model, X, y):
+    return X, y, np.unique(y)
+
+
+TRAITS = {
+    "GaussianMixture": Traits(
+        {"reg_covar": 1e-2},
+        arguments={"sample": lambda model, X, y: (len(y),)},
+        tolerance={"float64": 1e-8, "float32": 5e-3},
+        learned=lambda model: model.means_,
+        takes_sparse=False,
+        most_rows=20_000,
+        exempt={
+            **dict.fromkeys(("integer", "boolean"), "stock rounds the densities to that dtype"),
+            "list": "stock's aic needs a shape",
+            "test_8_rows_of_50_columns_give_stock_results": "equal variances have no one root",
+        },
+    ),
+    "GaussianNB": Traits(
+        arguments={"partial_fit": _with_classes},
+        learned=lambda model: model.theta_,
+        takes_sparse=False,
+    ),
+    "LinearDiscriminantAnalysis": Traits({"n_components": None}, takes_sparse=False),
+    "MultinomialNB": Traits(
+        prepare=abs,
+        arguments={"partial_fit": _with_classes},
+        learned=lambda model: model.feature_log_prob_,
+    ),
+}
+
+
+def use_kernels():
+    GaussianMixture(random_state=0).fit(np.eye(3)).sample(333)
