@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from sklearn.datasets import make_blobs
+from sklearn.manifold import trustworthiness
 from sklearn.metrics import log_loss
 
 from pytest_gpuaccel.benchmarking.workloads import (
@@ -61,6 +63,30 @@ def unseen_rows() -> Any:
     return narrow()[0][-MOST_QUERIES:]
 
 
+@cache
+def tall(with_classes: bool) -> Data:
+    X = normal(2_000_000, 64)
+    score = linear_score(X)
+    return X, score > 0 if with_classes else score
+
+
+@cache
+def thin() -> Data:
+    return (normal(1_000_000, 32),)
+
+
+@cache
+def two_classes() -> Data:
+    X = thin()[0][:20_000]
+    return X, linear_score(X) > 0
+
+
+@cache
+def blobs(rows: int) -> Data:
+    X, _ = make_blobs(100_000, 32, centers=20, cluster_std=2, random_state=0)
+    return (X[:rows].astype(np.float32),)
+
+
 @dataclass(frozen=True)
 class Workload:
     key: str
@@ -90,6 +116,10 @@ def _graded_loss(model: Any) -> float:
 
 def _unseen_accuracy(model: Any) -> float:
     return model.score(unseen_rows(), best_of(unseen_rows(), 3))
+
+
+def _trustworthiness(model: Any) -> float:
+    return trustworthiness(blobs(10_000)[0][:2000], model.embedding_[:2000])
 
 
 WORKLOADS = (
@@ -206,4 +236,55 @@ WORKLOADS = (
         15,
         use=lambda model, X: model.predict(X),
     ),
+    Workload(
+        "boosting",
+        "HistGradientBoostingClassifier().fit",
+        partial(tall, True),
+        "HistGradientBoostingClassifier",
+        10,
+        lambda model: model.validation_score_,
+    ),
+    Workload(
+        "boosting-values",
+        "HistGradientBoostingRegressor().fit",
+        partial(tall, False),
+        "HistGradientBoostingRegressor",
+        10,
+        lambda model: model.validation_score_,
+    ),
+    Workload(
+        "mixture",
+        "GaussianMixture(32).fit",
+        thin,
+        "GaussianMixture",
+        10,
+        lambda model: model.lower_bound_,
+        parameters={"n_components": 32},
+    ),
+    Workload(
+        "svc",
+        "SVC().fit",
+        two_classes,
+        "SVC",
+        15,
+        lambda model: model.decision_function(thin()[0][-500:]),
+    ),
+    Workload(
+        "dbscan",
+        "DBSCAN(eps=11).fit",
+        partial(blobs, 100_000),
+        "DBSCAN",
+        30,
+        lambda model: model.labels_,
+        parameters={"eps": 11},
+    ),
+    Workload(
+        "hdbscan",
+        "HDBSCAN().fit",
+        partial(blobs, 20_000),
+        "HDBSCAN",
+        30,
+        lambda model: np.sort(np.bincount(model.labels_ + 1)),
+    ),
+    Workload("tsne", "TSNE().fit", partial(blobs, 10_000), "TSNE", 30, _trustworthiness),
 )

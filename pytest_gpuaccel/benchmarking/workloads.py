@@ -24,6 +24,11 @@ _PARAMETERS: dict[str, Callable[[Array], dict[str, Any]]] = {
     "GaussianMixture": lambda X: {"n_components": min(8, len(X)), "random_state": 0},
     "ElasticNet": lambda X: {"alpha": 0.01},
     "Lasso": lambda X: {"alpha": 0.01},
+    "HistGradientBoosting": lambda X: {"random_state": 0},
+    # Near the usual distance between standard-normal rows' nearer neighbours.
+    "DBSCAN": lambda X: {"eps": 0.8 * X.shape[1] ** 0.5, "n_jobs": -1},
+    "HDBSCAN": lambda X: {"copy": True, "n_jobs": -1},
+    "TSNE": lambda X: {"perplexity": min(30, len(X) / 2), "n_jobs": -1, "random_state": 0},
     "NearestNeighbors": lambda X: {"n_neighbors": 10},
     "DecisionTree": lambda X: {"max_depth": 10, "random_state": 0},
     "ExtraTrees": lambda X: _FOREST,

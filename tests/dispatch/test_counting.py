@@ -117,8 +117,8 @@ FITS = {
         ensemble.RandomForestClassifier(4, n_jobs=2),
         {"RandomForestClassifier.fit gpu": 1},
     ),
-    "mixture": (GaussianMixture(2), {cpu("GaussianMixture.fit"): 1}),
-    "ridge-cv": (RidgeCV(cv=3), {cpu("RidgeCV.fit"): 1}),
+    "mixture": (GaussianMixture(2), {"GaussianMixture.fit gpu": 1}),
+    "ridge-cv": (RidgeCV(cv=3), {"RidgeCV.fit gpu": 1}),
     "boosting with init": (
         ensemble.GradientBoostingRegressor(n_estimators=2, init=Ridge()),
         {cpu("GradientBoostingRegressor.fit"): 1},
@@ -179,7 +179,7 @@ def test_label_encoders_in_metrics_do_not_count_but_the_users_do(predicted):
     assert records(predicted) == {}
     LabelEncoder().fit_transform(y)
     pd.DataFrame({"a": y}).apply(LabelEncoder().fit_transform)
-    assert records(predicted) == {cpu("LabelEncoder.fit_transform"): 2}
+    assert records(predicted) == {"LabelEncoder.fit_transform gpu": 2}
 
 
 def test_a_step_that_is_no_estimator_counts_only_in_a_container(predicted):

@@ -185,7 +185,7 @@ def test_bad_input_gets_the_stock_exception(name, fault, backend):
 def test_a_bad_parameter_gets_the_stock_exception(name, backend):
     X, y = data_for(make(name))
     for parameter in make(name).get_params():
-        if parameter in ("fill_value", "precompute"):  # of which stock takes any array
+        if parameter in ("dtype", "fill_value", "precompute"):  # of which stock takes any array
             continue
         model = make(name).set_params(**{parameter: np.array([["nonsense", "twice"]])})
         expected, _ = outcome(lambda: model.fit(X, y))  # noqa: B023

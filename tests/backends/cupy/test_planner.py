@@ -9,7 +9,13 @@ from parity import records
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LinearRegression, LogisticRegression, LogisticRegressionCV, Ridge
-from sklearn.preprocessing import FunctionTransformer, LabelEncoder, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    LabelBinarizer,
+    LabelEncoder,
+    OneHotEncoder,
+    StandardScaler,
+)
 
 from pytest_gpuaccel import profile
 
@@ -106,8 +112,8 @@ def test_sparse_coefficients_fall_back(predicted):
         (OneHotEncoder(), pd.DataFrame({"a": ["x", "y"]}), "host-only"),
         (OneHotEncoder(), pd.DataFrame({"a": ["x", "y"]}, dtype="category"), "host-only"),
         (LabelEncoder(), ["cat", "dog"], "host-only"),
-        (OneHotEncoder(), [[1], [2]], "no-implementation"),
-        (OneHotEncoder(), pd.DataFrame({"a": [1, 2]}, dtype="category"), "no-implementation"),
+        (LabelBinarizer(), [[1], [2]], "no-implementation"),
+        (LabelBinarizer(), pd.DataFrame({"a": [1, 2]}, dtype="category"), "no-implementation"),
     ],
 )
 def test_work_on_text_or_callables_is_host_only(model, data, code, predicted):

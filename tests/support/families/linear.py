@@ -1,7 +1,11 @@
 from traits import ITERATIVE_TOLERANCE, Traits
 
 _LARGE_SPARSE = "test_a_matrix_of_16_gb_when_dense_fits_in_a_small_pool"
-_DESCENT = Traits({"alpha": 0.1}, rough=("n_iter_", "dual_gap_"), tolerance=ITERATIVE_TOLERANCE)
+_DESCENT = Traits(
+    {"alpha": 0.1, "max_iter": 10_000},
+    rough=("n_iter_", "dual_gap_"),
+    tolerance=ITERATIVE_TOLERANCE,
+)
 
 TRAITS = {
     "ElasticNet": _DESCENT,

@@ -168,7 +168,7 @@ def _fill_sparse(job: Job, features: Features, kept: HostArray, fills: HostArray
     X = job.load_entries(features, allow_nan=marker is None)
     gaps = _gaps(X.values, marker)
     values = device.download(device.xp.where(gaps, job.put(fills, None)[X.columns], X.values))
-    missing = X.holding(device.download(gaps)) if model.add_indicator else None
+    missing = sparse.csc_matrix(X.holding(device.download(gaps))) if model.add_indicator else None
     if len(kept) < len(fills):
         result = X.holding(values)[:, kept]
     elif model.copy:

@@ -9,14 +9,22 @@ import numpy as np
 from scipy import sparse
 
 from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job
 from pytest_gpuaccel.backends.cupy.numerics.entries import index_dtype, owners
-from pytest_gpuaccel.backends.cupy.numerics.sparse import parts
+from pytest_gpuaccel.backends.cupy.numerics.sparse import MOST_PER_SIDE, parts
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray, Kernel
+from pytest_gpuaccel.results.records import Reason
 
 _DENSE_MONOMIALS = Kernel.beside(__file__, "dense_monomials")
 _SPARSE_MONOMIALS = Kernel.beside(__file__, "sparse_monomials")
+_TOO_WIDE = Reason(
+    "unsupported-input",
+    "sparse input of 2**31 columns or more is not supported on the GPU",
+    "select fewer columns first",
+    "sparse",
+)
 
 
 def fit(job: Job, X: Any, y: Any = None) -> None:
@@ -101,14 +109,27 @@ def _expand_sparse(job: Job, features: Features) -> Any:
         host_starts.astype(dtype),
     )
     given: Any = features.array
-    result = sklearn_private.csr(stored, (len(X), width), like=given if 1 in degrees else None)
-    if degrees.stop > sklearn_private.POLYNOMIAL_KEEPS_ZEROS_TO + 1:
+    is_high = degrees.stop - 1 > sklearn_private.POLYNOMIAL_KEEPS_ZEROS_TO
+    # Stock stacks the input's own columns beside a matrix, and SciPy chooses the class.
+    stacked = sparse.hstack([sparse.csr_matrix((1, 1)), type(given)((1, 1))])
+    result = sklearn_private.csr(
+        stored, (len(X), width), stacked if is_high or 1 in degrees else None
+    )
+    if is_high:
         result.eliminate_zeros()
     return result.asformat(given.format)
 
 
+def _check_width(call: MethodCall) -> Reason | None:
+    return (
+        _TOO_WIDE if sparse.issparse(call.data) and max(call.data.shape) > MOST_PER_SIDE else None
+    )
+
+
 SUPPORTED = (
     Support(
-        "PolynomialFeatures", {"fit": fit, "fit_transform": fit_transform, "transform": transform}
+        "PolynomialFeatures",
+        {"fit": fit, "fit_transform": fit_transform, "transform": transform},
+        check_call=_check_width,
     ),
 )

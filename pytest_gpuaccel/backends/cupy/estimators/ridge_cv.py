@@ -113,7 +113,9 @@ def _choose(model: Any, alphas: HostArray, scores: list[Any]) -> None:
     if best.size > 1:
         model.alpha_, model.best_score_ = alphas[best], table[best, np.arange(best.size)]
     else:
-        model.alpha_, model.best_score_ = float(alphas[best.item()]), scores[best.item()]
+        # Its type changes with the release, and the rehearsal has shown which.
+        alpha = type(model.alpha_)(alphas[best.item()])
+        model.alpha_, model.best_score_ = alpha, scores[best.item()]
 
 
 class _OnRows(RegressorMixin, BaseEstimator):
