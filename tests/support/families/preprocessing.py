@@ -16,7 +16,8 @@ def _codes(model, X, y):
 
 def _one_hot(model, X, y):
     sizes = np.array(getattr(model, "_n_features_outs", [2, 2]))
-    hot = [_rows(X) % size == np.arange(size) for size in sizes[sizes > 0]]
+    hot = [_rows(X) % size == np.arange(size) for size in np.maximum(sizes, 1)]
+    hot = [each[:, :size] for each, size in zip(hot, sizes, strict=True)]
     return (np.hstack(hot).astype(float),)
 
 
