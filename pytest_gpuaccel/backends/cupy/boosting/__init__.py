@@ -1,0 +1,1 @@
+"""Gradient boosting on histograms, step for step as scikit-learn does it."""

@@ -1,0 +1,83 @@
+// Marks in allowed[side][feature] what each of the newest nodes may split on.
+// One block runs. Its threads share out the sets of features that may interact, if there are any.
+// Then, with a `generator`, one thread draws `share` of those, as NumPy's shuffle does.
+#include "../numerics/teamwork.cuh"
+#include "records.cuh"
+
+typedef unsigned long long word;
+
+// NumPy's PCG64, which gives each output in two halves.
+struct Generator {
+  word low, high, step_low, step_high, has_half, half;
+
+  DEVICE unsigned next() {
+    if (!(has_half ^= 1)) return half;
+    constexpr word FACTOR_LOW = 0x4385df649fccf645, FACTOR_HIGH = 0x2360ed051fc65da4;
+    high = high * FACTOR_LOW + low * FACTOR_HIGH + __umul64hi(low, FACTOR_LOW);
+    low = low * FACTOR_LOW + step_low;
+    high += step_high + (low < step_low);
+    const word mixed = high ^ low, turn = high >> 58;
+    const word output = mixed >> turn | mixed << (64 - turn) % 64;
+    half = output >> 32;
+    return output;
+  }
+
+  DEVICE int up_to(int most) {
+    for (;;) {
+      const int drawn = next() & ~0u >> __clz(most);
+      if (drawn <= most) return drawn;
+    }
+  }
+};
+
+DEVICE void thin(unsigned char* allowed, int features, double share, Generator& generator,
+                 unsigned char* picks) {
+  int size = 0;
+  for (int feature = 0; feature < features; ++feature) size += allowed[feature];
+  const int wanted = max((int)ceil(share * size), 1);
+  for (int i = 0; i < size; ++i) picks[i] = i < wanted;
+  for (int i = size - 1; i > 0; --i) {
+    const int other = generator.up_to(i), kept = picks[i];
+    picks[i] = picks[other], picks[other] = kept;
+  }
+  for (int feature = 0, i = 0; feature < features; ++feature)
+    if (allowed[feature]) allowed[feature] = picks[i++];
+}
+
+DEVICE bool holds_path(const int* members, int size, const Node* nodes, int node) {
+  while (node) {
+    node = nodes[node].parent;
+    int i = 0;
+    while (i < size && members[i] != nodes[node].split.feature) ++i;
+    if (i == size) return false;
+  }
+  return true;
+}
+
+// `allowed` has a third row to work in.
+extern "C" __global__ void allow_features(
+    const Tree* tree, const Node* nodes, const count* histograms, const int* members,
+    const count* set_starts, count sets, double share, Generator* generator, unsigned char* allowed) {
+  if (!tree->is_growing) return;
+  const int features = tree->features, newest = tree->newest();
+  if (!newest) {  // scikit-learn makes no draws for a root that weighs too little to be split
+    count weight;
+    block_scan(histograms[HESSIANS * BINS + threadIdx.x], weight);
+    if (weight / tree->scales[HESSIANS] < LEAST_HESSIAN) generator = nullptr;
+  }
+  for (int i = threadIdx.x; i < 2 * features; i += BLOCK_THREADS) allowed[i] = !sets;
+  __syncthreads();
+  for (count set = threadIdx.x; set < sets; set += BLOCK_THREADS) {
+    const int* own = members + set_starts[set];
+    const int size = set_starts[set + 1] - set_starts[set];
+    if (!holds_path(own, size, nodes, newest)) continue;
+    for (int i = 0; i < size; ++i) allowed[own[i]] = allowed[features + own[i]] = 1;
+  }
+  __syncthreads();
+  if (threadIdx.x || !generator) return;
+  Generator state = *generator;
+  for (int side = 0; side < min(tree->size, 2); ++side)
+    if (nodes[newest + side].is_searched)
+      thin(allowed + side * features, features, share, state, allowed + 2 * features);
+  *generator = state;
+}

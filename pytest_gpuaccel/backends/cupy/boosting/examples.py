@@ -1,0 +1,106 @@
+"""What a booster trains and validates on: checked, split and binned as scikit-learn would."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from pytest_gpuaccel import private_boosting, sklearn_private
+from pytest_gpuaccel.backends.cupy.boosting import binning, features, holdout, layout
+from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.labels import label_sample, number_labels
+from pytest_gpuaccel.device.interface import MOST_ROWS, DeviceArray, HostArray
+
+# Above this, early_stopping="auto" stops early.
+_MANY_ROWS = 10_000
+
+
+class Given(NamedTuple):
+    X: Any
+    y: Any
+    sample_weight: Any
+
+
+class Examples(NamedTuple):
+    """The training `rows` come first, and then any for validation."""
+
+    binned: DeviceArray
+    # Values, or the numbers of classes, as float64.
+    targets: HostArray
+    # Those of the training rows, and those of the others.
+    weights: tuple[HostArray | None, HostArray | None]
+    rows: int
+    columns: HostArray
+
+
+def prepare(
+    job: Job, given: Given, validation: Given
+) -> tuple[Examples, private_boosting.BoostingStart]:
+    model = job.model
+    X, categories = features.load_training_rows(job, given.X)
+    targets, classes = _targets(model, given.y, len(X))
+    if given.sample_weight is not None:
+        private_boosting.note_sample_weights(model)
+    weights = private_boosting.with_class_weights(model, _weights(given, len(X)), targets)
+    start = private_boosting.start_boosting(model, X.shape[1], weights, job.generator())
+    is_given = validation.X is not None or validation.y is not None
+    stops = len(X) > _MANY_ROWS if model.early_stopping == "auto" else model.early_stopping
+    model.do_early_stopping_ = stops
+    holds_out = model.validation_fraction is not None
+    private_boosting.set_validation_use(model, is_used=holds_out or is_given)
+
+    parts, rows, other_weights = [binning.Rows(X)], len(X), None
+    if is_given:
+        other_X, other_targets, other_weights = _validation_rows(job, validation)
+        if stops:
+            parts.append(binning.Rows(other_X))
+            targets = np.concatenate([targets, other_targets])
+    elif stops and holds_out:
+        order, rows = holdout.split(len(X), model.validation_fraction, classes, start.seed)
+        parts, targets = [binning.Rows(X, each) for each in np.split(order, [rows])], targets[order]
+        if weights is not None:
+            weights, other_weights = np.split(weights[order], [rows])
+    if weights is not None and not weights.any():
+        raise RefusedInput
+
+    mapper = private_boosting.new_bin_mapper(model, categories)
+    binning.fit_mapper(job.device, mapper, parts[0], weights)
+    binned, has_missing = binning.bin_rows(job.device, mapper, parts, rows)
+    columns = np.zeros(X.shape[1], layout.COLUMN)
+    columns["bins"], columns["has_missing"] = mapper.n_bins_non_missing_, has_missing
+    columns["is_categorical"], columns["direction"] = mapper.is_categorical_, start.directions
+    if len(binned) > MOST_ROWS or (columns["is_categorical"] * columns["direction"]).any():
+        raise RefusedInput
+    both_weights = weights, other_weights if stops else None
+    return Examples(binned, targets, both_weights, rows, columns), start
+
+
+def _targets(model: Any, y: Any, rows: int) -> tuple[HostArray, HostArray | None]:
+    """As floats; and a classifier's as whole numbers too."""
+    y = private_boosting.check_booster_targets(model, y)
+    if len(y) != rows:
+        raise RefusedInput
+    if not is_classifier(model):
+        return private_boosting.encode_booster_targets(model, y, reset=True), None
+    labels, classes = number_labels(y)
+    private_boosting.encode_booster_targets(model, label_sample(y, labels), reset=True)
+    return classes.astype(np.float64), classes
+
+
+def _weights(given: Given, rows: int) -> HostArray | None:
+    if given.sample_weight is None:
+        return None
+    return sklearn_private.check_sample_weight(given.sample_weight, rows, np.float64)
+
+
+def _validation_rows(job: Job, given: Given) -> tuple[DeviceArray, HostArray, HostArray | None]:
+    model = job.model
+    if given.X is None or given.y is None or model.early_stopping is False:
+        raise RefusedInput
+    X, y = features.load(job, given.X), private_boosting.check_booster_targets(model, given.y)
+    if len(y) != len(X):
+        raise RefusedInput
+    targets = private_boosting.encode_booster_targets(model, y, reset=False)
+    return X, targets, _weights(given, len(X))

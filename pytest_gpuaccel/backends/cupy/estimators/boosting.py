@@ -1,0 +1,134 @@
+"""Histogram gradient boosting. The engine is in `..boosting`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score
+
+from pytest_gpuaccel import private_boosting
+from pytest_gpuaccel.backends.contract import MethodCall
+from pytest_gpuaccel.backends.cupy.agreement.boosting import AGREEMENT
+from pytest_gpuaccel.backends.cupy.boosting import features
+from pytest_gpuaccel.backends.cupy.boosting.ensemble import Ensemble, Link, linked
+from pytest_gpuaccel.backends.cupy.boosting.training import fit
+from pytest_gpuaccel.backends.cupy.job import Job
+from pytest_gpuaccel.backends.cupy.labels import labels_out
+from pytest_gpuaccel.backends.cupy.scoring import r2
+from pytest_gpuaccel.backends.cupy.support import Rule, Support
+from pytest_gpuaccel.device.interface import DeviceArray
+from pytest_gpuaccel.results.records import Reason
+
+# By the class of the fitted loss, which a later change of `loss` leaves as it is.
+_REGRESSION_LINKS = {
+    "HalfSquaredError": Link.IDENTITY,
+    "AbsoluteError": Link.IDENTITY,
+    "PinballLoss": Link.IDENTITY,
+    "HalfPoissonLoss": Link.EXPONENTIAL,
+    "HalfGammaLoss": Link.EXPONENTIAL,
+}
+_CLASSIFICATION_LOSSES = ("HalfBinomialLoss", "HalfMultinomialLoss")
+_NAME_THE_LOSS = "name one of scikit-learn's losses"
+_FOREIGN_LOSS = Reason(
+    "unsupported-parameter", "it was fitted with a loss object", _NAME_THE_LOSS, "loss=<callable>"
+)
+_UNFINISHED = Reason(
+    "unsupported-input", "its last fit did not finish", "fit it again", "unfinished-fit"
+)
+
+
+def _outputs(job: Job, X: Any, link: Link) -> Any:
+    ensemble = Ensemble(job.device, job.model)
+    return features.map_rows(job, X, lambda X: linked(job.device, ensemble.scores(X), link))
+
+
+def _stages(
+    job: Job, X: Any, link: Link, finish: Callable[[DeviceArray], Any] | None = None
+) -> Iterator[Any]:
+    """The input is checked and loaded now. Each stage is computed when it is asked for."""
+    ensemble, X = Ensemble(job.device, job.model), features.load(job, X)
+    scores = ensemble.first_scores(len(X))
+
+    def stage(iteration: int) -> Any:
+        ensemble.add(X, scores, iteration, 1)
+        return (finish or job.output)(linked(job.device, scores, link))
+
+    return (stage(iteration) for iteration in range(ensemble.iterations))
+
+
+def _regression_link(job: Job) -> Link:
+    return _REGRESSION_LINKS[type(private_boosting.booster_loss(job.model)).__name__]
+
+
+def predict_values(job: Job, X: Any) -> Any:
+    return _outputs(job, X, _regression_link(job))
+
+
+def staged_values(job: Job, X: Any) -> Iterator[Any]:
+    return _stages(job, X, _regression_link(job))
+
+
+def score_values(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
+    return r2(job, predict_values(job.on_device, X), y, sample_weight)
+
+
+def predict_labels(job: Job, X: Any) -> Any:
+    return labels_out(job, job.model.classes_[_outputs(job.to_host, X, Link.WINNER)])
+
+
+def staged_labels(job: Job, X: Any) -> Iterator[Any]:
+    def labels(winners: DeviceArray) -> Any:
+        return labels_out(job, job.model.classes_[job.device.download(winners)])
+
+    return _stages(job, X, Link.WINNER, labels)
+
+
+def score_labels(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
+    return accuracy_score(y, predict_labels(job.to_host, X), sample_weight=sample_weight)
+
+
+def _check_call(call: MethodCall) -> Reason | None:
+    model = call.estimator
+    loss = type(private_boosting.booster_loss(model))
+    if call.method == "fit" or loss is type(None):
+        return None
+    known = _CLASSIFICATION_LOSSES if is_classifier(model) else _REGRESSION_LINKS
+    if loss.__name__ not in known or not loss.__module__.startswith("sklearn."):
+        return _FOREIGN_LOSS
+    return _UNFINISHED if private_boosting.is_in_fit(model) else None
+
+
+_support = partial(
+    Support,
+    rules=(Rule("loss", lambda loss: not isinstance(loss, str), "an object", _NAME_THE_LOSS),),
+    check_call=_check_call,
+    agreement=AGREEMENT,
+)
+
+SUPPORTED = (
+    _support(
+        "HistGradientBoostingClassifier",
+        {
+            "fit": fit,
+            "predict": predict_labels,
+            "predict_proba": partial(_outputs, link=Link.CHANCES),
+            "decision_function": partial(_outputs, link=Link.IDENTITY),
+            "staged_predict": staged_labels,
+            "staged_predict_proba": partial(_stages, link=Link.CHANCES),
+            "staged_decision_function": partial(_stages, link=Link.IDENTITY),
+            "score": score_labels,
+        },
+    ),
+    _support(
+        "HistGradientBoostingRegressor",
+        {
+            "fit": fit,
+            "predict": predict_values,
+            "staged_predict": staged_values,
+            "score": score_values,
+        },
+    ),
+)

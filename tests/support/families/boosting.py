@@ -1,0 +1,28 @@
+from unittest import mock
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from traits import Traits
+
+from pytest_gpuaccel.backends.cupy.boosting import growth
+
+_BOOSTER = Traits(
+    parameters={"max_iter": 2, "max_depth": 2, "min_samples_leaf": 8, "learning_rate": 0.5},
+    takes_sparse=False,
+    learned=lambda model: model._predictors[0][0].nodes["value"],
+)
+TRAITS = {"HistGradientBoostingClassifier": _BOOSTER, "HistGradientBoostingRegressor": _BOOSTER}
+
+
+def use_kernels():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2333, 11)).astype(np.float32)
+    X[:, 3] = rng.integers(0, 37, len(X))
+    y = np.digitize(X[:, 0] + X[:, 3] % 2, [0, 1])
+    X[rng.random(X.shape) < 0.1] = np.nan
+    small = {"max_iter": 1, "max_leaf_nodes": 5, "early_stopping": True, "warm_start": True}
+    model = HistGradientBoostingClassifier(categorical_features=[3], max_features=0.7, **small)
+    model.fit(X, y).set_params(max_iter=2).fit(X, y).predict_proba(X)
+    model = HistGradientBoostingRegressor("absolute_error", interaction_cst="pairwise", **small)
+    with mock.patch.object(growth, "KEPT_HISTOGRAM_BYTES", 0):
+        model.set_params(max_bins=9).fit(X, y + rng.random(len(X)), sample_weight=y + 1).predict(X)
