@@ -13,6 +13,7 @@ from pytest_gpuaccel.backends.comparison import Agreement, Case
 
 # A share of the loss that scikit-learn's trees take off that of a constant.
 _LOSS_SLACK = 0.02
+_OTHER_SEEDS = range(1, 9)
 _SHAPE = ("is_leaf", "feature_idx", "bin_threshold", "missing_go_to_left", "count")
 
 
@@ -29,22 +30,29 @@ def judge_fit(case: Case) -> list[str]:
         for field in ("num_threshold", "value"):
             found += case.gaps(f"the nodes' {field}", our_nodes[field], their_nodes[field])
         return found + case.attribute_gaps(["train_score_", "validation_score_"])
-    our_loss, their_loss, constant_loss = _training_losses(case)
-    slack = _LOSS_SLACK * abs(constant_loss - their_loss) + case.tolerance * abs(their_loss)
-    if abs(our_loss - their_loss) <= slack or not np.isfinite(their_loss):
-        return []
-    return [f"the trees differ: the loss is {our_loss:.6g}, and scikit-learn's {their_loss:.6g}"]
+    return _by_loss(case)
 
 
-def _training_losses(case: Case) -> list[float]:
+def _by_loss(case: Case) -> list[str]:
+    """Once a tie has parted two fits, `max_features` gives them other draws, as another seed would."""
     model, X, y = case.theirs, case.argument("X"), np.ravel(case.argument("y"))
     y = (np.searchsorted(model.classes_, y) if is_classifier(model) else y).astype(np.float64)
     given = sklearn_private.check_sample_weight(case.argument("sample_weight"), len(y), y.dtype)
     weights = private_boosting.with_class_weights(model, given, y)
-    ours, theirs = (private_boosting.raw_predictions(each, X) for each in (case.ours, model))
-    constant = np.zeros_like(theirs) + private_boosting.boosted(model).baseline
-    loss: Any = private_boosting.booster_loss(model)
-    return [float(loss(y, scores, weights)) for scores in (ours, theirs, constant)]
+
+    def loss_of(scores: Any) -> float:
+        return float(private_boosting.booster_loss(model)(y, scores, weights))
+
+    scores = private_boosting.raw_predictions(case.ours, X)
+    ours, losses = loss_of(scores), []
+    constant = loss_of(np.zeros_like(scores) + private_boosting.boosted(model).baseline)
+    seeds = _OTHER_SEEDS if model.max_features < 1 and not model.warm_start else ()
+    for stock in chain([model], map(case.with_seed, seeds)):
+        losses.append(theirs := loss_of(private_boosting.raw_predictions(stock, X)))
+        slack = _LOSS_SLACK * abs(constant - theirs) + case.tolerance * abs(theirs)
+        if not np.isfinite(theirs) or abs(ours - theirs) <= slack + np.ptp(losses):
+            return []
+    return [f"the trees differ: the loss is {ours:.6g}, and scikit-learn's {losses[0]:.6g}"]
 
 
 # Input of either precision is binned, and the rest is done in the same precisions.

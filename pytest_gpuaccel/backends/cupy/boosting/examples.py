@@ -62,8 +62,6 @@ def prepare(
         parts, targets = [binning.Rows(X, each) for each in np.split(order, [rows])], targets[order]
         if weights is not None:
             weights, other_weights = np.split(weights[order], [rows])
-    if weights is not None and not weights.any():
-        raise RefusedInput
 
     mapper = private_boosting.new_bin_mapper(model, categories)
     binning.fit_mapper(job.device, mapper, parts[0], weights)

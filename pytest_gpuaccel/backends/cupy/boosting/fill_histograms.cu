@@ -1,5 +1,5 @@
 // Adds the rows of the newest nodes that are summed to the histograms in slots 0 and 1.
-// A block takes one group of features and a share of the rows. A thread takes one row at a time.
+// A block takes one group of features and a share of the rows. A thread takes a few rows at a time.
 //
 // Shared memory adds only 32 bits at once, so a gradient and a hessian are two limbs each, with
 // room for the carries of a round of rows. A bin's 8 features by 4 limbs fill the 32 banks, and
@@ -8,7 +8,7 @@
 
 constexpr int LIMBS = 4, CELLS = BINS * GROUP, OWN_CELLS = CELLS / BLOCK_THREADS;
 // Fewer are not worth a block's adding its histogram to the others'.
-constexpr int LEAST_SHARE = 512;
+constexpr int LEAST_SHARE = 1024;
 
 struct alignas(16) Cell {
   unsigned limbs[LIMBS];
@@ -40,11 +40,11 @@ DEVICE count joined(unsigned low, unsigned high, int limb_bits) {
   return (int)high * (1LL << limb_bits) + low;
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 3) fill_histograms(
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) fill_histograms(
     const Tree* __restrict__ tree, const Node* __restrict__ nodes,
     const unsigned long long* __restrict__ binned, const int* __restrict__ order,
     const Slope* __restrict__ slopes, unsigned long long* histograms) {
-  constexpr int AT_ONCE = 2;
+  constexpr int AT_ONCE = 4;
   __shared__ Cell cells[CELLS];
   __shared__ unsigned tallies[CELLS];
   if (!tree->is_growing) return;

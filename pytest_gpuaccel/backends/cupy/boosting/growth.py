@@ -25,7 +25,7 @@ _APPLY_TREE = Kernel.beside(__file__, "apply_tree")
 # Past this, a leaf keeps no histogram, and both its children's are made from their rows.
 KEPT_HISTOGRAM_BYTES = 1 << 30
 # As many blocks as a large GPU runs at once, and the rows that each should have at least.
-_FILL_BLOCKS, _FILL_ROWS = 396, 512
+_FILL_BLOCKS, _FILL_ROWS = 264, 1024
 _PART_BLOCKS, _PART_TILE = 1024, 2048
 _SEARCH_FEATURES = 4
 _MOST_QUEUED_STEPS = 256
@@ -63,7 +63,8 @@ class Grower:
 
         state = self._tree, self._nodes
         self._part_threads = min(-(-rows // _PART_TILE), _PART_BLOCKS) * BLOCK_THREADS
-        self._part = *state, binned, order
+        self._part = *state, xp.ascontiguousarray(binned[:rows, :features].T), order
+        self._fill = *state, binned, order
         shares = max(min(rows // _FILL_ROWS, _FILL_BLOCKS // groups), 1)
         self._fill_threads = groups * shares * BLOCK_THREADS
         self._search_threads = -(-features // _SEARCH_FEATURES) * BLOCK_THREADS
@@ -95,7 +96,7 @@ class Grower:
 
     def _search_newest(self, slopes: DeviceArray) -> None:
         launch, histograms = self._device.launch, self._histograms
-        launch(_FILL_HISTOGRAMS, None, self._fill_threads, *self._part, slopes, histograms)
+        launch(_FILL_HISTOGRAMS, None, self._fill_threads, *self._fill, slopes, histograms)
         if self._choice.allowed is not None:
             self._choice.mark(self._tree, self._nodes, histograms)
         launch(_SEARCH_SPLITS, None, self._search_threads, *self._search)

@@ -1,17 +1,18 @@
-// Deals the rows of the node that was just split out to its two children.
+// Deals the rows of the node that was just split out to its two children, by their bins in
+// by_feature[feature][row].
 // A block takes tiles of rows, and claims room for each in both children. So the rows' order
 // varies from run to run, which no sum of whole numbers shows.
 #include "../numerics/teamwork.cuh"
 #include "records.cuh"
 
 extern "C" __global__ void part_rows(
-    Tree* tree, const Node* __restrict__ nodes, const unsigned char* __restrict__ binned, int* order) {
+    Tree* tree, const Node* __restrict__ nodes, const unsigned char* __restrict__ by_feature, int* order) {
   constexpr int EACH = 8, TILE = EACH * BLOCK_THREADS;
   __shared__ int claimed[2];
   if (!tree->is_growing) return;
   const Node& parent = nodes[nodes[tree->newest()].parent];
   const int rows = parent.rows, missing_bin = tree->missing_bin;
-  const count width = tree->groups * GROUP;
+  const unsigned char* column = by_feature + parent.split.feature * (count)tree->rows;
   const int* from = order + parent.depth % 2 * (count)tree->rows + parent.start;
   int* to = order + (parent.depth + 1) % 2 * (count)tree->rows + parent.start;
 
@@ -23,7 +24,7 @@ extern "C" __global__ void part_rows(
       own[i] = at >= rows ? -1 : parent.depth ? from[at] : at;
     }
 #pragma unroll
-    for (int i = 0; i < EACH; ++i) bins[i] = binned[max(own[i], 0) * width + parent.split.feature];
+    for (int i = 0; i < EACH; ++i) bins[i] = column[max(own[i], 0)];
     int lefts = 0, tally = 0, total;  // a tally has the left rows in its low half
 #pragma unroll
     for (int i = 0; i < EACH; ++i) {
