@@ -34,7 +34,7 @@ def judge_fit(case: Case) -> list[str]:
 
 
 def _by_loss(case: Case) -> list[str]:
-    """Once a tie has parted two fits, `max_features` gives them other draws, as another seed would."""
+    """Once a tie has parted two fits, `max_features` draws for them as another seed would."""
     model, X, y = case.theirs, case.argument("X"), np.ravel(case.argument("y"))
     y = (np.searchsorted(model.classes_, y) if is_classifier(model) else y).astype(np.float64)
     given = sklearn_private.check_sample_weight(case.argument("sample_weight"), len(y), y.dtype)
