@@ -120,7 +120,7 @@ class Agreement:
         # Another fit can be as good. Its output must then be what scikit-learn makes of that fit.
         use = case.method.removeprefix("fit_")
         if not hasattr(case.ours, use):
-            return case.output_gaps()
+            return self.judge_output(case)
         X = case.args[0] if case.args else case.kwargs["X"]
         expected = getattr(case.ours, use)(X)
         return self.judge_output(

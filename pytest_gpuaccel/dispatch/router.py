@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Generator
 from contextvars import Token
+from itertools import islice
 from time import perf_counter
 from types import GeneratorType, TracebackType
 from typing import Any
@@ -132,12 +133,14 @@ class ActiveCall:
         repeat = Repeat(self.call)
         self._state.inner_seconds += perf_counter() - began
         result = self._engine.run(self.call)
+        if is_lazy := type(result) is GeneratorType:
+            result = list(result)
         began = perf_counter()
         if found := repeat.differences(result, self._engine.backend.agreement(self.call.estimator)):
             for ledger in self._ledgers:
                 ledger.note_difference(f"{self.call.name} at {self._state.site}", "; ".join(found))
         self._state.inner_seconds += perf_counter() - began
-        return result
+        return (stage for stage in result) if is_lazy else result
 
     def finish(self, result: Any) -> Any:
         if type(result) is GeneratorType:
@@ -200,14 +203,27 @@ class ActiveCall:
 
     def _follow(self, stages: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         """A generator such as `staged_predict` computes in `next()`, so each one re-enters."""
-        sent = None
+        sent, given = None, 0
         try:
             while True:
                 with self:
                     try:
-                        stage = stages.send(sent)
+                        try:
+                            stage = stages.send(sent)
+                        except Fallback as fallback:
+                            self._reason, self._count = fallback.reason, 1
+                            stages = self._stock_stages(given)
+                            stage = next(stages)
                     except StopIteration as end:
                         return end.value
-                sent = yield stage
+                sent, given = (yield stage), given + 1
         finally:
             stages.close()
+
+    def _stock_stages(self, first: int) -> Generator[Any, Any, Any]:
+        """Those that are left when the GPU fails part of the way, which count as a CPU call."""
+        call = self.call
+        stages = self._engine.backend.run_on_cpu(call)
+        if stages is NotImplemented:
+            stages = call.stock(call.estimator, *call.args, **call.kwargs)
+        yield from islice(stages, first, None)

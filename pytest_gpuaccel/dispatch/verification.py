@@ -7,6 +7,7 @@ import threading
 import warnings
 from contextlib import suppress
 from dataclasses import replace
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,8 @@ class Repeat:
     def _on_stock(self, args: tuple[Any, ...], **changes: Any) -> tuple[Any, Any]:
         twin, fits = object.__new__(type(self._call.estimator)), is_fit_method(self._call.method)
         vars(twin).update(_with_own_fitted_state(self._state) if fits else self._state, **changes)
-        return twin, self._call.stock(twin, *args, **self._kwargs)
+        result = self._call.stock(twin, *args, **self._kwargs)
+        return twin, list(result) if type(result) is GeneratorType else result
 
 
 def _rounded_like(narrow: Any, wide: Any) -> Any:

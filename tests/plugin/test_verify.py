@@ -1,3 +1,5 @@
+from types import GeneratorType
+
 import numpy as np
 import pytest
 import standin
@@ -72,6 +74,8 @@ def test_it_is_a_usage_error_in_predict_mode(project):
 
 
 def reversed_rows(result):
+    if isinstance(result, GeneratorType):
+        return (reversed_rows(stage) for stage in result)
     if isinstance(result, tuple):
         return tuple(map(reversed_rows, result))
     return result - 0.1 if np.isscalar(result) else result[::-1]

@@ -164,7 +164,17 @@ template <class T>
 T atomicAdd(T* target, T amount) { return std::exchange(*target, *target + amount); }
 template <class T>
 T atomicMax(T* target, T value) { return std::exchange(*target, max(*target, value)); }
+template <class T>
+T atomicMin(T* target, T value) { return std::exchange(*target, min(*target, value)); }
+template <class T>
+T atomicCAS(T* target, T expected, T value) { return std::exchange(*target, *target == expected ? value : *target); }
 
+inline void __threadfence() {}
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+  return (unsigned __int128)a * b >> 64;
+}
+inline float __fdividef(float a, float b) { return a / b; }
+inline float rsqrtf(float value) { return 1 / sqrtf(value); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline int __clz(unsigned bits) { return bits ? __builtin_clz(bits) : 32; }

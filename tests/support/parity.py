@@ -55,12 +55,20 @@ def _parts(value):
     """By name, for what is compared piece by piece."""
     if isinstance(value, list | tuple) or (getattr(value, "dtype", None) == "O" and value.ndim):
         return dict(enumerate(value))
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        return {name: value[name] for name in value.dtype.names}
     if isinstance(value, np.random.RandomState):
         return dict(enumerate(value.get_state()))
     if isinstance(value, BaseEstimator):
         return vars(value)
     if sparse.issparse(value):
         return {name: getattr(value, name) for name in ("shape", "data", "indices", "indptr")}
+    if hasattr(value, "raw_left_cat_bitsets"):
+        return vars(value) | {"nodes": [value.nodes[name] for name in value.nodes.dtype.names]}
+    if hasattr(value, "closs"):
+        return {name: getattr(value, name) for name in ("constant_hessian", "n_classes")}
+    if isinstance(value, np.random.Generator):
+        return value.bit_generator.state
     if hasattr(value, "query_radius"):
         return dict(enumerate(value.get_arrays()[:2]))
     if hasattr(value, "children_left"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import repeat
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 from pytest_gpuaccel import sklearn_private
@@ -69,10 +69,17 @@ class _Helpers:
         if methods == self._last_found_stock and own.keys().isdisjoint(self._names):
             return None
         for name, method in zip(self._names, methods, strict=True):
-            if name in own or not (type(method) is FunctionType and _is_sklearn_function(method)):
+            if not (type(method) is FunctionType and _is_sklearn_function(method)):
+                return name
+            # Undoing a patch by assignment, as a booster's fit does, leaves the bound method.
+            if name in own and not _is_bound(own[name], method, estimator):
                 return name
         self._last_found_stock = methods
         return None
+
+
+def _is_bound(value: Any, function: Any, estimator: Any) -> bool:
+    return type(value) is MethodType and value == MethodType(function, estimator)
 
 
 @lru_cache(maxsize=1024)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import GeneratorType, MethodType
 from typing import Any
 
 import numpy as np
@@ -77,16 +79,27 @@ class CupyBackend(Backend):
         if self._is_lost:
             raise Fallback(reasons.DEVICE_LOST)
         try:
-            return self._run(call, alone=False)
+            return self._run(partial(self._attempt, call, alone=False))
         except Fallback as fallback:
             if fallback.reason is not reasons.OUT_OF_MEMORY:
                 raise
-        return self._run(call, alone=True)  # other workers may have held the memory
+        # Other workers may have held the memory.
+        return self._run(partial(self._attempt, call, alone=True))
 
-    def _run(self, call: MethodCall, *, alone: bool) -> Any:
+    def _in_stages(self, stages: Iterator[Any]) -> Iterator[Any]:
+        """A generator computes as it is read, so each stage is an attempt of its own."""
+
+        def attempt(undo: list[Callable[[], None]]) -> Any:
+            with self._started_device().session():
+                return next(stages, None)
+
+        while (stage := self._run(attempt)) is not None:
+            yield stage
+
+    def _run(self, attempt: Callable[[list[Callable[[], None]]], Any]) -> Any:
         undo: list[Callable[[], None]] = []
         try:
-            return self._attempt(call, undo, alone=alone)
+            return attempt(undo)
         except Warning:
             raise  # the user's filter made it an error, as it would on the CPU
         except DeviceMemoryError:
@@ -151,8 +164,12 @@ class CupyBackend(Backend):
         with device.session(alone=alone):
             args, kwargs = _on_host(call, device, but=call.data)
             result = support.methods[call.method](job, *args, **kwargs)
+        if type(result) is GeneratorType:
+            return self._in_stages(result)
         if fits:
-            vars(estimator).update(vars(model))
+            for name, value in vars(model).items():
+                is_bound = type(value) is MethodType and value.__self__ is model
+                vars(estimator)[name] = MethodType(value.__func__, estimator) if is_bound else value
             for name in vars(estimator).keys() - vars(model).keys():
                 del vars(estimator)[name]
         if as_frame:

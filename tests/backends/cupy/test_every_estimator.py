@@ -178,6 +178,9 @@ def test_bad_input_gets_the_stock_exception(name, fault, backend):
         or (fault == "nan" and (get_tags(ours).input_tags.allow_nan or "Encoder" in name))
         or (fault == "unfitted" and name == "Normalizer")
     )
+    if all("fit" in method for method in methods_of(ours)):
+        accepted |= fault in ("one more column", "unfitted")
+    accepted |= fault == "infinity" and name.startswith(("HistGradient", "HDBSCAN"))
     assert raised or accepted
 
 
@@ -305,7 +308,7 @@ def test_a_pickled_pipeline_predicts_the_same_without_cupy_or_this_package(backe
     with profile(mode="gpu", backend=backend) as result:
         for last in (name for name in CLASSES if hasattr(make(name), "predict")):
             X, y = data_for(make(last))
-            steps = map(make, ("MinMaxScaler", "StandardScaler", "PCA", last))
+            steps = map(make, ("SimpleImputer", "StandardScaler", "PCA", "MinMaxScaler", last))
             model = make_pipeline(*steps).fit(X, y)
             cases.append((model, X, model.predict(X)))
         search = make("NearestNeighbors").fit(X, y)

@@ -112,7 +112,7 @@ def test_sparse_coefficients_fall_back(predicted):
         (OneHotEncoder(), pd.DataFrame({"a": ["x", "y"]}), "host-only"),
         (OneHotEncoder(), pd.DataFrame({"a": ["x", "y"]}, dtype="category"), "host-only"),
         (LabelEncoder(), ["cat", "dog"], "host-only"),
-        (LabelBinarizer(), [[1], [2]], "no-implementation"),
+        (LabelBinarizer(), [1, 2], "no-implementation"),
         (LabelBinarizer(), pd.DataFrame({"a": [1, 2]}, dtype="category"), "no-implementation"),
     ],
 )

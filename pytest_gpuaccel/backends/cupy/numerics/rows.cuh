@@ -21,12 +21,14 @@ struct Row {
   }
 
   // For a sparse row.
-  DEVICE T find(int wanted) const {
+  DEVICE T find(int wanted, T absent = 0) const {
     int low = 0;
     for (int left = size; left > 1; left -= left / 2)
       if (columns[low + left / 2] <= wanted) low += left / 2;
-    return size && columns[low] == wanted ? values[low] : 0;
+    return size && columns[low] == wanted ? values[low] : absent;
   }
+
+  DEVICE T at(int wanted, T absent) const { return is_dense ? values[wanted] : find(wanted, absent); }
 };
 
 template <class T>
