@@ -18,18 +18,13 @@ from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import voting
 from pytest_gpuaccel.backends.cupy.agreement import outputs
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
-from pytest_gpuaccel.backends.cupy.nearest.search import Metric, Neighbors, Search, poll
+from pytest_gpuaccel.backends.cupy.nearest import metrics
+from pytest_gpuaccel.backends.cupy.nearest.polls import poll
+from pytest_gpuaccel.backends.cupy.nearest.search import Neighbors, Search
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import MOST_COLUMNS, MOST_ROWS, HostArray, is_cupy_array
 from pytest_gpuaccel.results.records import Reason
 
-_METRICS = {
-    **dict.fromkeys(("euclidean", "l2"), "euclidean"),
-    **dict.fromkeys(("manhattan", "cityblock", "l1"), "manhattan"),
-    **dict.fromkeys(("chebyshev", "infinity"), "chebyshev"),
-    "minkowski": "minkowski",
-    "cosine": "cosine",
-}
 _NOT_POINTS = Reason(
     "unsupported-input",
     "the GPU searches only a matrix of points",
@@ -108,14 +103,11 @@ def _search(job: Job, X: Any) -> tuple[Search, Any]:
         raise RefusedInput
     narrow = all(each.dtype == np.float32 for each in (points, queries) if each is not None)
     dtype = np.float32 if narrow else np.float64
-    name = _METRICS[model.effective_metric_]
-    metric = Metric(
-        name, float(model.effective_metric_params_["p"]) if name == "minkowski" else 2.0
-    )
+    metric = metrics.fitted_metric(model)
     on_device = job.load(Features(points, points.dtype), dtype)
     search = Search(job.device, metric, on_device, queries and job.load(queries, dtype))
     both_sparse = sparse.issparse(points) and (queries is None or queries.is_sparse)
-    by_products = name == "cosine" or (name == "euclidean" and both_sparse)
+    by_products = metric.name == "cosine" or (metric.name == "euclidean" and both_sparse)
     return search, dtype if by_products else np.float64
 
 
@@ -186,23 +178,9 @@ def _check_points(call: MethodCall) -> Reason | None:
     return _FITTED_METRIC.check(call.estimator)
 
 
-_METRIC = Rule(
-    "metric",
-    lambda metric: not (isinstance(metric, str) and metric in _METRICS),
-    "other than Euclidean, Manhattan, Chebyshev, Minkowski or cosine",
-    "use metric='minkowski', 'euclidean', 'manhattan', 'chebyshev' or 'cosine'",
-)
-_RULES = (
-    _METRIC,
-    Rule(
-        "metric_params",
-        lambda given: isinstance(given, dict) and given.keys() - {"p"},
-        "other than `p`",
-        "scale the columns instead of weighting them",
-    ),
-)
 # A search goes by the metric of the last fit, whatever has been set since.
-_FITTED_METRIC = replace(_METRIC, attribute="effective_metric_")
+_FITTED_METRIC = replace(metrics.KNOWN_METRIC, attribute="effective_metric_")
+_RULES = metrics.KNOWN_METRIC, metrics.ONLY_POWER
 _NAMED_WEIGHTS = Rule("weights", callable, "a callable", "use weights='uniform' or 'distance'")
 _SEARCHES: dict[str, Any] = {
     "fit": fit,

@@ -1,5 +1,7 @@
 // Measures the points that mark_near marked, and keeps each query's `wanted` nearest in its heap,
 // whose top is the next reach. After the last turn it sorts them and takes the roots.
+// With `groups`, the queries are the points from `first_own` on, and pass over their own group;
+// and no distance then counts as less than the floor of either end.
 // A warp takes one query. Its lanes measure a point each, and lane 0 tends the heap.
 #include "../numerics/teamwork.cuh"
 #include "heap.cuh"
@@ -7,8 +9,8 @@
 
 extern "C" __global__ void keep_nearest(
     PAIRS_PARAMETERS, count stride, count first_turn, count turns,
-    const unsigned* __restrict__ marks, count words, count wanted,
-    double* distances, count* indices) {
+    const unsigned* __restrict__ marks, count words, const int* __restrict__ groups,
+    const double* __restrict__ floors, count first_own, count wanted, double* distances, count* indices) {
   const Pairs pairs = PAIRS;
   const count query = THREAD / WARP;
   if (query >= query_count) return;
@@ -19,8 +21,10 @@ extern "C" __global__ void keep_nearest(
   for (count word = LANE; word - LANE < words; word += WARP) {
     for (unsigned bits = word < words ? marks[query * words + word] : 0; __any_sync(ALL_LANES, bits); bits &= bits - 1) {
       const count point = bits ? point_at(first_turn + word * 32 + __ffs(bits) - 1, stride, point_count) : 0;
-      const double distance = bits ? pairs.reduced_distance(query, point) : 0;
-      for (unsigned nearer = __ballot_sync(ALL_LANES, bits && heap.farther(0, distance, point)); nearer; nearer &= nearer - 1) {
+      const bool counts = bits && !(groups && (groups[point] == groups[first_own + query] || floors[point] > heap.distances[0]));
+      double distance = counts ? pairs.reduced_distance(query, point) : 0;
+      if (groups && counts) distance = fmax(distance, fmax(floors[point], floors[first_own + query]));
+      for (unsigned nearer = __ballot_sync(ALL_LANES, counts && heap.farther(0, distance, point)); nearer; nearer &= nearer - 1) {
         const double its_distance = __shfl_sync(ALL_LANES, distance, __ffs(nearer) - 1);
         const count its_point = __shfl_sync(ALL_LANES, point, __ffs(nearer) - 1);
         if (LANE == 0 && heap.farther(0, its_distance, its_point)) heap.sink(0, wanted, its_distance, its_point);

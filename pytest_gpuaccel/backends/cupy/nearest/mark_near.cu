@@ -1,6 +1,7 @@
 // Sets bit `turn` of marks[query] wherever the point of that turn may be within the query's reach.
 // This is the bulk of a search, so it is in the input's precision; the reach is widened by all that
 // rounding can add, and exact distances then decide. For COSINE the rows must have length 1.
+// With `doubts`, it also sets there the marks that rounding alone may have made.
 // A block takes a tile of 128 queries and 128 turns.
 #include "../numerics/tiles.cuh"
 #include "metrics.cuh"
@@ -18,7 +19,7 @@ TILE_KERNEL mark_near(
     const real* queries, count query_count, const real* points,
     count point_count, count columns, double power, count stride, count first_turn, count turns,
     const double* __restrict__ reaches, count reach_stride, double widening, double allowance,
-    unsigned char* marks) {
+    unsigned char* marks, unsigned char* doubts) {
   __shared__ int tile_points[TILE];
   const int query_tiles = (query_count + TILE - 1) / TILE, turn_tile = blockIdx.x / query_tiles;
   const int first_query = blockIdx.x % query_tiles * TILE;
@@ -49,5 +50,10 @@ TILE_KERNEL mark_near(
 #pragma unroll
     for (int j = 0; j < OWN; ++j) bits |= !(sums[i][j] > reach) << j;
     marks[query * row_bytes + turn / OWN] = bits & real_turns;
+    if (!doubts) continue;
+    const real sure = reaches[query * reach_stride] / widening - allowance - (METRIC == COSINE);
+#pragma unroll
+    for (int j = 0; j < OWN; ++j) bits &= ~((sums[i][j] < sure) << j);
+    doubts[query * row_bytes + turn / OWN] = bits & real_turns;
   }
 }

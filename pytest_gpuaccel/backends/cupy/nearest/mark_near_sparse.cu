@@ -1,4 +1,5 @@
-// As mark_near, where the queries or the points are sparse. Its distances are exact.
+// As mark_near, where the queries or the points are sparse, or are themselves distances.
+// Its marks are exact.
 // A thread takes one query and eight turns; blocks do not cooperate.
 #include "metrics.cuh"
 

@@ -1,7 +1,7 @@
 // A reduced distance orders pairs as the distance does, and needs no root. VARIANT is the metric.
 #include "../numerics/rows.cuh"
 
-enum Metric { EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE };
+enum Metric { EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, PRECOMPUTED };
 constexpr Metric METRIC = Metric(VARIANT);
 
 // Points are visited `stride` apart, round and round, so that sorted data acts as if shuffled.
@@ -36,7 +36,10 @@ struct Pairs {
   double power;
 
   DEVICE double reduced_distance(count query, count point) const {
-    const Row<real> a = queries.row(query), b = points.row(point);
+    const Row<real> a = queries.row(query);
+    // A point that a sparse row of distances leaves out is out of reach.
+    if (METRIC == PRECOMPUTED) return fmin((double)a.at(point, INFINITE), INFINITE);
+    const Row<real> b = points.row(point);
     Measure measure{power};
     if (a.is_dense && b.is_dense) {
 #pragma unroll 4
@@ -53,7 +56,7 @@ struct Pairs {
   }
 };
 
-// What `Search._pairs` passes to a kernel, and the `Pairs` made of it.
+// What `Search._launch` passes to a kernel, and the `Pairs` made of it.
 #define PAIRS_PARAMETERS                                                                         \
   const real *queries, const int *query_columns, const count *query_starts, count query_count,   \
       const real *points, const int *point_columns, const count *point_starts, count point_count, \

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pytest_gpuaccel.backends.cupy.nearest.metrics import METRICS, PRECOMPUTED, Metric
 from pytest_gpuaccel.backends.cupy.numerics import blocks, clusters
 from pytest_gpuaccel.backends.cupy.numerics.blocks import TILE_ROWS
 from pytest_gpuaccel.backends.cupy.numerics.sparse import (
@@ -25,14 +26,12 @@ from pytest_gpuaccel.device.interface import (
     Kernel,
 )
 
-# As metrics.cuh numbers them.
-METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "cosine")
-
-_MARK_NEAR = Kernel.beside(__file__, "mark_near", variants=len(METRICS))
+_MARK_NEAR = Kernel.beside(__file__, "mark_near", variants=METRICS.index(PRECOMPUTED.name))
 _MARK_NEAR_SPARSE = Kernel.beside(__file__, "mark_near_sparse", variants=len(METRICS))
 _KEEP_NEAREST = Kernel.beside(__file__, "keep_nearest", variants=len(METRICS))
 _LIST_WITHIN = Kernel.beside(__file__, "list_within", variants=len(METRICS))
-_POLL_NEIGHBORS = Kernel.beside(__file__, "poll_neighbors")
+_SETTLE_MARKS = Kernel.beside(__file__, "settle_marks", variants=len(METRICS))
+_MEASURE_PAIRS = Kernel.beside(__file__, "measure_pairs", variants=len(METRICS))
 
 # Enough to fill a GPU, and few enough that a block of marks covers many points for each.
 _MOST_QUERIES = 1 << 15
@@ -40,14 +39,6 @@ _MOST_QUERIES = 1 << 15
 _LONG_LAUNCH_PAIRS = 1 << 26
 # Merging two sparse rows costs about so many dense columns for each value.
 _SPARSE_VALUE_COST = 64
-
-
-class Metric(NamedTuple):
-    name: str
-    power: float = 2.0
-
-    def reduced(self, distances: HostArray) -> HostArray:
-        return distances**self.power if self.name in ("euclidean", "minkowski") else distances
 
 
 class Neighbors(NamedTuple):
@@ -61,14 +52,16 @@ class Search:
     def __init__(
         self, device: Device, metric: Metric, points: Matrix, queries: Matrix = None
     ) -> None:
-        points, queries = _quickest_form(points), _quickest_form(queries)
-        self._is_sparse = isinstance(points, SparseRows) or isinstance(queries, SparseRows)
+        if metric != PRECOMPUTED:
+            points, queries = _quickest_form(points), _quickest_form(queries)
+        is_sparse = isinstance(points, SparseRows) or isinstance(queries, SparseRows)
+        self._marks_exactly = is_sparse or metric == PRECOMPUTED
         self._device, self._metric, self._points = device, metric, points
         self._variant = METRICS.index(metric.name)
         self._among_points = queries is None
         self._queries = points if queries is None else queries
         self._rough_points, self._rough_queries = self._points, self._queries
-        if metric.name == "cosine" and not self._is_sparse:
+        if metric.name == "cosine" and not is_sparse:
             self._rough_points = self._rough_queries = self._unit_rows(points)
             if queries is not None:
                 self._rough_queries = self._unit_rows(queries)
@@ -83,7 +76,35 @@ class Search:
         before = xp.arange(wanted) < own[:, None]
         return Neighbors(*(xp.where(before, each[:, :-1], each[:, 1:]) for each in found))
 
-    def _nearest(self, wanted: int) -> Neighbors:
+    def nearest_outside(self, groups: DeviceArray, floors: HostArray) -> Neighbors:
+        """For each point, one of another group. No distance is less than either end's floor."""
+        return self._nearest(1, groups, self._device.upload(self._metric.reduced(floors)))
+
+    def distances(self) -> DeviceArray:
+        """From every query to every point."""
+        distances = self._device.xp.empty((len(self._queries), len(self._points)), np.float64)
+        for rows in blocks.row_blocks(len(distances), 8 * len(self._points)):
+            self._launch(_MEASURE_PAIRS, distances[rows].size, rows, distances[rows])
+            self._device.wait()
+        return distances
+
+    def marks_within(self, radius: float) -> Iterator[tuple[slice, DeviceArray]]:
+        """For each block of queries, a row of words with a bit set for each point within reach."""
+        xp, turns = self._device.xp, range(len(self._points))
+        reach = float(self._metric.reduced(np.array(radius, np.float64)))
+        for rows in blocks.row_blocks(len(self._queries), len(turns) // 4 + TILE_ROWS):
+            reaches = xp.full((rows.stop - rows.start, 1), reach)
+            doubts = None if self._marks_exactly else self._blank_marks(rows, turns)
+            marks = self._mark(rows, turns, 1, reaches, doubts)
+            if doubts is not None:
+                self._launch(_SETTLE_MARKS, marks.size, rows, reach, marks.shape[1], doubts, marks)
+            yield rows, marks
+            del marks, doubts  # before the next are allocated
+            self._device.wait()
+
+    def _nearest(
+        self, wanted: int, groups: DeviceArray = None, floors: DeviceArray = None
+    ) -> Neighbors:
         xp, points, shape = self._device.xp, self._points, (len(self._queries), wanted)
         found = Neighbors(xp.empty(shape, np.float64), xp.empty(shape, np.int64))
         stride = _scattering_stride(len(points))
@@ -92,13 +113,10 @@ class Search:
             for turns in _growing_turns(len(points), len(queries), wanted):
                 # Until a query has its neighbours, every point is within its reach.
                 marks = self._mark(rows, turns, stride, distances if turns.start else None)
-                self._device.launch(
-                    _KEEP_NEAREST.variant(self._variant),
-                    points.dtype,
-                    len(queries) * WARP_THREADS,
-                    *self._pairs(queries),
+                self._launch(
+                    *(_KEEP_NEAREST, len(queries) * WARP_THREADS, rows),
                     *(stride, turns.start, len(turns), marks, marks.shape[1]),
-                    *(wanted, distances, found.indices[rows]),
+                    *(groups, floors, rows.start, wanted, distances, found.indices[rows]),
                 )
                 del marks  # before the next are allocated
                 if len(queries) * len(turns) > _LONG_LAUNCH_PAIRS:
@@ -128,11 +146,8 @@ class Search:
         first_own = rows.start if self._among_points else -1
 
         def run(starts: DeviceArray, found: Neighbors) -> None:
-            device.launch(
-                _LIST_WITHIN.variant(self._variant),
-                points.dtype,
-                len(queries) * WARP_THREADS,
-                *(*self._pairs(queries), reaches),
+            self._launch(
+                *(_LIST_WITHIN, len(queries) * WARP_THREADS, rows, reaches),
                 *(marks, marks.shape[1], first_own, sizes, starts, int(sort), *found),
             )
 
@@ -143,15 +158,29 @@ class Search:
         run(device.upload(counted.cumsum() - counted), found)
         return counted, *map(device.download, found)
 
-    def _pairs(self, queries: Matrix) -> tuple[Any, ...]:
-        points = self._points
-        return *parts(queries), len(queries), *parts(points), *points.shape, self._metric.power
+    def _launch(self, kernel: Kernel, threads: int, rows: slice, *arguments: Any) -> None:
+        """For a kernel that begins with PAIRS_PARAMETERS."""
+        queries, points = self._queries[rows], self._points
+        pairs = *parts(queries), len(queries), *parts(points), *points.shape, self._metric.power
+        self._device.launch(
+            kernel.variant(self._variant), points.dtype, threads, *pairs, *arguments
+        )
 
-    def _mark(self, rows: slice, turns: range, stride: int, reaches: DeviceArray) -> DeviceArray:
+    def _blank_marks(self, rows: slice, turns: range) -> DeviceArray:
+        words = -(-len(turns) // TILE_ROWS) * TILE_ROWS // 32
+        return self._device.xp.empty((rows.stop - rows.start, words), np.uint32)
+
+    def _mark(
+        self,
+        rows: slice,
+        turns: range,
+        stride: int,
+        reaches: DeviceArray,
+        doubts: DeviceArray = None,
+    ) -> DeviceArray:
         """`reaches` has each query's in its first column."""
         queries, points = self._rough_queries[rows], self._rough_points
-        tiles = -(-len(turns) // TILE_ROWS)
-        marks = self._device.xp.empty((len(queries), tiles * TILE_ROWS // 32), np.uint32)
+        marks = self._blank_marks(rows, turns)
         schedule = (
             stride,
             turns.start,
@@ -159,10 +188,9 @@ class Search:
             reaches,
             0 if reaches is None else reaches.shape[1],
         )
-        if self._is_sparse:
-            arguments = *self._pairs(queries), *schedule, marks.nbytes // len(marks), marks
-            kernel = _MARK_NEAR_SPARSE.variant(self._variant)
-            self._device.launch(kernel, points.dtype, marks.nbytes, *arguments)
+        if self._marks_exactly:
+            row_bytes = marks.nbytes // len(marks)
+            self._launch(_MARK_NEAR_SPARSE, marks.nbytes, rows, *schedule, row_bytes, marks)
             return marks
         # The most that rounding adds to a sum: an epsilon a column, and some for powers.
         limits = np.finfo(points.dtype)
@@ -172,10 +200,10 @@ class Search:
         self._device.launch(
             _MARK_NEAR.variant(self._variant),
             points.dtype,
-            -(-len(queries) // TILE_ROWS) * tiles * BLOCK_THREADS,
+            -(-len(queries) // TILE_ROWS) * -(-len(turns) // TILE_ROWS) * BLOCK_THREADS,
             *(queries, len(queries), points, *points.shape, self._metric.power),
             *schedule,
-            *(1 + error, float(allowance), marks),
+            *(1 + error, float(allowance), marks, doubts),
         )
         return marks
 
@@ -184,18 +212,6 @@ class Search:
         squares = clusters.squared_distances(self._device, X, xp.zeros((1, X.shape[1]), X.dtype))
         lengths = xp.sqrt(squares + (squares == 0)).T
         return xp.divide(X, lengths, out=xp.empty(X.shape, X.dtype))
-
-
-def poll(
-    device: Device, found: Neighbors, targets: DeviceArray, classes: int, *, by_distance: bool
-) -> DeviceArray:
-    """The share of each class, for each query and output. With no classes, the mean."""
-    (queries, wanted), outputs = found.indices.shape, targets.shape[1]
-    votes = device.xp.zeros((queries, outputs, classes or 1), np.float64)
-    distances = found.distances if by_distance else None
-    arguments = distances, found.indices, queries, wanted, targets, outputs, classes, votes
-    device.launch(_POLL_NEIGHBORS, None, queries * outputs, *arguments)
-    return votes
 
 
 def _quickest_form(X: Matrix) -> Matrix:

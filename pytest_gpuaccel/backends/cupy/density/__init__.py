@@ -1,0 +1,1 @@
+"""Clusters of points that lie close together, found in bounded memory."""

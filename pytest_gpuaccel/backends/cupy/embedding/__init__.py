@@ -1,0 +1,1 @@
+"""The two halves of t-SNE: which points should lie together, and moving them there."""

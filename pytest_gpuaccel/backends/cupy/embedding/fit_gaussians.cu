@@ -1,0 +1,33 @@
+// Turns each row of distances into its point's odds of picking each other as a neighbour: a Gaussian
+// whose entropy is `wanted`. The search for its precision takes scikit-learn's steps, on squares
+// rounded to float32 as there, so it stops at the same value. With `has_own`, a row holds every
+// point, and skips its own.
+// A warp takes one row, and a lane every 32nd of its distances.
+#include "../numerics/teamwork.cuh"
+
+constexpr int MOST_STEPS = 100;
+constexpr float ENTROPY_TOLERANCE = 1e-5f, LEAST_TOTAL = 1e-8f;
+
+extern "C" __global__ void fit_gaussians(
+    double* distances, count rows, count width, count has_own, double wanted, double* precisions) {
+  const count row = THREAD / WARP, skipped = has_own ? row : -1;
+  if (row >= rows) return;
+  double* own = distances + row * width;
+  for (count i = LANE; i < width; i += WARP) own[i] = (float)(own[i] * own[i]);
+  double precision = 1, low = 0, high = INFINITE, total;
+  for (int step = 1;; ++step) {
+    double moment = total = 0;
+    for (count i = LANE; i < width; i += WARP) {
+      const double odds = i == skipped ? 0 : exp(-own[i] * precision);
+      total += odds, moment += own[i] * odds;
+    }
+    total = warp_sum(total), moment = warp_sum(moment);
+    if (total == 0) total = LEAST_TOTAL;
+    const double excess = log(total) + precision * (moment / total) - wanted;
+    if (fabs(excess) <= ENTROPY_TOLERANCE || step == MOST_STEPS) break;
+    (excess > 0 ? low : high) = precision;
+    precision = high == INFINITE ? 2 * precision : (low + high) / 2;
+  }
+  for (count i = LANE; i < width; i += WARP) own[i] = i == skipped ? 0 : exp(-own[i] * precision) / total;
+  if (LANE == 0) precisions[row] = precision;
+}

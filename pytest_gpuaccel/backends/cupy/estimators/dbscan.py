@@ -1,0 +1,77 @@
+"""DBSCAN, with scikit-learn's very labels, and none of its lists of neighbours."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pytest_gpuaccel import private_density, sklearn_private
+from pytest_gpuaccel.backends.comparison import Agreement
+from pytest_gpuaccel.backends.cupy.agreement import density
+from pytest_gpuaccel.backends.cupy.density import cores
+from pytest_gpuaccel.backends.cupy.job import Features, Job
+from pytest_gpuaccel.backends.cupy.nearest import inputs
+from pytest_gpuaccel.backends.cupy.nearest.metrics import PRECOMPUTED, RULES_WITH_PRECOMPUTED
+from pytest_gpuaccel.backends.cupy.support import Support
+from pytest_gpuaccel.device.interface import HostArray, is_cupy_array
+
+_SEARCH_PARAMETERS = ("algorithm", "leaf_size", "metric", "metric_params", "p")
+
+
+def fit(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> None:
+    model = job.model
+    job.check_n_jobs()
+    features = job.validate(X, reset=True, dtype="numeric", accept_sparse="csr")
+    X = job.load(features)
+    inputs.check_size(X)
+    if model.metric == PRECOMPUTED.name:
+        inputs.check_distances(X)
+    if sample_weight is not None:
+        sample_weight = sklearn_private.check_sample_weight(sample_weight, len(X), np.float64)
+    metric = inputs.metric_of_neighbors(
+        features, **{name: getattr(model, name) for name in _SEARCH_PARAMETERS}
+    )
+    wanted = cores.Density(float(model.eps), job.put(sample_weight), float(model.min_samples))
+    if metric == PRECOMPUTED:
+        found = cores.in_graph(job.device, X, wanted._replace(radius=_as_compared(model.eps, X)))
+    else:
+        found = cores.among_points(job.device, metric, X, wanted)
+    model.core_sample_indices_, model.labels_ = found
+    model.components_ = _components(job, features, found.cores)
+
+
+def fit_predict(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    fit(job, X, y, sample_weight)
+    return job.device.upload(job.model.labels_) if job.stays_on_device else job.model.labels_
+
+
+def _as_compared(eps: Any, distances: Any) -> float:
+    """NumPy rounds a Python number to the precision of the array that it is compared with."""
+    with np.errstate(over="ignore"):
+        return float((np.zeros(1, distances.dtype) + eps)[0])
+
+
+def _components(job: Job, features: Features, chosen: HostArray) -> Any:
+    X = features.array
+    if features.is_sparse and job.model.metric == PRECOMPUTED.name:
+        X = private_density.dbscan_graph(X)
+    if not len(chosen):
+        return np.empty((0, X.shape[1]))
+    if is_cupy_array(X):
+        return job.device.download(X[job.device.upload(chosen)])
+    return X[chosen] if features.is_sparse else np.ascontiguousarray(X[chosen])
+
+
+SUPPORTED = (
+    Support(
+        "DBSCAN",
+        {"fit": fit, "fit_predict": fit_predict},
+        RULES_WITH_PRECOMPUTED,
+        agreement=Agreement(
+            judged=("core_sample_indices_", "labels_", "components_"),
+            judge_fit=density.dbscan,
+            judge_output=density.own_labels,
+        ),
+    ),
+)

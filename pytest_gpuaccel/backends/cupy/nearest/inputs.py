@@ -1,0 +1,38 @@
+"""Checks of the points that an estimator is about to search among."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.neighbors import NearestNeighbors
+
+from pytest_gpuaccel.backends.cupy.job import Features, RefusedInput
+from pytest_gpuaccel.backends.cupy.nearest.metrics import Metric, fitted_metric
+from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.device.interface import MOST_COLUMNS, MOST_ROWS
+
+
+def check_size(X: Matrix) -> None:
+    if X.shape[0] > MOST_ROWS or X.shape[1] > MOST_COLUMNS:
+        raise RefusedInput
+
+
+def check_distances(distances: Matrix) -> None:
+    values = distances.values if isinstance(distances, SparseRows) else distances
+    if len(distances) != distances.shape[1] or (values.size and float(values.min()) < 0):
+        raise RefusedInput
+
+
+def two_points(*, is_sparse: bool) -> Any:
+    """They are also each other's distances. On them, stock checks its metric, and warns of it."""
+    points = 1 - np.eye(2)
+    return sparse.csr_array(points) if is_sparse else points
+
+
+def metric_of_neighbors(features: Features, **parameters: Any) -> Metric:
+    """That of the `NearestNeighbors` which a stock fit would make."""
+    return fitted_metric(
+        NearestNeighbors(**parameters).fit(two_points(is_sparse=features.is_sparse))
+    )

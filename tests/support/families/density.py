@@ -1,0 +1,47 @@
+from unittest import mock
+
+import numpy as np
+from scipy import sparse
+from sklearn.cluster import DBSCAN, HDBSCAN
+from sklearn.manifold import TSNE
+from sklearn.metrics import pairwise_distances
+from traits import Traits
+
+from pytest_gpuaccel.backends.cupy.density import spanning
+
+_EXEMPT = {
+    "test_editing_a_fitted_attribute_changes_the_next_result": "it has only fits",
+    "test_a_matrix_of_16_gb_when_dense_fits_in_a_small_pool": "it has only fits",
+    "test_a_fit_takes_at_most_two_and_a_half_times_its_input": "a block of marks is more",
+}
+
+TRAITS = {
+    "DBSCAN": Traits({"eps": 1.7}, most_rows=5000, exempt=_EXEMPT),
+    "HDBSCAN": Traits(
+        {"copy": True, "min_cluster_size": 3},
+        most_rows=5000,
+        exempt=_EXEMPT | {"test_what_stock_refuses_gets_its_exception": "it labels rows with NaN"},
+    ),
+    # Each stage stops at its first check. Even so, stock is slow on the usual small data.
+    "TSNE": Traits(
+        {"n_components": 2, "init": "random", "perplexity": 5, "min_grad_norm": 1e3},
+        fixed=("max_iter", "min_grad_norm"),
+        prepare=lambda X: X[:45] if len(X) < 1000 else X,
+        judged=True,
+        most_rows=500,
+        exempt=_EXEMPT,
+    ),
+}
+
+
+def use_kernels():
+    X = np.random.default_rng(0).normal(size=(261, 3)).astype(np.float32)
+    DBSCAN(0.5).fit(X, sample_weight=np.arange(len(X)) % 3)
+    DBSCAN(0.5, metric="precomputed").fit(sparse.csr_array(pairwise_distances(X[:70])))
+    HDBSCAN(store_centers="both").fit(X[:70])
+    with mock.patch.object(spanning, "ALL_PAIRS_POINTS", 0):
+        HDBSCAN().fit(X)
+    for method, rows in (("barnes_hut", 261), ("exact", 35)):
+        model = TSNE(perplexity=2, min_grad_norm=1e9, method=method)
+        model._N_ITER_CHECK = 2
+        model.fit(X[:rows])
