@@ -125,7 +125,7 @@ def test_the_planner_foresees_what_is_left_out():
 
 def test_verify_accepts_a_turned_embedding_but_not_a_shuffled_or_shrunken_one():
     X, agreement = blobs(), supported_estimators()["TSNE"].agreement
-    theirs = TSNE(perplexity=5, min_grad_norm=1e9, random_state=0).fit(X)
+    theirs = TSNE(perplexity=5, learning_rate=5, min_grad_norm=1e9, random_state=0).fit(X)
 
     def differences(embedding):
         ours = copy.copy(theirs)

@@ -19,13 +19,19 @@ TRAITS = {
     "DBSCAN": Traits({"eps": 1.7}, most_rows=5000, exempt=_EXEMPT),
     "HDBSCAN": Traits(
         {"copy": True, "min_cluster_size": 3},
-        most_rows=5000,
+        most_rows=2000,
         exempt=_EXEMPT | {"test_what_stock_refuses_gets_its_exception": "it labels rows with NaN"},
     ),
     # Each stage stops at its first check. Even so, stock is slow on the usual small data.
     "TSNE": Traits(
-        {"n_components": 2, "init": "random", "perplexity": 5, "min_grad_norm": 1e3},
-        fixed=("max_iter", "min_grad_norm"),
+        {
+            "n_components": 2,
+            "init": "random",
+            "perplexity": 5,
+            "learning_rate": 5,
+            "min_grad_norm": 1e3,
+        },
+        fixed=("max_iter", "min_grad_norm", "perplexity", "learning_rate"),
         prepare=lambda X: X[:45] if len(X) < 1000 else X,
         judged=True,
         most_rows=500,

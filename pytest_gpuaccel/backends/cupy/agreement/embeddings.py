@@ -23,7 +23,7 @@ def own_embedding(case: Case) -> list[str]:
 def tsne(case: Case) -> list[str]:
     if not (gaps := case.attribute_gaps(["embedding_"])):
         return case.gaps(
-            "kl_divergence_", case.ours.kl_divergence_, case.theirs.kl_divergence_, 1e4
+            "kl_divergence_", case.ours.kl_divergence_, case.theirs.kl_divergence_, 100
         )
     X = case.X
     if case.theirs.metric == "precomputed" and case.theirs.method == "exact":
