@@ -15,14 +15,21 @@ _EXEMPT = {
     "test_a_fit_takes_at_most_two_and_a_half_times_its_input": "a block of marks is more",
 }
 
+
+def _cut_to(rows):
+    """For the emulator's sake, so the large data of the GPU's own tests stays whole."""
+    return lambda X: X[:rows] if len(X) < 1000 else X
+
+
 TRAITS = {
     "DBSCAN": Traits({"eps": 1.7}, most_rows=5000, exempt=_EXEMPT),
     "HDBSCAN": Traits(
         {"copy": True, "min_cluster_size": 3},
+        prepare=_cut_to(60),
         most_rows=2000,
         exempt=_EXEMPT | {"test_what_stock_refuses_gets_its_exception": "it labels rows with NaN"},
     ),
-    # Each stage stops at its first check. Even so, stock is slow on the usual small data.
+    # Each stage stops at its first check.
     "TSNE": Traits(
         {
             "n_components": 2,
@@ -32,10 +39,10 @@ TRAITS = {
             "min_grad_norm": 1e3,
         },
         fixed=("max_iter", "min_grad_norm", "perplexity", "learning_rate"),
-        prepare=lambda X: X[:45] if len(X) < 1000 else X,
+        prepare=_cut_to(45),
         judged=True,
         most_rows=500,
-        exempt=_EXEMPT,
+        exempt=_EXEMPT | {"list": "stock reads its shape before it converts it"},
     ),
 }
 

@@ -14,6 +14,8 @@ from pytest_gpuaccel.backends.comparison import Case
 
 _OTHER_SEEDS = range(1, 9)
 _DIVERGENCE_SHARE, _DIVERGENCE_SLACK = 0.05, 0.05
+# Allowed between the divergences reported for one embedding, since stock's tree approximates.
+_TREE_ERROR = 0.1
 
 
 def own_embedding(case: Case) -> list[str]:
@@ -22,9 +24,8 @@ def own_embedding(case: Case) -> list[str]:
 
 def tsne(case: Case) -> list[str]:
     if not (gaps := case.attribute_gaps(["embedding_"])):
-        return case.gaps(
-            "kl_divergence_", case.ours.kl_divergence_, case.theirs.kl_divergence_, 100
-        )
+        reported = case.ours.kl_divergence_, case.theirs.kl_divergence_
+        return case.gaps("kl_divergence_", *reported, floor=_TREE_ERROR / case.tolerance)
     X = case.X
     if case.theirs.metric == "precomputed" and case.theirs.method == "exact":
         X = np.sqrt(X) if X is case.argument("X") else X  # stock has squared them in place
