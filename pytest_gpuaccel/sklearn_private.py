@@ -7,12 +7,14 @@ Estimator modules are imported where they are used, so that `import sklearn` sta
 from __future__ import annotations
 
 import copy
+import inspect
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +38,9 @@ LIBLINEAR_TAKES_MANY_CLASSES = _RELEASE < (1, 8)
 SCALER_COUNTS_IN_FLOATS = _RELEASE >= (1, 8)
 SCALER_ROUNDS_TO_INPUT_DTYPE = _RELEASE >= (1, 8)
 RANGE_ROUNDS_TO_INPUT_DTYPE = _RELEASE >= (1, 7)
+BOOSTER_TAKES_VALIDATION_ROWS = _RELEASE >= (1, 7)
+# Its bins then follow the sample weights, are cut at averaged percentiles, and are never repeated.
+BOOSTER_BINS_BY_WEIGHT = _RELEASE >= (1, 9)
 DISCRIMINANT_DIVIDES_BY_ALL_ROWS = _RELEASE >= (1, 9)
 MIXTURE_KEEPS_FLOAT32 = _RELEASE >= (1, 7)
 MIXTURE_SCORES_IN_PYTHON_FLOATS = _RELEASE >= (1, 8)
@@ -566,6 +571,351 @@ def set_nodes(tree: Any, nodes: Array, values: Array, depth: int) -> None:
 def get_nodes(tree: Any) -> tuple[Array, Array, int]:
     state = tree.tree_.__getstate__()
     return state["nodes"], state["values"], state["max_depth"]
+
+
+# Histogram gradient boosting
+
+
+class BoostingStart(NamedTuple):
+    seed: Any
+    # For each feature, categorical ones first: -1, 0 or 1.
+    directions: Array
+    # The sets of features that may share a branch, or None.
+    interactions: list[set[int]] | None
+    # That of `max_features`. Drawing from it leaves an earlier fit's alone.
+    generator: np.random.Generator
+    has_unit_hessians: bool
+    is_warm: bool
+
+
+class Boosted(NamedTuple):
+    """A fitted booster."""
+
+    # predictors[iteration][output]
+    predictors: list[list[Any]]
+    baseline: Array
+    bin_mapper: Any
+    features: int
+
+
+def categorical_mask(booster: Any, X: Any) -> Array | None:
+    if _RELEASE < (1, 9):
+        return booster._check_categorical_features(X)
+    return validation._check_categorical_features(X, booster.categorical_features)
+
+
+def forget_categories(booster: Any) -> None:
+    booster.is_categorical_ = booster._preprocessor = booster._is_categorical_remapped = None
+
+
+def encodes_categories(booster: Any) -> bool:
+    return booster._preprocessor is not None
+
+
+def encode_categories(booster: Any, X: Any, *, reset: bool) -> tuple[Array, list[Any] | None]:
+    """Floats, with the categories' numbers first; and with `reset`, each column's numbers."""
+    encoded = booster._preprocess_X(X, reset=reset)
+    return encoded if reset else (encoded, None)
+
+
+def check_booster_targets(booster: Any, y: Any) -> Array:
+    return validation._check_y(y, estimator=booster)
+
+
+def encode_booster_targets(booster: Any, y: Array, *, reset: bool) -> Array:
+    return booster._encode_y(y) if reset else booster._encode_y_val(y)
+
+
+def note_sample_weights(booster: Any) -> None:
+    booster._fitted_with_sw = True
+
+
+def with_class_weights(booster: Any, weights: Array | None, targets: Array) -> Array | None:
+    return booster._finalize_sample_weight(weights, targets)
+
+
+def start_boosting(
+    booster: Any, features: int, weights: Array | None, generator: np.random.RandomState
+) -> BoostingStart:
+    """Make the stock fit's draws and its checks of the parameters, and set what it sets by them."""
+    is_warm = bool(booster.warm_start and booster._is_fitted())
+    if is_warm:
+        own = np.random.default_rng(0)
+        own.bit_generator.state = booster._feature_subsample_rng.bit_generator.state
+    else:
+        most = np.iinfo(np.uint32).max
+        booster._random_seed, seed = (generator.randint(most, dtype="u8") for _ in range(2))
+        own = np.random.default_rng(seed)
+    booster._feature_subsample_rng = own
+    booster._validate_parameters()
+    directions = validation._check_monotonic_cst(booster, booster.monotonic_cst)
+    if booster.is_categorical_ is not None:
+        directions = directions[np.argsort(~booster.is_categorical_, kind="stable")]
+    booster._n_features = features
+    booster._loss = loss = booster._get_loss(sample_weight=weights)
+    interactions = booster._check_interaction_cst(features)
+    return BoostingStart(
+        booster._random_seed, directions, interactions, own, loss.constant_hessian, is_warm
+    )
+
+
+def set_validation_use(booster: Any, *, is_used: bool) -> None:
+    booster._use_validation_data = is_used
+
+
+def split_sizes(rows: int, held_out: float) -> tuple[int, int]:
+    from sklearn.model_selection._split import _validate_shuffle_split
+
+    return _validate_shuffle_split(rows, held_out, None)
+
+
+def share_out(sizes: Array, total: int, generator: np.random.RandomState) -> Array:
+    """How many of each class a stratified sample takes."""
+    from sklearn.utils.extmath import _approximate_mode
+
+    return _approximate_mode(sizes, total, generator)
+
+
+def new_bin_mapper(booster: Any, categories: list[Any] | None) -> Any:
+    from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
+    from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
+
+    booster._bin_mapper = _BinMapper(
+        n_bins=booster.max_bins + 1,
+        is_categorical=booster._is_categorical_remapped,
+        known_categories=categories,
+        random_state=booster._random_seed,
+        n_threads=_openmp_effective_n_threads(),
+    )
+    return booster._bin_mapper
+
+
+def edges_between(distinct: Array, max_bins: int) -> Array:
+    """For a column that has a bin for each of its values."""
+    from sklearn.ensemble._hist_gradient_boosting.binning import _find_binning_thresholds
+
+    return _find_binning_thresholds(distinct, max_bins)
+
+
+def edges_at(percentiles: Array) -> Array:
+    from sklearn.ensemble._hist_gradient_boosting.common import ALMOST_INF
+
+    if BOOSTER_BINS_BY_WEIGHT and len(distinct := np.unique(percentiles)) < len(percentiles):
+        percentiles = distinct
+    return np.minimum(percentiles, ALMOST_INF)
+
+
+def begin_predictors(booster: Any, targets: Array, weights: Array | None) -> None:
+    """With no trees, and the best constant."""
+    booster._baseline_prediction = booster._loss.fit_intercept_only(targets, weights).reshape(1, -1)
+    booster._predictors, booster._scorer = [], None
+
+
+def continue_predictors(booster: Any) -> list[list[Any]]:
+    """The list to add to, which is no longer that of an earlier fit."""
+    booster._predictors = list(booster._predictors)
+    return booster._predictors
+
+
+def predictor_record() -> np.dtype[Any]:
+    from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
+
+    return PREDICTOR_RECORD_DTYPE
+
+
+def new_predictor(records: Array, left_bins: Array, left_categories: Array) -> Any:
+    from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+
+    return TreePredictor(records, left_bins, left_categories)
+
+
+def boosted(booster: Any) -> Boosted:
+    return Boosted(
+        booster._predictors, booster._baseline_prediction, booster._bin_mapper, booster._n_features
+    )
+
+
+def booster_loss(booster: Any) -> Any:
+    """The object that a fit made of `loss`, or None."""
+    return getattr(booster, "_loss", None)
+
+
+def raw_predictions(booster: Any, X: Any) -> Array:
+    return type(booster)._raw_predict(booster, X)
+
+
+def is_in_fit(booster: Any) -> bool:
+    """After a stock fit that raised, too. Its methods then expect bins."""
+    return getattr(booster, "_in_fit", False)
+
+
+def end_boosting(booster: Any) -> None:
+    vars(booster).pop("_in_fit", None)
+
+
+def should_stop_boosting(booster: Any, scores: Sequence[float]) -> bool:
+    return booster._should_stop(scores)
+
+
+def print_iteration(booster: Any, began: float) -> None:
+    booster._print_iteration_stats(began)
+
+
+def set_booster_scorer(booster: Any, scorer: Any) -> None:
+    booster._scorer = scorer
+
+
+def scored_rows(booster: Any, targets: Array) -> Array:
+    """Which of the training rows a scorer sees."""
+    rows = np.arange(len(targets))
+    return booster._get_small_trainset(rows, targets, None, booster._random_seed)[0]
+
+
+def score_booster(
+    booster: Any,
+    bins: Array,
+    y: Array,
+    weights: Array | None,
+    scores: Array,
+    methods: Sequence[str],
+) -> float:
+    """Call its scorer, for which `scores` are the raw predictions for `bins`."""
+
+    def raw_predict(X: Any, n_threads: Any = None) -> Array:
+        return scores.copy() if X is bins else type(booster)._raw_predict(booster, X, n_threads)
+
+    # Unwrapped, since they are part of the fit, and no calls of their own.
+    plain = {m: MethodType(inspect.unwrap(getattr(type(booster), m)), booster) for m in methods}
+    with _replaced(booster, **plain, _raw_predict=raw_predict, _in_fit=True):
+        score = booster._score_with_raw_predictions(bins, y, weights)
+    if isinstance(booster.scoring, str):  # as the stock fit leaves it, having patched it too
+        booster._raw_predict = MethodType(type(booster)._raw_predict, booster)
+    return score
+
+
+# DBSCAN
+
+
+def dbscan_graph(distances: Any) -> Any:
+    """A sparse matrix of distances, in the form from which DBSCAN takes `components_`."""
+    from sklearn.neighbors import sort_graph_by_row_values
+
+    graph = distances.copy()
+    with warnings.catch_warnings(action="ignore", category=sparse.SparseEfficiencyWarning):
+        graph.setdiag(graph.diagonal())
+    if _RELEASE >= (1, 9):
+        return sort_graph_by_row_values(graph, warn_when_not_sorted=False)
+    for _ in ("fit", "radius_neighbors"):  # each of which warns of unsorted rows
+        sort_graph_by_row_values(graph, copy=True)
+    return graph
+
+
+# HDBSCAN
+
+HDBSCAN_LINKAGE = "_single_linkage_tree_"
+
+
+def prepare_hdbscan(model: Any, points: Any) -> int:
+    """Set the private attributes, and return `min_samples`. Distances are not kept as points."""
+    model._metric_params = model.metric_params or {}
+    if points is not None:
+        model._raw_data = points
+    model._min_samples = model.min_cluster_size if model.min_samples is None else model.min_samples
+    return int(model._min_samples)
+
+
+def set_hdbscan_clusters(
+    model: Any, tails: Array, heads: Array, lengths: Array, row_sums: Array | None
+) -> None:
+    """From the edges of a spanning tree, which leaves out the rows whose sums are not finite."""
+    from sklearn.cluster._hdbscan import hdbscan
+
+    edges = np.empty(len(lengths), hdbscan.MST_edge_dtype)
+    edges["current_node"], edges["next_node"], edges["distance"] = tails, heads, lengths
+    linkage = hdbscan._process_mst(edges)
+    labels, strengths = _hdbscan_clusters(model, linkage)
+    if row_sums is not None:
+        is_finite, is_missing = np.isfinite(row_sums), np.isnan(row_sums)
+        left_out = set(np.r_[np.flatnonzero(np.isinf(row_sums)), np.flatnonzero(is_missing)])
+        kept = dict(enumerate(np.flatnonzero(is_finite)))
+        linkage = hdbscan.remap_single_linkage_tree(linkage, kept, left_out)
+        missing, infinite = (hdbscan._OUTLIER_ENCODING[kind] for kind in ("missing", "infinite"))
+        found = labels, strengths
+        labels = np.where(is_missing, missing["label"], infinite["label"]).astype(np.int32)
+        strengths = np.where(is_missing, missing["prob"], infinite["prob"])
+        labels[is_finite], strengths[is_finite] = found
+    model._single_linkage_tree_, model.labels_, model.probabilities_ = linkage, labels, strengths
+
+
+def hdbscan_clusters_of_own_tree(model: Any, kept: Array) -> tuple[Array, Array]:
+    """The labels and probabilities of the finite rows, which `kept` marks."""
+    linkage = model._single_linkage_tree_[: kept.sum() - 1].copy()
+    numbers = np.append(kept, np.ones(len(kept), bool)).cumsum() - 1
+    for side in ("left_node", "right_node"):
+        linkage[side] = numbers[linkage[side]]
+    return _hdbscan_clusters(model, linkage)
+
+
+def _hdbscan_clusters(model: Any, linkage: Array) -> tuple[Array, Array]:
+    from sklearn.cluster._hdbscan._tree import tree_to_labels
+
+    return tree_to_labels(
+        linkage,
+        min_cluster_size=model.min_cluster_size,
+        cluster_selection_method=model.cluster_selection_method,
+        allow_single_cluster=model.allow_single_cluster,
+        cluster_selection_epsilon=model.cluster_selection_epsilon,
+        max_cluster_size=model.max_cluster_size,
+    )
+
+
+def set_stock_hdbscan_centers(model: Any, points: Any) -> None:
+    model._weighted_cluster_center(points)
+
+
+# TSNE
+
+
+def prepare_tsne(model: Any, X: Any) -> int:
+    """Check the parameters against the input as it was given, and return `max_iter`."""
+    model._check_params_vs_input(X)
+    if _RELEASE >= (1, 7):
+        return int(model.max_iter)
+    # The stock method settles the deprecated `n_iter`, and warns of it.
+    rows = np.zeros((X.shape[0], 1))
+    with _replaced(model, _fit=lambda rows: rows):
+        model.fit_transform(rows)
+    return int(model._max_iter)
+
+
+def tsne_exploring_steps(model: Any) -> int:
+    return model._EXPLORATION_MAX_ITER
+
+
+def tsne_steps_between_checks(model: Any) -> int:
+    return model._N_ITER_CHECK
+
+
+def tsne_pca(model: Any, generator: np.random.RandomState) -> Any:
+    """Before 1.8 its solver is one that refuses sparse input, as TSNE then does."""
+    from sklearn.decomposition import PCA
+
+    solver = "auto" if _RELEASE >= (1, 8) else "randomized"
+    return PCA(model.n_components, svd_solver=solver, random_state=generator)
+
+
+def tsne_affinities(graph: Any, perplexity: float) -> Any:
+    """From a graph of the squared distances to each point's neighbours."""
+    from sklearn.manifold._t_sne import _joint_probabilities_nn
+
+    return _joint_probabilities_nn(graph, perplexity, 0)
+
+
+def tsne_divergence(affinities: Any, embedding: Array) -> float:
+    from sklearn.manifold._t_sne import _kl_divergence_bh
+
+    freedom = max(embedding.shape[1] - 1, 1)
+    return _kl_divergence_bh(embedding.flatten(), affinities, freedom, *embedding.shape, 0.2)[0]
 
 
 @contextmanager

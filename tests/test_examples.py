@@ -31,6 +31,17 @@ def test_the_example_passes_with_a_real_fallback_and_is_predicted_exactly(exampl
     assert measured.report["totals"]["cpu_calls"] == 3
 
 
+def test_the_tabular_example_leaves_only_its_text_on_the_cpu(example, backend):
+    result = example.record("tabular", "--gpu-mode=gpu", f"--gpu-backend={backend}")
+    result.assert_outcomes(passed=1)
+    (calls,) = result.calls.values()
+    assert {call for call in calls if not call.endswith(" gpu")} == {
+        "OrdinalEncoder.fit_transform cpu:host-only",
+        "OrdinalEncoder.transform cpu:host-only",
+    }
+    assert calls["HistGradientBoostingClassifier.fit gpu"] == 5
+
+
 def test_the_readme_shows_the_examples_figures(example):
     (total,) = (
         line for line in example.run("--gpu-accel").outlines if line.startswith("Predicted on")

@@ -12,7 +12,7 @@ from sklearn.metrics import make_scorer, mean_absolute_error
 from sklearn.model_selection import train_test_split
 from verified import agreeing_on_the_gpu, verifying
 
-from pytest_gpuaccel import private_boosting, profile
+from pytest_gpuaccel import profile, sklearn_private
 from pytest_gpuaccel.backends.cupy.boosting import binning, growth, holdout, predictors
 from pytest_gpuaccel.backends.cupy.boosting.ensemble import Ensemble
 from pytest_gpuaccel.device.interface import DeviceMemoryError
@@ -127,7 +127,7 @@ def test_the_edges_come_from_stocks_sample_of_the_rows(weighted, device):
     ours.subsample = theirs.subsample = 700
     with device.session():
         binning.fit_mapper(device, ours, binning.Rows(device.upload(X)), weights)
-    by_weight = {"sample_weight": weights} if private_boosting.BOOSTER_BINS_BY_WEIGHT else {}
+    by_weight = {"sample_weight": weights} if sklearn_private.BOOSTER_BINS_BY_WEIGHT else {}
     assert_same(ours, theirs.fit(X, **by_weight), 0)
 
 
@@ -201,7 +201,7 @@ def test_a_scorer_gives_stocks_scores_and_makes_no_calls_of_its_own(make, scorin
     assert result.pct == 100
 
 
-@pytest.mark.skipif(not private_boosting.BOOSTER_TAKES_VALIDATION_ROWS, reason="from 1.7 on")
+@pytest.mark.skipif(not sklearn_private.BOOSTER_TAKES_VALIDATION_ROWS, reason="from 1.7 on")
 @pytest.mark.parametrize("early_stopping", [True, "auto"])
 def test_given_validation_rows_give_stocks_scores(early_stopping, backend):
     model = Classifier(early_stopping=early_stopping, categorical_features=[1])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from pytest_gpuaccel import private_boosting, sklearn_private
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement, Case
 
 # A share of the loss that scikit-learn's trees take off that of a constant.
@@ -18,7 +18,7 @@ _SHAPE = ("is_leaf", "feature_idx", "bin_threshold", "missing_go_to_left", "coun
 
 
 def judge_fit(case: Case) -> list[str]:
-    ours, theirs = map(private_boosting.boosted, (case.ours, case.theirs))
+    ours, theirs = map(sklearn_private.boosted, (case.ours, case.theirs))
     edges = (each.bin_mapper.bin_thresholds_ for each in (ours, theirs))
     if found := case.gaps("the bins' edges", *edges):
         return found
@@ -38,17 +38,17 @@ def _by_loss(case: Case) -> list[str]:
     model, X, y = case.theirs, case.argument("X"), np.ravel(case.argument("y"))
     y = (np.searchsorted(model.classes_, y) if is_classifier(model) else y).astype(np.float64)
     given = sklearn_private.check_sample_weight(case.argument("sample_weight"), len(y), y.dtype)
-    weights = private_boosting.with_class_weights(model, given, y)
+    weights = sklearn_private.with_class_weights(model, given, y)
 
     def loss_of(scores: Any) -> float:
-        return float(private_boosting.booster_loss(model)(y, scores, weights))
+        return float(sklearn_private.booster_loss(model)(y, scores, weights))
 
-    scores = private_boosting.raw_predictions(case.ours, X)
+    scores = sklearn_private.raw_predictions(case.ours, X)
     ours, losses = loss_of(scores), []
-    constant = loss_of(np.zeros_like(scores) + private_boosting.boosted(model).baseline)
+    constant = loss_of(np.zeros_like(scores) + sklearn_private.boosted(model).baseline)
     seeds = _OTHER_SEEDS if model.max_features < 1 and not model.warm_start else ()
     for stock in chain([model], map(case.with_seed, seeds)):
-        losses.append(theirs := loss_of(private_boosting.raw_predictions(stock, X)))
+        losses.append(theirs := loss_of(sklearn_private.raw_predictions(stock, X)))
         slack = _LOSS_SLACK * abs(constant - theirs) + case.tolerance * abs(theirs)
         if not np.isfinite(theirs) or abs(ours - theirs) <= slack + np.ptp(losses):
             return []

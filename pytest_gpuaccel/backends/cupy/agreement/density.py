@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.metrics import pairwise_distances
 
-from pytest_gpuaccel import private_density, sklearn_private
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
 
-_LINKAGE = private_density.HDBSCAN_LINKAGE
+_LINKAGE = sklearn_private.HDBSCAN_LINKAGE
 HDBSCAN_JUDGED = (_LINKAGE, "labels_", "probabilities_", "centroids_", "medoids_")
 
 # scikit-learn finds distances from products, which leaves them this share of a row's length off.
@@ -57,7 +57,7 @@ def hdbscan(case: Case) -> list[str]:
         if not (_is_within(a, b) and _is_within(b, a)):
             return [f"the tree differs where it is cut at {cut:.4g}"]
     kept = case.theirs.labels_ >= -1
-    labels, strengths = private_density.hdbscan_clusters_of_own_tree(case.ours, kept)
+    labels, strengths = sklearn_private.hdbscan_clusters_of_own_tree(case.ours, kept)
     return [
         *case.gaps("labels_", case.ours.labels_[~kept], case.theirs.labels_[~kept]),
         *case.gaps("labels_", case.ours.labels_[kept].astype(labels.dtype), labels),
@@ -70,7 +70,7 @@ def _centers(case: Case) -> list[str]:
     if not model.store_centers or model.labels_.max() < 0:
         return []
     X, again = case.X.astype(np.float64), copy.copy(model)
-    private_density.set_stock_hdbscan_centers(again, X)
+    sklearn_private.set_stock_hdbscan_centers(again, X)
 
     def costs(medoids: Any) -> Any:  # since two members can be equally central
         members = model.labels_ == np.arange(len(medoids))[:, None]

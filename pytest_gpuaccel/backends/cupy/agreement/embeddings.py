@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.neighbors import NearestNeighbors
 
-from pytest_gpuaccel import private_density
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
 
 _OTHER_SEEDS = range(1, 9)
@@ -31,9 +31,9 @@ def tsne(case: Case) -> list[str]:
         X = np.sqrt(X) if X is case.argument("X") else X  # stock has squared them in place
     affinities = _affinities(case.theirs, X)
     # Worked out again, since a wrong fit could report any divergence.
-    ours, seen = private_density.tsne_divergence(affinities, case.ours.embedding_), []
+    ours, seen = sklearn_private.tsne_divergence(affinities, case.ours.embedding_), []
     for model in _from_other_starts(case.theirs, X):
-        seen.append(private_density.tsne_divergence(affinities, model.embedding_))
+        seen.append(sklearn_private.tsne_divergence(affinities, model.embedding_))
         if ours <= max(seen) * (1 + _DIVERGENCE_SHARE) + _DIVERGENCE_SLACK + np.ptp(seen):
             return []
     return [*gaps, f"the divergence is {ours:.4g}, and scikit-learn's at most {max(seen):.4g}"]
@@ -45,7 +45,7 @@ def _affinities(model: Any, X: Any) -> Any:
     search = NearestNeighbors(metric=model.metric, metric_params=model.metric_params).fit(X)
     graph = search.kneighbors_graph(None, wanted, "distance")
     graph.data **= 2
-    return private_density.tsne_affinities(graph, model.perplexity)
+    return sklearn_private.tsne_affinities(graph, model.perplexity)
 
 
 def _from_other_starts(model: Any, X: Any) -> Iterator[Any]:

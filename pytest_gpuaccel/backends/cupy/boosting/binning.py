@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pytest_gpuaccel import private_boosting
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.boosting import percentiles
 from pytest_gpuaccel.backends.cupy.boosting.layout import BINS, GROUP
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
@@ -50,7 +50,7 @@ def fit_mapper(device: Device, mapper: Any, rows: Rows, weights: HostArray | Non
 
 def _sample(mapper: Any, rows: int, weights: HostArray | None) -> tuple[HostArray, Any]:
     """The rows that set the edges, and their weights."""
-    by_weight = private_boosting.BOOSTER_BINS_BY_WEIGHT
+    by_weight = sklearn_private.BOOSTER_BINS_BY_WEIGHT
     weights = weights if by_weight else None
     if rows > mapper.subsample:
         odds = None if weights is None else weights / weights.sum()
@@ -72,16 +72,16 @@ def _edges_of(
     device.launch(_DISTINCT_VALUES, None, runs, columns, runs, length, sizes, distinct)
 
     method = percentiles.Method.MIDPOINT
-    if private_boosting.BOOSTER_BINS_BY_WEIGHT:
+    if sklearn_private.BOOSTER_BINS_BY_WEIGHT:
         method = percentiles.Method.AVERAGED
     percents = np.linspace(0, 100, max_bins + 1)[1:-1]
     bounds = np.arange(runs) * length, device.download(sizes)
     cuts = percentiles.of_runs(device, columns, weights, *bounds, percents, method)
     for values, own_cuts in zip(device.download(distinct), cuts, strict=True):
         if np.isnan(values[max_bins]):
-            yield private_boosting.edges_between(values, max_bins)
+            yield sklearn_private.edges_between(values, max_bins)
         else:
-            yield private_boosting.edges_at(own_cuts)
+            yield sklearn_private.edges_at(own_cuts)
 
 
 def bin_rows(

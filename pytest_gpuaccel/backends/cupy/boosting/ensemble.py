@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_gpuaccel import private_boosting
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.boosting.layout import BINS
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, Kernel
 
@@ -35,7 +35,7 @@ class Ensemble:
     """Trees on the device. Nothing keeps them there between calls, so an edit always shows."""
 
     def __init__(self, device: Device, model: Any, *, on_bins: bool = False) -> None:
-        fitted = private_boosting.boosted(model)
+        fitted = sklearn_private.boosted(model)
         self._device, self._on_bins, self._features = device, on_bins, fitted.features
         self.iterations, self._outputs = len(fitted.predictors), int(model.n_trees_per_iteration_)
         if {len(each) for each in fitted.predictors} - {self._outputs}:
@@ -83,12 +83,12 @@ def linked(device: Device, scores: DeviceArray, link: Link) -> DeviceArray:
 
 
 def _packed(
-    fitted: private_boosting.Boosted, *, on_bins: bool
+    fitted: sklearn_private.Boosted, *, on_bins: bool
 ) -> tuple[HostArray, HostArray, HostArray]:
     """All trees' forks and their sets of categories, and each tree's root."""
     trees, record = (
         list(chain.from_iterable(fitted.predictors)),
-        private_boosting.predictor_record(),
+        sklearn_private.predictor_record(),
     )
     # NumPy takes far longer to join arrays of records than their bytes.
     joined = b"".join([tree.nodes.astype(record, copy=False).tobytes() for tree in trees])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import is_classifier
 
-from pytest_gpuaccel import private_boosting, sklearn_private
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.boosting import binning, features, holdout, layout
 from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.labels import label_sample, number_labels
@@ -37,19 +37,19 @@ class Examples(NamedTuple):
 
 def prepare(
     job: Job, given: Given, validation: Given
-) -> tuple[Examples, private_boosting.BoostingStart]:
+) -> tuple[Examples, sklearn_private.BoostingStart]:
     model = job.model
     X, categories = features.load_training_rows(job, given.X)
     targets, classes = _targets(model, given.y, len(X))
     if given.sample_weight is not None:
-        private_boosting.note_sample_weights(model)
-    weights = private_boosting.with_class_weights(model, _weights(given, len(X)), targets)
-    start = private_boosting.start_boosting(model, X.shape[1], weights, job.generator())
+        sklearn_private.note_sample_weights(model)
+    weights = sklearn_private.with_class_weights(model, _weights(given, len(X)), targets)
+    start = sklearn_private.start_boosting(model, X.shape[1], weights, job.generator())
     is_given = validation.X is not None or validation.y is not None
     stops = len(X) > _MANY_ROWS if model.early_stopping == "auto" else model.early_stopping
     model.do_early_stopping_ = stops
     holds_out = model.validation_fraction is not None
-    private_boosting.set_validation_use(model, is_used=holds_out or is_given)
+    sklearn_private.set_validation_use(model, is_used=holds_out or is_given)
 
     parts, rows, other_weights = [binning.Rows(X)], len(X), None
     if is_given:
@@ -63,7 +63,7 @@ def prepare(
         if weights is not None:
             weights, other_weights = np.split(weights[order], [rows])
 
-    mapper = private_boosting.new_bin_mapper(model, categories)
+    mapper = sklearn_private.new_bin_mapper(model, categories)
     binning.fit_mapper(job.device, mapper, parts[0], weights)
     binned, has_missing = binning.bin_rows(job.device, mapper, parts, rows)
     columns = np.zeros(X.shape[1], layout.COLUMN)
@@ -77,13 +77,13 @@ def prepare(
 
 def _targets(model: Any, y: Any, rows: int) -> tuple[HostArray, HostArray | None]:
     """As floats; and a classifier's as whole numbers too."""
-    y = private_boosting.check_booster_targets(model, y)
+    y = sklearn_private.check_booster_targets(model, y)
     if len(y) != rows:
         raise RefusedInput
     if not is_classifier(model):
-        return private_boosting.encode_booster_targets(model, y, reset=True), None
+        return sklearn_private.encode_booster_targets(model, y, reset=True), None
     labels, classes = number_labels(y)
-    private_boosting.encode_booster_targets(model, label_sample(y, labels), reset=True)
+    sklearn_private.encode_booster_targets(model, label_sample(y, labels), reset=True)
     return classes.astype(np.float64), classes
 
 
@@ -97,8 +97,8 @@ def _validation_rows(job: Job, given: Given) -> tuple[DeviceArray, HostArray, Ho
     model = job.model
     if given.X is None or given.y is None or model.early_stopping is False:
         raise RefusedInput
-    X, y = features.load(job, given.X), private_boosting.check_booster_targets(model, given.y)
+    X, y = features.load(job, given.X), sklearn_private.check_booster_targets(model, given.y)
     if len(y) != len(X):
         raise RefusedInput
-    targets = private_boosting.encode_booster_targets(model, y, reset=False)
+    targets = sklearn_private.encode_booster_targets(model, y, reset=False)
     return X, targets, _weights(given, len(X))

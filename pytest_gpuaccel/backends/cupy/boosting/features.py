@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from pytest_gpuaccel import private_boosting
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.job import FLOATS, Job
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray, is_cupy_array
 
@@ -23,21 +23,21 @@ Factors = tuple[DeviceArray, HostArray]
 def load_training_rows(job: Job, X: Any) -> tuple[DeviceArray, Categories]:
     model = job.model
     is_plain = isinstance(model.categorical_features, str) and type(X) is np.ndarray
-    mask = None if is_plain else private_boosting.categorical_mask(model, X)
+    mask = None if is_plain else sklearn_private.categorical_mask(model, X)
     if mask is not None:
         return _encoded(job, X, mask, reset=True)
-    private_boosting.forget_categories(model)
+    sklearn_private.forget_categories(model)
     return _floats(job, job.validate(X, reset=True).array), None
 
 
 def load(job: Job, X: Any) -> DeviceArray:
-    if private_boosting.encodes_categories(job.model):
+    if sklearn_private.encodes_categories(job.model):
         return _encoded(job, X, job.model.is_categorical_, reset=False)[0]
     return _floats(job, job.validate(X, reset=False).array)
 
 
 def map_rows(job: Job, X: Any, compute: Callable[[DeviceArray], DeviceArray]) -> Any:
-    if job.stays_on_device or is_cupy_array(X) or private_boosting.encodes_categories(job.model):
+    if job.stays_on_device or is_cupy_array(X) or sklearn_private.encodes_categories(job.model):
         return job.output(compute(load(job, X)))
     return job.device.map_rows(job.validate(X, reset=False).array, compute)
 
@@ -65,10 +65,10 @@ def _encoded(job: Job, X: Any, mask: HostArray, *, reset: bool) -> tuple[DeviceA
             numbers = device.upload(checked)
     else:  # such as text, which only the host can read
         on_host = device.download(X) if is_cupy_array(X) else X
-        encoded, categories = private_boosting.encode_categories(job.model, on_host, reset=reset)
+        encoded, categories = sklearn_private.encode_categories(job.model, on_host, reset=reset)
         return _floats(job, encoded), categories
 
-    table, categories = private_boosting.encode_categories(job.model, sample, reset=reset)
+    table, categories = sklearn_private.encode_categories(job.model, sample, reset=reset)
     encoded, first = xp.empty(X.shape, np.float64), 0
     for column, (codes, rows) in enumerate(factors):
         encoded[:, column] = device.upload(table[first : first + len(rows), column])[codes]

@@ -13,7 +13,7 @@ import numpy as np
 
 from pytest_gpuaccel.backends.cupy.boosting import layout
 from pytest_gpuaccel.device.interface import BLOCK_THREADS, Device, DeviceArray, HostArray, Kernel
-from pytest_gpuaccel.private_boosting import BoostingStart
+from pytest_gpuaccel.sklearn_private import BoostingStart
 
 _PLANT_ROOT = Kernel.beside(__file__, "plant_root")
 _PART_ROWS = Kernel.beside(__file__, "part_rows")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_gpuaccel import private_boosting
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.job import RefusedInput
 from pytest_gpuaccel.device.interface import HostArray
 
@@ -15,7 +15,7 @@ def split(
     rows: int, held_out: float, classes: HostArray | None, seed: Any
 ) -> tuple[HostArray, int]:
     """All rows as int32, the training ones first; and how many those are."""
-    training, validation = private_boosting.split_sizes(rows, held_out)
+    training, validation = sklearn_private.split_sizes(rows, held_out)
     generator = np.random.RandomState(seed)
     if classes is None:
         order = np.arange(rows, dtype=np.int32)
@@ -25,8 +25,8 @@ def split(
     sizes = np.bincount(classes)
     if sizes.min() < 2 or min(training, validation) < len(sizes):
         raise RefusedInput
-    kept = private_boosting.share_out(sizes, training, generator)
-    private_boosting.share_out(sizes - kept, validation, generator)  # all the rest, but it may draw
+    kept = sklearn_private.share_out(sizes, training, generator)
+    sklearn_private.share_out(sizes - kept, validation, generator)  # all the rest, but it may draw
     narrow = classes.astype(np.min_scalar_type(len(sizes)))  # which NumPy sorts by radix
     by_class = np.split(np.argsort(narrow, kind="stable").astype(np.int32), sizes.cumsum()[:-1])
     for members in by_class:

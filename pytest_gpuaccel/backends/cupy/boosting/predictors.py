@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_gpuaccel import private_boosting
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.boosting.layout import BINS
 from pytest_gpuaccel.device.interface import HostArray
 
@@ -21,7 +21,7 @@ _OF_A_SPLIT = {
 
 class PredictorMaker:
     def __init__(self, mapper: Any, rate: float) -> None:
-        self._rate, self._record = rate, private_boosting.predictor_record()
+        self._rate, self._record = rate, sklearn_private.predictor_record()
         self._has_one_category = (mapper.is_categorical_ > 0) & (mapper.n_bins_non_missing_ == 1)
         is_category = np.arange(BINS) != mapper.missing_values_bin_idx_
         self._category_bits = np.packbits(is_category, bitorder="little").view(np.uint32)
@@ -61,7 +61,7 @@ class PredictorMaker:
             sets[: len(kept)] = nodes["categories"][kept]
             records["bitset_idx"][kept] = np.arange(len(kept))
         # A category's number is its bin, so only the missing values' bit tells the two apart.
-        return private_boosting.new_predictor(records, sets, sets & self._category_bits)
+        return sklearn_private.new_predictor(records, sets, sets & self._category_bits)
 
     def as_predicted(self, nodes: HostArray) -> HostArray | None:
         """The nodes as their predictor follows them, if that is not as they were grown.

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
-from pytest_gpuaccel import private_boosting
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.boosting.examples import Examples
 from pytest_gpuaccel.backends.cupy.boosting.losses import Objective
 from pytest_gpuaccel.device.interface import Device, HostArray
@@ -28,9 +28,9 @@ class Monitor:
         self._samples = []
         if model.do_early_stopping_ and not self.by_loss:
             if not is_warm:
-                private_boosting.set_booster_scorer(model, check_scoring(model, model.scoring))
+                sklearn_private.set_booster_scorer(model, check_scoring(model, model.scoring))
             rows, (weights, other_weights) = examples.rows, examples.weights
-            chosen = private_boosting.scored_rows(model, examples.targets[:rows])
+            chosen = sklearn_private.scored_rows(model, examples.targets[:rows])
             parts = [(chosen, None if weights is None else weights[chosen])]
             parts.append((np.arange(rows, len(examples.targets)), other_weights))
             self._samples = [self._sample(examples, *part) for part in parts[: self._parts]]
@@ -54,12 +54,12 @@ class Monitor:
         histories = (model.train_score_, model.validation_score_)[: self._parts]
         for history, score in zip(histories, scores, strict=True):
             history.append(score)
-        return private_boosting.should_stop_boosting(model, histories[-1])
+        return sklearn_private.should_stop_boosting(model, histories[-1])
 
     def _score(self, chosen: Any, bins: HostArray, y: HostArray, weights: Any) -> float:
         raw = self._device.download(self._objective.scores[:, chosen]).T
         methods = [name for name in _SCORED_METHODS if hasattr(type(self._model), name)]
-        return private_boosting.score_booster(self._model, bins, y, weights, raw, methods)
+        return sklearn_private.score_booster(self._model, bins, y, weights, raw, methods)
 
     def finish(self) -> None:
         model = self._model

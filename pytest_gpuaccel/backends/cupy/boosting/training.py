@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from pytest_gpuaccel import private_boosting
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.boosting.ensemble import Ensemble
 from pytest_gpuaccel.backends.cupy.boosting.examples import Examples, Given, prepare
 from pytest_gpuaccel.backends.cupy.boosting.growth import Grower
@@ -19,13 +19,13 @@ from pytest_gpuaccel.device.interface import DeviceArray
 def fit(job: Job, X: Any, y: Any, sample_weight: Any = None, **held_out: Any) -> None:
     device, model, began = job.device, job.model, time.time()
     names = "X_val", "y_val", "sample_weight_val"
-    if held_out.keys() - (names if private_boosting.BOOSTER_TAKES_VALIDATION_ROWS else ()):
+    if held_out.keys() - (names if sklearn_private.BOOSTER_TAKES_VALIDATION_ROWS else ()):
         raise RefusedInput
     examples, start = prepare(job, Given(X, y, sample_weight), Given(*map(held_out.get, names)))
     rows = examples.rows
     if not start.is_warm:
-        private_boosting.begin_predictors(model, examples.targets[:rows], examples.weights[0])
-    predictors = private_boosting.continue_predictors(model)
+        sklearn_private.begin_predictors(model, examples.targets[:rows], examples.weights[0])
+    predictors = sklearn_private.continue_predictors(model)
     if model.max_iter < len(predictors):
         raise RefusedInput
 
@@ -33,7 +33,7 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None, **held_out: Any) ->
     objective = Objective(device, model, scores, examples.targets, examples.weights, rows)
     grower = Grower(device, model, start, examples.binned, rows, examples.columns)
     rate = float(model.learning_rate)
-    maker = PredictorMaker(private_boosting.boosted(model).bin_mapper, rate)
+    maker = PredictorMaker(sklearn_private.boosted(model).bin_mapper, rate)
     monitor = Monitor(device, model, examples, objective, is_warm=start.is_warm)
     objective.update(with_losses=monitor.by_loss)
     if not start.is_warm:
@@ -53,12 +53,12 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None, **held_out: Any) ->
         stops = monitor.record()
         if model.verbose >= 2:
             print(f"[{iteration + 1}/{model.max_iter}] ", end="")
-            private_boosting.print_iteration(model, iteration_began)
+            sklearn_private.print_iteration(model, iteration_began)
         if stops:
             break
     grower.finish()
     monitor.finish()
-    private_boosting.end_boosting(model)
+    sklearn_private.end_boosting(model)
     if model.verbose:
         print(
             f"Fit {len(predictors) * len(outputs)} trees in {time.time() - began:.3f} s on the GPU"

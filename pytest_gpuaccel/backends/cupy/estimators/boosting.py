@@ -9,7 +9,7 @@ from typing import Any
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score
 
-from pytest_gpuaccel import private_boosting
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy.agreement.boosting import AGREEMENT
 from pytest_gpuaccel.backends.cupy.boosting import features
@@ -60,7 +60,7 @@ def _stages(
 
 
 def _regression_link(job: Job) -> Link:
-    return _REGRESSION_LINKS[type(private_boosting.booster_loss(job.model)).__name__]
+    return _REGRESSION_LINKS[type(sklearn_private.booster_loss(job.model)).__name__]
 
 
 def predict_values(job: Job, X: Any) -> Any:
@@ -92,13 +92,13 @@ def score_labels(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
 
 def _check_call(call: MethodCall) -> Reason | None:
     model = call.estimator
-    loss = type(private_boosting.booster_loss(model))
+    loss = type(sklearn_private.booster_loss(model))
     if call.method == "fit" or loss is type(None):
         return None
     known = _CLASSIFICATION_LOSSES if is_classifier(model) else _REGRESSION_LINKS
     if loss.__name__ not in known or not loss.__module__.startswith("sklearn."):
         return _FOREIGN_LOSS
-    return _UNFINISHED if private_boosting.is_in_fit(model) else None
+    return _UNFINISHED if sklearn_private.is_in_fit(model) else None
 
 
 _support = partial(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_gpuaccel import private_density, sklearn_private
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy.agreement import density
 from pytest_gpuaccel.backends.cupy.density import cores
@@ -55,7 +55,7 @@ def _as_compared(eps: Any, distances: Any) -> float:
 def _components(job: Job, features: Features, chosen: HostArray) -> Any:
     X = features.array
     if features.is_sparse and job.model.metric == PRECOMPUTED.name:
-        X = private_density.dbscan_graph(X)
+        X = sklearn_private.dbscan_graph(X)
     if not len(chosen):
         return np.empty((0, X.shape[1]))
     if is_cupy_array(X):

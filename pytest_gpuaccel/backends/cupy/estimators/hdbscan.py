@@ -10,7 +10,7 @@ import numpy as np
 import sklearn
 from scipy import sparse
 
-from pytest_gpuaccel import private_density
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy.agreement import density
@@ -52,7 +52,7 @@ def fit(job: Job, X: Any, y: Any = None) -> None:
         given = given.astype(np.float64, copy=False)
         X, row_sums = _load_finite_rows(job, features, given)
     inputs.check_size(X)
-    min_samples = private_density.prepare_hdbscan(model, given)
+    min_samples = sklearn_private.prepare_hdbscan(model, given)
     if len(X) < max(min_samples, 2):
         raise RefusedInput
     parameters = model.metric_params or {}
@@ -64,11 +64,11 @@ def fit(job: Job, X: Any, y: Any = None) -> None:
     reach = Reachability(min_samples, float(model.alpha), float(model.alpha) if is_brute else 1.0)
     tree = spanning_tree(job.device, metric, X, reach)
     sources = tree.order[:-1] if is_brute else tree.sources
-    private_density.set_hdbscan_clusters(model, sources, tree.order[1:], tree.lengths, row_sums)
+    sklearn_private.set_hdbscan_clusters(model, sources, tree.order[1:], tree.lengths, row_sums)
 
     if model.store_centers and (features.is_sparse or row_sums is not None):
         # scikit-learn raises for these, unless there is no cluster.
-        private_density.set_stock_hdbscan_centers(model, np.empty((0, X.shape[1])))
+        sklearn_private.set_stock_hdbscan_centers(model, np.empty((0, X.shape[1])))
     elif model.store_centers:
         _set_centers(job, metric, X, given)
     _warn_as_stock(model, is_broken=is_brute and bool(np.isinf(tree.lengths).any()))

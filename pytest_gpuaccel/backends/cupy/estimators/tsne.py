@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import sort_graph_by_row_values
 
-from pytest_gpuaccel import private_density
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy.agreement import embeddings
@@ -55,7 +55,7 @@ def fit(job: Job, X: Any, y: Any = None) -> None:
     inputs.check_size(loaded)
     if model.metric == PRECOMPUTED.name:
         inputs.check_distances(loaded)
-    max_iter = private_density.prepare_tsne(model, X)
+    max_iter = sklearn_private.prepare_tsne(model, X)
     model.learning_rate_ = model.learning_rate
     if model.learning_rate == "auto":
         model.learning_rate_ = np.maximum(len(loaded) / model.early_exaggeration / 4, 50)
@@ -70,7 +70,7 @@ def fit(job: Job, X: Any, y: Any = None) -> None:
     del loaded
 
     embedding, rate = Embedding(job.device, found.odds, start), float(model.learning_rate_)
-    exploring = private_density.tsne_exploring_steps(model)
+    exploring = sklearn_private.tsne_exploring_steps(model)
     early = _Stage(range(exploring), Pace(float(model.early_exaggeration), 0.5, rate), exploring)
     divergence, last = _descend(model, embedding, early)
     _say(
@@ -100,7 +100,7 @@ def _start(job: Job, features: Features) -> HostArray:
         return _START_SPREAD * job.generator().standard_normal(shape).astype(np.float32)
     if model.metric == PRECOMPUTED.name:
         raise RefusedInput
-    projection = private_density.tsne_pca(model, job.generator())
+    projection = sklearn_private.tsne_pca(model, job.generator())
     start = pca.fit_transform(replace(job, model=projection).to_host, features.array)
     start = start.astype(np.float32, copy=False)
     if not (spread := start[:, 0].std()) > 0:
@@ -146,7 +146,7 @@ def _of_neighbors(job: Job, features: Features, X: Matrix) -> affinities.Affinit
 def _descend(model: Any, embedding: Embedding, stage: _Stage) -> tuple[Any, int]:
     """The last divergence, and the last step. A stage of no steps gives what stock's does."""
     embedding.come_to_rest()
-    between_checks = private_density.tsne_steps_between_checks(model)
+    between_checks = sklearn_private.tsne_steps_between_checks(model)
     divergence: Any = np.finfo(float).max
     best, best_step, step = divergence, stage.steps.start, stage.steps.start
     for step in stage.steps:
