@@ -1,4 +1,4 @@
-"""The Hessian of the log loss. Parameters are a row for each score, with any intercept last."""
+"""Hessians of linear models. Parameters are a row for each score, with any intercept last."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from pytest_gpuaccel.backends.cupy.numerics.sparse import (
     scores_by_sample,
     sums_over_samples,
 )
-from pytest_gpuaccel.device.interface import DeviceArray, HostArray
+from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
 
 # The most parameters whose Hessian is formed whole, for the host to factor.
 WHOLE_HESSIAN_LIMIT = 768
@@ -37,8 +37,29 @@ class Hessian(Protocol):
 
 
 def hessian_at(loss: LogLoss, parameters: HostArray) -> Hessian:
-    by_products = _ByProducts(loss, parameters)
-    return _Whole(by_products.whole()) if parameters.size <= WHOLE_HESSIAN_LIMIT else by_products
+    device, xp = loss.device, loss.device.xp
+    scores = _scores(device, loss.X, parameters)
+    shares = (1.0 if loss.weights is None else loss.weights) / loss.total_weight
+    if len(scores) == 1:
+        odds = xp.exp(-abs(scores))  # of the less likely class, which keeps its digits
+        chances = odds / (1 + odds)
+    else:
+        chances = xp.exp(scores - scores.max(axis=0))
+        chances /= chances.sum(axis=0)
+    weighted = chances * shares
+    variances = weighted * (1 - chances)
+    return _ByProducts(device, loss.X, parameters.shape, variances, chances, weighted).formed()
+
+
+def hessian_of_rows(device: Device, X: Matrix, curvatures: DeviceArray) -> Hessian:
+    """Of any loss of one score with no intercept, from its curvature at each row."""
+    return _ByProducts(device, X, (1, X.shape[1]), curvatures).formed()
+
+
+def _scores(device: Device, X: Matrix, parameters: HostArray) -> DeviceArray:
+    on_device, columns = device.upload(parameters), X.shape[1]
+    scores = scores_by_sample(device, X, on_device[:, :columns])
+    return scores + on_device[:, columns:] if parameters.shape[1] > columns else scores
 
 
 class _Whole:
@@ -63,25 +84,28 @@ class _Whole:
 class _ByProducts:
     is_whole = False
 
-    def __init__(self, loss: LogLoss, parameters: HostArray) -> None:
-        self._device, self._X, self._shape = loss.device, loss.X, parameters.shape
-        xp, scores = loss.device.xp, self._scores(parameters)
-        self._has_one_score = len(scores) == 1
-        if self._has_one_score:
-            odds = xp.exp(-abs(scores))  # of the less likely class, which keeps its digits
-            self._chances = odds / (1 + odds)
-        else:
-            self._chances = xp.exp(scores - scores.max(axis=0))
-            self._chances /= self._chances.sum(axis=0)
-        shares = (1.0 if loss.weights is None else loss.weights) / loss.total_weight
-        self._weighted = self._chances * shares
-        self._variances = self._weighted * (1 - self._chances)
-        if parameters.size > WHOLE_HESSIAN_LIMIT:
-            squares = self._X.squared_by_column() if isinstance(self._X, SparseRows) else None
-            self.diagonal = self._sums(self._variances, squares or self._X * self._X)
+    def __init__(
+        self,
+        device: Device,
+        X: Matrix,
+        shape: tuple[int, ...],
+        variances: DeviceArray,
+        chances: DeviceArray = None,
+        weighted: DeviceArray = None,
+    ) -> None:
+        self._device, self._X, self._shape = device, X, shape
+        self._variances, self._chances, self._weighted = variances, chances, weighted
+        self._has_one_score = shape[0] == 1
+
+    def formed(self) -> Hessian:
+        if self._shape[0] * self._shape[1] <= WHOLE_HESSIAN_LIMIT:
+            return _Whole(self._whole())
+        squares = self._X.squared_by_column() if isinstance(self._X, SparseRows) else None
+        self.diagonal = self._sums(self._variances, squares or self._X * self._X)
+        return self
 
     def times(self, vector: HostArray) -> HostArray:
-        moves = self._scores(vector.reshape(self._shape))
+        moves = _scores(self._device, self._X, vector.reshape(self._shape))
         if self._has_one_score:
             return self._sums(self._variances * moves, self._X)
         return self._sums(self._weighted * (moves - (self._chances * moves).sum(axis=0)), self._X)
@@ -96,7 +120,7 @@ class _ByProducts:
             times, side, slack, _MOST_PRODUCTS, (self.diagonal + added)[free]
         )
 
-    def whole(self) -> HostArray:
+    def _whole(self) -> HostArray:
         xp, (scores, width) = self._device.xp, self._shape
         within, across = xp.zeros((scores * width, width)), xp.zeros((scores * width,) * 2)
         for rows in row_blocks(len(self._X), 32 * scores * width):
@@ -116,11 +140,6 @@ class _ByProducts:
             own = slice(first, first + width)
             matrix[own, own] = own_blocks[own]
         return matrix
-
-    def _scores(self, parameters: HostArray) -> DeviceArray:
-        on_device, columns = self._device.upload(parameters), self._X.shape[1]
-        scores = scores_by_sample(self._device, self._X, on_device[:, :columns])
-        return scores + on_device[:, columns:] if self._shape[1] > columns else scores
 
     def _sums(self, amounts: DeviceArray, X: Matrix) -> HostArray:
         both = sums_over_samples(X, amounts), amounts.sum(axis=1, keepdims=True)

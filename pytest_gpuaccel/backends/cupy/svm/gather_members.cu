@@ -1,0 +1,14 @@
+// Copies the kernel's values among a working set's members out of the cache. A block takes one
+// member, members[places[block]], whose row is in slots[block], and writes its row of its problem's
+// matrix. A thread takes every BLOCK_THREADS-th value; blocks do not cooperate.
+extern "C" __global__ void gather_members(
+    const float* __restrict__ cache, count cache_width, const count* __restrict__ places,
+    const count* __restrict__ slots, const count* __restrict__ members, count width,
+    const count* __restrict__ rows, float* matrices) {
+  const count place = places[blockIdx.x];
+  const float* values = cache + slots[blockIdx.x] * cache_width;
+  const count* fellows = members + place / width * width;
+#pragma unroll 4
+  for (count t = threadIdx.x; t < width; t += BLOCK_THREADS)
+    matrices[place * width + t] = fellows[t] < 0 ? 0.0f : values[rows[fellows[t]]];
+}

@@ -1,0 +1,102 @@
+"""The losses of linear SVMs, for several problems on the same rows at once."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pytest_gpuaccel.backends.cupy.numerics.columns import fold
+from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows, parts
+from pytest_gpuaccel.device.interface import (
+    RESIDENT_THREADS,
+    WARP_THREADS,
+    Device,
+    DeviceArray,
+    HostArray,
+    Kernel,
+)
+
+_APPEND_COLUMN = Kernel.beside(__file__, "append_column")
+_MARGIN_SLOPES = Kernel.beside(__file__, "margin_slopes")
+_MARGIN_SEARCH = Kernel.beside(__file__, "margin_search")
+
+
+class Goals(NamedTuple):
+    """Scores should be within `epsilon` of their targets; or with none, past 1 or -1 by class."""
+
+    targets: DeviceArray
+    weights: DeviceArray
+    epsilon: float | None
+    is_squared: bool
+    # A row for each problem: its class, what a row of that class costs, and what any other does.
+    problems: HostArray
+    # How far a score typically starts from its goal.
+    scale: float
+
+
+class Totals(NamedTuple):
+    """For each problem. See margin_slopes.cu."""
+
+    loss: HostArray
+    gap: HostArray
+    size: HostArray
+
+
+class MarginLoss:
+    """An unsquared loss has a kink, which is rounded off as in an augmented Lagrangian."""
+
+    def __init__(self, device: Device, goals: Goals) -> None:
+        self._device, self._goals = device, goals
+        self._shape = problems, rows = len(goals.problems), len(goals.targets)
+        self.widths = np.full(problems, 0.0 if goals.is_squared else goals.scale)
+        self._last_widths = np.zeros(problems)
+        self._multipliers = None if goals.is_squared else device.xp.zeros((problems, rows))
+        self.slopes, self.curvatures = device.xp.empty((2, problems, rows))
+        self._settings: DeviceArray = None
+        self._arguments: tuple[Any, ...] = ()
+
+    def sharpen(self, chosen: HostArray, widths: HostArray) -> None:
+        """At the next scores, take the slopes as the multipliers, and then use these widths."""
+        self._last_widths = np.where(chosen, self.widths, 0)
+        self.widths, self._settings = np.where(chosen, widths, self.widths), None
+
+    def move_to(self, scores: DeviceArray) -> Totals:
+        """Also sets `slopes` and `curvatures`."""
+        device, goals, (problems, rows) = self._device, self._goals, self._shape
+        if self._settings is None:
+            table = np.column_stack([goals.problems, self.widths, self._last_widths])
+            self._settings = device.upload(table)
+        epsilon = -1.0 if goals.epsilon is None else goals.epsilon
+        by_row = goals.targets, goals.weights, epsilon, self._multipliers
+        self._arguments = scores, problems, rows, self._settings, *by_row
+        lanes = max(min(rows // 8, RESIDENT_THREADS // 4 // problems), 1)
+        partials = device.xp.empty((lanes, problems, 3))
+        outputs = lanes, self.slopes, self.curvatures, partials
+        device.launch(_MARGIN_SLOPES, None, lanes * problems, *self._arguments, *outputs)
+        if self._last_widths.any():
+            self._last_widths, self._settings = np.zeros(problems), None
+        return Totals(*fold(device, partials).T)
+
+    def growth(self, moves: DeviceArray, strides: HostArray) -> HostArray:
+        """Of the slope along `moves`, from the last scores, after each of a problem's strides."""
+        device = self._device
+        lanes = max(min(self._shape[1] // 32, RESIDENT_THREADS // strides.size), 1)
+        partials = device.xp.empty((lanes, *strides.shape))
+        trials = lanes, moves, device.upload(strides), strides.shape[1], partials
+        device.launch(_MARGIN_SEARCH, None, partials.size, *self._arguments, *trials)
+        return fold(device, partials)
+
+
+def with_constant_column(device: Device, X: Matrix, value: float) -> Matrix:
+    """In float64, which sparse rows must be already."""
+    xp, (rows, width) = device.xp, X.shape
+    if not isinstance(X, SparseRows):
+        wider = xp.empty((rows, width + 1))
+        wider[:, :width], wider[:, width] = X, value
+        return wider
+    size = len(X.values) + rows
+    made = xp.empty(size), xp.empty(size, np.int32), xp.empty(rows + 1, np.int64)
+    arguments = *parts(X), rows, width, value, *made
+    device.launch(_APPEND_COLUMN, None, (rows + 1) * WARP_THREADS, *arguments)
+    return SparseRows(device, *made, (rows, width + 1), X.longest_row + 1)

@@ -1,0 +1,18 @@
+// Adds to every gradient what the changes of its problem's members do to it. Problem p has the
+// changes from firsts[p] to firsts[p + 1]: each is changes[places[i]], and its row of the kernel
+// matrix is in slots[i]. A thread takes one variable, and `blocks` blocks one problem.
+extern "C" __global__ void update_gradients(
+    const float* __restrict__ cache, count cache_width, const count* __restrict__ places,
+    const count* __restrict__ slots, const count* __restrict__ firsts,
+    const double* __restrict__ changes, const count* __restrict__ starts, count blocks,
+    const count* __restrict__ rows, double* gradients) {
+  const count problem = blockIdx.x / blocks;
+  const count t = starts[problem] + blockIdx.x % blocks * BLOCK_THREADS + threadIdx.x;
+  if (t >= starts[problem + 1]) return;
+  const float* column = cache + rows[t];
+  const count end = firsts[problem + 1];
+  double sum = 0;
+#pragma unroll 16
+  for (count i = firsts[problem]; i < end; ++i) sum += changes[places[i]] * column[slots[i] * cache_width];
+  gradients[t] += sum;
+}
