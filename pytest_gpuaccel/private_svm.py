@@ -82,7 +82,8 @@ def fit_libsvm_with(
 def _with_every_entry(values: Array, rows: int) -> Any:
     """libsvm reads a sparse matrix's `data` as the whole of it, zeros included."""
     width = values.shape[1]
-    rows = rows if width else 1
+    if not width:
+        return csr((np.empty(0), np.empty(0, np.int32), np.zeros(2, np.int32)), (1, 0))
     columns = np.tile(np.arange(width), rows)
     return csr((values.ravel(), columns, np.arange(rows + 1) * width), (rows, width))
 

@@ -64,13 +64,14 @@ def minimise(
     point: HostArray,
     tolerance: float,
     most_steps: int,
+    least_damping: float = _LEAST_DAMPING,
 ) -> Solution:
     """It stops after a step that was to gain under `tolerance` squared, as a share of the whole."""
     value, gradient = loss(point)
     gain = 1.0
     for step in range(1, most_steps + 1):
         hessian = hessian_at(point)
-        damping = max(_FIRST_DAMPING * min(gain, 1), _LEAST_DAMPING)
+        damping = max(_FIRST_DAMPING * min(gain, 1), least_damping)
         model = _Model(hessian, penalty, point, gradient, damping)
         goal = model.minimum(slack=min(max(gain, _EPSILON) ** 0.25, 0.1))
         objective = value + penalty.of(point)

@@ -29,12 +29,14 @@ class Decider:
             X, reset=False, accept_sparse="csr", accept_large_sparse=False
         )
         self._state = state = libsvm_state(model)
-        counts = np.array([state.counts[0], 0] if regresses else state.counts, np.int64)
+        counts = np.array([state.coefficients.size, 0] if regresses else state.counts, np.int64)
         self.classes, self._vectors = len(counts), int(counts.sum())
         self._pairs = self.classes * (self.classes - 1) // 2
         if (
             (self._features.is_sparse and not state.is_sparse)
             or counts.min() < 0
+            # A stock regression on sparse rows leaves its counts unset.
+            or (counts[0] != state.counts[0] and not state.is_sparse)
             or state.coefficients.size != (self.classes - 1) * self._vectors
             or state.intercepts.shape != (self._pairs,)
         ):

@@ -21,7 +21,8 @@ DENSE_LIMIT, SPARSE_LIMIT = 2048, 256
 _HOST_LIMIT = 128
 # Up to this many values, one product for every problem beats leaving out the flat rows.
 _SMALL_VALUES = 1 << 21
-_MOST_PRODUCTS = 250
+# Conjugate gradients stop after so many products, or with this share of the gradient left.
+_MOST_PRODUCTS, _SLACK = 250, 0.1
 # The whole diagonal would scatter the many eigenvalues that are exactly 1.
 _DIAGONAL_SHARE = 0.01
 # Of the diagonal, where rounding would lose the identity beside collinear columns.
@@ -33,12 +34,10 @@ class Directions:
         self._device, self._X = device, X
         self.is_exact = X.shape[1] <= (SPARSE_LIMIT if isinstance(X, SparseRows) else DENSE_LIMIT)
 
-    def at(
-        self, gradients: DeviceArray, curvatures: DeviceArray, wanted: HostArray, slack: HostArray
-    ) -> DeviceArray:
-        """A row for each problem. `slack` is the share of its gradient that it may leave."""
+    def at(self, gradients: DeviceArray, curvatures: DeviceArray, wanted: HostArray) -> DeviceArray:
+        """A row for each problem. Those that are not `wanted` may be zeros."""
         if not self.is_exact:
-            return self._by_conjugate_gradients(gradients, curvatures, wanted, slack)
+            return self._by_conjugate_gradients(gradients, curvatures, wanted)
         device, X, width = self._device, self._X, self._X.shape[1]
         if width > _HOST_LIMIT:
             found = device.xp.zeros(gradients.shape)
@@ -79,7 +78,7 @@ class Directions:
         return gram
 
     def _by_conjugate_gradients(
-        self, gradients: DeviceArray, curvatures: DeviceArray, wanted: HostArray, slack: HostArray
+        self, gradients: DeviceArray, curvatures: DeviceArray, wanted: HostArray
     ) -> DeviceArray:
         device, X = self._device, self._X
 
@@ -94,7 +93,7 @@ class Directions:
         found, residuals = device.xp.zeros(gradients.shape), -gradients
         heading = residuals / scales
         left = dots(residuals, heading)
-        enough = slack**2 * left
+        enough = _SLACK**2 * left
         for _ in range(_MOST_PRODUCTS):
             wanted = wanted & (left > enough)
             if not wanted.any():

@@ -93,6 +93,7 @@ class _Batch:
         self._state = device.upload(np.array([-targets, np.zeros(len(lows)), lows, highs]))
         self._device_rows = device.upload(self._rows.astype(np.int64))
         self._matrices = device.xp.empty((len(problems), width, width), np.float32)
+        self._diagonals = device.xp.empty((len(problems), width))
         self._changes = device.xp.empty(len(problems) * (width + 1))
         self._steps = np.zeros(len(problems), np.int64)
 
@@ -139,10 +140,17 @@ class _Batch:
 
     def _gather(self, members: DeviceArray, seated: HostArray) -> None:
         device, cache, taken = self._device, self._cache, np.flatnonzero(seated >= 0)
-        for held, slots in cache.turns(self._rows[seated[taken]]):
+        rows, unsolved = self._rows[seated[taken]], np.unique(taken // self._width).tolist()
+        if cache.is_worth_passing(rows, len(unsolved)):
+            # An empty seat gets the last row, whose values nothing reads.
+            sets = self._rows[seated.reshape(-1, self._width)[unsolved]]
+            outputs = ([each[i] for i in unsolved] for each in (self._matrices, self._diagonals))
+            cache.among(sets, *outputs)
+            return
+        for held, slots in cache.turns(rows):
             entries = device.upload(np.array([taken[held], slots], np.int64))
-            sets = members, self._width, self._device_rows, self._matrices
-            arguments = cache.values, cache.values.shape[1], *entries, *sets
+            seats = members, self._width, self._device_rows, self._matrices, self._diagonals
+            arguments = cache.values, cache.values.shape[1], cache.diagonal, *entries, *seats
             device.launch(_GATHER_MEMBERS, None, len(held) * BLOCK_THREADS, *arguments)
 
     def _optimise(
@@ -150,7 +158,7 @@ class _Batch:
     ) -> tuple[HostArray, HostArray]:
         """Each problem's steps, and each member's change."""
         device, problems = self._device, len(self._problems)
-        sets = self._matrices, members, self._width, self._device_rows, self._cache.diagonal
+        sets = self._matrices, self._diagonals, members, self._width
         limits = float(tolerance), share, device.upload(allowed.astype(np.int64))
         arguments = *sets, *self._state, *limits, self._changes
         device.launch(_OPTIMISE_PAIRS, None, problems * BLOCK_THREADS, *arguments)

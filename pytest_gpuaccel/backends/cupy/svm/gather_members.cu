@@ -1,13 +1,15 @@
 // Copies the kernel's values among a working set's members out of the cache. A block takes one
 // member, members[places[block]], whose row is in slots[block], and writes its row of its problem's
-// matrix. A thread takes every BLOCK_THREADS-th value; blocks do not cooperate.
+// matrix, and its value with itself. A thread takes every BLOCK_THREADS-th value.
 extern "C" __global__ void gather_members(
-    const float* __restrict__ cache, count cache_width, const count* __restrict__ places,
-    const count* __restrict__ slots, const count* __restrict__ members, count width,
-    const count* __restrict__ rows, float* matrices) {
+    const float* __restrict__ cache, count cache_width, const double* __restrict__ cached_diagonal,
+    const count* __restrict__ places, const count* __restrict__ slots,
+    const count* __restrict__ members, count width, const count* __restrict__ rows,
+    float* matrices, double* diagonals) {
   const count place = places[blockIdx.x];
   const float* values = cache + slots[blockIdx.x] * cache_width;
   const count* fellows = members + place / width * width;
+  if (threadIdx.x == 0) diagonals[place] = cached_diagonal[rows[members[place]]];
 #pragma unroll 4
   for (count t = threadIdx.x; t < width; t += BLOCK_THREADS)
     matrices[place * width + t] = fellows[t] < 0 ? 0.0f : values[rows[fellows[t]]];

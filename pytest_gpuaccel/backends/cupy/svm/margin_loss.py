@@ -18,8 +18,8 @@ from pytest_gpuaccel.device.interface import (
 )
 
 _APPEND_COLUMN = Kernel.beside(__file__, "append_column")
-_MARGIN_SLOPES = Kernel.beside(__file__, "margin_slopes")
-_MARGIN_SEARCH = Kernel.beside(__file__, "margin_search")
+_MARGIN_SLOPES = Kernel.beside(__file__, "margin_slopes", variants=2)
+_MARGIN_SEARCH = Kernel.beside(__file__, "margin_search", variants=2)
 
 
 class Goals(NamedTuple):
@@ -36,27 +36,31 @@ class Goals(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """For each problem. See margin_slopes.cu."""
+    """For each problem."""
 
+    # Not rounded off; and the part of the duality gap that rounding off leaves.
     loss: HostArray
     gap: HostArray
+    # How far renewing would move the multipliers, squared, in the objective's units.
+    drift: HostArray
+    # Of the numbers that were rounded to find these.
     size: HostArray
 
 
 class MarginLoss:
-    """An unsquared loss has a kink, which is rounded off as in an augmented Lagrangian."""
+    """Rounded off as in an augmented Lagrangian. Only a squared loss can do with a width of 0."""
 
-    def __init__(self, device: Device, goals: Goals) -> None:
+    def __init__(self, device: Device, goals: Goals, widths: HostArray) -> None:
         self._device, self._goals = device, goals
         self._shape = problems, rows = len(goals.problems), len(goals.targets)
-        self.widths = np.full(problems, 0.0 if goals.is_squared else goals.scale)
+        self.widths = widths
         self._last_widths = np.zeros(problems)
-        self._multipliers = None if goals.is_squared else device.xp.zeros((problems, rows))
+        self._multipliers = device.xp.zeros((problems, rows))
         self.slopes, self.curvatures = device.xp.empty((2, problems, rows))
         self._settings: DeviceArray = None
         self._arguments: tuple[Any, ...] = ()
 
-    def sharpen(self, chosen: HostArray, widths: HostArray) -> None:
+    def renew(self, chosen: HostArray, widths: HostArray) -> None:
         """At the next scores, take the slopes as the multipliers, and then use these widths."""
         self._last_widths = np.where(chosen, self.widths, 0)
         self.widths, self._settings = np.where(chosen, widths, self.widths), None
@@ -71,9 +75,10 @@ class MarginLoss:
         by_row = goals.targets, goals.weights, epsilon, self._multipliers
         self._arguments = scores, problems, rows, self._settings, *by_row
         lanes = max(min(rows // 8, RESIDENT_THREADS // 4 // problems), 1)
-        partials = device.xp.empty((lanes, problems, 3))
+        partials = device.xp.empty((lanes, problems, 4))
         outputs = lanes, self.slopes, self.curvatures, partials
-        device.launch(_MARGIN_SLOPES, None, lanes * problems, *self._arguments, *outputs)
+        kernel = _MARGIN_SLOPES.variant(int(goals.is_squared))
+        device.launch(kernel, None, lanes * problems, *self._arguments, *outputs)
         if self._last_widths.any():
             self._last_widths, self._settings = np.zeros(problems), None
         return Totals(*fold(device, partials).T)
@@ -84,7 +89,8 @@ class MarginLoss:
         lanes = max(min(self._shape[1] // 32, RESIDENT_THREADS // strides.size), 1)
         partials = device.xp.empty((lanes, *strides.shape))
         trials = lanes, moves, device.upload(strides), strides.shape[1], partials
-        device.launch(_MARGIN_SEARCH, None, partials.size, *self._arguments, *trials)
+        kernel = _MARGIN_SEARCH.variant(int(self._goals.is_squared))
+        device.launch(kernel, None, partials.size, *self._arguments, *trials)
         return fold(device, partials)
 
 

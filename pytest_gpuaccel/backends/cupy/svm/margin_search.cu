@@ -13,15 +13,14 @@ extern "C" __global__ void margin_search(
   if (lane >= lanes) return;
   const count problem = entry / trials;
   const Settings settings = all_settings[problem];
-  const double width = settings.width, sharpness = 1 / width, stride = strides[entry];
+  const double stiffness = stiffness_of(settings.width), stride = strides[entry];
   double growth = 0;
 #pragma unroll 4
   for (count row = lane; row < rows; row += lanes) {
     const count at = problem * rows + row;
     const Goal goal(settings, targets[row], weights ? weights[row] : 1.0, epsilon);
-    const double score = scores[at], move = moves[at], multiplier = width > 0 ? multipliers[at] : 0;
-    const double after = goal.slope(score + stride * move, multiplier, width, sharpness);
-    growth += goal.cost * move * (after - goal.slope(score, multiplier, width, sharpness));
+    const double shifted = scores[at] + settings.width * multipliers[at], move = moves[at];
+    growth += goal.cost * move * (goal.slope(shifted + stride * move, stiffness) - goal.slope(shifted, stiffness));
   }
   partials[THREAD] = growth;
 }

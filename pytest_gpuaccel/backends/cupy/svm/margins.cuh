@@ -1,11 +1,16 @@
 // A linear SVM's loss for one row: its cost times how far its score lies outside an interval, or
-// the square of that. A plain distance is rounded off over `width`, around the row's multiplier.
+// the square of that. The loss is rounded off over `width`, around the row's multiplier.
 // See `Goals` and `MarginLoss` in margin_loss.py.
+constexpr bool IS_SQUARED = VARIANT;
+
 struct Settings {
   double label, own_cost, other_cost;
-  // Zero for a squared loss. With `last_width`, the multipliers are first renewed.
+  // With a `last_width`, the multipliers are first renewed.
   double width, last_width;
 };
+
+// The slope, for a cost of 1, at each unit of excess.
+DEVICE double stiffness_of(double width) { return 1 / (IS_SQUARED ? width + 0.5 : width); }
 
 struct Goal {
   double low, high, cost;
@@ -20,9 +25,9 @@ struct Goal {
 
   DEVICE double excess(double score) const { return score - fmin(fmax(score, low), high); }
 
-  // The loss's slope, for a cost of 1. `sharpness` is 1 / width.
-  DEVICE double slope(double score, double multiplier, double width, double sharpness) const {
-    if (width == 0) return 2 * excess(score);
-    return fmin(fmax(excess(score + width * multiplier) * sharpness, -1.0), 1.0);
+  // Of a score that its multiplier has shifted.
+  DEVICE double slope(double shifted, double stiffness) const {
+    const double slope = excess(shifted) * stiffness;
+    return IS_SQUARED ? slope : fmin(fmax(slope, -1.0), 1.0);
   }
 };

@@ -21,8 +21,8 @@ struct alignas(16) Candidate {
 };
 
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) optimise_pairs(
-    const float* __restrict__ matrices, const count* __restrict__ members, count width,
-    const count* __restrict__ rows, const double* __restrict__ diagonal, double* gradients,
+    const float* __restrict__ matrices, const double* __restrict__ diagonals,
+    const count* __restrict__ members, count width, double* gradients,
     double* coefficients, const double* __restrict__ lows, const double* __restrict__ highs,
     double tolerance, double share, const count* __restrict__ allowed, double* changes) {
   __shared__ Candidate risers[WARPS], fallers[WARPS];
@@ -42,7 +42,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) optimise_pairs(
     coefficient[k] = t < 0 ? 0 : coefficients[t];
     low_at[first + k] = low[k] = t < 0 ? 0 : lows[t];
     high_at[first + k] = high[k] = t < 0 ? 0 : highs[t];
-    diagonal_at[first + k] = own_diagonal[k] = t < 0 || !most_steps ? 0 : diagonal[rows[t]];
+    diagonal_at[first + k] = own_diagonal[k] = t < 0 || !most_steps ? 0 : diagonals[problem * width + first + k];
     if (coefficient[k] > low[k] && gradient[k] > steepest.merit) steepest.merit = gradient[k];
   }
   enter(steepest, fallers, warps);

@@ -1,7 +1,7 @@
 """Minimising what liblinear minimises for LinearSVC and LinearSVR.
 
-Its own steps take one row or one column at a time. These are Newton's, and for a loss with a kink,
-Newton's within the method of multipliers, until the duality gap has closed.
+Its own steps take one row or one column at a time. These are Newton's, within the method of
+multipliers where the loss has a kink or the data is wide, until the duality gap has closed.
 """
 
 from __future__ import annotations
@@ -14,22 +14,29 @@ from pytest_gpuaccel.backends.cupy.job import RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics import curvature, newton
 from pytest_gpuaccel.backends.cupy.numerics.sparse import (
     Matrix,
+    SparseRows,
     scores_by_sample,
     sums_over_samples,
 )
 from pytest_gpuaccel.backends.cupy.svm.directions import Directions
-from pytest_gpuaccel.backends.cupy.svm.margin_loss import Goals, MarginLoss
+from pytest_gpuaccel.backends.cupy.svm.margin_loss import Goals, MarginLoss, Totals
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
 
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
 # The gap closes in step with the error in the margins, and not with its square.
 _GAP_PER_TOLERANCE = 0.01
-# The multipliers are renewed once a step gains under this share of the gap.
-_RENEWAL_SHARE = 0.1
-# At each renewal; and in all, past which the slopes would be mostly rounding.
+# The share of the objective under which a step has gained nothing.
+_NO_GAIN = 1e-18
+# What a typical row adds to the Hessian at first, beside the identity.
+_FIRST_CURVATURE = 10
+# A width narrows where a renewal took few steps, but did not cut the squared error to this share.
+_FEW_STEPS, _FAST_FALL = 3, 0.25
+# At one renewal; and in all, past which the slopes would be mostly rounding.
 _NARROWING, _NARROWEST = 0.2, 1e-7
-# Renewals or steps in a row that get nowhere, after which only rounding is left.
+# Renewals that get nowhere, after which only rounding is left.
 _PATIENCE = 5
+# With L1 the optimum is often flat in some direction, along which rounding would wander.
+_LEAST_L1_DAMPING = 1e-8
 _FIRST_STRIDES = 2.0 ** np.arange(-28, 4)
 _MOST_SEARCHES, _FLAT_ENOUGH = 4, 0.01
 
@@ -42,41 +49,71 @@ class Fit(NamedTuple):
 
 
 def with_l2(device: Device, X: Matrix, goals: Goals, tolerance: float, most_steps: int) -> Fit:
-    loss, directions, problems = (
-        MarginLoss(device, goals),
-        Directions(device, X),
-        len(goals.problems),
-    )
+    directions, problems = Directions(device, X), len(goals.problems)
+    loss = MarginLoss(device, goals, _first_widths(device, X, goals, directions.is_exact))
+    renewals = _Renewals(loss, goals.scale)
     state = device.xp.zeros((3, problems, X.shape[1]))
     weights, gradients, heading = state
     precision = min(tolerance**2 if goals.is_squared else _GAP_PER_TOLERANCE * tolerance, 0.01)
-    is_open, slack = np.ones(problems, bool), np.full(problems, 0.1)
-    penalty, stalls, least_gap = np.zeros(problems), np.zeros(problems), np.full(problems, np.inf)
-    steps = 0
+    is_open, penalty, steps = np.ones(problems, bool), np.zeros(problems), 0
     while steps < most_steps and is_open.any():
         steps += 1
         totals = loss.move_to(scores_by_sample(device, X, weights))
         gradients[...] = weights + sums_over_samples(X, loss.slopes)
-        heading[...] = directions.at(gradients, loss.curvatures, is_open, slack)
+        heading[...] = directions.at(gradients, loss.curvatures, is_open)
         along, slope, length = device.download((state * heading).sum(axis=2))
         if not np.isfinite(slope + totals.loss).all():
             raise RefusedInput
+        # A rough direction can understate what is left to gain, which the gradient cannot.
+        left = (
+            -slope if directions.is_exact else device.download((gradients * gradients).sum(axis=1))
+        )
         strides = _search(loss, scores_by_sample(device, X, heading), slope, length, is_open)
         weights += device.upload(strides[:, None]) * heading
 
-        objective, gain = penalty + totals.loss, -slope
+        objective = penalty + totals.loss
         penalty += strides * (along + strides * length / 2)
-        negligible = precision * objective + _ROUNDING * (objective + totals.size)
-        is_open &= gain + totals.gap > negligible
-        is_stuck = strides * gain <= _ROUNDING * objective
-        renews = is_open & (is_stuck | (gain <= _RENEWAL_SHARE * totals.gap))
-        is_sharpest = loss.widths <= _NARROWEST * goals.scale
-        stalls += renews & is_sharpest & (totals.gap >= 0.9 * least_gap)
-        least_gap = np.where(renews, np.minimum(totals.gap, least_gap), least_gap)
-        is_open &= stalls < _PATIENCE
-        if renews.any() and not goals.is_squared:
-            loss.sharpen(renews, loss.widths * np.where(is_sharpest, 1, _NARROWING))
+        is_open &= left + totals.gap > precision * objective + _ROUNDING * (objective + totals.size)
+        is_stuck = -slope * strides <= _NO_GAIN * objective
+        is_open &= renewals.consider(
+            totals, is_open & (is_stuck | (-slope <= totals.drift)), is_stuck
+        )
     return Fit(device.download(weights), steps)
+
+
+def _first_widths(device: Device, X: Matrix, goals: Goals, is_exact: bool) -> HostArray:
+    """Conjugate gradients need a well-conditioned start, however large the costs."""
+    widths = np.full(len(goals.problems), 0.0 if goals.is_squared else goals.scale)
+    if is_exact:
+        return widths
+    squares = X.squared_lengths if isinstance(X, SparseRows) else (X * X).sum(axis=1)
+    weighted = squares if goals.weights is None else squares * goals.weights
+    typical = float(device.download(weighted.sum())) / len(X) * goals.problems[:, 1:].mean(axis=1)
+    return np.where(
+        typical > _FIRST_CURVATURE, np.maximum(typical / _FIRST_CURVATURE, widths), widths
+    )
+
+
+class _Renewals:
+    """Of the multipliers. Narrower widths need fewer of them, but more steps for each."""
+
+    def __init__(self, loss: MarginLoss, scale: float) -> None:
+        self._loss, self._narrowest = loss, _NARROWEST * scale
+        self._steps, self._stalls = np.zeros((2, len(loss.widths)))
+        self._least_gap, self._last_error = np.full((2, len(loss.widths)), np.inf)
+
+    def consider(self, totals: Totals, is_due: HostArray, is_stuck: HostArray) -> HostArray:
+        """After each step. False for the problems that have only rounding left to gain."""
+        self._steps += 1
+        if is_due.any():
+            widths, gap = self._loss.widths, np.maximum(totals.gap, 0)
+            error, is_narrowest = totals.drift * widths, widths <= self._narrowest
+            self._stalls += is_due & (is_narrowest | is_stuck) & (gap >= 0.9 * self._least_gap)
+            narrows = (self._steps <= _FEW_STEPS) & (error >= _FAST_FALL * self._last_error)
+            self._loss.renew(is_due, np.where(narrows & ~is_narrowest, _NARROWING * widths, widths))
+            self._least_gap[is_due] = np.minimum(gap, self._least_gap)[is_due]
+            self._last_error[is_due], self._steps[is_due] = error[is_due], 0
+        return self._stalls < _PATIENCE
 
 
 def _search(
@@ -101,7 +138,7 @@ def _search(
 
 def with_l1(device: Device, X: Matrix, goals: Goals, tolerance: float, most_steps: int) -> Fit:
     """For a squared loss and one problem."""
-    loss, width = MarginLoss(device, goals), X.shape[1]
+    loss, width = MarginLoss(device, goals, np.zeros(1)), X.shape[1]
 
     def smooth(point: HostArray) -> tuple[float, HostArray]:
         totals = loss.move_to(scores_by_sample(device, X, device.upload(point[None])))
@@ -115,5 +152,6 @@ def with_l1(device: Device, X: Matrix, goals: Goals, tolerance: float, most_step
         np.zeros(width),
         tolerance,
         most_steps,
+        _LEAST_L1_DAMPING,
     )
     return Fit(found.point[None], found.steps)

@@ -19,6 +19,8 @@ _KINDS = {"linear": 0, "precomputed": 0, "poly": 1, "rbf": 2, "sigmoid": 3}
 _SPAN = 8 * BLOCK_THREADS
 # With fewer, launches would take longer than the work in them.
 _LEAST_CACHED_ROWS = 32
+# About so many of the kernel's values take as long as the launches for one working set.
+_VALUES_PER_SET = 1 << 23
 
 
 class KernelFunction(NamedTuple):
@@ -71,7 +73,7 @@ class RowCache:
     def __init__(
         self, device: Device, function: KernelFunction, X: Matrix, megabytes: float
     ) -> None:
-        self.device, self._X, rows = device, X, len(X)
+        self.device, self._function, self._X, rows = device, function, X, len(X)
         self._similarity = Similarity(
             device, function, None if function.name == "precomputed" else X
         )
@@ -81,6 +83,22 @@ class RowCache:
         self.diagonal = device.xp.empty(rows)
         self._slot_of, self._row_in = np.full(rows, -1), np.full(slots, -1)
         self._last_use, self._turn = np.zeros(slots, np.int64), 0
+
+    def is_worth_passing(self, rows: HostArray, sets: int) -> bool:
+        """Whether `among` each of these sets beats whole rows, which would not stay cached."""
+        if isinstance(self._X, SparseRows) or self._function.name == "precomputed":
+            return False
+        distinct = len(np.unique(rows))
+        return distinct > len(self.values) and distinct * len(self._X) > sets * _VALUES_PER_SET
+
+    def among(self, sets: HostArray, matrices: list[Any], diagonals: list[Any]) -> None:
+        """Fill in the values within each set of rows, past the cache."""
+        device, xp = self.device, self.device.xp
+        *on_device, places = device.upload(np.vstack([sets, np.arange(sets.shape[1])]))
+        for chosen, matrix, diagonal in zip(on_device, matrices, diagonals, strict=True):
+            rows = xp.take(self._X, chosen, axis=0)
+            within = Similarity(device, self._function, rows)
+            within.apply(within.products(rows), within.squares, (places, places, matrix, diagonal))
 
     def turns(self, rows: HostArray) -> Iterator[tuple[HostArray, HostArray]]:
         """Load as many at a time as fit. Give their places in `rows`, and their slots."""

@@ -1,0 +1,41 @@
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+from scipy import sparse
+from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
+from traits import Traits
+
+from pytest_gpuaccel.backends.cupy.svm import dual
+
+
+def _modest(X):
+    """On large values, a linear or polynomial kernel takes millions of steps."""
+    return X / max(abs(X).max() / 8, 1)
+
+
+_KERNEL = Traits(
+    prepare=_modest, judged=True, learned=lambda model: model.support_vectors_, most_rows=4000
+)
+# Or stock would warn that it has not converged, where the GPU has.
+_PATIENT = {"max_iter": 100_000}
+
+TRAITS = {
+    "SVC": _KERNEL,
+    "SVR": replace(_KERNEL, parameters={"epsilon": 1.5}),
+    "LinearSVC": Traits(_PATIENT, prepare=_modest, judged=True, most_rows=50_000),
+    "LinearSVR": Traits(_PATIENT, prepare=_modest, judged=True, most_rows=5000),
+}
+
+
+def use_kernels():
+    X = np.random.default_rng(0).normal(size=(141, 7))
+    y, rows = np.digitize(X[:, 0], [-0.5, 0.5]), sparse.csr_array(X * (X > 0))
+    model = SVC(probability=True, max_iter=5, random_state=0).fit(rows, y)
+    model.predict_proba(rows[:9])
+    model.decision_function(X[:9])
+    with mock.patch.object(dual, "WORKING_SET", 64):
+        SVC(cache_size=1e-3, max_iter=60).fit(X, y)
+    SVR(max_iter=5).fit(X, y)
+    LinearSVC(max_iter=2).fit(rows, y)
+    LinearSVR(max_iter=2).fit(X, y)
