@@ -85,7 +85,8 @@ def _with_every_entry(values: Array, rows: int) -> Any:
     if not width:
         return csr((np.empty(0), np.empty(0, np.int32), np.zeros(2, np.int32)), (1, 0))
     columns = np.tile(np.arange(width), rows)
-    return csr((values.ravel(), columns, np.arange(rows + 1) * width), (rows, width))
+    starts = np.arange(rows + 1.0) * width  # floats, for which SciPy keeps stock's 64-bit indices
+    return csr((values.ravel(), columns, starts), (rows, width))
 
 
 def libsvm_state(model: Any) -> LibsvmState:

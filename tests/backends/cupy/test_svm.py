@@ -199,6 +199,13 @@ def test_each_way_of_solving_reaches_liblinears_optimum(model, solver, backend, 
     np.testing.assert_array_equal(pair.gpu.coef_ == 0, pair.stock.coef_ == 0)
 
 
+def test_l1_on_wide_rows_finds_stocks_few_columns(backend):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.random((80, 900)) * (rng.random((80, 900)) < 0.05))
+    pair = Pair(LinearSVC(penalty="l1", C=0.3, tol=1e-9), backend, 1e-5, ignore=("n_iter_",))
+    assert 0 < np.count_nonzero(pair.call("fit", X, np.arange(80) % 2).coef_) < 80
+
+
 def test_a_hinge_on_unscaled_columns_converges_where_stock_does_not(backend):
     X, y = load_breast_cancer(return_X_y=True)
     with profile(mode="gpu", backend=backend):
@@ -232,9 +239,15 @@ def skewed(function, change):
     [
         (SVC(), training, "classify", lambda m: m._replace(intercepts=m.intercepts + 0.01)),
         (SVC(), training, "classify", lambda m: m._replace(coefficients=m.coefficients * 0.99)),
+        (
+            SVR(max_iter=5),
+            training,
+            "regress",
+            lambda m: m._replace(coefficients=m.coefficients / 3),
+        ),
         (SVR(), training, "regress", lambda m: m._replace(support=m.support[::-1])),
         (
-            SVC(probability=True, max_iter=500),
+            SVC(probability=True, random_state=0),
             training,
             "classify",
             lambda m: m._replace(sigmoids=m.sigmoids / 2),
@@ -243,6 +256,7 @@ def skewed(function, change):
         (LinearSVR(C=0.1), primal, "with_l2", lambda fit: fit._replace(weights=fit.weights + 0.01)),
     ],
 )
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_verifying_notices_a_wrong_fit(model, owner, name, change, backend, monkeypatch):
     monkeypatch.setattr(owner, name, skewed(getattr(owner, name), change))
     with verifying(backend) as ledger:

@@ -17,6 +17,8 @@ from pytest_gpuaccel.backends.comparison import Case
 
 # Shares of the objective: where a fit was cut short by `max_iter`, and for each unit of `tol`.
 _CUT_SHORT_SLACK, _SLACK_PER_TOL = 0.1, 0.1
+# Of the dual objective there: a step within a working set gains less than libsvm's best pair.
+_FEWER_STEPS_SLACK = 0.3
 # The sigmoids are fitted to scores that are themselves `tol` apart, on a few rows at worst.
 _CHANCE_SLACK = 0.05
 # Both solvers see the kernel's values in float32.
@@ -58,21 +60,22 @@ def kernel_fit(case: Case) -> list[str]:
         X = np.pad(X[:, weights > 0], ((0, 0), (0, len(weights) - len(X))))
     elif wrong := case.gaps("support_vectors_", _dense(ours.support_vectors_, X), _rows(X, ours)):
         return wrong
-    for own, stock in zip(_duals(case, ours, X), _duals(case, theirs, X), strict=True):
+    duals, rounding = list(_duals(case, ours, X)), _KERNEL_ROUNDING * _largest_value(ours, X)
+    is_cut_short = theirs.fit_status_ or ours.fit_status_
+    for own in duals:
         size = abs(own.coefficients).sum()
         if (abs(own.coefficients) > own.costs * (1 + 1e-9)).any():
             return [*gaps[:2], "a coefficient is out of its bounds"]
         if abs(own.coefficients.sum()) > 1e-9 * size:
             return [*gaps[:2], "the coefficients do not add up to zero"]
-        allowed = ours.tol + _KERNEL_ROUNDING * size * _largest_kernel_value(ours, X)
-        is_cut_short = theirs.fit_status_ or ours.fit_status_
-        if is_cut_short and own.gain < stock.gain - _CUT_SHORT_SLACK * abs(stock.gain):
-            verdict = f"the dual objective is {own.gain:.6g}, and scikit-learn's {stock.gain:.6g}"
-            return [*gaps[:2], verdict]
-        if not is_cut_short and own.violation > allowed:
+        if not is_cut_short and own.violation > (allowed := ours.tol + rounding * size):
             verdict = f"a score is {own.violation:.3g} from optimal, where {allowed:.3g} is allowed"
             return [*gaps[:2], verdict]
-    if private_svm.libsvm_state(theirs).sigmoids.size and not theirs.fit_status_:
+    if is_cut_short:
+        gain, stock = (sum(each.gain for each in side) for side in (duals, _duals(case, theirs, X)))
+        verdict = f"the dual objective is {gain:.6g}, and scikit-learn's {stock:.6g}"
+        return [*gaps[:2], verdict] if gain < stock - _FEWER_STEPS_SLACK * abs(stock) else []
+    if private_svm.libsvm_state(theirs).sigmoids.size:
         chances = [model.predict_proba(case.argument("X")) for model in (ours, theirs)]
         if (gap := abs(chances[0] - chances[1]).max()) > _CHANCE_SLACK:
             return [f"the training rows' probabilities differ by {gap:.3g}"]
@@ -121,7 +124,7 @@ def _rows(X: Any, model: Any) -> Any:
     return _dense(X[model.support_], X)
 
 
-def _largest_kernel_value(model: Any, X: Any) -> float:
+def _largest_value(model: Any, X: Any) -> float:
     if model.kernel == "precomputed":
         return float(abs(X).max())
     if model.kernel in ("rbf", "sigmoid"):

@@ -62,6 +62,35 @@ def _scores(device: Device, X: Matrix, parameters: HostArray) -> DeviceArray:
     return scores + on_device[:, columns:] if parameters.shape[1] > columns else scores
 
 
+def _by_conjugate_gradients(
+    hessian: Hessian, free: HostArray, added: HostArray, side: HostArray, slack: float
+) -> HostArray:
+    def times(part: HostArray) -> HostArray:
+        vector = np.zeros(len(free))
+        vector[free] = part
+        return (hessian.times(vector) + added * vector)[free]
+
+    return conjugate_gradients(times, side, slack, _MOST_PRODUCTS, (hessian.diagonal + added)[free])
+
+
+class Part:
+    """Of another Hessian, over the parameters numbered in `kept`."""
+
+    is_whole = False
+
+    def __init__(self, hessian: Hessian, kept: HostArray) -> None:
+        self._hessian, self._kept = hessian, kept
+        self.diagonal = hessian.diagonal[kept]
+        self._padded = np.zeros(len(hessian.diagonal))
+
+    def times(self, vector: HostArray) -> HostArray:
+        self._padded[self._kept] = vector
+        return self._hessian.times(self._padded)[self._kept]
+
+    def solve(self, free: HostArray, added: HostArray, side: HostArray, slack: float) -> HostArray:
+        return _by_conjugate_gradients(self, free, added, side, slack)
+
+
 class _Whole:
     is_whole = True
 
@@ -111,14 +140,7 @@ class _ByProducts:
         return self._sums(self._weighted * (moves - (self._chances * moves).sum(axis=0)), self._X)
 
     def solve(self, free: HostArray, added: HostArray, side: HostArray, slack: float) -> HostArray:
-        def times(part: HostArray) -> HostArray:
-            vector = np.zeros(len(free))
-            vector[free] = part
-            return (self.times(vector) + added * vector)[free]
-
-        return conjugate_gradients(
-            times, side, slack, _MOST_PRODUCTS, (self.diagonal + added)[free]
-        )
+        return _by_conjugate_gradients(self, free, added, side, slack)
 
     def _whole(self) -> HostArray:
         xp, (scores, width) = self._device.xp, self._shape

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_gpuaccel.backends.cupy.numerics.curvature import Hessian
+from pytest_gpuaccel.backends.cupy.numerics.curvature import Hessian, Part
 from pytest_gpuaccel.device.interface import HostArray
 
 # Gives the value and the gradient.
@@ -29,6 +29,8 @@ class _Effort(NamedTuple):
 _EPSILON = float(np.finfo(np.float64).eps)
 # Shares of the Hessian's diagonal that keep a singular one solvable, at first and at the end.
 _FIRST_DAMPING, _LEAST_DAMPING = 1e-4, 1e-12
+# A caller can keep it higher for so many steps, after which it must be what slows them.
+_EARLY_STEPS = 25
 # With a whole Hessian and with one whose every product needs the data.
 _WITH_WHOLE, _BY_PRODUCTS = _Effort(10, 20, 10), _Effort(3, 100, 1)
 _MOST_HALVINGS = 40
@@ -64,16 +66,17 @@ def minimise(
     point: HostArray,
     tolerance: float,
     most_steps: int,
-    least_damping: float = _LEAST_DAMPING,
+    early_damping: float = _LEAST_DAMPING,
 ) -> Solution:
     """It stops after a step that was to gain under `tolerance` squared, as a share of the whole."""
     value, gradient = loss(point)
     gain = 1.0
     for step in range(1, most_steps + 1):
         hessian = hessian_at(point)
-        damping = max(_FIRST_DAMPING * min(gain, 1), least_damping)
-        model = _Model(hessian, penalty, point, gradient, damping)
-        goal = model.minimum(slack=min(max(gain, _EPSILON) ** 0.25, 0.1))
+        least = early_damping if step <= _EARLY_STEPS else _LEAST_DAMPING
+        damping = max(_FIRST_DAMPING * min(gain, 1), least)
+        slack = min(max(gain, _EPSILON) ** 0.25, 0.1)
+        goal = _goal(hessian, penalty, point, gradient, damping, slack)
         objective = value + penalty.of(point)
         gain = max(penalty.of(point) - penalty.of(goal) - gradient @ (goal - point), 0.0)
         noise = 16 * _EPSILON * abs(objective)
@@ -91,6 +94,25 @@ def minimise(
         ):
             return Solution(point, step, True, value + penalty.of(point))
     return Solution(point, most_steps, False, value + penalty.of(point))
+
+
+def _goal(
+    hessian: Hessian,
+    penalty: Penalty,
+    point: HostArray,
+    gradient: HostArray,
+    damping: float,
+    slack: float,
+) -> HostArray:
+    """On wide data, L1 holds most parameters at zero, and those sit the step out."""
+    kept = np.flatnonzero((point != 0) | (abs(gradient) >= penalty.l1))
+    if hessian.is_whole or len(kept) == len(point):
+        return _Model(hessian, penalty, point, gradient, damping).minimum(slack)
+    goal, own_penalty = np.zeros_like(point), Penalty(penalty.l1[kept], penalty.l2[kept])
+    if len(kept):
+        model = _Model(Part(hessian, kept), own_penalty, point[kept], gradient[kept], damping)
+        goal[kept] = model.minimum(slack)
+    return goal
 
 
 class _Model:

@@ -140,10 +140,11 @@ class _Batch:
 
     def _gather(self, members: DeviceArray, seated: HostArray) -> None:
         device, cache, taken = self._device, self._cache, np.flatnonzero(seated >= 0)
-        rows, unsolved = self._rows[seated[taken]], np.unique(taken // self._width).tolist()
+        rows, by_problem = self._rows[seated[taken]], seated.reshape(-1, self._width)
+        unsolved = np.flatnonzero(by_problem.max(axis=1) >= 0).tolist()
         if cache.is_worth_passing(rows, len(unsolved)):
             # An empty seat gets the last row, whose values nothing reads.
-            sets = self._rows[seated.reshape(-1, self._width)[unsolved]]
+            sets = self._rows[by_problem[unsolved]]
             outputs = ([each[i] for i in unsolved] for each in (self._matrices, self._diagonals))
             cache.among(sets, *outputs)
             return

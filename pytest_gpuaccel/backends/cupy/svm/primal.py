@@ -36,7 +36,7 @@ _NARROWING, _NARROWEST = 0.2, 1e-7
 # Renewals that get nowhere, after which only rounding is left.
 _PATIENCE = 5
 # With L1 the optimum is often flat in some direction, along which rounding would wander.
-_LEAST_L1_DAMPING = 1e-8
+_L1_DAMPING = 1e-8
 _FIRST_STRIDES = 2.0 ** np.arange(-28, 4)
 _MOST_SEARCHES, _FLAT_ENOUGH = 4, 0.01
 
@@ -152,6 +152,6 @@ def with_l1(device: Device, X: Matrix, goals: Goals, tolerance: float, most_step
         np.zeros(width),
         tolerance,
         most_steps,
-        _LEAST_L1_DAMPING,
+        _L1_DAMPING,
     )
     return Fit(found.point[None], found.steps)

@@ -88,8 +88,8 @@ class RowCache:
         """Whether `among` each of these sets beats whole rows, which would not stay cached."""
         if isinstance(self._X, SparseRows) or self._function.name == "precomputed":
             return False
-        distinct = len(np.unique(rows))
-        return distinct > len(self.values) and distinct * len(self._X) > sets * _VALUES_PER_SET
+        enough = max(len(self.values), sets * _VALUES_PER_SET // len(self._X))
+        return len(rows) > enough and len(np.unique(rows)) > enough
 
     def among(self, sets: HostArray, matrices: list[Any], diagonals: list[Any]) -> None:
         """Fill in the values within each set of rows, past the cache."""
