@@ -29,8 +29,6 @@ class _Effort(NamedTuple):
 _EPSILON = float(np.finfo(np.float64).eps)
 # Shares of the Hessian's diagonal that keep a singular one solvable, at first and at the end.
 _FIRST_DAMPING, _LEAST_DAMPING = 1e-4, 1e-12
-# A caller can keep it higher for so many steps, after which it must be what slows them.
-_EARLY_STEPS = 25
 # With a whole Hessian and with one whose every product needs the data.
 _WITH_WHOLE, _BY_PRODUCTS = _Effort(10, 20, 10), _Effort(3, 100, 1)
 _MOST_HALVINGS = 40
@@ -66,15 +64,14 @@ def minimise(
     point: HostArray,
     tolerance: float,
     most_steps: int,
-    early_damping: float = _LEAST_DAMPING,
+    least_damping: float = _LEAST_DAMPING,
 ) -> Solution:
     """It stops after a step that was to gain under `tolerance` squared, as a share of the whole."""
     value, gradient = loss(point)
     gain = 1.0
     for step in range(1, most_steps + 1):
         hessian = hessian_at(point)
-        least = early_damping if step <= _EARLY_STEPS else _LEAST_DAMPING
-        damping = max(_FIRST_DAMPING * min(gain, 1), least)
+        damping = max(_FIRST_DAMPING * min(gain, 1), least_damping)
         slack = min(max(gain, _EPSILON) ** 0.25, 0.1)
         goal = _goal(hessian, penalty, point, gradient, damping, slack)
         objective = value + penalty.of(point)
