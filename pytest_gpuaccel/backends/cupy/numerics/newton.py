@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_gpuaccel.backends.cupy.numerics.curvature import Hessian
+from pytest_gpuaccel.backends.cupy.numerics.curvature import Hessian, Part
 from pytest_gpuaccel.device.interface import HostArray
 
 # Gives the value and the gradient.
@@ -64,15 +64,16 @@ def minimise(
     point: HostArray,
     tolerance: float,
     most_steps: int,
+    least_damping: float = _LEAST_DAMPING,
 ) -> Solution:
     """It stops after a step that was to gain under `tolerance` squared, as a share of the whole."""
     value, gradient = loss(point)
     gain = 1.0
     for step in range(1, most_steps + 1):
         hessian = hessian_at(point)
-        damping = max(_FIRST_DAMPING * min(gain, 1), _LEAST_DAMPING)
-        model = _Model(hessian, penalty, point, gradient, damping)
-        goal = model.minimum(slack=min(max(gain, _EPSILON) ** 0.25, 0.1))
+        damping = max(_FIRST_DAMPING * min(gain, 1), least_damping)
+        slack = min(max(gain, _EPSILON) ** 0.25, 0.1)
+        goal = _goal(hessian, penalty, point, gradient, damping, slack)
         objective = value + penalty.of(point)
         gain = max(penalty.of(point) - penalty.of(goal) - gradient @ (goal - point), 0.0)
         noise = 16 * _EPSILON * abs(objective)
@@ -90,6 +91,25 @@ def minimise(
         ):
             return Solution(point, step, True, value + penalty.of(point))
     return Solution(point, most_steps, False, value + penalty.of(point))
+
+
+def _goal(
+    hessian: Hessian,
+    penalty: Penalty,
+    point: HostArray,
+    gradient: HostArray,
+    damping: float,
+    slack: float,
+) -> HostArray:
+    """On wide data, L1 holds most parameters at zero, and those sit the step out."""
+    kept = np.flatnonzero((point != 0) | (abs(gradient) >= penalty.l1))
+    if hessian.is_whole or len(kept) == len(point):
+        return _Model(hessian, penalty, point, gradient, damping).minimum(slack)
+    goal, own_penalty = np.zeros_like(point), Penalty(penalty.l1[kept], penalty.l2[kept])
+    if len(kept):
+        model = _Model(Part(hessian, kept), own_penalty, point[kept], gradient[kept], damping)
+        goal[kept] = model.minimum(slack)
+    return goal
 
 
 class _Model:

@@ -1,0 +1,26 @@
+// How much the loss's slope along `moves` has grown after each of strides[problem][trial]. A thread
+// takes one trial and every `lanes`-th row, so that a warp reads one row at a time, and leaves its
+// share in partials[lane][problem][trial]. Blocks do not cooperate.
+#include "margins.cuh"
+
+extern "C" __global__ void margin_search(
+    const double* __restrict__ scores, count problems, count rows,
+    const Settings* __restrict__ all_settings, const double* __restrict__ targets,
+    const double* __restrict__ weights, double epsilon, const double* __restrict__ multipliers,
+    count lanes, const double* __restrict__ moves, const double* __restrict__ strides, count trials,
+    double* partials) {
+  const count entry = THREAD % (problems * trials), lane = THREAD / (problems * trials);
+  if (lane >= lanes) return;
+  const count problem = entry / trials;
+  const Settings settings = all_settings[problem];
+  const double stiffness = stiffness_of(settings.width), stride = strides[entry];
+  double growth = 0;
+#pragma unroll 4
+  for (count row = lane; row < rows; row += lanes) {
+    const count at = problem * rows + row;
+    const Goal goal(settings, targets[row], weights ? weights[row] : 1.0, epsilon);
+    const double shifted = scores[at] + settings.width * multipliers[at], move = moves[at];
+    growth += goal.cost * move * (goal.slope(shifted + stride * move, stiffness) - goal.slope(shifted, stiffness));
+  }
+  partials[THREAD] = growth;
+}
