@@ -31,6 +31,7 @@ MODULES = (
     "sklearn.ensemble.tests.test_forest",
     "sklearn.tree.tests.test_tree",
     "sklearn.model_selection",
+    "sklearn.svm",
     "sklearn.manifold.tests.test_t_sne",
     "sklearn.ensemble._hist_gradient_boosting.tests.test_gradient_boosting",
     "sklearn.ensemble._hist_gradient_boosting.tests.test_monotonic_constraints",

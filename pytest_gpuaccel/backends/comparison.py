@@ -101,6 +101,8 @@ class Agreement:
     )
     # Fitted attributes that can rightly differ, for which `judge_fit` answers.
     judged: tuple[str, ...] = ()
+    # Those of them whose shape can differ too.
+    resized: tuple[str, ...] = ()
     judge_fit: Callable[[Case], list[str]] = lambda case: []
     judge_output: Callable[[Case], list[str]] = Case.output_gaps
 
@@ -112,7 +114,9 @@ class Agreement:
         found += [f"{name} is not set by scikit-learn" for name in sorted(ours - theirs)]
         state = [name for name in theirs if name.startswith("_") or name.endswith("_")]
         for name in () if found else state:
-            found += _form_gaps(name, vars(case.ours)[name], vars(case.theirs)[name])
+            values = vars(case.ours)[name], vars(case.theirs)[name]
+            if name not in self.resized or len({(type(v), v.dtype, v.ndim) for v in values}) > 1:
+                found += _form_gaps(name, *values)
         found = found or case.attribute_gaps(name for name in state if name not in self.judged)
         found = found or self.judge_fit(case)
         if found or case.expected is case.theirs or not case.output_gaps():

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils.extmath import row_norms
 
-from pytest_gpuaccel import private_svm, sklearn_private
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
 
 # Shares of the objective: where a fit was cut short by `max_iter`, and for each unit of `tol`.
@@ -52,7 +52,7 @@ class _Dual(NamedTuple):
 def kernel_fit(case: Case) -> list[str]:
     """Another fit agrees if it meets libsvm's own test for stopping, worked out on the CPU."""
     ours, theirs = case.ours, case.theirs
-    if not (gaps := case.attribute_gaps(private_svm.LIBSVM_SOLUTION)):
+    if not (gaps := case.attribute_gaps(sklearn_private.LIBSVM_SOLUTION)):
         return []
     weights = _weights(case)
     X = case.X[weights > 0].astype(np.float64)
@@ -75,7 +75,7 @@ def kernel_fit(case: Case) -> list[str]:
         gain, stock = (sum(each.gain for each in side) for side in (duals, _duals(case, theirs, X)))
         verdict = f"the dual objective is {gain:.6g}, and scikit-learn's {stock:.6g}"
         return [*gaps[:2], verdict] if gain < stock - _FEWER_STEPS_SLACK * abs(stock) else []
-    if private_svm.libsvm_state(theirs).sigmoids.size:
+    if sklearn_private.libsvm_state(theirs).sigmoids.size:
         chances = [model.predict_proba(case.argument("X")) for model in (ours, theirs)]
         if (gap := abs(chances[0] - chances[1]).max()) > _CHANCE_SLACK:
             return [f"the training rows' probabilities differ by {gap:.3g}"]
@@ -129,7 +129,7 @@ def _largest_value(model: Any, X: Any) -> float:
         return float(abs(X).max())
     if model.kernel in ("rbf", "sigmoid"):
         return 1.0
-    square, gamma = row_norms(X, squared=True).max(), private_svm.libsvm_state(model).gamma
+    square, gamma = row_norms(X, squared=True).max(), sklearn_private.libsvm_state(model).gamma
     is_linear = model.kernel == "linear"
     return float(square if is_linear else (gamma * square + abs(model.coef0)) ** model.degree)
 
@@ -150,7 +150,7 @@ def _duals(case: Case, model: Any, X: Any) -> Iterator[_Dual]:
     y, costs = np.ravel(case.argument("y"))[weights > 0], model.C * weights[weights > 0]
     nameless = copy.copy(model)
     vars(nameless).pop("feature_names_in_", None)
-    decisions, state = _decisions(nameless, X), private_svm.libsvm_state(model)
+    decisions, state = _decisions(nameless, X), sklearn_private.libsvm_state(model)
     by_row = np.zeros((len(state.counts) - 1, len(y)))
     by_row[:, model.support_] = state.coefficients.reshape(len(by_row), -1)
     if not is_classifier(model):

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score
 
-from pytest_gpuaccel import private_svm, sklearn_private
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy.agreement import margins
 from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job, RefusedInput
@@ -36,7 +36,7 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
         raise RefusedInput
     function = KernelFunction(model.kernel, _gamma(job, X), model.coef0, model.degree)
 
-    def train(y: HostArray, weights: HostArray, seed: int | None) -> private_svm.LibsvmFit:
+    def train(y: HostArray, weights: HostArray, seed: int | None) -> sklearn_private.LibsvmFit:
         if weights.ndim != 1 or not weights.flags.c_contiguous:
             raise RefusedInput
         weights = weights if len(weights) else np.ones(len(y))
@@ -48,7 +48,7 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
             machine = _train(model, solve, rows, y, weights, seed)
         if not all(np.isfinite(each).all() for each in (machine.coefficients, machine.intercepts)):
             raise RefusedInput
-        return private_svm.LibsvmFit(
+        return sklearn_private.LibsvmFit(
             # libsvm numbers them among the rows that have a weight.
             np.searchsorted(rows, machine.support).astype(np.int32),
             _support_vectors(job, features, X, machine.support),
@@ -62,7 +62,7 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
 
     with job.features_kept():
         arguments = X.shape, y, sample_weight, function.gamma, job.generator()
-        private_svm.fit_libsvm_with(train, model, *arguments)
+        sklearn_private.fit_libsvm_with(train, model, *arguments)
 
 
 def decision_function(job: Job, X: Any) -> Any:
@@ -157,8 +157,8 @@ _RULES = (
 )
 _AGREEMENT = Agreement(
     tolerances={"float64": 1e-6, "float32": 1e-6},
-    judged=private_svm.LIBSVM_SOLUTION,
-    resized=private_svm.LIBSVM_SUPPORT,
+    judged=sklearn_private.LIBSVM_SOLUTION,
+    resized=sklearn_private.LIBSVM_SUPPORT,
     judge_fit=margins.kernel_fit,
     judge_output=margins.kernel_output,
 )

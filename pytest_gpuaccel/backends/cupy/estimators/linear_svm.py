@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_gpuaccel import private_svm, sklearn_private
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import linear
 from pytest_gpuaccel.backends.cupy.agreement import margins, outputs
@@ -63,7 +63,7 @@ def _load(
     features, y = job.validate_with_target(
         X, y, dtype=FLOATS, accept_sparse="csr", accept_large_sparse=False
     )
-    private_svm.check_liblinear_settings(model, features.array)
+    sklearn_private.check_liblinear_settings(model, features.array)
     X = job.load(features, None if model.fit_intercept and not features.is_sparse else np.float64)
     if model.fit_intercept:
         X = with_constant_column(job.device, X, float(model.intercept_scaling))

@@ -13,7 +13,7 @@ from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
 from pytest_gpuaccel.backends.cupy.svm.similarity import KernelFunction, Similarity
 from pytest_gpuaccel.device.interface import WARP_THREADS, DeviceArray, HostArray, Kernel
-from pytest_gpuaccel.private_svm import libsvm_state
+from pytest_gpuaccel.sklearn_private import libsvm_state
 
 _PAIR_DECISIONS = Kernel.beside(__file__, "pair_decisions")
 _TALLY_VOTES = Kernel.beside(__file__, "tally_votes")
