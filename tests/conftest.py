@@ -77,6 +77,13 @@ def device(backend):
 
 
 @pytest.fixture
+def never_alone(device, monkeypatch):
+    """For a simulated lack of memory, after which a call would wait for all other workers."""
+    session = device.session
+    monkeypatch.setattr(device, "session", lambda alone=False: session())
+
+
+@pytest.fixture
 def predicted():
     """A running profile in `predict` mode."""
     with pytest_gpuaccel.profile(mode="predict") as result:

@@ -44,7 +44,8 @@ def test_each_gpu_call_runs_kernels_and_each_fallback_none(name):
         kinds = {row.kind for row in result.kernel_times.values() if row.seconds > 0}
         only_loads = method == "fit" and ("Neighbors" in name or name in ONLY_CHECK)
         assert (result.pct, ("copy" if only_loads else "kernel") in kinds) == (100, True), method
-    result = watched(fitted, model, X.astype(np.float16), y)
+    odd = np.longdouble if name == "TfidfTransformer" else np.float16
+    result = watched(fitted, model, X.astype(odd), y)
     assert (result.pct, result.kernel_times) == (0, {})
 
 

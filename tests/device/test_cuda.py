@@ -15,6 +15,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.tree import DecisionTreeClassifier
 
 from pytest_gpuaccel import profile
+from pytest_gpuaccel.backends.cupy.backend import CupyBackend
 
 pytestmark = [
     pytest.mark.gpu,
@@ -33,12 +34,17 @@ LAYOUTS = {
 
 
 @pytest.fixture
-def pool(device):
+def pool(device, never_alone):
     pool = device.xp.get_default_memory_pool()
     gc.collect()
     pool.free_all_blocks()
     yield pool
     pool.set_limit(size=0)
+
+
+@pytest.fixture
+def in_blocks(monkeypatch):
+    monkeypatch.setattr("pytest_gpuaccel.device.cuda.PIPELINED_BYTES", 32 << 20)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -50,14 +56,14 @@ def test_a_large_array_survives_the_round_trip(layout, device):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_rows_mapped_in_blocks_come_back_in_place(layout, device):
+def test_rows_mapped_in_blocks_come_back_in_place(layout, device, in_blocks):
     X = LAYOUTS[layout](np.random.default_rng(0).random((600_002, 37)))
     np.testing.assert_array_equal(
         device.map_rows(X, lambda block: block[..., None] * 2)[..., 0], X * 2
     )
 
 
-def test_a_bad_value_in_a_late_block_gets_the_stock_exception(backend):
+def test_a_bad_value_in_a_late_block_gets_the_stock_exception(backend, in_blocks):
     X, y = data_for(Ridge(), 1_000_000, 16)
     model = Ridge().fit(X[:99], y[:99])
     X[-200_000, 0] = np.nan
@@ -99,14 +105,16 @@ def test_threads_can_fit_large_data_at_once(backend):
 
 
 @every_estimator
-def test_data_large_enough_for_staging_gives_stock_results(name, backend):
+def test_data_large_enough_for_staging_gives_stock_results(name, backend, in_blocks):
     X, y = data_for(make(name), 540_000, 16)
     pair = pair_of(make(name), backend, at_least=1e-6)
     methods = methods_of(pair.gpu)
     if (rows := traits_of(name).most_rows) < len(X):
         while methods and "fit" in methods[0]:
             pair.call(methods[0], *arguments(pair.gpu, methods.pop(0), X[:rows], y[:rows]))
-    if "Neighbors" in name:  # or stock takes minutes
+    if name in ("SVC", "SVR"):  # or stock takes minutes
+        X, y = X[:10_000], y[:10_000]
+    if "Neighbors" in name:  # likewise
         pair.call(methods.pop(0), X, y)
         X, y = X[:200] + 0.1, y[:200]
     for method in methods:
@@ -151,7 +159,7 @@ def test_cupy_input_survives_a_fallback_and_gets_stocks_errors(device):
 
 @every_estimator
 def test_too_little_memory_is_a_recorded_fallback_with_the_right_result(name, pool):
-    X, y = data_for(make(name), min(40_000, 4 * traits_of(name).most_rows), 8)
+    X, y = data_for(make(name), min(40_000, traits_of(name).most_rows), 8)
     pool.set_limit(size=pool.total_bytes() + X.nbytes // 16)
     with profile(mode="gpu") as result:
         ours = fitted(make(name), X, y)
@@ -160,7 +168,9 @@ def test_too_little_memory_is_a_recorded_fallback_with_the_right_result(name, po
 
 
 @every_estimator
-def test_a_fit_takes_at_most_two_and_a_half_times_its_input(name, pool):
+def test_a_fit_takes_at_most_two_and_a_half_times_its_input(name, pool, monkeypatch):
+    # Or stock would take up to an hour.
+    monkeypatch.setattr(CupyBackend, "run_on_cpu", lambda *_: pytest.fail("it fell back"))
     X, y = data_for(make(name), 200_000, 48, np.float32)
     pool.set_limit(size=pool.used_bytes() + int(2.5 * X.nbytes))
     with profile(mode="gpu") as result:

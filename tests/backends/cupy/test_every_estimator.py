@@ -203,7 +203,7 @@ def test_a_bad_parameter_gets_the_stock_exception(name, backend):
     ("error", "code"), [(DeviceMemoryError, "out-of-memory"), (DeviceFaultError, "device-error")]
 )
 def test_a_failure_at_any_step_is_retried_on_the_cpu_from_unchanged_state(
-    name, error, code, backend, device, monkeypatch
+    name, error, code, backend, device, never_alone, monkeypatch
 ):
     X, y = data_for(make(name))
 

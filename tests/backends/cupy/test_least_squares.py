@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from traits import TOLERANCE
 
 from pytest_gpuaccel import profile
-from pytest_gpuaccel.backends.cupy.estimators import least_squares
+from pytest_gpuaccel.backends.cupy import ridge_solvers
 from pytest_gpuaccel.backends.cupy.numerics import blocks
 
 MODELS = [LinearRegression(), Ridge(0.5), Ridge(solver="svd"), Ridge(2, fit_intercept=False)]
@@ -41,7 +41,7 @@ def test_fit_matches_stock(model, shape, targets, weighted, dtype, backend):
 @pytest.mark.parametrize("on_device", [False, True])
 def test_each_target_can_have_its_own_alpha(shape, solver, on_device, backend, monkeypatch):
     if on_device:
-        monkeypatch.setattr(least_squares, "HOST_SOLVE_LIMIT", 0)
+        monkeypatch.setattr(ridge_solvers, "HOST_SOLVE_LIMIT", 0)
     X, y, _ = problem(*shape, targets=3)
     Pair(Ridge(np.array([0.1, 5, 0.1]), solver=solver), backend, 1e-8).call("fit", X, y)
 
@@ -49,7 +49,7 @@ def test_each_target_can_have_its_own_alpha(shape, solver, on_device, backend, m
 @pytest.mark.parametrize("on_device", [False, True])
 def test_a_singular_system_goes_to_the_svd_solver(on_device, backend, monkeypatch):
     if on_device:
-        monkeypatch.setattr(least_squares, "HOST_SOLVE_LIMIT", 0)
+        monkeypatch.setattr(ridge_solvers, "HOST_SOLVE_LIMIT", 0)
     X, y, _ = problem(40, 3)
     X[:, 1] = 7
     pair = Pair(Ridge(0), backend, 1e-8)

@@ -36,7 +36,7 @@ _ON_OBJECTS = ("object",)
 _NATIVE = {"big-endian": "stock keeps that byte order in what it learns"}
 _ENCODER = {
     "exempt": _NATIVE,
-    "prepare": lambda X: X.round().clip(-9, 9),
+    "prepare": lambda X: X.round().clip(-9, 9) + 0,  # which of 0 and -0 names a column is open
     "learned": lambda model: model.categories_[0],
     "takes_sparse": False,
     "host_forms": _ON_OBJECTS,

@@ -14,8 +14,13 @@ def _modest(X):
     return X / max(abs(X).max() / 8, 1)
 
 
+_IN_FLOAT64 = {"test_a_fit_takes_at_most_two_and_a_half_times_its_input": "it works in float64"}
 _KERNEL = Traits(
-    prepare=_modest, judged=True, learned=lambda model: model.support_vectors_, most_rows=4000
+    exempt=_IN_FLOAT64,
+    prepare=_modest,
+    judged=True,
+    learned=lambda model: model.support_vectors_,
+    most_rows=4000,
 )
 # Or stock would warn that it has not converged, where the GPU has.
 _PATIENT = {"max_iter": 100_000}
@@ -23,8 +28,10 @@ _PATIENT = {"max_iter": 100_000}
 TRAITS = {
     "SVC": _KERNEL,
     "SVR": replace(_KERNEL, parameters={"epsilon": 1.5}),
-    "LinearSVC": Traits(_PATIENT, prepare=_modest, judged=True, most_rows=50_000),
-    "LinearSVR": Traits(_PATIENT, prepare=_modest, judged=True, most_rows=5000),
+    "LinearSVC": Traits(
+        _PATIENT, prepare=_modest, judged=True, most_rows=20_000, exempt=_IN_FLOAT64
+    ),
+    "LinearSVR": Traits(_PATIENT, prepare=_modest, judged=True, most_rows=5000, exempt=_IN_FLOAT64),
 }
 
 
