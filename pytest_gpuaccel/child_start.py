@@ -12,6 +12,7 @@ from contextlib import suppress
 
 TYPE_CHECKING = False  # importing typing would double what this module costs
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 # Holds the child's orders: see `pack`.
@@ -52,11 +53,11 @@ def arm(orders: str) -> None:
     """Answer the starter now, and begin recording once scikit-learn is loaded."""
     os.environ[VARIABLE] = orders
     append(unpack(orders)[0], f'["started", {os.getpid()}, null]')
-    sys.meta_path[:] = [each for each in sys.meta_path if not isinstance(each, _ImportWatcher)]
+    sys.meta_path[:] = [each for each in sys.meta_path if getattr(each, "awaits", "") != "sklearn"]
     if "sklearn" in sys.modules:
         _begin(orders)
     else:
-        sys.meta_path.insert(0, _ImportWatcher(orders))
+        sys.meta_path.insert(0, ImportWatcher("sklearn", lambda: _begin(orders)))
 
 
 def _begin(orders: str) -> None:
@@ -70,16 +71,17 @@ def _begin(orders: str) -> None:
         append(unpack(orders)[0], json.dumps(["records", os.getpid(), loss]))
 
 
-class _ImportWatcher:
-    """Finds `sklearn` as usual, and stands in for its loader until the module runs."""
+class ImportWatcher:
+    """Finds a module as usual, and stands in for its loader, to act once the module has run."""
 
-    def __init__(self, orders: str) -> None:
-        self._orders = orders
+    def __init__(self, awaits: str, action: Callable[[], None]) -> None:
+        self.awaits = awaits
+        self._action = action
         self._loader: Any = None
         self._finding = False
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
-        if name != "sklearn" or self._finding:
+        if name != self.awaits or self._finding:
             return None
         self._finding = True
         try:
@@ -97,4 +99,4 @@ class _ImportWatcher:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         sys.meta_path.remove(self)
-        _begin(self._orders)
+        self._action()

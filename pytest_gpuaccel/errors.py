@@ -9,6 +9,10 @@ class SettingError(GpuAccelError, ValueError):
     """An option, ini key, marker argument or function argument has a bad value."""
 
 
+class BackendError(GpuAccelError):
+    """A backend or an extension cannot be used, or misbehaved. The message names it."""
+
+
 class GpuUnavailableError(GpuAccelError):
     """The GPU cannot be used. The message says what is missing and how to get it."""
 

@@ -48,6 +48,13 @@ MIXTURE_SCORES_IN_PYTHON_FLOATS = _RELEASE >= (1, 8)
 POLYNOMIAL_KEEPS_ZEROS_TO = 3
 TREE_FEATURE_TOLERANCE = 1e-7 if _RELEASE >= (1, 8) else 0.0
 _FOREST_DRAWS_BY_WEIGHT = _RELEASE >= (1, 9)
+# With which each of these supports the array API, in the releases where it can at all.
+ARRAY_API_SETTINGS: dict[str, dict[str, Any]] = {
+    "GaussianMixture": {"warm_start": False, "init_params": "random"},
+    "LogisticRegression": {"solver": "lbfgs"},
+    "PCA": {"svd_solver": "full"},
+    "PoissonRegressor": {"solver": "lbfgs"},
+}
 _UNUSED_DRAWS = np.random.RandomState(0)
 
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pytest_gpuaccel.backends.registry import find_backend
-from pytest_gpuaccel.dispatch import context
+from pytest_gpuaccel.dispatch import context, switch
 from pytest_gpuaccel.explaining.forecast import forecast
 from pytest_gpuaccel.reports import placements
 from pytest_gpuaccel.results.placements import Placement
+from pytest_gpuaccel.results.run import Origin
 from pytest_gpuaccel.settings import DEFAULT_BACKEND
 
 
@@ -29,6 +30,8 @@ def explain(
     engine = context.scope_of(context.current()).engine
     name = backend or (engine.origin.backend if engine else DEFAULT_BACKEND)
     wanted = [methods] if isinstance(methods, str) else methods
+    if engine is None or name != engine.origin.backend:
+        switch.prepare_backend(Origin("predict", name))
     return Explanation(forecast(find_backend(name), estimator, X, y, wanted))
 
 

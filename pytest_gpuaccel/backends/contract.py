@@ -1,10 +1,11 @@
-"""What dispatch asks of a backend."""
+"""What dispatch asks of a backend, and of an extension."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Generator
+from enum import Enum
+from typing import Any, Literal, NamedTuple
 
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.results.records import NO_USAGE, Reason, Usage
@@ -13,17 +14,39 @@ from pytest_gpuaccel.results.records import NO_USAGE, Reason, Usage
 WRAPPER_FILE = "wrapper_importlib_bootstrap.py"
 
 
+class _Place(Enum):
+    GPU = "gpu"
+
+
+# Not None, which a method that forgot to answer would give.
+ON_GPU: Literal[_Place.GPU] = _Place.GPU
+Verdict = Literal[_Place.GPU] | Reason
+# Yields once, while the call runs; is sent its result; and returns where it ran.
+Watch = Generator[None, Any, Verdict]
+
+
 class MethodCall(NamedTuple):
+    # None for a function.
     estimator: Any
     method: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     # The function that would have run without dispatch.
     stock: Callable[..., Any]
+    # A function's module.
+    module: str = ""
+    # Whether one of scikit-learn's containers made the estimator, for want of one from the user.
+    is_built_inside: bool = False
+    # Whether `explain` asks, and nothing will run.
+    is_forecast: bool = False
+
+    @property
+    def owner(self) -> str:
+        return self.module or type(self.estimator).__name__
 
     @property
     def name(self) -> str:
-        return f"{type(self.estimator).__name__}.{self.method}"
+        return f"{self.owner}.{self.method}"
 
     @property
     def data(self) -> Any:
@@ -41,12 +64,37 @@ class Fallback(Exception):
         self.reason = reason
 
 
-class Backend(ABC):
+class Placer(ABC):
+    """It implements `run` if it does the computing, or `watch` if something else does."""
+
     name: str
 
     @abstractmethod
-    def plan(self, call: MethodCall) -> Reason | None:
-        """None where the call belongs on the GPU. Both modes ask, so this must need no GPU."""
+    def plan(self, call: MethodCall) -> Verdict:
+        """Where the call would run. It must need no GPU, and change nothing."""
+
+    def run(self, call: MethodCall) -> Any:
+        """In `gpu` mode, compute a planned call there and wait for it, or raise `Fallback`."""
+        raise NotImplementedError("it implements neither run nor watch")
+
+    def watch(self, call: MethodCall) -> Watch | None:
+        """In `gpu` mode, see where the stock call runs, in place of `plan` and `run`."""
+        return None
+
+
+class Extension(Placer):
+    """Places the calls of one library, in place of the backend."""
+
+    # Those to count as calls, each as `module.function`.
+    functions: Collection[str] = ()
+
+    @abstractmethod
+    def claims(self, cls: type) -> bool:
+        """Whether this class of estimator is the library's."""
+
+
+class Backend(Placer):
+    """What follows `estimators` serves the built-in backends, and is not public."""
 
     @abstractmethod
     def start(self, turn: int) -> str:
@@ -56,9 +104,20 @@ class Backend(ABC):
         Only a process's first call decides.
         """
 
-    @abstractmethod
-    def run(self, call: MethodCall) -> Any:
-        """Compute a planned call on the GPU and wait for it, or raise `Fallback`."""
+    def prepare(self, *, predicts: bool) -> None:
+        """Called in each process before its first call, in either mode, and maybe again."""
+
+    def estimators(self) -> Collection[str]:
+        """The names of the classes that it can run on the GPU, for `gpuaccel support`."""
+        return ()
+
+    # Whether it must be prepared before any conftest.py imports scikit-learn.
+    starts_early = False
+    # The modules whose import makes it add methods to estimators.
+    rescans_after: Collection[str] = ()
+
+    def predicted(self, call: MethodCall, verdict: Verdict) -> None:
+        """Told of each call that has run in `predict` mode."""
 
     def run_on_cpu(self, call: MethodCall) -> Any:
         """Compute a fallback that needs help, or return NotImplemented to leave it to stock."""
@@ -91,5 +150,5 @@ class Backend(ABC):
         """Mark a stretch of time for the GPU's own profilers. None where nothing was marked."""
         return None
 
-    def end_range(self, handle: int) -> None:  # noqa: B027
+    def end_range(self, handle: int) -> None:
         """End the stretch for which `begin_range` gave this."""

@@ -1,37 +1,73 @@
-"""Finding backends by name, with a pluggy manager of their own so that pytest is not needed."""
+"""Finding backends and extensions, with a pluggy manager of their own, so without pytest."""
 
 from __future__ import annotations
 
 from functools import cache
+from importlib import metadata
+from typing import Any, TypeVar
 
 import pluggy
 
-from pytest_gpuaccel.backends import cupy, hookspecs
-from pytest_gpuaccel.backends.contract import Backend
-from pytest_gpuaccel.errors import GpuAccelError
+from pytest_gpuaccel.backends import array_api, cuml, cupy, hookspecs
+from pytest_gpuaccel.backends.boosters import lightgbm, xgboost
+from pytest_gpuaccel.backends.contract import Backend, Extension
+from pytest_gpuaccel.errors import BackendError
 from pytest_gpuaccel.settings import parse_choice
+
+T = TypeVar("T", Backend, Extension)
 
 
 def find_backend(name: str, source: str = "backend") -> Backend:
-    backends = _backends()
+    backends = all_backends()
     return backends[parse_choice(name, sorted(backends), source)]
 
 
 @cache
-def _backends() -> dict[str, Backend]:
+def all_backends() -> dict[str, Backend]:
+    backends: dict[str, Backend] = {}
+    for backend in _offered(Backend, "gpuaccel_backend"):  # type: ignore[type-abstract]
+        if backends.setdefault(backend.name, backend) is not backend:
+            raise BackendError(f"two backends are named {backend.name!r}: uninstall one")
+    return backends
+
+
+@cache
+def extensions_for(backend: str) -> tuple[Extension, ...]:
+    """Other packages' first, so that one can take over from ours."""
+    found = _offered(Extension, "gpuaccel_extension", backend=backend)  # type: ignore[type-abstract]
+    return tuple(reversed(found))
+
+
+def _offered(kind: type[T], hook: str, **arguments: Any) -> list[T]:
+    """Each plugin is asked by itself, so that an error can name it."""
+    found = []
+    for plugin in getattr(_manager().hook, hook).get_hookimpls():
+        culprit = f"{hook} of {plugin.plugin_name!r}"
+        try:
+            offer = plugin.function(*(arguments[name] for name in plugin.argnames))
+        except Exception as error:
+            raise BackendError(f"{culprit} raised {error!r}") from error
+        if offer is None:
+            continue
+        if not isinstance(offer, kind):
+            raise BackendError(f"{culprit} returned {offer!r:.60}, which is no {kind.__name__}")
+        if not (isinstance(name := getattr(offer, "name", None), str) and name):
+            raise BackendError(f"{culprit} returned a {type(offer).__name__} with no name")
+        found.append(offer)
+    return found
+
+
+@cache
+def _manager() -> pluggy.PluginManager:
     manager = pluggy.PluginManager(hookspecs.PROJECT)
     manager.add_hookspecs(hookspecs)
-    manager.register(cupy)
-    try:
-        manager.load_setuptools_entrypoints(hookspecs.PROJECT)
-        manager.check_pending()
-        offered: list[Backend] = manager.hook.gpuaccel_backend()
-    except Exception as error:
-        raise GpuAccelError(
-            f"a backend in the entry point group {hookspecs.PROJECT!r} did not load: {error!r}"
-        ) from error
-    backends: dict[str, Backend] = {}
-    for backend in offered:
-        if backends.setdefault(backend.name, backend) is not backend:
-            raise GpuAccelError(f"two backends are named {backend.name!r}: uninstall one")
-    return backends
+    for built_in in (cupy, cuml, array_api, xgboost, lightgbm):
+        manager.register(built_in)
+    for entry in metadata.entry_points(group=hookspecs.PROJECT):
+        try:
+            manager.register(entry.load(), entry.name)
+            manager.check_pending()
+        except Exception as error:
+            where = f"{entry.name!r}, in the entry point group {hookspecs.PROJECT!r},"
+            raise BackendError(f"{where} did not load: {error!r}") from error
+    return manager

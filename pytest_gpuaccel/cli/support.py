@@ -1,11 +1,12 @@
-"""List the estimators that run on the GPU, or say what sends one of them to the CPU."""
+"""Show which estimators each backend runs on the GPU, or say what sends one of them to the CPU."""
 
 from __future__ import annotations
 
 import argparse
 
 from pytest_gpuaccel.cli import console
-from pytest_gpuaccel.reports.layout import Page
+from pytest_gpuaccel.reports.layout import Page, Style
+from pytest_gpuaccel.settings import DEFAULT_BACKEND
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,18 +19,39 @@ def run(options: argparse.Namespace) -> int:
         _list_all(page)
     else:
         _describe(page, options.estimator)
+        _other_backends(page, options.estimator)
     console.show(page)
     return 0
 
 
 def _list_all(page: Page) -> None:
     # Imported here, since the other commands start faster without scikit-learn.
-    from pytest_gpuaccel.backends.cupy.support import supported_estimators
+    from pytest_gpuaccel.api.backends import coverage, extension_names
 
-    for name, support in sorted(supported_estimators().items()):
-        page.write(f"{name}: {', '.join(sorted(support.methods))}", hang=4)
+    covered, problems = coverage()
+    rows: list[tuple[list[str], Style]] = [
+        ([name, *("yes" if name in own else "-" for own in covered.values())], "plain")
+        for name in sorted(set().union(*covered.values()))
+    ]
+    rows.append((["In all", *(str(len(own)) for own in covered.values())], "heading"))
+    page.table(["Estimator", *covered], rows)
     page.gap()
-    page.write("Every other estimator and method falls back to the CPU.", "faint")
+    for backend, problem in problems.items():
+        page.write(f"{backend} is not shown: {problem}", "warning", hang=2)
+    page.write(f"These place their own calls: {', '.join(extension_names())}.", "faint")
+    page.write("Every other estimator falls back. Name one to see its methods and limits.", "faint")
+
+
+def _other_backends(page: Page, name: str) -> None:
+    from pytest_gpuaccel.api.backends import coverage
+
+    covered, _ = coverage()
+    others = [
+        backend for backend, own in covered.items() if name in own and backend != DEFAULT_BACKEND
+    ]
+    if others:
+        page.gap()
+        page.write(f"Other backends that have it: {', '.join(others)}", "faint")
 
 
 def _describe(page: Page, name: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import importlib
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -70,11 +71,13 @@ def delivering_to(receiver: Receiver) -> Iterator[None]:
 def flush() -> None:
     if not _listeners:
         return
-    import cupy
-
+    cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
     try:
-        cupy.cuda.runtime.deviceSynchronize()
-    except cupy.cuda.runtime.CUDARuntimeError:
+        if cupy:
+            cupy.cuda.runtime.deviceSynchronize()
+        elif torch and torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError:
         return  # a broken GPU has no more to tell, and its calls' records say why
     load_cupti().activity_flush_all(1)
 

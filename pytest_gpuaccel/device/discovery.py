@@ -36,6 +36,17 @@ def open_device(turn: int) -> Device:
         ) from error
 
 
+def describe_gpu() -> str:
+    """The first GPU's name, from the driver alone. Raises `GpuUnavailableError`."""
+    check_driver()
+    name = ctypes.create_string_buffer(256)
+    if status := _load_driver().cuDeviceGetName(name, len(name), 0):
+        raise GpuUnavailableError(
+            f"the NVIDIA driver names no GPU (CUDA error {status}): check nvidia-smi"
+        )
+    return name.value.decode(errors="replace")
+
+
 def install_command(cuda: int | None) -> str:
     """With no driver yet, for the one that a download would bring."""
     return f"pip install 'cupy-cuda{min(cuda or 13, 13)}x[ctk]'"

@@ -24,6 +24,8 @@ RESIDENT_THREADS = 1 << 18
 MOST_ROWS = 1 << 29
 # For those that find a tile's rows by 32-bit offsets.
 MOST_COLUMNS = 1 << 22
+# DLPack's numbers for CUDA's own memory, and for its managed memory.
+_DLPACK_CUDA = (2, 13)
 _C_TYPES = {"float32": "float", "float64": "double"}
 
 
@@ -149,3 +151,12 @@ class Device(Protocol):
 def is_cupy_array(value: object) -> bool:
     array_type = getattr(sys.modules.get("cupy"), "ndarray", None)
     return array_type is not None and isinstance(value, array_type)
+
+
+def is_on_cuda(value: Any) -> bool:
+    """For an array of any library."""
+    where = getattr(type(value), "__dlpack_device__", None)
+    try:
+        return where is not None and int(where(value)[0]) in _DLPACK_CUDA
+    except (ValueError, RuntimeError, BufferError):  # a device that DLPack has no number for
+        return False

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_gpuaccel.dispatch.engine import Engine
 from pytest_gpuaccel.results.records import Ledger, RegionPath
@@ -48,6 +48,8 @@ class Enclosing:
     inner_raised: bool = False
     # Time that is not this call's own: that of inner calls, and of starting the GPU.
     inner_seconds: float = 0.0
+    # The estimator, if it is a container in this process.
+    container: Any = None
 
     def account_for(self, records: Ledger) -> None:
         """Calls that a worker process made inside this one."""

@@ -8,8 +8,9 @@ from time import perf_counter
 from typing import Any, ClassVar
 
 from pytest_gpuaccel.backends import reasons
-from pytest_gpuaccel.backends.contract import Backend, Fallback, MethodCall
+from pytest_gpuaccel.backends.contract import Fallback, MethodCall, Placer
 from pytest_gpuaccel.backends.registry import find_backend
+from pytest_gpuaccel.dispatch import answers
 from pytest_gpuaccel.dispatch.sites import SiteFinder
 from pytest_gpuaccel.errors import GpuUnavailableError, NoDriverError, SettingError
 from pytest_gpuaccel.results.records import Reason
@@ -25,7 +26,7 @@ def settle_mode(mode: Mode, backend_name: str, turn: int = 0) -> Origin:
     if mode == "predict":
         return Origin("predict", backend_name)
     try:
-        return Origin("gpu", backend_name, device=backend.start(turn))
+        return Origin("gpu", backend_name, device=answers.start(backend, turn))
     except NoDriverError as error:
         if mode == "auto":
             return Origin("predict", backend_name, note=str(error))
@@ -36,19 +37,14 @@ def settle_mode(mode: Mode, backend_name: str, turn: int = 0) -> Origin:
 
 
 def verifying(origin: Origin, option: str) -> Origin:
+    if type(find_backend(origin.backend)).run is Placer.run:
+        raise SettingError(
+            f"{option} cannot repeat calls that the {origin.backend} backend only watches"
+        )
     if origin.predicted:
         why = f" ({origin.note})" if origin.note else ""
         raise SettingError(f"{option} needs a GPU to compare with, and this run only predicts{why}")
     return origin._replace(verified=True)
-
-
-def ask_planner(backend: Backend, call: MethodCall) -> Reason | None:
-    try:
-        return backend.plan(call)
-    except Exception as error:
-        # Most often a parameter of the wrong type, for which stock scikit-learn now raises.
-        message = f"its parameters could not be read ({type(error).__name__})"
-        return Reason("unsupported-parameter", message, "check the parameters' types")
 
 
 class Engine:
@@ -69,18 +65,18 @@ class Engine:
         """Stands still while this thread starts the GPU or compiles."""
         return perf_counter() - self.backend.own_startup_seconds
 
-    def plan(self, call: MethodCall) -> Reason | None:
-        reason = ask_planner(self.backend, call)
+    def plan(self, placer: Placer, call: MethodCall) -> Reason | None:
+        reason = answers.plan(placer, call)
         if reason is None and os.getpid() != self._first_pid:
             return reasons.FORKED_PROCESS
         return reason
 
-    def run(self, call: MethodCall) -> Any:
+    def run(self, placer: Placer, call: MethodCall) -> Any:
         """A worker starts its GPU here, at its first call, and so never if it makes none."""
         if not self._started:
             try:
-                self.backend.start(self.turn)
+                answers.start(self.backend, self.turn)
             except GpuUnavailableError as error:
                 raise Fallback(reasons.device_error(str(error))) from None
             self._started = True
-        return self.backend.run(call)
+        return answers.run(placer, call)

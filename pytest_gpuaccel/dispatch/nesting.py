@@ -25,6 +25,8 @@ _HELPER_PARAMETERS = {
     "GradientBoostingClassifier": "init",
     "GradientBoostingRegressor": "init",
 }
+# Parameters for which a container that is given None makes an estimator of its own.
+_DEFAULTED_PARAMETERS = ("final_estimator", "regressor")
 _STEP_METHODS = ("fit", "fit_transform", "fit_predict", "fit_resample")
 # A parameter can be a vocabulary of a million words; no pipeline has so many steps.
 _MOST_ITEMS = 1000
@@ -42,6 +44,14 @@ def held_estimators(estimator: Any) -> list[Any]:
     if not _SCALARS.issuperset(map(type, values)):
         _collect(values, found, depth=4)
     return found
+
+
+def is_built_by(container: Any, estimator: Any) -> bool:
+    own = getattr(container, "__dict__", {})
+    return any(
+        own.get(f"{name}_") is estimator and own.get(name, 0) is None
+        for name in _DEFAULTED_PARAMETERS
+    )
 
 
 def adopt(steps: Iterable[Any]) -> bool:

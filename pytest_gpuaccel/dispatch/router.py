@@ -7,17 +7,19 @@ from collections.abc import Callable, Generator
 from contextvars import Token
 from itertools import islice
 from time import perf_counter
-from types import GeneratorType, TracebackType
+from types import FrameType, GeneratorType, TracebackType
 from typing import Any
 
 from pytest_gpuaccel.backends import reasons
-from pytest_gpuaccel.backends.contract import Fallback, MethodCall
-from pytest_gpuaccel.dispatch import context, logs, nesting, timeline
+from pytest_gpuaccel.backends.contract import ON_GPU, Fallback, MethodCall, Placer, Watch
+from pytest_gpuaccel.dispatch import answers, context, logs, nesting, timeline
 from pytest_gpuaccel.dispatch.context import Context, Enclosing
 from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.dispatch.placers import placer_of
 from pytest_gpuaccel.dispatch.sites import UNKNOWN_SITE
 from pytest_gpuaccel.dispatch.verification import Repeat
 from pytest_gpuaccel.dispatch.wrapping import ESTIMATOR_ROOTS
+from pytest_gpuaccel.errors import BackendError
 from pytest_gpuaccel.results.records import NO_USAGE, Call, Ledger, Reason, Target
 
 _ALL_ON_ITS_OWN = Reason(
@@ -58,13 +60,35 @@ def enter(
         estimator, method, caller, in_container=in_container
     ):
         return None
-    site = engine.sites.find(caller, nested=bool(outer or here.launch_site)) or here.launch_site
-    if site is None and outer and not in_container:
-        return None  # a library's estimator using another inside itself
-
-    site = site or (outer.site if outer else UNKNOWN_SITE)
-    call = MethodCall(estimator, method, args, kwargs, stock)
+    if (site := _site(engine, caller, here, outer)) is None:
+        return None
+    is_built_inside = (
+        outer is not None and in_container and nesting.is_built_by(outer.container, estimator)
+    )
+    call = MethodCall(estimator, method, args, kwargs, stock, "", is_built_inside)
     return ActiveCall(call, site, engine, ledgers, here, outer)
+
+
+def enter_function(
+    stock: Callable[..., Any], module: str, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> ActiveCall | None:
+    """As `enter`, for a function that an extension counts."""
+    here = context.current()
+    engine, ledgers = context.scope_of(here)
+    call = MethodCall(None, name, args, kwargs, stock, module)
+    if engine is None or placer_of(engine.backend, call) is None:
+        return None
+    outer = here.enclosing if here.enclosing and here.enclosing.open else None
+    site = _site(engine, sys._getframe(2), here, outer)
+    return None if site is None else ActiveCall(call, site, engine, ledgers, here, outer)
+
+
+def _site(engine: Engine, caller: FrameType, here: Context, outer: Enclosing | None) -> str | None:
+    """None where a library's estimator uses another inside itself."""
+    site = engine.sites.find(caller, nested=bool(outer or here.launch_site)) or here.launch_site
+    if site is None and outer:
+        return outer.site if outer.is_container else None
+    return site or UNKNOWN_SITE
 
 
 class ActiveCall:
@@ -73,6 +97,8 @@ class ActiveCall:
     _token: Token[Context]
     _began: float
     _range: int | None = None
+    _placer: Placer
+    _watch: Watch | None = None
 
     def __init__(
         self,
@@ -89,6 +115,7 @@ class ActiveCall:
         self._outer = outer
         self._held = nesting.held_estimators(call.estimator)
         self._state = Enclosing(id(call.estimator), bool(self._held), site)
+        self._state.container = call.estimator if self._held else None
         self._inside = Context(here.pinned, here.watch, self._state, None, here.region)
         self._reason: Reason | None = None
         # What the next record adds to the count. A generator's steps after the first add only time.
@@ -111,7 +138,11 @@ class ActiveCall:
         if self._held:
             self._reason = None if nesting.adopt(self._held) else _HIDDEN_STEP
             return NotImplemented
-        self._reason = engine.plan(self.call)
+        self._placer = placer = placer_of(engine.backend, self.call) or engine.backend
+        if engine.runs_on_gpu and (watch := answers.begin_watch(placer, self.call)):
+            self._watch = watch
+            return NotImplemented
+        self._reason = engine.plan(placer, self.call)
         if logs.is_on(logs.DEBUG):
             logs.planned(self.call, self._reason)
         if not engine.runs_on_gpu:
@@ -119,12 +150,16 @@ class ActiveCall:
         if self._reason is None:
             started_before = engine.backend.own_startup_seconds
             try:
-                return self._run_verified() if engine.origin.verified else engine.run(self.call)
+                return (
+                    self._run_verified()
+                    if engine.origin.verified
+                    else engine.run(placer, self.call)
+                )
             except Fallback as fallback:
                 self._reason = fallback.reason
             finally:
                 self._state.inner_seconds += engine.backend.own_startup_seconds - started_before
-        if self._reason is reasons.FORKED_PROCESS:
+        if self._reason is reasons.FORKED_PROCESS or placer is not engine.backend:
             return NotImplemented
         return engine.backend.run_on_cpu(self.call)
 
@@ -132,7 +167,7 @@ class ActiveCall:
         began = perf_counter()
         repeat = Repeat(self.call)
         self._state.inner_seconds += perf_counter() - began
-        result = self._engine.run(self.call)
+        result = self._engine.run(self._placer, self.call)
         if is_lazy := type(result) is GeneratorType:
             result = list(result)
         began = perf_counter()
@@ -143,6 +178,13 @@ class ActiveCall:
         return (stage for stage in result) if is_lazy else result
 
     def finish(self, result: Any) -> Any:
+        engine = self._engine
+        if self._watch:
+            self._reason = answers.end_watch(self._placer, self._watch, result)
+            for ledger in self._ledgers if engine.origin.verified and not self._reason else ():
+                ledger.note_unverified(self.call.name)
+        elif not (self._held or engine.runs_on_gpu) and self._placer is engine.backend:
+            engine.backend.predicted(self.call, self._reason or ON_GPU)
         if type(result) is GeneratorType:
             self._lazy = True
             return self._follow(result)
@@ -157,6 +199,11 @@ class ActiveCall:
         elapsed = perf_counter() - self._began
         if self._range is not None:
             self._engine.backend.end_range(self._range)
+        if self._watch:
+            self._watch.close()
+        if isinstance(error, BackendError):  # in case the user's code goes on without a word
+            for ledger in self._ledgers:
+                ledger.note_loss(str(error))
         context.variable.reset(self._token)
         self._state.open = False
         if not self._lazy:  # a new generator has computed nothing yet
@@ -198,7 +245,7 @@ class ActiveCall:
             )
         else:
             target = "cpu" if reason else "gpu"
-        name, error = type(self.call.estimator).__name__, raised.__name__ if raised else None
+        name, error = self.call.owner, raised.__name__ if raised else None
         return Call(name, self.call.method, target, state.site, reason, error, self._inside.region)
 
     def _follow(self, stages: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:

@@ -5,18 +5,36 @@ from __future__ import annotations
 from functools import cache
 from pathlib import Path
 
-from pytest_gpuaccel.dispatch import logs, router, wrapping  # noqa: F401  (wrappers find router)
-from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.backends.registry import extensions_for, find_backend
+from pytest_gpuaccel.dispatch import answers, functions, logs, router, wrapping  # noqa: F401  (wrappers find router)
+from pytest_gpuaccel.dispatch.engine import Engine, settle_mode
 from pytest_gpuaccel.results.run import Origin
+from pytest_gpuaccel.settings import Mode
 
 
 def prepare(origin: Origin, root: Path) -> Engine:
     """Plant the wrappers. They do nothing until a scope holds the returned engine."""
     engine = Engine(origin, root)
     logs.ensure_level()
+    prepare_backend(origin)
     wrapping.wrap_all()
+    for module in engine.backend.rescans_after:
+        functions.once_imported(module, wrapping.wrap_all, key=module)
+    for extension in extensions_for(origin.backend):
+        for path in extension.functions:
+            functions.wrap_once_imported(path)
     _patch_launchers()
     return engine
+
+
+def prepare_early(mode: Mode, backend: str) -> None:
+    if find_backend(backend).starts_early and not (origin := settle_mode(mode, backend)).predicted:
+        prepare_backend(origin)
+
+
+def prepare_backend(origin: Origin) -> None:
+    backend = find_backend(origin.backend)
+    answers.ask(backend, "prepare", backend.prepare, predicts=origin.predicted)
 
 
 @cache

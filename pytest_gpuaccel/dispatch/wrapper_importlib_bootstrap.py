@@ -35,6 +35,22 @@ def wrap_method(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     return functools.update_wrapper(wrapper, function)
 
 
+def wrap_function(function: Callable[..., Any], module: str, name: str) -> Callable[..., Any]:
+    def wrapper(*args, **kwargs):  # type: ignore[no-untyped-def]
+        __tracebackhide__ = True
+        enter = getattr(sys.modules.get("pytest_gpuaccel.dispatch.router"), "enter_function", None)
+        call = enter and enter(function, module, name, args, kwargs)
+        if call is None:
+            return function(*args, **kwargs)
+        with call:
+            result = call.intercept()
+            if result is NotImplemented:
+                result = function(*args, **kwargs)
+            return call.finish(result)
+
+    return functools.update_wrapper(wrapper, function)
+
+
 def wrap_descriptor(descriptor: Any, name: str) -> Any:
     """For a method that is no plain function: static, decorated by a class, compiled and so on."""
 

@@ -15,8 +15,8 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.contract import Backend, MethodCall
-from pytest_gpuaccel.dispatch import nesting
-from pytest_gpuaccel.dispatch.engine import ask_planner
+from pytest_gpuaccel.dispatch import answers, nesting
+from pytest_gpuaccel.dispatch.placers import placer_of
 from pytest_gpuaccel.dispatch.wrapping import is_compute_method
 from pytest_gpuaccel.errors import SettingError
 from pytest_gpuaccel.explaining import handovers
@@ -67,7 +67,7 @@ class _Walk:
                 passes_on = methods and _had_by(inner, methods) == list(methods)
                 self.visit(inner, _joined(step, name), inputs, methods if passes_on else None)
             for inner in handovers.built_inside(model):
-                self.visit(inner, step, [handovers.DENSE], None)
+                self._plan(inner, step, [handovers.DENSE], _everyday(inner), is_built_inside=True)
         else:
             self._plan(model, step, inputs, _everyday(model) if methods is None else methods)
         return handovers.outputs(model, inputs)
@@ -95,12 +95,22 @@ class _Walk:
         ]
         return handovers.joined(union, results)
 
-    def _plan(self, model: Any, step: str, inputs: Inputs, methods: Sequence[str]) -> None:
+    def _plan(
+        self,
+        model: Any,
+        step: str,
+        inputs: Inputs,
+        methods: Sequence[str],
+        *,
+        is_built_inside: bool = False,
+    ) -> None:
         host_only = None
         for method in methods:
             stock = _stock_function(model, method)
+            call = MethodCall(model, method, (), {}, stock, "", is_built_inside, is_forecast=True)
+            placer = placer_of(self._backend, call) or self._backend
             verdicts = [
-                ask_planner(self._backend, MethodCall(model, method, (X, self._y), {}, stock))
+                answers.plan(placer, call._replace(args=(X, self._y)))
                 for X in handovers.of_any_width(inputs)
             ]
             # An encoder learns only in `fit` that its work is on text.

@@ -15,8 +15,9 @@ from pytest_gpuaccel import sklearn_private
 # Each form that an input might take.
 Inputs = Sequence[Any]
 
-DENSE = np.zeros((1, 1))
-SPARSE = sparse.csr_matrix(DENSE)
+# Not so small that a rule would refuse it for that.
+DENSE = np.broadcast_to(0.0, (2048, 4))
+SPARSE = sparse.csr_matrix(DENSE.shape)
 _WIDE_SPARSE = sparse.csr_matrix((1, 1 << 20))
 
 # By scikit-learn's class: whether its output is sparse, whatever it is given.

@@ -19,7 +19,11 @@ class _PlainFinder:
 
 sys.meta_path.insert(0, _PlainFinder)
 
-from pytest_gpuaccel.plugin.activation import gpu_profile, pytest_configure  # noqa: E402
+from pytest_gpuaccel.plugin.activation import (  # noqa: E402
+    gpu_profile,
+    pytest_configure,
+    pytest_load_initial_conftests,
+)
 from pytest_gpuaccel.plugin.options import pytest_addoption  # noqa: E402
 
-__all__ = ["gpu_profile", "pytest_addoption", "pytest_configure"]
+__all__ = ["gpu_profile", "pytest_addoption", "pytest_configure", "pytest_load_initial_conftests"]

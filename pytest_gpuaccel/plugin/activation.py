@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -25,6 +25,17 @@ _MARKERS = ("require_gpu", "no_gpu_accel")
 
 # What collection found. xdist's controller collects nothing, and hears it from its workers.
 Findings = dict[str, Any]
+
+
+@pytest.hookimpl
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """cuml.accel replaces classes, so it must be on before a conftest.py imports one."""
+    # The same error comes again, as a usage error, if the run needs the backend.
+    with suppress(GpuAccelError):
+        if chosen := options.read_early(early_config):
+            from pytest_gpuaccel.dispatch.switch import prepare_early
+
+            prepare_early(*chosen)
 
 
 def pytest_configure(config: pytest.Config) -> None:

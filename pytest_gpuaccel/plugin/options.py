@@ -116,6 +116,19 @@ def read(config: pytest.Config) -> Settings:
     )
 
 
+def read_early(config: pytest.Config) -> tuple[settings.Mode, str] | None:
+    """The mode and the backend, before the command line is fully parsed. None for our own."""
+    given = config.known_args_namespace
+    backend = getattr(given, "gpu_backend", None) or _ini(config, "gpu_backend")
+    runs_nothing = any(
+        getattr(given, name, False) for name in ("no_gpu_accel", "help", "collectonly")
+    )
+    if not backend or backend == settings.DEFAULT_BACKEND or runs_nothing:
+        return None
+    mode = given.gpu_mode or settings.mode_from_environment() or _ini(config, "gpu_mode") or "auto"
+    return settings.parse_mode(mode, "gpu_mode"), backend
+
+
 def _reports(config: pytest.Config) -> tuple[ReportRequest, ...]:
     stored = settings.parse_reports(_ini(config, "gpu_report") or [], config.rootpath, "gpu_report")
     given = config.getoption("gpu_report") or []

@@ -38,8 +38,12 @@ def notices(results: RunResults) -> list[Notice]:
         found.append(Notice(f"No kernel ran in {where}", "faint"))
     found += [Notice(note, "faint") for note in results.detail.notes]
     if results.origin.verified and not results.total.differences:
-        calls = wording.plural(share_of(results.total, "calls").gpu, "GPU call")
+        unverified = results.total.unverified
+        compared = Ledger(record for record in results.total if record.name not in unverified)
+        calls = wording.plural(share_of(compared, "calls").gpu, "GPU call")
         found.append(Notice(f"Verified: {calls} agreed with scikit-learn", "good"))
+        if unverified:
+            found.append(Notice(f"Not compared: {', '.join(sorted(unverified))}", "warning"))
     found += ledger_notices(results.total)
     return found + (_baseline_notices(results.baseline, results) if results.baseline else [])
 

@@ -33,6 +33,7 @@ def dump_ledger(ledger: Ledger) -> Plain:
     ]
     plain["transfers"] = {name: usage._asdict() for name, usage in ledger.usage.copy().items()}
     plain["differences"] = ledger.differences.copy()
+    plain["unverified"] = sorted(ledger.unverified.copy())
     plain["spans"] = _dump_spans(ledger.spans)
     return {name: entries for name, entries in plain.items() if entries or name == "calls"}
 
@@ -47,6 +48,7 @@ def load_ledger(plain: Plain) -> Ledger:
     for visit in plain.get("regions", ()):
         ledger.add_visit(tuple(visit["region"]), visit["seconds"], int(visit["hits"]))
     ledger.differences |= plain.get("differences", {})
+    ledger.unverified.update(plain.get("unverified", ()))
     for name, usage in plain.get("transfers", {}).items():
         ledger.add_usage(name, Usage(*(int(usage[key]) for key in Usage._fields)))
     return ledger

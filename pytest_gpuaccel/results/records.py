@@ -15,7 +15,7 @@ AFTER_FATAL_ERROR = "gpu-lost"
 
 
 def is_fit_method(method: str) -> bool:
-    return method.startswith(("fit", "partial_fit"))
+    return method.startswith(("fit", "partial_fit")) or method in ("train", "cv")
 
 
 def split_site(site: str) -> tuple[str, int]:
@@ -125,6 +125,8 @@ class Ledger:
         self.lost: list[str] = list(dict.fromkeys(lost))
         # Where a GPU call's result was not scikit-learn's: the first found for each call and site.
         self.differences: dict[str, str] = {}
+        # Each `Estimator.method` that ran on the GPU in a verified run, and was only watched.
+        self.unverified: set[str] = set()
         # Calls that have begun, and are not yet recorded.
         self.under_way: set[object] = set()
         # Set once it has been judged, after which nobody reads what is added.
@@ -175,6 +177,9 @@ class Ledger:
     def note_difference(self, call: str, explanation: str) -> None:
         self.differences.setdefault(call, explanation)
 
+    def note_unverified(self, method: str) -> None:
+        self.unverified.add(method)
+
     def absorb(self, other: Ledger) -> None:
         for record in other:
             self.add(record.call, record.seconds, record.count)
@@ -186,6 +191,7 @@ class Ledger:
             self.add_span(span)
         for call, explanation in other.differences.copy().items():
             self.note_difference(call, explanation)
+        self.unverified.update(other.unverified.copy())
         for explanation in other.lost:
             self.note_loss(explanation)
 

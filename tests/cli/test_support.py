@@ -3,12 +3,17 @@ import pytest
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
 
 
-def test_support_lists_each_estimator_with_its_methods(gpuaccel):
+def test_support_shows_the_backends_side_by_side(gpuaccel):
     code, text = gpuaccel("support")
-    assert code == 0
-    assert "\nRidge: fit, predict, score\n" in text
-    listed = {line.partition(":")[0] for line in text.splitlines() if ":" in line}
-    assert listed == set(supported_estimators())
+    header, *rows = map(str.split, text.partition("\nIn all")[0].splitlines())
+    columns = {
+        backend: {row[0] for row in rows if row[i] == "yes"} for i, backend in enumerate(header)
+    }
+    assert (code, columns["cupy"]) == (0, set(supported_estimators()))
+    assert "PCA" in columns["array-api"]
+    assert "KMeans" not in columns["array-api"]
+    assert "cuml" in columns or "cuml is not shown: the cuml backend needs cuML" in text
+    assert "lightgbm, xgboost" in text
 
 
 def test_support_gives_one_estimators_fallbacks_with_their_hints(gpuaccel):

@@ -1,4 +1,4 @@
-"""Noticing subclasses and patches that change a computation, which one GPU call would skip."""
+"""Noticing patches that change a computation, which one GPU call would skip."""
 
 from __future__ import annotations
 
@@ -11,10 +11,6 @@ from typing import Any
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.contract import WRAPPER_FILE, MethodCall
 
-# What a subclass may override without changing a result.
-_HARMLESS = frozenset(
-    {"get_params", "set_params", "set_output", "get_feature_names_out", "get_metadata_routing"}
-)
 # The methods that stock ones call on the same object.
 _DELEGATES = {
     "fit": ("partial_fit",),
@@ -27,16 +23,6 @@ _DELEGATES = {
 }
 # Where the helpers live that every estimator has, none of which computes.
 _COMMON_MODULES = ("sklearn.base", "sklearn.utils", "sklearn.callback", "builtins", "abc")
-
-
-def overridden_name(stock: type, additions: tuple[type, ...]) -> str | None:
-    for addition in additions:
-        for name, value in vars(addition).items():
-            if name.startswith("__") or name in _HARMLESS or name.endswith("_request"):
-                continue
-            if (callable(value) or hasattr(value, "__get__")) and hasattr(stock, name):
-                return name
-    return None
 
 
 def patched_name(call: MethodCall, stock: type, delegates: tuple[str, ...]) -> str | None:

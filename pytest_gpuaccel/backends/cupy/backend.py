@@ -11,10 +11,10 @@ import numpy as np
 import sklearn
 from sklearn.utils.validation import check_is_fitted
 
-from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel import cuml_private, sklearn_private
 from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.comparison import Agreement
-from pytest_gpuaccel.backends.contract import Backend, Fallback, MethodCall
+from pytest_gpuaccel.backends.contract import ON_GPU, Backend, Fallback, MethodCall, Verdict
 from pytest_gpuaccel.backends.cupy import planner
 from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
@@ -25,7 +25,7 @@ from pytest_gpuaccel.device.interface import (
     DeviceMemoryError,
     is_cupy_array,
 )
-from pytest_gpuaccel.errors import GpuUnavailableError
+from pytest_gpuaccel.errors import BackendError, GpuUnavailableError
 from pytest_gpuaccel.results.records import NO_USAGE, Reason, Usage, is_fit_method
 
 _REFUSED_INPUT = Reason(
@@ -42,10 +42,25 @@ class CupyBackend(Backend):
         self._find_device = find_device
         self._device: Device | None = None
         self._is_lost = False
+
+    def prepare(self, *, predicts: bool) -> None:
+        if cuml_private.is_switched_on():
+            raise BackendError(
+                f"cuml.accel is on, and hides its calls from the {self.name} backend: "
+                "choose the cuml backend, or leave out -p cuml.accel and CUML_ACCEL_ENABLED"
+            )
         supported_estimators()  # so that the first call is not charged for their imports
 
-    def plan(self, call: MethodCall) -> Reason | None:
-        return planner.plan(call)
+    def estimators(self) -> list[str]:
+        return list(supported_estimators())
+
+    def plan(self, call: MethodCall) -> Verdict:
+        try:
+            return planner.plan(call) or ON_GPU
+        except Exception as error:
+            # Most often a parameter of the wrong type, for which stock scikit-learn now raises.
+            message = f"its parameters could not be read ({type(error).__name__})"
+            return Reason("unsupported-parameter", message, "check the parameters' types")
 
     def agreement(self, estimator: Any) -> Agreement:
         support = planner.lineage(estimator).support

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import alterations
 from pytest_gpuaccel.backends.cupy.support import Support, supported_estimators
+from pytest_gpuaccel.backends.lineage import descent
 from pytest_gpuaccel.results.records import Reason
 
 ARRAY_API_INPUT = Reason(
@@ -30,40 +30,24 @@ CALLBACKS = Reason(
 
 
 class Lineage(NamedTuple):
-    """The nearest class that is scikit-learn's own, and what stands in front of it."""
-
     stock: type
     support: Support | None
-    additions: tuple[type, ...]
 
 
 def lineage(estimator: Any) -> Lineage:
-    return _lineage_of_class(estimator.__class__)
-
-
-@lru_cache(maxsize=1024)
-def _lineage_of_class(cls: type[Any]) -> Lineage:
-    for stock in cls.__mro__:
-        if stock.__module__.startswith("sklearn.") and ".tests." not in stock.__module__:
-            if not hasattr(stock, "fit"):
-                continue
-            additions = tuple(base for base in cls.__mro__ if base not in stock.__mro__)
-            return Lineage(stock, supported_estimators().get(stock.__name__), additions)
-    return Lineage(object, None, ())
+    stock = descent(estimator.__class__).stock
+    return Lineage(stock, supported_estimators().get(stock.__name__))
 
 
 def plan(call: MethodCall) -> Reason | None:
     model = call.estimator
-    stock, support, additions = lineage(model)
+    found = descent(model.__class__)
+    stock, support = found.stock, supported_estimators().get(found.stock.__name__)
     if support is None:
         host_only = reasons.host_only(call, stock.__name__)
         return host_only or reasons.no_implementation(type(model).__name__)
-    if additions and (overridden := alterations.overridden_name(stock, additions)):
-        return Reason(
-            "subclass",
-            f"it overrides {stock.__name__}.{overridden}",
-            f"use a plain {stock.__name__}, and move the extra work into a pipeline step",
-        )
+    if reason := found.subclass_reason():
+        return reason
     if call.method not in support.methods:
         return Reason(
             "unsupported-method",

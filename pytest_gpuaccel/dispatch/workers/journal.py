@@ -49,6 +49,9 @@ class JournalLedger(Ledger):
     def note_difference(self, call: str, explanation: str) -> None:
         self._write("records", {"calls": [], "differences": {call: explanation}})
 
+    def note_unverified(self, method: str) -> None:
+        self._write("records", {"calls": [], "unverified": [method]})
+
     def _write(self, event: str, value: Any) -> None:
         append(self._path, json.dumps([event, os.getpid(), value]))
 

@@ -1,0 +1,1 @@
+"""XGBoost and LightGBM, which choose their own device whatever the backend."""

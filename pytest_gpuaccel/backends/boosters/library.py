@@ -1,0 +1,93 @@
+"""What the two libraries have in common."""
+
+from __future__ import annotations
+
+import inspect
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+from pytest_gpuaccel.backends.contract import ON_GPU, Extension, MethodCall, Verdict, Watch
+from pytest_gpuaccel.backends.lineage import descent
+from pytest_gpuaccel.results.records import Reason
+
+_UNSEEN = Reason(
+    "undecided",
+    "its boosters could not be asked where they ran",
+    "pass callbacks by name, and train for at least one round",
+)
+
+
+class BoosterLibrary(Extension):
+    """`name` is that of its package."""
+
+    def claims(self, cls: type) -> bool:
+        return descent(cls, self.name).stock is not object
+
+    def plan(self, call: MethodCall) -> Verdict:
+        return self._refusal(call) or self.by_parameters(call, _parameters(call))
+
+    def watch(self, call: MethodCall) -> Watch:
+        planned = self.plan(call)
+        boosters: list[Any] = []
+        if call.method == "cv" and not _is_positional(call, "callbacks"):
+            call.kwargs["callbacks"] = [
+                *(call.kwargs.get("callbacks") or ()),
+                self.fold_finder(boosters),
+            ]
+        result = yield
+        if refusal := self._refusal(call):
+            return refusal
+        if call.method != "cv":
+            boosters.append(result if call.estimator is None else self.booster_of(call.estimator))
+        if not boosters:
+            return _UNSEEN if planned is ON_GPU else planned
+        for booster in boosters:
+            if (verdict := self.by_parameters(call, self.settings_of(booster))) is not ON_GPU:
+                return self._fell_back() if planned is ON_GPU else planned
+        return verdict
+
+    @abstractmethod
+    def by_parameters(self, call: MethodCall, parameters: Mapping[str, Any]) -> Verdict:
+        """Where a booster with these parameters makes the call."""
+
+    @abstractmethod
+    def settings_of(self, booster: Any) -> Mapping[str, Any]:
+        """The parameters that it really used."""
+
+    @abstractmethod
+    def booster_of(self, estimator: Any) -> Any: ...
+
+    @abstractmethod
+    def fold_finder(self, boosters: list[Any]) -> Any:
+        """A callback that puts the boosters of `cv`, which returns none, in the list."""
+
+    def _refusal(self, call: MethodCall) -> Reason | None:
+        if call.estimator is None:
+            return None
+        return descent(call.estimator.__class__, self.name).subclass_reason()
+
+    def _fell_back(self) -> Reason:
+        return Reason(
+            "fell-back",
+            f"{self.name} was asked for the GPU, and ran on the CPU",
+            f"see its warning: it needs a visible GPU, and a build of {self.name} for one",
+        )
+
+
+def on_the_cpu(name: str, value: Any, instead: str) -> Reason:
+    setting = f"{name}={value!r}"
+    return Reason("unsupported-parameter", f"{setting} runs on the CPU", f"use {instead}", setting)
+
+
+def _parameters(call: MethodCall) -> Mapping[str, Any]:
+    if call.estimator is not None:
+        return call.estimator.get_params()
+    try:
+        return dict(call.args[0] if call.args else call.kwargs["params"])
+    except (KeyError, TypeError, ValueError):  # for which the library has its words
+        return {}
+
+
+def _is_positional(call: MethodCall, name: str) -> bool:
+    return name in list(inspect.signature(call.stock).parameters)[: len(call.args)]

@@ -1,0 +1,53 @@
+"""LightGBM, which can train on a GPU, and always predicts on the CPU."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pytest_gpuaccel.backends.boosters.library import BoosterLibrary, on_the_cpu
+from pytest_gpuaccel.backends.contract import ON_GPU, Extension, MethodCall, Verdict
+from pytest_gpuaccel.backends.hookspecs import hookimpl
+from pytest_gpuaccel.results.records import Reason, is_fit_method
+
+_PREDICTS_ON_CPU = Reason(
+    "unsupported-method",
+    "LightGBM predicts only on the CPU",
+    "accept it with --gpu-allow='LGBM*:unsupported-method', or gate on --gpu-metric=fits",
+)
+
+
+class LightGBM(BoosterLibrary):
+    name = "lightgbm"
+    functions = ("lightgbm.train", "lightgbm.cv")
+
+    def by_parameters(self, call: MethodCall, parameters: Mapping[str, Any]) -> Verdict:
+        if not is_fit_method(call.method):
+            return _PREDICTS_ON_CPU
+        device = str(parameters.get("device_type") or parameters.get("device") or "cpu").lower()
+        if device not in ("gpu", "cuda"):
+            return on_the_cpu("device", device, "device='cuda' or 'gpu'")
+        if device == "cuda" and str(parameters.get("linear_tree")).lower() in ("true", "1"):
+            return on_the_cpu("linear_tree", True, "device='gpu', or plain trees")
+        return ON_GPU
+
+    def settings_of(self, booster: Any) -> Mapping[str, Any]:
+        """Only the model's text has them as they stand once LightGBM has settled any conflict."""
+        text = booster.model_to_string(num_iteration=1).rpartition("\nparameters:\n")[2]
+        return dict(re.findall(r"^\[(device_type|linear_tree): (.*)\]$", text, re.MULTILINE))
+
+    def booster_of(self, estimator: Any) -> Any:
+        return estimator.booster_
+
+    def fold_finder(self, boosters: list[Any]) -> Any:
+        def find(env: Any) -> None:
+            boosters[:] = env.model.boosters
+
+        find.before_iteration = True  # type: ignore[attr-defined]  # early stopping skips later ones
+        return find
+
+
+@hookimpl
+def gpuaccel_extension() -> Extension:
+    return LightGBM()

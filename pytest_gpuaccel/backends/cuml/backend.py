@@ -1,0 +1,147 @@
+"""cuml.accel computes. In `gpu` mode this listens to it, and in `predict` mode asks it."""
+
+from __future__ import annotations
+
+import importlib
+from importlib import metadata
+from time import perf_counter
+from typing import Any
+
+from pytest_gpuaccel import cuml_private
+from pytest_gpuaccel.backends import reasons
+from pytest_gpuaccel.backends.contract import ON_GPU, Backend, MethodCall, Verdict, Watch
+from pytest_gpuaccel.backends.cuml import fits, wording
+from pytest_gpuaccel.backends.lineage import changed_by_subclass, descent
+from pytest_gpuaccel.device.discovery import brief, describe_gpu
+from pytest_gpuaccel.errors import BackendError
+from pytest_gpuaccel.results.records import Reason, is_fit_method
+
+_WHEELS = ("cuml-cu13", "cuml-cu12", "cuml")
+
+
+class CumlBackend(Backend):
+    name = "cuml"
+    starts_early = True
+    rescans_after = cuml_private.OTHER_LIBRARIES
+
+    def __init__(self) -> None:
+        self._load_seconds = 0.0
+
+    @property
+    def startup_seconds(self) -> float:
+        return self._load_seconds
+
+    def start(self, turn: int) -> str:
+        return describe_gpu()  # cuML itself imports and installs without one
+
+    def prepare(self, *, predicts: bool) -> None:
+        if predicts and cuml_private.is_switched_on():
+            raise BackendError(
+                "cuml.accel is on, and would try the GPU in a run that only predicts: "
+                "leave out -p cuml.accel and CUML_ACCEL_ENABLED"
+            )
+        if not self._load_seconds:
+            began = perf_counter()
+            _load()
+            self._load_seconds = perf_counter() - began
+        if not predicts:
+            self.switch_on()
+
+    def switch_on(self) -> None:
+        importlib.import_module("cuml.accel").install()
+
+    def estimators(self) -> list[str]:
+        _load()
+        return [cls.__name__ for cls in cuml_private.proxies()]
+
+    def plan(self, call: MethodCall) -> Verdict:
+        model = call.estimator
+        if cuml_private.is_proxy(model):  # which `explain` can be given
+            proxy_class, model = type(model), cuml_private.inner_estimator(model)
+        elif (proxy_class := _proxy_class(type(model))) is None or call.is_built_inside:
+            return _unaccelerated(call)
+        try:
+            return _by_its_rules(call, proxy_class, model)
+        except Exception as error:
+            return wording.undecided(error)
+
+    def predicted(self, call: MethodCall, verdict: Verdict) -> None:
+        if is_fit_method(call.method) and _proxy_class(type(call.estimator)):
+            fits.remember(call.estimator, verdict)
+
+    def watch(self, call: MethodCall) -> Watch:
+        if not cuml_private.is_proxy(call.estimator):
+            yield
+            return _unaccelerated(call)
+        with cuml_private.listening() as heard:
+            yield
+        verdict = _as_heard(call, heard[call.name]) if call.name in heard else wording.UNREPORTED
+        if is_fit_method(call.method):
+            fits.remember(call.estimator, verdict)
+        return verdict
+
+
+def _load() -> None:
+    versions = (each.version for name in _WHEELS for each in metadata.distributions(name=name))
+    version, wanted = next(versions, None), cuml_private.TESTED[-1]
+    fix = f"run: pip install 'cuml-cu13=={wanted}.*'"
+    if version is None:
+        raise BackendError(f"the cuml backend needs cuML, which is not installed; {fix}")
+    if ".".join(version.split(".")[:2]) not in cuml_private.TESTED:
+        raise BackendError(
+            f"the cuml backend is not tested with cuML {version}, and could misread it; {fix}"
+        )
+    try:
+        cuml_private.proxies()
+    except Exception as error:
+        raise BackendError(f"cuML {version} does not import ({brief(error)}); {fix}") from error
+
+
+def _proxy_class(cls: type) -> Any:
+    library = str(cls.__module__).partition(".")[0]
+    is_accelerated = library == "sklearn" or library in cuml_private.OTHER_LIBRARIES
+    return cuml_private.proxies(library).get(cls) if is_accelerated else None
+
+
+def _unaccelerated(call: MethodCall) -> Reason:
+    cls = call.estimator.__class__
+    if _proxy_class(cls):
+        return wording.NOT_ITS_CLASS
+    stock = descent(cls).stock
+    if _proxy_class(stock):
+        return changed_by_subclass(stock, "cuml.accel runs every subclass on the CPU")
+    return reasons.host_only(call, stock.__name__) or reasons.no_implementation(cls.__name__)
+
+
+def _by_its_rules(call: MethodCall, proxy_class: Any, model: Any) -> Verdict:
+    if refusal := cuml_private.refused_parameters(proxy_class, model):
+        return wording.of_parameters(refusal)
+    starts_afresh = call.method.startswith("fit") or not fits.is_fitted(model)
+    fit = None if starts_afresh else fits.last_fit(call.estimator)
+    if fit and fit.verdict is not ON_GPU:
+        return fit.verdict
+    if fit and not fit.is_intact(call.estimator):
+        return wording.FITTED_ON_CPU
+    # `explain` gives every method a `y`.
+    args = (
+        call.args[:1]
+        if call.is_forecast and not is_fit_method(call.method) and call.method != "score"
+        else call.args
+    )
+    if refusal := cuml_private.refused_call(proxy_class, model, call.method, args, call.kwargs):
+        return wording.of_call(refusal, call.name)
+    return ON_GPU if starts_afresh or fit else wording.FIT_UNSEEN
+
+
+def _as_heard(call: MethodCall, refusal: str | None) -> Verdict:
+    if refusal is None:
+        return ON_GPU
+    proxy = call.estimator
+    if parameters := cuml_private.refused_parameters(
+        type(proxy), cuml_private.inner_estimator(proxy)
+    ):
+        return wording.of_parameters(parameters)
+    if refusal != cuml_private.NOT_FITTED_ON_GPU:
+        return wording.of_call(refusal, call.name)
+    fit = fits.last_fit(proxy)
+    return fit.verdict if fit and fit.verdict is not ON_GPU else wording.FITTED_ON_CPU

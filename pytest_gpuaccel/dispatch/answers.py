@@ -1,0 +1,100 @@
+"""Asking a backend or an extension, and trusting nothing that it answers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from types import GeneratorType
+from typing import Any, TypeVar
+
+from pytest_gpuaccel.backends.contract import ON_GPU, Backend, Fallback, MethodCall, Placer, Watch
+from pytest_gpuaccel.errors import BackendError, GpuAccelError
+from pytest_gpuaccel.results.records import Reason
+
+T = TypeVar("T")
+
+# Patterns and baselines hold it.
+_CODE = re.compile(r"[a-z][a-z0-9-]*")
+
+
+def ask(placer: Placer, question: str, function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+    try:
+        return function(*args, **kwargs)
+    except Warning:
+        raise  # the user's filter made it an error
+    except Exception as error:
+        if isinstance(error, GpuAccelError) and question in ("start", "prepare", "estimators"):
+            raise  # it says what is missing
+        raise _fault(placer, f"raised {error!r:.200} in {question}") from error
+
+
+def start(backend: Backend, turn: int) -> str:
+    description = ask(backend, "start", backend.start, turn)
+    if not (isinstance(description, str) and description):
+        raise _fault(backend, f"returned {description!r:.60} from start, and not the GPU's name")
+    return description
+
+
+def plan(placer: Placer, call: MethodCall) -> Reason | None:
+    """None for the GPU."""
+    return _reason(placer, "plan", ask(placer, "plan", placer.plan, call))
+
+
+def run(placer: Placer, call: MethodCall) -> Any:
+    try:
+        result = placer.run(call)
+    except Fallback as fallback:
+        if _reason(placer, "run", fallback.reason) is None:
+            raise _fault(placer, "raised Fallback with no reason") from None
+        raise
+    except Warning:
+        raise
+    except Exception as error:
+        raise _fault(placer, f"raised {error!r:.200} in run") from error
+    gives_itself = call.method in ("fit", "partial_fit") and call.estimator is not None
+    if (
+        result is None
+        or result is NotImplemented
+        or (gives_itself and result is not call.estimator)
+    ):
+        raise _fault(placer, f"returned {result!r:.60} as the result of {call.name}")
+    return result
+
+
+def begin_watch(placer: Placer, call: MethodCall) -> Watch | None:
+    watch = ask(placer, "watch", placer.watch, call)
+    if watch is None:
+        return None
+    if type(watch) is not GeneratorType:
+        raise _fault(placer, f"returned {watch!r:.60} from watch, and not a generator")
+    if ask(placer, "watch", next, watch, _CODE) is _CODE:
+        raise _fault(placer, "did not yield in watch, so it never saw the call run")
+    return watch
+
+
+def end_watch(placer: Placer, watch: Watch, result: Any) -> Reason | None:
+    def verdict() -> Any:
+        try:
+            watch.send(result)
+        except StopIteration as end:
+            return end.value
+        raise RuntimeError("it yielded twice")
+
+    return _reason(placer, "watch", ask(placer, "watch", verdict))
+
+
+def _reason(placer: Placer, question: str, verdict: Any) -> Reason | None:
+    if verdict is ON_GPU:
+        return None
+    if type(verdict) is Reason and all(type(part) is str for part in verdict):
+        if _CODE.fullmatch(verdict.code) and verdict.message:
+            return verdict
+        problem = "a Reason needs a message, and a code such as 'too-wide'"
+    else:
+        problem = "a verdict is ON_GPU or a Reason of strings"
+    raise _fault(placer, f"gave {verdict!r:.80} in {question}: {problem}")
+
+
+def _fault(placer: Placer, what: str) -> BackendError:
+    kind = "backend" if isinstance(placer, Backend) else "extension"
+    return BackendError(f"the {kind} {placer.name!r} {' '.join(what.split())}")

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+import sklearn
+from parity import records
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.tree import DecisionTreeRegressor
+
+from pytest_gpuaccel import profile
+
+X = np.random.default_rng(0).normal(size=(30, 3))
+y = X.sum(axis=1)
+
+
+class Library:
+    """An array library, and the backend that watches it."""
+
+    def __init__(self, name):
+        self.name, self.module = name, pytest.importorskip(name)
+        self.backend = "standin-array-api" if name == "array_api_strict" else "array-api"
+
+    def on_gpu(self, array):
+        if self.name == "cupy":
+            return self.module.asarray(array)
+        device = "cuda" if self.name == "torch" else self.module.Device("device1")
+        return self.module.asarray(array, device=device)
+
+    def profile(self, mode="gpu"):
+        return profile(mode=mode, backend=self.backend)
+
+
+@pytest.fixture(
+    params=[
+        "array_api_strict",
+        *(pytest.param(n, marks=pytest.mark.gpu) for n in ("cupy", "torch")),
+    ]
+)
+def library(request, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")
+    library = Library(request.param)
+    try:
+        sklearn.set_config(array_api_dispatch=True)
+    except ImportError as error:  # older releases need array-api-compat, or a newer SciPy
+        pytest.skip(str(error))
+    yield library
+    sklearn.set_config(array_api_dispatch=False)
+
+
+@pytest.mark.parametrize("mode", ["gpu", "predict"])
+def test_calls_on_the_device_count_and_no_data_moves(library, mode):
+    model = make_pipeline(MinMaxScaler(), PCA(2, svd_solver="full"), Ridge(solver="svd"))
+    given = library.on_gpu(X)
+    with library.profile(mode) as result:
+        predicted = model.fit(given, library.on_gpu(y)).predict(given)
+    assert (result.gpu_calls, result.cpu_calls, result.transfers.bytes_to_gpu) == (6, 0, 0)
+    assert (type(predicted), predicted.device) == (type(given), given.device)
+
+
+def test_a_search_counts_each_fold(library):
+    labels = library.on_gpu((y > 0).astype(int))
+    with library.profile() as result:
+        cross_val_score(LinearDiscriminantAnalysis(), library.on_gpu(X), labels, cv=2)
+    assert records(result) == {f"LinearDiscriminantAnalysis.{m} gpu": 2 for m in ("fit", "score")}
+
+
+class Doubling(MinMaxScaler):
+    def transform(self, X):
+        return 2 * super().transform(X)
+
+
+@pytest.mark.parametrize("mode", ["gpu", "predict"])
+def test_each_cause_of_a_cpu_call_has_its_code(library, mode):
+    with library.profile(mode) as result:
+        MinMaxScaler().fit(X)
+        DecisionTreeRegressor().fit(X, y)
+        Doubling().fit(library.on_gpu(X))
+        with sklearn.config_context(array_api_dispatch=False):
+            Ridge().fit(X, y)
+        PCA(2, svd_solver="randomized", power_iteration_normalizer="none").fit(X)
+    assert [key.partition(":")[2] for key in records(result)] == [
+        *("host-input", "no-implementation", "subclass", "dispatch-off"),
+        "unsupported-parameter" if sklearn.__version__ >= "1.8" else "host-input",
+    ]
+
+
+def test_a_tensor_on_the_cpu_is_told_apart(library):
+    tensors = pytest.importorskip("torch") if library.name == "cupy" else library.module
+    with library.profile() as result:
+        MinMaxScaler().fit(tensors.asarray(X))
+    assert records(result) == {"MinMaxScaler.fit cpu:cpu-tensor": 1}
+
+
+class ClaimsSupport(sklearn.base.BaseEstimator):
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.array_api_support = True
+        return tags
+
+    def fit(self, X):
+        self.mean_ = np.zeros(X.shape[1])
+        return self
+
+
+def test_work_that_ends_on_the_host_or_raises_is_no_gpu_call(library):
+    with library.profile() as result:
+        ClaimsSupport().fit(library.on_gpu(X))
+        with pytest.raises(ValueError, match="solver"):
+            Ridge(solver="lsqr").fit(library.on_gpu(X), library.on_gpu(y))
+    assert records(result) == {"ClaimsSupport.fit cpu:unsupported-method": 1}
