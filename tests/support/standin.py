@@ -5,6 +5,8 @@ package's backend would. A kernel with a twin here runs as that twin, and
 tests/device/test_kernels.py holds the two together. Any other runs on the emulator.
 """
 
+from collections import ChainMap
+
 import emulator
 import families
 import numpy as np
@@ -108,7 +110,7 @@ class NumpyDevice:
     startup_seconds = own_startup_seconds = compile_seconds = 0.0
 
     def __init__(self, *, with_twins=True):
-        self.twins = globals() | families.TWINS if with_twins else {}
+        self.twins = ChainMap(globals(), families.TWINS) if with_twins else {}
         self.meter = Meter()
 
     def begin_range(self, name):

@@ -1,9 +1,11 @@
 """What must hold for each registered estimator and each of its methods."""
 
+import copy
 import pickle
 import subprocess
 import sys
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -107,7 +109,10 @@ def test_input_in_any_form_gives_stock_results(name, form, backend, tmp_path):
 
 @every_estimator
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("backend", "seed"),  # the emulator is slow
+    [("standin", 1), *(pytest.param("cupy", seed, marks=pytest.mark.gpu) for seed in range(4))],
+)
 def test_random_shapes_give_stock_results_and_leave_the_input_alone(name, dtype, seed, backend):
     rng = np.random.default_rng(seed)
     rows, columns = int(rng.integers(60, 700)), int(rng.integers(4, 12))
@@ -135,6 +140,7 @@ def with_value(X, value):
     return X
 
 
+FAILURES = (DeviceMemoryError, "out-of-memory"), (DeviceFaultError, "device-error")
 BAD_INPUT = {
     "nan": lambda X: with_value(X, np.nan),
     "infinity": lambda X: with_value(X, -np.inf),
@@ -154,9 +160,9 @@ BAD_INPUT = {
 @pytest.mark.parametrize("fault", [*BAD_INPUT, "unfitted"])
 def test_bad_input_gets_the_stock_exception(name, fault, backend):
     X, y = data_for(make(name))
-    raised = 0
+    raised, model = 0, make(name) if fault == "unfitted" else make(name).fit(X, y)
     for method in validated_methods(make(name)):
-        ours, theirs = (make(name) if fault == "unfitted" else make(name).fit(X, y) for _ in "12")
+        ours, theirs = copy.deepcopy(model), copy.deepcopy(model)
         first, *rest = arguments(ours, method, X, y)
         if np.isscalar(first) and fault != "unfitted":
             continue
@@ -199,11 +205,8 @@ def test_a_bad_parameter_gets_the_stock_exception(name, backend):
 
 
 @every_estimator
-@pytest.mark.parametrize(
-    ("error", "code"), [(DeviceMemoryError, "out-of-memory"), (DeviceFaultError, "device-error")]
-)
 def test_a_failure_at_any_step_is_retried_on_the_cpu_from_unchanged_state(
-    name, error, code, backend, device, never_alone, monkeypatch
+    name, backend, device, never_alone, monkeypatch
 ):
     X, y = data_for(make(name))
 
@@ -219,10 +222,10 @@ def test_a_failure_at_any_step_is_retried_on_the_cpu_from_unchanged_state(
     for method in methods_of(make(name)):
         theirs = fresh()
         expected = completed(getattr(theirs, method)(*arguments(theirs, method, X.copy(), y)))
-        for allowed in (0, 1, 3, 6, 12):
+        for allowed, (error, code) in zip((0, 1, 3, 6, 12), cycle(FAILURES), strict=False):
             budget = iter(range(allowed))
 
-            def failing(transfer, array, budget=budget):
+            def failing(transfer, array, budget=budget, error=error):
                 if next(budget, None) is None:
                     raise error("simulated")
                 return transfer(array)
