@@ -31,6 +31,8 @@ Array = NDArray[Any]
 _RELEASE = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
 
 SOURCE_FOLDER = os.path.join(os.path.dirname(sklearn.__file__), "")  # noqa: PTH118, PTH120
+# What RidgeCV and its kin hand to a scorer in place of a model.
+SCORER_STAND_INS = ("_IdentityClassifier", "_IdentityRegressor")
 SET_OUTPUT_MODULE = _set_output.__name__
 
 LBFGS_KEEPS_FLOAT32 = _RELEASE >= (1, 9)

@@ -115,7 +115,7 @@ class Agreement:
         state = [name for name in theirs if name.startswith("_") or name.endswith("_")]
         for name in () if found else state:
             values = vars(case.ours)[name], vars(case.theirs)[name]
-            if name not in self.resized or len({(type(v), v.dtype, v.ndim) for v in values}) > 1:
+            if name not in self.resized or len(set(map(_kind, values))) > 1:
                 found += _form_gaps(name, *values)
         found = found or case.attribute_gaps(name for name in state if name not in self.judged)
         found = found or self.judge_fit(case)
@@ -173,7 +173,7 @@ def _gaps(name: str, ours: Any, theirs: Any, tolerance: float, floor: float) -> 
 
 def _value_gaps(name: str, ours: Any, theirs: Any, tolerance: float, floor: float) -> Iterator[str]:
     if theirs.dtype.kind != "f":
-        if wrong := np.count_nonzero(ours != theirs):
+        if wrong := np.count_nonzero((ours != theirs) & ((ours == ours) | (theirs == theirs))):
             yield (
                 f"{name} differs in {wrong:,} of {theirs.size:,} values"
                 if theirs.ndim
@@ -197,6 +197,11 @@ def _form(value: Any) -> str:
         kind = "array" if isinstance(value, np.ndarray) else type(value).__name__
         return f"a {value.dtype} {kind} of shape {value.shape}"
     return f"a {type(value).__name__}"
+
+
+def _kind(value: Any) -> tuple[Any, ...]:
+    """Its form, but for its size."""
+    return type(value), getattr(value, "dtype", None), getattr(value, "ndim", None)
 
 
 def _is_ragged(value: Any) -> bool:

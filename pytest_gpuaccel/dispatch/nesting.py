@@ -18,12 +18,17 @@ from pytest_gpuaccel.dispatch.wrapping import ESTIMATOR_ROOTS, is_wrapped, wrap_
 
 _SCALARS = frozenset({str, int, float, bool, type(None), type, np.ndarray})
 _LABEL_ENCODERS = frozenset({"LabelEncoder", "LabelBinarizer"})
-PLUMBING_NAMES = _LABEL_ENCODERS | {"FrozenEstimator", "FunctionTransformer"}
+PLUMBING_NAMES = _LABEL_ENCODERS | {
+    "FrozenEstimator",
+    "FunctionTransformer",
+    *sklearn_private.SCORER_STAND_INS,
+}
 # Estimators that do the main work themselves, and hold another only for a first or last step.
 _HELPER_PARAMETERS = {
     "Birch": "n_clusters",
     "GradientBoostingClassifier": "init",
     "GradientBoostingRegressor": "init",
+    "LinearDiscriminantAnalysis": "covariance_estimator",
 }
 _STEP_METHODS = ("fit", "fit_transform", "fit_predict", "fit_resample")
 # A parameter can be a vocabulary of a million words; no pipeline has so many steps.
@@ -67,6 +72,8 @@ def is_plumbing(estimator: Any, method: str, caller: FrameType, *, in_container:
     cls = type(estimator)
     if not cls.__module__.startswith("sklearn."):
         return False
+    if cls.__name__ in sklearn_private.SCORER_STAND_INS:
+        return True
     if cls.__name__ == "FrozenEstimator":
         return method == "fit"
     if cls.__name__ == "FunctionTransformer":  # which is how "passthrough" is implemented

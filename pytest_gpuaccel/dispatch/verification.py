@@ -32,7 +32,8 @@ class Repeat:
             self._args = tidied(self._args[0]), *self._args[1:]
         self._state = dict(vars(call.estimator))
         self._state |= {name: value for name, value in _QUIET.items() if name in self._state}
-        if is_fit_method(call.method):
+        self._changes = is_fit_method(call.method) or call.method == "sample"
+        if self._changes:
             if self._state.get("random_state", 0) is None:  # the draws that the GPU is about to get
                 self._state["random_state"] = generator = np.random.RandomState()
                 generator.set_state(np.random.get_state(legacy=False))
@@ -74,9 +75,9 @@ class Repeat:
         return replace(case, theirs=theirs, expected=expected)
 
     def _in_float64(self, case: Case) -> Case:
-        """In float32, far from zero, it is scikit-learn that loses digits."""
+        """In float32 far from zero, and on whole numbers, it is scikit-learn that loses digits."""
         X, *rest = self._args
-        if case.X.dtype != np.float32:
+        if case.X.dtype != np.float32 and np.asarray(X).dtype.kind not in "biu":
             raise TypeError
         theirs, expected = self._on_stock((X.astype(np.float64), *rest))
         for name, value in vars(case.theirs).items():
@@ -84,8 +85,9 @@ class Repeat:
         return replace(case, theirs=theirs, expected=_rounded_like(case.expected, expected))
 
     def _on_stock(self, args: tuple[Any, ...], **changes: Any) -> tuple[Any, Any]:
-        twin, fits = object.__new__(type(self._call.estimator)), is_fit_method(self._call.method)
-        vars(twin).update(_with_own_fitted_state(self._state) if fits else self._state, **changes)
+        twin = object.__new__(type(self._call.estimator))
+        state = _with_own_fitted_state(self._state) if self._changes else self._state
+        vars(twin).update(state, **changes)
         result = self._call.stock(twin, *args, **self._kwargs)
         return twin, list(result) if type(result) is GeneratorType else result
 

@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import LabelEncoder
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.contract import Backend, MethodCall
@@ -39,6 +40,8 @@ def forecast(
         known = isinstance(method, str) and is_compute_method(method)
         if not (known and hasattr(type(estimator), method)):
             raise SettingError(f"explain: {type(estimator).__name__} has no method {method!r}")
+    if X is None and isinstance(estimator, LabelEncoder):
+        X = y
     walk = _Walk(backend, y)
     walk.visit(estimator, "", [handovers.DENSE if X is None else X], methods or None)
     return list(walk.found)
@@ -87,7 +90,8 @@ class _Walk:
             parts = [(name, model, inputs) for name, model in union.transformer_list]
         else:
             parts = [(n, m, handovers.columns(inputs, key)) for n, m, key in union.transformers]
-            parts.append(("remainder", union.remainder, inputs))
+            rest = handovers.other_columns(inputs, [key for *_, key in union.transformers])
+            parts.append(("remainder", union.remainder, rest))
         results = [
             self.visit(model, _joined(step, name), given, _as_transformer(model, methods))
             for name, model, given in parts

@@ -11,12 +11,14 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeCV
 from sklearn.preprocessing import FunctionTransformer
 
 from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.reasons import holds_text
 
 # Each form that an input might take.
 Inputs = Sequence[Any]
 
 DENSE = np.zeros((1, 1))
 SPARSE = sparse.csr_matrix(DENSE)
+TEXT = np.array([["text"]], object)
 _WIDE_SPARSE = sparse.csr_matrix((1, 1 << 20))
 
 # By scikit-learn's class: whether its output is sparse, whatever it is given.
@@ -52,8 +54,15 @@ def outputs(model: Any, inputs: Inputs) -> Inputs:
     for cls in type(model).__mro__:
         if cls.__name__ in _IS_SPARSE and cls.__module__.startswith("sklearn."):
             return [SPARSE if _IS_SPARSE[cls.__name__](model) else DENSE]
-    if getattr(model, "strategy", None) in ("most_frequent", "constant"):
-        return inputs  # an imputer that keeps text as text
+    if any(map(_is_text, inputs)):
+        if getattr(model, "strategy", None) in ("most_frequent", "constant"):
+            return [TEXT]  # an imputer, which makes objects of the numbers too
+        if isinstance(model, FunctionTransformer) and model.func is None:
+            return inputs
+        if isinstance(model, FunctionTransformer) or not type(model).__module__.startswith(
+            "sklearn."
+        ):
+            return [DENSE, TEXT]
     module = type(model).__module__
     if module.startswith(_DENSIFYING) or not any(map(sparse.issparse, inputs)):
         return [DENSE]
@@ -78,8 +87,29 @@ def columns(inputs: Inputs, key: Any) -> Inputs:
     return [_columns_of(each, key) for each in inputs]
 
 
+def other_columns(inputs: Inputs, keys: Sequence[Any]) -> Inputs:
+    def rest_of(X: Any) -> Any:
+        if not hasattr(X, "columns"):
+            return X
+        taken = (_columns_of(X, key) for key in keys)
+        names = {
+            name
+            for each in taken
+            for name in getattr(each, "columns", [getattr(each, "name", None)])
+        }
+        return X[[name for name in X.columns if name not in names]]
+
+    return list(map(rest_of, inputs))
+
+
 def joined(union: Any, parts: Sequence[Inputs]) -> Inputs:
     """A ColumnTransformer goes by the density of the whole, which only the data can tell."""
+    if any(_is_text(each) for part in parts for each in part):
+        # A frame keeps its columns' own dtypes, and the next step may pick only numbers.
+        is_certain = any(all(map(_is_text, part)) for part in parts)
+        return (
+            [TEXT] if is_certain and not sklearn_private.wants_data_frames(union) else [DENSE, TEXT]
+        )
     threshold = getattr(union, "sparse_threshold", None)
     if threshold == 0 or not any(sparse.issparse(each) for part in parts for each in part):
         return [DENSE]
@@ -88,9 +118,13 @@ def joined(union: Any, parts: Sequence[Inputs]) -> Inputs:
 
 
 def _columns_of(X: Any, key: Any) -> Any:
-    if X is DENSE or sparse.issparse(X):
+    if X is DENSE or X is TEXT or sparse.issparse(X):
         return X
     try:
         return sklearn_private.take_columns(X, key(X) if callable(key) else key)
     except (ValueError, KeyError, IndexError, TypeError):
         return DENSE  # scikit-learn will word the error
+
+
+def _is_text(X: Any) -> bool:
+    return not sparse.issparse(X) and holds_text(X)

@@ -7,10 +7,13 @@ from samples import ON_MATRICES, data_for, make
 from scipy import sparse, stats
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.covariance import OAS
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import StackingRegressor, VotingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import RFE
 from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import make_pipeline, make_union
@@ -33,6 +36,10 @@ def columns(**options):
     return make_column_transformer(*parts, **options)
 
 
+def scaled_with_the_rest(column):
+    return make_column_transformer((StandardScaler(), [column]), remainder="passthrough")
+
+
 def fit_verdicts(calls):
     return {call[0:1] + call[2:] for call in calls if call[1].startswith("fit")}
 
@@ -47,6 +54,23 @@ CASES = {
     "text": (make_pipeline(TfidfVectorizer(), Ridge()), ["aa bb", "cc"] * 15, y),
     "columns": (make_pipeline(columns(sparse_threshold=0), Ridge()), FRAME, y),
     "union": (make_pipeline(make_union(StandardScaler(), OneHotEncoder()), Ridge()), X, y),
+    "text passed on": (make_pipeline(scaled_with_the_rest("size"), OneHotEncoder()), FRAME, y),
+    "numbers passed on": (
+        make_pipeline(
+            make_column_transformer(
+                (OneHotEncoder(), ["colour"]), remainder="passthrough", sparse_threshold=0
+            ),
+            OneHotEncoder(),
+        ),
+        FRAME,
+        y,
+    ),
+    "text imputed": (
+        make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder()),
+        FRAME,
+        y,
+    ),
+    "covariance": (LinearDiscriminantAnalysis("lsqr", covariance_estimator=OAS()), X, y > 0),
     "voting": (VotingRegressor([("a", Ridge()), ("b", Ridge(positive=True))]), X, y),
     "selector": (make_pipeline(RFE(Ridge(positive=True)), Ridge()), X, y),
     "stacking": (StackingRegressor([("a", Ridge())], cv=2), X, y),

@@ -8,9 +8,10 @@ from samples import CLASSES, arguments, data_for, fitted, make, methods_of
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge, RidgeCV
+from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from verified import agreeing_on_the_gpu, verifying
 
 VERIFY = "--gpu-verify", "--gpu-mode=gpu", "--gpu-backend=standin"
@@ -115,6 +116,14 @@ def scale(name, factor, where=...):
     return spoil
 
 
+TOO_FLAT = Ridge(1e3).fit(*data_for(Ridge()))
+
+
+def with_the_worse_alpha(model):
+    model.alpha_ = type(model.alpha_)(TOO_FLAT.alpha)
+    model.coef_, model.intercept_ = TOO_FLAT.coef_, TOO_FLAT.intercept_
+
+
 SUBTLE = {
     "flipped components": (PCA(), scale("components_", -1)),
     "shrunk coefficients": (LogisticRegression(), scale("coef_", 0.97)),
@@ -122,6 +131,13 @@ SUBTLE = {
     "a small column": (StandardScaler(), scale("scale_", 2, 0)),
     "kept labels": (KNeighborsClassifier(), scale("_y", 0)),
     "a dtype": (KMeans(2), lambda model: vars(model).update(labels_=model.labels_.astype(int))),
+    "a worse alpha": (RidgeCV([0.1, 1e3]), with_the_worse_alpha),
+    "a duality gap": (Lasso(), lambda model: vars(model).update(dual_gap_=model.dual_gap_ + 9)),
+    **{
+        f"a mixture's {name}": (make("GaussianMixture"), scale(name, 5))
+        for name in ("weights_", "covariances_", "precisions_")
+    },
+    "a mixture's end": (make("GaussianMixture"), lambda m: vars(m).update(converged_=False)),
     "a lost tree": (make("RandomForestRegressor"), lambda model: model.estimators_.pop()),
     "impurities": (make("DecisionTreeClassifier"), lambda m: scale("impurity", 2)(m.tree_)),
 }
@@ -156,4 +172,9 @@ def test_what_can_rightly_differ_is_accepted_and_the_callers_state_moves_once(ba
         PCA().fit_transform(np.c_[X, X])
         PCA(2).fit((X + 2000).astype(np.float32))  # on which stock loses its digits
         KNeighborsClassifier().fit(grid, y > 0).predict_proba(grid)
+        GaussianMixture(2).fit(X).sample(4)
+        for seed in range(4):  # whose ties lead to more steps or fewer
+            GaussianMixture(3, random_state=seed).fit(grid[:, :2]).score(grid[:, :2].astype(int))
+        encoder = OneHotEncoder(handle_unknown="ignore").fit([[1.0], [np.nan]])
+        encoder.inverse_transform([[0, 0], [0, 1]])
         RandomForestRegressor(4, max_features=1, max_leaf_nodes=5, n_jobs=2).fit(X, y)

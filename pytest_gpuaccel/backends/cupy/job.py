@@ -159,7 +159,8 @@ class Job:
     def features_kept(self) -> Iterator[None]:
         """Around a stock fit on a stand-in for `X`, which would forget the features' names."""
         own = vars(self.model)
-        kept = {name: own.pop(name) for name in _FEATURE_ATTRIBUTES if name in own}
+        kept = {name: own[name] for name in _FEATURE_ATTRIBUTES if name in own}
+        own.pop("feature_names_in_", None)
         yield
         own.update(kept)
 

@@ -55,6 +55,12 @@ def test_the_first_largest_score_of_each_feature_is_decoded(form, backend):
     pair.call("inverse_transform", form(scores))
 
 
+def with_one_category():
+    encoder = OneHotEncoder().fit([[1], [2], [3]])
+    encoder.categories_[0] = encoder.categories_[0][:1]
+    return encoder
+
+
 @pytest.mark.parametrize(
     ("model", "method", "given"),
     [
@@ -63,6 +69,7 @@ def test_the_first_largest_score_of_each_feature_is_decoded(form, backend):
         (OrdinalEncoder().fit([[1], [2]]), "inverse_transform", [[2]]),
         (OneHotEncoder().fit([[1], [2]]), "inverse_transform", [[0, 0]]),
         (OneHotEncoder().set_output(transform="pandas"), "fit_transform", FRAME),
+        (with_one_category(), "inverse_transform", [[0, 1]]),
         (LabelEncoder().fit([3, 5]), "transform", [3, 4]),
         (LabelEncoder().fit([3, 5]), "inverse_transform", [-1]),
         (LabelEncoder().fit([]), "transform", [1]),

@@ -1,5 +1,7 @@
 """Lasso, ElasticNet, RidgeCV and RidgeClassifier."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from parity import Pair, outcome, records
@@ -10,7 +12,9 @@ from sklearn.model_selection import ShuffleSplit
 from verified import agreeing_on_the_gpu
 
 from pytest_gpuaccel import profile
+from pytest_gpuaccel.backends.cupy import ridge_solvers
 from pytest_gpuaccel.backends.cupy.estimators import lasso
+from pytest_gpuaccel.device.interface import DeviceMemoryError
 
 
 def problem(rows, columns, targets=()):
@@ -108,3 +112,26 @@ def test_a_ridge_classifier_takes_any_labels(kind, backend):
     pair.call("fit", X, labels, sample_weight=weights)
     pair.call("predict", X)
     pair.call("score", X, labels)
+
+
+def test_a_metric_that_fails_on_a_fold_scores_nan_as_on_stock(backend):
+    X, y, _ = problem(30, 4)
+    model = RidgeCV(cv=3, scoring="neg_mean_poisson_deviance")
+    with (
+        profile(mode="gpu", backend=backend) as result,
+        pytest.warns(UserWarning, match="Scor|non-finite"),
+    ):
+        model.fit(X, y.clip(0))
+    assert (result.pct, np.isnan(model.best_score_)) == (100, True)
+
+
+def test_a_lack_of_memory_in_a_fold_is_a_fallback_and_no_score(backend, never_alone, monkeypatch):
+    monkeypatch.setattr(ridge_solvers, "solve", mock.Mock(side_effect=DeviceMemoryError))
+    with profile(mode="gpu", backend=backend) as result:
+        RidgeCV(cv=2).fit(*problem(30, 4))
+    assert records(result) == {"RidgeCV.fit cpu:out-of-memory": 1}
+
+
+def test_what_a_scoring_function_calls_on_its_stand_in_is_plumbing(predicted):
+    RidgeCV(scoring=lambda model, X, y, **_: -abs(model.predict(X) - y).mean()).fit(*problem(20, 4))
+    assert records(predicted) == {"RidgeCV.fit gpu": 1}

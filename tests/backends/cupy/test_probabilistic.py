@@ -9,6 +9,7 @@ from sklearn.mixture import GaussianMixture
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from verified import agreeing_on_the_gpu
 
+from pytest_gpuaccel import profile
 from pytest_gpuaccel.backends.cupy.estimators import discriminant
 from pytest_gpuaccel.backends.cupy.numerics import draws
 
@@ -82,3 +83,17 @@ def test_a_wide_discriminant_agrees_but_for_its_signs(backend, monkeypatch):
     monkeypatch.setattr(discriminant, "HOST_SVD_LIMIT", 2)
     with agreeing_on_the_gpu(backend):
         LinearDiscriminantAnalysis().fit_transform(np.c_[X, X[:, 0], np.ones(len(X))], y)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_one_hot_columns_do_not_blow_a_discriminant_up(seed, backend):
+    hot = np.eye(3)[np.random.default_rng(seed).integers(3, size=len(X))]
+    with profile(mode="gpu", backend=backend):
+        model = LinearDiscriminantAnalysis("lsqr").fit(np.c_[X - 50, hot], y)
+    assert abs(model.coef_).max() < 100
+
+
+def test_an_alpha_for_each_feature_serves_later_batches_too(backend):
+    pair = Pair(MultinomialNB(alpha=np.arange(1.0, 5)), backend, 1e-9)
+    pair.call("partial_fit", X, y, [0, 1, 2])
+    pair.call("partial_fit", X, y)

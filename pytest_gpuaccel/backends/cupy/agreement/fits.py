@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 from sklearn.preprocessing import label_binarize
@@ -49,6 +49,11 @@ def ridge_cv(case: Case) -> list[str]:
     if not np.isin(model.alpha_, np.asarray(model.alphas, float)).all():
         return case.attribute_gaps(["alpha_"])
     y, weights = case.argument("y"), _weights(case)
+    if not np.array_equal(model.alpha_, case.theirs.alpha_):
+        held = clone(case.theirs).set_params(alphas=np.unique(model.alpha_))
+        held.fit(case.argument("X"), y, case.argument("sample_weight"))
+        if case.gaps("", held.best_score_, case.theirs.best_score_):
+            return case.attribute_gaps(["alpha_"])
     refit = Ridge(
         model.alpha_, fit_intercept=model.fit_intercept, tol=1e-4 if model.cv is not None else 1e-10
     )
@@ -68,9 +73,10 @@ def elastic_net(case: Case) -> list[str]:
         errors = Y - case.X @ slopes.T - model.intercept_
         return weights @ errors**2 / 2 + model.alpha * penalties.sum(axis=1)
 
-    return _by_objective(
-        case, objectives, _solver_slack(case, per_tol=1) * _variation(model, Y, weights)
-    )
+    slack = _solver_slack(case, per_tol=1) * _variation(model, Y, weights)
+    if np.any(case.ours.dual_gap_ > np.maximum(10 * model.dual_gap_, slack)):
+        return case.attribute_gaps(["dual_gap_"])
+    return _by_objective(case, objectives, slack)
 
 
 def _targets(case: Case) -> Any:
@@ -211,6 +217,10 @@ def mixture(case: Case) -> list[str]:
     gaps = case.attribute_gaps(
         ["weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_"]
     )
+    if not gaps and ours.n_iter_ == case.theirs.n_iter_ < ours.max_iter:
+        gaps = case.attribute_gaps(["converged_"])
+        if gaps:
+            return gaps
     if not gaps:
         return case.gaps(
             "lower_bound_",
@@ -218,6 +228,8 @@ def mixture(case: Case) -> list[str]:
             case.theirs.lower_bound_,
             10 * ours.tol / case.tolerance,
         )
+    if not _is_one_mixture(ours, np.sqrt(case.tolerance)):
+        return [*gaps, "its weights, covariances and precisions do not fit together"]
     likelihood, worst = ours.score(X), np.inf
     for model in _with_more_seeds(case):
         worst = min(worst, model.score(X))
@@ -227,6 +239,20 @@ def mixture(case: Case) -> list[str]:
         *gaps,
         f"the log likelihood is {likelihood:.4g}, and scikit-learn's at least {worst:.4g}",
     ]
+
+
+def _is_one_mixture(model: Any, noise: float) -> bool:
+    """`score` reads only the weights and the factors."""
+    factors = model.precisions_cholesky_.astype(np.float64)
+    if model.covariance_type in ("diag", "spherical"):
+        precisions, units = factors**2, factors**2 * model.covariances_ - 1
+    else:
+        turned = np.swapaxes(factors, -1, -2)
+        precisions = factors @ turned
+        units = turned @ model.covariances_ @ factors - np.eye(factors.shape[-1])
+    errors = (model.precisions_ - precisions) / abs(precisions).max(), units
+    is_whole = model.max_iter == 0 or abs(model.weights_.sum() - 1) < noise
+    return bool(is_whole and all(abs(each).max() < max(noise, 0.1) for each in errors))
 
 
 def pca(case: Case) -> list[str]:

@@ -17,10 +17,10 @@ from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
 from pytest_gpuaccel.backends.cupy.job import FLOATS, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.labels import label_sample, number_labels
 from pytest_gpuaccel.backends.cupy.numerics import columns
-from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
+from pytest_gpuaccel.backends.cupy.numerics.centered import HOST_MATRIX_LIMIT, CenteredData
 from pytest_gpuaccel.backends.cupy.numerics.groups import Groups
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
-from pytest_gpuaccel.backends.cupy.support import Support
+from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
 
 # The most columns for which LAPACK finishes the SVD, and so chooses stock's signs.
@@ -87,7 +87,9 @@ def _solve(job: Job, X: DeviceArray, numbers: HostArray, most_components: int) -
         _by_svd(job, X, numbers, means, most_components)
         return
     if total is None:
-        model.coef_ = linalg.lstsq(model.covariance_, means.T)[0].T
+        # Columns that add up to a constant, as one-hot ones do, leave an eigenvalue of rounding.
+        noise = 10 * X.shape[1] * np.finfo(np.float64).eps
+        model.coef_ = linalg.lstsq(model.covariance_, means.T, noise)[0].T
     else:
         values, vectors = linalg.eigh(total - model.covariance_, model.covariance_)
         model.explained_variance_ratio_ = np.sort(values / values.sum())[::-1][:most_components]
@@ -178,7 +180,8 @@ def _singular_pairs(job: Job, X: DeviceArray, numbers: HostArray) -> tuple[HostA
     Gram matrix. So those rows, on top of a root of that matrix, get the signs of all the rows.
     """
     device, (rows, width) = job.device, X.shape
-    if width > HOST_SVD_LIMIT:
+    # Short data has no smaller stand-in, and would be left whole to the host.
+    if width > (HOST_SVD_LIMIT if rows >= 2 * width else HOST_MATRIX_LIMIT):
         values, directions, _ = CenteredData(device, X, center=False).factors()
         return values, directions.first(len(values))
     count = width if rows >= 2 * width else rows
@@ -207,6 +210,14 @@ SUPPORTED = (
             "predict_proba": predict_proba,
             "transform": transform,
         },
+        (
+            Rule(
+                "covariance_estimator",
+                lambda given: given is not None,
+                "any",
+                "use shrinkage='auto' instead",
+            ),
+        ),
         agreement=Agreement(
             judged=("scalings_",),
             judge_fit=fits.discriminant,

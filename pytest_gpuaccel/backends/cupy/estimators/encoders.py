@@ -87,6 +87,8 @@ def one_hot_inverse(job: Job, X: Any) -> Any:
     row[0, bounds[:-1][~has_blanks]] = 1
     blanks = sklearn_private.plain_twin(model).inverse_transform(row)[0]
     named = [sklearn_private.one_hot_categories(model, i) for i in range(len(sizes))]
+    if list(map(len, named)) != sizes.tolist():  # after an edit; CuPy would wrap the index
+        raise RefusedInput
     common = np.result_type(*(each.dtype for each in named))
     tables = [np.append(each.astype(common), blanks[i : i + 1]) for i, each in enumerate(named)]
     return _looked_up(job, places, tables, blanks.dtype)

@@ -27,6 +27,7 @@ from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
 from pytest_gpuaccel.backends.cupy.numerics.iterative import Operator
 from pytest_gpuaccel.backends.cupy.numerics.proximal import ElasticProblem
+from pytest_gpuaccel.backends.cupy.ridge_solvers import HOST_SOLVE_LIMIT
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import HostArray
 from pytest_gpuaccel.results.records import Reason
@@ -62,7 +63,9 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None, check_input: bool =
             ElasticNet(0).fit(np.empty((0, 0)), [])
     strength = float(model.alpha) * len(X)
     penalties = strength * float(model.l1_ratio), strength * (1 - float(model.l1_ratio))
-    solve = _on_gram if data.features <= GRAM_LIMIT else _by_products
+    # With more columns than rows a Gram matrix reduces nothing, and the host would do the work.
+    is_reduced = data.features <= min(GRAM_LIMIT, max(len(X), HOST_SOLVE_LIMIT))
+    solve = _on_gram if is_reduced else _by_products
     coefficients, gaps, steps = zip(*solve(job, data, starts, penalties), strict=True)
     regression.set_solution(model, data, np.stack(coefficients), y.ndim)
     if not (np.isfinite(model.coef_).all() and np.isfinite(model.intercept_).all()):

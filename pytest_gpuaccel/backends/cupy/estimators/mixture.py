@@ -118,6 +118,7 @@ SUPPORTED = (
                 *("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_"),
                 *("converged_", "n_iter_", "lower_bound_", "lower_bounds_"),
             ),
+            resized=("lower_bounds_",),
             judge_fit=fits.mixture,
             judge_output=outputs.mixture,
         ),

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.contract import MethodCall
-from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics.entries import index_dtype, owners
 from pytest_gpuaccel.backends.cupy.numerics.sparse import MOST_PER_SIDE, parts
 from pytest_gpuaccel.backends.cupy.support import Support
@@ -43,6 +43,8 @@ def transform(job: Job, X: Any) -> Any:
     if features.is_sparse:
         return _expand_sparse(job, features)
     factors = job.put(_factors(job.model, features.array.shape[1]), np.int32)
+    if len(factors) != job.model.n_output_features_:  # its parameters have changed since the fit
+        raise RefusedInput
     by_column = job.model.order == "F"
 
     def expand(X: DeviceArray) -> DeviceArray:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -53,6 +54,8 @@ def _fit_leaving_one_out(
     job: Job, X: Matrix, Y: DeviceArray, y: HostArray, sample_weight: Any
 ) -> None:
     model, device, dtype = job.model, job.device, job.model.coef_.dtype
+    if model.scoring is not None and np.isscalar(sample_weight):  # which no metric takes
+        raise RefusedInput
     weights = job.weights(sample_weight, Y)
     data = regression.centred(job, X, Y, weights)
     kind = LeaveOneOut if data.rows > data.features + 1 else WideLeaveOneOut
@@ -118,6 +121,18 @@ def _choose(model: Any, alphas: HostArray, scores: list[Any]) -> None:
         model.alpha_, model.best_score_ = alpha, scores[best.item()]
 
 
+class _FailedAttempt(BaseException):
+    """Carries an error of ours past the search, which would give it a score of NaN."""
+
+
+@contextmanager
+def _past_the_search() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise _FailedAttempt(error) from None
+
+
 class _OnRows(RegressorMixin, BaseEstimator):
     """A Ridge on data that is already on the GPU. Its `X` holds the numbers of rows."""
 
@@ -125,10 +140,12 @@ class _OnRows(RegressorMixin, BaseEstimator):
         self.solve = solve
         self.alpha = alpha
 
+    @_past_the_search()
     def fit(self, X: HostArray, y: Any, sample_weight: Any = None) -> _OnRows:
         self.ridge_, self._predict_all = self.solve(self.alpha, X[:, 0], sample_weight)
         return self
 
+    @_past_the_search()
     def predict(self, X: HostArray) -> HostArray:
         return self._predict_all(X[:, 0])
 
@@ -150,11 +167,12 @@ def _fit_by_search(job: Job, X: Matrix, Y: DeviceArray, y: HostArray, sample_wei
         return own.model, predict
 
     grid = {"alpha": np.asarray(model.alphas)}
-    search = GridSearchCV(
-        _OnRows(solve), grid, cv=model.cv, scoring=model.scoring, n_jobs=1, error_score="raise"
-    )
+    search = GridSearchCV(_OnRows(solve), grid, cv=model.cv, scoring=model.scoring, n_jobs=1)
     weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
-    ridge = search.fit(np.arange(len(X))[:, None], y, **weighted).best_estimator_.ridge_
+    try:
+        ridge = search.fit(np.arange(len(X))[:, None], y, **weighted).best_estimator_.ridge_
+    except _FailedAttempt as failure:
+        raise failure.args[0] from None
     model.alpha_, model.best_score_ = ridge.alpha, search.best_score_
     model.coef_, model.intercept_ = ridge.coef_, ridge.intercept_
 
