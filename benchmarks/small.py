@@ -7,15 +7,15 @@ import os
 import subprocess
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
-from sklearn.base import is_classifier
 from sklearn.utils import all_estimators
 from timing import median_of, once, print_row, shown
 
 import pytest_gpuaccel
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
-from pytest_gpuaccel.benchmarking.workloads import best_of, normal
+from pytest_gpuaccel.benchmarking.workloads import data_for, normal
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -23,16 +23,17 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def fits() -> None:
     """Each estimator with its defaults, on 1,000 x 20."""
     X = normal(1000, 20)
+    warnings.simplefilter("ignore")  # of convergence, on such data
     print_row("Estimator", "GPU", "scikit-learn", "GPU over scikit-learn")
     print_row("---", *["--:"] * 3)
     for name, cls in all_estimators():
         if name not in supported_estimators():
             continue
         model = cls()
-        y = best_of(X, 3) if is_classifier(model) else X.sum(axis=1)
+        data = data_for(model, X)
 
-        def fit(model: object = model, y: object = y) -> None:
-            model.fit(X, y)
+        def fit(model: object = model, data: tuple = data) -> None:
+            model.fit(*data)
 
         stock = median_of(fit, most=41, budget=0.3).seconds
         with pytest_gpuaccel.profile(mode="gpu") as result:

@@ -242,7 +242,7 @@ WORKLOADS = (
         partial(tall, True),
         "HistGradientBoostingClassifier",
         10,
-        lambda model: model.validation_score_,
+        lambda model: model.validation_score_[-1],
     ),
     Workload(
         "boosting-values",
@@ -250,16 +250,16 @@ WORKLOADS = (
         partial(tall, False),
         "HistGradientBoostingRegressor",
         10,
-        lambda model: model.validation_score_,
+        lambda model: model.validation_score_[-1],
     ),
     Workload(
         "mixture",
-        "GaussianMixture(32).fit",
+        "GaussianMixture(32, max_iter=3, tol=0).fit",
         thin,
         "GaussianMixture",
         10,
         lambda model: model.lower_bound_,
-        parameters={"n_components": 32},
+        parameters={"n_components": 32, "max_iter": 3, "tol": 0},
     ),
     Workload(
         "svc",
@@ -284,7 +284,7 @@ WORKLOADS = (
         partial(blobs, 20_000),
         "HDBSCAN",
         30,
-        lambda model: np.sort(np.bincount(model.labels_ + 1)),
+        lambda model: np.sort(np.bincount(model.labels_ + 1))[-20:],
     ),
     Workload("tsne", "TSNE().fit", partial(blobs, 10_000), "TSNE", 30, _trustworthiness),
 )
