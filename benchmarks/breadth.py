@@ -9,6 +9,8 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import sklearn
@@ -24,7 +26,8 @@ LARGE = 400_000, 64
 SHAPES = {
     "DBSCAN": (60_000, 32),
     "DecisionTree": (60_000, 64),
-    "ExtraTrees": (100_000, 64),
+    "ExtraTreesClassifier": (200_000, 64),
+    "ExtraTreesRegressor": (100_000, 64),
     "GaussianMixture": (50_000, 32),
     "HDBSCAN": (10_000, 32),
     "LinearSVC": (100_000, 64),
@@ -35,6 +38,12 @@ SHAPES = {
     "SV": (10_000, 32),
     "TSNE": (2000, 32),
 }
+
+
+def seconds_of(call: Callable[[], object]) -> float:
+    # After scikit-learn's turn, OpenBLAS's threads spin on the cores that a transfer needs.
+    time.sleep(0.3)
+    return median_of(call, 5, 0.5).seconds
 
 
 def main() -> int:
@@ -51,7 +60,7 @@ def main() -> int:
     losses = 0
     for name in wanted:
         rows, columns = next((s for start, s in SHAPES.items() if name.startswith(start)), LARGE)
-        sweep = Sweep(engine, lambda call: median_of(call, 5, 0.5).seconds, columns, float("inf"))
+        sweep = Sweep(engine, seconds_of, columns, float("inf"))
         (timings,) = sweep.over(name, "float32", [rows])
         for each in timings:
             counts = 4 * rows * columns >= 1e8 or each.cpu_seconds >= 1

@@ -19,6 +19,8 @@ OTHER_LIBRARIES = ("hdbscan", "umap")
 NOT_FITTED_ON_GPU = "Estimator not fit on GPU"
 NO_SUCH_METHOD = "Method is not implemented in cuml"
 
+HOW_TO_LEAVE_OFF = "leave out -p cuml.accel, cuml.accel.install() and CUML_ACCEL_ENABLED"
+
 _heard = threading.local()
 # Warning filters are the whole process's, and must be restored in order.
 _filters = threading.RLock()

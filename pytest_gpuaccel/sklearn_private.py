@@ -50,12 +50,17 @@ MIXTURE_SCORES_IN_PYTHON_FLOATS = _RELEASE >= (1, 8)
 POLYNOMIAL_KEEPS_ZEROS_TO = 3
 TREE_FEATURE_TOLERANCE = 1e-7 if _RELEASE >= (1, 8) else 0.0
 _FOREST_DRAWS_BY_WEIGHT = _RELEASE >= (1, 9)
-# With which each of these supports the array API, in the releases where it can at all.
-ARRAY_API_SETTINGS: dict[str, dict[str, Any]] = {
-    "GaussianMixture": {"warm_start": False, "init_params": "random"},
-    "LogisticRegression": {"solver": "lbfgs"},
-    "PCA": {"svd_solver": "full"},
-    "PoissonRegressor": {"solver": "lbfgs"},
+# The values with which each supports the array API, in the releases where it can at all.
+ARRAY_API_SETTINGS: dict[str, dict[str, tuple[Any, ...]]] = {
+    "GaussianMixture": {"warm_start": (False,), "init_params": ("random", "random_from_data")},
+    "LinearDiscriminantAnalysis": {"solver": ("svd",)},
+    "LogisticRegression": {"solver": ("lbfgs",)},
+    "PCA": {"svd_solver": ("full", "auto", "covariance_eigh", "randomized")},
+    "PoissonRegressor": {"solver": ("lbfgs",)},
+    **{
+        name: {"positive": (False,), "solver": ("svd", "auto")}
+        for name in ("Ridge", "RidgeClassifier")
+    },
 }
 _UNUSED_DRAWS = np.random.RandomState(0)
 

@@ -16,7 +16,9 @@ class KernelRidgeBackend(hooks.Backend):
     def start(self, turn: int) -> str:
         gpu = hooks.describe_gpu()
         if not find_spec("cupy"):
-            raise hooks.GpuUnavailableError("CuPy is not installed", "pip install cupy-cuda13x")
+            raise hooks.GpuUnavailableError(
+                "CuPy is not installed", "pip install 'cupy-cuda13x[ctk]'"
+            )
         return gpu
 
     def estimators(self) -> list[str]:

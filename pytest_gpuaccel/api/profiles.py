@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, overload
 
 from pytest_gpuaccel.api.installation import start_engine
 from pytest_gpuaccel.api.recordings import Recording
-from pytest_gpuaccel.backends.contract import Backend
+from pytest_gpuaccel.backends.built_in import BuiltInBackend
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.dispatch import context, wrapping
 from pytest_gpuaccel.dispatch.context import Scope, Watch
@@ -65,7 +65,7 @@ class _Startup(NamedTuple):
     compiling: float
 
     @classmethod
-    def of(cls, backend: Backend) -> _Startup:
+    def of(cls, backend: BuiltInBackend) -> _Startup:
         return cls(backend.startup_seconds, backend.compile_seconds)
 
 

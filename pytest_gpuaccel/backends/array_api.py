@@ -7,18 +7,20 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import sklearn
 from scipy import sparse
 from sklearn.utils import all_estimators, get_tags
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends import reasons
+from pytest_gpuaccel.backends.built_in import BuiltInBackend
 from pytest_gpuaccel.backends.contract import ON_GPU, Backend, MethodCall, Verdict, Watch
 from pytest_gpuaccel.backends.hookspecs import hookimpl
 from pytest_gpuaccel.backends.lineage import descent
 from pytest_gpuaccel.device.discovery import describe_gpu
 from pytest_gpuaccel.device.interface import is_on_cuda
-from pytest_gpuaccel.results.records import Reason, is_fit_method
+from pytest_gpuaccel.results.records import Reason
 
 _DISPATCH_OFF = Reason(
     "dispatch-off",
@@ -42,7 +44,7 @@ _LEFT_THE_DEVICE = Reason(
 )
 
 
-class ArrayApiBackend(Backend):
+class ArrayApiBackend(BuiltInBackend):
     name = "array-api"
     is_on_gpu = staticmethod(is_on_cuda)
 
@@ -64,35 +66,37 @@ class ArrayApiBackend(Backend):
             X = next(_arrays_in(_fitted(model)), None)
         if self.is_on_gpu(X):
             return ON_GPU
-        return _CPU_TENSOR if _is_tensor(X) else _HOST_INPUT
+        return _CPU_TENSOR if is_tensor(X) else _HOST_INPUT
 
     def watch(self, call: MethodCall) -> Watch:
         verdict = self.plan(call)
         result = yield
         if verdict is not ON_GPU:
             return verdict
-        made = [] if result is call.estimator else [result]
-        if is_fit_method(call.method) or call.method.startswith("predict"):
-            # Labels follow `y`, and may be text, so the model tells where the work was done.
-            made += _fitted(call.estimator)
-        arrays = list(_arrays_in(made))
+        # Labels that are text can only be on the host, so there too the model tells.
+        is_text = isinstance(result, np.ndarray) and result.dtype.kind in "OSU"
+        arrays = list(
+            _arrays_in(_fitted(call.estimator) if result is call.estimator or is_text else [result])
+        )
         return ON_GPU if not arrays or any(map(self.is_on_gpu, arrays)) else _LEFT_THE_DEVICE
 
 
 def _lack_of_support(call: MethodCall, stock: type) -> Reason | None:
     model = call.estimator
+    needed = sklearn_private.ARRAY_API_SETTINGS.get(stock.__name__, {})
+    for name, allowed in needed.items() if needed and _can_support(stock) else ():
+        # The last one's tags can depend on more than its value.
+        if (value := getattr(model, name)) not in allowed or (
+            name == [*needed][-1] and not _is_supported(model)
+        ):
+            setting, hint = f"{name}={value!r}", f"use {name}={allowed[0]!r}"
+            return Reason(
+                "unsupported-parameter", f"{setting} has no array API support", hint, setting
+            )
     if _is_supported(model):
         return None
-    if reason := reasons.host_only(call, stock.__name__):
-        return reason
-    needed = sklearn_private.ARRAY_API_SETTINGS.get(stock.__name__, {})
-    if not (needed and _can_support(stock)):
-        return reasons.no_implementation(type(model).__name__)
-    name = next((name for name in needed if getattr(model, name) != needed[name]), "parameters")
-    setting = f"{name}={getattr(model, name, None)!r}"
-    hint = ", ".join(f"{name}={value!r}" for name, value in needed.items())
-    return Reason(
-        "unsupported-parameter", f"{setting} has no array API support", f"use {hint}", setting
+    return reasons.host_only(call, stock.__name__) or reasons.no_implementation(
+        type(model).__name__
     )
 
 
@@ -107,7 +111,8 @@ def _is_supported(model: Any) -> bool:
 def _can_support(cls: type) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _is_supported(cls(**sklearn_private.ARRAY_API_SETTINGS.get(cls.__name__, {})))
+            needed = sklearn_private.ARRAY_API_SETTINGS.get(cls.__name__, {})
+            return _is_supported(cls(**{name: allowed[0] for name, allowed in needed.items()}))
     except TypeError:  # a container, which goes by what it holds
         return False
 
@@ -127,7 +132,7 @@ def _arrays_in(values: Any) -> Iterator[Any]:
             yield value
 
 
-def _is_tensor(X: Any) -> bool:
+def is_tensor(X: Any) -> bool:
     library = type(X).__module__.partition(".")[0]
     return hasattr(X, "__dlpack__") and library not in ("numpy", "pandas", "polars", "pyarrow")
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Generator
+from collections.abc import Callable, Collection, Generator, Sequence
 from enum import Enum
 from typing import Any, Literal, NamedTuple
 
-from pytest_gpuaccel.backends.comparison import Agreement
-from pytest_gpuaccel.results.records import NO_USAGE, Reason, Usage
+from pytest_gpuaccel.results.records import Reason
 
 # The name of the file that holds the code of every method wrapper.
 WRAPPER_FILE = "wrapper_importlib_bootstrap.py"
@@ -81,21 +80,27 @@ class Placer(ABC):
         """In `gpu` mode, see where the stock call runs, in place of `plan` and `run`."""
         return None
 
+    def estimators(self) -> Collection[str]:
+        """The names of the classes that it can run on the GPU, for `gpuaccel support`."""
+        return ()
+
 
 class Extension(Placer):
     """Places the calls of one library, in place of the backend."""
 
     # Those to count as calls, each as `module.function`.
-    functions: Collection[str] = ()
+    functions: Sequence[str] = ()
 
     @abstractmethod
     def claims(self, cls: type) -> bool:
         """Whether this class of estimator is the library's."""
 
+    def run_without_gpu(self, call: MethodCall) -> Any:
+        """In `predict` mode, make a call that would raise for want of a GPU; or NotImplemented."""
+        return NotImplemented
+
 
 class Backend(Placer):
-    """What follows `estimators` serves the built-in backends, and is not public."""
-
     @abstractmethod
     def start(self, turn: int) -> str:
         """Get a GPU ready and describe it, or raise `GpuUnavailableError`.
@@ -106,49 +111,3 @@ class Backend(Placer):
 
     def prepare(self, *, predicts: bool) -> None:
         """Called in each process before its first call, in either mode, and maybe again."""
-
-    def estimators(self) -> Collection[str]:
-        """The names of the classes that it can run on the GPU, for `gpuaccel support`."""
-        return ()
-
-    # Whether it must be prepared before any conftest.py imports scikit-learn.
-    starts_early = False
-    # The modules whose import makes it add methods to estimators.
-    rescans_after: Collection[str] = ()
-
-    def predicted(self, call: MethodCall, verdict: Verdict) -> None:
-        """Told of each call that has run in `predict` mode."""
-
-    def run_on_cpu(self, call: MethodCall) -> Any:
-        """Compute a fallback that needs help, or return NotImplemented to leave it to stock."""
-        return NotImplemented
-
-    def agreement(self, estimator: Any) -> Agreement:
-        """How `--gpu-verify` compares this estimator's results with scikit-learn's."""
-        return Agreement()
-
-    @property
-    def startup_seconds(self) -> float:
-        """Time spent so far on starting and compiling, which is not charged to calls."""
-        return 0.0
-
-    @property
-    def own_startup_seconds(self) -> float:
-        """The part of `startup_seconds` that this thread spent."""
-        return self.startup_seconds
-
-    @property
-    def compile_seconds(self) -> float:
-        """The part of `startup_seconds` that went on compiling."""
-        return 0.0
-
-    def take_usage(self) -> Usage:
-        """What this thread's calls have moved and held since it last asked."""
-        return NO_USAGE
-
-    def begin_range(self, name: str) -> int | None:
-        """Mark a stretch of time for the GPU's own profilers. None where nothing was marked."""
-        return None
-
-    def end_range(self, handle: int) -> None:
-        """End the stretch for which `begin_range` gave this."""

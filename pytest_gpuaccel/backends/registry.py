@@ -10,6 +10,7 @@ import pluggy
 
 from pytest_gpuaccel.backends import array_api, cuml, cupy, hookspecs
 from pytest_gpuaccel.backends.boosters import lightgbm, xgboost
+from pytest_gpuaccel.backends.built_in import BuiltInBackend, ForeignBackend
 from pytest_gpuaccel.backends.contract import Backend, Extension
 from pytest_gpuaccel.errors import BackendError
 from pytest_gpuaccel.settings import parse_choice
@@ -17,15 +18,16 @@ from pytest_gpuaccel.settings import parse_choice
 T = TypeVar("T", Backend, Extension)
 
 
-def find_backend(name: str, source: str = "backend") -> Backend:
+def find_backend(name: str, source: str = "backend") -> BuiltInBackend:
     backends = all_backends()
     return backends[parse_choice(name, sorted(backends), source)]
 
 
 @cache
-def all_backends() -> dict[str, Backend]:
-    backends: dict[str, Backend] = {}
-    for backend in _offered(Backend, "gpuaccel_backend"):  # type: ignore[type-abstract]
+def all_backends() -> dict[str, BuiltInBackend]:
+    backends: dict[str, BuiltInBackend] = {}
+    for offer in _offered(Backend, "gpuaccel_backend"):  # type: ignore[type-abstract]
+        backend = offer if isinstance(offer, BuiltInBackend) else ForeignBackend(offer)
         if backends.setdefault(backend.name, backend) is not backend:
             raise BackendError(f"two backends are named {backend.name!r}: uninstall one")
     return backends
@@ -35,6 +37,14 @@ def all_backends() -> dict[str, Backend]:
 def extensions_for(backend: str) -> tuple[Extension, ...]:
     """Other packages' first, so that one can take over from ours."""
     found = _offered(Extension, "gpuaccel_extension", backend=backend)  # type: ignore[type-abstract]
+    for each in found:
+        paths = each.functions
+        if not (
+            isinstance(paths, tuple | list) and all(isinstance(p, str) and "." in p for p in paths)
+        ):
+            raise BackendError(
+                f"the extension {each.name!r} must give functions as a list of 'module.function'"
+            )
     return tuple(reversed(found))
 
 

@@ -19,14 +19,13 @@ def run(options: argparse.Namespace) -> int:
         _list_all(page)
     else:
         _describe(page, options.estimator)
-        _other_backends(page, options.estimator)
     console.show(page)
     return 0
 
 
 def _list_all(page: Page) -> None:
     # Imported here, since the other commands start faster without scikit-learn.
-    from pytest_gpuaccel.api.backends import coverage, extension_names
+    from pytest_gpuaccel.explaining.coverage import coverage, extension_coverage
 
     covered, problems = coverage()
     rows: list[tuple[list[str], Style]] = [
@@ -38,23 +37,28 @@ def _list_all(page: Page) -> None:
     page.gap()
     for backend, problem in problems.items():
         page.write(f"{backend} is not shown: {problem}", "warning", hang=2)
-    page.write(f"These place their own calls: {', '.join(extension_names())}.", "faint")
+    page.write(f"These place their own calls: {', '.join(sorted(extension_coverage()))}.", "faint")
     page.write("Every other estimator falls back. Name one to see its methods and limits.", "faint")
 
 
-def _other_backends(page: Page, name: str) -> None:
-    from pytest_gpuaccel.api.backends import coverage
+def _describe(page: Page, name: str) -> None:
+    from pytest_gpuaccel.explaining.coverage import coverage, extension_coverage
 
-    covered, _ = coverage()
-    others = [
-        backend for backend, own in covered.items() if name in own and backend != DEFAULT_BACKEND
-    ]
-    if others:
+    for extension, own in extension_coverage().items():
+        if name in own:
+            page.write(f"{name} runs where {extension} puts it, by its own parameters", "good")
+            return
+    having = [backend for backend, own in coverage()[0].items() if name in own]
+    if having and DEFAULT_BACKEND not in having:
+        page.write(f"{name} falls back with {DEFAULT_BACKEND}, the default backend", "warning")
+    else:
+        _describe_ours(page, name)
+    if others := [backend for backend in having if backend != DEFAULT_BACKEND]:
         page.gap()
         page.write(f"Other backends that have it: {', '.join(others)}", "faint")
 
 
-def _describe(page: Page, name: str) -> None:
+def _describe_ours(page: Page, name: str) -> None:
     from pytest_gpuaccel.backends import reasons
     from pytest_gpuaccel.backends.cupy.catalogue import look_up
 

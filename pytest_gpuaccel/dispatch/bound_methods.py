@@ -1,4 +1,4 @@
-"""What was taken before wrapping, as in `predict = model.predict` or `from xgboost import cv`."""
+"""Bound methods taken before wrapping, as in `predict = model.predict` at the top of a module."""
 
 from __future__ import annotations
 
@@ -25,16 +25,7 @@ def rebind(wrappers: Mapping[Callable[..., Any], Callable[..., Any]]) -> None:
         _swap(holder, fresh)
 
 
-def replace_everywhere(function: Callable[..., Any], wrapper: Any) -> None:
-    """But in the wrapper itself, and in what other decorators say that they wrap."""
-    own = {id(each) for each in (wrapper, *wrapper.__closure__)}
-    for holder in gc.get_referrers(function):
-        names = holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})
-        if id(holder) not in own and names.get("__wrapped__") is not function:
-            _swap(holder, {id(function): wrapper})
-
-
-def _swap(holder: Any, fresh: Mapping[int, Any]) -> None:
+def _swap(holder: Any, fresh: dict[int, MethodType]) -> None:
     if type(holder) is CellType:
         holder.cell_contents = fresh[id(holder.cell_contents)]
     elif type(holder) is partial:

@@ -37,7 +37,7 @@ def settle_mode(mode: Mode, backend_name: str, turn: int = 0) -> Origin:
 
 
 def verifying(origin: Origin, option: str) -> Origin:
-    if type(find_backend(origin.backend)).run is Placer.run:
+    if not find_backend(origin.backend).computes:
         raise SettingError(
             f"{option} cannot repeat calls that the {origin.backend} backend only watches"
         )

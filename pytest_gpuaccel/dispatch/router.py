@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Generator
+from contextlib import suppress
 from contextvars import Token
 from itertools import islice
 from time import perf_counter
@@ -11,7 +12,7 @@ from types import FrameType, GeneratorType, TracebackType
 from typing import Any
 
 from pytest_gpuaccel.backends import reasons
-from pytest_gpuaccel.backends.contract import ON_GPU, Fallback, MethodCall, Placer, Watch
+from pytest_gpuaccel.backends.contract import ON_GPU, Extension, Fallback, MethodCall, Placer, Watch
 from pytest_gpuaccel.dispatch import answers, context, logs, nesting, timeline
 from pytest_gpuaccel.dispatch.context import Context, Enclosing
 from pytest_gpuaccel.dispatch.engine import Engine
@@ -65,7 +66,7 @@ def enter(
     is_built_inside = (
         outer is not None and in_container and nesting.is_built_by(outer.container, estimator)
     )
-    call = MethodCall(estimator, method, args, kwargs, stock, "", is_built_inside)
+    call = MethodCall(estimator, method, args, kwargs, stock, is_built_inside=is_built_inside)
     return ActiveCall(call, site, engine, ledgers, here, outer)
 
 
@@ -146,6 +147,8 @@ class ActiveCall:
         if logs.is_on(logs.DEBUG):
             logs.planned(self.call, self._reason)
         if not engine.runs_on_gpu:
+            if self._reason is None and isinstance(placer, Extension):
+                return placer.run_without_gpu(self.call)
             return NotImplemented
         if self._reason is None:
             started_before = engine.backend.own_startup_seconds
@@ -200,7 +203,8 @@ class ActiveCall:
         if self._range is not None:
             self._engine.backend.end_range(self._range)
         if self._watch:
-            self._watch.close()
+            with suppress(Exception):  # it is still open only if the call raised, which says more
+                self._watch.close()
         if isinstance(error, BackendError):  # in case the user's code goes on without a word
             for ledger in self._ledgers:
                 ledger.note_loss(str(error))

@@ -22,7 +22,7 @@ def prepare(origin: Origin, root: Path) -> Engine:
         functions.once_imported(module, wrapping.wrap_all, key=module)
     for extension in extensions_for(origin.backend):
         for path in extension.functions:
-            functions.wrap_once_imported(path)
+            functions.wrap_once_imported(path, extension.name)
     _patch_launchers()
     return engine
 

@@ -23,6 +23,7 @@ from pytest_gpuaccel.errors import SettingError
 from pytest_gpuaccel.explaining import handovers
 from pytest_gpuaccel.explaining.handovers import Inputs
 from pytest_gpuaccel.results.placements import Placement
+from pytest_gpuaccel.results.records import is_fit_method
 
 # The first that an estimator has is its everyday use.
 _USES = ("predict", "transform", "kneighbors", "fit_predict", "fit_transform", "score_samples")
@@ -111,10 +112,13 @@ class _Walk:
         host_only = None
         for method in methods:
             stock = _stock_function(model, method)
-            call = MethodCall(model, method, (), {}, stock, "", is_built_inside, is_forecast=True)
+            call = MethodCall(
+                model, method, (), {}, stock, is_built_inside=is_built_inside, is_forecast=True
+            )
+            targets = [self._y] if is_fit_method(method) or method == "score" else []
             placer = placer_of(self._backend, call) or self._backend
             verdicts = [
-                answers.plan(placer, call._replace(args=(X, self._y)))
+                answers.plan(placer, call._replace(args=(X, *targets)))
                 for X in handovers.of_any_width(inputs)
             ]
             # An encoder learns only in `fit` that its work is on text.

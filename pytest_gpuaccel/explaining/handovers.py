@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import sklearn
 from scipy import sparse
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeCV
 from sklearn.preprocessing import FunctionTransformer
 
 from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.array_api import is_tensor
 from pytest_gpuaccel.backends.reasons import holds_text
 
 # Each form that an input might take.
@@ -52,6 +54,8 @@ _BUILT_INSIDE: dict[str, Callable[[Any], list[Any]]] = {
 
 
 def outputs(model: Any, inputs: Inputs) -> Inputs:
+    if sklearn.get_config()["array_api_dispatch"] and all(map(is_tensor, inputs)):
+        return inputs  # a step that can take them gives the same kind, and any other raises
     for cls in type(model).__mro__:
         if cls.__name__ in _IS_SPARSE and cls.__module__.startswith("sklearn."):
             return [SPARSE if _IS_SPARSE[cls.__name__](model) else DENSE]

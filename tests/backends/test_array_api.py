@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.tree import DecisionTreeRegressor
 
-from pytest_gpuaccel import profile
+from pytest_gpuaccel import explain, profile
 
 X = np.random.default_rng(0).normal(size=(30, 3))
 y = X.sum(axis=1)
@@ -67,6 +67,15 @@ def test_a_search_counts_each_fold(library):
     assert records(result) == {f"LinearDiscriminantAnalysis.{m} gpu": 2 for m in ("fit", "score")}
 
 
+def test_explain_follows_the_device_through_a_pipeline_and_knows_the_solvers(library):
+    def fallbacks(solver):
+        model = make_pipeline(MinMaxScaler(), Ridge(solver=solver))
+        return explain(model, library.on_gpu(X), backend=library.backend).fallbacks
+
+    assert fallbacks("svd") == []
+    assert {each.reason.detail for each in fallbacks("cholesky")} == {"solver='cholesky'"}
+
+
 class Doubling(MinMaxScaler):
     def transform(self, X):
         return 2 * super().transform(X)
@@ -104,10 +113,16 @@ class ClaimsSupport(sklearn.base.BaseEstimator):
         self.mean_ = np.zeros(X.shape[1])
         return self
 
+    def predict(self, X):
+        self.mean_ = X[0, :]
+        return np.zeros(X.shape[0])
+
 
 def test_work_that_ends_on_the_host_or_raises_is_no_gpu_call(library):
     with library.profile() as result:
-        ClaimsSupport().fit(library.on_gpu(X))
+        ClaimsSupport().fit(library.on_gpu(X)).predict(library.on_gpu(X))
         with pytest.raises(ValueError, match="solver"):
             Ridge(solver="lsqr").fit(library.on_gpu(X), library.on_gpu(y))
-    assert records(result) == {"ClaimsSupport.fit cpu:unsupported-method": 1}
+    assert records(result) == {
+        f"ClaimsSupport.{m} cpu:unsupported-method": 1 for m in ("fit", "predict")
+    }

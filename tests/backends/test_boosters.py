@@ -28,9 +28,11 @@ def use_xgboost(**device):
 
 
 def use_lightgbm(**device):
-    lightgbm.LGBMClassifier(n_estimators=2, **QUIET, **device).fit(X, y).predict(X)
+    model = lightgbm.LGBMClassifier(n_estimators=2, **QUIET, **device)
+    model.fit(X, y).predict(X)
     lightgbm.train(QUIET | device, lightgbm.Dataset(X, y), 2)
     lightgbm.cv(QUIET | device, lightgbm.Dataset(X, y), 2, nfold=2)
+    return model
 
 
 def of_xgboost(place):
@@ -68,10 +70,9 @@ def test_by_default_both_are_on_the_cpu_with_any_backend(mode, backend):
     assert "device='cpu' runs on the CPU" in str(result)
 
 
-@pytest.mark.usefixtures("lightgbm_takes_any_device")
-def test_a_prediction_goes_by_the_parameters(predicted):
+def test_a_prediction_goes_by_the_parameters_and_needs_no_gpu(predicted):
     use_xgboost(device="cuda:0")
-    use_lightgbm(device_type="gpu")
+    assert use_lightgbm(device_type="cuda").get_params()["device_type"] == "cuda"
     assert records(predicted) == of_xgboost("gpu") | of_lightgbm("gpu")
     assert predicted.to_dict()["totals"]["pct_by_metric"]["fits"] == 100
 
@@ -137,21 +138,27 @@ def test_in_a_search_each_fit_counts_once_and_a_call_that_raises_never(predicted
 
 
 def test_functions_count_whenever_and_wherever_they_are_imported(project):
-    project.write("from lightgbm import train", "conftest.py", prelude="")
+    project.write("import lightgbm\nTRAINERS = (lightgbm.train,)", "conftest.py", prelude="")
     project.write("""
-        from conftest import train
+        import inspect, subprocess, sys
+        from conftest import TRAINERS
         from joblib import Parallel, delayed
         def boost():
             from xgboost import DMatrix, train
             train({}, DMatrix(X, y), 1)
         def test_early():
             import lightgbm
-            train({"verbose": -1}, lightgbm.Dataset(X, y), 1)
+            TRAINERS[0]({"verbose": -1}, lightgbm.Dataset(X, y), 1)
+            assert "train_set" in inspect.signature(lightgbm.train).parameters
+        def test_in_a_child():
+            code = "import xgboost as x; x.train({}, x.DMatrix([[0]], [0]), 1)"
+            subprocess.run([sys.executable, "-c", code], check=True)
         def test_late(): boost()
         def test_in_workers(): Parallel(2)([delayed(boost)()])
     """)
     assert project.record(fresh=True).calls == {
         "test_early": {"lightgbm.train cpu:unsupported-parameter": 1},
+        "test_in_a_child": {"xgboost.train cpu:unsupported-parameter": 1},
         "test_late": {"xgboost.train cpu:unsupported-parameter": 1},
         "test_in_workers": {"xgboost.train cpu:unsupported-parameter": 1},
     }

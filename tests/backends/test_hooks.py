@@ -154,6 +154,30 @@ def test_a_backend_that_cannot_start_is_a_usage_error(hook, message, install, pr
     assert message in result.stderr.str()
 
 
+@pytest.mark.parametrize("functions", ["json.dumps", None, ["dumps"]], ids=str)
+def test_an_extensions_functions_must_be_a_list_of_paths(functions, install):
+    parts = {"name": "other", "functions": functions, "plan": fails, "claims": fails}
+    install(gpuaccel_extension=lambda: type("Other", (hooks.Extension,), parts)())
+    with (
+        pytest.raises(GpuAccelError, match="the extension 'other' must give"),
+        profile(mode="predict"),
+    ):
+        pass
+
+
+def test_a_backends_other_names_are_its_own_and_the_users_error_stays_theirs(install):
+    def watch(self, call):
+        try:
+            yield
+        finally:
+            fails()
+
+    odd = backend_with(watch=watch, take_usage=fails, predicted=fails, __hash__=None)
+    install(gpuaccel_backend=lambda: odd)
+    with profile(mode="gpu", backend="other"), pytest.raises(ValueError, match="inconsistent"):
+        Ridge().fit(X, y[:2])
+
+
 def test_the_documented_extension_works_as_written(install, project, monkeypatch):
     library = types.ModuleType("fastfit")
     exec(

@@ -34,3 +34,9 @@ def test_support_suggests_the_nearest_name_in_one_line(name, advice, gpuaccel):
     code, text = gpuaccel("support", name)
     assert (code, text.count("\n"), "\x1b" in text) == (4, 1, False)
     assert advice in text
+
+
+def test_support_knows_the_boosters_and_what_only_other_backends_have(gpuaccel):
+    assert "where xgboost puts it" in gpuaccel("support", "XGBClassifier")[1]
+    code, text = gpuaccel("support", "KernelCenterer")
+    assert (code, "falls back with cupy" in text, "array-api" in text) == (0, True, True)

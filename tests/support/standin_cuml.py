@@ -32,7 +32,8 @@ def stand_in_for(gpu_class):
             self._model.set_params(**given.get_params())
 
         def _sync_attrs_to_cpu(self, model):
-            vars(model).update(vars(self._model))
+            own = model.get_params(deep=False)
+            vars(model).update({k: v for k, v in vars(self._model).items() if k not in own})
 
         def __sklearn_is_fitted__(self):
             return any(name.endswith("_") for name in vars(self._model))

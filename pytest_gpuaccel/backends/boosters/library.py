@@ -25,7 +25,7 @@ class BoosterLibrary(Extension):
         return descent(cls, self.name).stock is not object
 
     def plan(self, call: MethodCall) -> Verdict:
-        return self._refusal(call) or self.by_parameters(call, _parameters(call))
+        return self._refusal(call) or self.by_parameters(call, parameters_of(call))
 
     def watch(self, call: MethodCall) -> Watch:
         planned = self.plan(call)
@@ -80,7 +80,7 @@ def on_the_cpu(name: str, value: Any, instead: str) -> Reason:
     return Reason("unsupported-parameter", f"{setting} runs on the CPU", f"use {instead}", setting)
 
 
-def _parameters(call: MethodCall) -> Mapping[str, Any]:
+def parameters_of(call: MethodCall) -> Mapping[str, Any]:
     if call.estimator is not None:
         return call.estimator.get_params()
     try:

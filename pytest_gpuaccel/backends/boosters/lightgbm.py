@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_gpuaccel.backends.boosters.library import BoosterLibrary, on_the_cpu
+from pytest_gpuaccel.backends.boosters.library import BoosterLibrary, on_the_cpu, parameters_of
 from pytest_gpuaccel.backends.contract import ON_GPU, Extension, MethodCall, Verdict
 from pytest_gpuaccel.backends.hookspecs import hookimpl
 from pytest_gpuaccel.results.records import Reason, is_fit_method
@@ -21,6 +21,22 @@ _PREDICTS_ON_CPU = Reason(
 class LightGBM(BoosterLibrary):
     name = "lightgbm"
     functions = ("lightgbm.train", "lightgbm.cv")
+
+    def estimators(self) -> list[str]:
+        return [f"LGBM{kind}" for kind in ("Classifier", "Regressor", "Ranker")]
+
+    def run_without_gpu(self, call: MethodCall) -> Any:
+        """It raises for a device that it cannot use, so for this call it is told the CPU."""
+        asked = {k: v for k, v in parameters_of(call).items() if k in ("device", "device_type")}
+        cpu = dict.fromkeys(asked, "cpu")
+        if call.estimator is None:
+            others = {name: value for name, value in call.kwargs.items() if name != "params"}
+            return call.stock({**parameters_of(call), **cpu}, *call.args[1:], **others)
+        call.estimator.set_params(**cpu)
+        try:
+            return call.stock(call.estimator, *call.args, **call.kwargs)
+        finally:
+            call.estimator.set_params(**asked)
 
     def by_parameters(self, call: MethodCall, parameters: Mapping[str, Any]) -> Verdict:
         if not is_fit_method(call.method):

@@ -16,6 +16,12 @@ class XGBoost(BoosterLibrary):
     name = "xgboost"
     functions = ("xgboost.train", "xgboost.cv")
 
+    def estimators(self) -> list[str]:
+        return [
+            f"XGB{kind}"
+            for kind in ("Classifier", "Regressor", "Ranker", "RFClassifier", "RFRegressor")
+        ]
+
     def by_parameters(self, call: MethodCall, parameters: Mapping[str, Any]) -> Verdict:
         device = parameters.get("device") or "cpu"
         # Releases before 3.1 still take the older way of asking.

@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import importlib
+from contextlib import suppress
 from importlib import metadata
 from time import perf_counter
 from typing import Any
 
 from pytest_gpuaccel import cuml_private
 from pytest_gpuaccel.backends import reasons
-from pytest_gpuaccel.backends.contract import ON_GPU, Backend, MethodCall, Verdict, Watch
+from pytest_gpuaccel.backends.built_in import BuiltInBackend
+from pytest_gpuaccel.backends.contract import ON_GPU, MethodCall, Verdict, Watch
 from pytest_gpuaccel.backends.cuml import fits, wording
 from pytest_gpuaccel.backends.lineage import changed_by_subclass, descent
 from pytest_gpuaccel.device.discovery import brief, describe_gpu
 from pytest_gpuaccel.errors import BackendError
 from pytest_gpuaccel.results.records import Reason, is_fit_method
 
+_WOULD_TRY_THE_GPU = (
+    "cuml.accel is on, and would try the GPU in a run that only predicts: "
+    f"{cuml_private.HOW_TO_LEAVE_OFF}"
+)
 _WHEELS = ("cuml-cu13", "cuml-cu12", "cuml")
 
 
-class CumlBackend(Backend):
+class CumlBackend(BuiltInBackend):
     name = "cuml"
     starts_early = True
     rescans_after = cuml_private.OTHER_LIBRARIES
@@ -36,10 +42,7 @@ class CumlBackend(Backend):
 
     def prepare(self, *, predicts: bool) -> None:
         if predicts and cuml_private.is_switched_on():
-            raise BackendError(
-                "cuml.accel is on, and would try the GPU in a run that only predicts: "
-                "leave out -p cuml.accel and CUML_ACCEL_ENABLED"
-            )
+            raise BackendError(_WOULD_TRY_THE_GPU)
         if not self._load_seconds:
             began = perf_counter()
             _load()
@@ -56,7 +59,9 @@ class CumlBackend(Backend):
 
     def plan(self, call: MethodCall) -> Verdict:
         model = call.estimator
-        if cuml_private.is_proxy(model):  # which `explain` can be given
+        if cuml_private.is_proxy(model):
+            if not call.is_forecast:
+                raise BackendError(_WOULD_TRY_THE_GPU)
             proxy_class, model = type(model), cuml_private.inner_estimator(model)
         elif (proxy_class := _proxy_class(type(model))) is None or call.is_built_inside:
             return _unaccelerated(call)
@@ -66,8 +71,15 @@ class CumlBackend(Backend):
             return wording.undecided(error)
 
     def predicted(self, call: MethodCall, verdict: Verdict) -> None:
-        if is_fit_method(call.method) and _proxy_class(type(call.estimator)):
-            fits.remember(call.estimator, verdict)
+        model = call.estimator
+        if (proxy_class := _proxy_class(type(model))) is None:
+            return
+        if is_fit_method(call.method):
+            fits.remember(model, verdict)
+        elif verdict is not ON_GPU and (fit := fits.last_fit(model)) and fit.verdict is ON_GPU:
+            with suppress(Exception):  # its verdict has said so
+                if cuml_private.refused_parameters(proxy_class, model):  # set since, for good
+                    fits.remember(model, wording.FITTED_ON_CPU)
 
     def watch(self, call: MethodCall) -> Watch:
         if not cuml_private.is_proxy(call.estimator):
@@ -120,15 +132,13 @@ def _by_its_rules(call: MethodCall, proxy_class: Any, model: Any) -> Verdict:
     fit = None if starts_afresh else fits.last_fit(call.estimator)
     if fit and fit.verdict is not ON_GPU:
         return fit.verdict
-    if fit and not fit.is_intact(call.estimator):
+    if fit and fit.is_reassigned(call.estimator):
         return wording.FITTED_ON_CPU
-    # `explain` gives every method a `y`.
-    args = (
-        call.args[:1]
-        if call.is_forecast and not is_fit_method(call.method) and call.method != "score"
-        else call.args
-    )
-    if refusal := cuml_private.refused_call(proxy_class, model, call.method, args, call.kwargs):
+    if fit and fit.is_written_into(call.estimator):
+        return wording.EDITED
+    if refusal := cuml_private.refused_call(
+        proxy_class, model, call.method, call.args, call.kwargs
+    ):
         return wording.of_call(refusal, call.name)
     return ON_GPU if starts_afresh or fit else wording.FIT_UNSEEN
 

@@ -15,13 +15,19 @@ NOT_ITS_CLASS = Reason(
 FITTED_ON_CPU = Reason(
     "fitted-on-cpu",
     "cuml.accel keeps a model on the CPU once it was fitted or edited there",
-    "see why its fit fell back, and set no fitted attribute",
+    "see why its fit fell back, and set no attribute on it",
 )
 FIT_UNSEEN = Reason(
     "undecided",
     "its fit was not seen, so where the model lies is unknown",
     "fit it in a test or a fixture, or accept it with --gpu-allow='*:undecided'",
     "fit-unseen",
+)
+EDITED = Reason(
+    "undecided",
+    "a fitted array has changed, which may have moved the model to the CPU",
+    "edit no fitted attribute, or accept it with --gpu-allow='*:undecided'",
+    "edited",
 )
 UNREPORTED = Reason("undecided", "cuml.accel did not say where it ran", "report this as a bug")
 

@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from pytest_gpuaccel import cuml_private, sklearn_private
 from pytest_gpuaccel.backends import reasons
+from pytest_gpuaccel.backends.built_in import BuiltInBackend
 from pytest_gpuaccel.backends.comparison import Agreement
-from pytest_gpuaccel.backends.contract import ON_GPU, Backend, Fallback, MethodCall, Verdict
+from pytest_gpuaccel.backends.contract import ON_GPU, Fallback, MethodCall, Verdict
 from pytest_gpuaccel.backends.cupy import planner
 from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
@@ -35,7 +36,7 @@ _REFUSED_INPUT = Reason(
 )
 
 
-class CupyBackend(Backend):
+class CupyBackend(BuiltInBackend):
     name = "cupy"
 
     def __init__(self, find_device: Callable[[int], Device] = open_device) -> None:
@@ -47,7 +48,7 @@ class CupyBackend(Backend):
         if cuml_private.is_switched_on():
             raise BackendError(
                 f"cuml.accel is on, and hides its calls from the {self.name} backend: "
-                "choose the cuml backend, or leave out -p cuml.accel and CUML_ACCEL_ENABLED"
+                f"choose the cuml backend, or {cuml_private.HOW_TO_LEAVE_OFF}"
             )
         supported_estimators()  # so that the first call is not charged for their imports
 

@@ -41,12 +41,11 @@ def lineage(estimator: Any) -> Lineage:
 
 def plan(call: MethodCall) -> Reason | None:
     model = call.estimator
-    found = descent(model.__class__)
-    stock, support = found.stock, supported_estimators().get(found.stock.__name__)
+    stock, support = lineage(model)
     if support is None:
         host_only = reasons.host_only(call, stock.__name__)
         return host_only or reasons.no_implementation(type(model).__name__)
-    if reason := found.subclass_reason():
+    if reason := descent(model.__class__).subclass_reason():
         return reason
     if call.method not in support.methods:
         return Reason(

@@ -34,6 +34,13 @@ CALLS = """
         StackingClassifier([("a", LogisticRegression())], cv=2).fit(X, y > 0)
     def test_edited():
         model = gpu(); model.coef_ = model.coef_ * 2; model.predict(X)
+    def test_tagged():
+        model = gpu(); model.version = 1; model.predict(X)
+    def test_set_there_and_back():
+        model = gpu(); model.set_params(positive=True).predict(X)
+        model.set_params(positive=False).predict(X)
+    def test_imported_late():
+        import hdbscan; hdbscan.HDBSCAN(metric="manhattan").fit(X)
     def test_raises():
         with pytest.raises(ValueError): Ridge().fit(X, y[:3])
     def test_from_conftest(ridge): ridge.fit(X, y)
@@ -65,6 +72,13 @@ EXPECTED = {
         "LogisticRegression.fit cpu:not-proxied": 1,
     },
     "test_edited": {"Ridge.fit gpu": 1, "Ridge.predict cpu:fitted-on-cpu": 1},
+    "test_tagged": {"Ridge.fit gpu": 1, "Ridge.predict cpu:fitted-on-cpu": 1},
+    "test_set_there_and_back": {
+        "Ridge.fit gpu": 1,
+        "Ridge.predict cpu:unsupported-parameter": 1,
+        "Ridge.predict cpu:fitted-on-cpu": 1,
+    },
+    "test_imported_late": {"HDBSCAN.fit cpu:unsupported-parameter": 1},
     "test_raises": {},
     "test_from_conftest": {"Ridge.fit gpu": 1},
     "test_gate": {
@@ -111,7 +125,7 @@ def test_calls_count_as_with_our_own_backend(options, project, monkeypatch):
     project.write(CALLS)
     project.write(CONFTEST, "conftest.py")
     result = project.record(*options, fresh=True)
-    result.assert_outcomes(passed=7, failed=1)
+    result.assert_outcomes(passed=10, failed=1)
     assert {name: result.calls[name] for name in EXPECTED} == EXPECTED
     assert not result.calls.get("test_exempt")
     result.stdout.fnmatch_lines(["*positive=True*is not supported*", "*test_a.py:6*"])
@@ -132,6 +146,8 @@ def test_what_needs_a_gpu_to_decide_never_counts_as_gpu(project):
         early = gpu()
         def test_encoder(): OneHotEncoder().fit(X.round()).transform(X.round())
         def test_unseen_fit(): early.predict(X)
+        def test_scaled():
+            model = gpu(); model.coef_ *= 2; model.predict(X)
         def test_explain():
             assert explain(Ridge()).on_gpu
             assert explain(Ridge(positive=True)).fallbacks[0].reason.detail == "positive=True"
@@ -139,6 +155,7 @@ def test_what_needs_a_gpu_to_decide_never_counts_as_gpu(project):
     result = project.record(*PREDICT, fresh=True)
     assert result.ret == 0
     assert result.calls["test_unseen_fit"] == {"Ridge.predict cpu:undecided": 1}
+    assert result.calls["test_scaled"] == {"Ridge.fit gpu": 1, "Ridge.predict cpu:undecided": 1}
     assert result.calls["test_encoder"] == {
         "OneHotEncoder.fit cpu:undecided": 1,
         "OneHotEncoder.transform cpu:undecided": 1,
@@ -158,6 +175,17 @@ def test_what_would_give_a_wrong_verdict_is_a_usage_error(options, message, proj
     project.write("def test_a(): gpu()")
     result = project.run("--gpu-accel", *options, fresh=True)
     assert (result.ret, message in result.stderr.str()) == (pytest.ExitCode.USAGE_ERROR, True)
+
+
+def test_switching_it_on_in_the_middle_of_a_prediction_is_a_clear_error(project):
+    project.write("""
+        def test_a():
+            import cuml.accel; cuml.accel.install()
+            from sklearn.linear_model import Ridge
+            Ridge().fit(X, y)
+    """)
+    result = project.run("--gpu-accel", *PREDICT, fresh=True)
+    result.stdout.fnmatch_lines(["*BackendError*cuml.accel is on, and would try the GPU*"])
 
 
 def test_support_has_a_column_for_it():

@@ -1,8 +1,8 @@
-"""What each backend covers. Needs no GPU."""
+"""What each backend and extension covers. Needs no GPU."""
 
 from __future__ import annotations
 
-from pytest_gpuaccel.backends.contract import Backend
+from pytest_gpuaccel.backends.contract import Placer
 from pytest_gpuaccel.backends.registry import all_backends, extensions_for
 from pytest_gpuaccel.dispatch import answers
 from pytest_gpuaccel.errors import GpuAccelError
@@ -19,9 +19,10 @@ def coverage() -> tuple[dict[str, set[str]], dict[str, str]]:
     return covered, problems
 
 
-def extension_names() -> list[str]:
-    return sorted({each.name for backend in all_backends() for each in extensions_for(backend)})
+def extension_coverage() -> dict[str, set[str]]:
+    found = (each for backend in all_backends() for each in extensions_for(backend))
+    return {each.name: answers.ask(each, "estimators", _names, each) for each in found}
 
 
-def _names(backend: Backend) -> set[str]:
-    return set(map(str, backend.estimators()))
+def _names(placer: Placer) -> set[str]:
+    return set(map(str, placer.estimators()))
