@@ -13,7 +13,7 @@ from sklearn.covariance import empirical_covariance, shrunk_covariance
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import linear
-from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
+from pytest_gpuaccel.backends.cupy.agreement import components, outputs
 from pytest_gpuaccel.backends.cupy.job import FLOATS, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.labels import label_sample, number_labels
 from pytest_gpuaccel.backends.cupy.numerics import columns
@@ -220,7 +220,7 @@ SUPPORTED = (
         ),
         agreement=Agreement(
             judged=("scalings_",),
-            judge_fit=fits.discriminant,
+            judge_fit=components.discriminant,
             judge_output=outputs.linear_classifier,
         ),
     ),

@@ -20,7 +20,7 @@ from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import linear, regression
-from pytest_gpuaccel.backends.cupy.agreement import fits
+from pytest_gpuaccel.backends.cupy.agreement import linear_fits
 from pytest_gpuaccel.backends.cupy.job import FLOATS, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
@@ -123,7 +123,8 @@ SUPPORTED = tuple(
         ),
         check_call=_check_input_is_checked,
         agreement=Agreement(
-            judged=("coef_", "intercept_", "n_iter_", "dual_gap_"), judge_fit=fits.elastic_net
+            judged=("coef_", "intercept_", "n_iter_", "dual_gap_"),
+            judge_fit=linear_fits.elastic_net,
         ),
     )
     for name in ("ElasticNet", "Lasso")

@@ -14,7 +14,7 @@ from sklearn.utils.validation import column_or_1d
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import linear, regression, ridge_solvers
-from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
+from pytest_gpuaccel.backends.cupy.agreement import linear_fits, outputs
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, FLOATS, Job
 from pytest_gpuaccel.backends.cupy.labels import label_sample, labels_out, number_labels
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
@@ -94,7 +94,7 @@ def _labels(job: Job, X: Any) -> Any:
 
 _UNCONSTRAINED = Rule("positive", bool, "`True`", "use positive=False, if the signs may be free")
 _JUDGED = ("coef_", "intercept_", "n_iter_", "rank_", "solver_")
-_AGREEMENT = Agreement(judged=_JUDGED, judge_fit=fits.least_squares)
+_AGREEMENT = Agreement(judged=_JUDGED, judge_fit=linear_fits.least_squares)
 
 SUPPORTED = (
     Support(
@@ -119,7 +119,9 @@ SUPPORTED = (
         },
         (_UNCONSTRAINED,),
         agreement=Agreement(
-            judged=_JUDGED, judge_fit=fits.ridge_classifier, judge_output=outputs.linear_classifier
+            judged=_JUDGED,
+            judge_fit=linear_fits.ridge_classifier,
+            judge_output=outputs.linear_classifier,
         ),
     ),
 )

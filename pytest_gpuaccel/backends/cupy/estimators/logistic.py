@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import linear, logistic_solvers, stock_warnings
-from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
+from pytest_gpuaccel.backends.cupy.agreement import linear_fits, outputs
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, FLOATS, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.labels import read_labels
 from pytest_gpuaccel.backends.cupy.numerics import columns
@@ -131,7 +131,7 @@ SUPPORTED = (
         agreement=Agreement(
             tolerances={"float64": 1e-6, "float32": 5e-3},
             judged=("coef_", "intercept_", "n_iter_"),
-            judge_fit=fits.logistic,
+            judge_fit=linear_fits.logistic,
             judge_output=outputs.linear_classifier,
         ),
     ),

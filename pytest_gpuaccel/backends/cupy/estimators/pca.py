@@ -13,7 +13,7 @@ from sklearn.utils.extmath import fast_logdet, svd_flip
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
-from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
+from pytest_gpuaccel.backends.cupy.agreement import components, outputs
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
@@ -233,7 +233,7 @@ SUPPORTED = (
         check_call=_check_width,
         agreement=Agreement(
             judged=("components_", "singular_values_", "noise_variance_"),
-            judge_fit=fits.pca,
+            judge_fit=components.pca,
             judge_output=outputs.pca,
         ),
     ),

@@ -19,7 +19,7 @@ from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import linear, regression, ridge_solvers
-from pytest_gpuaccel.backends.cupy.agreement import fits
+from pytest_gpuaccel.backends.cupy.agreement import linear_fits
 from pytest_gpuaccel.backends.cupy.job import FLOATS, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics.leave_one_out import LeaveOneOut, WideLeaveOneOut
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
@@ -199,6 +199,8 @@ SUPPORTED = (
             ),
         ),
         check_call=_check_metadata,
-        agreement=Agreement(judged=("coef_", "intercept_", "alpha_"), judge_fit=fits.ridge_cv),
+        agreement=Agreement(
+            judged=("coef_", "intercept_", "alpha_"), judge_fit=linear_fits.ridge_cv
+        ),
     ),
 )

@@ -10,7 +10,7 @@ from sklearn.utils.extmath import svd_flip
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
-from pytest_gpuaccel.backends.cupy.agreement import fits
+from pytest_gpuaccel.backends.cupy.agreement import components
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
@@ -98,7 +98,7 @@ SUPPORTED = (
                 "explained_variance_",
                 "explained_variance_ratio_",
             ),
-            judge_fit=fits.truncated_svd,
+            judge_fit=components.truncated_svd,
         ),
     ),
 )
