@@ -41,7 +41,7 @@ SHAPES = {
 
 
 def seconds_of(call: Callable[[], object]) -> float:
-    # After scikit-learn's turn, OpenBLAS's threads spin on the cores that a transfer needs.
+    # After a host product, OpenBLAS's idle threads spin for a while on every core.
     time.sleep(0.3)
     return median_of(call, 5, 0.5).seconds
 
