@@ -69,18 +69,23 @@ def host_only(call: MethodCall, sklearn_name: str) -> Reason | None:
     """The reason for work that no GPU could take, given the scikit-learn class that does it."""
     if sklearn_name not in _ENCODERS:
         return _ALWAYS_ON_HOST.get(sklearn_name)
+    return ON_TEXT if any(map(is_text_dtype, encoded_dtypes(call, sklearn_name))) else None
+
+
+def encoded_dtypes(call: MethodCall, sklearn_name: str) -> list[Any]:
+    """Those of an encoder's input and, after a fit, of the categories that it has seen."""
     seen = (
         []
         if call.method.startswith("fit")
         else getattr(call.estimator, _ENCODERS[sklearn_name], [])
     )
     involved = call.data, *(seen if isinstance(seen, list) else [seen])
-    return ON_TEXT if any(map(holds_text, involved)) else None
+    return [dtype for each in involved for dtype in dtypes_of(each)]
 
 
 def holds_text(data: Any) -> bool:
     """Or any other Python objects."""
-    return any(map(_is_text_dtype, dtypes_of(data)))
+    return any(map(is_text_dtype, dtypes_of(data)))
 
 
 def dtypes_of(data: Any) -> list[Any]:
@@ -95,7 +100,7 @@ def dtypes_of(data: Any) -> list[Any]:
         return []
 
 
-def _is_text_dtype(dtype: Any) -> bool:
+def is_text_dtype(dtype: Any) -> bool:
     if hasattr(dtype, "is_numeric"):  # polars
         return str(dtype).startswith(("String", "Categorical", "Enum", "Object", "Binary"))
     categories = getattr(dtype, "categories", None)  # pandas

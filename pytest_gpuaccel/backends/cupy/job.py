@@ -123,6 +123,10 @@ class Job:
         values = self._checked(entries.values, features, None, allow_nan=allow_nan)
         return replace(entries, values=values)
 
+    def load_as_stored(self, features: Features) -> DeviceArray | Entries:
+        """For work on the values alone, which needs no sparse matrix turned into rows."""
+        return self.load_entries(features) if features.is_sparse else self.load(features)
+
     def map_rows(
         self,
         features: Features,

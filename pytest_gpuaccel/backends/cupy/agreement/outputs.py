@@ -24,13 +24,11 @@ def linear_classifier(case: Case) -> list[str]:
 
 
 def naive_bayes(case: Case) -> list[str]:
-    if not (gaps := case.output_gaps()):
+    if not (gaps := case.output_gaps()) or case.method not in ("predict", "score"):
         return gaps
     scores = case.theirs.predict_joint_log_proba(case.argument("X"))
     margins = case.tolerance * abs(scores.max(axis=1))
-    if case.method in ("predict", "score"):
-        return case.output_gaps(_is_close_run(scores, margins))
-    return gaps
+    return case.output_gaps(_is_close_run(scores, margins))
 
 
 def mixture(case: Case) -> list[str]:

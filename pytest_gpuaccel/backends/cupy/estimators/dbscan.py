@@ -11,6 +11,7 @@ from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy.agreement import density
 from pytest_gpuaccel.backends.cupy.density import cores
 from pytest_gpuaccel.backends.cupy.job import Features, Job
+from pytest_gpuaccel.backends.cupy.labels import labels_out
 from pytest_gpuaccel.backends.cupy.nearest import inputs
 from pytest_gpuaccel.backends.cupy.nearest.metrics import PRECOMPUTED, RULES_WITH_PRECOMPUTED
 from pytest_gpuaccel.backends.cupy.support import Support
@@ -43,7 +44,7 @@ def fit(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> None:
 
 def fit_predict(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
     fit(job, X, y, sample_weight)
-    return job.device.upload(job.model.labels_) if job.stays_on_device else job.model.labels_
+    return labels_out(job, job.model.labels_)
 
 
 def _as_compared(eps: Any, distances: Any) -> float:

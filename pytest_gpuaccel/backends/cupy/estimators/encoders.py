@@ -237,15 +237,9 @@ def _looked_up(
 
 
 def _check_numbers(call: MethodCall) -> Reason | None:
-    if reason := reasons.host_only(call, planner.lineage(call.estimator).stock.__name__):
-        return reason
-    model = call.estimator
-    seen = (
-        []
-        if call.method.startswith("fit")
-        else getattr(model, "categories_", [getattr(model, "classes_", ())])
-    )
-    dtypes = (dtype for each in (call.data, *seen) for dtype in reasons.dtypes_of(each))
+    dtypes = reasons.encoded_dtypes(call, planner.lineage(call.estimator).stock.__name__)
+    if any(map(reasons.is_text_dtype, dtypes)):
+        return reasons.ON_TEXT
     return _NOT_NUMBERS if any(map(_is_odd, dtypes)) else None
 
 

@@ -16,6 +16,7 @@ from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy.agreement import density
 from pytest_gpuaccel.backends.cupy.density.spanning import Reachability, spanning_tree
 from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.labels import labels_out
 from pytest_gpuaccel.backends.cupy.nearest import inputs
 from pytest_gpuaccel.backends.cupy.nearest.metrics import (
     PRECOMPUTED,
@@ -76,7 +77,7 @@ def fit(job: Job, X: Any, y: Any = None) -> None:
 
 def fit_predict(job: Job, X: Any, y: Any = None) -> Any:
     fit(job, X)
-    return job.device.upload(job.model.labels_) if job.stays_on_device else job.model.labels_
+    return labels_out(job, job.model.labels_)
 
 
 def _load_distances(job: Job, features: Features) -> DeviceArray:

@@ -10,6 +10,7 @@ from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import lloyd
 from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.labels import labels_out
 from pytest_gpuaccel.backends.cupy.lloyd import Samples
 from pytest_gpuaccel.backends.cupy.numerics import clusters
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
@@ -27,7 +28,7 @@ def fit(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> None:
 
 def fit_predict(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
     _fit(job, X, sample_weight)
-    return job.device.upload(job.model.labels_) if job.stays_on_device else job.model.labels_
+    return labels_out(job, job.model.labels_)
 
 
 def fit_transform(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> Any:

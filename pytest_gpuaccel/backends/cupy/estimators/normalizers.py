@@ -23,7 +23,7 @@ _VALUES_PER_THREAD = 4
 def check_only(job: Job, X: Any, y: Any = None) -> None:
     """There is nothing to learn, so all the work is checking the values."""
     features = job.validate(X, reset=True, dtype="numeric", accept_sparse="csr")
-    (job.load_entries if features.is_sparse else job.load)(features)
+    job.load_as_stored(features)
 
 
 def normalize(job: Job, X: Any, copy: bool | None = None, *, reset: bool = False) -> Any:
@@ -41,7 +41,7 @@ def tfidf_fit(job: Job, X: Any, y: Any = None) -> None:
     model, xp = job.model, job.device.xp
     features = job.validate(X, reset=True, dtype="numeric", accept_sparse=COMPRESSED)
     rows, width = features.array.shape
-    X = job.load_entries(features) if features.is_sparse else job.load(features)
+    X = job.load_as_stored(features)
     if not model.use_idf:
         return
     if not isinstance(X, Entries):

@@ -30,7 +30,7 @@ _TOO_WIDE = Reason(
 def fit(job: Job, X: Any, y: Any = None) -> None:
     """All the work that grows with the rows is checking their values."""
     features = _count_terms(job, X)
-    (job.load_entries if features.is_sparse else job.load)(features)
+    job.load_as_stored(features)
 
 
 def fit_transform(job: Job, X: Any, y: Any = None) -> Any:
