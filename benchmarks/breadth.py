@@ -14,64 +14,67 @@ from collections.abc import Callable
 from pathlib import Path
 
 import sklearn
+from shapes import FAMILIES, Family
 from timing import median_of, print_row, shown
 
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
 from pytest_gpuaccel.benchmarking.sweep import Sweep
 from pytest_gpuaccel.dispatch import switch
+from pytest_gpuaccel.dispatch.engine import Engine
 from pytest_gpuaccel.results.run import Origin
-
-LARGE = 400_000, 64
-# Of float32 values, by how a class's name begins.
-SHAPES = {
-    "DBSCAN": (60_000, 32),
-    "DecisionTree": (60_000, 64),
-    "ExtraTreesClassifier": (200_000, 64),
-    "ExtraTreesRegressor": (100_000, 64),
-    "GaussianMixture": (50_000, 32),
-    "HDBSCAN": (10_000, 32),
-    "LinearSVC": (100_000, 64),
-    "LinearSVR": (20_000, 64),
-    "PolynomialFeatures": (3_200_000, 8),
-    "RandomForestClassifier": (40_000, 64),
-    "RandomForestRegressor": (10_000, 64),
-    "SV": (10_000, 32),
-    "TSNE": (2000, 32),
-}
+from pytest_gpuaccel.results.timings import Timing
 
 
 def seconds_of(call: Callable[[], object]) -> float:
     # After a host product, OpenBLAS's idle threads spin for a while on every core.
-    time.sleep(0.3)
+    time.sleep(0.25)
     return median_of(call, 5, 0.5).seconds
+
+
+def cells(timing: Timing) -> tuple[str, str]:
+    if timing.problem:
+        return "", timing.problem
+    ratio = timing.cpu_seconds / timing.gpu_seconds
+    return shown(timing.gpu_seconds), f"{ratio:.1f}x" if ratio < 10 else f"{ratio:,.0f}x"
+
+
+def misses_of(engine: Engine, family: Family, names: list[str]) -> list[str]:
+    print_row("Estimator", "Data", "Fit on the GPU", "Ratio", "Use on the GPU", "Ratio")
+    print_row("---", "---", *["--:"] * 4)
+    misses = []
+    for name in names:
+        if not (shape := family.shape_for(name)):
+            continue
+        rows, columns = shape
+        sweep = Sweep(engine, seconds_of, columns, float("inf"), family.draw)
+        (timings,) = sweep.over(name, "float32", [rows])
+        shown_cells = [cell for each in timings for cell in cells(each)]
+        print_row(f"`{name}`", f"{rows:,} x {columns:,}", *[*shown_cells, "", ""][:4])
+        misses += [
+            each.call
+            for each in timings
+            if each.problem
+            or ((family.is_large(shape) or each.cpu_seconds >= 1) and not each.gpu_wins)
+        ]
+    return misses
 
 
 def main() -> int:
     names = sorted(supported_estimators())
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--estimators", nargs="+", choices=names, default=names, metavar="NAME")
+    parser.add_argument("--data", nargs="+", choices=FAMILIES, default=list(FAMILIES))
+    options = parser.parse_args()
     engine = switch.prepare(Origin("gpu", "cupy"), Path.cwd())
-    wanted = parser.parse_args().estimators
-    print(
-        f"{engine.backend.start(0)}, {os.cpu_count()} cores, scikit-learn {sklearn.__version__}\n"
-    )
-    print_row("Call", "Data", "GPU", "scikit-learn", "Ratio")
-    print_row("---", "---", *["--:"] * 3)
-    losses = 0
-    for name in wanted:
-        rows, columns = next((s for start, s in SHAPES.items() if name.startswith(start)), LARGE)
-        sweep = Sweep(engine, seconds_of, columns, float("inf"))
-        (timings,) = sweep.over(name, "float32", [rows])
-        for each in timings:
-            counts = 4 * rows * columns >= 1e8 or each.cpu_seconds >= 1
-            losses += bool(each.problem) or (counts and each.gpu_seconds > each.cpu_seconds)
-            print_row(
-                f"`{each.call}`",
-                f"{rows:,} x {columns}",
-                *(shown(each.gpu_seconds), shown(each.cpu_seconds)),
-                each.problem or f"{each.cpu_seconds / each.gpu_seconds:.1f}x",
-            )
-    return int(losses > 0)
+    print(f"{engine.backend.start(0)}, {os.cpu_count()} cores, scikit-learn {sklearn.__version__}")
+    misses = []
+    for kind in options.data:
+        print(f"\nOn {kind} data:\n")
+        misses += [
+            f"{call} ({kind})" for call in misses_of(engine, FAMILIES[kind], options.estimators)
+        ]
+    print(f"\nMissed: {', '.join(misses) or 'none'}")
+    return int(bool(misses))
 
 
 if __name__ == "__main__":

@@ -31,6 +31,8 @@ class Sweep:
     columns: int
     # Larger sizes are left out once a call would take longer than this.
     most_seconds: float
+    # X, given its rows, its columns and a `dtype`.
+    draw: Callable[..., workloads.Array] = workloads.normal
 
     def over(self, name: str, dtype: str, sizes: Sequence[int]) -> Iterator[list[Timing]]:
         """The timings for each size, as it ends."""
@@ -55,7 +57,7 @@ class Sweep:
             yield timings
 
     def _calls(self, name: str, dtype: str, rows: int) -> Iterator[tuple[str, Call]]:
-        X = workloads.normal(rows, self.columns, dtype=dtype)
+        X = self.draw(rows, self.columns, dtype=dtype)
         model = workloads.model_for(name, X)
         X, *targets = workloads.data_for(model, X)
         yield "fit", partial(_call, model, "fit", X, *targets)

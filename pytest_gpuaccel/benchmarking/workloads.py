@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import all_estimators
 
@@ -17,18 +18,17 @@ Data = tuple[Array, ...]
 _FOREST = {"max_depth": 10, "n_jobs": -1, "random_state": 0}
 # By how a class's name begins, given X. Any other estimator is timed with its defaults.
 _PARAMETERS: dict[str, Callable[[Array], dict[str, Any]]] = {
-    # From fixed centres and for a fixed number of steps, so that both sides do the same work.
-    "KMeans": lambda X: {"n_clusters": len(X[:256]), "init": X[:256], "max_iter": 50, "tol": 0},
+    "KMeans": lambda X: _from_centres(X[:256]),
     "PCA": lambda X: {"n_components": min(32, *X.shape)},
     "TruncatedSVD": lambda X: {"n_components": min(16, *X.shape), "random_state": 0},
-    "GaussianMixture": lambda X: {"n_components": min(8, len(X)), "random_state": 0},
+    "GaussianMixture": lambda X: {"n_components": min(8, X.shape[0]), "random_state": 0},
     "ElasticNet": lambda X: {"alpha": 0.01},
     "Lasso": lambda X: {"alpha": 0.01},
     "HistGradientBoosting": lambda X: {"random_state": 0},
     # Near the usual distance between standard-normal rows' nearer neighbours.
     "DBSCAN": lambda X: {"eps": 0.8 * X.shape[1] ** 0.5, "n_jobs": -1},
     "HDBSCAN": lambda X: {"copy": True, "n_jobs": -1},
-    "TSNE": lambda X: {"perplexity": min(30, len(X) / 2), "n_jobs": -1, "random_state": 0},
+    "TSNE": lambda X: {"perplexity": min(30, X.shape[0] / 2), "n_jobs": -1, "random_state": 0},
     "NearestNeighbors": lambda X: {"n_neighbors": 10},
     "DecisionTree": lambda X: {"max_depth": 10, "random_state": 0},
     "ExtraTrees": lambda X: _FOREST,
@@ -57,7 +57,7 @@ def normal(rows: int, columns: int, seed: int = 0, dtype: Any = np.float32) -> A
 
 
 def linear_score(X: Array) -> Array:
-    return (X @ normal(X.shape[1], 1, seed=1) + normal(len(X), 1, seed=2))[:, 0]
+    return (X @ normal(X.shape[1], 1, seed=1) + normal(X.shape[0], 1, seed=2))[:, 0]
 
 
 def best_of(X: Array, classes: int) -> Array:
@@ -72,7 +72,10 @@ def model_for(name: str, X: Array) -> Any:
 
 def input_for(model: Any, X: Array) -> Array:
     """What it takes in place of standard-normal `X`."""
-    return _INPUTS.get(type(model).__name__, lambda X: X)(X)
+    convert = _INPUTS.get(type(model).__name__, lambda X: X)
+    if sparse.issparse(X):
+        return type(X)((convert(X.data), X.indices, X.indptr), X.shape)
+    return convert(X)
 
 
 def data_for(model: Any, X: Array) -> Data:
@@ -80,6 +83,12 @@ def data_for(model: Any, X: Array) -> Data:
     if is_classifier(model):
         return input_for(model, X), best_of(X, 3)
     return (X, linear_score(X)) if is_regressor(model) else (input_for(model, X),)
+
+
+def _from_centres(centres: Array) -> dict[str, Any]:
+    """And for a fixed number of steps, so that both sides do the same work."""
+    centres = centres.toarray() if sparse.issparse(centres) else centres
+    return {"n_clusters": len(centres), "init": centres, "max_iter": 50, "tol": 0}
 
 
 @cache
