@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from standin import NumpyDevice
 
-from pytest_gpuaccel.backends.cupy.numerics import clusters, columns
+from pytest_gpuaccel.backends.cupy.numerics import clusters, columns, structure
 from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
 from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
 from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
@@ -143,3 +143,20 @@ def test_sparse_product(device, X, weights, outputs):
         return [rows @ d.upload(right), by_label]
 
     assert_twins_agree(device, products, 1e-10)
+
+
+def test_check_columns(device, X):
+    matrix = sparse.csr_array(X + 9)
+    last = matrix.nnz - 1
+
+    def verdicts(d):
+        starts = structure.upload_starts(d, matrix)
+        yield float(structure.upload_columns(d, matrix, starts)[1])
+        repeated = d.upload(matrix.indices // 2)
+        yield float(structure.ascend(d, repeated, starts, X.shape[1]))
+        for stray in (-1, X.shape[1]):
+            damaged = np.append(matrix.indices[:last], stray).astype(np.int32)
+            with pytest.raises(structure.MalformedMatrixError):
+                structure.ascend(d, d.upload(damaged), starts, X.shape[1])
+
+    assert list(verdicts(device)) == list(verdicts(NumpyDevice())) == [1, X.shape[1] == 1]

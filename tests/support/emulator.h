@@ -163,6 +163,8 @@ T max(T a, T b) { return a < b ? b : a; }
 template <class T>
 T atomicAdd(T* target, T amount) { return std::exchange(*target, *target + amount); }
 template <class T>
+T atomicOr(T* target, T bits) { return std::exchange(*target, *target | bits); }
+template <class T>
 T atomicMax(T* target, T value) { return std::exchange(*target, max(*target, value)); }
 template <class T>
 T atomicMin(T* target, T value) { return std::exchange(*target, min(*target, value)); }

@@ -42,10 +42,13 @@ def use_the_rest(X):
 def use_sparse_rows():
     rows = sparse.csr_array(X * (X > 1))
     with (
-        mock.patch.object(trees, "dense_within_budget", lambda X: X),
-        mock.patch.object(search, "dense_within_budget", lambda X: X),
+        mock.patch.object(trees, "dense_within_budget", lambda X, cost: X),
+        mock.patch.object(search, "dense_within_budget", lambda X, cost: X),
     ):
-        RandomForestClassifier(2, max_depth=3).fit(rows, y).predict(rows)
+        for exact_rows in (333, 130):
+            with mock.patch.multiple(growth, EXACT_DATA_ROWS=0, EXACT_NODE_ROWS=exact_rows):
+                RandomForestClassifier(2, max_depth=3).fit(rows, y).predict(rows)
+        ExtraTreesClassifier(2, max_depth=3).fit(rows, y)
         NearestNeighbors().fit(rows).kneighbors(X[:9])
     KMeans(3, max_iter=2, random_state=0).fit(rows)
     Ridge(max_iter=2).fit(rows, y)

@@ -92,6 +92,11 @@ def _matrix(values, columns, starts, width):
     return sparse.csr_matrix(parts, (len(starts) - 1, width))
 
 
+def check_columns(columns, starts, rows, width, faults):
+    steps = np.diff(np.arange(rows).repeat(np.diff(starts)) * 2**33 + columns)
+    faults[:] = ((columns < 0) | (columns >= width)).any(), (steps <= 0).any()
+
+
 def sparse_product(values, columns, starts, rows, right, labels, outputs, team, lanes, out):
     if labels is not None:
         right = (labels[:, None] == np.arange(outputs)) * right[:, None]
@@ -132,6 +137,8 @@ class NumpyDevice:
         """NumPy caches none."""
 
     def upload(self, array):
+        if array.dtype.kind not in "biufV":
+            raise TypeError(f"a GPU holds no {array.dtype}")
         self.meter.bytes_to_gpu += array.nbytes
         return np.array(array, order="C").view(DeviceOnly)
 

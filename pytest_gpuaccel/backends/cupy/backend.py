@@ -18,6 +18,7 @@ from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import ON_GPU, Fallback, MethodCall, Verdict
 from pytest_gpuaccel.backends.cupy import planner
 from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.numerics.structure import MalformedMatrixError
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
 from pytest_gpuaccel.device.discovery import open_device
 from pytest_gpuaccel.device.interface import (
@@ -122,7 +123,7 @@ class CupyBackend(BuiltInBackend):
             reason = reasons.OUT_OF_MEMORY
         except (DeviceFaultError, GpuUnavailableError) as error:
             reason = reasons.device_error(str(error))
-        except RefusedInput:
+        except (RefusedInput, MalformedMatrixError):
             reason = _REFUSED_INPUT
         except Exception as error:
             # Stock scikit-learn now gets the same input. Where that is bad, stock raises in its

@@ -102,12 +102,7 @@ class Job:
     def load(self, features: Features, dtype: Any = None, *, allow_nan: bool = False) -> Matrix:
         """Upload, as floats that the algorithm may overwrite: C-ordered, or `SparseRows`."""
         if features.is_sparse:
-            matrix = features.array
-            floats = matrix if matrix.dtype in FLOATS else matrix.astype(np.float64)
-            try:
-                rows = SparseRows.upload(self.device, floats)
-            except ValueError:
-                raise RefusedInput from None
+            rows = SparseRows.upload(self.device, features.array)
             return self._checked(
                 rows, replace(features, keeps_dtype=False), dtype, allow_nan=allow_nan
             )
@@ -116,10 +111,7 @@ class Job:
 
     def load_entries(self, features: Features, *, allow_nan: bool = False) -> Entries:
         """Upload a sparse matrix as it is stored, for a result with the same structure."""
-        try:
-            entries = Entries.upload(self.device, features.array)
-        except ValueError:
-            raise RefusedInput from None
+        entries = Entries.upload(self.device, features.array)
         values = self._checked(entries.values, features, None, allow_nan=allow_nan)
         return replace(entries, values=values)
 

@@ -93,7 +93,7 @@ def test_weights_of_any_sign_make_the_cores(backend):
 
 
 def test_sparse_rows_need_not_be_made_dense(backend, monkeypatch, many_points):
-    monkeypatch.setattr(search, "dense_within_budget", lambda X: X)
+    monkeypatch.setattr(search, "dense_within_budget", lambda X, cost: X)
     X = blobs(60, 6)
     X[abs(X) < 4] = X[7] = 0
     fitted_alike(DBSCAN(radius_for(X)), sparse.csr_array(X), backend)

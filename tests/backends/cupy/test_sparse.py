@@ -45,6 +45,14 @@ def untidy(X):
     return sparse.csr_matrix(parts, X.shape)
 
 
+def unsorted(X):
+    """As a text vectoriser gives it."""
+    flipped = sparse.csr_matrix(X[:, ::-1])
+    return sparse.csr_matrix(
+        (flipped.data, X.shape[1] - 1 - flipped.indices, flipped.indptr), X.shape
+    )
+
+
 def use_every_method(model, X, y):
     for method in methods_of(model):
         if (type(model).__name__, method) not in DENSE_ONLY:
@@ -54,7 +62,7 @@ def use_every_method(model, X, y):
 @pytest.fixture
 def never_dense(monkeypatch):
     for module in (search, trees):
-        monkeypatch.setattr(module, "dense_within_budget", lambda X: X)
+        monkeypatch.setattr(module, "dense_within_budget", lambda X, cost: X)
 
 
 @pytest.mark.parametrize("name", TAKE_SPARSE)
@@ -91,8 +99,13 @@ def test_sparse_and_dense_queries_and_points_give_the_same_neighbours(metric, ba
 @pytest.mark.parametrize("name", ["Ridge", "KMeans", "StandardScaler"])
 @pytest.mark.parametrize(
     "form",
-    [untidy, sparse.coo_array, lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0))],
-    ids=["untidy", "coo", "frame"],
+    [
+        untidy,
+        unsorted,
+        sparse.coo_array,
+        lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
+    ],
+    ids=["untidy", "unsorted", "coo", "frame"],
 )
 def test_other_sparse_forms_give_what_csr_gives(name, form, backend):
     X, y = problem(model_for(name))
@@ -137,9 +150,22 @@ def test_64_bit_indices_are_taken_or_refused_as_on_stock(name, form, backend):
     assert (type(actual), result.cpu_calls) == (type(expected), 0)
 
 
-@pytest.mark.parametrize("damage", [("indices", 3, 99), ("indices", 3, -1), ("indptr", 2, 999)])
+def test_unsorted_rows_are_sorted_on_the_device(device, monkeypatch):
+    X, _ = problem(Ridge())
+    given, tidy = unsorted(X), sparse.csr_matrix(X)
+    monkeypatch.setattr(sparse.csr_matrix, "sum_duplicates", None)
+    rows = SparseRows.upload(device, given)
+    np.testing.assert_array_equal(device.download(rows.columns), tidy.indices)
+    np.testing.assert_array_equal(device.download(rows.values), tidy.data)
+
+
+@pytest.mark.parametrize(
+    "damage", [("indices", 3, 99), ("indices", 3, -1), ("indices", 3, 2**32), ("indptr", 2, 999)]
+)
 def test_a_malformed_matrix_never_reaches_a_kernel(damage, device):
     matrix = sparse.csr_array(problem(Ridge())[0])
+    if damage[2] == 2**32:
+        matrix.indices = matrix.indices.astype(np.int64)
     getattr(matrix, damage[0])[damage[1]] = damage[2]
     with pytest.raises(ValueError, match="malformed"):
         SparseRows.upload(device, matrix)

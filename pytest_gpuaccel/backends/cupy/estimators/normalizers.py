@@ -10,9 +10,10 @@ from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy import rescaling
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job
 from pytest_gpuaccel.backends.cupy.numerics.entries import Entries, compressed, index_dtype
+from pytest_gpuaccel.backends.cupy.numerics.sparse import team_of
 from pytest_gpuaccel.backends.cupy.rescaling import Values
 from pytest_gpuaccel.backends.cupy.support import Support
-from pytest_gpuaccel.device.interface import WARP_THREADS, DeviceArray, Kernel, is_cupy_array
+from pytest_gpuaccel.device.interface import DeviceArray, Kernel, is_cupy_array
 
 _NORMALIZE_ROWS = Kernel.beside(__file__, "normalize_rows")
 # As the kernel numbers them.
@@ -98,8 +99,7 @@ def _divide_by_norms(
     job: Job, values: DeviceArray, starts: DeviceArray, shape: tuple[int, int], least: float
 ) -> None:
     rows, width = map(int, shape)
-    sharers = max(values.size // rows // _VALUES_PER_THREAD, 1)
-    team = min(1 << sharers.bit_length() - 1, WARP_THREADS)
+    team = team_of(values.size // rows // _VALUES_PER_THREAD)
     arguments = values, starts, rows, width, _NORMS.index(job.model.norm), least, team
     job.device.launch(_NORMALIZE_ROWS, values.dtype, rows * team, *arguments)
 

@@ -32,6 +32,8 @@ from pytest_gpuaccel.device.interface import MOST_ROWS, HostArray
 
 # Trees work in float32. The GPU converts float64 faster than the host.
 _ACCEPTED = [np.float32, np.float64]
+# A stored value takes about as long as so many dense ones.
+_SPARSE_VALUE_COST = 16
 _SEED_LIMIT = np.iinfo(np.int32).max
 
 
@@ -102,7 +104,7 @@ def _has_long_indices(matrix: Any) -> bool:
 
 def _load_training_rows(job: Job, features: Features, tree: Any) -> tuple[Matrix, bool]:
     """The rows, and whether any value is missing. The kernels cannot take infinity on trust."""
-    X = dense_within_budget(job.load(features, np.float32, allow_nan=True))
+    X = dense_within_budget(job.load(features, np.float32, allow_nan=True), _SPARSE_VALUE_COST)
     if len(X) > MOST_ROWS:
         raise RefusedInput
     if all_finite(job.device, X):

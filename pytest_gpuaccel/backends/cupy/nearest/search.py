@@ -216,9 +216,7 @@ class Search:
 
 def _quickest_form(X: Matrix) -> Matrix:
     """Both forms give the very same distances."""
-    if isinstance(X, SparseRows) and X.values.size * _SPARSE_VALUE_COST > math.prod(X.shape):
-        return dense_within_budget(X)
-    return X
+    return dense_within_budget(X, _SPARSE_VALUE_COST)
 
 
 def _scattering_stride(points: int) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_gpuaccel.backends.cupy.numerics.sparse import check_structure
+from pytest_gpuaccel.backends.cupy.numerics import structure
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
 
 
@@ -16,24 +16,21 @@ from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
 class Entries:
     device: Device
     values: DeviceArray
-    # SciPy's CSR or CSC, whose structure travels only where it is asked for.
+    # Of the rows of CSR, or the columns of CSC.
+    starts: DeviceArray
+    # SciPy's CSR or CSC, whose indices travel only where they are asked for.
     matrix: Any
 
     @classmethod
     def upload(cls, device: Device, matrix: Any) -> Entries:
-        check_structure(matrix if matrix.format == "csr" else matrix.T)
-        return cls(device, device.upload(matrix.data[: matrix.nnz]), matrix)
-
-    @cached_property
-    def starts(self) -> DeviceArray:
-        """Of the rows of CSR, or the columns of CSC."""
-        return self.device.upload(self.matrix.indptr.astype(np.int64, copy=False))
+        starts = structure.upload_starts(device, matrix if matrix.format == "csr" else matrix.T)
+        return cls(device, device.upload(matrix.data[: matrix.nnz]), starts, matrix)
 
     @cached_property
     def columns(self) -> DeviceArray:
         if self.matrix.format == "csr":
-            return self.device.upload(self.matrix.indices[: self.values.size])
-        return owners(self.device, self.starts, self.values.size)
+            return structure.upload_columns(self.device, self.matrix, self.starts)[0]
+        return structure.owners(self.device, self.starts, self.values.size)
 
     def holding(self, values: HostArray) -> Any:
         """A new matrix with these values in place of its own."""
@@ -42,11 +39,6 @@ class Entries:
         copy.data, copy.indptr = values, matrix.indptr.copy()
         copy.indices = matrix.indices[: len(values)].copy()
         return copy
-
-
-def owners(device: Device, starts: DeviceArray, size: int) -> DeviceArray:
-    """For each of `size` values, the run that it lies in."""
-    return device.xp.searchsorted(starts[1:], device.xp.arange(size), side="right")
 
 
 def index_dtype(*sizes: int) -> type:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
-from pytest_gpuaccel.backends.cupy.numerics.entries import owners
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.numerics.structure import owners
 from pytest_gpuaccel.device.interface import BLOCK_THREADS, Device, DeviceArray, HostArray, Kernel
 
 _COLUMN_QUANTILES = Kernel.beside(__file__, "column_quantiles")

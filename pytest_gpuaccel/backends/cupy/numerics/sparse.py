@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pytest_gpuaccel.backends.cupy.numerics import structure
 from pytest_gpuaccel.device.interface import (
     RESIDENT_THREADS,
     WARP_THREADS,
@@ -21,8 +22,6 @@ _DENSIFY_ROWS = Kernel.beside(__file__, "densify_rows")
 
 # A whole matrix is made dense only where that takes no more than this, or than twice its own size.
 DENSE_BUDGET_BYTES = 256 << 20
-# Rows and columns are numbered in 32 bits.
-MOST_PER_SIDE = 2**31 - 1
 # A thread should have about so many of a row's values to add.
 _VALUES_PER_THREAD = 16
 
@@ -41,23 +40,32 @@ class SparseRows:
 
     @classmethod
     def upload(cls, device: Device, matrix: Any) -> SparseRows:
-        """From SciPy's CSR or CSC, in float32 or float64, which is left as it is."""
+        """From SciPy's CSR or CSC, which is left as it is. Whole numbers become float64."""
         if matrix.format == "csc":
             by_column = cls.upload(device, matrix.T)
             by_row = by_column._transposed()
             vars(by_row)["T"] = by_column
             return by_row
-        check_structure(matrix)
-        if not matrix.has_canonical_format:
-            matrix = matrix.copy()
-            matrix.sum_duplicates()
+        rows, width = map(int, matrix.shape)
+        starts = structure.upload_starts(device, matrix)
+        columns, is_tidy = structure.upload_columns(device, matrix, starts)
+        values = device.upload(matrix.data[: matrix.nnz])
+        if not is_tidy:  # as from scikit-learn's text vectorisers
+            order = device.xp.argsort(
+                structure.owners(device, starts, len(values)) * width + columns
+            )
+            values, columns = values[order], columns[order]
+            if not structure.ascend(device, columns, starts, width):
+                # A new matrix, since the flags of the given one may be out of date.
+                merged = type(matrix)(
+                    (matrix.data, matrix.indices, matrix.indptr), (rows, width), copy=True
+                )
+                merged.sum_duplicates()
+                return cls.upload(device, merged)
+        if values.dtype != np.float32:
+            values = values.astype(np.float64, copy=False)
         return cls(
-            device,
-            device.upload(matrix.data[: matrix.nnz]),
-            device.upload(matrix.indices[: matrix.nnz].astype(np.int32, copy=False)),
-            device.upload(matrix.indptr.astype(np.int64, copy=False)),
-            (int(matrix.shape[0]), int(matrix.shape[1])),
-            int(np.diff(matrix.indptr).max()),
+            device, values, columns, starts, (rows, width), int(np.diff(matrix.indptr).max())
         )
 
     @property
@@ -120,7 +128,7 @@ class SparseRows:
         entries = len(self) * outputs
         sharers = max(self.longest_row // _VALUES_PER_THREAD, 1)
         # With many outputs a warp already reads adjacent values of `right`.
-        team = 1 if outputs >= WARP_THREADS else min(1 << sharers.bit_length() - 1, WARP_THREADS)
+        team = 1 if outputs >= WARP_THREADS else team_of(sharers)
         lanes = max(min(sharers // team, 4 * RESIDENT_THREADS // (entries * team)), 1)
         out = self.device.xp.empty((lanes, len(self), outputs), np.float64)
         arguments = *parts(self), len(self), right, labels, outputs, team, lanes, out
@@ -140,6 +148,11 @@ class SparseRows:
 Matrix = Any
 
 
+def team_of(sharers: int) -> int:
+    """How many threads of a warp take one row, where that many could share it: a power of two."""
+    return min(1 << max(sharers, 1).bit_length() - 1, WARP_THREADS)
+
+
 def parts(X: Matrix) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
     """As `Matrix` in rows.cuh takes them."""
     return (X.values, X.columns, X.starts) if isinstance(X, SparseRows) else (X, None, None)
@@ -149,11 +162,13 @@ def dense_block(X: Matrix, rows: slice) -> DeviceArray:
     return X[rows].dense() if isinstance(X, SparseRows) else X[rows]
 
 
-def dense_within_budget(X: Matrix) -> Matrix:
+def dense_within_budget(X: Matrix, value_cost: int) -> Matrix:
+    """Where that is quicker, given how many dense values take as long as a stored one."""
     if not isinstance(X, SparseRows):
         return X
-    size = X.shape[0] * X.shape[1] * X.dtype.itemsize
-    return X.dense() if size <= max(DENSE_BUDGET_BYTES, 2 * X.nbytes) else X
+    cells = X.shape[0] * X.shape[1]
+    fits = cells * X.dtype.itemsize <= max(DENSE_BUDGET_BYTES, 2 * X.nbytes)
+    return X.dense() if fits and X.values.size * value_cost > cells else X
 
 
 def scores_by_sample(device: Device, X: Matrix, slopes: DeviceArray) -> DeviceArray:
@@ -166,17 +181,3 @@ def scores_by_sample(device: Device, X: Matrix, slopes: DeviceArray) -> DeviceAr
 def sums_over_samples(X: Matrix, amounts: DeviceArray) -> DeviceArray:
     """`amounts @ X`."""
     return (X.T @ amounts.T).T if isinstance(X, SparseRows) else amounts @ X
-
-
-def check_structure(matrix: Any) -> None:
-    """SciPy checks only on request, and a kernel that read out of range would kill the GPU."""
-    starts, columns = matrix.indptr, matrix.indices
-    if (
-        max(matrix.shape) > MOST_PER_SIDE
-        or len(starts) != matrix.shape[0] + 1
-        or starts[0] != 0
-        or starts[-1] > min(len(columns), len(matrix.data))
-        or (np.diff(starts) < 0).any()
-        or columns[: starts[-1]].view(f"u{columns.itemsize}").max(initial=0) >= matrix.shape[1]
-    ):
-        raise ValueError("the sparse matrix is malformed or too large")

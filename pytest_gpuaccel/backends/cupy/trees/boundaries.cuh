@@ -82,7 +82,7 @@ DEVICE Split best_boundary(
           }
           left.add_channel(sum);
           // Poisson forbids a side of zeros, which this subtraction leaves a little above zero.
-          right.add_channel(CRITERION == POISSON && total - sum <= total * 0x1p-36 ? 0 : total - sum);
+          right.add_channel(CRITERION == POISSON ? left_over(total, sum) : total - sum);
         }
         left.end_output();
         right.end_output();
@@ -105,40 +105,73 @@ DEVICE Split best_boundary(
   return warp_best(best, order);
 }
 
+// An item is a row; or all the zeros of a short column, whose key has the place after the last.
 struct SortedRows {
   struct Item {
     int size;
     double weight;
     Entry entry;
+    bool is_zeros;
   };
   const Problem& problem;
-  const Entry* entries;
+  const Rows& rows;
   const unsigned long long* keys;
   int present, missing;
+  double weight_of_zeros;
 
   DEVICE Item at(int i) const {
-    const Entry entry = entries[(unsigned)keys[i]];
-    return {1, entry.weight, entry};
+    const int place = (unsigned)keys[i];
+    if (SPARSE && place == rows.size) return {rows.size - (present - 1), weight_of_zeros, {}, true};
+    const Entry entry = rows.entries[place];
+    return {1, entry.weight, entry, false};
   }
+  // By the whole warp.
   DEVICE double share(const Item& item, int output, int label) const {
-    return problem.share(item.entry, output, label);
+    const double own = problem.share(item.entry, output, label);
+    if (!SPARSE || !__any_sync(ALL_LANES, item.is_zeros)) return own;
+    double stored = 0;
+    for (int i = LANE; i < present; i += WARP) stored += problem.share(at(i).entry, output, label);
+    stored = warp_sum(stored);
+    return item.is_zeros ? left_over(rows.sums[output * problem.classes + label], stored) : own;
   }
   DEVICE float cut_after(int i) const { return key_value(keys[i]); }
   DEVICE bool may_cut_after(int i, const Item&, bool) const {
     return i + 1 == present || cut_after(i + 1) > cut_after(i) + problem.tolerance;
   }
+
+  DEVICE void list_rows(int feature, unsigned long long* words) {
+#pragma unroll 4
+    for (int i = LANE; i < rows.size; i += WARP) {
+      const float value = problem.value(rows.entries[i].row, feature);
+      words[i] = sort_key(value, i);
+      missing += isnan(value);
+    }
+    if (problem.has_missing) missing = warp_sum(missing);
+    present = rows.size - missing;
+  }
+
+  DEVICE void list_stored(const Column& column, unsigned long long* words) {
+    double weight = 0;
+    for (int first = 0; first < column.stored.size; first += WARP) {
+      const int place = column.place(rows, first + LANE);
+      const unsigned finders = __ballot_sync(ALL_LANES, place >= 0);
+      if (place >= 0) {
+        words[present + __popc(finders & (1u << LANE) - 1)] = sort_key(column.stored.values[first + LANE], place);
+        weight += rows.entries[place].weight;
+      }
+      present += __popc(finders);
+    }
+    if (LANE == 0) words[present] = sort_key(0, rows.size);
+    ++present;
+    weight_of_zeros = rows.weight - warp_sum(weight);
+  }
 };
 
-DEVICE Split exact_split(const Problem& problem, const Rows& rows, int feature, const Bench& bench) {
-  int missing = 0;
-#pragma unroll 4
-  for (int i = LANE; i < rows.size; i += WARP) {
-    const float value = problem.value(rows.entries[i].row, feature);
-    bench.words[i] = sort_key(value, i);
-    missing += isnan(value);
-  }
-  if (problem.has_missing) missing = warp_sum(missing);
-  warp_sort(bench.words, rows.size);
-  const SortedRows sorted{problem, rows.entries, bench.words, rows.size - missing, missing};
+DEVICE Split exact_split(
+    const Problem& problem, const Rows& rows, int feature, const Column& column, const Bench& bench) {
+  SortedRows sorted{problem, rows, bench.words, 0, 0, 0};
+  if (column.is_short) sorted.list_stored(column, bench.words);
+  else sorted.list_rows(feature, bench.words);
+  warp_sort(bench.words, sorted.present + sorted.missing);
   return best_boundary(problem, rows, feature, sorted, bench.carries);
 }

@@ -10,7 +10,7 @@ constexpr bool BY_MEDIAN = CRITERION == ABSOLUTE_ERROR, SPARSE = VARIANT >= 10;
 constexpr double EPSILON = 0x1p-52, LN_2 = 0.6931471805599453;
 
 struct Problem {
-  Matrix<float> X;
+  Matrix<float> X, by_column;  // the second, for sparse rows alone
   const double* targets;
   int features, outputs, classes;
   int max_features, min_leaf;
@@ -39,10 +39,16 @@ struct Rows {
   const Entry* entries;
   int size;
   double min_leaf_weight;
+  int* places;  // for each row of X; see sparsity.cuh
   // `describe` fills in the rest. No sum over some of the rows exceeds `magnitude`.
   double* sums;  // or the median
   double weight, impurity, magnitude;
 };
+
+// What other rows leave of a channel's sum. Where it cannot be negative, rounding must not pass for some.
+DEVICE double left_over(double total, double taken) {
+  return CRITERION != SQUARED_ERROR && total - taken <= total * 0x1p-36 ? 0 : total - taken;
+}
 
 // The scores of a split's two sides add up to what it is chosen by. The arithmetic is ordered, and
 // kept from fusing, so that whole-number weights round as they do in scikit-learn: ties are common.

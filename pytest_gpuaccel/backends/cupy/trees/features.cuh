@@ -27,8 +27,22 @@ struct Survey {
   bool varies, has_missing;
 };
 
+// No sparse value is missing.
+DEVICE bool varies_in(const Column& column, const Rows& rows, float tolerance) {
+  float low = 0, high = 0;
+  for (int first = 0; first < column.stored.size; first += WARP) {
+    const float value = column.place(rows, first + LANE) < 0 ? 0 : column.stored.values[first + LANE];
+    if (__any_sync(ALL_LANES, fabsf(value) > tolerance)) return true;
+    low = fminf(low, value), high = fmaxf(high, value);
+  }
+  return warp_max(high) > warp_min(low) + tolerance;
+}
+
 // By one warp, which reads no further than it must.
 DEVICE Survey survey(const Problem& problem, const Rows& rows, int feature) {
+  if (is_surely_zero(rows, feature)) return {false, false};
+  const Column column(problem, rows, feature);
+  if (column.is_short) return {varies_in(column, rows, problem.tolerance), false};
   const bool seek_missing = RANDOM_SPLITS && problem.has_missing;  // it then takes another draw
   float low = INFINITE, high = -INFINITE;
   bool missing = false;
@@ -89,13 +103,12 @@ struct FeatureDraw {
     }
     return listed;
   }
-
-  // A sibling still to be grown needs the known constants in their old order, kept in `constants`.
-  DEVICE int finish(int* constants) const {
-    for (int i = LANE; i < known + found; i += WARP) {
-      if (i < known) order[i] = constants[i]; else constants[i] = order[i];
-    }
-    __syncwarp();
-    return known + found;
-  }
 };
+
+// By the whole block, after a node's draws. A sibling still to be grown needs the `known` constants
+// in their old order, which `constants` keeps.
+DEVICE void keep_constants(int* __restrict__ order, int* __restrict__ constants, int known, int now_known) {
+#pragma unroll 4
+  for (int i = threadIdx.x; i < known; i += BLOCK_THREADS) order[i] = constants[i];
+  for (int i = known + threadIdx.x; i < now_known; i += BLOCK_THREADS) constants[i] = order[i];
+}

@@ -8,6 +8,7 @@
 #include "criteria.cuh"
 #include "medians.cuh"
 #include "describe.cuh"
+#include "sparsity.cuh"
 #include "features.cuh"
 #include "boundaries.cuh"
 #include "histograms.cuh"
@@ -32,16 +33,16 @@ DEVICE Bench bench_of(int warp, const Workshop& shop, const Problem& problem, in
           cuts[warp]};
 }
 
-// Every thread gets the split. `random` and `constants_known` advance in warp 0 alone.
+// Every thread gets the split. `random` advances in warp 0 alone.
 DEVICE Split find_split(
     const Problem& problem, const Rows& rows, bool large, const Workshop& shop, unsigned& random,
     int& constants_known) {
   __shared__ Trial trials[WARPS];
   __shared__ Split found[WARPS], refined;
   __shared__ float nearby_low[WARPS], nearby_high[WARPS];
-  __shared__ int trial_count;
-  const int words = RANDOM_SPLITS || large ? histogram_words(problem) : rows.size;
-  const Bench bench = bench_of(OWN_WARP, shop, problem, words);
+  __shared__ int trial_count, constants_found;
+  if (SPARSE) note_rows(problem, rows);
+  const int words = histogram_words(problem);
   FeatureDraw draw{shop.order, constants_known, problem.features};
   Split best = NO_SPLIT;
   Range best_nearby;
@@ -51,7 +52,7 @@ DEVICE Split find_split(
     if (OWN_WARP == 0) {
       const int due = tried < problem.max_features ? problem.max_features : problem.features;
       const int drawn = draw.next_trials(problem, rows, due, large, random, trials);
-      if (LANE == 0) trial_count = drawn;
+      if (LANE == 0) trial_count = drawn, constants_found = draw.found;
     }
     __syncthreads();
     listed = trial_count;
@@ -60,13 +61,16 @@ DEVICE Split find_split(
       Split split;
       Range nearby;
       if (RANDOM_SPLITS || large) {
+        const Bench bench = bench_of(OWN_WARP, shop, problem, words);
         Histogram bins(problem, rows, bench, words <= SHARED_WORDS);
         bins.missing_left = trial.missing_left;
         split = RANDOM_SPLITS
                     ? random_split(bins, rows, trial.feature, trial.draw, bench)
                     : binned_split(bins, rows, trial.feature, trial.draw / 0x1p31, bench, nearby);
       } else {
-        split = exact_split(problem, rows, trial.feature, bench);
+        const Column column(problem, rows, trial.feature);
+        const int keys = column.is_short ? column.stored.size + 1 : rows.size;
+        split = exact_split(problem, rows, trial.feature, column, bench_of(OWN_WARP, shop, problem, keys));
       }
       if (LANE == 0) found[OWN_WARP] = split, nearby_low[OWN_WARP] = nearby.low, nearby_high[OWN_WARP] = nearby.high;
     }
@@ -76,7 +80,8 @@ DEVICE Split find_split(
       any_varied |= found[i].varies;
     }
   }
-  if (OWN_WARP == 0) constants_known = draw.finish(shop.constants);
+  keep_constants(shop.order, shop.constants, constants_known, constants_known + constants_found);
+  constants_known += constants_found;
   if (RANDOM_SPLITS || !large || !best.exists()) return best;
 
   const Bench first_bench = bench_of(0, shop, problem, words);
@@ -126,7 +131,8 @@ DEVICE double partition(const Problem& problem, const Rows& rows, const Split& s
 // first_nodes[tree][place] becomes the number of nodes that start at that place.
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) grow_nodes(
     const float* __restrict__ X, const int* __restrict__ columns, const count* __restrict__ starts,
-    count rows_in_X, count features, count has_missing,
+    const float* __restrict__ by_column, const int* __restrict__ column_rows,
+    const count* __restrict__ column_starts, int* places, count rows_in_X, count features, count has_missing,
     const double* __restrict__ targets, count outputs, count classes,
     count max_features, count max_depth, count min_split, count min_leaf, double min_weight_share,
     double min_decrease, double tolerance, count exact_rows,
@@ -135,8 +141,9 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) grow_nodes(
     const Task* __restrict__ tasks, count task_count, Task* later, int* counters,
     unsigned long long* spare_words, count words, int* spare_features, Task* stacks) {
   __shared__ int shared_features[2 * SHARED_FEATURES], claimed_task, claimed_node;
-  const Problem problem{{X, columns, starts, features}, targets, (int)features, (int)outputs,
-                        (int)classes, (int)max_features, (int)min_leaf, (float)tolerance, has_missing != 0};
+  const Problem problem{{X, columns, starts, features}, {by_column, column_rows, column_starts, rows_in_X},
+                        targets, (int)features, (int)outputs, (int)classes,
+                        (int)max_features, (int)min_leaf, (float)tolerance, has_missing != 0};
   int* order = features <= SHARED_FEATURES ? shared_features : spare_features + blockIdx.x * 2 * features;
   const Workshop shop{spare_words + blockIdx.x * WARPS * (words + problem.channels()), words, order, order + features};
   // Right children still to be grown. Their `seed` is how many constants were known above them.
@@ -160,7 +167,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) grow_nodes(
       if (claimed_node < 0) return;
       const count node = claimed_node, place = at.tree * rows_in_X + at.start, half = trees * rows_in_X;
       Rows rows{entries + at.depth % 2 * half + place, at.size, min_weight_share * tree_weight,
-                sums + node * problem.channels()};
+                SPARSE ? places + at.tree * rows_in_X : nullptr, sums + node * problem.channels()};
       describe(problem, rows);
 
       Split split = NO_SPLIT;

@@ -103,6 +103,8 @@ class _Nursery:
     def __init__(self, device: Device, data: TrainingSet, rules: Rules, sampling: Sampling) -> None:
         self.device, self.data, self.rules, self.sampling = device, data, rules, sampling
         self.rows, self.features = data.X.shape
+        self.is_sparse = isinstance(data.X, SparseRows)
+        self.by_column = data.X.T if self.is_sparse else None
         self.outputs = data.targets.shape[1]
         self.channels = self.outputs * data.classes
         self.targets = device.upload(data.targets.astype(np.float64, copy=False))
@@ -119,7 +121,10 @@ class _Nursery:
     @property
     def bytes_per_tree(self) -> int:
         per_node = _GROWN_BYTES + NODE.itemsize + 16 * self.channels
-        return self.rows * (2 * _ENTRY_BYTES + 4) + self.most_nodes * per_node
+        return (
+            self.rows * (2 * _ENTRY_BYTES + (8 if self.is_sparse else 4))
+            + self.most_nodes * per_node
+        )
 
 
 class _Batch:
@@ -134,6 +139,7 @@ class _Batch:
         self._sums = xp.empty((len(self._grown), nursery.channels), np.float64)
         self._grown_count = xp.zeros(1, np.int32)
         self._first_nodes = xp.zeros((trees, nursery.rows), np.int32)
+        self._places = xp.zeros((trees, nursery.rows), np.int32) if nursery.is_sparse else None
 
     def grow(self) -> list[FlatTree]:
         """Large nodes a level at a time; then, all at once, the small ones that they left."""
@@ -175,14 +181,14 @@ class _Batch:
         blocks = max(min(len(tasks), _MOST_BLOCKS, _MOST_SPARE_BYTES // spare_bytes), 1)
         later = xp.empty((2 * len(tasks), _TASK_BYTES), np.uint8)
         counters = xp.zeros(4, np.int32)
-        is_sparse = isinstance(data.X, SparseRows)
         device.launch(
             _GROW_NODES.variant(
-                10 * is_sparse + 2 * CRITERIA[rules.criterion] + rules.random_splits
+                10 * nursery.is_sparse + 2 * CRITERIA[rules.criterion] + rules.random_splits
             ),
             None,
             blocks * BLOCK_THREADS,
-            *(*parts(data.X), nursery.rows, nursery.features, int(data.has_missing)),
+            *(*parts(data.X), *parts(nursery.by_column), self._places),
+            *(nursery.rows, nursery.features, int(data.has_missing)),
             *(nursery.targets, nursery.outputs, data.classes),
             *(rules.max_features, rules.max_depth, rules.min_split, rules.min_leaf),
             *(rules.min_weight_share, rules.min_decrease, rules.tolerance, nursery.exact_rows),

@@ -58,6 +58,8 @@ struct Histogram {
 
   // Adds every `stride`-th row, a few at a time so that their reads overlap.
   DEVICE Range fill(const Rows& rows, int feature, int first, int stride) const {
+    const Column column(problem, rows, feature);
+    if (column.is_short) return fill_stored(rows, column, first, stride);
     constexpr int AT_ONCE = 4;
     Range range;
     for (int base = first; base < rows.size; base += AT_ONCE * stride) {
@@ -80,6 +82,45 @@ struct Histogram {
       }
     }
     return range;
+  }
+
+  // Leaves the zeros to `add_zeros`.
+  DEVICE Range fill_stored(const Rows& rows, const Column& column, int first, int stride) const {
+    Range range{0, 0};
+    for (int i = first; i < column.stored.size; i += stride) {
+      const int place = column.place(rows, i);
+      if (place < 0) continue;
+      range.include(column.stored.values[i]);
+      add_row(rows.entries[place], bin_of(column.stored.values[i]));
+    }
+    return range;
+  }
+
+  DEVICE int bin_of(float value) const {
+    int bin = 0;
+    for (int step = BINS / 2; step; step /= 2) bin += value <= cuts[bin + step - 1] ? 0 : step;
+    return bin;
+  }
+
+  DEVICE count over_bins(int index) const {
+    count sum = 0;
+    for (int bin = LANE; bin < BINS; bin += WARP) sum += read(index, bin);
+    return warp_sum(sum);
+  }
+
+  // By one warp. The rows that are in no bin yet are zeros.
+  DEVICE void add_zeros(const Rows& rows) const {
+    const count zeros = rows.size - over_bins(0);
+    if (!zeros) return;
+    const int bin = bin_of(0);
+    if (LANE == 0) *word(0, bin) += zeros;
+    for (int index = 1; index < FIRST_CHANNEL + (BY_MEDIAN ? 0 : problem.channels()); ++index) {
+      const double stored = over_bins(index);
+      const double rest = index < FIRST_CHANNEL ? rows.weight * weight_scale - stored
+                                                : left_over(rows.sums[index - FIRST_CHANNEL] * sum_scale, stored);
+      if (LANE == 0) *word(index, bin) += (count)rest;
+    }
+    __syncwarp();
   }
 
   DEVICE void add_row(const Entry& entry, int bin) const {
@@ -110,6 +151,7 @@ struct Histogram {
 
   DEVICE Split best(const Rows& rows, int feature, double* carries) {
     __syncwarp();
+    if (SPARSE) add_zeros(rows);
     missing = read(0, MISSING_BIN) > 0;
     return best_boundary(problem, rows, feature, *this, carries);
   }
@@ -184,9 +226,13 @@ DEVICE Split refined_split(
 // The cut lies `draw / RANDOM_MAX` of the way from the least value to the greatest.
 DEVICE Split random_split(
     Histogram bins, const Rows& rows, int feature, double draw, const Bench& bench) {
+  const Column column(bins.problem, rows, feature);
   Range own;
 #pragma unroll 4
-  for (int i = LANE; i < rows.size; i += WARP) own.include(bins.problem.value(rows.entries[i].row, feature));
+  for (int i = LANE; i < (column.is_short ? column.stored.size + 1 : rows.size); i += WARP) {
+    if (!column.is_short) own.include(bins.problem.value(rows.entries[i].row, feature));
+    else own.include(column.place(rows, i) < 0 ? 0 : column.stored.values[i]);
+  }
   const Range all = own.of_warp();
   double cut = ((double)all.high - all.low) * draw / RANDOM_MAX + all.low;
   if (cut == all.high) cut = all.low;

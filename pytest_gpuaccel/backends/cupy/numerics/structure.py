@@ -1,0 +1,57 @@
+"""Uploading where a CSR matrix's values lie, with checks.
+
+SciPy checks only on request, and a kernel that read out of range would kill the GPU.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pytest_gpuaccel.device.interface import WARP_THREADS, Device, DeviceArray, Kernel
+
+_CHECK_COLUMNS = Kernel.beside(__file__, "check_columns")
+
+# Rows and columns are numbered in 32 bits.
+MOST_PER_SIDE = 2**31 - 1
+
+
+class MalformedMatrixError(ValueError):
+    def __init__(self) -> None:
+        super().__init__("the sparse matrix is malformed or too large")
+
+
+def upload_starts(device: Device, matrix: Any) -> DeviceArray:
+    starts = matrix.indptr
+    if (
+        max(matrix.shape) > MOST_PER_SIDE
+        or len(starts) != matrix.shape[0] + 1
+        or starts[0] != 0
+        or starts[-1] > min(len(matrix.indices), len(matrix.data))
+        or (starts[1:] < starts[:-1]).any()
+    ):
+        raise MalformedMatrixError
+    return device.upload(starts.astype(np.int64, copy=False))
+
+
+def upload_columns(device: Device, matrix: Any, starts: DeviceArray) -> tuple[DeviceArray, bool]:
+    """Also whether each row's are ascending and distinct."""
+    columns = device.upload(matrix.indices[: matrix.nnz])
+    if columns.dtype != np.int32:  # narrowing must not bring a stray one into range
+        columns = columns.clip(-1, MOST_PER_SIDE).astype(np.int32)
+    return columns, ascend(device, columns, starts, int(matrix.shape[1]))
+
+
+def ascend(device: Device, columns: DeviceArray, starts: DeviceArray, width: int) -> bool:
+    rows, faults = len(starts) - 1, device.xp.zeros(2, np.int32)
+    device.launch(_CHECK_COLUMNS, None, rows * WARP_THREADS, columns, starts, rows, width, faults)
+    strays, is_untidy = device.download(faults)
+    if strays:
+        raise MalformedMatrixError
+    return not is_untidy
+
+
+def owners(device: Device, starts: DeviceArray, size: int) -> DeviceArray:
+    """For each of `size` values, the run that it lies in."""
+    return device.xp.searchsorted(starts[1:], device.xp.arange(size), side="right")
