@@ -104,3 +104,30 @@ def test_labels_of_any_numeric_kind_are_numbered_as_on_stock(labels, backend):
 def test_what_is_not_numbers_stays_on_the_cpu(given, code, predicted):
     OrdinalEncoder().fit(given).transform(given)
     assert {key.split()[1] for key in records(predicted)} == {f"cpu:{code}"}
+
+
+@pytest.mark.parametrize("model", [OneHotEncoder(), OrdinalEncoder()], ids=str)
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame])
+def test_more_columns_take_no_more_transfers(model, form, backend, device, monkeypatch):
+    transfers = []
+    for name in ("upload", "download"):
+        own = getattr(device, name)
+        monkeypatch.setattr(device, name, lambda a, own=own: (transfers.append(1), own(a))[1])
+    counts = []
+    for columns in (2, 40):
+        transfers.clear()
+        Pair(model, backend, 0).call("fit_transform", form(RNG.integers(4, size=(20, columns))))
+        counts.append(len(transfers))
+    assert counts[0] == counts[1] > 0
+
+
+def test_an_array_is_encoded_by_a_frames_categories_each_in_its_own_dtype(backend):
+    pair = Pair(OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1), backend, 0)
+    pair.call("fit", FRAME.set_axis(range(4), axis=1))
+    pair.call("transform", FRAME.fillna({"size": 7}).astype(np.int64).to_numpy())
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint64])
+def test_unsigned_codes_are_decoded(dtype, backend):
+    pair = Pair(LabelEncoder(), backend, 0)
+    pair.call("inverse_transform", pair.call("fit_transform", [7, -1, 7, 3]).astype(dtype))

@@ -7,9 +7,9 @@ that has such values wherever the data does, and so gives its own warnings and e
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,12 +19,13 @@ from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import planner
+from pytest_gpuaccel.backends.cupy.categories import Table, looked_up
 from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput, host_view
 from pytest_gpuaccel.backends.cupy.numerics import order
 from pytest_gpuaccel.backends.cupy.numerics.entries import compressed, index_dtype
 from pytest_gpuaccel.backends.cupy.numerics.sparse import parts
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
-from pytest_gpuaccel.device.interface import DeviceArray, HostArray, Kernel, is_cupy_array
+from pytest_gpuaccel.device.interface import DeviceArray, Kernel, is_cupy_array
 from pytest_gpuaccel.results.records import Reason
 
 _HOTTEST_COLUMNS = Kernel.beside(__file__, "hottest_columns")
@@ -36,26 +37,7 @@ _NOT_NUMBERS = Reason(
 )
 
 
-class _Column(NamedTuple):
-    values: DeviceArray
-
-    @property
-    def widened(self) -> DeviceArray:
-        """So that few forms of each operation are compiled."""
-        return self.values.astype(_wide(self.values.dtype), order="C", copy=False)
-
-    def distinct(self, job: Job) -> tuple[HostArray, HostArray]:
-        """Its values, in its own dtype, and how often each occurs."""
-        values, firsts = map(job.device.download, order.distinct(job.device, self.widened))
-        return values.astype(self.values.dtype), np.diff(firsts, append=len(self.values))
-
-    def positions(self, job: Job, known: HostArray) -> DeviceArray:
-        common = _wide(np.result_type(self.values.dtype, known.dtype))
-        values = self.values.astype(common, order="C", copy=False)
-        return order.positions(job.device, values, job.put(known, common))
-
-
-_Encode = Callable[[Job, list[_Column]], Any]
+_Encode = Callable[[Job, Table], Any]
 
 
 def fit(job: Job, X: Any, y: Any = None) -> None:
@@ -67,9 +49,9 @@ def _fit_transform(encode: _Encode, job: Job, X: Any, y: Any = None) -> Any:
 
 
 def _transform(encode: _Encode, job: Job, X: Any) -> Any:
-    columns = _load(job, X)
+    table = _load(job, X)
     validate_data(job.model, host_view(X), reset=False, skip_check_array=True)
-    return encode(job, columns)
+    return encode(job, table)
 
 
 def one_hot_inverse(job: Job, X: Any) -> Any:
@@ -91,116 +73,105 @@ def one_hot_inverse(job: Job, X: Any) -> Any:
         raise RefusedInput
     common = np.result_type(*(each.dtype for each in named))
     tables = [np.append(each.astype(common), blanks[i : i + 1]) for i, each in enumerate(named)]
-    return _looked_up(job, places, tables, blanks.dtype)
+    return looked_up(job, device.xp.ascontiguousarray(places.T), tables, blanks.dtype)
 
 
 def ordinal_inverse(job: Job, X: Any) -> Any:
     """Stock decodes each distinct code once."""
     X = job.load(job.validate_unnamed(X, "numeric"), np.float64, allow_nan=True)
-    columns = [_Column(X[:, i]) for i in range(X.shape[1])]
-    codes = [column.distinct(job)[0] for column in columns]
+    table = Table.of_matrix(job, X)
+    codes, _ = table.distinct()
     most = max(map(len, codes))
     rows = np.column_stack([np.resize(each, most) for each in codes])
     decoded = sklearn_private.plain_twin(job.model).inverse_transform(rows)
-    places = [column.positions(job, known) for column, known in zip(columns, codes, strict=True)]
-    return _looked_up(job, places, list(decoded.T), decoded.dtype)
+    return looked_up(job, table.places(codes)[0], list(decoded.T), decoded.dtype)
 
 
 def label_fit(job: Job, y: Any) -> None:
-    job.model.classes_ = _load_labels(job, y).distinct(job)[0]
+    _learn_labels(job, _load_labels(job, y))
 
 
 def label_fit_transform(job: Job, y: Any) -> Any:
     labels = _load_labels(job, y)
-    job.model.classes_ = labels.distinct(job)[0]
-    return job.output(labels.positions(job, job.model.classes_))
+    _learn_labels(job, labels)
+    return _label_places(job, labels, np.int64)
 
 
 def label_transform(job: Job, y: Any) -> Any:
-    classes = job.model.classes_
-    labels = _load_labels(job, y, classes.dtype)
-    if not labels.values.size:
-        return job.output(job.device.xp.empty(0))
-    if not len(classes):
-        raise RefusedInput
-    places = labels.positions(job, classes)
-    if job.device.download(places.max()) == len(classes):
-        raise RefusedInput
-    return job.output(places)
+    return _label_places(job, _load_labels(job, y, job.model.classes_.dtype), np.float64)
 
 
 def label_inverse(job: Job, y: Any) -> Any:
     classes, codes = job.model.classes_, _load_labels(job, y)
-    if not codes.values.size:
+    if not codes.size:
         return job.output(job.device.xp.empty(0))
-    places = codes.widened
-    is_stray = job.device.download(((places < 0) | (places >= len(classes))).any())
-    if is_stray or places.dtype.kind != "i":
+    if codes.dtype.kind == "f":
+        raise RefusedInput
+    places = codes.astype(np.int64, copy=False)
+    if job.device.download(((places < 0) | (places >= len(classes))).any()):
         raise RefusedInput
     return job.output(job.put(classes, None)[places])
 
 
-def _wide(dtype: np.dtype[Any]) -> Any:
-    if dtype.kind == "f":
-        return np.float64
-    return np.uint64 if dtype == np.uint64 else np.int64
+def _learn_labels(job: Job, labels: DeviceArray) -> None:
+    ((job.model.classes_, _),) = order.distinct(job.device, labels[:, None])
 
 
-def _load(job: Job, X: Any) -> list[_Column]:
+def _label_places(job: Job, labels: DeviceArray, dtype_if_empty: Any) -> Any:
+    classes = job.model.classes_
+    if not labels.size:
+        return job.output(job.device.xp.empty(0, dtype_if_empty))
+    places, rows = order.places(job.device, labels[:, None], [classes], order.widest(labels.dtype))
+    if job.device.download(places[rows]).item() == len(classes):
+        raise RefusedInput
+    return job.output(places.reshape(-1))
+
+
+def _load(job: Job, X: Any) -> Table:
     if hasattr(X, "iloc") and X.ndim == 2:
-        found = sklearn_private.frame_columns(job.model, X)
-        given = (job.validate_unnamed(each, None, ensure_2d=False) for each in found)
-        return [_Column(job.load(each, allow_nan=True)) for each in given]
-    X = job.load(job.validate_unnamed(X, None), allow_nan=True)
-    return [_Column(X[:, i]) for i in range(X.shape[1])]
+        return Table.of_columns(job, sklearn_private.frame_columns(job.model, X))
+    return Table.of_matrix(job, job.load(job.validate_unnamed(X, None), allow_nan=True))
 
 
-def _load_labels(job: Job, y: Any, dtype: Any = None) -> _Column:
+def _load_labels(job: Job, y: Any, dtype: Any = None) -> DeviceArray:
     stock = planner.lineage(job.model).stock
     view = host_view(y, keeps_dtype=True)
     flat = sklearn_private.call_from(stock, column_or_1d, view, dtype=dtype, warn=True)
     if is_cupy_array(y):
-        return _Column(y.ravel().astype(flat.dtype, copy=False))
-    return _Column(job.put(flat, flat.dtype.newbyteorder("=")))
+        return y.ravel().astype(flat.dtype, copy=False)
+    return job.put(flat, flat.dtype.newbyteorder("="))
 
 
-def _fit(job: Job, X: Any) -> list[_Column]:
-    columns = _load(job, X)
-    values, counts = zip(*(column.distinct(job) for column in columns), strict=True)
-    rows = len(columns[0].values)
-    sklearn_private.fit_encoder(job.model, host_view(X), rows, list(values), list(counts))
-    return columns
+def _fit(job: Job, X: Any) -> Table:
+    table = _load(job, X)
+    sklearn_private.fit_encoder(job.model, host_view(X), table.shape[0], *table.distinct())
+    return table
 
 
-def _places(job: Job, columns: list[_Column]) -> tuple[list[DeviceArray], Any]:
+def _places(job: Job, table: Table) -> tuple[DeviceArray, Any]:
     """Each value's place among its categories; and what stock makes of the worst row."""
-    categories = job.model.categories_
-    places = [each.positions(job, known) for each, known in zip(columns, categories, strict=True)]
-    # An unknown value has the last place of all.
-    worst = job.device.download(job.device.xp.stack([each.argmax() for each in places])).tolist()
-    row = [
-        job.device.download(each.values[i : i + 1]) for each, i in zip(columns, worst, strict=True)
-    ]
+    places, row = table.places(job.model.categories_)
     return places, sklearn_private.encode_row(job.model, row)
 
 
-def _one_hot(job: Job, columns: list[_Column]) -> Any:
+def _one_hot(job: Job, given: Table) -> Any:
     model, xp = job.model, job.device.xp
-    places, example = _places(job, columns)
+    places, example = _places(job, given)
     bounds, dropped = sklearn_private.one_hot_layout(model)
     hot = example.indices if sparse.issparse(example) else np.flatnonzero(example)
+    # The column that each feature's unknown value sets, if any.
+    unknown = np.full(len(dropped), -1)
+    unknown[np.searchsorted(bounds, hot, side="right") - 1] = hot
     tables = []
     for i, left_out in enumerate(dropped):
         numbers = sklearn_private.category_numbers(model, i)
         table = bounds[i] + numbers
         if left_out is not None:
             table = np.where(numbers == left_out, -1, table - (numbers > left_out))
-        tables.append(
-            np.append(table, hot[(bounds[i] <= hot) & (hot < bounds[i + 1])].max(initial=-1))
-        )
-    shape = len(places[0]), int(bounds[-1])
-    dtype = index_dtype(shape[0] * len(places), shape[1])
-    found = _looked_up(job.on_device, places, tables, np.dtype(dtype))
+        tables.append(np.append(table, unknown[i]))
+    shape = len(places), int(bounds[-1])
+    dtype = index_dtype(places.size, shape[1])
+    found = looked_up(job.on_device, places, tables, np.dtype(dtype))
     if sparse.issparse(example):
         indices, starts = compressed(job.device, found >= 0, found)
         return type(example)(
@@ -211,29 +182,16 @@ def _one_hot(job: Job, columns: list[_Column]) -> Any:
     return job.output(dense)
 
 
-def _ordinal(job: Job, columns: list[_Column]) -> Any:
+def _ordinal(job: Job, given: Table) -> Any:
     model = job.model
-    places, example = _places(job, columns)
+    places, example = _places(job, given)
     tables = []
-    for i in range(len(columns)):
+    for i in range(given.shape[1]):
         table = sklearn_private.category_numbers(model, i).astype(example.dtype)
         if (missing := sklearn_private.missing_category(model, i)) is not None:
             table[missing] = model.encoded_missing_value
         tables.append(np.append(table, example[0, i]))
-    return _looked_up(job, places, tables, example.dtype)
-
-
-def _looked_up(
-    job: Job, places: Sequence[DeviceArray], tables: list[HostArray], dtype: np.dtype[Any]
-) -> Any:
-    """A column for each table. Python objects can be looked up only on the host."""
-    on_host = dtype.kind == "O"
-    found = (np if on_host else job.device.xp).empty((len(places[0]), len(tables)), dtype)
-    for i, table in enumerate(tables):
-        found[:, i] = (
-            table[job.device.download(places[i])] if on_host else job.put(table, dtype)[places[i]]
-        )
-    return found if on_host else job.output(found)
+    return looked_up(job, places, tables, example.dtype)
 
 
 def _check_numbers(call: MethodCall) -> Reason | None:

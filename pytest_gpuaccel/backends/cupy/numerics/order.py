@@ -1,8 +1,9 @@
-"""Statistics of columns that need their values in order. All leave NaN out."""
+"""Statistics of columns that need their values in order."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +14,15 @@ from pytest_gpuaccel.device.interface import BLOCK_THREADS, Device, DeviceArray,
 
 _COLUMN_QUANTILES = Kernel.beside(__file__, "column_quantiles")
 _COLUMN_MODES = Kernel.beside(__file__, "column_modes")
+_FIND_PLACES = Kernel.beside(__file__, "find_places", variants=3)
+_WIDEST: list[np.dtype[Any]] = [np.dtype(np.float64), np.dtype(np.int64), np.dtype(np.uint64)]
 
 # What CuPy's sort holds for each value, its result included.
 _SORT_BYTES = 48
 
 
 def quantiles(device: Device, X: Matrix, shares: HostArray) -> HostArray:
-    """A row for each share, interpolated as NumPy does. NaN for an empty column."""
+    """A row for each share, interpolated as NumPy's `nanquantile` does."""
     found, wanted = device.xp.empty((X.shape[1], len(shares))), device.upload(shares)
     for own, values, starts in _sorted_columns(device, X):
         arguments = values, starts, len(starts) - 1, len(X), wanted, len(shares), found[own]
@@ -28,7 +31,7 @@ def quantiles(device: Device, X: Matrix, shares: HostArray) -> HostArray:
 
 
 def modes(device: Device, X: Matrix) -> HostArray:
-    """The least of each column's commonest values. NaN for an empty column."""
+    """The least of each column's commonest values other than NaN, if it has any."""
     found = device.xp.empty(X.shape[1])
     for own, values, starts in _sorted_columns(device, X):
         threads = (len(starts) - 1) * BLOCK_THREADS
@@ -36,23 +39,48 @@ def modes(device: Device, X: Matrix) -> HostArray:
     return device.download(found)
 
 
-def distinct(device: Device, values: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
-    """A vector's values, ascending, with one NaN last; and where each begins in that order."""
-    xp = device.xp
-    ordered = xp.sort(values)
-    begins = xp.ones(len(ordered), bool)
-    begins[1:] = (ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1])
-    firsts = xp.flatnonzero(begins)
-    return ordered[firsts], firsts
+def distinct(device: Device, X: DeviceArray) -> Iterator[tuple[HostArray, HostArray]]:
+    """Each column's values, ascending, with one NaN last; and how often each occurs."""
+    xp, rows = device.xp, len(X)
+    for _, block in _sorted_blocks(X, widest(X.dtype)):
+        ordered = block.reshape(-1)
+        begins = xp.empty(len(ordered), bool)
+        begins[1:] = (ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1])
+        begins[:: max(rows, 1)] = True
+        firsts = xp.flatnonzero(begins)
+        values, firsts = device.download(ordered[firsts]).astype(X.dtype), device.download(firsts)
+        counts, cuts = np.diff(firsts, append=block.size), np.arange(1, len(block)) * rows
+        cuts = np.searchsorted(firsts, cuts)
+        for own, times in zip(np.split(values, cuts), np.split(counts, cuts), strict=True):
+            yield own.copy(), times
 
 
-def positions(device: Device, values: DeviceArray, known: DeviceArray) -> DeviceArray:
-    """Where each value stands among the ascending `known`; for any other, their number."""
-    xp = device.xp
-    found = xp.searchsorted(known[:-1], values)
-    nearest = known[found]
-    is_known = (nearest == values) | ((nearest != nearest) & (values != values))
-    return xp.where(is_known, found, len(known))
+def places(
+    device: Device, X: DeviceArray, known: Sequence[HostArray], dtype: np.dtype[Any]
+) -> tuple[DeviceArray, DeviceArray]:
+    """Where each value stands among its column's `known`, as `dtype`; for any other, their number.
+
+    Also, for each column, a row with such a value, or else 0.
+    """
+    found, strays = device.xp.empty(X.shape, np.int64), device.xp.zeros(len(known), np.int64)
+    joined = device.upload(np.concatenate(known, dtype=dtype, casting="unsafe"))
+    bounds = device.upload(np.cumsum([0, *map(len, known)], dtype=np.int64))
+    arguments = X.astype(dtype, order="C", copy=False), *X.shape, joined, bounds, found, strays
+    device.launch(_FIND_PLACES.variant(_WIDEST.index(dtype)), None, X.size, *arguments)
+    return found, strays
+
+
+def widest(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Of its kind, so that few forms of each operation are compiled."""
+    return _WIDEST[0 if dtype.kind == "f" else 2 if dtype == np.uint64 else 1]
+
+
+def _sorted_blocks(X: DeviceArray, dtype: Any) -> Iterator[tuple[slice, DeviceArray]]:
+    """Some columns, each as an ascending row."""
+    for own in row_blocks(X.shape[1], _SORT_BYTES * len(X), beside=4 * X.nbytes):
+        block = X[:, own].T.astype(dtype, order="C")
+        (block if len(block) > 1 else block[0]).sort()  # CuPy sorts a vector far faster
+        yield own, block
 
 
 def _sorted_columns(device: Device, X: Matrix) -> Iterator[tuple[slice, DeviceArray, DeviceArray]]:
@@ -64,7 +92,5 @@ def _sorted_columns(device: Device, X: Matrix) -> Iterator[tuple[slice, DeviceAr
         by_column = xp.argsort(owners(device, starts, len(values))[by_value], kind="stable")
         yield slice(0, width), values[by_value[by_column]], starts
         return
-    for own in row_blocks(width, _SORT_BYTES * rows, beside=4 * X.nbytes):
-        block = X[:, own].T.astype(np.float64, order="C")
-        block.sort(axis=1)
+    for own, block in _sorted_blocks(X, np.float64):
         yield own, block, device.upload(np.arange(len(block) + 1, dtype=np.int64) * rows)
