@@ -213,6 +213,17 @@ def test_a_hinge_on_unscaled_columns_converges_where_stock_does_not(backend):
     assert (warned, model.score(X, y) > 0.96) == ([], True)
 
 
+@pytest.mark.parametrize("model", [LinearSVC(loss="hinge"), LinearSVR()], ids=str)
+@pytest.mark.parametrize("stamp", [1.7e9, 1.7e12], ids=["seconds", "milliseconds"])
+def test_a_column_of_timestamps_costs_a_linear_machine_nothing(model, stamp, backend):
+    for seed in range(3):
+        rng, y = np.random.default_rng(seed), np.arange(120) % 2
+        X = np.c_[stamp * rng.uniform(1, 1.02, 120), rng.normal(3 * y), rng.normal(size=120)]
+        with profile(mode="gpu", backend=backend):
+            scores = [clone(model).fit(rows, y).score(rows, y) for rows in (X, X[:, 1:])]
+        assert scores[0] > scores[1] - 0.03
+
+
 def test_wide_separable_rows_with_a_large_cost_take_few_steps(backend):
     rng = np.random.default_rng(0)
     X = sparse.csr_array(rng.random((200, 600)) * (rng.random((200, 600)) < 0.02))

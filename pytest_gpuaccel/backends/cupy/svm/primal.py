@@ -39,6 +39,8 @@ _PATIENCE = 5
 _L1_DAMPING = 1e-8
 _FIRST_STRIDES = 2.0 ** np.arange(-28, 4)
 _MOST_SEARCHES, _FLAT_ENOUGH = 4, 0.01
+# Searches of ever shorter strides, as a column of timestamps needs, while all of them overshoot.
+_MOST_DESCENTS = 8
 
 
 class Fit(NamedTuple):
@@ -123,15 +125,19 @@ def _search(
     wanted = wanted & (slope < 0)
     each, trials = np.arange(len(slope)), len(_FIRST_STRIDES)
     low, at_low, strides = np.zeros(len(slope)), slope, np.tile(_FIRST_STRIDES, (len(slope), 1))
-    for _ in range(_MOST_SEARCHES):
+    searches = 0
+    for _ in range(_MOST_DESCENTS + _MOST_SEARCHES):
         slopes = slope[:, None] + strides * length[:, None] + loss.growth(moves, strides)
         falling = np.minimum((slopes < 0).sum(axis=1), trials - 1)
         high, at_high = strides[each, falling], slopes[each, falling]
         low = np.where(falling, strides[each, falling - 1], low)
         at_low = np.where(falling, slopes[each, falling - 1], at_low)
-        if (np.minimum(-at_low, at_high) <= -_FLAT_ENOUGH * slope)[wanted].all():
+        searches += bool(low[wanted].all())
+        is_flat = np.minimum(-at_low, at_high) <= -_FLAT_ENOUGH * slope
+        if searches == _MOST_SEARCHES or is_flat[wanted].all():
             break
-        strides = low[:, None] + (high - low)[:, None] * (np.arange(1, trials + 1) / trials)
+        even = low[:, None] + (high - low)[:, None] * (np.arange(1, trials + 1) / trials)
+        strides = np.where(low[:, None], even, high[:, None] * _FIRST_STRIDES / _FIRST_STRIDES[-1])
     shares = np.where(at_high > 0, at_low / (at_low - at_high), 1)
     return np.where(wanted, low + shares * (high - low), 0)
 
