@@ -1,6 +1,7 @@
 """Comparing an estimator under dispatch with the same estimator on stock scikit-learn."""
 
 import copy
+import tracemalloc
 import warnings
 from types import GeneratorType
 
@@ -101,6 +102,20 @@ def layout_of(value):
 def form_of(value):
     """As `layout_of`, without the sizes: another fit can have more support vectors or trees."""
     return type(value), getattr(value, "dtype", None), getattr(value, "ndim", None)
+
+
+def peak_bytes(call, backend):
+    """Of the host's memory, in a second call. It includes the stand-in's."""
+    with pytest_gpuaccel.profile(mode="gpu", backend=backend) as result:
+        call()
+        tracemalloc.start()
+        try:
+            call()
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert result.pct == 100
+    return peak
 
 
 def completed(result):

@@ -17,7 +17,7 @@ from pytest_gpuaccel.backends.built_in import BuiltInBackend
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import ON_GPU, Fallback, MethodCall, Verdict
 from pytest_gpuaccel.backends.cupy import planner
-from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import REFUSED_INPUT, Job, RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics.structure import MalformedMatrixError
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
 from pytest_gpuaccel.device.discovery import open_device
@@ -29,12 +29,6 @@ from pytest_gpuaccel.device.interface import (
 )
 from pytest_gpuaccel.errors import BackendError, GpuUnavailableError
 from pytest_gpuaccel.results.records import NO_USAGE, Reason, Usage, is_fit_method
-
-_REFUSED_INPUT = Reason(
-    "unsupported-input",
-    "the input did not pass the GPU's checks",
-    "pass finite numbers in an array of the expected shape",
-)
 
 
 class CupyBackend(BuiltInBackend):
@@ -123,8 +117,10 @@ class CupyBackend(BuiltInBackend):
             reason = reasons.OUT_OF_MEMORY
         except (DeviceFaultError, GpuUnavailableError) as error:
             reason = reasons.device_error(str(error))
-        except (RefusedInput, MalformedMatrixError):
-            reason = _REFUSED_INPUT
+        except RefusedInput as refusal:
+            reason = refusal.reason
+        except MalformedMatrixError:
+            reason = REFUSED_INPUT
         except Exception as error:
             # Stock scikit-learn now gets the same input. Where that is bad, stock raises in its
             # own words, and this reason is never recorded.

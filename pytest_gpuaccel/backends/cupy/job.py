@@ -20,6 +20,7 @@ from pytest_gpuaccel.backends.cupy.numerics.columns import all_finite
 from pytest_gpuaccel.backends.cupy.numerics.entries import Entries
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, is_cupy_array
+from pytest_gpuaccel.results.records import Reason
 
 FLOATS = [np.float64, np.float32]
 # For `accept_sparse`. scikit-learn converts any other format to the first.
@@ -27,10 +28,18 @@ COMPRESSED = ("csr", "csc")
 # The host checks this many values before an answer could come from the device.
 _HOST_CHECK_LIMIT = 1 << 17
 _FEATURE_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
+REFUSED_INPUT = Reason(
+    "unsupported-input",
+    "the input did not pass the GPU's checks",
+    "pass finite numbers in an array of the expected shape",
+)
 
 
 class RefusedInput(Exception):
-    """Hands the call to stock scikit-learn, which words the error."""
+    """Hands the call to stock scikit-learn, which words the error; or has none, for `reason`."""
+
+    def __init__(self, reason: Reason = REFUSED_INPUT) -> None:
+        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -214,7 +223,13 @@ def host_view(X: Any, *, keeps_dtype: bool = False) -> Any:
     return np.broadcast_to(np.zeros((), dtype), X.shape)
 
 
+def as_numbers(checked: HostArray) -> HostArray:
+    """Validation leaves objects of a frame whose columns all have the same categories."""
+    return checked.astype(np.float64) if checked.dtype.kind == "O" else checked
+
+
 def _features(X: Any, checked: HostArray, *, keeps_dtype: bool = False) -> Features:
     if keeps_dtype and checked.dtype.kind not in "biuf":
         raise RefusedInput
+    checked = as_numbers(checked)
     return Features(X if is_cupy_array(X) else checked, checked.dtype, keeps_dtype)

@@ -4,7 +4,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from parity import Pair, outcome, records
+from parity import Pair, outcome, peak_bytes, records
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet, Lasso, RidgeClassifier, RidgeCV
@@ -14,6 +14,7 @@ from verified import agreeing_on_the_gpu
 from pytest_gpuaccel import profile
 from pytest_gpuaccel.backends.cupy import ridge_solvers
 from pytest_gpuaccel.backends.cupy.estimators import lasso
+from pytest_gpuaccel.backends.cupy.numerics import blocks
 from pytest_gpuaccel.device.interface import DeviceMemoryError
 
 
@@ -91,6 +92,30 @@ def test_leaving_one_out_gives_stocks_scores(shape, form, options, backend):
 def test_a_search_over_folds_is_one_gpu_call_with_stocks_choice(cv, backend):
     X, y, weights = problem(40, 6)
     Pair(RidgeCV([0.1, 3, 100], cv=cv), backend, 1e-9).call("fit", X, y, sample_weight=weights)
+
+
+def test_a_scorer_is_given_the_predictions_of_few_alphas_at_a_time(backend, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 200_000)
+    X, y, _ = problem(4000, 4, (3,))
+    model = RidgeCV(np.logspace(-2, 3, 40), scoring="r2")
+    Pair(model, backend, 1e-8).call("fit", X, y)
+    assert peak_bytes(lambda: model.fit(X, y), backend) < 20 * y.nbytes
+
+
+def test_a_search_on_sparse_columns_of_unlike_sizes_verifies(backend):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        kinds, numbers = rng.integers(0, 40, 200), rng.normal(size=(200, 3))
+        y = numbers.sum(axis=1) + rng.normal(size=40)[kinds] + rng.normal(size=200)
+        with agreeing_on_the_gpu(backend):
+            RidgeCV(cv=3).fit(sparse.csr_array(np.c_[numbers * [1, 100, 33], np.eye(40)[kinds]]), y)
+
+
+def test_a_fold_of_no_weight_is_no_device_error(backend):
+    X, y, _ = problem(30, 4)
+    with profile(mode="gpu", backend=backend) as result:
+        outcome(lambda: RidgeCV(cv=2).fit(X, y, np.arange(30) < 15))
+    assert records(result) == {"RidgeCV.fit cpu:unsupported-input": 1}
 
 
 def test_a_scoring_function_that_could_read_the_rows_keeps_a_search_on_the_cpu(predicted):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from parity import Pair, assert_same
+from parity import Pair, assert_same, outcome, peak_bytes, records
 from samples import data_for
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.mixture import GaussianMixture
@@ -91,6 +91,49 @@ def test_one_hot_columns_do_not_blow_a_discriminant_up(seed, backend):
     with profile(mode="gpu", backend=backend):
         model = LinearDiscriminantAnalysis("lsqr").fit(np.c_[X - 50, hot], y)
     assert abs(model.coef_).max() < 100
+
+
+@pytest.mark.parametrize("shrinkage", [None, "auto"])
+def test_a_large_column_hides_no_other_from_a_discriminant(shrinkage, backend):
+    model, scales = LinearDiscriminantAnalysis("lsqr", shrinkage), [1e8, 1, 1, 1e-3]
+    expected = model.fit(X, y).coef_
+    with profile(mode="gpu", backend=backend):
+        model.fit(X * scales, y)
+    assert_same(model.coef_ * scales, expected, 1e-8)
+
+
+def test_a_discriminant_of_more_columns_than_rows_has_the_shortest_solution(backend):
+    X, y = data_for(GaussianNB(), 12, 30)
+    with profile(mode="gpu", backend=backend):
+        model = LinearDiscriminantAnalysis("lsqr").fit(X * np.arange(1, 31), y)
+    assert_same(model.coef_, model.means_ @ np.linalg.pinv(model.covariance_, 1e-12), 1e-7)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_singular_eigenproblem_is_left_to_stock(seed, backend):
+    rows = np.c_[X, np.eye(3)[np.random.default_rng(seed).integers(3, size=len(X))]]
+    model = LinearDiscriminantAnalysis("eigen")
+    expected, _ = outcome(lambda: model.fit(rows, y).coef_.tolist())
+    with profile(mode="gpu", backend=backend) as result:
+        actual, _ = outcome(lambda: model.fit(rows, y).coef_.tolist())
+    assert repr(actual) == repr(expected)
+    if not isinstance(expected, Exception):
+        assert records(result) == {"LinearDiscriminantAnalysis.fit cpu:unsupported-input": 1}
+
+
+def test_shrinking_each_class_holds_one_covariance_at_a_time(backend):
+    rows, labels = np.random.default_rng(0).normal(size=(300, 100)), np.arange(300) % 100
+    model = LinearDiscriminantAnalysis("lsqr", "auto")
+    assert peak_bytes(lambda: model.fit(rows, labels), backend) < 30 * rows.shape[1] ** 2 * 8
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3, 7])
+def test_a_float32_mixture_with_a_nearly_flat_covariance_verifies(seed, backend):
+    rng = np.random.default_rng(seed)
+    kind = rng.integers(0, 2, 150)
+    table = rng.integers(1990, 2020, 150), rng.lognormal(12, 1, 150), rng.normal(size=150) + kind
+    with agreeing_on_the_gpu(backend):
+        GaussianMixture(3, random_state=0).fit(np.c_[*table, rng.random(150) < 0.3].astype("f4"))
 
 
 def test_an_alpha_for_each_feature_serves_later_batches_too(backend):

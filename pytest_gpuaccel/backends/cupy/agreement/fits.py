@@ -140,6 +140,9 @@ def _is_one_mixture(model: Any, noise: float) -> bool:
         turned = np.swapaxes(factors, -1, -2)
         precisions = factors @ turned
         units = turned @ model.covariances_ @ factors - np.eye(factors.shape[-1])
+        # What rounding the attributes leaves, which is much where a covariance is nearly flat.
+        rounding = np.finfo(model.covariances_.dtype).eps * abs(model.covariances_)
+        units = np.maximum(abs(units) - 2 * abs(turned) @ rounding @ abs(factors), 0)
     errors = (model.precisions_ - precisions) / abs(precisions).max(), units
     is_whole = model.max_iter == 0 or abs(model.weights_.sum() - 1) < noise
     return bool(is_whole and all(abs(each).max() < max(noise, 0.1) for each in errors))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import logsumexp
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
@@ -20,6 +21,8 @@ from pytest_gpuaccel.backends.cupy.logistic_solvers import penalty_of
 
 # Shares of the objective of a model that has learnt nothing.
 _UNCONVERGED_SLACK, _SLACK_PER_TOL = 0.1, 20
+# On sparse data stock's folds stop short of their optimum, and its leave-one-out loses digits.
+_SPARSE_SCORE_SLACK = 0.01
 # Rounding parts two runs of L-BFGS only gradually, and fully by about this step.
 _STEPS_TO_PART = 100
 
@@ -44,17 +47,27 @@ def ridge_cv(case: Case) -> list[str]:
     model = case.ours
     if not np.isin(model.alpha_, np.asarray(model.alphas, float)).all():
         return case.attribute_gaps(["alpha_"])
+    if gaps := _score_gaps(case, model.best_score_):
+        return gaps
     y, weights = case.argument("y"), weights_of(case)
     if not np.array_equal(model.alpha_, case.theirs.alpha_):
         held = clone(case.theirs).set_params(alphas=np.unique(model.alpha_))
         held.fit(case.argument("X"), y, case.argument("sample_weight"))
-        if case.gaps("", held.best_score_, case.theirs.best_score_):
+        if _score_gaps(case, held.best_score_):
             return case.attribute_gaps(["alpha_"])
     refit = Ridge(
         model.alpha_, fit_intercept=model.fit_intercept, tol=1e-4 if model.cv is not None else 1e-10
     )
     refit.fit(case.X.astype(np.float64), y, weights)
     return _by_squared_errors(replace(case, theirs=refit), _targets(case), weights, model.alpha_)
+
+
+def _score_gaps(case: Case, score: Any) -> list[str]:
+    expected = case.theirs.best_score_
+    share = _SPARSE_SCORE_SLACK if sparse.issparse(case.X) else 0
+    return case.gaps(
+        "best_score_", score, expected, np.abs(expected).max() * share / case.tolerance
+    )
 
 
 def elastic_net(case: Case) -> list[str]:

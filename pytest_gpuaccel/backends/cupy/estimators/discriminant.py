@@ -22,9 +22,17 @@ from pytest_gpuaccel.backends.cupy.numerics.groups import Groups
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
+from pytest_gpuaccel.results.records import Reason
 
 # The most columns for which LAPACK finishes the SVD, and so chooses stock's signs.
 HOST_SVD_LIMIT = 512
+# Rounding decides whether scikit-learn then raises, and what it finds if it does not.
+_SINGULAR = Reason(
+    "unsupported-input",
+    "solver='eigen' met columns that depend on each other within the classes",
+    "use solver='svd' or a shrinkage, or drop one column of each one-hot group",
+    "singular",
+)
 
 
 def fit(job: Job, X: Any, y: Any) -> None:
@@ -86,16 +94,36 @@ def _solve(job: Job, X: DeviceArray, numbers: HostArray, most_components: int) -
     if model.solver == "svd":
         _by_svd(job, X, numbers, means, most_components)
         return
+    whitening, flat = _whitening(model.covariance_)
     if total is None:
-        # Columns that add up to a constant, as one-hot ones do, leave an eigenvalue of rounding.
-        noise = 10 * X.shape[1] * np.finfo(np.float64).eps
-        model.coef_ = linalg.lstsq(model.covariance_, means.T, noise)[0].T
+        slopes = _without(flat, means) @ whitening @ whitening.T
+        model.coef_ = _without(flat, slopes)
+    elif flat.size:
+        raise RefusedInput(_SINGULAR)
     else:
         values, vectors = linalg.eigh(total - model.covariance_, model.covariance_)
         model.explained_variance_ratio_ = np.sort(values / values.sum())[::-1][:most_components]
         model.scalings_ = vectors[:, np.argsort(values)[::-1]]
         model.coef_ = means @ vectors @ vectors.T
     model.intercept_ = np.log(model.priors_) - (means * model.coef_).sum(axis=1) / 2
+
+
+def _whitening(covariance: HostArray) -> tuple[HostArray, HostArray]:
+    """Directions of unit variance; and an orthonormal basis of those of nothing but rounding.
+
+    Columns that add up to a constant, as one-hot ones do, leave such a direction. Only on
+    standardised columns can it be told from a column that is small beside another.
+    """
+    scales = np.sqrt(covariance.diagonal())
+    scales[scales == 0] = 1
+    values, vectors = linalg.eigh(covariance / np.outer(scales, scales), driver="evd")
+    vectors /= scales[:, None]
+    is_flat = values <= 10 * len(values) * np.finfo(np.float64).eps * values[-1]
+    return vectors[:, ~is_flat] / np.sqrt(values[~is_flat]), np.linalg.qr(vectors[:, is_flat])[0]
+
+
+def _without(basis: HostArray, rows: HostArray) -> HostArray:
+    return rows - rows @ basis @ basis.T
 
 
 def _within_classes(job: Job, X: DeviceArray, numbers: HostArray, counts: HostArray) -> HostArray:
@@ -107,7 +135,8 @@ def _within_classes(job: Job, X: DeviceArray, numbers: HostArray, counts: HostAr
         members = (
             job.put(np.flatnonzero(numbers == each), np.int64) for each in range(len(counts))
         )
-        return np.tensordot(model.priors_, [_covariance(job, X[own]) for own in members], 1)
+        pairs = zip(model.priors_, members, strict=True)
+        return np.asarray(sum(prior * _covariance(job, X[own]) for prior, own in pairs))
     for _ in range(np.count_nonzero(counts == 1)):
         empirical_covariance(np.zeros((1, 1)))  # for its warning of a single row
     weights = job.put((model.priors_ / counts)[numbers])

@@ -21,6 +21,7 @@ from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import linear, regression, ridge_solvers
 from pytest_gpuaccel.backends.cupy.agreement import linear_fits
 from pytest_gpuaccel.backends.cupy.job import FLOATS, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.leave_one_out import LeaveOneOut, WideLeaveOneOut
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
@@ -53,7 +54,7 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
 def _fit_leaving_one_out(
     job: Job, X: Matrix, Y: DeviceArray, y: HostArray, sample_weight: Any
 ) -> None:
-    model, device, dtype = job.model, job.device, job.model.coef_.dtype
+    model, dtype = job.model, job.model.coef_.dtype
     if model.scoring is not None and np.isscalar(sample_weight):  # which no metric takes
         raise RefusedInput
     weights = job.weights(sample_weight, Y)
@@ -61,32 +62,51 @@ def _fit_leaving_one_out(
     kind = LeaveOneOut if data.rows > data.features + 1 else WideLeaveOneOut
     solver = kind(data, has_intercept=bool(model.fit_intercept))
     alphas = np.ravel(model.alphas).astype(np.float64)
+    scores: list[Any] = []
+    if _stores_results(model):
+        scores, results = _try_alphas(job, solver, alphas, Y, y, weights)
+        model.cv_results_ = results.astype(dtype, copy=False)
+    else:  # a scorer needs all the rows' predictions, but for few alphas at a time
+        held = 0 if model.scoring is None else Y.nbytes
+        for some in row_blocks(len(alphas), held, beside=X.nbytes):
+            scores += _try_alphas(job, solver, alphas[some], Y, y, weights)[0]
+    _choose(model, alphas, scores)
+    coefficients = solver.coefficients(np.resize(model.alpha_, data.targets))
+    regression.set_solution(model, data, coefficients, y.ndim, dtype)
+
+
+def _try_alphas(
+    job: Job,
+    solver: LeaveOneOut,
+    alphas: HostArray,
+    Y: DeviceArray,
+    y: HostArray,
+    weights: HostArray | None,
+) -> tuple[list[Any], HostArray]:
+    """Their scores; and where they are needed, each row's squared errors or predictions."""
+    model, download = job.model, job.device.download
     keeps_results = model.scoring is not None or _stores_results(model)
-    results = np.empty((data.rows * bool(keeps_results), data.targets, len(alphas)))
-    squares = np.zeros(results.shape[1:])
+    results = np.empty((len(Y) * bool(keeps_results), Y.shape[1], len(alphas)))
+    squares, roots = (
+        np.zeros(results.shape[1:]),
+        None if weights is None else job.put(weights) ** 0.5,
+    )
     for rows, errors in solver.errors(alphas):
         if model.scoring is None:
             found = errors * errors
-            squares += device.download(found.sum(axis=0))
+            squares += download(found.sum(axis=0))
         else:
             found = Y[rows, :, None] - (
-                errors if weights is None else errors / data.weights[rows, None, None] ** 0.5
+                errors if roots is None else errors / roots[rows, None, None]
             )
         if keeps_results:
-            results[rows] = device.download(found)
+            results[rows] = download(found)
     results = results.reshape(-1, *y.shape[1:], len(alphas))
-    if model.scoring is None:
-        by_target = -squares.T / data.rows
-        scores = list(
-            by_target if model.alpha_per_target and y.ndim == 2 else by_target.mean(axis=1)
-        )
-    else:
-        scores = _scores_of_predictions(model, results, y, weights)
-    _choose(model, alphas, scores)
-    if _stores_results(model):
-        model.cv_results_ = results.astype(dtype, copy=False)
-    coefficients = solver.coefficients(np.resize(model.alpha_, data.targets))
-    regression.set_solution(model, data, coefficients, y.ndim, dtype)
+    if model.scoring is not None:
+        return _scores_of_predictions(model, results, y, weights), results
+    by_target = -squares.T / len(Y)
+    is_apart = model.alpha_per_target and y.ndim == 2
+    return list(by_target if is_apart else by_target.mean(axis=1)), results
 
 
 def _stores_results(model: Any) -> bool:
@@ -157,6 +177,8 @@ def _fit_by_search(job: Job, X: Matrix, Y: DeviceArray, y: HostArray, sample_wei
     def solve(alpha: float, rows: HostArray, weights: Any) -> tuple[Any, Callable[..., Any]]:
         own = replace(job, model=Ridge(alpha, fit_intercept=model.fit_intercept))
         if weights is not None:
+            if not np.any(weights):  # for which stock gives the fold a score of NaN
+                raise RefusedInput
             weights = sklearn_private.check_sample_weight(weights, len(rows), X.dtype)
         data = regression.centred(own, X, Y, np.bincount(rows, weights, len(X)))
         regression.set_solution(own.model, data, ridge_solvers.solve(own, data), y.ndim)
@@ -200,7 +222,7 @@ SUPPORTED = (
         ),
         check_call=_check_metadata,
         agreement=Agreement(
-            judged=("coef_", "intercept_", "alpha_"), judge_fit=linear_fits.ridge_cv
+            judged=("coef_", "intercept_", "alpha_", "best_score_"), judge_fit=linear_fits.ridge_cv
         ),
     ),
 )
