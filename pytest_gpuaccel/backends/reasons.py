@@ -84,8 +84,11 @@ def encoded_dtypes(call: MethodCall, sklearn_name: str) -> list[Any]:
 
 
 def holds_text(data: Any) -> bool:
-    """Or any other Python objects."""
-    return any(map(is_text_dtype, dtypes_of(data)))
+    """Or any other Python objects, as NumPy makes of pandas columns with the same categories."""
+    dtypes = dtypes_of(data)
+    if len(dtypes) > 1 and str(dtypes[0]) == "category" and all(d == dtypes[0] for d in dtypes):
+        return True
+    return any(map(is_text_dtype, dtypes))
 
 
 def dtypes_of(data: Any) -> list[Any]:

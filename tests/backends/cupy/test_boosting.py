@@ -1,5 +1,6 @@
 import pickle
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -161,6 +162,18 @@ def test_categories_give_stocks_trees_and_unknown_ones_count_as_missing(form, na
     others = X.copy()
     others[::5, 1] = 1
     fit_and_use(model, backend, form(X), y, form(others))
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "boolean"])
+def test_the_host_encodes_one_row_for_each_nullable_category(dtype, backend, monkeypatch):
+    model = Regressor(categorical_features=["b"])
+    X, y = problem(model)
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    frame["b"] = (frame["b"] % 2).astype("Int64").astype(dtype)
+    encode = mock.Mock(wraps=sklearn_private.encode_categories)
+    monkeypatch.setattr(sklearn_private, "encode_categories", encode)
+    fit_and_use(model, backend, frame, y)
+    assert max(len(call.args[1]) for call in encode.call_args_list) <= 3
 
 
 @pytest.mark.parametrize("named", [[0], [0, 1]])

@@ -89,6 +89,20 @@ def test_every_compute_method_but_a_trees_paths_has_a_gpu_implementation(name):
     }
 
 
+@pytest.mark.parametrize("name", [name for name in ON_MATRICES if "Boosting" not in name])
+def test_columns_with_the_same_categories_of_numbers_count_as_those_numbers(name, backend):
+    """NumPy makes Python objects of such a frame, which many stock methods then trip over."""
+    X, y = data_for(make(name))
+    X = (abs(X) * 2).round().clip(0, 3)
+    frame = pd.DataFrame(X).astype(pd.CategoricalDtype([0.0, 1, 2, 3]))
+    with profile(mode="gpu", backend=backend) as result:
+        models = [make(name).fit(each, y) for each in (frame, X)]
+        for method in [m for m in ("predict", "transform") if hasattr(models[0], m)]:
+            outputs = [getattr(m, method)(rows) for m, rows in zip(models, (frame, X), strict=True)]
+            assert_same(*outputs, 1e-9)
+    assert result.pct == 100
+
+
 @every_estimator
 @pytest.mark.parametrize("form", FORMS)
 def test_input_in_any_form_gives_stock_results(name, form, backend, tmp_path):

@@ -59,3 +59,11 @@ def test_text_is_host_only_and_explain_knows_that_it_stays_text(predicted):
     assert {each.reason.code for each in explain(model, frame).calls} == {"host-only"}
     model.fit(frame).transform(frame)
     assert {key.split()[1] for key in records(predicted)} == {"cpu:host-only"}
+
+
+def test_columns_with_the_same_categories_are_objects_to_a_most_frequent_imputer(backend):
+    frame = pd.DataFrame({"a": [1, 2, 2], "b": [2, 1, 1]}).astype("category")
+    with profile(mode="gpu", backend=backend) as result:
+        model = SimpleImputer(strategy="most_frequent").fit(frame)
+    assert model.statistics_.dtype == object
+    assert records(result) == {"SimpleImputer.fit cpu:host-only": 1}

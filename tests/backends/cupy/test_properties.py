@@ -22,6 +22,7 @@ from sklearn.utils.validation import has_fit_parameter
 from verified import verifying
 
 from pytest_gpuaccel import explain
+from pytest_gpuaccel.backends.cupy.support import supported_estimators
 
 SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", 8)))
 # They would start workers, print or take the emulator minutes; and a radius of None finds nothing.
@@ -67,6 +68,9 @@ def draw_problem(model, rng):
     rows, columns = int(rng.integers(25, 120)), int(rng.choice([3, 4, 7, 20, 40]))
     X, y = data_for(model, rows, columns, np.float64, int(rng.integers(1 << 30)))
     X *= (rng.random(X.shape) < 0.7) * 10.0 ** rng.integers(-2, 3)
+    if rng.random() < 0.3:  # as in a table that nobody has scaled
+        X[:, 0] = X[:, 0] * 1000 + 2000
+        X[:, -2:] = np.eye(2)[rng.integers(2, size=len(X))]
     if get_tags(model).target_tags.multi_output and rng.random() < 0.3:
         y = np.column_stack([y, np.roll(y, 1)])
     elif y.dtype.kind == "i" and rng.random() < 0.5:
@@ -86,6 +90,7 @@ def test_results_state_exceptions_and_warnings_are_stocks(name, seed, backend):
             break
     ours, form = clone(theirs), FORMS[seed % len(FORMS)]
     describe = form_of if traits_of(name).judged else layout_of
+    resized = supported_estimators()[name].agreement.resized
     for method in validated_methods(ours):
         first, *rest = arguments(theirs, method, X, y)
         weighted = (
@@ -111,7 +116,10 @@ def test_results_state_exceptions_and_warnings_are_stocks(name, seed, backend):
         assert [(r.target, r.reason) for r in ledger] == [("gpu", None)], (ours, method)
         assert ledger.differences == {}, ours
         assert describe(actual) == describe(expected), (ours, method)
-        states = [{k: describe(v) for k, v in vars(each).items()} for each in (ours, theirs)]
+        states = [
+            {k: (form_of if k in resized else describe)(v) for k, v in vars(each).items()}
+            for each in (ours, theirs)
+        ]
         assert states[0] == states[1], (ours, method)
         warned = [
             {each for each in caught if not issubclass(each[0], SOLVER_WARNINGS)}

@@ -96,6 +96,15 @@ def test_sparse_and_dense_queries_and_points_give_the_same_neighbours(metric, ba
     assert_same(found, [found[0]] * 4, 0)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "l2", "minkowski"])
+def test_distances_between_sparse_float32_rows_have_stocks_dtype(metric, backend):
+    X = sparse.csr_array(problem(Ridge())[0].astype(np.float32))
+    model = make("NearestNeighbors").set_params(metric=metric).fit(X)
+    with profile(mode="gpu", backend=backend):
+        distances, _ = model.kneighbors(X)
+    assert distances.dtype == model.kneighbors(X)[0].dtype
+
+
 @pytest.mark.parametrize("name", ["Ridge", "KMeans", "StandardScaler"])
 @pytest.mark.parametrize(
     "form",

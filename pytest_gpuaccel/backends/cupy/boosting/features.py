@@ -89,10 +89,7 @@ def _is_frame_of_known_form(model: Any, X: Any, mask: HostArray, *, reset: bool)
         return False
     if not (reset or list(getattr(model, "feature_names_in_", X.columns)) == list(X.columns)):
         return False  # the encoder goes by the names
-    return all(
-        dtype.name == "category" or (isinstance(dtype, np.dtype) and dtype.kind in "biuf")
-        for dtype in X.dtypes[mask]
-    )
+    return all(dtype.name == "category" or dtype.kind in "biuf" for dtype in X.dtypes[mask])
 
 
 def _factors_on_device(job: Job, column: DeviceArray) -> Factors:

@@ -70,7 +70,8 @@ def _validate_beside_centers(job: Job, X: Any) -> tuple[Features, HostArray, Cen
     features, centers = job.validate(X, reset=False, **_SPARSE), job.model.cluster_centers_
     if centers.dtype != features.dtype or centers.shape[1:] != features.array.shape[1:]:
         raise RefusedInput  # scikit-learn's compiled loops take one precision at a time
-    origin = np.zeros_like(centers[0]) if features.is_sparse else np.median(centers, axis=0)
+    some = centers[:: -(-len(centers) // _ORIGIN_CENTERS)]
+    origin = np.zeros_like(centers[0]) if features.is_sparse else np.median(some, axis=0)
     return features, origin, Centers.at(job.device, centers - origin)
 
 

@@ -17,7 +17,7 @@ from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import voting
 from pytest_gpuaccel.backends.cupy.agreement import outputs
-from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput, as_numbers
 from pytest_gpuaccel.backends.cupy.nearest import metrics
 from pytest_gpuaccel.backends.cupy.nearest.polls import poll
 from pytest_gpuaccel.backends.cupy.nearest.search import Neighbors, Search
@@ -91,7 +91,7 @@ def _search(job: Job, X: Any) -> tuple[Search, Any]:
     """The search, and the dtype in which scikit-learn gives its distances."""
     model = job.model
     job.check_n_jobs()
-    points = sklearn_private.kept_points(model)
+    points = as_numbers(sklearn_private.kept_points(model))
     queries = (
         None
         if X is None
@@ -107,7 +107,9 @@ def _search(job: Job, X: Any) -> tuple[Search, Any]:
     on_device = job.load(Features(points, points.dtype), dtype)
     search = Search(job.device, metric, on_device, queries and job.load(queries, dtype))
     both_sparse = sparse.issparse(points) and (queries is None or queries.is_sparse)
-    by_products = metric.name == "cosine" or (metric.name == "euclidean" and both_sparse)
+    # scikit-learn goes by the metric's name, so "l2" takes another path.
+    name = model.effective_metric_
+    by_products = name == "cosine" or (name == "euclidean" and both_sparse)
     return search, dtype if by_products else np.float64
 
 
