@@ -210,7 +210,7 @@ def test_any_labels(kind, labels, backend):
     pair.call("predict", X)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (2, 700), (700, 1)], ids=str)
+@pytest.mark.parametrize("shape", [(1, 1), (2, 1100), (700, 1)], ids=str)
 def test_extreme_shapes(shape, backend):
     X = np.random.default_rng(0).normal(size=shape)
     model = RandomForestClassifier(2, max_depth=3, random_state=0)

@@ -58,8 +58,8 @@ DEVICE Survey survey(const Problem& problem, const Rows& rows, int feature) {
   return {low <= high && (missing || high > low + problem.tolerance), missing};
 }
 
-// A shuffle without replacement, by one warp. `order` runs: constants known from the ancestors
-// (those drawn again first), constants found here, features not yet drawn, features tried.
+// A shuffle without replacement, by one warp. `order` runs: constants known from the ancestors,
+// constants found here, features not yet drawn, features tried.
 struct FeatureDraw {
   int* order;
   int known, end;
@@ -84,7 +84,7 @@ struct FeatureDraw {
       ++visited;
       int place = redrawn + next_random(random) % (end - found - redrawn);
       if (place < known) {
-        swap(place, redrawn++);
+        ++redrawn;  // which of them it was makes no difference
         continue;
       }
       place += found;
@@ -104,11 +104,3 @@ struct FeatureDraw {
     return listed;
   }
 };
-
-// By the whole block, after a node's draws. A sibling still to be grown needs the `known` constants
-// in their old order, which `constants` keeps.
-DEVICE void keep_constants(int* __restrict__ order, int* __restrict__ constants, int known, int now_known) {
-#pragma unroll 4
-  for (int i = threadIdx.x; i < known; i += BLOCK_THREADS) order[i] = constants[i];
-  for (int i = known + threadIdx.x; i < now_known; i += BLOCK_THREADS) constants[i] = order[i];
-}

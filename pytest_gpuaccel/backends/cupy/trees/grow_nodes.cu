@@ -14,13 +14,13 @@
 #include "histograms.cuh"
 
 // What shared memory holds for each warp, and for the block. growth.py lends the rest.
-constexpr int SHARED_WORDS = 512, SHARED_CARRIES = 32, SHARED_FEATURES = 512;
+constexpr int SHARED_WORDS = 512, SHARED_CARRIES = 32, SHARED_FEATURES = 1024;
 enum Counter { NEXT_TASK, LARGE_CHILDREN, SMALL_CHILDREN, INTERRUPTED };
 
 struct Workshop {
   unsigned long long* spare_words;  // for each warp: `words`, then its carries
   count words;
-  int *order, *constants;
+  int* order;
 };
 
 DEVICE Bench bench_of(int warp, const Workshop& shop, const Problem& problem, int words) {
@@ -33,14 +33,14 @@ DEVICE Bench bench_of(int warp, const Workshop& shop, const Problem& problem, in
           cuts[warp]};
 }
 
-// Every thread gets the split. `random` advances in warp 0 alone.
+// Every thread gets the split. `random` and `constants_known` advance in warp 0 alone.
 DEVICE Split find_split(
     const Problem& problem, const Rows& rows, bool large, const Workshop& shop, unsigned& random,
     int& constants_known) {
   __shared__ Trial trials[WARPS];
   __shared__ Split found[WARPS], refined;
   __shared__ float nearby_low[WARPS], nearby_high[WARPS];
-  __shared__ int trial_count, constants_found;
+  __shared__ int trial_count;
   if (SPARSE) note_rows(problem, rows);
   const int words = histogram_words(problem);
   FeatureDraw draw{shop.order, constants_known, problem.features};
@@ -52,7 +52,7 @@ DEVICE Split find_split(
     if (OWN_WARP == 0) {
       const int due = tried < problem.max_features ? problem.max_features : problem.features;
       const int drawn = draw.next_trials(problem, rows, due, large, random, trials);
-      if (LANE == 0) trial_count = drawn, constants_found = draw.found;
+      if (LANE == 0) trial_count = drawn;
     }
     __syncthreads();
     listed = trial_count;
@@ -80,8 +80,7 @@ DEVICE Split find_split(
       any_varied |= found[i].varies;
     }
   }
-  keep_constants(shop.order, shop.constants, constants_known, constants_known + constants_found);
-  constants_known += constants_found;
+  if (OWN_WARP == 0) constants_known += draw.found;
   if (RANDOM_SPLITS || !large || !best.exists()) return best;
 
   const Bench first_bench = bench_of(0, shop, problem, words);
@@ -140,12 +139,12 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) grow_nodes(
     Grown* grown, double* sums, int* grown_count, int* first_nodes,
     const Task* __restrict__ tasks, count task_count, Task* later, int* counters,
     unsigned long long* spare_words, count words, int* spare_features, Task* stacks) {
-  __shared__ int shared_features[2 * SHARED_FEATURES], claimed_task, claimed_node;
+  __shared__ int shared_features[SHARED_FEATURES], claimed_task, claimed_node;
   const Problem problem{{X, columns, starts, features}, {by_column, column_rows, column_starts, rows_in_X},
                         targets, (int)features, (int)outputs, (int)classes,
                         (int)max_features, (int)min_leaf, (float)tolerance, has_missing != 0};
-  int* order = features <= SHARED_FEATURES ? shared_features : spare_features + blockIdx.x * 2 * features;
-  const Workshop shop{spare_words + blockIdx.x * WARPS * (words + problem.channels()), words, order, order + features};
+  int* order = features <= SHARED_FEATURES ? shared_features : spare_features + blockIdx.x * features;
+  const Workshop shop{spare_words + blockIdx.x * WARPS * (words + problem.channels()), words, order};
   // Right children still to be grown. Their `seed` is how many constants were known above them.
   Task* stack = stacks + blockIdx.x * exact_rows;
 

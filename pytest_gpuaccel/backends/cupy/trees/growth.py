@@ -177,7 +177,7 @@ class _Batch:
         nursery, device, xp = self._nursery, self._device, self._device.xp
         data, rules = nursery.data, nursery.rules
         words = max(nursery.exact_rows, _BINS * (nursery.channels + 2))
-        spare_bytes = 8 * (_WARPS * (words + nursery.channels) + nursery.features)
+        spare_bytes = 8 * _WARPS * (words + nursery.channels) + 4 * nursery.features
         blocks = max(min(len(tasks), _MOST_BLOCKS, _MOST_SPARE_BYTES // spare_bytes), 1)
         later = xp.empty((2 * len(tasks), _TASK_BYTES), np.uint8)
         counters = xp.zeros(4, np.int32)
@@ -197,7 +197,7 @@ class _Batch:
             *(tasks, len(tasks), later, counters),
             xp.empty((blocks, _WARPS, words + nursery.channels), np.uint64),
             words,
-            xp.empty((blocks, 2, nursery.features), np.int32),
+            xp.empty((blocks, nursery.features), np.int32),
             xp.empty((blocks, nursery.exact_rows, _TASK_BYTES), np.uint8),
         )
         device.wait(stop_flag=counters[3:])
