@@ -63,7 +63,7 @@ def main() -> int:
     names = sorted(supported_estimators())
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--estimators", nargs="+", choices=names, default=names, metavar="NAME")
-    parser.add_argument("--data", nargs="+", choices=FAMILIES, default=list(FAMILIES))
+    parser.add_argument("--data", nargs="+", choices=FAMILIES, default=["tall"])
     options = parser.parse_args()
     engine = switch.prepare(Origin("gpu", "cupy"), Path.cwd())
     print(f"{engine.backend.start(0)}, {os.cpu_count()} cores, scikit-learn {sklearn.__version__}")

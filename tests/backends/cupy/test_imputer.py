@@ -67,3 +67,17 @@ def test_columns_with_the_same_categories_are_objects_to_a_most_frequent_imputer
         model = SimpleImputer(strategy="most_frequent").fit(frame)
     assert model.statistics_.dtype == object
     assert records(result) == {"SimpleImputer.fit cpu:host-only": 1}
+
+
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csr_array])
+@pytest.mark.parametrize("copy", [True, False])
+def test_csr_becomes_stocks_csc_on_the_device(form, copy, backend, monkeypatch):
+    rows = form(([np.nan, 4, 0, 2, np.nan], [2, 0, 1, 2, 0], [0, 3, 3, 5]), (3, 4))
+    model = SimpleImputer(copy=copy)
+    expected = model.fit_transform(rows)
+    monkeypatch.setattr(form, "tocsc", None)
+    with profile(mode="gpu", backend=backend) as result:
+        filled = model.fit_transform(rows)
+    assert (result.pct, type(filled), np.isnan(rows.data).sum()) == (100, type(expected), 2)
+    for part in ("data", "indices", "indptr"):
+        np.testing.assert_array_equal(getattr(filled, part), getattr(expected, part), strict=True)

@@ -110,7 +110,9 @@ def _validate(job: Job, X: Any, *, reset: bool) -> Features:
     model = job.model
     dtype = None if model.strategy in _KEEP_DTYPE else FLOATS
     in_place = not (reset or model.copy or is_cupy_array(X))
-    return job.validate(X, reset=reset, dtype=dtype, in_place=in_place, accept_sparse="csc")
+    return job.validate(
+        X, reset=reset, dtype=dtype, in_place=in_place, accept_sparse=("csc", "csr")
+    )
 
 
 def _marker(model: Any) -> Any:
@@ -165,7 +167,7 @@ def _rehearse_transform(model: Any, features: Features) -> tuple[HostArray, Host
 
 def _fill_sparse(job: Job, features: Features, kept: HostArray, fills: HostArray) -> Any:
     model, device, marker = job.model, job.device, _marker(job.model)
-    X = job.load_entries(features, allow_nan=marker is None)
+    X = job.load_entries(features, allow_nan=marker is None).as_csc()
     gaps = _gaps(X.values, marker)
     values = device.download(device.xp.where(gaps, job.put(fills, None)[X.columns], X.values))
     missing = sparse.csc_matrix(X.holding(device.download(gaps))) if model.add_indicator else None

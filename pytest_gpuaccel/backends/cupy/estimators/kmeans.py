@@ -20,6 +20,8 @@ from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
 
 _SPARSE: dict[str, Any] = {"accept_sparse": COMPRESSED, "accept_large_sparse": False}
+# The median of all the centres would take longer than a prediction on wide data.
+_ORIGIN_CENTERS = 9
 
 
 def fit(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> None:

@@ -48,8 +48,8 @@ def tfidf_fit(job: Job, X: Any, y: Any = None) -> None:
     if not isinstance(X, Entries):
         dtype, counts = X.dtype, (X != 0).sum(axis=0)
     else:
-        dtype = X.values.dtype
-        counts = xp.bincount(X.columns, minlength=width) if X.values.size else xp.zeros(width)
+        dtype, counts = X.values.dtype, xp.zeros(width)
+        xp.add.at(counts, X.columns, 1)  # CuPy's bincount takes seconds to compile
     documents = job.device.download(counts).astype(dtype) + float(model.smooth_idf)
     model.idf_ = np.log(np.full(width, rows + int(model.smooth_idf), dtype) / documents) + 1.0
 

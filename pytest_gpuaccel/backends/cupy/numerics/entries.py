@@ -32,6 +32,21 @@ class Entries:
             return structure.upload_columns(self.device, self.matrix, self.starts)[0]
         return structure.owners(self.device, self.starts, self.values.size)
 
+    def as_csc(self) -> Entries:
+        """As SciPy converts, which keeps repeated entries. Only `values` has the values."""
+        if self.matrix.format == "csc":
+            return self
+        device, given = self.device, self.matrix
+        order, rows, starts = structure.transposed(
+            device, self.columns, self.starts, given.shape[1]
+        )
+        matrix = type(given.T)(given.shape, dtype=self.values.dtype)
+        matrix.data = np.empty(self.values.size, self.values.dtype)
+        matrix.indices, matrix.indptr = (
+            device.download(each).astype(given.indices.dtype, copy=False) for each in (rows, starts)
+        )
+        return Entries(device, self.values[order], starts, matrix)
+
     def holding(self, values: HostArray) -> Any:
         """A new matrix with these values in place of its own."""
         matrix = self.matrix

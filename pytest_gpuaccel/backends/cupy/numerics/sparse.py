@@ -136,10 +136,8 @@ class SparseRows:
         return out[0] if lanes == 1 else out.sum(axis=0)
 
     def _transposed(self) -> SparseRows:
-        xp, (rows, width) = self.device.xp, self.shape
-        order = xp.argsort(self.columns, kind="stable")
-        starts = xp.searchsorted(self.columns[order], xp.arange(width + 1, dtype=np.int32))
-        row_of = xp.searchsorted(self.starts[1:], order, side="right").astype(np.int32)
+        rows, width = self.shape
+        order, row_of, starts = structure.transposed(self.device, self.columns, self.starts, width)
         longest = int(np.diff(self.device.download(starts)).max())
         return SparseRows(self.device, self.values[order], row_of, starts, (width, rows), longest)
 

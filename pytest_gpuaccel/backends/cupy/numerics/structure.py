@@ -1,6 +1,6 @@
-"""Uploading where a CSR matrix's values lie, with checks.
+"""Where a CSR matrix's values lie.
 
-SciPy checks only on request, and a kernel that read out of range would kill the GPU.
+SciPy checks that only on request, and a kernel that read out of range would kill the GPU.
 """
 
 from __future__ import annotations
@@ -50,6 +50,16 @@ def ascend(device: Device, columns: DeviceArray, starts: DeviceArray, width: int
     if strays:
         raise MalformedMatrixError
     return not is_untidy
+
+
+def transposed(
+    device: Device, columns: DeviceArray, starts: DeviceArray, width: int
+) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
+    """The order that takes the values column by column; their rows; and each column's start."""
+    xp = device.xp
+    order = xp.argsort(columns, kind="stable")
+    rows = xp.searchsorted(starts[1:], order, side="right").astype(np.int32)
+    return order, rows, xp.searchsorted(columns[order], xp.arange(width + 1, dtype=np.int32))
 
 
 def owners(device: Device, starts: DeviceArray, size: int) -> DeviceArray:
