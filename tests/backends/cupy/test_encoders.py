@@ -129,5 +129,7 @@ def test_an_array_is_encoded_by_a_frames_categories_each_in_its_own_dtype(backen
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint64])
 def test_unsigned_codes_are_decoded(dtype, backend):
+    if dtype == np.uint64 and np.__version__.startswith("1."):
+        pytest.skip("stock cannot index by them with this NumPy")
     pair = Pair(LabelEncoder(), backend, 0)
     pair.call("inverse_transform", pair.call("fit_transform", [7, -1, 7, 3]).astype(dtype))

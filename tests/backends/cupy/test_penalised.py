@@ -9,11 +9,11 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet, Lasso, RidgeClassifier, RidgeCV
 from sklearn.model_selection import ShuffleSplit
-from verified import agreeing_on_the_gpu
+from verified import agreeing_on_the_gpu, verifying
 
 from pytest_gpuaccel import profile
 from pytest_gpuaccel.backends.cupy import ridge_solvers
-from pytest_gpuaccel.backends.cupy.estimators import lasso
+from pytest_gpuaccel.backends.cupy.estimators import lasso, ridge_cv
 from pytest_gpuaccel.backends.cupy.numerics import blocks
 from pytest_gpuaccel.device.interface import DeviceMemoryError
 
@@ -160,3 +160,18 @@ def test_a_lack_of_memory_in_a_fold_is_a_fallback_and_no_score(backend, never_al
 def test_what_a_scoring_function_calls_on_its_stand_in_is_plumbing(predicted):
     RidgeCV(scoring=lambda model, X, y, **_: -abs(model.predict(X) - y).mean()).fit(*problem(20, 4))
     assert records(predicted) == {"RidgeCV.fit gpu": 1}
+
+
+@pytest.mark.parametrize("spoilt", ["coef_", "intercept_", "best_score_"])
+def test_verifying_notices_a_wrong_search_on_sparse_rows(spoilt, backend, monkeypatch):
+    search = ridge_cv._fit_by_search
+
+    def wrongly(job, *rest):
+        search(job, *rest)
+        vars(job.model)[spoilt] = vars(job.model)[spoilt] * 1.05 + 0.05
+
+    monkeypatch.setattr(ridge_cv, "_fit_by_search", wrongly)
+    X, y, _ = problem(60, 6)
+    with verifying(backend) as ledger:
+        RidgeCV(cv=3).fit(sparse.csr_array(X), y)
+    assert spoilt in str(ledger.differences)

@@ -70,7 +70,7 @@ def draw_problem(model, rng):
     X *= (rng.random(X.shape) < 0.7) * 10.0 ** rng.integers(-2, 3)
     if rng.random() < 0.3:  # as in a table that nobody has scaled
         X[:, 0] = X[:, 0] * 1000 + 2000
-        X[:, -2:] = np.eye(2)[rng.integers(2, size=len(X))]
+        X[:, -2:] = np.eye(3, 2)[rng.integers(3, size=len(X))]
     if get_tags(model).target_tags.multi_output and rng.random() < 0.3:
         y = np.column_stack([y, np.roll(y, 1)])
     elif y.dtype.kind == "i" and rng.random() < 0.5:

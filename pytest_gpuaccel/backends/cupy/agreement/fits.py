@@ -96,7 +96,12 @@ def _training_score(case: Case, model: Any) -> float:
 
 def _with_more_seeds(case: Case) -> Iterator[Any]:
     yield case.theirs
-    yield from map(case.with_seed, _OTHER_SEEDS)
+    for seed in _OTHER_SEEDS:
+        try:
+            model = case.with_seed(seed)
+        except ValueError:  # as where a mixture's component collapses
+            continue
+        yield model
 
 
 def mixture(case: Case) -> list[str]:

@@ -133,10 +133,23 @@ def _by_squared_errors(case: Case, Y: Any, weights: Any, alpha: Any) -> list[str
         errors = Y - case.X @ slopes.T - model.intercept_
         return weights @ errors**2 + alphas * (slopes**2).sum(axis=1)
 
+    if getattr(model, "solver_", "") == "sparse_cg" and _has_flattened(case, Y, weights, alphas):
+        return []
     is_direct = hasattr(model, "rank_") or getattr(model, "solver_", "") in ("cholesky", "svd")
     share = case.tolerance / 100 if is_direct else _solver_slack(case, per_tol=1)
     rounding = (8 * np.finfo(case.X.dtype).eps) ** 2 * (weights @ Y**2)
     return _by_objective(case, objectives, share * _variation(model, Y, weights) + rounding)
+
+
+def _has_flattened(case: Case, Y: Any, weights: Any, alphas: Any) -> bool:
+    """Conjugate gradients stop by this rule, on unlike columns anywhere short of the optimum."""
+    model, slopes = case.theirs, np.atleast_2d(case.ours.coef_).astype(np.float64).T
+    errors = Y - case.X @ slopes - case.ours.intercept_
+    centred = Y - (weights @ Y / weights.sum() if model.fit_intercept else 0)
+    first, last = (case.X.T @ (weights[:, None] * each) for each in (centred, errors))
+    offsets = weights @ errors * bool(model.fit_intercept)
+    left = np.linalg.norm(np.vstack([last - alphas * slopes, offsets]), axis=0)
+    return bool((left <= model.tol * np.linalg.norm(first, axis=0)).all())
 
 
 def _solver_slack(case: Case, per_tol: float) -> float:
