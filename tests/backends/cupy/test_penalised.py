@@ -59,6 +59,14 @@ def test_proximal_steps_reach_the_optimum_with_exact_zeros(model, form, backend)
     np.testing.assert_array_equal(found == 0, optimum == 0)
 
 
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_proximal_steps_span_several_blocks_of_threads(form, backend):
+    X, y, weights = problem(40, 1100)
+    with agreeing_on_the_gpu(backend):
+        model = ElasticNet(0.3).fit(form(X + 3 * X[:, :1]), y, weights)
+    assert model.n_iter_ < 100
+
+
 @pytest.mark.usefixtures("too_wide_for_a_gram_matrix")
 def test_too_few_proximal_steps_warn(backend):
     with profile(mode="gpu", backend=backend) as result, pytest.warns(ConvergenceWarning):

@@ -1,3 +1,5 @@
+import numpy as np
+from sklearn.linear_model import Lasso
 from traits import ITERATIVE_TOLERANCE, Traits
 
 _LARGE_SPARSE = "test_a_matrix_of_16_gb_when_dense_fits_in_a_small_pool"
@@ -19,3 +21,8 @@ TRAITS = {
         }
     ),
 }
+
+
+def use_kernels():
+    X = np.random.default_rng(0).normal(size=(33, 1111))
+    Lasso(0.1, max_iter=1).fit(X, X[:, 0])

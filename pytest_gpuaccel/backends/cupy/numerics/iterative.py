@@ -25,41 +25,42 @@ class Operator:
         self._device = device = data.device
         self.rows, self.features = data.rows, data.features
         X, Y = data.parts
-        self._roots = device.xp.ones(self.rows) if data.weights is None else data.weights**0.5
-        self.targets = (Y - device.upload(data.means[1])).T * self._roots
-        self._X, self._mean = X, data.means[0]
+        self.roots = device.xp.ones(self.rows) if data.weights is None else data.weights**0.5
+        self.targets = (Y - device.upload(data.means[1])).T * self.roots
+        # Products with it still need `device_mean` taken off, and `roots` applied.
+        self.matrix, self._mean = X, data.means[0]
         if not isinstance(X, SparseRows):
-            self._X, self._mean = X - device.upload(self._mean), np.zeros(self.features)
+            self.matrix, self._mean = X - device.upload(self._mean), np.zeros(self.features)
 
     @cached_property
-    def _device_mean(self) -> DeviceArray:
+    def device_mean(self) -> DeviceArray:
         return self._device.upload(self._mean)
 
     def times(self, vector: HostArray) -> DeviceArray:
-        return (self._X @ self._device.upload(vector) - float(self._mean @ vector)) * self._roots
+        return (self.matrix @ self._device.upload(vector) - float(self._mean @ vector)) * self.roots
 
     def on_device(self, vector: DeviceArray) -> DeviceArray:
         """As `times`, with no wait for the device."""
-        return (self._X @ vector - self._device_mean @ vector) * self._roots
+        return (self.matrix @ vector - self.device_mean @ vector) * self.roots
 
     def transposed_on_device(self, vector: DeviceArray) -> DeviceArray:
-        return self._X.T @ (vector * self._roots) - self._device_mean * (vector @ self._roots)
+        return self.matrix.T @ (vector * self.roots) - self.device_mean * (vector @ self.roots)
 
     def row_products(self) -> DeviceArray:
         """The matrix times its transpose."""
-        X, products = self._X, self._device.xp.empty((self.rows, self.rows))
+        X, products = self.matrix, self._device.xp.empty((self.rows, self.rows))
         for rows in row_blocks(self.rows, 16 * self.features):
             products[rows] = (X @ dense_block(X, rows).T).T
-        offsets = X @ self._device_mean - float(self._mean @ self._mean) / 2
+        offsets = X @ self.device_mean - float(self._mean @ self._mean) / 2
         products -= offsets + offsets[:, None]
-        products *= self._roots * self._roots[:, None]
+        products *= self.roots * self.roots[:, None]
         return products
 
     def transposed_times(self, vector: DeviceArray) -> tuple[HostArray, float]:
         """With the vector's length, which travels with it."""
         parts = (
-            self._X.T @ (vector * self._roots),
-            vector[None] @ self._roots,
+            self.matrix.T @ (vector * self.roots),
+            vector[None] @ self.roots,
             vector[None] @ vector,
         )
         found = self._device.download(self._device.xp.concatenate(parts))

@@ -6,13 +6,17 @@ momentum points uphill. It stops by coordinate descent's rule, so it ends as nea
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 from pytest_gpuaccel.backends.cupy.numerics.iterative import Operator
-from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
+from pytest_gpuaccel.device.interface import BLOCK_THREADS, Device, DeviceArray, HostArray, Kernel
 
-# Steps between looks at the duality gap. So many count as one of `max_iter`.
+_PROXIMAL_STEP = Kernel.beside(__file__, "proximal_step")
+# As the kernel has them.
+_BEGIN_ROUND, _PROPOSE, _MEASURE, _DECIDE = range(4)
+_BOOK_ENTRIES = 7
+
+# Steps tried between looks at the duality gap. So many count as one of `max_iter`.
 STEPS_PER_ROUND = 20
 
 
@@ -31,47 +35,37 @@ class ElasticProblem:
         self, target: DeviceArray, start: HostArray, tolerance: float, most_rounds: int
     ) -> tuple[HostArray, float, int]:
         """The coefficients, the duality gap and the rounds."""
-        xp, operator = self.device.xp, self.operator
+        device, xp, operator = self.device, self.device.xp, self.operator
         enough = tolerance * self._scalars(target @ target)[0]
-        lengths = self.squared_lengths + (self.squared_lengths == 0)
-        point = ahead = self.device.upload(start)
-        image = ahead_image = operator.on_device(point)
-        curvature, momentum, rounds = 1.0, 1.0, 0
-        gap, is_settled = self._gap(point, target - image, target), True
+        X, columns, rows = operator.matrix, operator.features, operator.rows
+        state = xp.empty((3, columns + rows))
+        point, image, moved = state[0, :columns], state[0, columns:], state[2, :columns]
+        point[...] = device.upload(start)
+        image[...] = operator.on_device(point)
+        state[1] = state[0]
+        # A thread of each block reads one block's book.
+        blocks = min(-(-(columns + rows) // (4 * BLOCK_THREADS)), BLOCK_THREADS)
+        pushes, lengths = xp.empty(rows), self.squared_lengths + (self.squared_lengths == 0)
+        arguments = (
+            *(columns, rows, operator.device_mean, lengths, operator.roots, target.copy()),
+            *(self.lasso, self.ridge, int(self.positive), *state, pushes),
+            xp.ones((blocks, _BOOK_ENTRIES)),
+        )
+
+        def run(phase: int, product: DeviceArray = None) -> None:
+            device.launch(_PROXIMAL_STEP, None, blocks * BLOCK_THREADS, phase, product, *arguments)
+
+        gap, is_settled, rounds = self._gap(point, target - image, target), True, 0
         while rounds < most_rounds and not (gap <= enough and is_settled):
-            rounds, before = rounds + 1, point
+            rounds, before = rounds + 1, point.copy()
+            run(_BEGIN_ROUND)
             for _ in range(STEPS_PER_ROUND):
-                pull = operator.transposed_on_device(target - ahead_image)
-                while True:
-                    moved = self._shrunk(ahead * (curvature * lengths) + pull) / (
-                        curvature * lengths + self.ridge
-                    )
-                    step, moved_image = (moved - ahead) * lengths, operator.on_device(moved)
-                    change = moved_image - ahead_image
-                    real, allowed, uphill = self._scalars(
-                        change @ change, step @ (moved - ahead), step @ (point - moved)
-                    )
-                    # No scaled column is longer than 1, which bounds the curvature.
-                    if not real > curvature * allowed or curvature >= len(start):
-                        break
-                    curvature *= 2
-                momentum = 1.0 if uphill > 0 else momentum
-                earlier, momentum = momentum, (1 + math.sqrt(1 + 4 * momentum**2)) / 2
-                carried = (earlier - 1) / momentum
-                ahead, ahead_image = (
-                    moved + carried * (moved - point),
-                    moved_image + carried * (moved_image - image),
-                )
-                point, image = moved, moved_image
-            curvature = max(curvature / 2, 1.0)
+                run(_PROPOSE, X.T @ pushes)
+                run(_MEASURE, X @ moved)
+                run(_DECIDE)
             shift, largest = self._scalars(xp.abs(point - before).max(), xp.abs(point).max())
             gap, is_settled = self._gap(point, target - image, target), shift <= tolerance * largest
-        return self.device.download(point), gap, rounds
-
-    def _shrunk(self, values: DeviceArray) -> DeviceArray:
-        xp = self.device.xp
-        above = xp.maximum(values - self.lasso, 0)
-        return above if self.positive else above + xp.minimum(values + self.lasso, 0)
+        return device.download(point), gap, rounds
 
     def _gap(self, point: DeviceArray, residuals: DeviceArray, target: DeviceArray) -> float:
         xp = self.device.xp
