@@ -133,3 +133,11 @@ def test_unsigned_codes_are_decoded(dtype, backend):
         pytest.skip("stock cannot index by them with this NumPy")
     pair = Pair(LabelEncoder(), backend, 0)
     pair.call("inverse_transform", pair.call("fit_transform", [7, -1, 7, 3]).astype(dtype))
+
+
+@pytest.mark.gpu
+def test_a_frame_large_enough_for_staging_is_encoded_as_on_stock():
+    frame = FRAME.sample(600_000, replace=True, random_state=0).assign(again=lambda f: f["size"])
+    pair = Pair(OrdinalEncoder(), "cupy", 0)
+    pair.call("fit_transform", frame)
+    pair.call("transform", frame[::2])

@@ -159,6 +159,13 @@ def test_64_bit_indices_are_taken_or_refused_as_on_stock(name, form, backend):
     assert (type(actual), result.cpu_calls) == (type(expected), 0)
 
 
+@pytest.mark.parametrize("name", ["ExtraTreesClassifier", "SimpleImputer", "TfidfTransformer"])
+def test_a_matrix_that_stores_nothing_gives_stock_results(name, backend):
+    X, y = problem(make(name))
+    with agreeing_on_the_gpu(backend):
+        use_every_method(make(name), sparse.csr_array(X * 0), y)
+
+
 def test_unsorted_rows_are_sorted_on_the_device(device, monkeypatch):
     X, _ = problem(Ridge())
     given, tidy = unsorted(X), sparse.csr_matrix(X)

@@ -53,7 +53,10 @@ class Search:
         self, device: Device, metric: Metric, points: Matrix, queries: Matrix = None
     ) -> None:
         if metric != PRECOMPUTED:
-            points, queries = _quickest_form(points), _quickest_form(queries)
+            # Both forms give the very same distances.
+            points, queries = (
+                dense_within_budget(X, _SPARSE_VALUE_COST) for X in (points, queries)
+            )
         is_sparse = isinstance(points, SparseRows) or isinstance(queries, SparseRows)
         self._marks_exactly = is_sparse or metric == PRECOMPUTED
         self._device, self._metric, self._points = device, metric, points
@@ -212,11 +215,6 @@ class Search:
         squares = clusters.squared_distances(self._device, X, xp.zeros((1, X.shape[1]), X.dtype))
         lengths = xp.sqrt(squares + (squares == 0)).T
         return xp.divide(X, lengths, out=xp.empty(X.shape, X.dtype))
-
-
-def _quickest_form(X: Matrix) -> Matrix:
-    """Both forms give the very same distances."""
-    return dense_within_budget(X, _SPARSE_VALUE_COST)
 
 
 def _scattering_stride(points: int) -> int:
