@@ -8,7 +8,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import all_estimators
 
@@ -71,11 +70,11 @@ def model_for(name: str, X: Array) -> Any:
 
 
 def input_for(model: Any, X: Array) -> Array:
-    """What it takes in place of standard-normal `X`."""
+    """What it takes in place of standard-normal `X`, an array or CSR."""
     convert = _INPUTS.get(type(model).__name__, lambda X: X)
-    if sparse.issparse(X):
-        return type(X)((convert(X.data), X.indices, X.indptr), X.shape)
-    return convert(X)
+    if isinstance(X, np.ndarray):
+        return convert(X)
+    return type(X)((convert(X.data), X.indices, X.indptr), X.shape)
 
 
 def data_for(model: Any, X: Array) -> Data:
@@ -87,7 +86,7 @@ def data_for(model: Any, X: Array) -> Data:
 
 def _from_centres(centres: Array) -> dict[str, Any]:
     """And for a fixed number of steps, so that both sides do the same work."""
-    centres = centres.toarray() if sparse.issparse(centres) else centres
+    centres = centres if isinstance(centres, np.ndarray) else centres.toarray()
     return {"n_clusters": len(centres), "init": centres, "max_iter": 50, "tol": 0}
 
 
