@@ -75,11 +75,10 @@ def elastic_net(case: Case) -> list[str]:
     weights = weights_of(case) / weights_of(case).sum()
 
     def objectives(model: Any) -> Any:
-        slopes = np.atleast_2d(model.coef_).astype(np.float64)
+        slopes, errors = _slopes_and_errors(case, model, Y)
         penalties = model.l1_ratio * abs(slopes) + (1 - model.l1_ratio) * slopes**2 / 2
         if model.positive:
             penalties[slopes < 0] = np.inf
-        errors = Y - case.X @ slopes.T - model.intercept_
         return weights @ errors**2 / 2 + model.alpha * penalties.sum(axis=1)
 
     slack = _solver_slack(case, per_tol=1) * _variation(model, Y, weights)
@@ -121,16 +120,24 @@ def _targets(case: Case) -> Any:
     return np.asarray(case.argument("y"), np.float64).reshape(case.X.shape[0], -1)
 
 
+def _centred(model: Any, Y: Any, weights: Any) -> Any:
+    return Y - (weights @ Y / weights.sum() if model.fit_intercept else 0)
+
+
 def _variation(model: Any, Y: Any, weights: Any) -> Any:
-    return weights @ (Y - (weights @ Y / weights.sum() if model.fit_intercept else 0)) ** 2
+    return weights @ _centred(model, Y, weights) ** 2
+
+
+def _slopes_and_errors(case: Case, model: Any, Y: Any) -> tuple[Any, Any]:
+    slopes = np.atleast_2d(model.coef_).astype(np.float64)
+    return slopes, Y - case.X @ slopes.T - model.intercept_
 
 
 def _by_squared_errors(case: Case, Y: Any, weights: Any, alpha: Any) -> list[str]:
     model, alphas = case.theirs, np.resize(alpha, Y.shape[1])
 
     def objectives(model: Any) -> Any:
-        slopes = np.atleast_2d(model.coef_).astype(np.float64)
-        errors = Y - case.X @ slopes.T - model.intercept_
+        slopes, errors = _slopes_and_errors(case, model, Y)
         return weights @ errors**2 + alphas * (slopes**2).sum(axis=1)
 
     if getattr(model, "solver_", "") == "sparse_cg" and _has_flattened(case, Y, weights, alphas):
@@ -143,12 +150,12 @@ def _by_squared_errors(case: Case, Y: Any, weights: Any, alpha: Any) -> list[str
 
 def _has_flattened(case: Case, Y: Any, weights: Any, alphas: Any) -> bool:
     """Conjugate gradients stop by this rule, on unlike columns anywhere short of the optimum."""
-    model, slopes = case.theirs, np.atleast_2d(case.ours.coef_).astype(np.float64).T
-    errors = Y - case.X @ slopes - case.ours.intercept_
-    centred = Y - (weights @ Y / weights.sum() if model.fit_intercept else 0)
+    model = case.theirs
+    slopes, errors = _slopes_and_errors(case, case.ours, Y)
+    centred = _centred(model, Y, weights)
     first, last = (case.X.T @ (weights[:, None] * each) for each in (centred, errors))
     offsets = weights @ errors * bool(model.fit_intercept)
-    left = np.linalg.norm(np.vstack([last - alphas * slopes, offsets]), axis=0)
+    left = np.linalg.norm(np.vstack([last - alphas * slopes.T, offsets]), axis=0)
     return bool((left <= model.tol * np.linalg.norm(first, axis=0)).all())
 
 
