@@ -25,6 +25,7 @@ from sklearn.utils import _safe_indexing, _set_output, validation
 from sklearn.utils._available_if import _AvailableIfDescriptor
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metadata_routing import process_routing
 
 Array = NDArray[Any]
 
@@ -37,12 +38,23 @@ SET_OUTPUT_MODULE = _set_output.__name__
 
 LBFGS_KEEPS_FLOAT32 = _RELEASE >= (1, 9)
 LIBLINEAR_TAKES_MANY_CLASSES = _RELEASE < (1, 8)
+# It then has `solver_`, centres the intercepts of `lbfgs`, and fits liblinear like the others.
+LOGISTIC_CHOOSES_SOLVER = _RELEASE >= (1, 10)
+# Those of LogisticRegression and StandardScaler, for their callbacks.
+_FITS_ROUTE_METADATA = _RELEASE >= (1, 10)
 SCALER_COUNTS_IN_FLOATS = _RELEASE >= (1, 8)
 SCALER_ROUNDS_TO_INPUT_DTYPE = _RELEASE >= (1, 8)
 RANGE_ROUNDS_TO_INPUT_DTYPE = _RELEASE >= (1, 7)
 BOOSTER_TAKES_VALIDATION_ROWS = _RELEASE >= (1, 7)
 # Its bins then follow the sample weights, are cut at averaged percentiles, and are never repeated.
 BOOSTER_BINS_BY_WEIGHT = _RELEASE >= (1, 9)
+BOOSTER_STOPS_ON_VALIDATION_ROWS = _RELEASE >= (1, 10)
+# It draws `max_features` with `Generator.choice`, where it shuffled a mask.
+BOOSTER_DRAWS_BY_CHOICE = _RELEASE >= (1, 10)
+# Of equal splits that send missing values left it keeps the lowest bin, where it kept the highest.
+BOOSTER_SCANS_UPWARDS = _RELEASE >= (1, 10)
+TSNE_RESTARTS_AT_RANDOM = _RELEASE >= (1, 10)
+TREES_TAKE_CATEGORIES = _RELEASE >= (1, 10)
 DISCRIMINANT_DIVIDES_BY_ALL_ROWS = _RELEASE >= (1, 9)
 MIXTURE_KEEPS_FLOAT32 = _RELEASE >= (1, 7)
 MIXTURE_SCORES_IN_PYTHON_FLOATS = _RELEASE >= (1, 8)
@@ -50,15 +62,23 @@ MIXTURE_SCORES_IN_PYTHON_FLOATS = _RELEASE >= (1, 8)
 POLYNOMIAL_KEEPS_ZEROS_TO = 3
 TREE_FEATURE_TOLERANCE = 1e-7 if _RELEASE >= (1, 8) else 0.0
 _FOREST_DRAWS_BY_WEIGHT = _RELEASE >= (1, 9)
+_ARRAY_API_GLM_SOLVERS = ("lbfgs", *(("newton-cg", "auto") if _RELEASE >= (1, 10) else ()))
+_ARRAY_API_RIDGE_SOLVERS = ("svd", "auto", *(("cholesky",) if _RELEASE >= (1, 10) else ()))
 # The values with which each supports the array API, in the releases where it can at all.
 ARRAY_API_SETTINGS: dict[str, dict[str, tuple[Any, ...]]] = {
     "GaussianMixture": {"warm_start": (False,), "init_params": ("random", "random_from_data")},
     "LinearDiscriminantAnalysis": {"solver": ("svd",)},
-    "LogisticRegression": {"solver": ("lbfgs",)},
-    "PCA": {"svd_solver": ("full", "auto", "covariance_eigh", "randomized")},
-    "PoissonRegressor": {"solver": ("lbfgs",)},
+    "LogisticRegression": {
+        **({"l1_ratio": (0.0,)} if _RELEASE >= (1, 10) else {}),
+        "solver": _ARRAY_API_GLM_SOLVERS,
+    },
+    "LogisticRegressionCV": {"solver": _ARRAY_API_GLM_SOLVERS},
+    "PoissonRegressor": {
+        **({"l1_ratio": (0.0,)} if _RELEASE >= (1, 10) else {}),
+        "solver": _ARRAY_API_GLM_SOLVERS,
+    },
     **{
-        name: {"positive": (False,), "solver": ("svd", "auto")}
+        name: {"positive": (False,), "solver": _ARRAY_API_RIDGE_SOLVERS}
         for name in ("Ridge", "RidgeClassifier")
     },
 }
@@ -158,6 +178,12 @@ def validate_parameters(estimator: Any) -> None:
 def _parameter_names(cls: Any) -> list[str]:
     """`get_params` reads the signature each time, which is a twentieth of a small fit."""
     return cls._get_param_names()
+
+
+def check_routing(model: Any, method: str, sample_weight: Any) -> None:
+    """Raise where the model's metadata requests refuse these weights."""
+    if _FITS_ROUTE_METADATA and sklearn.get_config()["enable_metadata_routing"]:
+        process_routing(model, method, sample_weight=sample_weight)
 
 
 def check_sample_weight(sample_weight: Any, rows: int, dtype: Any) -> Array:
@@ -264,7 +290,7 @@ def prepare_kmeans(model: Any, shape: tuple[int, int], variances: Array) -> tupl
     tol, model.tol = model.tol, 0  # with no tolerance, the check reads only the shape of X
     model._check_params_vs_input(np.broadcast_to(0.0, shape))
     model.tol = tol
-    model._tol = variances.mean() * tol if tol else 0
+    model._tol = variances.mean() * tol if tol or _RELEASE >= (1, 10) else 0
     model._n_threads = _openmp_effective_n_threads()
     model._n_features_out = int(model.n_clusters)
     return model._n_init, model._tol
@@ -575,7 +601,8 @@ def fit_root(tree: Any, shape: tuple[int, int], y: Any, sample_weight: Any) -> N
 def set_nodes(tree: Any, nodes: Array, values: Array, depth: int) -> None:
     """Replace its `Tree`, which is not written into, and prune that by `ccp_alpha`."""
     root = tree.tree_
-    tree.tree_ = type(root)(root.n_features, root.n_classes, root.n_outputs)
+    categories = (root._n_categories,) if TREES_TAKE_CATEGORIES else ()
+    tree.tree_ = type(root)(root.n_features, root.n_classes, root.n_outputs, *categories)
     state = {"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values}
     tree.tree_.__setstate__(state)
     if tree.ccp_alpha:
@@ -612,10 +639,11 @@ class Boosted(NamedTuple):
     features: int
 
 
-def categorical_mask(booster: Any, X: Any) -> Array | None:
+def categorical_mask(model: Any, X: Any) -> Array | None:
+    """Of a booster, or of a tree or a forest in the releases where they take categories."""
     if _RELEASE < (1, 9):
-        return booster._check_categorical_features(X)
-    return validation._check_categorical_features(X, booster.categorical_features)
+        return model._check_categorical_features(X)
+    return validation._check_categorical_features(X, model.categorical_features)
 
 
 def forget_categories(booster: Any) -> None:
@@ -699,7 +727,7 @@ def new_bin_mapper(booster: Any, categories: list[Any] | None) -> Any:
         is_categorical=booster._is_categorical_remapped,
         known_categories=categories,
         random_state=booster._random_seed,
-        n_threads=_openmp_effective_n_threads(),
+        **{"max_n_threads" if _RELEASE >= (1, 10) else "n_threads": _openmp_effective_n_threads()},
     )
     return booster._bin_mapper
 

@@ -83,21 +83,34 @@ class ArrayApiBackend(BuiltInBackend):
 
 def _lack_of_support(call: MethodCall, stock: type) -> Reason | None:
     model = call.estimator
+    if stock.__name__ == "PCA":
+        return _lack_in_pca(model)
     needed = sklearn_private.ARRAY_API_SETTINGS.get(stock.__name__, {})
     for name, allowed in needed.items() if needed and _can_support(stock) else ():
         # The last one's tags can depend on more than its value.
-        if (value := getattr(model, name)) not in allowed or (
+        if getattr(model, name) not in allowed or (
             name == [*needed][-1] and not _is_supported(model)
         ):
-            setting, hint = f"{name}={value!r}", f"use {name}={allowed[0]!r}"
-            return Reason(
-                "unsupported-parameter", f"{setting} has no array API support", hint, setting
-            )
+            return _refusal(model, name, allowed[0])
     if _is_supported(model):
         return None
     return reasons.host_only(call, stock.__name__) or reasons.no_implementation(
         type(model).__name__
     )
+
+
+def _lack_in_pca(model: Any) -> Reason | None:
+    """Its tag denies support after any randomized fit but QR's, though only LU leaves the GPU."""
+    if model.svd_solver == "arpack":
+        return _refusal(model, "svd_solver", "full")
+    if model.svd_solver == "randomized" and model.power_iteration_normalizer == "LU":
+        return _refusal(model, "power_iteration_normalizer", "QR")
+    return None
+
+
+def _refusal(model: Any, name: str, better: object) -> Reason:
+    setting, hint = f"{name}={getattr(model, name)!r}", f"use {name}={better!r}"
+    return Reason("unsupported-parameter", f"{setting} has no array API support", hint, setting)
 
 
 def _is_supported(model: Any) -> bool:

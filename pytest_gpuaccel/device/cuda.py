@@ -183,7 +183,7 @@ class CudaDevice:
             self._kernels[kernel, dtype] = compiled
         for arg in args:
             if type(arg) is cupy.ndarray and not arg.flags.c_contiguous:
-                raise DeviceFaultError(f"{kernel.name} needs C-ordered arrays")
+                raise ValueError(f"{kernel.name} needs C-ordered arrays")
         compiled((-(-threads // BLOCK_THREADS),), (BLOCK_THREADS,), args)
 
     @cached_property

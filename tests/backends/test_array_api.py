@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import sklearn
 from parity import records
+from releases import since
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
@@ -73,7 +74,7 @@ def test_explain_follows_the_device_through_a_pipeline_and_knows_the_solvers(lib
         return explain(model, library.on_gpu(X), backend=library.backend).fallbacks
 
     assert fallbacks("svd") == []
-    assert {each.reason.detail for each in fallbacks("cholesky")} == {"solver='cholesky'"}
+    assert {each.reason.detail for each in fallbacks("lsqr")} == {"solver='lsqr'"}
 
 
 class Doubling(MinMaxScaler):
@@ -89,11 +90,64 @@ def test_each_cause_of_a_cpu_call_has_its_code(library, mode):
         Doubling().fit(library.on_gpu(X))
         with sklearn.config_context(array_api_dispatch=False):
             Ridge().fit(X, y)
-        PCA(2, svd_solver="randomized", power_iteration_normalizer="none").fit(X)
+        Ridge(positive=True).fit(X, y)
     assert [key.partition(":")[2] for key in records(result)] == [
         *("host-input", "no-implementation", "subclass", "dispatch-off"),
-        "unsupported-parameter" if sklearn.__version__ >= "1.8" else "host-input",
+        "unsupported-parameter",
     ]
+
+
+@pytest.mark.filterwarnings("ignore:Array API does not support LU")
+@pytest.mark.parametrize("mode", ["gpu", "predict"])
+@pytest.mark.parametrize(
+    ("solver", "normalizer"), [("auto", "auto"), ("randomized", "auto"), ("randomized", "QR")]
+)
+def test_a_randomized_pca_stays_on_the_device(library, mode, solver, normalizer):
+    given = library.on_gpu(np.random.default_rng(0).normal(size=(501, 60)))
+    model = PCA(2, svd_solver=solver, power_iteration_normalizer=normalizer)
+    with library.profile(mode) as result:
+        reduced = model.fit(given).transform(given)
+    assert (model._fit_svd_solver, reduced.device) == ("randomized", given.device)
+    assert records(result) == {"PCA.fit gpu": 1, "PCA.transform gpu": 1}
+
+
+@pytest.mark.parametrize(
+    ("parameters", "detail"),
+    [
+        ({"svd_solver": "arpack"}, "svd_solver='arpack'"),
+        (
+            {"svd_solver": "randomized", "power_iteration_normalizer": "LU"},
+            "power_iteration_normalizer='LU'",
+        ),
+    ],
+    ids=str,
+)
+def test_a_pca_that_scikit_learn_refuses_is_given_the_cause(library, parameters, detail):
+    model, given = PCA(1, **parameters), library.on_gpu(X)
+    found = explain(model, given, backend=library.backend).fallbacks
+    assert {each.reason.detail for each in found} == {detail}
+    with pytest.raises(ValueError, match="Array API"):
+        model.fit(given)
+
+
+@since("1.10")
+@pytest.mark.parametrize("mode", ["gpu", "predict"])
+@pytest.mark.parametrize(
+    "model",
+    [LogisticRegression(), LogisticRegression(solver="newton-cg"), Ridge(solver="cholesky")],
+    ids=repr,
+)
+def test_the_solvers_that_gained_support_count(library, mode, model):
+    model, labels = sklearn.clone(model), library.on_gpu((y > 0).astype(float))
+    with library.profile(mode) as result:
+        model.fit(library.on_gpu(X), labels)
+    assert (result.gpu_calls, result.cpu_calls, model.coef_.device) == (1, 0, labels.device)
+
+
+@since("1.10")
+def test_an_l1_penalty_is_named_where_it_chose_the_solver(library):
+    found = explain(LogisticRegression(l1_ratio=1), library.on_gpu(X), backend=library.backend)
+    assert {each.reason.detail for each in found.fallbacks} == {"l1_ratio=1"}
 
 
 def test_a_tensor_on_the_cpu_is_told_apart(library):

@@ -10,6 +10,7 @@ from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
 from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
 from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
 from pytest_gpuaccel.backends.cupy.numerics.sparse import SparseRows
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.registry import find_backend
 
 SHAPES = [(1, 1), (33, 7), (257, 129), (5, 3000), (400_003, 3)]
@@ -156,7 +157,7 @@ def test_check_columns(device, X):
         yield float(structure.ascend(d, repeated, starts, X.shape[1]))
         for stray in (-1, X.shape[1]):
             damaged = np.append(matrix.indices[:last], stray).astype(np.int32)
-            with pytest.raises(structure.MalformedMatrixError):
+            with pytest.raises(RefusedInput):
                 structure.ascend(d, d.upload(damaged), starts, X.shape[1])
 
     assert list(verdicts(device)) == list(verdicts(NumpyDevice())) == [1, X.shape[1] == 1]

@@ -17,8 +17,8 @@ from pytest_gpuaccel.backends.built_in import BuiltInBackend
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import ON_GPU, Fallback, MethodCall, Verdict
 from pytest_gpuaccel.backends.cupy import planner
-from pytest_gpuaccel.backends.cupy.job import REFUSED_INPUT, Job, RefusedInput
-from pytest_gpuaccel.backends.cupy.numerics.structure import MalformedMatrixError
+from pytest_gpuaccel.backends.cupy.job import Job
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
 from pytest_gpuaccel.device.discovery import open_device
 from pytest_gpuaccel.device.interface import (
@@ -119,8 +119,6 @@ class CupyBackend(BuiltInBackend):
             reason = reasons.device_error(str(error))
         except RefusedInput as refusal:
             reason = refusal.reason
-        except MalformedMatrixError:
-            reason = REFUSED_INPUT
         except Exception as error:
             # Stock scikit-learn now gets the same input. Where that is bad, stock raises in its
             # own words, and this reason is never recorded.

@@ -19,8 +19,8 @@ from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.numerics.columns import all_finite
 from pytest_gpuaccel.backends.cupy.numerics.entries import Entries
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, is_cupy_array
-from pytest_gpuaccel.results.records import Reason
 
 FLOATS = [np.float64, np.float32]
 # For `accept_sparse`. scikit-learn converts any other format to the first.
@@ -28,18 +28,6 @@ COMPRESSED = ("csr", "csc")
 # The host checks this many values before an answer could come from the device.
 _HOST_CHECK_LIMIT = 1 << 17
 _FEATURE_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
-REFUSED_INPUT = Reason(
-    "unsupported-input",
-    "the input did not pass the GPU's checks",
-    "pass finite numbers in an array of the expected shape",
-)
-
-
-class RefusedInput(Exception):
-    """Hands the call to stock scikit-learn, which words the error; or has none, for `reason`."""
-
-    def __init__(self, reason: Reason = REFUSED_INPUT) -> None:
-        self.reason = reason
 
 
 @dataclass(frozen=True)

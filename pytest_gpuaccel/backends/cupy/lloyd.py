@@ -9,10 +9,11 @@ from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy import stock_warnings
-from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import Job
 from pytest_gpuaccel.backends.cupy.numerics import clusters, columns
 from pytest_gpuaccel.backends.cupy.numerics.clusters import Centers
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows, dense_block
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
 
 

@@ -12,12 +12,12 @@ import numpy as np
 from scipy import optimize
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.cupy.job import RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics import newton
 from pytest_gpuaccel.backends.cupy.numerics.curvature import hessian_at
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
 from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
 from pytest_gpuaccel.backends.cupy.numerics.newton import Penalty, Solution
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import HostArray
 
 # With these, the same data takes the same steps as in scikit-learn.
@@ -38,7 +38,7 @@ def solve(model: Any, loss: LogLoss, start: HostArray) -> Solution:
             raise RefusedInput
         penalty = penalty_of(model, start.shape, loss.total_weight)
         with one_blas_thread():
-            if model.solver == "lbfgs":
+            if solver_of(model) == "lbfgs":
                 return _by_lbfgs(model, smooth, penalty, start)
             return _by_newton(model, smooth, loss, penalty, start)
     finally:
@@ -49,17 +49,29 @@ def intercepts(parameters: HostArray, width: int) -> HostArray:
     return parameters[:, width] if parameters.shape[1] > width else np.zeros(len(parameters))
 
 
-def penalty_of(model: Any, shape: tuple[int, ...], total_weight: float) -> Penalty:
-    """Beside the mean loss, on flattened parameters."""
+def solver_of(model: Any) -> str:
+    """The one that the last fit used, where `solver` may be "auto"."""
+    return getattr(model, "solver_", model.solver)
+
+
+def penalty_strengths(model: Any) -> tuple[float, float]:
+    """Those of the L1 and the L2 penalty, beside the summed loss."""
     named = getattr(model, "penalty", "deprecated")
     l1_share = {"l1": 1.0, "l2": 0.0}.get(named, model.l1_ratio or 0.0)
-    strength = 0.0 if named is None else 1 / (model.C * total_weight)
+    strength = 0.0 if named is None else model.alpha if model.C == "deprecated" else 1 / model.C
+    return strength * l1_share, strength * (1 - l1_share)
+
+
+def penalty_of(model: Any, shape: tuple[int, ...], total_weight: float) -> Penalty:
+    """Beside the mean loss, on flattened parameters."""
+    l1, l2 = (strength / total_weight for strength in penalty_strengths(model))
     scales = np.ones(shape)
     if model.fit_intercept:
         # To liblinear the intercept is one more feature, and is penalised like the others.
-        scales[:, -1] = 1 / model.intercept_scaling if model.solver == "liblinear" else 0
+        scaling = 1 if model.intercept_scaling == "deprecated" else model.intercept_scaling
+        scales[:, -1] = 1 / scaling if model.solver == "liblinear" else 0
     flat = scales.ravel()
-    return Penalty(strength * l1_share * flat, strength * (1 - l1_share) * flat**2)
+    return Penalty(l1 * flat, l2 * flat**2)
 
 
 def _by_lbfgs(model: Any, smooth: newton.Loss, penalty: Penalty, start: HostArray) -> Solution:

@@ -7,9 +7,10 @@ from typing import Any
 
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy.agreement import fits
-from pytest_gpuaccel.backends.cupy.job import Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import Features, Job
 from pytest_gpuaccel.backends.cupy.numerics.entries import Entries
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray, is_cupy_array
 
 # A `DeviceArray`, which has no static type, or `Entries`.

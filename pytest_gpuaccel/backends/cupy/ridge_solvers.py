@@ -16,7 +16,7 @@ from sklearn.linear_model import Ridge
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy import stock_warnings
-from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import Job
 from pytest_gpuaccel.backends.cupy.numerics.centered import (
     HOST_MATRIX_LIMIT,
     SPARSE_GRAM_LIMIT,
@@ -24,6 +24,7 @@ from pytest_gpuaccel.backends.cupy.numerics.centered import (
 )
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
 from pytest_gpuaccel.backends.cupy.numerics.iterative import Operator
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
 
 # The largest system for the host, which solves it before cuSOLVER has been called.

@@ -14,9 +14,13 @@ from pytest_gpuaccel import sklearn_private
 def unconverged(solver: str, steps: int = 0, objective: float = 0.0) -> None:
     if solver == "newton-cg":
         sklearn_private.warn_as_newton_cg(objective)
-    elif solver == "newton-cholesky":  # whose own warning would give the few rows' steps
+    elif solver.startswith("newton-"):  # whose own warning would give the few rows' steps
         message = f"Newton solver did not converge after {steps} iterations."
         sklearn_private.call_from(LogisticRegression, warnings.warn, message, ConvergenceWarning)
+    elif solver == "liblinear":  # for which LogisticRegression would repeat its deprecation
+        from sklearn.svm import LinearSVC
+
+        LinearSVC(dual=True, max_iter=1, tol=1e-12, random_state=0).fit([[-1.0], [2.0]], [0, 1])
     else:
         twin = LogisticRegression(solver=solver, max_iter=1, tol=1e-12, random_state=0)
         twin.fit([[-1.0], [2.0]], [0, 1])
@@ -33,3 +37,10 @@ def rows_always_drawn() -> None:
     from sklearn.ensemble import RandomForestRegressor
 
     RandomForestRegressor(1, oob_score=lambda *_: 0, random_state=0).fit([[0]], [0])
+
+
+def constant_embedding() -> None:
+    from sklearn.manifold import TSNE
+
+    with np.errstate(all="ignore"):
+        TSNE(1, perplexity=1, max_iter=250, method="exact", random_state=0).fit(np.zeros((2, 1)))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from parity import Pair, assert_same, outcome, records
+from releases import RELEASE, since
 from sklearn._loss import HalfSquaredError
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -16,6 +17,7 @@ from verified import agreeing_on_the_gpu, verifying
 from pytest_gpuaccel import profile, sklearn_private
 from pytest_gpuaccel.backends.cupy.boosting import binning, growth, holdout, predictors
 from pytest_gpuaccel.backends.cupy.boosting.ensemble import Ensemble
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import DeviceMemoryError
 
 SMALL = {"max_iter": 3, "max_leaf_nodes": 7, "min_samples_leaf": 5, "random_state": 0}
@@ -269,7 +271,7 @@ def test_a_loss_object_keeps_the_model_on_the_cpu(backend):
 def test_a_tree_that_points_out_of_range_never_reaches_a_kernel(field, value, device):
     model = Regressor().fit(*problem(Regressor()))
     model._predictors[1][0].nodes[field][0] = value
-    with pytest.raises(ValueError, match="out of range"):
+    with pytest.raises(RefusedInput):
         Ensemble(device, model)
 
 
@@ -366,3 +368,37 @@ def test_cupy_rows_give_cupy_stages(categorical):
         stages = list(model.fit(cupy.asarray(X), y).staged_predict_proba(cupy.asarray(X)))
     assert_same([stage.get() for stage in stages], expected, 1e-9)
     assert result.pct == 100
+
+
+@pytest.mark.parametrize(("columns", "share"), [(9, 0.5), (10_020, 0.01), (10_020, 0.03)])
+def test_max_features_draws_as_numpy_does_on_either_side_of_its_change_of_method(
+    columns, share, backend
+):
+    model = Regressor(max_features=share, max_iter=1, max_leaf_nodes=3, max_bins=2)
+    X, y = problem(model, rows=24, columns=columns, gaps=0)
+    pair = Pair(model, backend, 1e-9)
+    pair.call("fit", X * (np.arange(columns) % 40 < 9), y)
+
+
+def test_of_equal_splits_that_send_missing_values_left_scikit_learns_is_kept(backend):
+    """Each branch has empty bins, across which the gain does not change."""
+    rng = np.random.default_rng(0)
+    side = rng.integers(0, 2, 400)
+    x = rng.integers(0, 4, 400) * 4.0 + side * rng.integers(1, 4, 400)
+    x[rng.random(400) < 0.2] = np.nan
+    X, y = np.column_stack([side, x]), 8.0 * side + (x > 7)
+    pair = fit_and_use(Regressor(max_iter=1, max_leaf_nodes=4), backend, X, y)
+    nodes = pair.gpu._predictors[0][0].nodes
+    assert nodes["missing_go_to_left"][nodes["feature_idx"] == 1].any()
+
+
+@since("1.7")
+def test_validation_rows_with_automatic_early_stopping_do_as_in_scikit_learn(backend):
+    X, y = problem(Regressor())
+    given = X[:300], y[:300]
+    held_out = {"X_val": X[300:], "y_val": y[300:]}
+    if RELEASE >= (1, 10):
+        assert fit_and_use(Regressor(), backend, *given, **held_out).gpu.do_early_stopping_
+    else:
+        with profile(mode="gpu", backend=backend), pytest.raises(ValueError, match="early stop"):
+            Regressor().fit(*given, **held_out)

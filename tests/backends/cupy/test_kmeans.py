@@ -95,3 +95,9 @@ def test_verbose_reports_each_iteration(backend, capsys):
     with profile(mode="gpu", backend=backend):
         model = KMeans(6, verbose=1, random_state=0).fit(blobs())
     assert capsys.readouterr().out.count("Iteration") == model.n_iter_
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_no_tolerance_leaves_scikit_learns_private_attributes(dtype, backend):
+    X = np.random.default_rng(0).normal(size=(40, 2)).astype(dtype)
+    Pair(KMeans(2, init=X[:2], tol=0), backend, 1e-5).call("fit", X)

@@ -3,6 +3,8 @@ import warnings
 import numpy as np
 import pytest
 from parity import Pair, outcome
+from releases import before, since
+from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_digits, make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -81,16 +83,62 @@ def test_warm_start_goes_on_from_the_last_fit_and_warns_as_stock(classes, backen
 @pytest.mark.parametrize(
     "parameters",
     [
-        {"penalty": "l2"},
-        {"penalty": None},
-        {"penalty": None, "C": 2},
-        {"n_jobs": 1},
-        {"l1_ratio": None},
+        pytest.param({"penalty": "l2"}, marks=before("1.10")),
+        pytest.param({"penalty": None}, marks=before("1.10")),
+        pytest.param({"penalty": None, "C": 2}, marks=before("1.10")),
+        pytest.param({"n_jobs": 1}, marks=before("1.10")),
+        pytest.param({"l1_ratio": None}, marks=before("1.10")),
+        {"C": 1.0},
+        {"C": 2},
+        {"intercept_scaling": 2},
     ],
     ids=repr,
 )
 def test_deprecated_parameters_warn_as_stock(parameters, backend):
     Pair(LogisticRegression(**parameters), backend, 1e-6).call("fit", *problem(3))
+
+
+@since("1.10")
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("alpha", [0, 0.5, 1, 30])
+def test_alpha_sets_the_penalty(alpha, classes, backend):
+    X, y = problem(classes)
+    pair = Pair(LogisticRegression(alpha=alpha), backend, 1e-6)
+    assert pair.call("fit", X, y).solver_ == "lbfgs"
+    pair.call("predict_proba", X)
+
+
+@since("1.10")
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("solver", "l1_ratio", "rows", "chosen"),
+    [
+        ("auto", 1, 200, "newton-cd-gram"),
+        ("auto", 0.5, 7, "newton-cd"),
+        ("newton-cd", 0.3, 200, "newton-cd"),
+        ("newton-cd", 0, 200, "newton-cd"),
+        ("newton-cd-gram", 1, 200, "newton-cd-gram"),
+    ],
+)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_coordinate_descent_solvers_reach_scikit_learns_optimum(
+    classes, solver, l1_ratio, rows, chosen, form, backend
+):
+    X, y = problem(classes)
+    model = LogisticRegression(alpha=2, l1_ratio=l1_ratio, solver=solver, tol=1e-10, max_iter=500)
+    pair = Pair(model, backend, 1e-4, ["n_iter_"])
+    assert pair.call("fit", form(X[:rows]), y[:rows]).solver_ == chosen
+    pair.call("predict_proba", X)
+
+
+@since("1.10")
+def test_alpha_beside_c_is_refused_in_scikit_learns_words(backend):
+    model = LogisticRegression(alpha=2, C=2)
+    expected, _ = outcome(lambda: model.fit(*problem(2)))
+    with profile(mode="gpu", backend=backend):
+        found, _ = outcome(lambda: model.fit(*problem(2)))
+    assert isinstance(expected, ValueError)
+    assert repr(found) == repr(expected)
 
 
 def test_a_column_of_labels_and_many_classes_warn_as_stock(backend):

@@ -1,9 +1,11 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from parity import Pair, assert_same, outcome, records
+from releases import since
 from scipy import sparse
 from sklearn import datasets
 from sklearn.base import clone, is_classifier
@@ -18,6 +20,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_t
 from sklearn.utils import get_tags
 
 from pytest_gpuaccel import profile
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.trees import growth
 from pytest_gpuaccel.backends.cupy.trees.layout import FlatTree
 from pytest_gpuaccel.backends.cupy.trees.sampling import Bootstrap, Sampling, Seeds
@@ -353,7 +356,7 @@ def test_a_model_fitted_on_the_cpu_predicts_the_very_same(kind, backend):
 def test_a_damaged_tree_is_never_walked(field, value, device):
     tree = seeded(KINDS[0]).fit(*sample(KINDS[0]))
     getattr(tree.tree_, field)[0] = value
-    with pytest.raises(ValueError, match="out of range"):
+    with pytest.raises(RefusedInput):
         Woods(device, [FlatTree(*get_nodes(tree))], 5)
 
 
@@ -600,3 +603,31 @@ def test_a_poisson_tree_has_no_leaf_of_zeros(splitter, exact_rows, backend, monk
             X, y
         )
     assert tree.tree_.value.min() > 0
+
+
+@since("1.10")
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # scikit-learn's forests
+@every_kind
+@pytest.mark.parametrize("chosen", [[0], [True, False], ["kind"], "from_dtype"], ids=str)
+@pytest.mark.parametrize("mode", ["gpu", "predict"])
+def test_categorical_features_are_never_ignored(kind, chosen, mode, backend):
+    codes = np.arange(60) % 6
+    X = pd.DataFrame({"kind": pd.Categorical(codes), "size": np.arange(60.0) % 7})
+    y = codes % 2
+    model = seeded(kind, categorical_features=chosen, max_depth=1, max_features=None)
+    expected = clone(model).fit(X, y).predict(X)
+    with profile(mode=mode, backend=backend) as result:
+        assert_same(model.fit(X, y).predict(X), expected, 0)
+    assert records(result).keys() == {
+        f"{type(kind).__name__}.{method} cpu:unsupported-parameter" for method in ("fit", "predict")
+    }
+
+
+@since("1.10")
+@every_kind
+def test_from_dtype_without_categorical_columns_runs_on_the_gpu(kind, backend):
+    X, y = sample(kind)
+    X = pd.DataFrame(X, columns=list("abcde"))
+    pair = Pair(seeded(kind, categorical_features="from_dtype", max_depth=2), backend, 1e-9)
+    pair.call("fit", X, y)
+    pair.call("predict", X)

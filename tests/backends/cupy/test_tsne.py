@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 from parity import Pair, assert_same, outcome, records
+from releases import since
 from scipy import sparse
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.manifold import TSNE, trustworthiness
@@ -166,3 +167,16 @@ def test_50_000_rows_fit_in_a_small_pool_and_repeat_exactly():
         pool.set_limit(size=0)
     assert records(result) == {"TSNE.fit_transform gpu": 2}
     assert_same(first, second, 0)
+
+
+@since("1.10")
+def test_constant_input_starts_at_random_with_scikit_learns_warning(backend):
+    pair, X = brief_pair(backend), np.ones((20, 3))
+    _, expected = outcome(lambda: pair.stock.fit(X))
+    with profile(mode="gpu", backend=backend) as result:
+        _, found = outcome(lambda: pair.gpu.fit(X))
+    assert records(result) == {"TSNE.fit gpu": 1}
+    [ours], [theirs] = ([w for w in each if "constant" in w[1]] for each in (found, expected))
+    assert ours == theirs
+    assert np.isfinite(pair.gpu.embedding_).all()
+    assert pair.gpu.embedding_.std() > 0

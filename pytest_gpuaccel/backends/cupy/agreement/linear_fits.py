@@ -17,7 +17,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
 from pytest_gpuaccel.backends.cupy.agreement.fits import weights_of
-from pytest_gpuaccel.backends.cupy.logistic_solvers import penalty_of
+from pytest_gpuaccel.backends.cupy.logistic_solvers import penalty_of, solver_of
 
 # Shares of the objective of a model that has learnt nothing.
 _UNCONVERGED_SLACK, _SLACK_PER_TOL = 0.1, 20
@@ -111,7 +111,7 @@ def logistic(case: Case) -> list[str]:
         penalty = penalty_of(model, parameters.shape, total).of(parameters.ravel())
         return float(weights @ losses / total + penalty)
 
-    parted = min(model.n_iter_.max() / _STEPS_TO_PART, 1) ** 2 if model.solver == "lbfgs" else 0
+    parted = min(model.n_iter_.max() / _STEPS_TO_PART, 1) ** 2 if solver_of(model) == "lbfgs" else 0
     share = _solver_slack(case, per_tol=_SLACK_PER_TOL * parted)
     return _by_objective(case, objective, share * np.log(len(model.classes_)))
 

@@ -1,6 +1,7 @@
 // Marks in allowed[side][feature] what each of the newest nodes may split on.
 // One block runs. Its threads share out the sets of features that may interact, if there are any.
-// Then, with a `generator`, one thread draws `share` of those, as NumPy's shuffle does.
+// Then, with a `generator`, one thread draws `share` of those, as scikit-learn does: with
+// NumPy's `shuffle`, or from 1.10, where VARIANT is 1, with its `choice`.
 #include "../numerics/teamwork.cuh"
 #include "records.cuh"
 
@@ -28,18 +29,53 @@ struct Generator {
       if (drawn <= most) return drawn;
     }
   }
+
+  // As `up_to`, by Lemire's method, which `choice` uses.
+  DEVICE int bounded(int most) {
+    if (!most) return 0;
+    const unsigned range = most + 1;
+    for (;;) {
+      const word product = (word)next() * range;
+      if ((unsigned)product >= -range % range) return product >> 32;
+    }
+  }
 };
 
-DEVICE void thin(unsigned char* allowed, int features, double share, Generator& generator,
-                 unsigned char* picks) {
-  int size = 0;
-  for (int feature = 0; feature < features; ++feature) size += allowed[feature];
-  const int wanted = max((int)ceil(share * size), 1);
+// Each of these sets picks[i] to 1 for `wanted` of the i under `size`, and to 0 for the rest.
+DEVICE void pick_by_shuffle(int size, int wanted, Generator& generator, int* picks) {
   for (int i = 0; i < size; ++i) picks[i] = i < wanted;
   for (int i = size - 1; i > 0; --i) {
     const int other = generator.up_to(i), kept = picks[i];
     picks[i] = picks[other], picks[other] = kept;
   }
+}
+
+DEVICE void pick_by_choice(int size, int wanted, Generator& generator, int* picks) {
+  for (int i = 0; i < size; ++i) picks[i] = 0;
+  if (size > 10000 && wanted > size / 50) {  // NumPy then shuffles the tail of a whole range
+    int* order = picks + size;
+    for (int i = 0; i < size; ++i) order[i] = i;
+    for (int i = size - 1; i >= size - wanted; --i) {
+      const int other = generator.bounded(i);
+      picks[order[other]] = 1, order[other] = order[i];
+    }
+    return;
+  }
+  for (int last = size - wanted; last < size; ++last) {  // Floyd's sampling
+    const int drawn = generator.bounded(last);
+    picks[picks[drawn] ? last : drawn] = 1;
+  }
+  for (int i = wanted - 1; i > 0; --i) generator.bounded(i);  // a shuffle that scikit-learn sorts away
+}
+
+DEVICE void thin(unsigned char* allowed, int features, double share, Generator& generator, int* picks) {
+  int size = 0;
+  for (int feature = 0; feature < features; ++feature) size += allowed[feature];
+  const int wanted = min(max((int)ceil(share * size), 1), size);
+  if (VARIANT)
+    pick_by_choice(size, wanted, generator, picks);
+  else
+    pick_by_shuffle(size, wanted, generator, picks);
   for (int feature = 0, i = 0; feature < features; ++feature)
     if (allowed[feature]) allowed[feature] = picks[i++];
 }
@@ -54,10 +90,11 @@ DEVICE bool holds_path(const int* members, int size, const Node* nodes, int node
   return true;
 }
 
-// `allowed` has a third row to work in.
+// `scratch` has room for two numbers a feature.
 extern "C" __global__ void allow_features(
     const Tree* tree, const Node* nodes, const count* histograms, const int* members,
-    const count* set_starts, count sets, double share, Generator* generator, unsigned char* allowed) {
+    const count* set_starts, count sets, double share, Generator* generator, unsigned char* allowed,
+    int* scratch) {
   if (!tree->is_growing) return;
   const int features = tree->features, newest = tree->newest();
   if (!newest) {  // scikit-learn makes no draws for a root that weighs too little to be split
@@ -78,6 +115,6 @@ extern "C" __global__ void allow_features(
   Generator state = *generator;
   for (int side = 0; side < min(tree->size, 2); ++side)
     if (nodes[newest + side].is_searched)
-      thin(allowed + side * features, features, share, state, allowed + 2 * features);
+      thin(allowed + side * features, features, share, state, scratch);
   *generator = state;
 }

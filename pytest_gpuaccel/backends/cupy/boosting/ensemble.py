@@ -10,6 +10,7 @@ import numpy as np
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.boosting.layout import BINS
+from pytest_gpuaccel.backends.cupy.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, Kernel
 
 _SUM_TREES = Kernel.beside(__file__, "sum_trees", variants=2)
@@ -39,7 +40,7 @@ class Ensemble:
         self._device, self._on_bins, self._features = device, on_bins, fitted.features
         self.iterations, self._outputs = len(fitted.predictors), int(model.n_trees_per_iteration_)
         if {len(each) for each in fitted.predictors} - {self._outputs}:
-            raise ValueError("an iteration has the wrong number of trees")
+            raise RefusedInput(EDITED_MODEL)
         self._missing_bin = int(fitted.bin_mapper.missing_values_bin_idx_)
         baseline = np.broadcast_to(fitted.baseline, (1, self._outputs))
         self._baseline = device.upload(baseline.astype(np.float64))
@@ -61,7 +62,7 @@ class Ensemble:
 
     def add(self, X: DeviceArray, scores: DeviceArray, first: int, iterations: int) -> None:
         if X.shape[1] != self._features and not self._on_bins:
-            raise ValueError("the trees are for another number of features")
+            raise RefusedInput(EDITED_MODEL)
         if self._roots is not None:
             self._device.launch(
                 _SUM_TREES.variant(int(self._on_bins)),
@@ -127,6 +128,4 @@ def _packed(
 
 def _check_range(values: HostArray, least: Any, end: Any) -> None:
     if not ((least <= values) & (values < end)).all():
-        raise ValueError(
-            "a tree has a child, a feature or a set of categories that is out of range"
-        )
+        raise RefusedInput(EDITED_MODEL)

@@ -9,8 +9,9 @@ from sklearn.base import is_classifier
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.boosting import binning, features, holdout, layout
-from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import Job
 from pytest_gpuaccel.backends.cupy.labels import label_sample, number_labels
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import MOST_ROWS, DeviceArray, HostArray
 
 # Above this, early_stopping="auto" stops early.
@@ -46,7 +47,10 @@ def prepare(
     weights = sklearn_private.with_class_weights(model, _weights(given, len(X)), targets)
     start = sklearn_private.start_boosting(model, X.shape[1], weights, job.generator())
     is_given = validation.X is not None or validation.y is not None
-    stops = len(X) > _MANY_ROWS if model.early_stopping == "auto" else model.early_stopping
+    stops = model.early_stopping
+    if stops == "auto":
+        is_asked = is_given and sklearn_private.BOOSTER_STOPS_ON_VALIDATION_ROWS
+        stops = len(X) > _MANY_ROWS or is_asked
     model.do_early_stopping_ = stops
     holds_out = model.validation_fraction is not None
     sklearn_private.set_validation_use(model, is_used=holds_out or is_given)

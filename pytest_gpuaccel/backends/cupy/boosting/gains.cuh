@@ -100,11 +100,13 @@ DEVICE int rank_categories(const count* histogram, int bins, const Appraiser& ap
 
 // Each place in the order of the bins is tried in two ways. Going forward, the bins up to it go
 // left. Going back, the missing values go left with them; or, of categories, those after it do.
+// VARIANT is 1 from scikit-learn 1.10, which tries a number's bins in ascending order both ways.
 DEVICE void search_feature(const Tree& tree, const Node& node, const count* histogram, int feature,
                            Column column, Ranking& ranking, Split& found) {
   Appraiser appraiser = {1 / tree.scales[GRADIENTS], 1 / tree.scales[HESSIANS], tree.l2, node.value,
                          node.lower, node.upper, tree.min_leaf, column.direction, {}};
   const bool is_categorical = column.is_categorical;
+  const bool back_ascends = VARIANT && !is_categorical;
   const Sums missing = sums_of(histogram, tree.missing_bin);
   int places = column.bins, forward_end = places - 1 + column.has_missing;
   int back_begin = column.has_missing ? 0 : BINS;
@@ -137,7 +139,7 @@ DEVICE void search_feature(const Tree& tree, const Node& node, const count* hist
       if (other.beats(bid)) bid = other, left = forward;
     }
     if (place >= back_begin && place < places - 1) {
-      const Bid other = {appraiser.gain_of(back), 2 * BINS - 1 - place};
+      const Bid other = {appraiser.gain_of(back), BINS + (back_ascends ? place : BINS - 1 - place)};
       if (other.beats(bid)) bid = other, left = back;
     }
   }
@@ -146,7 +148,7 @@ DEVICE void search_feature(const Tree& tree, const Node& node, const count* hist
   if (bid.gain < 0) return;
 
   const bool is_back = bid.turn >= BINS;
-  const int place = is_back ? 2 * BINS - 1 - bid.turn : bid.turn;
+  const int place = !is_back ? bid.turn : back_ascends ? bid.turn - BINS : 2 * BINS - 1 - bid.turn;
   found.values[0] = appraiser.value_of(left), found.values[1] = appraiser.value_of(appraiser.total - left);
   found.feature = feature, found.left_rows = left.rows;
   found.bin = is_categorical ? 0 : place, found.is_categorical = is_categorical;

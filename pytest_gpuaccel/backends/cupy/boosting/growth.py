@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.boosting import layout
 from pytest_gpuaccel.device.interface import BLOCK_THREADS, Device, DeviceArray, HostArray, Kernel
 from pytest_gpuaccel.sklearn_private import BoostingStart
@@ -18,8 +19,12 @@ from pytest_gpuaccel.sklearn_private import BoostingStart
 _PLANT_ROOT = Kernel.beside(__file__, "plant_root")
 _PART_ROWS = Kernel.beside(__file__, "part_rows")
 _FILL_HISTOGRAMS = Kernel.beside(__file__, "fill_histograms")
-_ALLOW_FEATURES = Kernel.beside(__file__, "allow_features")
-_SEARCH_SPLITS = Kernel.beside(__file__, "search_splits")
+_ALLOW_FEATURES = Kernel.beside(__file__, "allow_features", variants=2).variant(
+    int(sklearn_private.BOOSTER_DRAWS_BY_CHOICE)
+)
+_SEARCH_SPLITS = Kernel.beside(__file__, "search_splits", variants=2).variant(
+    int(sklearn_private.BOOSTER_SCANS_UPWARDS)
+)
 _APPLY_TREE = Kernel.beside(__file__, "apply_tree")
 
 # Past this, a leaf keeps no histogram, and both its children's are made from their rows.
@@ -170,10 +175,11 @@ class _FeatureChoice:
             words = [*chain.from_iterable(wide), state["has_uint32"], state["uinteger"]]
             self._generator = device.upload(np.array(words, np.uint64))
         if sets or self._share < 1:
-            self.allowed = device.xp.empty((3, features), np.uint8)
+            self.allowed = device.xp.empty((2, features), np.uint8)
+            self._scratch = device.xp.empty(2 * features, np.int32)
 
     def mark(self, *state: DeviceArray) -> None:
-        arguments = *state, *self._sets, self._share, self._generator, self.allowed
+        arguments = *state, *self._sets, self._share, self._generator, self.allowed, self._scratch
         self._device.launch(_ALLOW_FEATURES, None, BLOCK_THREADS, *arguments)
 
     def update_generator(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.cupy.job import RefusedInput
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import HostArray
 
 

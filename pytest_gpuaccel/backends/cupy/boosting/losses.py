@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from pytest_gpuaccel.backends.cupy.boosting import percentiles
-from pytest_gpuaccel.backends.cupy.job import RefusedInput
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import (
     BLOCK_THREADS,
     RESIDENT_THREADS,

@@ -12,16 +12,26 @@ from pytest_gpuaccel.backends.cupy.boosting.growth import Grower
 from pytest_gpuaccel.backends.cupy.boosting.losses import Objective
 from pytest_gpuaccel.backends.cupy.boosting.predictors import PredictorMaker
 from pytest_gpuaccel.backends.cupy.boosting.stopping import Monitor
-from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import Job
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import DeviceArray
 
 
-def fit(job: Job, X: Any, y: Any, sample_weight: Any = None, **held_out: Any) -> None:
+def fit(
+    job: Job,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    X_val: Any = None,
+    y_val: Any = None,
+    sample_weight_val: Any = None,
+) -> None:
     device, model, began = job.device, job.model, time.time()
-    names = "X_val", "y_val", "sample_weight_val"
-    if held_out.keys() - (names if sklearn_private.BOOSTER_TAKES_VALIDATION_ROWS else ()):
+    held_out = Given(X_val, y_val, sample_weight_val)
+    if not sklearn_private.BOOSTER_TAKES_VALIDATION_ROWS and any(v is not None for v in held_out):
         raise RefusedInput
-    examples, start = prepare(job, Given(X, y, sample_weight), Given(*map(held_out.get, names)))
+    examples, start = prepare(job, Given(X, y, sample_weight), held_out)
     rows = examples.rows
     if not start.is_warm:
         sklearn_private.begin_predictors(model, examples.targets[:rows], examples.weights[0])

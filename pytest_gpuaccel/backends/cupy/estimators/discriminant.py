@@ -14,12 +14,13 @@ from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import linear
 from pytest_gpuaccel.backends.cupy.agreement import components, outputs
-from pytest_gpuaccel.backends.cupy.job import FLOATS, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import FLOATS, Job
 from pytest_gpuaccel.backends.cupy.labels import label_sample, number_labels
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.centered import HOST_MATRIX_LIMIT, CenteredData
 from pytest_gpuaccel.backends.cupy.numerics.groups import Groups
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
 from pytest_gpuaccel.results.records import Reason

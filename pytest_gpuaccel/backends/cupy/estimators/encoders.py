@@ -20,10 +20,11 @@ from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import planner
 from pytest_gpuaccel.backends.cupy.categories import Table, looked_up
-from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput, host_view
+from pytest_gpuaccel.backends.cupy.job import Job, host_view
 from pytest_gpuaccel.backends.cupy.numerics import order
 from pytest_gpuaccel.backends.cupy.numerics.entries import compressed, index_dtype
 from pytest_gpuaccel.backends.cupy.numerics.sparse import parts
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray, Kernel, is_cupy_array
 from pytest_gpuaccel.results.records import Reason

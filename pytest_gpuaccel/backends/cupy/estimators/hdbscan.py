@@ -15,7 +15,7 @@ from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy.agreement import density
 from pytest_gpuaccel.backends.cupy.density.spanning import Reachability, spanning_tree
-from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job
 from pytest_gpuaccel.backends.cupy.labels import labels_out
 from pytest_gpuaccel.backends.cupy.nearest import inputs
 from pytest_gpuaccel.backends.cupy.nearest.metrics import (
@@ -28,6 +28,7 @@ from pytest_gpuaccel.backends.cupy.nearest.search import Search
 from pytest_gpuaccel.backends.cupy.numerics import clusters
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.results.records import Reason

@@ -16,9 +16,10 @@ from scipy import sparse
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.contract import MethodCall
-from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job
 from pytest_gpuaccel.backends.cupy.numerics import columns, order
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.rescaling import written_over
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray, is_cupy_array

@@ -9,13 +9,14 @@ import numpy as np
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import lloyd
 from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
-from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job
 from pytest_gpuaccel.backends.cupy.labels import labels_out
 from pytest_gpuaccel.backends.cupy.lloyd import Samples
 from pytest_gpuaccel.backends.cupy.numerics import clusters
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.clusters import Centers
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
 

@@ -11,11 +11,12 @@ from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import linear
 from pytest_gpuaccel.backends.cupy.agreement import margins, outputs
-from pytest_gpuaccel.backends.cupy.job import FLOATS, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import FLOATS, Job
 from pytest_gpuaccel.backends.cupy.labels import read_labels
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.backends.cupy.svm import primal
 from pytest_gpuaccel.backends.cupy.svm.margin_loss import Goals, with_constant_column

@@ -6,32 +6,36 @@ from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import linear, logistic_solvers, stock_warnings
 from pytest_gpuaccel.backends.cupy.agreement import linear_fits, outputs
-from pytest_gpuaccel.backends.cupy.job import COMPRESSED, FLOATS, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, FLOATS, Features, Job
 from pytest_gpuaccel.backends.cupy.labels import read_labels
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
 from pytest_gpuaccel.backends.cupy.numerics.newton import Solution
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
 
 # Parameters whose other values are deprecated or clash, in ways that change with each release.
-_DELICATE = ("penalty", "l1_ratio", "dual", "n_jobs", "multi_class", "solver")
+_DELICATE = ("penalty", "l1_ratio", "dual", "n_jobs", "multi_class", "solver", "intercept_scaling")
 # liblinear refuses larger values, on which it would never finish.
 _LIBLINEAR_LARGEST = 1e30
 
 
 def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
-    model, solver = job.model, job.model.solver
-    takes_seed = solver in ("liblinear", "sag", "saga")
+    model = job.model
+    takes_seed = model.solver in ("liblinear", "sag", "saga")
     features, y = job.validate_with_target(
         X, y, dtype=FLOATS, accept_sparse=COMPRESSED, accept_large_sparse=not takes_seed
     )
+    solver = _choose_solver(model, features)
+    sklearn_private.check_routing(model, "fit", sample_weight)
     classes, labels = read_labels(job.model, y)
     if len(classes) < 2:
         raise RefusedInput
@@ -68,12 +72,15 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
     if solver != "lbfgs" and not all(each.converged for each in found):
         stock_warnings.unconverged(solver, model.max_iter, found[0].objective)
     parameters, width = np.vstack([each.point for each in found]), X.shape[1]
+    if sklearn_private.LOGISTIC_CHOOSES_SOLVER and solver == "lbfgs" and len(parameters) > 1:
+        parameters[:, width:] -= parameters[:, width:].mean(axis=0)
     model.classes_ = classes
     model.n_iter_ = np.array([each.steps for each in found], np.int32)
     model.coef_ = parameters[:, :width].astype(dtype, order="C")
     model.intercept_ = logistic_solvers.intercepts(parameters, width).astype(dtype)
     if solver == "liblinear" and not model.fit_intercept:
-        model.intercept_ = 0.0
+        is_array = sklearn_private.LOGISTIC_CHOOSES_SOLVER
+        model.intercept_ = np.zeros(1, features.dtype) if is_array else 0.0
 
 
 def predict_proba(job: Job, X: Any) -> Any:
@@ -84,11 +91,34 @@ def predict_log_proba(job: Job, X: Any) -> Any:
     return linear.map_rows(job, X, lambda job, X: job.device.xp.log(_probabilities(job, X)))
 
 
+def _choose_solver(model: Any, features: Features) -> str:
+    """Also sets `solver_`, in the releases that have it."""
+    solver, (rows, columns) = model.solver, features.array.shape
+    if solver == "auto":
+        solver = "lbfgs"
+        if logistic_solvers.penalty_strengths(model)[0]:
+            solver = "newton-cd-gram" if rows >= columns else "newton-cd"
+    X: Any = features.array
+    if solver == "newton-cd" and features.is_sparse and X.indices.itemsize > 4:
+        check_array(X, "csc", accept_large_sparse=False)
+    if sklearn_private.LOGISTIC_CHOOSES_SOLVER:
+        model.solver_ = solver
+    return solver
+
+
 def _rehearse_parameters(model: Any, classes: int) -> None:
     """Have scikit-learn give its own warnings and errors, on a few rows that need no solving."""
-    twin = LogisticRegression(C=model.C if model.C in (1, np.inf) else 2, tol=1e9, random_state=0)
+    twin = LogisticRegression(tol=1e9, random_state=0)
     delicate = {name: getattr(model, name) for name in _DELICATE if hasattr(twin, name)}
-    if np.inf == model.C or any(value != getattr(twin, name) for name, value in delicate.items()):
+    for name in ("C", "alpha"):  # of whose other values it matters only that they are set
+        if hasattr(twin, name):
+            value = getattr(model, name)
+            delicate[name] = value if value in ("deprecated", 0, 1, np.inf) else 2
+    if delicate["C"] == 2 and not sklearn_private.LOGISTIC_CHOOSES_SOLVER:
+        twin.C = 2  # before its deprecation, no cause for a fit by itself
+    if delicate.get("alpha") == 2:
+        twin.alpha = 2
+    if any(value != getattr(twin, name) for name, value in delicate.items()):
         vars(twin).update(delicate)
         labels = range(min(classes, 3))
         twin.fit([[x] for label in labels for x in (-1.0, 1.0, label)], np.repeat(labels, 3))

@@ -11,9 +11,10 @@ import numpy as np
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
-from pytest_gpuaccel.backends.cupy.job import Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import Job
 from pytest_gpuaccel.backends.cupy.mixture_steps import Steps, result_dtype, weighted_log_densities
 from pytest_gpuaccel.backends.cupy.numerics import columns, draws, gaussians
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
 

@@ -17,10 +17,11 @@ from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import voting
 from pytest_gpuaccel.backends.cupy.agreement import outputs
-from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput, as_numbers
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, as_numbers
 from pytest_gpuaccel.backends.cupy.nearest import metrics
 from pytest_gpuaccel.backends.cupy.nearest.polls import poll
 from pytest_gpuaccel.backends.cupy.nearest.search import Neighbors, Search
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import MOST_COLUMNS, MOST_ROWS, HostArray, is_cupy_array
 from pytest_gpuaccel.results.records import Reason

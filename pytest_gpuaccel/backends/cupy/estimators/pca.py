@@ -14,7 +14,7 @@ from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy.agreement import components, outputs
-from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Job
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.centered import (
@@ -24,6 +24,7 @@ from pytest_gpuaccel.backends.cupy.numerics.centered import (
 )
 from pytest_gpuaccel.backends.cupy.numerics.randomized import randomized_svd
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
 from pytest_gpuaccel.results.records import Reason, is_fit_method

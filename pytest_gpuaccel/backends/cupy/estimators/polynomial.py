@@ -10,10 +10,11 @@ from scipy import sparse
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.contract import MethodCall
-from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job
 from pytest_gpuaccel.backends.cupy.numerics.entries import index_dtype
 from pytest_gpuaccel.backends.cupy.numerics.sparse import parts
 from pytest_gpuaccel.backends.cupy.numerics.structure import MOST_PER_SIDE, owners
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray, Kernel
 from pytest_gpuaccel.results.records import Reason

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Job
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.entries import Entries
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.rescaling import (
     AGREEMENT,
     Values,

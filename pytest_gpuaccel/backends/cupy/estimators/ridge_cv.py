@@ -20,10 +20,11 @@ from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import linear, regression, ridge_solvers
 from pytest_gpuaccel.backends.cupy.agreement import linear_fits
-from pytest_gpuaccel.backends.cupy.job import FLOATS, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import FLOATS, Job
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.leave_one_out import LeaveOneOut, WideLeaveOneOut
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
 from pytest_gpuaccel.results.records import Reason

@@ -9,10 +9,11 @@ import numpy as np
 from scipy.special import ndtri
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Job
 from pytest_gpuaccel.backends.cupy.numerics import columns, order
 from pytest_gpuaccel.backends.cupy.numerics.entries import Entries
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.rescaling import (
     AGREEMENT,
     Values,
@@ -26,17 +27,24 @@ from pytest_gpuaccel.device.interface import DeviceArray, HostArray
 
 
 def standard_fit(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> None:
+    sklearn_private.check_routing(job.model, "fit", sample_weight)
     sklearn_private.reset_scaler(job.model)
-    standard_partial_fit(job, X, y, sample_weight)
+    _learn_batch(job, X, sample_weight)
 
 
 def standard_partial_fit(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> None:
+    sklearn_private.check_routing(job.model, "partial_fit", sample_weight)
+    _learn_batch(job, X, sample_weight)
+
+
+def _learn_batch(job: Job, X: Any, sample_weight: Any) -> None:
     first = not hasattr(job.model, "n_samples_seen_")
     features = job.validate(X, reset=first, accept_sparse=_sparse_formats(job.model, COMPRESSED))
     _learn_spread(job, job.load(features, allow_nan=True), sample_weight)
 
 
-def standard_fit_transform(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+def standard_fit_transform(job: Job, X: Any, y: Any = None, *, sample_weight: Any = None) -> Any:
+    sklearn_private.check_routing(job.model, "fit", sample_weight)
     sklearn_private.reset_scaler(job.model)
     learn = partial(_learn_spread, sample_weight=sample_weight)
     return rescale(job, X, _standardise, job.model.copy, _sparse_formats(job.model), learn)

@@ -19,9 +19,10 @@ from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import stock_warnings, voting
 from pytest_gpuaccel.backends.cupy.agreement import fits
-from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job
 from pytest_gpuaccel.backends.cupy.numerics.columns import all_finite
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, dense_within_budget
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.backends.cupy.trees import growth, limits
 from pytest_gpuaccel.backends.cupy.trees.best_first import keep_best_splits

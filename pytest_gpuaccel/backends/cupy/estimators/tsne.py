@@ -14,11 +14,12 @@ from sklearn.neighbors import sort_graph_by_row_values
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
+from pytest_gpuaccel.backends.cupy import stock_warnings
 from pytest_gpuaccel.backends.cupy.agreement import embeddings
 from pytest_gpuaccel.backends.cupy.embedding import affinities
 from pytest_gpuaccel.backends.cupy.embedding.descent import MOST_DIMENSIONS, Embedding, Pace
 from pytest_gpuaccel.backends.cupy.estimators import pca
-from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job
 from pytest_gpuaccel.backends.cupy.nearest import inputs
 from pytest_gpuaccel.backends.cupy.nearest.metrics import (
     PRECOMPUTED,
@@ -28,11 +29,14 @@ from pytest_gpuaccel.backends.cupy.nearest.metrics import (
 from pytest_gpuaccel.backends.cupy.nearest.search import Search
 from pytest_gpuaccel.backends.cupy.numerics.centered import SPARSE_GRAM_LIMIT
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import HostArray
 from pytest_gpuaccel.results.records import Reason
 
 _START_SPREAD = 1e-4
+# Under this, scikit-learn takes the first principal component for a constant.
+_LEAST_SPREAD = 1e-12
 _WIDE_SPARSE_INPUT = Reason(
     "unsupported-input",
     f"init='pca' on sparse input of over {SPARSE_GRAM_LIMIT:,} columns is not supported on the GPU",
@@ -97,15 +101,23 @@ def _start(job: Job, features: Features) -> HostArray:
     if isinstance(model.init, np.ndarray):
         return np.asarray(model.init).reshape(shape)
     if model.init == "random":
-        return _START_SPREAD * job.generator().standard_normal(shape).astype(np.float32)
+        return _random_start(job, shape)
     if model.metric == PRECOMPUTED.name:
         raise RefusedInput
     projection = sklearn_private.tsne_pca(model, job.generator())
     start = pca.fit_transform(replace(job, model=projection).to_host, features.array)
     start = start.astype(np.float32, copy=False)
-    if not (spread := start[:, 0].std()) > 0:
+    spread = start[:, 0].std()
+    if sklearn_private.TSNE_RESTARTS_AT_RANDOM and spread < _LEAST_SPREAD:
+        stock_warnings.constant_embedding()
+        return _random_start(job, shape)
+    if not spread > 0:
         raise RefusedInput
     return start / spread * _START_SPREAD
+
+
+def _random_start(job: Job, shape: tuple[int, int]) -> HostArray:
+    return _START_SPREAD * job.generator().standard_normal(shape).astype(np.float32)
 
 
 def _of_all_pairs(job: Job, features: Features, X: Matrix, dtype: Any) -> affinities.Affinities:

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
-from pytest_gpuaccel.backends.cupy.job import Features, RefusedInput
+from pytest_gpuaccel.backends.cupy.job import Features
 from pytest_gpuaccel.backends.cupy.nearest.metrics import Metric, fitted_metric
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import MOST_COLUMNS, MOST_ROWS
 
 

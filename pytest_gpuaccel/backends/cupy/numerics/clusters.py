@@ -10,6 +10,7 @@ from pytest_gpuaccel.backends.cupy.numerics.blocks import TILE_ROWS, row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.columns import fold
 from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import (
     BLOCK_THREADS,
     MOST_COLUMNS,
@@ -66,7 +67,7 @@ def nearest_center(
     if isinstance(X, SparseRows):
         return _nearest_to_sparse_rows(device, X, centers, labels, changed)
     if X.shape[1] > MOST_COLUMNS:
-        raise ValueError(f"more than {MOST_COLUMNS:,} columns")
+        raise RefusedInput
     labels = device.xp.empty(len(X), np.int32) if labels is None else labels
     arguments = X, *X.shape, *centers, len(centers.points), labels, changed
     device.launch(_NEAREST_CENTERS, X.dtype, -(-len(X) // TILE_ROWS) * BLOCK_THREADS, *arguments)

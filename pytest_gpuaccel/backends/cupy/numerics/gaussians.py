@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
+from pytest_gpuaccel.backends.cupy.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
 
 
@@ -21,7 +22,7 @@ def log_densities(
     (count, width), is_diagonal = means.shape, factors.ndim == 2
     means, factors = means.astype(np.float64), factors.astype(np.float64)
     if width != X.shape[1]:
-        raise ValueError("the shapes do not match")
+        raise RefusedInput(EDITED_MODEL)
     diagonals = factors if is_diagonal else np.diagonal(factors, axis1=1, axis2=2)
     peaks = log_weights + np.log(diagonals).sum(axis=1) - width * math.log(2 * math.pi) / 2
     if is_diagonal:

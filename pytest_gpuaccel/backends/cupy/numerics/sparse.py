@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pytest_gpuaccel.backends.cupy.numerics import structure
+from pytest_gpuaccel.backends.cupy.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.device.interface import (
     RESIDENT_THREADS,
     WARP_THREADS,
@@ -98,7 +99,7 @@ class SparseRows:
         """In float64."""
         right = self.device.xp.ascontiguousarray(right, np.float64)
         if len(right) != self.shape[1]:
-            raise ValueError("the shapes do not match")
+            raise RefusedInput(EDITED_MODEL)
         return self._product(right, None, right.size // len(right)).reshape(-1, *right.shape[1:])
 
     def sums_by_label(self, labels: DeviceArray, weights: DeviceArray, groups: int) -> DeviceArray:

@@ -9,17 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import WARP_THREADS, Device, DeviceArray, Kernel
 
 _CHECK_COLUMNS = Kernel.beside(__file__, "check_columns")
 
 # Rows and columns are numbered in 32 bits.
 MOST_PER_SIDE = 2**31 - 1
-
-
-class MalformedMatrixError(ValueError):
-    def __init__(self) -> None:
-        super().__init__("the sparse matrix is malformed or too large")
 
 
 def upload_starts(device: Device, matrix: Any) -> DeviceArray:
@@ -31,7 +27,7 @@ def upload_starts(device: Device, matrix: Any) -> DeviceArray:
         or starts[-1] > min(len(matrix.indices), len(matrix.data))
         or (starts[1:] < starts[:-1]).any()
     ):
-        raise MalformedMatrixError
+        raise RefusedInput
     return device.upload(starts.astype(np.int64, copy=False))
 
 
@@ -48,7 +44,7 @@ def ascend(device: Device, columns: DeviceArray, starts: DeviceArray, width: int
     device.launch(_CHECK_COLUMNS, None, rows * WARP_THREADS, columns, starts, rows, width, faults)
     strays, is_untidy = device.download(faults)
     if strays:
-        raise MalformedMatrixError
+        raise RefusedInput
     return not is_untidy
 
 

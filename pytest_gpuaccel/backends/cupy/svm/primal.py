@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_gpuaccel.backends.cupy.job import RefusedInput
 from pytest_gpuaccel.backends.cupy.numerics import curvature, newton
 from pytest_gpuaccel.backends.cupy.numerics.sparse import (
     Matrix,
@@ -18,6 +17,7 @@ from pytest_gpuaccel.backends.cupy.numerics.sparse import (
     scores_by_sample,
     sums_over_samples,
 )
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.svm.directions import Directions
 from pytest_gpuaccel.backends.cupy.svm.margin_loss import Goals, MarginLoss, Totals
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray

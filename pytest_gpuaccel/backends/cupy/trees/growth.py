@@ -12,7 +12,7 @@ from pytest_gpuaccel.backends.cupy.numerics.sparse import (
     SparseRows,
     parts,
 )
-from pytest_gpuaccel.backends.cupy.trees.layout import NODE, FlatTree
+from pytest_gpuaccel.backends.cupy.trees.layout import NODE, NODE_VARIANT, FlatTree
 from pytest_gpuaccel.backends.cupy.trees.sampling import Sampling, Seeds
 from pytest_gpuaccel.device.interface import (
     BLOCK_THREADS,
@@ -44,7 +44,7 @@ BATCH_BYTES = 4 << 30
 _PLANT_TREES = Kernel.beside(__file__, "plant_trees")
 _GROW_NODES = Kernel.beside(__file__, "grow_nodes", variants=20)
 _COUNT_NODES = Kernel.beside(__file__, "count_nodes")
-_NUMBER_NODES = Kernel.beside(__file__, "number_nodes")
+_NUMBER_NODES = Kernel.beside(__file__, "number_nodes", variants=2).variant(NODE_VARIANT)
 
 # As the kernels lay out their memory and divide their work.
 _ENTRY_BYTES, _TASK_BYTES, _GROWN_BYTES = 16, 24, 56

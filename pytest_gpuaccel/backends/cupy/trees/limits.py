@@ -7,12 +7,14 @@ import math
 import numpy as np
 from sklearn import tree
 
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy.alterations import altered_member
 from pytest_gpuaccel.backends.cupy.support import Rule
 from pytest_gpuaccel.backends.cupy.trees import growth
 from pytest_gpuaccel.results.records import Reason
 
+_ENCODE_CATEGORIES = "encode those columns as numbers first, or use a histogram booster"
 RULES = (
     Rule(
         "criterion",
@@ -34,6 +36,12 @@ RULES = (
         "any",
         "leave monotonic_cst out, if the model may be free",
     ),
+    Rule(
+        "categorical_features",
+        lambda chosen: not (chosen is None or isinstance(chosen, str)),
+        "a list or a mask; `'from_dtype'` on a frame with categorical columns",
+        _ENCODE_CATEGORIES,
+    ),
 )
 _SEVERAL_MEDIANS = Reason(
     "unsupported-input",
@@ -41,14 +49,31 @@ _SEVERAL_MEDIANS = Reason(
     "use criterion='squared_error', or MultiOutputRegressor",
     "several-targets",
 )
+_CATEGORIES = Reason(
+    "unsupported-parameter",
+    "splits on categorical features are not supported on the GPU",
+    _ENCODE_CATEGORIES,
+    "categorical_features",
+)
 
 
 def check_tree_call(call: MethodCall) -> Reason | None:
+    if _has_categories(call):
+        return _CATEGORIES
     if call.method != "fit" or call.estimator.criterion != "absolute_error":
         return None
     y = call.args[1] if len(call.args) > 1 else call.kwargs.get("y")
     first_row = np.shape(y[0]) if isinstance(y, list | tuple) and y else getattr(y, "shape", ())[1:]
     return _SEVERAL_MEDIANS if math.prod(first_row) > 1 else None
+
+
+def _has_categories(call: MethodCall) -> bool:
+    model = call.estimator
+    if call.method != "fit":
+        return getattr(model, "is_categorical_", None) is not None
+    if not sklearn_private.TREES_TAKE_CATEGORIES or model.categorical_features is None:
+        return False
+    return sklearn_private.categorical_mask(model, call.data) is not None
 
 
 def check_forest_call(call: MethodCall) -> Reason | None:

@@ -1,6 +1,7 @@
 // Keeps what a walk needs of each node. A user can edit a tree, so a node that would lead a walk
-// out of its tree, out of its row or round in a circle becomes a leaf, and sets *broken.
-// A block takes one tree, and its threads stride over the nodes.
+// out of its tree, out of its row or round in a circle becomes a leaf, and sets *broken. So does one
+// that splits on categories. A block takes one tree, and its threads stride over the nodes.
+#include "node.cuh"
 #include "records.cuh"
 
 extern "C" __global__ void pack_steps(
@@ -10,8 +11,9 @@ extern "C" __global__ void pack_steps(
   for (count number = threadIdx.x; number < size; number += BLOCK_THREADS) {
     const Node& node = nodes[start + number];
     const bool sound = min(node.left, node.right) > number && max(node.left, node.right) < size &&
-                       node.feature >= 0 && node.feature < features;
-    if (!sound && node.left != -1) *broken = 1;
+                       node.feature >= 0 && node.feature < features &&
+                       (!VARIANT || node.split_kind == SPLIT_NUMERIC);
+    if (!sound && node.left != NO_CHILD) *broken = 1;
     // Rounded down, a threshold divides float32 values as it did.
     steps[start + number] =
         sound ? Step{__double2float_rd(node.threshold), 2 * (int)node.feature + (node.missing_left != 0),

@@ -20,15 +20,6 @@ struct Grown {
   int tree, start, size, depth, lefts, left_size, feature, missing_left;
 };
 
-// As scikit-learn lays it out. layout.py holds the same as a NumPy dtype.
-struct Node {
-  count left, right, feature;
-  double threshold, impurity;
-  count size;
-  double weight;
-  unsigned char missing_left, padding[7];
-};
-
 // What a walk needs of a node, in one read. A leaf's `left` is negative.
 struct alignas(16) Step {
   float threshold;
@@ -37,4 +28,4 @@ struct alignas(16) Step {
 };
 
 static_assert(sizeof(Entry) == 16 && sizeof(Task) == 24 && sizeof(Grown) == 56, "see growth.py");
-static_assert(sizeof(Node) == 64 && sizeof(Step) == 16, "see traversal.py");
+static_assert(sizeof(Step) == 16, "see traversal.py");

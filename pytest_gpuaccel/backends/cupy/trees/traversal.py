@@ -12,11 +12,12 @@ from pytest_gpuaccel.backends.cupy.numerics.sparse import (
     SparseRows,
     parts,
 )
-from pytest_gpuaccel.backends.cupy.trees.layout import NODE, FlatTree
+from pytest_gpuaccel.backends.cupy.refusals import EDITED_MODEL, RefusedInput
+from pytest_gpuaccel.backends.cupy.trees.layout import NODE, NODE_VARIANT, FlatTree
 from pytest_gpuaccel.backends.cupy.trees.sampling import Bootstrap
 from pytest_gpuaccel.device.interface import BLOCK_THREADS, Device, DeviceArray, Kernel
 
-_PACK_STEPS = Kernel.beside(__file__, "pack_steps")
+_PACK_STEPS = Kernel.beside(__file__, "pack_steps", variants=2).variant(NODE_VARIANT)
 _WALK_TREES = Kernel.beside(__file__, "walk_trees", variants=2)
 _STEP_BYTES = 16
 
@@ -29,7 +30,7 @@ class Woods:
         self.size = len(trees)
         self._value_shape = trees[0].values.shape[1:]
         if not all(len(t.nodes) and t.values.shape[1:] == self._value_shape for t in trees):
-            raise ValueError("the trees do not belong to one forest")
+            raise RefusedInput(EDITED_MODEL)
         sizes = [0, *(len(tree.nodes) for tree in trees)]
         self._starts = device.upload(np.cumsum(sizes, dtype=np.int64))
         self._values = device.upload_joined([tree.values for tree in trees])
@@ -41,7 +42,7 @@ class Woods:
         arguments = nodes, self._starts, features, self._steps, broken
         device.launch(_PACK_STEPS, None, self.size * BLOCK_THREADS, *arguments)
         if device.download(broken)[0]:
-            raise ValueError("a tree has a child or a feature that is out of range")
+            raise RefusedInput(EDITED_MODEL)
 
     def leaves(self, X: Matrix) -> DeviceArray:
         leaves = self._device.xp.empty((len(X), self.size), np.int64)
