@@ -141,12 +141,12 @@ def figures(stock: Run, predicted: Run, measured: Run) -> list[Figure]:
         )
         agreeing += (real & foreseen).total()
         compared += max(real.total(), foreseen.total())
-    calls = by_place.total()
+    calls, errors = by_place.total(), by_place["device-error"] + by_place["internal-error"]
     return [
         Figure("Tests that pass on stock, and pass here", len(still_passing), len(passing), 99.5),
         Figure("Calls on our estimators that ran on the device", by_place["gpu"], calls, 90),
         Figure("Calls placed as `predict` mode foresaw", agreeing, compared, 99.9),
-        Figure("Calls with no `device-error`", calls - by_place["device-error"], calls, 100),
+        Figure("Calls with no `device-error` or `internal-error`", calls - errors, calls, 100),
     ]
 
 

@@ -13,12 +13,20 @@ class BackendError(GpuAccelError):
     """A backend or an extension cannot be used, or misbehaved. The message names it."""
 
 
-class GpuUnavailableError(GpuAccelError):
-    """The GPU cannot be used. The message says what is missing and how to get it."""
+class SetupError(GpuAccelError):
+    """Something that is installed, or is not, stands in the way. `command` would fix it."""
 
     def __init__(self, problem: str, command: str | None = None) -> None:
         super().__init__(f"{problem}; run: {command}" if command else problem)
         self.problem, self.command = problem, command
+
+
+class UnsupportedReleaseError(SetupError):
+    """The installed scikit-learn is not one that this package knows."""
+
+
+class GpuUnavailableError(SetupError):
+    """The GPU cannot be used. The message says what is missing and how to get it."""
 
 
 class NoDriverError(GpuUnavailableError):

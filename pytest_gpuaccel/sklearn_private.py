@@ -1,7 +1,8 @@
 """Every use of scikit-learn's private names, and every difference between its releases.
 
 The tests compare with stock scikit-learn on the oldest and the newest supported release.
-Estimator modules are imported where they are used, so that `import sklearn` stays light.
+Private names are imported where they are used, so that this module loads on any release, and
+`import sklearn` stays light.
 """
 
 from __future__ import annotations
@@ -9,10 +10,11 @@ from __future__ import annotations
 import copy
 import inspect
 import os
+import pkgutil
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
@@ -21,20 +23,21 @@ import numpy as np
 import sklearn
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.utils import _safe_indexing, _set_output, validation
-from sklearn.utils._available_if import _AvailableIfDescriptor
-from sklearn.utils._param_validation import validate_parameter_constraints
+from sklearn.utils import validation
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metadata_routing import process_routing
 
+from pytest_gpuaccel.compat import releases
+from pytest_gpuaccel.compat.swapping import replaced, swapped
+
 Array = NDArray[Any]
 
-_RELEASE = tuple(int(part) for part in sklearn.__version__.split(".")[:2])
+_RELEASE = releases.installed()
 
 SOURCE_FOLDER = os.path.join(os.path.dirname(sklearn.__file__), "")  # noqa: PTH118, PTH120
 # What RidgeCV and its kin hand to a scorer in place of a model.
 SCORER_STAND_INS = ("_IdentityClassifier", "_IdentityRegressor")
-SET_OUTPUT_MODULE = _set_output.__name__
+SET_OUTPUT_MODULE = "sklearn.utils._set_output"
 
 LBFGS_KEEPS_FLOAT32 = _RELEASE >= (1, 9)
 LIBLINEAR_TAKES_MANY_CLASSES = _RELEASE < (1, 8)
@@ -45,7 +48,6 @@ _FITS_ROUTE_METADATA = _RELEASE >= (1, 10)
 SCALER_COUNTS_IN_FLOATS = _RELEASE >= (1, 8)
 SCALER_ROUNDS_TO_INPUT_DTYPE = _RELEASE >= (1, 8)
 RANGE_ROUNDS_TO_INPUT_DTYPE = _RELEASE >= (1, 7)
-BOOSTER_TAKES_VALIDATION_ROWS = _RELEASE >= (1, 7)
 # Its bins then follow the sample weights, are cut at averaged percentiles, and are never repeated.
 BOOSTER_BINS_BY_WEIGHT = _RELEASE >= (1, 9)
 BOOSTER_STOPS_ON_VALIDATION_ROWS = _RELEASE >= (1, 10)
@@ -88,22 +90,43 @@ _UNUSED_DRAWS = np.random.RandomState(0)
 # Methods and their output
 
 
-def conditional_function(attribute: object) -> Callable[..., Any] | None:
+_CONDITIONAL = "sklearn.utils._available_if:_AvailableIfDescriptor"
+_OUTPUT_CONFIG = f"{SET_OUTPUT_MODULE}:_get_output_config"
+_WRAP_OUTPUT = f"{SET_OUTPUT_MODULE}:_wrap_data_with_container"
+_INDEXING = "sklearn.utils:_safe_indexing"
+_VALIDATE_PARAMETERS = "sklearn.utils._param_validation:validate_parameter_constraints"
+
+
+@cache
+def _private(name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):
+        raise releases.lacking(name.replace(":", ".")) from None
+
+
+def check_common_names() -> None:
+    """Raise at the start for what every call needs, or dispatch itself."""
+    for name in (_CONDITIONAL, _OUTPUT_CONFIG, _WRAP_OUTPUT, _INDEXING, _VALIDATE_PARAMETERS):
+        _private(name)
+
+
+def conditional_function(attribute: Any) -> Callable[..., Any] | None:
     """The function behind a method decorated with `available_if`."""
-    return attribute.fn if isinstance(attribute, _AvailableIfDescriptor) else None
+    return attribute.fn if isinstance(attribute, _private(_CONDITIONAL)) else None
 
 
 def with_function(conditional: Any, function: Callable[..., Any]) -> object:
     """The same `available_if` condition around another function."""
-    return _AvailableIfDescriptor(function, conditional.check, conditional.attribute_name)
+    return _private(_CONDITIONAL)(function, conditional.check, conditional.attribute_name)
 
 
 def wants_data_frames(transformer: Any) -> bool:
-    return _set_output._get_output_config("transform", transformer)["dense"] != "default"
+    return _private(_OUTPUT_CONFIG)("transform", transformer)["dense"] != "default"
 
 
 def as_configured_output(transformer: Any, output: Array, X: Any) -> Any:
-    return _set_output._wrap_data_with_container("transform", output, X, transformer)
+    return _private(_WRAP_OUTPUT)("transform", output, X, transformer)
 
 
 def has_callbacks(estimator: Any) -> bool:
@@ -111,7 +134,7 @@ def has_callbacks(estimator: Any) -> bool:
 
 
 def take_columns(X: Any, key: Any) -> Any:
-    return _safe_indexing(X, key, axis=1)
+    return _private(_INDEXING)(X, key, axis=1)
 
 
 def calibrator(method: str) -> Any:
@@ -169,7 +192,7 @@ def validate_parameters(estimator: Any) -> None:
         return
     if cls.__module__.startswith("sklearn."):
         parameters = {name: getattr(estimator, name) for name in _parameter_names(cls)}
-        validate_parameter_constraints(cls._parameter_constraints, parameters, cls.__name__)
+        _private(_VALIDATE_PARAMETERS)(cls._parameter_constraints, parameters, cls.__name__)
     else:  # whose `get_params` may be its own
         estimator._validate_params()
 
@@ -256,7 +279,7 @@ def score_predictions(scorer: Any, predictions: Array, y: Array, **weights: Any)
 def rehearse_ridge_cv(model: Any, X: Any, y: Array) -> None:
     """The stock fit on a few rows, for its checks, its warnings and its attributes."""
     every_row = np.arange(len(y))
-    with _replaced(model, cv=None if model.cv is None else [(every_row, every_row)], scoring=None):
+    with replaced(model, cv=None if model.cv is None else [(every_row, every_row)], scoring=None):
         model.fit(X, y)
 
 
@@ -334,14 +357,17 @@ def fit_counts(
         model.feature_count_ = model.feature_count_ + by_feature
         model.class_count_ = model.class_count_ + by_class
 
-    with _replaced(model, _count=add):
+    # scikit-learn's own `_count` would add the placeholder into the user's arrays.
+    for name in vars(model).keys() & {"feature_count_", "class_count_"}:
+        setattr(model, name, getattr(model, name).copy())
+    with swapped(model, {"_count": add}):
         getattr(model, method)(*arguments)
 
 
 def fit_discriminant(model: Any, X: Array, y: Array, solve: Callable[[int], None]) -> None:
     """The stock fit around our solver, which is told the most components to keep."""
-    names = "_solve_svd", "_solve_lstsq", "_solve_eigen"
-    with _replaced(model, **dict.fromkeys(names, lambda *_, **__: solve(model._max_components))):
+    name = {"svd": "_solve_svd", "lsqr": "_solve_lstsq", "eigen": "_solve_eigen"}[model.solver]
+    with swapped(model, {name: lambda *_, **__: solve(model._max_components)}):
         model.fit(X, y)
 
 
@@ -358,13 +384,12 @@ def fit_mixture(
     maximise: Callable[[], None],
 ) -> None:
     """The stock loop, with its restarts, its printing and its warning, around our three steps."""
-    with _replaced(
-        model,
-        random_state=generator,
-        _initialize_parameters=lambda *_, **__: start(),
-        _e_step=lambda *_, **__: (expect(), np.zeros((1, 1))),
-        _m_step=lambda *_, **__: maximise(),
-    ):
+    first = {"_initialize_parameters": lambda *_, **__: start()}
+    expectation = {"_e_step": lambda *_, **__: (expect(), np.zeros((1, 1)))}
+    maximisation = {"_m_step": lambda *_, **__: maximise()}
+    is_warm = model.warm_start and hasattr(model, "converged_")
+    required = expectation | ({} if is_warm else first) | (maximisation if model.max_iter else {})
+    with replaced(model, random_state=generator), swapped(model, required, first | maximisation):
         model.fit_predict(X)
 
 
@@ -417,12 +442,12 @@ def scale_from_variance(variance: Array, mean: Array, rows: Any) -> Array:
 def impute_row(imputer: Any, row: Any) -> Any:
     """The stock `transform`, whose warning names the features though the row does not."""
     twin = plain_twin(imputer)
-    twin._validate_input = plain_twin(imputer)._validate_input
     if hasattr(imputer, "feature_names_in_"):
         twin.feature_names_in_ = imputer.feature_names_in_
     if getattr(imputer, "indicator_", None) is not None:
         twin.indicator_ = plain_twin(imputer.indicator_)
-    return twin.transform(row)
+    with swapped(twin, {"_validate_input": plain_twin(imputer)._validate_input}):
+        return twin.transform(row)
 
 
 def was_fitted_on_objects(imputer: Any) -> bool:
@@ -453,19 +478,18 @@ def fit_encoder(encoder: Any, X: Any, rows: int, values: list[Array], counts: li
             own[np.searchsorted(known, seen[is_known])] = times[is_known]
         type(encoder)._fit_infrequent_category_mapping(encoder, rows, by_category, missing)
 
-    with _replaced(
-        encoder,
-        _check_X=lambda *_, **__: (values, rows, len(values)),
-        _fit_infrequent_category_mapping=group_infrequent,
-    ):
+    reading = {"_check_X": lambda *_, **__: (values, rows, len(values))}
+    grouping = {"_fit_infrequent_category_mapping": group_infrequent}
+    is_grouped = encoder.max_categories is not None or encoder.min_frequency is not None
+    with swapped(encoder, reading | (grouping if is_grouped else {}), grouping):
         encoder.fit(X)
 
 
 def encode_row(encoder: Any, row: list[Array]) -> Any:
     """The stock `transform` of one row, given as columns that each have their own dtype."""
     twin = plain_twin(encoder)
-    twin._check_X = lambda *_, **__: (row, 1, len(row))
-    return twin.transform(np.zeros((1, len(row))))
+    with swapped(twin, {"_check_X": lambda *_, **__: (row, 1, len(row))}):
+        return twin.transform(np.zeros((1, len(row))))
 
 
 def category_numbers(encoder: Any, feature: int) -> Array:
@@ -549,17 +573,20 @@ def start_forest(
     def stop(**_: Any) -> None:
         raise _FirstTree
 
-    adds_trees = False
-    detours = {
-        "_validate_y_class_weight": read_targets,
-        "_make_estimator": stop,
-        "random_state": generator,
-    }
-    with _replaced(forest, **detours, _set_oob_score_and_attributes=lambda *_, **__: None):
-        try:
-            forest.fit(np.zeros((rows, 1), np.float32), y, sample_weight)
-        except _FirstTree:
-            adds_trees = True
+    # scikit-learn extends the list in place, and it is the user's.
+    earlier = list(getattr(forest, "estimators_", ())) if forest.warm_start else []
+    if hasattr(forest, "estimators_"):
+        forest.estimators_ = earlier
+    adds_trees = forest.n_estimators > len(earlier)
+    first_tree = {"_make_estimator": stop}
+    required = {"_validate_y_class_weight": read_targets} | (first_tree if adds_trees else {})
+    optional = first_tree | {"_set_oob_score_and_attributes": lambda *_, **__: None}
+    with (
+        replaced(forest, random_state=generator),
+        swapped(forest, required, optional),
+        suppress(_FirstTree),
+    ):
+        forest.fit(np.zeros((rows, 1), np.float32), y, sample_weight)
     if adds_trees and hasattr(forest, "classes_") and forest.n_outputs_ == 1:
         (forest.classes_,), (forest.n_classes_,) = forest.classes_, forest.n_classes_
 
@@ -594,7 +621,7 @@ def fit_root(tree: Any, shape: tuple[int, int], y: Any, sample_weight: Any) -> N
     uncut = {"max_depth": 0, "max_leaf_nodes": None, "ccp_alpha": 0.0}
     # Before 1.8, even the root's median takes the square of the rows.
     criterion = "squared_error" if tree.criterion == "absolute_error" else tree.criterion
-    with _replaced(tree, **uncut, criterion=criterion, random_state=_UNUSED_DRAWS):
+    with replaced(tree, **uncut, criterion=criterion, random_state=_UNUSED_DRAWS):
         tree._fit(np.broadcast_to(np.float32(0), shape), y, sample_weight, check_input=False)
 
 
@@ -828,7 +855,11 @@ def score_booster(
 
     # Unwrapped, since they are part of the fit, and no calls of their own.
     plain = {m: MethodType(inspect.unwrap(getattr(type(booster), m)), booster) for m in methods}
-    with _replaced(booster, **plain, _raw_predict=raw_predict, _in_fit=True):
+    # A scorer need not predict at all.
+    with (
+        replaced(booster, **plain, _in_fit=True),
+        swapped(booster, {}, {"_raw_predict": raw_predict}),
+    ):
         score = booster._score_with_raw_predictions(bins, y, weights)
     if isinstance(booster.scoring, str):  # as the stock fit leaves it, having patched it too
         booster._raw_predict = MethodType(type(booster)._raw_predict, booster)
@@ -925,7 +956,7 @@ def prepare_tsne(model: Any, X: Any) -> int:
         return int(model.max_iter)
     # The stock method settles the deprecated `n_iter`, and warns of it.
     rows = np.zeros((X.shape[0], 1))
-    with _replaced(model, _fit=lambda rows: rows):
+    with swapped(model, {"_fit": lambda rows: rows}):
         model.fit_transform(rows)
     return int(model._max_iter)
 
@@ -1010,7 +1041,7 @@ def fit_libsvm_with(
 
     def detour(_: Array, y: Array, weights: Array, *__: Any, random_seed: int) -> None:
         wants_chances = getattr(model, "_effective_probability", model.probability)
-        with _replaced(model, kernel=kernel):
+        with replaced(model, kernel=kernel):
             found = train(y, weights, random_seed if wants_chances else None)
         model.support_, model.support_vectors_ = found.support, found.vectors
         model._n_support, model._num_iter = found.counts, found.steps
@@ -1020,7 +1051,10 @@ def fit_libsvm_with(
         model._warn_from_fit_status()
 
     kernel = model.kernel
-    with _replaced(model, _dense_fit=detour, kernel="linear", gamma=gamma, random_state=generator):
+    with (
+        replaced(model, kernel="linear", gamma=gamma, random_state=generator),
+        swapped(model, {"_dense_fit": detour}),
+    ):
         model.fit(np.zeros((shape[0], 1)), y, sample_weight)
     model.shape_fit_, model._sparse = shape, sparse.issparse(model.support_vectors_)
     if model._sparse:
@@ -1059,16 +1093,3 @@ def check_liblinear_settings(model: Any, X: Any) -> None:
     penalty = getattr(model, "penalty", "l2")
     dual = _validate_dual_parameter(model.dual, model.loss, penalty, "ovr", X)
     _get_liblinear_solver_type("ovr", penalty, model.loss, dual)
-
-
-@contextmanager
-def _replaced(model: Any, **attributes: Any) -> Iterator[None]:
-    own = vars(model)
-    before = {name: own[name] for name in attributes if name in own}
-    own.update(attributes)
-    try:
-        yield
-    finally:
-        for name in attributes.keys() - before.keys():
-            del own[name]
-        own.update(before)

@@ -16,6 +16,7 @@ LAYERS = [
     {"dispatch"},
     {"backends"},
     {"sklearn_private", "cuml_private", "device"},
+    {"compat"},
     {"reports"},
     {"results"},
     {"settings", "child_start"},
@@ -31,7 +32,7 @@ USERS = {
     "cupyx": {"device"},
     "cuml": {"cuml_private"},
     "IPython": {"magics"},
-    "sklearn": ABOVE_SKLEARN | {"dispatch", "benchmarking"},
+    "sklearn": ABOVE_SKLEARN | {"dispatch", "benchmarking", "compat"},
     "scipy": ABOVE_SKLEARN,
     "numpy": ABOVE_SKLEARN | {"dispatch", "benchmarking", "device"},
 }

@@ -7,6 +7,6 @@ from sklearn.preprocessing import StandardScaler
 
 
 def tune_screen(measurements, malignant) -> GridSearchCV:
-    screen = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
-    grid = {"logisticregression__C": [0.1, 1]}
+    screen = make_pipeline(StandardScaler(), LogisticRegression())
+    grid = {"logisticregression__class_weight": ["balanced", {False: 1, True: 5}]}
     return GridSearchCV(screen, grid, scoring="recall", cv=3).fit(measurements, malignant)

@@ -7,6 +7,7 @@ from pathlib import Path
 from pytest_gpuaccel.dispatch import context, logs, switch
 from pytest_gpuaccel.dispatch.context import Scope
 from pytest_gpuaccel.dispatch.engine import Engine, settle_mode
+from pytest_gpuaccel.errors import UnsupportedReleaseError
 from pytest_gpuaccel.settings import (
     DEFAULT_BACKEND,
     Mode,
@@ -23,10 +24,19 @@ def install(
 
     `mode` defaults to `GPUACCEL_MODE`, then to "auto". In "gpu" mode a missing GPU raises
     `GpuAccelError`; in "auto" mode a missing driver is logged, and calls stay on the CPU.
+    An unsupported release of scikit-learn raises in "gpu" mode, and is logged in the others.
     `log_level` is "warn", "info" or "debug", and defaults to `GPUACCEL_LOG_LEVEL`, then to "warn".
     """
     level = None if log_level is None else parse_log_level(log_level, "log_level")
-    engine = start_engine(mode, backend)
+    try:
+        engine = start_engine(mode, backend)
+    except UnsupportedReleaseError as error:
+        if _chosen(mode) == "gpu":
+            raise
+        logs.choose_level(level)
+        logs.stays_on_cpu(error.problem, error.command)
+        context.process.installed = context.OFF
+        return
     logs.choose_level(level)
     if engine.origin.note:
         logs.stays_on_cpu(engine.origin.note)
@@ -40,5 +50,8 @@ def uninstall() -> None:
 
 
 def start_engine(mode: Mode | None, backend: str) -> Engine:
-    chosen = (mode_from_environment() or "auto") if mode is None else parse_mode(mode, "mode")
-    return switch.prepare(settle_mode(chosen, backend), Path.cwd())
+    return switch.prepare(settle_mode(_chosen(mode), backend), Path.cwd())
+
+
+def _chosen(mode: Mode | None) -> Mode:
+    return (mode_from_environment() or "auto") if mode is None else parse_mode(mode, "mode")

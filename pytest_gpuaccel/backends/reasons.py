@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import traceback
 from typing import Any
 
 import numpy as np
 
 from pytest_gpuaccel.backends.contract import MethodCall
-from pytest_gpuaccel.results.records import AFTER_FATAL_ERROR, Reason
+from pytest_gpuaccel.results.records import AFTER_FATAL_ERROR, INTERNAL_ERROR, Reason
+
+_TRACEBACK_LINES = 200
 
 OUT_OF_MEMORY = Reason(
     "out-of-memory",
@@ -62,6 +65,18 @@ def device_error(detail: str) -> Reason:
         "device-error",
         f"the GPU attempt failed: {detail.strip().splitlines()[0][:160]}",
         "check nvidia-smi; if the GPU is healthy, report this as a bug in pytest-gpuaccel",
+    )
+
+
+def internal_error(error: BaseException) -> Reason:
+    summary = traceback.format_exception_only(error)[0].strip().splitlines()[0]
+    # An exception's message can hold a whole array.
+    lines = "".join(traceback.format_exception(error)).splitlines()
+    return Reason(
+        INTERNAL_ERROR,
+        f"pytest-gpuaccel failed: {summary[:160]}",
+        "report this as a bug, with the traceback from --gpu-report=term-full or the JSON report",
+        traceback="\n".join(line[:300] for line in lines[:_TRACEBACK_LINES]),
     )
 
 

@@ -6,6 +6,7 @@ import argparse
 import json
 
 from pytest_gpuaccel.cli import console
+from pytest_gpuaccel.errors import UnsupportedReleaseError
 from pytest_gpuaccel.reports import doctor
 from pytest_gpuaccel.results.plain import Plain
 
@@ -16,9 +17,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     # Imported here, since the other commands start faster without NumPy.
-    from pytest_gpuaccel.device.diagnosis import diagnose
+    from pytest_gpuaccel import sklearn_private
+    from pytest_gpuaccel.compat import releases
+    from pytest_gpuaccel.device.diagnosis import Check, diagnose
 
-    checks = diagnose()
+    try:
+        release = Check("sklearn", "ok", releases.check_installed())
+        sklearn_private.check_common_names()
+    except UnsupportedReleaseError as error:
+        release = Check("sklearn", "failed", error.problem, error.command)
+    checks = [*diagnose(), release]
     ready = all(check.status != "failed" for check in checks)
     found: Plain = {
         "gpu_mode": ready,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from pytest_gpuaccel.cli import console
+from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.reports.layout import Page, Style
 from pytest_gpuaccel.settings import DEFAULT_BACKEND
 
@@ -48,7 +49,10 @@ def _describe(page: Page, name: str) -> None:
         if name in own:
             page.write(f"{name} runs where {extension} puts it, by its own parameters", "good")
             return
-    having = [backend for backend, own in coverage()[0].items() if name in own]
+    covered, problems = coverage()
+    if DEFAULT_BACKEND in problems:
+        raise GpuAccelError(problems[DEFAULT_BACKEND])
+    having = [backend for backend, own in covered.items() if name in own]
     if having and DEFAULT_BACKEND not in having:
         page.write(f"{name} falls back with {DEFAULT_BACKEND}, the default backend", "warning")
     else:

@@ -7,6 +7,9 @@ from collections.abc import Callable
 from types import GeneratorType
 from typing import Any, TypeVar
 
+from pytest_gpuaccel.backends import reasons
+from pytest_gpuaccel.backends.boosters.library import BoosterLibrary
+from pytest_gpuaccel.backends.built_in import BuiltInBackend, ForeignBackend
 from pytest_gpuaccel.backends.contract import ON_GPU, Backend, Fallback, MethodCall, Placer, Watch
 from pytest_gpuaccel.errors import BackendError, GpuAccelError
 from pytest_gpuaccel.results.records import Reason
@@ -25,6 +28,8 @@ def ask(placer: Placer, question: str, function: Callable[..., T], *args: Any, *
     except Exception as error:
         if isinstance(error, GpuAccelError) and question in ("start", "prepare", "estimators"):
             raise  # it says what is missing
+        if question in ("plan", "watch") and _is_ours(placer, error):
+            raise Fallback(reasons.internal_error(error)) from None
         raise _fault(placer, f"raised {error!r:.200} in {question}") from error
 
 
@@ -37,7 +42,10 @@ def start(backend: Backend, turn: int) -> str:
 
 def plan(placer: Placer, call: MethodCall) -> Reason | None:
     """None for the GPU."""
-    return _reason(placer, "plan", ask(placer, "plan", placer.plan, call))
+    try:
+        return _reason(placer, "plan", ask(placer, "plan", placer.plan, call))
+    except Fallback as fallback:
+        return fallback.reason
 
 
 def run(placer: Placer, call: MethodCall) -> Any:
@@ -62,6 +70,20 @@ def run(placer: Placer, call: MethodCall) -> Any:
 
 
 def begin_watch(placer: Placer, call: MethodCall) -> Watch | None:
+    try:
+        return _begin_watch(placer, call)
+    except Fallback as fallback:
+        watch = _ending_in(fallback.reason)
+        next(watch)
+        return watch
+
+
+def _ending_in(reason: Reason) -> Watch:
+    yield
+    return reason
+
+
+def _begin_watch(placer: Placer, call: MethodCall) -> Watch | None:
     watch = ask(placer, "watch", placer.watch, call)
     if watch is None:
         return None
@@ -80,7 +102,18 @@ def end_watch(placer: Placer, watch: Watch, result: Any) -> Reason | None:
             return end.value
         raise RuntimeError("it yielded twice")
 
-    return _reason(placer, "watch", ask(placer, "watch", verdict))
+    try:
+        return _reason(placer, "watch", ask(placer, "watch", verdict))
+    except Fallback as fallback:
+        return fallback.reason
+
+
+def _is_ours(placer: Placer, error: Exception) -> bool:
+    """Whether it is a bug in this package, which must not cost the user a result."""
+    is_built_in = isinstance(placer, BuiltInBackend | BoosterLibrary)
+    return is_built_in and not (
+        isinstance(placer, ForeignBackend) or isinstance(error, GpuAccelError)
+    )
 
 
 def _reason(placer: Placer, question: str, verdict: Any) -> Reason | None:

@@ -18,6 +18,7 @@ __all__ = ["DEBUG", "INFO"]
 
 _log = logging.getLogger("pytest_gpuaccel")
 is_on = _log.isEnabledFor
+_internal_errors: set[str] = set()
 
 
 class _UnlessConfigured(logging.Handler):
@@ -64,8 +65,20 @@ def _set(level: int) -> None:
         _log.setLevel(level)
 
 
-def stays_on_cpu(why: str) -> None:
-    _log.warning("%s, so scikit-learn stays on the CPU", why)
+def stays_on_cpu(why: str, command: str | None = None) -> None:
+    _log.warning(
+        "%s, so scikit-learn stays on the CPU%s", why, f"; run: {command}" if command else ""
+    )
+
+
+def internal_error(call: Call) -> None:
+    """Once for each method, since a loop would repeat it."""
+    assert call.reason
+    name = f"{call.estimator}.{call.method}"
+    if name not in _internal_errors:
+        _internal_errors.add(name)
+        _say(logging.WARNING, f"{name} counts as CPU work: {call.reason.message}")
+        _log.info("%s", call.reason.traceback)
 
 
 def planned(call: MethodCall, reason: Reason | None) -> None:

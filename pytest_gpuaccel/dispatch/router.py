@@ -234,6 +234,8 @@ class ActiveCall:
                 ledger.add_usage(self.call.name, usage)
             if ledger.spans is not None:
                 ledger.add_span(timeline.of_call(record, usage, self._began, elapsed))
+        if record.reason and record.reason.traceback:
+            logs.internal_error(record)
         if count and logs.is_on(logs.INFO):
             logs.finished(record, seconds, usage, self._engine.origin)
         self._count = 0

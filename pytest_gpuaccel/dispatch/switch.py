@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 from pathlib import Path
 
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.registry import extensions_for, find_backend
 from pytest_gpuaccel.dispatch import answers, functions, logs, router, wrapping  # noqa: F401  (wrappers find router)
 from pytest_gpuaccel.dispatch.engine import Engine, settle_mode
@@ -35,6 +36,7 @@ def prepare_early(mode: Mode, backend: str) -> None:
 def prepare_backend(origin: Origin) -> None:
     backend = find_backend(origin.backend)
     answers.ask(backend, "prepare", backend.prepare, predicts=origin.predicted)
+    sklearn_private.check_common_names()
 
 
 @cache

@@ -45,6 +45,8 @@ class Baseline:
             predicted=results.origin.predicted,
             exists=lambda file: files.exists(root / file),
         )
+        if partial is None and not all(entry.is_acceptable for entry in change.new):
+            partial = "an internal error may hide them"
         shown = self.path.relative_to(root) if self.path.is_relative_to(root) else self.path
         new, unseen = tuple(sorted(change.new)), tuple(sorted(change.unseen))
         results.baseline = Comparison(shown.as_posix(), new, unseen, partial)
@@ -61,7 +63,7 @@ class Baseline:
         return "\n".join([*lines, *self.closing_comments, ""])
 
     def _apply(self, change: Change, *, shrink: bool) -> None:
-        self.entries |= {entry: _Comments() for entry in change.new}
+        self.entries |= {entry: _Comments() for entry in change.new if entry.is_acceptable}
         for old, new in change.moved.items():
             self.entries[new] = self.entries.pop(old) if shrink else _Comments()
         if shrink:

@@ -38,6 +38,8 @@ def describe(found: Plain, width: int) -> Page:
     page.gap()
     if found["gpu_mode"]:
         page.write("This machine can run the GPU mode.", "good")
+    elif any(c["name"] == "sklearn" and c["status"] == "failed" for c in found["checks"]):
+        page.write("With this scikit-learn, neither mode can run.", "bad")
     else:
         page.write(
             "This machine cannot run the GPU mode. The predict mode needs none of this.", "bad"

@@ -103,6 +103,8 @@ def _write_fallback(page: Page, row: FallbackSummary, most_sites: int) -> None:
     page.write(f"{calls}, {wording.duration(row.seconds)}, at {sites}", indent=4, hang=2)
     if row.counted:
         page.write(f"hint: {row.reason.hint}", "faint", indent=4, hang=6)
+    for line in row.reason.traceback.splitlines() if page.whole else ():
+        page.verbatim(f"    {line}", "faint")
 
 
 def _write_tests(page: Page, results: RunResults) -> None:

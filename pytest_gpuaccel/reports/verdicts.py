@@ -77,15 +77,23 @@ def _failed(results: RunResults) -> str:
 
 
 def _baseline_notices(baseline: Comparison, results: RunResults) -> list[Notice]:
-    new, unseen = [str(entry) for entry in baseline.new], [str(e) for e in baseline.unseen]
+    new = [str(entry) for entry in baseline.new if entry.is_acceptable]
+    refused = [str(entry) for entry in baseline.new if not entry.is_acceptable]
+    unseen = [str(entry) for entry in baseline.unseen]
     added = wording.plural(len(new), "new fallback")
+    found = []
     if baseline.updated:
-        found = [Notice(f"Baseline {baseline.path} updated with {added}", "good", new)]
+        found.append(Notice(f"Baseline {baseline.path} updated with {added}", "good", new))
     elif new:
         text = f"{_failed(results)}: {added} not in {baseline.path}"
-        found = [Notice(f"{text} (accept with --gpu-baseline-update)", "bad", new)]
-    else:
-        found = [Notice(f"No new fallback beyond {baseline.path}", "good")]
+        found.append(Notice(f"{text} (accept with --gpu-baseline-update)", "bad", new))
+    elif not refused:
+        found.append(Notice(f"No new fallback beyond {baseline.path}", "good"))
+    if refused:
+        errors = wording.plural(len(refused), "internal error")
+        found.append(
+            Notice(f"{_failed(results)}: {errors}, which no baseline accepts", "bad", refused)
+        )
     if not unseen:
         return found
     count = wording.plural(len(unseen), "baseline line")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
-from pytest_gpuaccel.results.records import Record
+from pytest_gpuaccel.results.records import INTERNAL_ERROR, Record
 
 # Only a real GPU can meet these, so a prediction says nothing about whether they are fixed.
 _UNPREDICTABLE = ("out-of-memory", "device-error")
@@ -33,6 +33,11 @@ class Entry(NamedTuple):
         return cls(file, record.estimator, record.method, record.reason.code, record.reason.detail)
 
     @property
+    def is_acceptable(self) -> bool:
+        """An internal error is a bug to report, and accepting it would hide it for good."""
+        return self.code != INTERNAL_ERROR
+
+    @property
     def pattern(self) -> str:
         return f"{self.estimator}.{self.method}:{self.code}"
 
@@ -51,8 +56,12 @@ class Comparison(NamedTuple):
     updated: bool = False
 
     @property
+    def unaccepted(self) -> tuple[Entry, ...]:
+        return tuple(e for e in self.new if not (self.updated and e.is_acceptable))
+
+    @property
     def failed(self) -> bool:
-        return bool(self.new) and not self.updated
+        return bool(self.unaccepted)
 
 
 class Change(NamedTuple):
@@ -75,7 +84,7 @@ def compare(
     for record, allowed in fallbacks:
         entry = Entry.of(record)
         seen.add(entry)
-        if not allowed and entry not in listed:
+        if not (allowed or (entry in listed and entry.is_acceptable)):
             new.add(entry)
     unseen = {e for e in listed if e not in seen and not (predicted and e.code in _UNPREDICTABLE)}
 
@@ -83,5 +92,7 @@ def compare(
     for entry in sorted(unseen, reverse=True):
         if not entry.file.startswith(("<", _OUTSIDE_THE_PROJECT)) and not exists(entry.file):
             homeless.setdefault(entry[1:], []).append(entry)
-    moved = {homeless[e[1:]].pop(): e for e in sorted(new) if homeless.get(e[1:])}
+    moved = {
+        homeless[e[1:]].pop(): e for e in sorted(new) if e.is_acceptable and homeless.get(e[1:])
+    }
     return Change(frozenset(new - set(moved.values())), frozenset(unseen - moved.keys()), moved)

@@ -109,6 +109,6 @@ def _merge_baselines(a: Comparison | None, b: Comparison | None) -> Comparison |
     if not compared:
         return None
     unseen = set(a.unseen) & set(b.unseen) if a and b else set()
-    new = {entry for each in compared if each.failed for entry in each.new}
+    new = {entry for each in compared for entry in each.unaccepted}
     path = _both(a and a.path, b and b.path) or ""
     return Comparison(path, tuple(sorted(new)), tuple(sorted(unseen)), "shards were combined")

@@ -188,7 +188,7 @@ def _dump_record(record: Record) -> Plain:
         entry["error"] = record.error
     elif record.target != "container":
         entry["target"] = record.target
-        entry["reason"] = record.reason._asdict() if record.reason else None
+        entry["reason"] = record.reason.to_dict() if record.reason else None
     if record.region:
         entry["region"] = list(record.region)
     return entry

@@ -12,6 +12,8 @@ Target = Literal["gpu", "cpu", "raised", "container"]
 RegionPath = tuple[str, ...]
 # The `detail` of every fallback that follows the loss of the GPU, which reports give as one.
 AFTER_FATAL_ERROR = "gpu-lost"
+# The code of a fallback that a fault in this package caused.
+INTERNAL_ERROR = "internal-error"
 
 
 def is_fit_method(method: str) -> bool:
@@ -32,6 +34,11 @@ class Reason(NamedTuple):
     hint: str
     # Tells apart the fallbacks of one code. Baselines store it, so it must never be reworded.
     detail: str = ""
+    # Only of an internal error.
+    traceback: str = ""
+
+    def to_dict(self) -> dict[str, str]:
+        return {key: text for key, text in self._asdict().items() if text or key != "traceback"}
 
 
 class Usage(NamedTuple):

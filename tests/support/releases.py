@@ -15,8 +15,3 @@ def since(release):
 def before(release):
     is_gone = Version(release).release <= RELEASE
     return pytest.mark.skipif(is_gone, reason=f"gone in scikit-learn {release}")
-
-
-def logistic_strength(C):
-    """The parameter of LogisticRegression that says this and is not deprecated."""
-    return {"alpha": 1 / C} if RELEASE >= (1, 10) else {"C": C}

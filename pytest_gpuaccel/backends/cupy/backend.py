@@ -20,6 +20,7 @@ from pytest_gpuaccel.backends.cupy import planner
 from pytest_gpuaccel.backends.cupy.job import Job
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
+from pytest_gpuaccel.compat import releases
 from pytest_gpuaccel.device.discovery import open_device
 from pytest_gpuaccel.device.interface import (
     Device,
@@ -28,7 +29,7 @@ from pytest_gpuaccel.device.interface import (
     is_cupy_array,
 )
 from pytest_gpuaccel.errors import BackendError, GpuUnavailableError
-from pytest_gpuaccel.results.records import NO_USAGE, Reason, Usage, is_fit_method
+from pytest_gpuaccel.results.records import NO_USAGE, Usage, is_fit_method
 
 
 class CupyBackend(BuiltInBackend):
@@ -40,6 +41,7 @@ class CupyBackend(BuiltInBackend):
         self._is_lost = False
 
     def prepare(self, *, predicts: bool) -> None:
+        releases.check_installed()
         if cuml_private.is_switched_on():
             raise BackendError(
                 f"cuml.accel is on, and hides its calls from the {self.name} backend: "
@@ -48,21 +50,24 @@ class CupyBackend(BuiltInBackend):
         supported_estimators()  # so that the first call is not charged for their imports
 
     def estimators(self) -> list[str]:
+        releases.check_installed()
         return list(supported_estimators())
 
     def plan(self, call: MethodCall) -> Verdict:
         try:
             return planner.plan(call) or ON_GPU
-        except Exception as error:
-            # Most often a parameter of the wrong type, for which stock scikit-learn now raises.
-            message = f"its parameters could not be read ({type(error).__name__})"
-            return Reason("unsupported-parameter", message, "check the parameters' types")
+        except Exception:
+            # A rule may stumble on a value of the wrong type, which is no fault of ours.
+            if reason := planner.unknown_parameter(call.estimator):
+                return reason
+            raise
 
     def agreement(self, estimator: Any) -> Agreement:
         support = planner.lineage(estimator).support
         return support.agreement if support else Agreement()
 
     def start(self, turn: int) -> str:
+        releases.check_installed()
         return self._started_device(turn).description
 
     @property
@@ -119,10 +124,12 @@ class CupyBackend(BuiltInBackend):
             reason = reasons.device_error(str(error))
         except RefusedInput as refusal:
             reason = refusal.reason
+        except MemoryError:
+            reason = reasons.device_error("the host ran out of memory")
         except Exception as error:
             # Stock scikit-learn now gets the same input. Where that is bad, stock raises in its
             # own words, and this reason is never recorded.
-            reason = reasons.device_error(f"{type(error).__name__}: {error}")
+            reason = reasons.internal_error(error)
         for step in reversed(undo):
             step()
         # Outside the handler, whose traceback would keep the attempt's GPU memory.

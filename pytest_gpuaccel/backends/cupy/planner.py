@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
+from functools import cache
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +14,7 @@ from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import alterations
-from pytest_gpuaccel.backends.cupy.support import Support, supported_estimators
+from pytest_gpuaccel.backends.cupy.support import Support, supported_estimators, unsupported_setting
 from pytest_gpuaccel.backends.lineage import descent
 from pytest_gpuaccel.results.records import Reason
 
@@ -64,7 +67,45 @@ def plan(call: MethodCall) -> Reason | None:
             return reason
     if sklearn_private.has_callbacks(model):
         return CALLBACKS
-    return _check_input(call) or support.check_call(call)
+    return (
+        unknown_parameter(model)
+        or _check_input(call)
+        or support.check_call(call)
+        or _check_arguments(call, stock)
+    )
+
+
+def unknown_parameter(model: Any) -> Reason | None:
+    stock, support = lineage(model)
+    if support is None or not (name := support.parameters.first_unknown(model, stock)):
+        return None
+    hint = f"leave {name} at its default, or upgrade pytest-gpuaccel"
+    return unsupported_setting(name, getattr(model, name, None), hint)
+
+
+def _check_arguments(call: MethodCall, stock: type) -> Reason | None:
+    positional, named = known_arguments(stock, call.method)
+    if len(call.args) > positional:
+        unknown = f"argument {positional + 1}"
+    elif not (unknown := min(call.kwargs.keys() - named, default="")):
+        return None
+    message = f"{unknown} of {call.method} is not supported on the GPU"
+    return Reason("unsupported-parameter", message, "leave it out", unknown)
+
+
+@cache
+def known_arguments(stock: type, method: str) -> tuple[int, frozenset[str]]:
+    """How many both scikit-learn's method and ours take by position, and which by name."""
+    functions = getattr(stock, method), supported_estimators()[stock.__name__].methods[method]
+    theirs, ours = ([*inspect.signature(each).parameters.values()][1:] for each in functions)
+    positional = takewhile(
+        lambda pair: pair[0].name == pair[1].name and pair[0].kind is pair[0].POSITIONAL_OR_KEYWORD,
+        zip(theirs, ours, strict=False),
+    )
+    names = frozenset(each.name for each in ours)
+    if not any(each.kind is each.VAR_KEYWORD for each in theirs):
+        names &= {each.name for each in theirs}
+    return len(list(positional)), names
 
 
 def _check_input(call: MethodCall) -> Reason | None:

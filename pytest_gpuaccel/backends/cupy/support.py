@@ -11,6 +11,7 @@ from typing import Any
 
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
+from pytest_gpuaccel.backends.cupy.parameters import Parameters
 from pytest_gpuaccel.results.records import Reason
 
 
@@ -33,10 +34,7 @@ class Rule:
         value = getattr(model, self.attribute)
         if not (self.refuses(value) and self.when(model)):
             return None
-        setting = f"{self.attribute}={_shown(value)}"
-        return Reason(
-            "unsupported-parameter", f"{setting} is not supported on the GPU", self.hint, setting
-        )
+        return unsupported_setting(self.attribute, value, self.hint)
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,7 @@ class Support:
 
     name: str
     methods: Mapping[str, Callable[..., Any]]
+    parameters: Parameters = field(kw_only=True)
     rules: tuple[Rule, ...] = ()
     # The public methods that a stock one calls, beyond those usual in every estimator.
     delegates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -61,6 +60,11 @@ def supported_estimators() -> dict[str, Support]:
     for family in pkgutil.iter_modules(family_package.__path__, f"{family_package.__name__}."):
         found |= {each.name: each for each in importlib.import_module(family.name).SUPPORTED}
     return found
+
+
+def unsupported_setting(name: str, value: object, hint: str) -> Reason:
+    setting = f"{name}={_shown(value)}"
+    return Reason("unsupported-parameter", f"{setting} is not supported on the GPU", hint, setting)
 
 
 def _shown(value: Any) -> str:

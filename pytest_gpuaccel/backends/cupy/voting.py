@@ -17,19 +17,19 @@ from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
 
 # Makes a result of votes[row][output][class], given the number of voters.
 Tally = Callable[[Device, DeviceArray, int], DeviceArray]
-# Takes a job, a tally and the stock method's own arguments. Gives the job's output of the tally.
-Ballot = Callable[..., Any]
+# Takes a job, a tally, `X` and a tree's `check_input`. Gives the job's output of the tally.
+Ballot = Callable[[Job, Tally, Any, bool], Any]
 
 
 @dataclass(frozen=True)
 class Classification:
     ballot: Ballot
 
-    def predict(self, job: Job, *args: Any, **kwargs: Any) -> Any:
-        return labels_out(job, self._labels(job, *args, **kwargs))
+    def predict(self, job: Job, X: Any, check_input: bool = True) -> Any:
+        return labels_out(job, self._labels(job, X, check_input))
 
-    def predict_proba(self, job: Job, *args: Any, **kwargs: Any) -> Any:
-        shares, classes = self.ballot(job, share_votes, *args, **kwargs), job.model.classes_
+    def predict_proba(self, job: Job, X: Any, check_input: bool = True) -> Any:
+        shares, classes = self.ballot(job, share_votes, X, check_input), job.model.classes_
         if shares.shape[1] == 1:
             return shares[:, 0]
         return [shares[:, output, : len(own)].copy() for output, own in enumerate(classes)]
@@ -41,8 +41,8 @@ class Classification:
     def score(self, job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
         return accuracy_score(y, self._labels(job, X), sample_weight=sample_weight)
 
-    def _labels(self, job: Job, *args: Any, **kwargs: Any) -> HostArray:
-        winners = self.ballot(job.to_host, winning_options, *args, **kwargs)
+    def _labels(self, job: Job, X: Any, check_input: bool = True) -> HostArray:
+        winners = self.ballot(job.to_host, winning_options, X, check_input)
         classes = job.model.classes_
         if winners.shape[1] == 1:
             return classes.take(winners[:, 0], axis=0)
@@ -55,8 +55,8 @@ class Regression:
     # Gives the means, a column for each output, the shape and dtype that the model returns.
     shaped: Callable[[Any, Any], Any]
 
-    def predict(self, job: Job, *args: Any, **kwargs: Any) -> Any:
-        return self.shaped(job.model, self.ballot(job, share_votes, *args, **kwargs)[:, :, 0])
+    def predict(self, job: Job, X: Any, check_input: bool = True) -> Any:
+        return self.shaped(job.model, self.ballot(job, share_votes, X, check_input)[:, :, 0])
 
     def score(self, job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
         return r2(job, self.predict(job.on_device, X), y, sample_weight)

@@ -216,7 +216,7 @@ def test_a_scorer_gives_stocks_scores_and_makes_no_calls_of_its_own(make, scorin
     assert result.pct == 100
 
 
-@pytest.mark.skipif(not sklearn_private.BOOSTER_TAKES_VALIDATION_ROWS, reason="from 1.7 on")
+@since("1.7")
 @pytest.mark.parametrize("early_stopping", [True, "auto"])
 def test_given_validation_rows_give_stocks_scores(early_stopping, backend):
     model = Classifier(early_stopping=early_stopping, categorical_features=[1])

@@ -16,6 +16,7 @@ from pytest_gpuaccel import profile
 from pytest_gpuaccel.backends.cupy.estimators import trees
 from pytest_gpuaccel.backends.cupy.nearest import search
 from pytest_gpuaccel.backends.cupy.numerics.sparse import SparseRows
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 
 pytestmark = pytest.mark.filterwarnings("ignore:divide by zero", "ignore:cannot use tree")
 TAKE_SPARSE = [name for name in CLASSES if traits_of(name).takes_sparse]
@@ -183,7 +184,7 @@ def test_a_malformed_matrix_never_reaches_a_kernel(damage, device):
     if damage[2] == 2**32:
         matrix.indices = matrix.indices.astype(np.int64)
     getattr(matrix, damage[0])[damage[1]] = damage[2]
-    with pytest.raises(ValueError, match="malformed"):
+    with pytest.raises(RefusedInput):
         SparseRows.upload(device, matrix)
 
 

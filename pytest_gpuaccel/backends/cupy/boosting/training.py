@@ -29,8 +29,6 @@ def fit(
 ) -> None:
     device, model, began = job.device, job.model, time.time()
     held_out = Given(X_val, y_val, sample_weight_val)
-    if not sklearn_private.BOOSTER_TAKES_VALIDATION_ROWS and any(v is not None for v in held_out):
-        raise RefusedInput
     examples, start = prepare(job, Given(X, y, sample_weight), held_out)
     rows = examples.rows
     if not start.is_warm:

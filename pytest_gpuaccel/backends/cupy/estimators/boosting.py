@@ -17,6 +17,16 @@ from pytest_gpuaccel.backends.cupy.boosting.ensemble import Ensemble, Link, link
 from pytest_gpuaccel.backends.cupy.boosting.training import fit
 from pytest_gpuaccel.backends.cupy.job import Job
 from pytest_gpuaccel.backends.cupy.labels import labels_out
+from pytest_gpuaccel.backends.cupy.parameters import (
+    ANYTHING,
+    ARRAY,
+    CLASS_WEIGHT,
+    DICT,
+    NUMBER,
+    NUMBER_OR_NONE,
+    SEED,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.scoring import r2
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray
@@ -108,6 +118,19 @@ _support = partial(
     agreement=AGREEMENT,
 )
 
+_PARAMETERS = Parameters(
+    *("l2_regularization", "learning_rate", "max_bins", "max_features", "max_iter"),
+    *("min_samples_leaf", "n_iter_no_change", "tol", "verbose", "warm_start"),
+    categorical_features=(ARRAY, "from_dtype", None),
+    early_stopping=(NUMBER, "auto"),
+    interaction_cst=(ARRAY, "no_interactions", "pairwise", None),
+    max_depth=NUMBER_OR_NONE,
+    max_leaf_nodes=NUMBER_OR_NONE,
+    monotonic_cst=(ARRAY, DICT, None),
+    random_state=SEED,
+    scoring=(ANYTHING,),
+    validation_fraction=NUMBER_OR_NONE,
+)
 SUPPORTED = (
     _support(
         "HistGradientBoostingClassifier",
@@ -121,6 +144,7 @@ SUPPORTED = (
             "staged_decision_function": partial(_stages, link=Link.IDENTITY),
             "score": score_labels,
         },
+        parameters=_PARAMETERS.plus(class_weight=CLASS_WEIGHT, loss=("log_loss",)),
     ),
     _support(
         "HistGradientBoostingRegressor",
@@ -130,5 +154,9 @@ SUPPORTED = (
             "staged_predict": staged_values,
             "score": score_values,
         },
+        parameters=_PARAMETERS.plus(
+            loss=("absolute_error", "gamma", "poisson", "quantile", "squared_error"),
+            quantile=NUMBER_OR_NONE,
+        ),
     ),
 )

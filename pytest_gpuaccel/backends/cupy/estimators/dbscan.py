@@ -13,7 +13,15 @@ from pytest_gpuaccel.backends.cupy.density import cores
 from pytest_gpuaccel.backends.cupy.job import Features, Job
 from pytest_gpuaccel.backends.cupy.labels import labels_out
 from pytest_gpuaccel.backends.cupy.nearest import inputs
-from pytest_gpuaccel.backends.cupy.nearest.metrics import PRECOMPUTED, RULES_WITH_PRECOMPUTED
+from pytest_gpuaccel.backends.cupy.nearest.metrics import (
+    ALGORITHMS,
+    PARAMETERS_WITH_PRECOMPUTED,
+    PRECOMPUTED,
+    RULES_WITH_PRECOMPUTED,
+)
+from pytest_gpuaccel.backends.cupy.parameters import (
+    NUMBER_OR_NONE,
+)
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import HostArray, is_cupy_array
 
@@ -64,6 +72,9 @@ def _components(job: Job, features: Features, chosen: HostArray) -> Any:
     return X[chosen] if features.is_sparse else np.ascontiguousarray(X[chosen])
 
 
+_PARAMETERS = PARAMETERS_WITH_PRECOMPUTED.plus(
+    *("eps", "leaf_size", "min_samples"), algorithm=ALGORITHMS, p=NUMBER_OR_NONE
+)
 SUPPORTED = (
     Support(
         "DBSCAN",
@@ -74,5 +85,6 @@ SUPPORTED = (
             judge_fit=density.dbscan,
             judge_output=density.own_labels,
         ),
+        parameters=_PARAMETERS,
     ),
 )

@@ -20,6 +20,12 @@ from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.centered import HOST_MATRIX_LIMIT, CenteredData
 from pytest_gpuaccel.backends.cupy.numerics.groups import Groups
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
+from pytest_gpuaccel.backends.cupy.parameters import (
+    ARRAY_OR_NONE,
+    NUMBER,
+    NUMBER_OR_NONE,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
@@ -229,6 +235,15 @@ def _singular_pairs(job: Job, X: DeviceArray, numbers: HostArray) -> tuple[HostA
         return linalg.svd(stand_in, full_matrices=False)[1:]
 
 
+_PARAMETERS = Parameters(
+    "store_covariance",
+    "tol",
+    covariance_estimator=(None,),
+    n_components=NUMBER_OR_NONE,
+    priors=ARRAY_OR_NONE,
+    shrinkage=(NUMBER, "auto", None),
+    solver=("eigen", "lsqr", "svd"),
+)
 SUPPORTED = (
     Support(
         "LinearDiscriminantAnalysis",
@@ -253,5 +268,6 @@ SUPPORTED = (
             judge_fit=components.discriminant,
             judge_output=outputs.linear_classifier,
         ),
+        parameters=_PARAMETERS,
     ),
 )

@@ -24,6 +24,13 @@ from pytest_gpuaccel.backends.cupy.job import Job, host_view
 from pytest_gpuaccel.backends.cupy.numerics import order
 from pytest_gpuaccel.backends.cupy.numerics.entries import compressed, index_dtype
 from pytest_gpuaccel.backends.cupy.numerics.sparse import parts
+from pytest_gpuaccel.backends.cupy.parameters import (
+    ANYTHING,
+    ARRAY,
+    CALLABLE,
+    NUMBER_OR_NONE,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray, Kernel, is_cupy_array
@@ -216,7 +223,9 @@ def _is_no_number(dtype: Any) -> bool:
         return False
 
 
-def _support(name: str, encode: _Encode, decode: Callable[[Job, Any], Any]) -> Support:
+def _support(
+    name: str, encode: _Encode, decode: Callable[[Job, Any], Any], parameters: Parameters
+) -> Support:
     methods: dict[str, Callable[..., Any]] = {
         "fit": fit,
         "fit_transform": partial(_fit_transform, encode),
@@ -224,9 +233,26 @@ def _support(name: str, encode: _Encode, decode: Callable[[Job, Any], Any]) -> S
         "transform": partial(_transform, encode),
     }
     rule = Rule("dtype", _is_no_number, "other than a real number's", "use a numeric dtype")
-    return Support(name, methods, (rule,), check_call=_check_numbers)
+    return Support(name, methods, (rule,), check_call=_check_numbers, parameters=parameters)
 
 
+_PARAMETERS = Parameters(
+    categories=(ARRAY, "auto"),
+    dtype=(ANYTHING,),
+    max_categories=NUMBER_OR_NONE,
+    min_frequency=NUMBER_OR_NONE,
+)
+_ONE_HOT = _PARAMETERS.plus(
+    "sparse_output",
+    drop=(ARRAY, "first", "if_binary", None),
+    feature_name_combiner=(CALLABLE, "concat"),
+    handle_unknown=("error", "ignore", "infrequent_if_exist", "warn"),
+)
+_ORDINAL = _PARAMETERS.plus(
+    "encoded_missing_value",
+    handle_unknown=("error", "use_encoded_value"),
+    unknown_value=NUMBER_OR_NONE,
+)
 SUPPORTED = (
     Support(
         "LabelEncoder",
@@ -237,7 +263,8 @@ SUPPORTED = (
             "transform": label_transform,
         },
         check_call=_check_numbers,
+        parameters=Parameters(),
     ),
-    _support("OneHotEncoder", _one_hot, one_hot_inverse),
-    _support("OrdinalEncoder", _ordinal, ordinal_inverse),
+    _support("OneHotEncoder", _one_hot, one_hot_inverse, parameters=_ONE_HOT),
+    _support("OrdinalEncoder", _ordinal, ordinal_inverse, parameters=_ORDINAL),
 )

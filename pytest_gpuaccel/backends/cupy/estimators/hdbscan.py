@@ -19,6 +19,8 @@ from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job
 from pytest_gpuaccel.backends.cupy.labels import labels_out
 from pytest_gpuaccel.backends.cupy.nearest import inputs
 from pytest_gpuaccel.backends.cupy.nearest.metrics import (
+    ALGORITHMS,
+    PARAMETERS_WITH_PRECOMPUTED,
     PRECOMPUTED,
     RULES_WITH_PRECOMPUTED,
     Metric,
@@ -28,6 +30,10 @@ from pytest_gpuaccel.backends.cupy.nearest.search import Search
 from pytest_gpuaccel.backends.cupy.numerics import clusters
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
+from pytest_gpuaccel.backends.cupy.parameters import (
+    NUMBER,
+    NUMBER_OR_NONE,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, is_cupy_array
@@ -161,6 +167,16 @@ def _check_distances(call: MethodCall) -> Reason | None:
     return _SPARSE_DISTANCES if is_graph else None
 
 
+_PARAMETERS = PARAMETERS_WITH_PRECOMPUTED.plus(
+    *("allow_single_cluster", "alpha", "cluster_selection_epsilon", "leaf_size"),
+    "min_cluster_size",
+    algorithm=ALGORITHMS,
+    cluster_selection_method=("eom", "leaf"),
+    copy=(NUMBER, "warn"),
+    max_cluster_size=NUMBER_OR_NONE,
+    min_samples=NUMBER_OR_NONE,
+    store_centers=("both", "centroid", "medoid", None),
+)
 SUPPORTED = (
     Support(
         "HDBSCAN",
@@ -172,5 +188,6 @@ SUPPORTED = (
             judge_fit=density.hdbscan,
             judge_output=density.own_labels,
         ),
+        parameters=_PARAMETERS,
     ),
 )

@@ -19,6 +19,10 @@ from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job
 from pytest_gpuaccel.backends.cupy.numerics import columns, order
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.parameters import (
+    ANYTHING,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.rescaling import written_over
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
@@ -192,6 +196,12 @@ def _check_numbers(call: MethodCall) -> Reason | None:
     return reasons.ON_TEXT if is_kept and reasons.holds_text(call.data) else None
 
 
+_PARAMETERS = Parameters(
+    *("add_indicator", "copy", "keep_empty_features"),
+    fill_value=(ANYTHING,),
+    missing_values=(ANYTHING,),
+    strategy=("constant", "mean", "median", "most_frequent"),
+)
 SUPPORTED = (
     Support(
         "SimpleImputer",
@@ -203,5 +213,6 @@ SUPPORTED = (
         },
         (Rule("strategy", callable, "a callable", "use 'mean', 'median' or 'most_frequent'"),),
         check_call=_check_numbers,
+        parameters=_PARAMETERS,
     ),
 )

@@ -16,6 +16,12 @@ from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job
 from pytest_gpuaccel.backends.cupy.labels import labels_out
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
+from pytest_gpuaccel.backends.cupy.parameters import (
+    CLASS_WEIGHT,
+    NUMBER,
+    SEED,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.scoring import r2
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
@@ -164,6 +170,11 @@ _AGREEMENT = Agreement(
     judge_output=margins.kernel_output,
 )
 
+_PARAMETERS = Parameters(
+    *("C", "cache_size", "coef0", "degree", "max_iter", "shrinking", "tol", "verbose"),
+    gamma=(NUMBER, "auto", "scale"),
+    kernel=("linear", "poly", "precomputed", "rbf", "sigmoid"),
+)
 SUPPORTED = (
     Support(
         "SVC",
@@ -177,11 +188,19 @@ SUPPORTED = (
         },
         _RULES,
         agreement=_AGREEMENT,
+        parameters=_PARAMETERS.plus(
+            "break_ties",
+            class_weight=CLASS_WEIGHT,
+            decision_function_shape=("ovo", "ovr"),
+            probability=(NUMBER, "deprecated"),
+            random_state=SEED,
+        ),
     ),
     Support(
         "SVR",
         {"fit": fit, "predict": predict_values, "score": score_values},
         _RULES,
         agreement=_AGREEMENT,
+        parameters=_PARAMETERS.plus("epsilon"),
     ),
 )

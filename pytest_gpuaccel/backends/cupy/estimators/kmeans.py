@@ -16,6 +16,12 @@ from pytest_gpuaccel.backends.cupy.numerics import clusters
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.clusters import Centers
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
+from pytest_gpuaccel.backends.cupy.parameters import (
+    ARRAY,
+    NUMBER,
+    SEED,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
@@ -99,6 +105,13 @@ def _fit(job: Job, X: Any, sample_weight: Any) -> tuple[Samples, HostArray]:
     return samples, best.centers
 
 
+_PARAMETERS = Parameters(
+    *("copy_x", "max_iter", "n_clusters", "tol", "verbose"),
+    algorithm=("elkan", "lloyd"),
+    init=(ARRAY, "k-means++", "random"),
+    n_init=(NUMBER, "auto"),
+    random_state=SEED,
+)
 SUPPORTED = (
     Support(
         "KMeans",
@@ -116,5 +129,6 @@ SUPPORTED = (
             judge_fit=fits.kmeans,
             judge_output=outputs.kmeans,
         ),
+        parameters=_PARAMETERS,
     ),
 )

@@ -27,6 +27,11 @@ from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
 from pytest_gpuaccel.backends.cupy.numerics.iterative import Operator
 from pytest_gpuaccel.backends.cupy.numerics.proximal import ElasticProblem
+from pytest_gpuaccel.backends.cupy.parameters import (
+    NUMBER_OR_NONE,
+    SEED,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.ridge_solvers import HOST_SOLVE_LIMIT
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
@@ -110,6 +115,13 @@ def _check_input_is_checked(call: MethodCall) -> Reason | None:
     return None if checks else _UNCHECKED
 
 
+_PARAMETERS = Parameters(
+    *("alpha", "copy_X", "fit_intercept", "l1_ratio", "positive", "precompute", "tol"),
+    "warm_start",
+    max_iter=NUMBER_OR_NONE,
+    random_state=SEED,
+    selection=("cyclic", "random"),
+)
 SUPPORTED = tuple(
     Support(
         name,
@@ -127,6 +139,7 @@ SUPPORTED = tuple(
             judged=("coef_", "intercept_", "n_iter_", "dual_gap_"),
             judge_fit=linear_fits.elastic_net,
         ),
+        parameters=_PARAMETERS,
     )
     for name in ("ElasticNet", "Lasso")
 )

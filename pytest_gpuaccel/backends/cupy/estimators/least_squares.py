@@ -17,6 +17,14 @@ from pytest_gpuaccel.backends.cupy import linear, regression, ridge_solvers
 from pytest_gpuaccel.backends.cupy.agreement import linear_fits, outputs
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, FLOATS, Job
 from pytest_gpuaccel.backends.cupy.labels import label_sample, labels_out, number_labels
+from pytest_gpuaccel.backends.cupy.parameters import (
+    ARRAY,
+    CLASS_WEIGHT,
+    NUMBER,
+    NUMBER_OR_NONE,
+    SEED,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray
 
@@ -96,18 +104,27 @@ _UNCONSTRAINED = Rule("positive", bool, "`True`", "use positive=False, if the si
 _JUDGED = ("coef_", "intercept_", "n_iter_", "rank_", "solver_")
 _AGREEMENT = Agreement(judged=_JUDGED, judge_fit=linear_fits.least_squares)
 
+_PARAMETERS = Parameters("copy_X", "fit_intercept", "positive", "tol")
+_RIDGE = _PARAMETERS.plus(
+    alpha=(NUMBER, ARRAY),
+    max_iter=NUMBER_OR_NONE,
+    random_state=SEED,
+    solver=("auto", "cholesky", "lbfgs", "lsqr", "sag", "saga", "sparse_cg", "svd"),
+)
 SUPPORTED = (
     Support(
         "LinearRegression",
         {"fit": fit_linear_regression, **linear.REGRESSOR_METHODS},
         (_UNCONSTRAINED,),
         agreement=_AGREEMENT,
+        parameters=_PARAMETERS.plus(n_jobs=NUMBER_OR_NONE),
     ),
     Support(
         "Ridge",
         {"fit": fit_ridge, **linear.REGRESSOR_METHODS},
         (_UNCONSTRAINED,),
         agreement=_AGREEMENT,
+        parameters=_RIDGE,
     ),
     Support(
         "RidgeClassifier",
@@ -123,5 +140,6 @@ SUPPORTED = (
             judge_fit=linear_fits.ridge_classifier,
             judge_output=outputs.linear_classifier,
         ),
+        parameters=_RIDGE.plus(class_weight=CLASS_WEIGHT),
     ),
 )

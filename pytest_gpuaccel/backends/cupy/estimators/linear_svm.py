@@ -16,6 +16,12 @@ from pytest_gpuaccel.backends.cupy.labels import read_labels
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
+from pytest_gpuaccel.backends.cupy.parameters import (
+    CLASS_WEIGHT,
+    NUMBER,
+    SEED,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.backends.cupy.svm import primal
@@ -109,6 +115,11 @@ def _has_negative_value(class_weight: Any) -> bool:
 
 _JUDGED = ("coef_", "intercept_", "n_iter_")
 
+_PARAMETERS = Parameters(
+    *("C", "fit_intercept", "intercept_scaling", "max_iter", "tol", "verbose"),
+    dual=(NUMBER, "auto"),
+    random_state=SEED,
+)
 SUPPORTED = (
     Support(
         "LinearSVC",
@@ -126,11 +137,20 @@ SUPPORTED = (
         agreement=Agreement(
             judged=_JUDGED, judge_fit=margins.linear_fit, judge_output=outputs.linear_classifier
         ),
+        parameters=_PARAMETERS.plus(
+            class_weight=CLASS_WEIGHT,
+            loss=("hinge", "squared_hinge"),
+            multi_class=("ovr",),
+            penalty=("l1", "l2"),
+        ),
     ),
     Support(
         "LinearSVR",
         {"fit": fit_regressor, **linear.REGRESSOR_METHODS},
         (linear.DENSE_COEFFICIENTS,),
         agreement=Agreement(judged=_JUDGED, judge_fit=margins.linear_fit),
+        parameters=_PARAMETERS.plus(
+            "epsilon", loss=("epsilon_insensitive", "squared_epsilon_insensitive")
+        ),
     ),
 )

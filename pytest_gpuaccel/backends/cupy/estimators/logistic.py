@@ -18,6 +18,13 @@ from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
 from pytest_gpuaccel.backends.cupy.numerics.newton import Solution
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
+from pytest_gpuaccel.backends.cupy.parameters import (
+    CLASS_WEIGHT,
+    NUMBER,
+    NUMBER_OR_NONE,
+    SEED,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
@@ -140,6 +147,22 @@ def _probabilities(job: Job, X: Matrix) -> DeviceArray:
     return linear.probabilities(job, X, against_rest=against_rest)
 
 
+_PARAMETERS = Parameters(
+    *("alpha", "fit_intercept", "max_iter", "tol", "verbose", "warm_start"),
+    C=(NUMBER, "deprecated"),
+    class_weight=CLASS_WEIGHT,
+    dual=(NUMBER, "deprecated"),
+    intercept_scaling=(NUMBER, "deprecated"),
+    l1_ratio=NUMBER_OR_NONE,
+    multi_class=("auto", "deprecated"),
+    n_jobs=NUMBER_OR_NONE,
+    penalty=("deprecated", "elasticnet", "l1", "l2", None),
+    random_state=SEED,
+    solver=(
+        *("auto", "lbfgs", "liblinear", "sag", "saga"),
+        *("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"),
+    ),
+)
 SUPPORTED = (
     Support(
         "LogisticRegression",
@@ -164,5 +187,6 @@ SUPPORTED = (
             judge_fit=linear_fits.logistic,
             judge_output=outputs.linear_classifier,
         ),
+        parameters=_PARAMETERS,
     ),
 )

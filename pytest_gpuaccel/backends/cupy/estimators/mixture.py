@@ -14,6 +14,11 @@ from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
 from pytest_gpuaccel.backends.cupy.job import Job
 from pytest_gpuaccel.backends.cupy.mixture_steps import Steps, result_dtype, weighted_log_densities
 from pytest_gpuaccel.backends.cupy.numerics import columns, draws, gaussians
+from pytest_gpuaccel.backends.cupy.parameters import (
+    ARRAY_OR_NONE,
+    SEED,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
@@ -96,6 +101,16 @@ def _map_rows(job: Job, X: Any, finish: Callable[[DeviceArray, Any], DeviceArray
     return job.map_rows(features, lambda X: finish(weighted_log_densities(job, X), dtype))
 
 
+_PARAMETERS = Parameters(
+    *("max_iter", "n_components", "n_init", "reg_covar", "tol", "verbose"),
+    *("verbose_interval", "warm_start"),
+    covariance_type=("diag", "full", "spherical", "tied"),
+    init_params=("k-means++", "kmeans", "random", "random_from_data"),
+    means_init=ARRAY_OR_NONE,
+    precisions_init=ARRAY_OR_NONE,
+    random_state=SEED,
+    weights_init=ARRAY_OR_NONE,
+)
 SUPPORTED = (
     Support(
         "GaussianMixture",
@@ -123,5 +138,6 @@ SUPPORTED = (
             judge_fit=fits.mixture,
             judge_output=outputs.mixture,
         ),
+        parameters=_PARAMETERS,
     ),
 )

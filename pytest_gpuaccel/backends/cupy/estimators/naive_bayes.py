@@ -24,6 +24,12 @@ from pytest_gpuaccel.backends.cupy.labels import label_sample, labels_out, numbe
 from pytest_gpuaccel.backends.cupy.numerics import columns, gaussians
 from pytest_gpuaccel.backends.cupy.numerics.groups import Groups
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, parts, scores_by_sample
+from pytest_gpuaccel.backends.cupy.parameters import (
+    ARRAY,
+    ARRAY_OR_NONE,
+    NUMBER,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
@@ -154,7 +160,11 @@ class _Posterior:
         return job.map_rows(features, lambda X: finish(self.scores(job, X, log_priors), dtype))
 
     def support(
-        self, name: str, fit: Callable[..., None], partial_fit: Callable[..., None]
+        self,
+        name: str,
+        fit: Callable[..., None],
+        partial_fit: Callable[..., None],
+        parameters: Parameters,
     ) -> Support:
         methods: dict[str, Callable[..., Any]] = {
             "fit": fit,
@@ -167,7 +177,12 @@ class _Posterior:
         }
         delegates = {"predict_proba": ("predict_log_proba",)}
         return Support(
-            name, methods, (), delegates, agreement=Agreement(judge_output=outputs.naive_bayes)
+            name,
+            methods,
+            (),
+            delegates,
+            parameters=parameters,
+            agreement=Agreement(judge_output=outputs.naive_bayes),
         )
 
 
@@ -175,6 +190,18 @@ _GAUSSIAN = _Posterior(_gaussian_scores, lambda model: np.log(model.class_prior_
 _MULTINOMIAL = _Posterior(_multinomial_scores, lambda model: model.class_log_prior_, "csr")
 
 SUPPORTED = (
-    _GAUSSIAN.support("GaussianNB", gaussian_fit, gaussian_partial_fit),
-    _MULTINOMIAL.support("MultinomialNB", multinomial_fit, multinomial_partial_fit),
+    _GAUSSIAN.support(
+        "GaussianNB",
+        gaussian_fit,
+        gaussian_partial_fit,
+        parameters=Parameters("var_smoothing", priors=ARRAY_OR_NONE),
+    ),
+    _MULTINOMIAL.support(
+        "MultinomialNB",
+        multinomial_fit,
+        multinomial_partial_fit,
+        parameters=Parameters(
+            "fit_prior", "force_alpha", alpha=(NUMBER, ARRAY), class_prior=ARRAY_OR_NONE
+        ),
+    ),
 )

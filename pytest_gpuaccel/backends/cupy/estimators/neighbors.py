@@ -21,6 +21,10 @@ from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, as_numb
 from pytest_gpuaccel.backends.cupy.nearest import metrics
 from pytest_gpuaccel.backends.cupy.nearest.polls import poll
 from pytest_gpuaccel.backends.cupy.nearest.search import Neighbors, Search
+from pytest_gpuaccel.backends.cupy.parameters import (
+    NUMBER_OR_NONE,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import MOST_COLUMNS, MOST_ROWS, HostArray, is_cupy_array
@@ -144,7 +148,7 @@ def _graph(
     return sklearn_private.csr((edges, indices, np.append(0, sizes.cumsum())), shape)
 
 
-def _ballot(job: Job, tally: voting.Tally, X: Any) -> Any:
+def _ballot(job: Job, tally: voting.Tally, X: Any, _check_input: bool) -> Any:
     model = job.model
     targets = sklearn_private.kept_targets(model)
     classes = 0
@@ -183,6 +187,10 @@ def _check_points(call: MethodCall) -> Reason | None:
 
 # A search goes by the metric of the last fit, whatever has been set since.
 _FITTED_METRIC = replace(metrics.KNOWN_METRIC, attribute="effective_metric_")
+_PARAMETERS = metrics.PARAMETERS.plus(
+    "leaf_size", algorithm=metrics.ALGORITHMS, n_neighbors=NUMBER_OR_NONE, p=NUMBER_OR_NONE
+)
+_WEIGHTED = _PARAMETERS.plus(weights=("distance", "uniform", None))
 _RULES = metrics.KNOWN_METRIC, metrics.ONLY_POWER
 _NAMED_WEIGHTS = Rule("weights", callable, "a callable", "use weights='uniform' or 'distance'")
 _SEARCHES: dict[str, Any] = {
@@ -200,23 +208,37 @@ _AGREEMENT = Agreement(judge_output=outputs.neighbors)
 _LABELS, _MEANS = voting.Classification(_ballot), voting.Regression(_ballot, _like_targets)
 
 
-def _support(name: str, rules: tuple[Rule, ...], **methods: Any) -> Support:
-    return Support(name, _SEARCHES | methods, rules, _DELEGATES, _check_points, _AGREEMENT)
+def _support(name: str, parameters: Parameters, rules: tuple[Rule, ...], **methods: Any) -> Support:
+    return Support(
+        name,
+        _SEARCHES | methods,
+        rules,
+        _DELEGATES,
+        _check_points,
+        _AGREEMENT,
+        parameters=parameters,
+    )
 
 
 SUPPORTED = (
     _support(
         "KNeighborsClassifier",
+        _WEIGHTED,
         (*_RULES, _NAMED_WEIGHTS),
         predict=_LABELS.predict,
         predict_proba=_LABELS.predict_proba,
         score=_LABELS.score,
     ),
     _support(
-        "KNeighborsRegressor", (*_RULES, _NAMED_WEIGHTS), predict=_MEANS.predict, score=_MEANS.score
+        "KNeighborsRegressor",
+        _WEIGHTED,
+        (*_RULES, _NAMED_WEIGHTS),
+        predict=_MEANS.predict,
+        score=_MEANS.score,
     ),
     _support(
         "NearestNeighbors",
+        _PARAMETERS.plus(radius=NUMBER_OR_NONE),
         _RULES,
         radius_neighbors=radius_neighbors,
         radius_neighbors_graph=radius_neighbors_graph,

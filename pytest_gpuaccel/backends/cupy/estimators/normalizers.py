@@ -11,6 +11,9 @@ from pytest_gpuaccel.backends.cupy import rescaling
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job
 from pytest_gpuaccel.backends.cupy.numerics.entries import Entries, compressed, index_dtype
 from pytest_gpuaccel.backends.cupy.numerics.sparse import team_of
+from pytest_gpuaccel.backends.cupy.parameters import (
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.rescaling import Values
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import DeviceArray, Kernel, is_cupy_array
@@ -106,10 +109,13 @@ def _divide_by_norms(
 
 SUPPORTED = (
     Support(
-        "Normalizer", {"fit": check_only, "fit_transform": fit_normalize, "transform": normalize}
+        "Normalizer",
+        {"fit": check_only, "fit_transform": fit_normalize, "transform": normalize},
+        parameters=Parameters("copy", norm=("l1", "l2", "max")),
     ),
     Support(
         "TfidfTransformer",
         {"fit": tfidf_fit, "fit_transform": tfidf_fit_transform, "transform": tfidf_transform},
+        parameters=Parameters(*("smooth_idf", "sublinear_tf", "use_idf"), norm=("l1", "l2", None)),
     ),
 )

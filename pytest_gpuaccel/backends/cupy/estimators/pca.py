@@ -24,6 +24,11 @@ from pytest_gpuaccel.backends.cupy.numerics.centered import (
 )
 from pytest_gpuaccel.backends.cupy.numerics.randomized import randomized_svd
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.parameters import (
+    NUMBER,
+    SEED,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
@@ -220,6 +225,14 @@ def _check_width(call: MethodCall) -> Reason | None:
     return _WIDE_SPARSE_INPUT if too_wide else None
 
 
+_PARAMETERS = Parameters(
+    *("copy", "n_oversamples", "tol", "whiten"),
+    iterated_power=(NUMBER, "auto"),
+    n_components=(NUMBER, "mle", None),
+    power_iteration_normalizer=("LU", "QR", "auto", "none"),
+    random_state=SEED,
+    svd_solver=("arpack", "auto", "covariance_eigh", "full", "randomized"),
+)
 SUPPORTED = (
     Support(
         "PCA",
@@ -237,5 +250,6 @@ SUPPORTED = (
             judge_fit=components.pca,
             judge_output=outputs.pca,
         ),
+        parameters=_PARAMETERS,
     ),
 )

@@ -14,6 +14,11 @@ from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job
 from pytest_gpuaccel.backends.cupy.numerics.entries import index_dtype
 from pytest_gpuaccel.backends.cupy.numerics.sparse import parts
 from pytest_gpuaccel.backends.cupy.numerics.structure import MOST_PER_SIDE, owners
+from pytest_gpuaccel.backends.cupy.parameters import (
+    ARRAY,
+    NUMBER,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray, Kernel
@@ -130,10 +135,14 @@ def _check_width(call: MethodCall) -> Reason | None:
     )
 
 
+_PARAMETERS = Parameters(
+    "include_bias", "interaction_only", degree=(NUMBER, ARRAY), order=("C", "F")
+)
 SUPPORTED = (
     Support(
         "PolynomialFeatures",
         {"fit": fit, "fit_transform": fit_transform, "transform": transform},
         check_call=_check_width,
+        parameters=_PARAMETERS,
     ),
 )

@@ -11,6 +11,10 @@ from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Job
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.entries import Entries
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.parameters import (
+    ARRAY,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.rescaling import (
     AGREEMENT,
@@ -146,6 +150,7 @@ SUPPORTED = (
             "transform": size_transform,
         },
         agreement=AGREEMENT,
+        parameters=Parameters("clip", "copy"),
     ),
     Support(
         "MinMaxScaler",
@@ -157,5 +162,6 @@ SUPPORTED = (
             "transform": range_transform,
         },
         agreement=AGREEMENT,
+        parameters=Parameters("clip", "copy", feature_range=(ARRAY,)),
     ),
 )

@@ -24,6 +24,13 @@ from pytest_gpuaccel.backends.cupy.job import FLOATS, Job
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.leave_one_out import LeaveOneOut, WideLeaveOneOut
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.parameters import (
+    ANYTHING,
+    ARRAY,
+    NUMBER,
+    NUMBER_OR_NONE,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
@@ -206,6 +213,16 @@ def _check_metadata(call: MethodCall) -> Reason | None:
     return _ROUTED_METADATA if is_routed and has_metadata else None
 
 
+_PARAMETERS = Parameters(
+    "alpha_per_target",
+    "fit_intercept",
+    alphas=(NUMBER, ARRAY),
+    cv=(ANYTHING,),
+    gcv_mode=("auto", "eigen", "svd", None),
+    scoring=(ANYTHING,),
+    store_cv_results=NUMBER_OR_NONE,
+    store_cv_values=(NUMBER, "deprecated"),
+)
 SUPPORTED = (
     Support(
         "RidgeCV",
@@ -225,5 +242,6 @@ SUPPORTED = (
         agreement=Agreement(
             judged=("coef_", "intercept_", "alpha_", "best_score_"), judge_fit=linear_fits.ridge_cv
         ),
+        parameters=_PARAMETERS,
     ),
 )

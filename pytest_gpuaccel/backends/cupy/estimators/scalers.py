@@ -13,6 +13,10 @@ from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Job
 from pytest_gpuaccel.backends.cupy.numerics import columns, order
 from pytest_gpuaccel.backends.cupy.numerics.entries import Entries
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.parameters import (
+    ARRAY,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.rescaling import (
     AGREEMENT,
@@ -191,6 +195,9 @@ SUPPORTED = (
             "transform": robust_transform,
         },
         agreement=AGREEMENT,
+        parameters=Parameters(
+            *("copy", "unit_variance", "with_centering", "with_scaling"), quantile_range=(ARRAY,)
+        ),
     ),
     Support(
         "StandardScaler",
@@ -202,5 +209,6 @@ SUPPORTED = (
             "transform": standard_transform,
         },
         agreement=AGREEMENT,
+        parameters=Parameters("copy", "with_mean", "with_std"),
     ),
 )

@@ -222,7 +222,7 @@ def _tree_ballot(job: Job, tally: voting.Tally, X: Any, check_input: bool = True
     )
 
 
-def _forest_ballot(job: Job, tally: voting.Tally, X: Any) -> Any:
+def _forest_ballot(job: Job, tally: voting.Tally, X: Any, _check_input: bool) -> Any:
     return _tree_ballot(job, tally, X)
 
 
@@ -260,11 +260,17 @@ def _support(name: str, fit: Any, apply: Any, ballot: voting.Ballot, **more: Any
 _FOREST = {
     "delegates": dict.fromkeys(("predict", "score"), ("predict_proba",)),
     "check_call": limits.check_forest_call,
+    "parameters": limits.FOREST_PARAMETERS,
 }
 
 SUPPORTED = (
     *_support(
-        "DecisionTree", fit_tree, apply_tree, _tree_ballot, check_call=limits.check_tree_call
+        "DecisionTree",
+        fit_tree,
+        apply_tree,
+        _tree_ballot,
+        check_call=limits.check_tree_call,
+        parameters=limits.TREE_PARAMETERS,
     ),
     *_support("ExtraTrees", fit_forest, apply_forest, _forest_ballot, **_FOREST),
     *_support("RandomForest", fit_forest, apply_forest, _forest_ballot, **_FOREST),

@@ -16,6 +16,10 @@ from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.numerics.centered import CenteredData
 from pytest_gpuaccel.backends.cupy.numerics.randomized import randomized_svd
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
+from pytest_gpuaccel.backends.cupy.parameters import (
+    SEED,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.device.interface import DeviceArray, HostArray
@@ -82,6 +86,12 @@ def _exact(job: Job, X: Matrix) -> tuple[HostArray, HostArray]:
     return values[::-1], components[::-1]
 
 
+_PARAMETERS = Parameters(
+    *("n_components", "n_iter", "n_oversamples", "tol"),
+    algorithm=("arpack", "randomized"),
+    power_iteration_normalizer=("LU", "OR", "QR", "auto", "none"),
+    random_state=SEED,
+)
 SUPPORTED = (
     Support(
         "TruncatedSVD",
@@ -101,5 +111,6 @@ SUPPORTED = (
             ),
             judge_fit=components.truncated_svd,
         ),
+        parameters=_PARAMETERS,
     ),
 )

@@ -22,6 +22,7 @@ from pytest_gpuaccel.backends.cupy.estimators import pca
 from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job
 from pytest_gpuaccel.backends.cupy.nearest import inputs
 from pytest_gpuaccel.backends.cupy.nearest.metrics import (
+    PARAMETERS_WITH_PRECOMPUTED,
     PRECOMPUTED,
     RULES_WITH_PRECOMPUTED,
     named_metric,
@@ -29,6 +30,12 @@ from pytest_gpuaccel.backends.cupy.nearest.metrics import (
 from pytest_gpuaccel.backends.cupy.nearest.search import Search
 from pytest_gpuaccel.backends.cupy.numerics.centered import SPARSE_GRAM_LIMIT
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
+from pytest_gpuaccel.backends.cupy.parameters import (
+    ARRAY,
+    NUMBER,
+    NUMBER_OR_NONE,
+    SEED,
+)
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import HostArray
@@ -197,6 +204,16 @@ def _check_width(call: MethodCall) -> Reason | None:
     return _WIDE_SPARSE_INPUT if is_wide and isinstance(init, str) and init == "pca" else None
 
 
+_PARAMETERS = PARAMETERS_WITH_PRECOMPUTED.plus(
+    *("angle", "early_exaggeration", "min_grad_norm", "n_components"),
+    *("n_iter_without_progress", "perplexity", "verbose"),
+    init=(ARRAY, "pca", "random"),
+    learning_rate=(NUMBER, "auto"),
+    max_iter=NUMBER_OR_NONE,
+    method=("barnes_hut", "exact"),
+    n_iter=(NUMBER, "deprecated"),
+    random_state=SEED,
+)
 SUPPORTED = (
     Support(
         "TSNE",
@@ -223,5 +240,6 @@ SUPPORTED = (
             judge_fit=embeddings.tsne,
             judge_output=embeddings.own_embedding,
         ),
+        parameters=_PARAMETERS,
     ),
 )

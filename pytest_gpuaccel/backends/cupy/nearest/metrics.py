@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pytest_gpuaccel.backends.cupy.parameters import DICT, NUMBER_OR_NONE, Parameters
 from pytest_gpuaccel.backends.cupy.support import Rule
 from pytest_gpuaccel.device.interface import HostArray
 
@@ -61,6 +62,10 @@ def _is_power(metric: Any, parameters: dict[str, Any]) -> bool:
     return metric == "minkowski" and len(parameters) == 1 and is_positive
 
 
+PARAMETERS = Parameters(metric=tuple(_NAMES), metric_params=(DICT, None), n_jobs=NUMBER_OR_NONE)
+PARAMETERS_WITH_PRECOMPUTED = PARAMETERS.plus(metric=(*_NAMES, PRECOMPUTED.name))
+# The GPU searches in one way, and finds what each of these does.
+ALGORITHMS = ("auto", "ball_tree", "brute", "kd_tree")
 KNOWN_METRIC = Rule(
     "metric",
     lambda metric: not _is_known(metric),

@@ -10,10 +10,39 @@ from sklearn import tree
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy.alterations import altered_member
+from pytest_gpuaccel.backends.cupy.parameters import (
+    ARRAY,
+    CALLABLE,
+    CLASS_WEIGHT,
+    NUMBER,
+    NUMBER_OR_NONE,
+    SEED,
+    Parameters,
+)
 from pytest_gpuaccel.backends.cupy.support import Rule
 from pytest_gpuaccel.backends.cupy.trees import growth
 from pytest_gpuaccel.results.records import Reason
 
+_PARAMETERS = Parameters(
+    *("ccp_alpha", "min_impurity_decrease", "min_samples_leaf", "min_samples_split"),
+    "min_weight_fraction_leaf",
+    categorical_features=("from_dtype", None),
+    class_weight=(ARRAY, *CLASS_WEIGHT),
+    criterion=tuple(growth.CRITERIA),
+    max_depth=NUMBER_OR_NONE,
+    max_features=(NUMBER, "log2", "sqrt", None),
+    max_leaf_nodes=NUMBER_OR_NONE,
+    monotonic_cst=(None,),
+    random_state=SEED,
+)
+TREE_PARAMETERS = _PARAMETERS.plus(splitter=("best", "random"))
+FOREST_PARAMETERS = _PARAMETERS.plus(
+    *("bootstrap", "n_estimators", "verbose", "warm_start"),
+    class_weight=(ARRAY, *CLASS_WEIGHT, "balanced_subsample"),
+    max_samples=NUMBER_OR_NONE,
+    n_jobs=NUMBER_OR_NONE,
+    oob_score=(NUMBER, CALLABLE),
+)
 _ENCODE_CATEGORIES = "encode those columns as numbers first, or use a histogram booster"
 RULES = (
     Rule(

@@ -1,0 +1,61 @@
+"""Running scikit-learn's own method with some of a model's attributes replaced.
+
+Such a method often gets placeholder data, since our replacement does the real work. If it ran
+without the replacement, it would train on the placeholder.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import sklearn
+
+
+class SwapError(Exception):
+    """scikit-learn does not use a private method as we expect it to."""
+
+
+@contextmanager
+def replaced(model: Any, **attributes: Any) -> Iterator[None]:
+    """For parameters and other values. Private methods go through `swapped`."""
+    own = vars(model)
+    before = {name: own[name] for name in attributes if name in own}
+    own.update(attributes)
+    try:
+        yield
+    finally:
+        for name in attributes.keys() - before.keys():
+            del own[name]
+        own.update(before)
+
+
+@contextmanager
+def swapped(
+    model: Any,
+    required: Mapping[str, Callable[..., Any]],
+    optional: Mapping[str, Callable[..., Any]] | None = None,
+) -> Iterator[None]:
+    """Replace private methods. All must exist, and the block must call each `required` one."""
+    methods = {**required, **(optional or {})}
+    for name in methods:
+        if not callable(getattr(type(model), name, None)):
+            raise SwapError(f"{_described(model, name)} does not exist")
+    called: set[str] = set()
+
+    def noting(name: str) -> Callable[..., Any]:
+        def method(*args: Any, **kwargs: Any) -> Any:
+            called.add(name)
+            return required[name](*args, **kwargs)
+
+        return method
+
+    with replaced(model, **methods | {name: noting(name) for name in required}):
+        yield
+    if missed := required.keys() - called:
+        raise SwapError(f"{_described(model, min(missed))} was never called")
+
+
+def _described(model: Any, name: str) -> str:
+    return f"in scikit-learn {sklearn.__version__}, {type(model).__name__}.{name}"
