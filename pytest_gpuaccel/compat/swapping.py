@@ -51,10 +51,22 @@ def swapped(
 
         return method
 
-    with replaced(model, **methods | {name: noting(name) for name in required}):
-        yield
-    if missed := required.keys() - called:
-        raise SwapError(f"{_described(model, min(missed))} was never called")
+    def missed() -> list[str]:
+        return [
+            f"{_described(model, name)} was never called" for name in required if name not in called
+        ]
+
+    try:
+        with replaced(model, **methods | {name: noting(name) for name in required}):
+            yield
+    except Warning:
+        raise  # it reaches the user, whose filter made it an error
+    except Exception as error:  # scikit-learn's own method may have failed on the placeholder
+        for note in missed():
+            error.add_note(note)
+        raise
+    if notes := missed():
+        raise SwapError("; ".join(notes))
 
 
 def _described(model: Any, name: str) -> str:

@@ -66,7 +66,7 @@ SWAPPED = {
     "SVC": ("_dense_fit", "BaseLibSVM", "svm/_base.py"),
     "MultinomialNB": ("_count", "MultinomialNB", "naive_bayes.py"),
     "LinearDiscriminantAnalysis": (
-        *("_solve_lstsq", "LinearDiscriminantAnalysis", "discriminant_analysis.py"),
+        *("_solve_svd", "LinearDiscriminantAnalysis", "discriminant_analysis.py"),
     ),
     "GaussianMixture": (
         "_m_step",
@@ -104,7 +104,7 @@ def test_a_renamed_private_method_never_gives_a_model_of_the_placeholder(fault, 
             return [
                 SVC().fit(X, y),
                 MultinomialNB().partial_fit(X, y, [0, 1]).partial_fit(X, y),
-                LinearDiscriminantAnalysis("lsqr").fit(X, y),
+                LinearDiscriminantAnalysis().fit(X, y),
                 GaussianMixture(2, random_state=0).fit(X),
                 OneHotEncoder().fit(X),
                 forest.set_params(n_estimators=3).fit(X, y),
