@@ -32,6 +32,9 @@ _POOL_METHODS = (
     "imap",
     "imap_unordered",
 )
+# From Python 3.14. It inherits the thread pool's `submit`, but pickles its tasks for
+# subinterpreters, where NumPy does not load: no ticket could arrive, and no estimator can run.
+_INTERPRETER_POOL = getattr(futures, "InterpreterPoolExecutor", ())
 
 
 def patch_pools() -> None:
@@ -117,7 +120,7 @@ def _closed_on_error(ticket: Ticket) -> Iterator[None]:
 def _submit_to_executor(
     submit: Callable[..., Any], executor: Any, function: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
-    ticket = _ticket_for(function)
+    ticket = None if isinstance(executor, _INTERPRETER_POOL) else _ticket_for(function)
     if ticket is None:
         return submit(executor, function, *args, **kwargs)
     future = submit(executor, Task(function, ticket), *args, **kwargs)

@@ -1,5 +1,7 @@
 """Calls count for the test that started them, wherever they run."""
 
+import sys
+
 import joblib
 import pytest
 
@@ -95,6 +97,19 @@ def test_each_route_brings_home_its_one_call_with_the_users_line(routes, run_eac
     assert result.calls == {f"test_{name}": {FALLBACK: 1} for name in routes}
     sites = {test["calls"][0]["site"].partition(":")[0] for test in result.tests.values()}
     assert sites <= {"work.py", "test_a.py"}
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="needs InterpreterPoolExecutor")
+def test_an_interpreter_pool_runs_its_tasks_and_loses_no_records(run_each):
+    statements = {
+        "submit": "with cf.InterpreterPoolExecutor(1) as e: assert e.submit(math.factorial, 5).result() == 120",
+        "map": "with cf.InterpreterPoolExecutor(1) as e: assert list(e.map(math.factorial, [3, 4])) == [6, 24]",
+        "in_a_child": "subprocess.run(python('assert work.cf.InterpreterPoolExecutor(1).submit(abs, -1).result() == 1'), check=True)",
+        # Were this to load, estimators could run there unseen.
+        "no_numpy": "with cf.InterpreterPoolExecutor(1) as e: assert 'subinterpreters' in str(e.submit(exec, 'import numpy', {}).exception())",
+    }
+    result = run_each(statements, "--gpu-min-pct=0", extra="import math")
+    result.assert_outcomes(passed=len(statements))
 
 
 def test_joblib_still_streams_an_iterable_that_has_a_length(predicted):
