@@ -56,6 +56,21 @@ def _load_driver() -> ctypes.CDLL:
     return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
 
+def is_cuda_initialized() -> bool:
+    """Whether anything in this process has started CUDA. Asking does not start it."""
+    return _count_gpus() > 0
+
+
+def _count_gpus() -> int:
+    """0 until `cuInit` has succeeded."""
+    count = ctypes.c_int()
+    try:
+        status = _load_driver().cuDeviceGetCount(ctypes.pointer(count))
+    except OSError:
+        return 0
+    return 0 if status else count.value
+
+
 def check_driver() -> int:
     """Return the major CUDA version that the driver is for."""
     no_driver = NoDriverError("no NVIDIA driver")

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from time import perf_counter
-from typing import Any, ClassVar
+from typing import Any
 
 from pytest_gpuaccel.backends import reasons
-from pytest_gpuaccel.backends.contract import Fallback, MethodCall, Placer
+from pytest_gpuaccel.backends.contract import Backend, Fallback, MethodCall, Placer
 from pytest_gpuaccel.backends.registry import find_backend
-from pytest_gpuaccel.dispatch import answers
+from pytest_gpuaccel.dispatch import answers, forking
 from pytest_gpuaccel.dispatch.sites import SiteFinder
 from pytest_gpuaccel.errors import GpuUnavailableError, NoDriverError, SettingError
 from pytest_gpuaccel.results.records import Reason
@@ -25,11 +24,17 @@ def settle_mode(mode: Mode, backend_name: str, turn: int = 0) -> Origin:
     backend = find_backend(backend_name)
     if mode == "predict":
         return Origin("predict", backend_name)
+    if forking.in_fork_server():
+        return forking.call_in_fork(lambda: _start_gpu(mode, backend, turn))
+    return _start_gpu(mode, backend, turn)
+
+
+def _start_gpu(mode: Mode, backend: Backend, turn: int) -> Origin:
     try:
-        return Origin("gpu", backend_name, device=answers.start(backend, turn))
+        return Origin("gpu", backend.name, device=answers.start(backend, turn))
     except NoDriverError as error:
         if mode == "auto":
-            return Origin("predict", backend_name, note=str(error))
+            return Origin("predict", backend.name, note=str(error))
         problem = error.with_fix
     except GpuUnavailableError as error:
         problem = str(error)
@@ -48,9 +53,6 @@ def verifying(origin: Origin, option: str) -> Origin:
 
 
 class Engine:
-    # CUDA works only in the process that started it. Predictions must say the same.
-    _first_pid: ClassVar[int | None] = None
-
     def __init__(self, origin: Origin, root: Path) -> None:
         self.origin = origin
         self.backend = find_backend(origin.backend)
@@ -59,17 +61,15 @@ class Engine:
         # In a worker process, its place in the queue for the machine's GPUs.
         self.turn = 0
         self._started = False
-        Engine._first_pid = Engine._first_pid or os.getpid()
+        # cuml.accel, which starts early, starts CUDA as it is switched on.
+        forking.claim_cuda(can_wait=not self.backend.starts_early)
 
     def clock(self) -> float:
         """Stands still while this thread starts the GPU or compiles."""
         return perf_counter() - self.backend.own_startup_seconds
 
     def plan(self, placer: Placer, call: MethodCall) -> Reason | None:
-        reason = answers.plan(placer, call)
-        if reason is None and os.getpid() != self._first_pid:
-            return reasons.FORKED_PROCESS
-        return reason
+        return answers.plan(placer, call) or forking.cuda_refusal()
 
     def run(self, placer: Placer, call: MethodCall) -> Any:
         """A worker starts its GPU here, at its first call, and so never if it makes none."""

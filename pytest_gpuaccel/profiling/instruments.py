@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Literal
 
 from pytest_gpuaccel.device import activity
+from pytest_gpuaccel.dispatch import forking
 from pytest_gpuaccel.dispatch.engine import Engine
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.profiling import lines as line_profile
@@ -33,7 +34,7 @@ class Instruments:
         self._lines = line_profile.LineLedger(engine) if lines else None
         self._timeline = _Timeline() if timeline else None
         self._needs_kernels = kernels is True
-        self._follows_kernels = bool(kernels) and engine.runs_on_gpu
+        self._follows_kernels = bool(kernels) and engine.runs_on_gpu and not forking.cuda_refusal()
         self._activities: dict[Activity, ActivityTally] = {}
         self._lock = threading.Lock()
         self._notes: list[str] = []
