@@ -12,6 +12,7 @@ from types import FrameType, GeneratorType, TracebackType
 from typing import Any
 
 from pytest_gpuaccel.backends import reasons
+from pytest_gpuaccel.backends.boosters.library import BoosterLibrary
 from pytest_gpuaccel.backends.contract import ON_GPU, Extension, Fallback, MethodCall, Placer, Watch
 from pytest_gpuaccel.dispatch import answers, context, logs, nesting, timeline
 from pytest_gpuaccel.dispatch.context import Context, Enclosing
@@ -147,7 +148,9 @@ class ActiveCall:
         if logs.is_on(logs.DEBUG):
             logs.planned(self.call, self._reason)
         if not engine.runs_on_gpu:
-            if self._reason is None and isinstance(placer, Extension):
+            # A booster that is asked for a GPU needs one even where it would then refuse the call.
+            asks_for_gpu = self._reason is None or isinstance(placer, BoosterLibrary)
+            if asks_for_gpu and isinstance(placer, Extension):
                 return placer.run_without_gpu(self.call)
             return NotImplemented
         if self._reason is None:

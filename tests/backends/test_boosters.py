@@ -1,5 +1,7 @@
 """XGBoost and LightGBM themselves. Where a test needs a GPU, their word for it is stood in for."""
 
+import re
+import sys
 import warnings
 
 import numpy as np
@@ -10,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from pytest_gpuaccel import explain, profile
+from pytest_gpuaccel.backends.boosters.lightgbm_parameters import ALIASES
 
 lightgbm, xgboost = pytest.importorskip("lightgbm"), pytest.importorskip("xgboost")
 
@@ -122,6 +125,110 @@ class Averaging(xgboost.XGBRegressor):
 def test_what_stays_on_the_cpu_whatever_the_device_is_foreseen(model, detail):
     (fallback,) = explain(model, methods="fit").fallbacks
     assert fallback.reason.detail == detail
+
+
+def foreseen(model, method="fit"):
+    """The setting that keeps the method off the GPU, or None."""
+    return next((each.reason.detail for each in explain(model, methods=method).fallbacks), None)
+
+
+@pytest.mark.parametrize(
+    ("release", "parameters", "detail"),
+    [
+        ("3.2.0", {"tree_method": "exact"}, "tree_method='exact'"),
+        ("3.2.0", {"tree_method": "approx"}, None),
+        ("3.2.0", {"updater": "grow_colmaker,prune"}, "updater='grow_colmaker,prune'"),
+        ("3.2.0", {"updater": "refresh", "process_type": "update"}, "updater='refresh'"),
+        ("3.2.0", {"updater": "grow_gpu_hist,prune", "tree_method": "exact"}, None),
+        ("3.2.0", {"booster": "gblinear", "updater": "coord_descent"}, None),
+        ("3.0.5", {"tree_method": "gpu_hist", "device": None}, None),
+        ("3.1.0", {"tree_method": "gpu_hist"}, "tree_method='gpu_hist'"),
+        ("3.1.1", {"multi_strategy": "multi_output_tree"}, "multi_strategy='multi_output_tree'"),
+        ("3.2.0", {"multi_strategy": "multi_output_tree"}, None),
+    ],
+)
+def test_what_xgboost_refuses_on_a_gpu_is_foreseen(release, parameters, detail, monkeypatch):
+    monkeypatch.setattr(xgboost, "__version__", release)
+    assert foreseen(xgboost.XGBRegressor(**{"device": "cuda"} | parameters)) == detail
+
+
+@pytest.mark.parametrize(
+    ("device", "parameters", "detail"),
+    [
+        ("cuda", {"linear_trees": True}, "linear_tree=True"),
+        ("CUDA", {"linear_tree": "+"}, "linear_tree=True"),
+        ("cuda", {"linear_tree": None, "linear_trees": "true"}, "linear_tree=True"),
+        ("cuda", {"linear_tree": False, "linear_trees": True}, None),
+        ("gpu", {"linear_trees": True}, None),
+        ("gpu", {"device_type": "cpu"}, "device='cpu'"),
+        ("gpu", {"max_bin": 255}, None),
+        ("gpu", {"max_bins": "256"}, "max_bin=256"),
+        ("gpu", {"max_bin_by_feature": [15, 511, 15]}, "max_bin_by_feature=511"),
+        ("gpu", {"max_bin_by_feature": "15,15,15", "max_bin": 511}, None),
+        ("cuda", {"max_bin": 511}, None),
+        ("cuda", {"tree_type": "data", "num_machine": 2}, "tree_learner='data'"),
+        ("cuda", {"tree_learner": "data"}, None),
+        ("cuda", {"use_quantized_grad": True, "cat_column": "0"}, "use_quantized_grad=True"),
+        ("cuda", {"use_quantized_grad": True}, None),
+    ],
+)
+def test_what_lightgbm_refuses_on_a_gpu_is_foreseen(device, parameters, detail):
+    assert foreseen(lightgbm.LGBMRegressor(device=device, **parameters)) == detail
+
+
+def test_we_know_every_alias_that_lightgbm_has_for_those_parameters():
+    theirs = {main: lightgbm.basic._ConfigAliases.get_sorted(main) for main in ALIASES}
+    assert {main: [main, *aliases] for main, aliases in ALIASES.items()} == theirs
+
+
+def test_a_refused_fit_is_a_fallback_under_pytest_and_still_needs_no_gpu(project):
+    project.write("""
+        import lightgbm, pandas, xgboost
+        QUANTIZED = dict(device="cuda", use_quantized_grad=True)
+        def train(parameters, **dataset):
+            lightgbm.train(parameters, lightgbm.Dataset(X, y > 0, **dataset), 1)
+        def test_exact(): xgboost.XGBClassifier(device="cuda", tree_method="exact").fit(X, y > 0)
+        def test_alias(): lightgbm.LGBMRegressor(device="cuda", linear_trees=True).fit(X, y)
+        def test_bins(): lightgbm.LGBMRegressor(device="gpu", max_bin=511).fit(X, y)
+        def test_on_the_dataset(): train({"device": "cuda"}, params={"linear_trees": True})
+        def test_positions():
+            train({"device": "cuda", "objective": "lambdarank"}, group=[30], position=np.arange(30))
+        def test_categories_of_the_dataset(): train(QUANTIZED, categorical_feature=[0])
+        def test_categories_of_the_fit():
+            lightgbm.LGBMRegressor(**QUANTIZED).fit(X, y, categorical_feature=[0])
+        def test_categories_of_the_frame():
+            lightgbm.LGBMRegressor(**QUANTIZED).fit(pandas.DataFrame(X > 0, dtype="category"), y)
+    """)
+    result = project.record()
+    result.assert_outcomes(passed=8)
+    places = [call.split()[1] for calls in result.calls.values() for call in calls]
+    assert places == ["cpu:unsupported-parameter"] * 8
+
+
+def test_a_cpu_updater_is_a_cpu_fit_though_the_booster_reports_the_gpu(monkeypatch):
+    told = xgboost.Booster.save_config
+    monkeypatch.setattr(
+        xgboost.Booster,
+        "save_config",
+        lambda booster: told(booster).replace('"device":"cpu"', '"device":"cuda:0"'),
+    )
+    with profile(mode="gpu", backend="standin") as result:
+        use_xgboost(device="cuda", updater="grow_quantile_histmaker")
+    expected = of_xgboost("cpu:unsupported-parameter") | {"XGBClassifier.predict gpu": 1}
+    del expected["XGBClassifier.predict cpu:unsupported-parameter"]
+    assert records(result) == expected
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="that wheel has no GPU learner at all")
+def test_lightgbms_hint_offers_a_device_that_its_wheel_was_built_for():
+    (fallback,) = explain(lightgbm.LGBMRegressor(), methods="fit").fallbacks
+    assert "device='cuda' needs a CUDA build" in fallback.reason.hint
+    device = re.match(r"use device='(\w+)'", fallback.reason.hint)[1]
+    try:
+        outcome = str(lightgbm.LGBMRegressor(n_estimators=1, device=device, **QUIET).fit(X, y))
+    except lightgbm.basic.LightGBMError as error:  # for want of an OpenCL device
+        outcome = str(error)
+    assert "not enabled in this build" not in outcome
 
 
 def test_in_a_search_each_fit_counts_once_and_a_call_that_raises_never(predicted):

@@ -21,14 +21,18 @@ _UNSEEN = Reason(
 class BoosterLibrary(Extension):
     """`name` is that of its package."""
 
+    # Parameters that bear on the device, and that a trained booster does not report.
+    unreported: tuple[str, ...] = ()
+
     def claims(self, cls: type) -> bool:
         return descent(cls, self.name).stock is not object
 
     def plan(self, call: MethodCall) -> Verdict:
-        return self._refusal(call) or self.by_parameters(call, parameters_of(call))
+        return self._refusal(call) or self.by_parameters(call, self.requested(call))
 
     def watch(self, call: MethodCall) -> Watch:
         planned = self.plan(call)
+        given = {name: self.requested(call).get(name) for name in self.unreported}
         boosters: list[Any] = []
         if call.method == "cv" and not _is_positional(call, "callbacks"):
             call.kwargs["callbacks"] = [
@@ -43,16 +47,22 @@ class BoosterLibrary(Extension):
         if not boosters:
             return _UNSEEN if planned is ON_GPU else planned
         for booster in boosters:
-            if (verdict := self.by_parameters(call, self.settings_of(booster))) is not ON_GPU:
+            if (
+                verdict := self.by_parameters(call, given | self.settings_of(booster))
+            ) is not ON_GPU:
                 return self._fell_back() if planned is ON_GPU else planned
         return verdict
+
+    def requested(self, call: MethodCall) -> Mapping[str, Any]:
+        """The parameters that the call asks for, named as `by_parameters` reads them."""
+        return parameters_of(call)
 
     @abstractmethod
     def by_parameters(self, call: MethodCall, parameters: Mapping[str, Any]) -> Verdict:
         """Where a booster with these parameters makes the call."""
 
     @abstractmethod
-    def settings_of(self, booster: Any) -> Mapping[str, Any]:
+    def settings_of(self, booster: Any) -> dict[str, Any]:
         """The parameters that it really used."""
 
     @abstractmethod
@@ -78,6 +88,14 @@ class BoosterLibrary(Extension):
 def on_the_cpu(name: str, value: Any, instead: str) -> Reason:
     setting = f"{name}={value!r}"
     return Reason("unsupported-parameter", f"{setting} runs on the CPU", f"use {instead}", setting)
+
+
+def refused_on_gpu(name: str, value: Any, instead: str) -> Reason:
+    """For a setting with which the library raises on a GPU, so that only the CPU can run it."""
+    setting = f"{name}={value!r}"
+    return Reason(
+        "unsupported-parameter", f"{setting} is refused on the GPU", f"use {instead}", setting
+    )
 
 
 def parameters_of(call: MethodCall) -> Mapping[str, Any]:

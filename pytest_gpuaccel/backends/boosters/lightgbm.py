@@ -6,7 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_gpuaccel.backends.boosters.library import BoosterLibrary, on_the_cpu, parameters_of
+from pytest_gpuaccel.backends.boosters import lightgbm_parameters
+from pytest_gpuaccel.backends.boosters.library import BoosterLibrary, parameters_of
 from pytest_gpuaccel.backends.contract import ON_GPU, Extension, MethodCall, Verdict
 from pytest_gpuaccel.backends.hookspecs import hookimpl
 from pytest_gpuaccel.results.records import Reason, is_fit_method
@@ -27,6 +28,9 @@ class LightGBM(BoosterLibrary):
 
     def run_without_gpu(self, call: MethodCall) -> Any:
         """It raises for a device that it cannot use, so for this call it is told the CPU."""
+        device = lightgbm_parameters.device_of(self.requested(call))
+        if not is_fit_method(call.method) or device not in lightgbm_parameters.GPU_DEVICES:
+            return NotImplemented
         asked = {k: v for k, v in parameters_of(call).items() if k in ("device", "device_type")}
         cpu = dict.fromkeys(asked, "cpu")
         if call.estimator is None:
@@ -38,20 +42,18 @@ class LightGBM(BoosterLibrary):
         finally:
             call.estimator.set_params(**asked)
 
+    def requested(self, call: MethodCall) -> Mapping[str, Any]:
+        return lightgbm_parameters.requested(call)
+
     def by_parameters(self, call: MethodCall, parameters: Mapping[str, Any]) -> Verdict:
         if not is_fit_method(call.method):
             return _PREDICTS_ON_CPU
-        device = str(parameters.get("device_type") or parameters.get("device") or "cpu").lower()
-        if device not in ("gpu", "cuda"):
-            return on_the_cpu("device", device, "device='cuda' or 'gpu'")
-        if device == "cuda" and str(parameters.get("linear_tree")).lower() in ("true", "1"):
-            return on_the_cpu("linear_tree", True, "device='gpu', or plain trees")
-        return ON_GPU
+        return lightgbm_parameters.refusal(parameters) or ON_GPU
 
-    def settings_of(self, booster: Any) -> Mapping[str, Any]:
+    def settings_of(self, booster: Any) -> dict[str, Any]:
         """Only the model's text has them as they stand once LightGBM has settled any conflict."""
         text = booster.model_to_string(num_iteration=1).rpartition("\nparameters:\n")[2]
-        return dict(re.findall(r"^\[(device_type|linear_tree): (.*)\]$", text, re.MULTILINE))
+        return dict(re.findall(r"^\[(device_type): (.*)\]$", text, re.MULTILINE))
 
     def booster_of(self, estimator: Any) -> Any:
         return estimator.booster_

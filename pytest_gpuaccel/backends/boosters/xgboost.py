@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_gpuaccel.backends.boosters.library import BoosterLibrary, on_the_cpu
+from pytest_gpuaccel.backends.boosters.library import BoosterLibrary, on_the_cpu, refused_on_gpu
 from pytest_gpuaccel.backends.contract import ON_GPU, Extension, MethodCall, Verdict
 from pytest_gpuaccel.backends.hookspecs import hookimpl
-from pytest_gpuaccel.results.records import is_fit_method
+from pytest_gpuaccel.results.records import Reason, is_fit_method
+
+_GPU_UPDATERS = {"grow_gpu_hist", "grow_gpu_approx"}
 
 
 class XGBoost(BoosterLibrary):
     name = "xgboost"
     functions = ("xgboost.train", "xgboost.cv")
+    # Training ends with a reset, after which a tree booster names the default updater.
+    unreported = ("updater",)
 
     def estimators(self) -> list[str]:
         return [
@@ -23,27 +28,25 @@ class XGBoost(BoosterLibrary):
         ]
 
     def by_parameters(self, call: MethodCall, parameters: Mapping[str, Any]) -> Verdict:
-        device = parameters.get("device") or "cpu"
-        # Releases before 3.1 still take the older way of asking.
-        if (
-            str(device).partition(":")[0] not in ("cuda", "gpu")
-            and parameters.get("tree_method") != "gpu_hist"
-        ):
+        device, method = parameters.get("device") or "cpu", parameters.get("tree_method")
+        if method == "gpu_hist":  # the older way of asking
+            if _release() >= (3, 1):
+                return refused_on_gpu("tree_method", method, "device='cuda', tree_method='hist'")
+        elif str(device).partition(":")[0] not in ("cuda", "gpu"):
             return on_the_cpu("device", device, "device='cuda'")
-        if parameters.get("booster") == "gblinear" and not (
-            is_fit_method(call.method) and parameters.get("updater") == "coord_descent"
-        ):
-            return on_the_cpu("booster", "gblinear", "trees, or fit with updater='coord_descent'")
-        return ON_GPU
+        if parameters.get("booster") != "gblinear":
+            return _tree_refusal(parameters, fits=is_fit_method(call.method)) or ON_GPU
+        if is_fit_method(call.method) and parameters.get("updater") == "coord_descent":
+            return ON_GPU
+        return on_the_cpu("booster", "gblinear", "trees, or fit with updater='coord_descent'")
 
-    def settings_of(self, booster: Any) -> Mapping[str, Any]:
+    def settings_of(self, booster: Any) -> dict[str, Any]:
         learner = json.loads(booster.save_config())["learner"]
         inner = learner["gradient_booster"]
-        return {
-            "device": learner["generic_param"].get("device"),
-            "booster": inner["name"],
-            "updater": inner.get("gblinear_train_param", {}).get("updater"),
-        }
+        settings = {"device": learner["generic_param"].get("device"), "booster": inner["name"]}
+        if linear := inner.get("gblinear_train_param"):
+            settings["updater"] = linear.get("updater")
+        return settings
 
     def booster_of(self, estimator: Any) -> Any:
         return estimator.get_booster()
@@ -57,6 +60,21 @@ class XGBoost(BoosterLibrary):
                 return False
 
         return FoldFinder()
+
+
+def _tree_refusal(parameters: Mapping[str, Any], *, fits: bool) -> Reason | None:
+    if updater := parameters.get("updater"):  # it overrides the tree method
+        if fits and _GPU_UPDATERS.isdisjoint(str(updater).split(",")):
+            return on_the_cpu("updater", updater, "tree_method='hist' or 'approx', and no updater")
+    elif parameters.get("tree_method") == "exact":
+        return refused_on_gpu("tree_method", "exact", "tree_method='hist' or 'approx'")
+    if fits and parameters.get("multi_strategy") == "multi_output_tree" and _release() < (3, 2):
+        return refused_on_gpu("multi_strategy", "multi_output_tree", "XGBoost 3.2 or later")
+    return None
+
+
+def _release() -> tuple[int, ...]:
+    return tuple(map(int, importlib.import_module("xgboost").__version__.split(".")[:2]))
 
 
 @hookimpl
