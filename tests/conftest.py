@@ -106,13 +106,22 @@ def gpuaccel(capsys):
 def machine(monkeypatch):
     """A mock of the driver and of the installed wheels, with no CuPy to import."""
 
-    def configure(status=0, version=13000, wheels=(), driver=True):
+    def configure(status=0, version=13000, wheels=(), driver=True, gpus=((9, 0),)):
+        def count(out):
+            out.contents.value = len(gpus)
+            return status
+
+        def attribute(out, which, gpu):
+            out.contents.value = dict(zip((75, 76), gpus[gpu], strict=True))[which]
+
         def load():
             if not driver:
                 raise OSError("libcuda.so.1: cannot open shared object file")
             return types.SimpleNamespace(
                 cuInit=lambda flags: status,
                 cuDriverGetVersion=lambda out: setattr(out.contents, "value", version),
+                cuDeviceGetCount=count,
+                cuDeviceGetAttribute=attribute,
             )
 
         monkeypatch.setattr(discovery, "_load_driver", load)

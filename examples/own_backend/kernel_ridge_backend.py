@@ -16,9 +16,7 @@ class KernelRidgeBackend(hooks.Backend):
     def start(self, turn: int) -> str:
         gpu = hooks.describe_gpu()
         if not find_spec("cupy"):
-            raise hooks.GpuUnavailableError(
-                "CuPy is not installed", "pip install 'cupy-cuda13x[ctk]'"
-            )
+            raise hooks.GpuUnavailableError("CuPy is not installed", "gpuaccel doctor")
         return gpu
 
     def estimators(self) -> list[str]:

@@ -16,6 +16,10 @@ from pytest_gpuaccel.errors import GpuUnavailableError, NoDriverError
 # CUresult values, from cuda.h.
 _STUB_LIBRARY = 34
 _NO_DEVICE = 100
+# CUdevice_attribute values, from cuda.h: the major and the minor compute capability.
+_CAPABILITY_ATTRIBUTES = (75, 76)
+# CUDA 13 cannot compile for Maxwell, Pascal or Volta, though its driver still runs them.
+_OLDEST_FOR_CUDA_13 = (7, 5)
 _WHEELS = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
 
 
@@ -48,8 +52,45 @@ def describe_gpu() -> str:
 
 
 def install_command(cuda: int | None) -> str:
-    """With no driver yet, for the one that a download would bring."""
-    return f"pip install 'cupy-cuda{min(cuda or 13, 13)}x[ctk]'"
+    """For the CuPy wheel that is installed, since a second would overwrite it; or the best one."""
+    installed = (major for major in (12, 13) if _is_installed(f"cupy-cuda{major}x"))
+    return _install_cupy(next(installed, None) or _newest_usable(cuda))
+
+
+def _install_cupy(cuda: int) -> str:
+    return f"pip install 'cupy-cuda{cuda}x[ctk]'"
+
+
+def cuda_for_wheels() -> int:
+    """The major CUDA version to advise for a package that must work beside CuPy."""
+    if _is_installed("cupy-cuda12x"):
+        return 12
+    try:
+        return _newest_usable(check_driver())
+    except GpuUnavailableError:
+        return _newest_usable(None)
+
+
+def _newest_usable(cuda: int | None) -> int:
+    """Workers take every GPU in turn, so the oldest decides. With no driver, expect a new one."""
+    if any(capability < _OLDEST_FOR_CUDA_13 for capability in _compute_capabilities()):
+        return 12
+    return min(cuda or 13, 13)
+
+
+def _compute_capabilities() -> list[tuple[int, ...]]:
+    """Of each GPU that the driver describes, once `check_driver` has started it."""
+
+    def attribute(which: int, gpu: int) -> int:
+        value = ctypes.c_int()
+        _load_driver().cuDeviceGetAttribute(ctypes.pointer(value), which, gpu)
+        return value.value
+
+    found = (
+        tuple(attribute(which, gpu) for which in _CAPABILITY_ATTRIBUTES)
+        for gpu in range(_count_gpus())
+    )
+    return [capability for capability in found if capability[0]]
 
 
 def _load_driver() -> ctypes.CDLL:
@@ -104,10 +145,14 @@ def check_wheels(cuda: int | None) -> None:
         problem = f"{' and '.join(wheels)} overwrite each other"
     elif wheels == ["cupy-cuda13x"] and cuda == 12:
         problem = "cupy-cuda13x needs a newer driver than this one, which is for CUDA 12"
+    elif wheels == ["cupy-cuda13x"] and (
+        (newest := max(_compute_capabilities(), default=_OLDEST_FOR_CUDA_13)) < _OLDEST_FOR_CUDA_13
+    ):
+        problem = f"cupy-cuda13x cannot compile for compute capability {newest[0]}.{newest[1]}"
     else:
         return
     raise GpuUnavailableError(
-        problem, f"pip uninstall -y {' '.join(wheels)} && {install_command(cuda)}"
+        problem, f"pip uninstall -y {' '.join(wheels)} && {_install_cupy(_newest_usable(cuda))}"
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_gpuaccel.device import discovery
 from pytest_gpuaccel.device.startup import StartupClock
 
 BROKEN = [
@@ -17,6 +18,14 @@ BROKEN = [
     ({"version": 14000}, "CuPy is not installed; run: pip install 'cupy-cuda13x[ctk]'"),
     ({"wheels": ("cupy-cuda12x", "cupy-cuda13x")}, "overwrite each other"),
     ({"wheels": ("cupy-cuda13x",), "version": 12040}, "needs a newer driver"),
+    ({"wheels": ("cupy-cuda12x",)}, "run: pip install 'cupy-cuda12x[ctk]'"),
+    ({"gpus": [(7, 0)]}, "CuPy is not installed; run: pip install 'cupy-cuda12x[ctk]'"),
+    ({"gpus": [(7, 5)]}, "CuPy is not installed; run: pip install 'cupy-cuda13x[ctk]'"),
+    ({"gpus": [(8, 9), (6, 1)]}, "CuPy is not installed; run: pip install 'cupy-cuda12x[ctk]'"),
+    (
+        {"gpus": [(6, 0)], "wheels": ("cupy-cuda13x",)},
+        "capability 6.0; run: pip uninstall -y cupy-cuda13x && pip install 'cupy-cuda12x[ctk]'",
+    ),
 ]
 
 
@@ -54,6 +63,20 @@ def test_a_cupy_that_does_not_import_is_named_on_one_line(project, machine, monk
     monkeypatch.syspath_prepend(tmp_path)
     project.write("def test_a(): pass")
     assert_usage_error(project.run("--gpu-mode=gpu"), "libnvrtc.so.13 is missing")
+
+
+def test_cuda_13_is_not_refused_for_one_old_gpu_beside_a_new_one(project, machine):
+    machine(gpus=[(8, 9), (6, 1)], wheels=("cupy-cuda13x",))
+    project.write("def test_a(): pass")
+    assert_usage_error(project.run("--gpu-mode=gpu"), "CuPy is not installed")
+
+
+@pytest.mark.gpu
+def test_the_driver_gives_the_compute_capability_that_cupy_sees():
+    import cupy
+
+    major, minor = discovery._compute_capabilities()[0]
+    assert f"{major}{minor}" == cupy.cuda.Device(0).compute_capability
 
 
 def test_nested_start_up_work_is_timed_once(monkeypatch):

@@ -14,7 +14,7 @@ from pytest_gpuaccel.backends.built_in import BuiltInBackend
 from pytest_gpuaccel.backends.contract import ON_GPU, MethodCall, Verdict, Watch
 from pytest_gpuaccel.backends.cuml import fits, wording
 from pytest_gpuaccel.backends.lineage import changed_by_subclass, descent
-from pytest_gpuaccel.device.discovery import brief, describe_gpu
+from pytest_gpuaccel.device.discovery import brief, cuda_for_wheels, describe_gpu
 from pytest_gpuaccel.errors import BackendError
 from pytest_gpuaccel.results.records import Reason, is_fit_method
 
@@ -95,18 +95,20 @@ class CumlBackend(BuiltInBackend):
 
 def _load() -> None:
     versions = (each.version for name in _WHEELS for each in metadata.distributions(name=name))
-    version, wanted = next(versions, None), cuml_private.TESTED[-1]
-    fix = f"run: pip install 'cuml-cu13=={wanted}.*'"
+    version = next(versions, None)
     if version is None:
-        raise BackendError(f"the cuml backend needs cuML, which is not installed; {fix}")
+        raise _with_fix("the cuml backend needs cuML, which is not installed")
     if ".".join(version.split(".")[:2]) not in cuml_private.TESTED:
-        raise BackendError(
-            f"the cuml backend is not tested with cuML {version}, and could misread it; {fix}"
-        )
+        raise _with_fix(f"the cuml backend is not tested with cuML {version}, and could misread it")
     try:
         cuml_private.proxies()
     except Exception as error:
-        raise BackendError(f"cuML {version} does not import ({brief(error)}); {fix}") from error
+        raise _with_fix(f"cuML {version} does not import ({brief(error)})") from error
+
+
+def _with_fix(problem: str) -> BackendError:
+    wheel = f"cuml-cu{cuda_for_wheels()}=={cuml_private.TESTED[-1]}.*"
+    return BackendError(f"{problem}; run: pip install '{wheel}'")
 
 
 def _proxy_class(cls: type) -> Any:

@@ -3,6 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from pytest_gpuaccel.backends.cuml import backend, wording
+from pytest_gpuaccel.backends.registry import find_backend
+from pytest_gpuaccel.dispatch import engine
 
 
 @pytest.mark.parametrize(
@@ -10,13 +12,27 @@ from pytest_gpuaccel.backends.cuml import backend, wording
     [([], "needs cuML, which is not installed"), (["99.2.0"], "not tested with cuML 99.2.0")],
     ids=["missing", "untested"],
 )
-def test_a_missing_or_untested_release_is_a_usage_error(versions, message, project, monkeypatch):
+@pytest.mark.parametrize(
+    ("state", "cuda"),
+    [
+        ({"driver": False}, 13),
+        ({"version": 13000}, 13),
+        ({"version": 12080}, 12),
+        ({"gpus": [(7, 0)]}, 12),
+        ({"wheels": ("cupy-cuda12x",)}, 12),
+    ],
+)
+def test_a_missing_or_untested_release_is_a_usage_error(
+    versions, message, state, cuda, project, machine, monkeypatch
+):
+    machine(**state)
+    monkeypatch.setattr(engine, "find_backend", find_backend)
     found = [SimpleNamespace(version=version) for version in versions]
     monkeypatch.setattr(backend, "metadata", SimpleNamespace(distributions=lambda name: found))
     project.write("def test_a(): gpu()")
     result = project.run("--gpu-accel", "--gpu-backend=cuml")
     assert result.ret == pytest.ExitCode.USAGE_ERROR
-    result.stderr.fnmatch_lines([f"*{message}*pip install 'cuml-cu13==26.10.?'"])
+    result.stderr.fnmatch_lines([f"*{message}*pip install 'cuml-cu{cuda}==26.10.?'"])
 
 
 @pytest.mark.parametrize(
