@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import importlib
 import os
+import platform
 import sys
 import threading
 import time
@@ -13,10 +14,10 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, NamedTuple
 
+from pytest_gpuaccel.device import discovery
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.results.detail import Activity
 
-_INSTALL = "pip install 'pytest-gpuaccel[cupti]'"
 _BUFFER_BYTES = 1 << 20
 _KINDS = ("CONCURRENT_KERNEL", "MEMCPY", "MEMSET")
 _COPIES = {"HTOD": "host to device", "DTOH": "device to host", "DTOD": "device to device"}
@@ -44,7 +45,20 @@ def load_cupti() -> Any:
     try:
         return importlib.import_module("cupti.cupti")
     except ImportError:
-        raise GpuAccelError(f"kernel times need NVIDIA's CUPTI bindings: {_INSTALL}") from None
+        problem = f"kernel times need NVIDIA's CUPTI bindings: {_how_to_install()}"
+        raise GpuAccelError(problem) from None
+
+
+def _how_to_install() -> str:
+    """The extra alone brings the newest bindings, and with them cuda-bindings for CUDA 13."""
+    if platform.system() != "Linux":
+        return "they are not available on this system, only on Linux"
+    if discovery.cuda_for_wheels() >= 13:
+        return "pip install 'pytest-gpuaccel[cupti]'"
+    # 12.8.0, the last release for CUDA 12, has no other wheels.
+    if sys.version_info[:2] <= (3, 12) and platform.machine() == "x86_64":
+        return "pip install 'pytest-gpuaccel[cupti]' 'cupti-python<13'"
+    return "for CUDA 12 they are not available here, only on x86-64 with Python 3.11 or 3.12"
 
 
 @contextmanager

@@ -162,7 +162,17 @@ def import_cupy(cuda: int | None) -> Any:
     except Exception as error:
         missing = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         problem = "is not installed" if missing else f"does not import ({brief(error)})"
-        raise GpuUnavailableError(f"CuPy {problem}", install_command(cuda)) from error
+        fix = install_command(cuda)
+        if not missing and _is_installed("cupy-cuda12x") and _major_version("cuda-bindings") >= 13:
+            problem += ", and cuda-bindings is for CUDA 13 where CuPy is for CUDA 12"
+            fix = f"pip uninstall -y cupti-python cuda-bindings && {fix}"
+        raise GpuUnavailableError(f"CuPy {problem}", fix) from error
+
+
+def _major_version(distribution: str) -> int:
+    """0 if it is not installed."""
+    found = metadata.distributions(name=distribution)
+    return next((int(each.version.partition(".")[0]) for each in found), 0)
 
 
 def _is_installed(distribution: str) -> bool:

@@ -114,7 +114,7 @@ def test_a_missing_module_gets_one_line(run):
         (["--backend=fast", "train.py"], "backend: expected one of"),
         (["--baseline-update", "train.py"], "name the file"),
         (["--report=json:train.py", "train.py"], "another option uses that file"),
-        (["--kernels", "train.py"], "pytest-gpuaccel[cupti]"),
+        (["--kernels", "train.py"], "kernel times need NVIDIA's CUPTI bindings"),
     ],
 )
 def test_bad_input_gets_one_line_before_the_script_runs(

@@ -91,3 +91,20 @@ def test_nested_start_up_work_is_timed_once(monkeypatch):
     elsewhere = threading.Thread(target=clock.timed(lambda: None))
     elsewhere.start(), elsewhere.join()
     assert (clock.seconds, clock.on_thread.seconds) == (4, 3)
+
+
+@pytest.mark.parametrize(("bindings", "removes"), [("13.5.1", True), ("12.8.0", False)])
+def test_bindings_for_cuda_13_are_named_where_cupy_for_12_does_not_import(
+    bindings, removes, project, machine, monkeypatch, tmp_path
+):
+    machine(wheels=("cupy-cuda12x",))
+    monkeypatch.delitem(sys.modules, "cupy")
+    Path(tmp_path, "cupy.py").write_text("raise ImportError('wrong bindings')")
+    (folder := tmp_path / f"cuda_bindings-{bindings}.dist-info").mkdir()
+    (folder / "METADATA").write_text(f"Name: cuda-bindings\nVersion: {bindings}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    project.write("def test_a(): pass")
+    removal = "pip uninstall -y cupti-python cuda-bindings && " if removes else ""
+    assert_usage_error(
+        project.run("--gpu-mode=gpu"), f"run: {removal}pip install 'cupy-cuda12x[ctk]'"
+    )

@@ -105,7 +105,9 @@ def test_transfers_are_counted_for_each_method(backend):
         _ = result.kernel_times
 
 
-def test_kernels_without_the_extra_get_one_line(monkeypatch):
+def test_kernels_without_the_extra_get_one_line(machine, monkeypatch):
+    machine()
+    monkeypatch.setattr("platform.system", lambda: "Linux")
     monkeypatch.setitem(sys.modules, "cupti.cupti", None)
     with (
         pytest.raises(GpuAccelError, match=r"^[^\n]*pytest-gpuaccel\[cupti\]'$"),
