@@ -36,11 +36,11 @@ def requested(call: MethodCall) -> dict[str, Any]:
     """The call's settings under their main names, with those that come with its data."""
     found = by_main_name(parameters_of(call))
     if call.estimator is None:
-        dataset = call.args[1] if len(call.args) > 1 else call.kwargs.get("train_set")
+        dataset: Any = call.args[1] if len(call.args) > 1 else call.kwargs.get("train_set")
         if not hasattr(dataset, "get_params"):  # LightGBM will raise
             return found
         found = by_main_name(dataset.get_params()) | found
-        found["position"] = dataset.position
+        found["position"] = getattr(dataset, "position", None)  # from LightGBM 4.1
         data, categorical = dataset.data, dataset.categorical_feature
     else:
         data, categorical = call.data, call.kwargs.get("categorical_feature")
