@@ -32,7 +32,13 @@ class Event(NamedTuple):
     track: str
 
 
-Receiver = Callable[[list[Event]], None]
+class Batch(NamedTuple):
+    events: list[Event]
+    # How many records CUPTI had no room for, or could not time.
+    dropped: int = 0
+
+
+Receiver = Callable[[Batch], None]
 
 _lock = threading.Lock()
 # CUPTI has one pair of callbacks for the whole process.
@@ -93,7 +99,13 @@ def flush() -> None:
             torch.cuda.synchronize()
     except RuntimeError:
         return  # a broken GPU has no more to tell, and its calls' records say why
-    load_cupti().activity_flush_all(1)
+    cupti = load_cupti()
+    cupti.activity_flush_all(1)
+    dropped = ctypes.c_size_t()
+    # No context and no stream stand for the process's one queue. Reading resets the count.
+    cupti.activity_get_num_dropped_records(0, 0, ctypes.addressof(dropped))
+    if dropped.value:
+        _deliver(Batch([], dropped.value))
 
 
 def _enable(cupti: Any) -> None:
@@ -118,6 +130,8 @@ def _disable(cupti: Any) -> None:
 def _receive(records: Iterable[Any]) -> None:
     cupti = load_cupti()
     offset = time.perf_counter() - cupti.get_timestamp() / 1e9
+    # Another tool can have asked for more kinds.
+    ours = [record for record in records if cupti.ActivityKind(record.kind).name in _KINDS]
     events = [
         Event(
             _activity_of(record, cupti),
@@ -126,12 +140,16 @@ def _receive(records: Iterable[Any]) -> None:
             int(getattr(record, "bytes", 0)),
             f"GPU {record.device_id}, stream {record.stream_id}",
         )
-        for record in records
-        # Another tool can have asked for more kinds; and what has not finished has no end.
-        if cupti.ActivityKind(record.kind).name in _KINDS and record.end >= record.start > 0
+        for record in ours
+        # The times are 0 if the GPU had no memory for them, or the work has not finished.
+        if record.end >= record.start > 0
     ]
+    _deliver(Batch(events, len(ours) - len(events)))
+
+
+def _deliver(batch: Batch) -> None:
     for receiver in set(_listeners.copy().values()):
-        receiver(events)
+        receiver(batch)
 
 
 def _activity_of(record: Any, cupti: Any) -> Activity:

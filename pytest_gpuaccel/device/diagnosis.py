@@ -84,7 +84,7 @@ def _cupti(*, gpu_works: bool) -> Check:
     try:
         activity.load_cupti()
         if gpu_works:
-            with activity.delivering_to(lambda events: None):
+            with activity.delivering_to(lambda batch: None):
                 return Check("CUPTI", "ok", "starts")
     except GpuAccelError as error:
         return Check("CUPTI", "optional", str(error))

@@ -19,6 +19,9 @@ from pytest_gpuaccel.settings import Settings
 
 Kernels = bool | Literal["if possible"]
 
+# With no number, so that the notes of many tests and workers merge into one.
+_DROPPED = "CUPTI dropped records, so some kernels and copies are missing from the counts and times"
+
 
 class Instruments:
     def __init__(
@@ -38,6 +41,7 @@ class Instruments:
         self._activities: dict[Activity, ActivityTally] = {}
         self._lock = threading.Lock()
         self._notes: list[str] = []
+        self._dropped_any = False
         # To put in scope beside the ledger that is judged.
         self.ledgers = tuple(each for each in (self._lines, self._timeline) if each is not None)
 
@@ -78,7 +82,7 @@ class Instruments:
 
     def take(self) -> Detail:
         """What is new since the last time."""
-        detail = Detail(notes=self._notes)
+        detail = Detail(notes=list(self._notes))
         if self._lines is not None:
             line_profile.scope_changed()
             detail.lines = self._lines.take()
@@ -89,6 +93,9 @@ class Instruments:
                 detail.spans, self._timeline.spans = self._timeline.spans, []
             if self._follows_kernels or self._needs_kernels:
                 detail.activities, self._activities = self._activities, {}
+            if self._dropped_any:
+                detail.notes.append(_DROPPED)
+                self._dropped_any = False
         return detail
 
     def _listen(self, stack: ExitStack) -> None:
@@ -99,9 +106,10 @@ class Instruments:
                 raise
             self._follows_kernels, self._notes = False, [f"The trace has no kernels: {error}"]
 
-    def _receive(self, events: list[activity.Event]) -> None:
+    def _receive(self, batch: activity.Batch) -> None:
         with self._lock:
-            for event in events:
+            self._dropped_any |= batch.dropped > 0
+            for event in batch.events:
                 add_to(
                     self._activities, event.activity, ActivityTally(1, event.seconds, event.bytes)
                 )

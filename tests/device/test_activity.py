@@ -70,6 +70,13 @@ def test_the_bytes_and_times_that_we_report_are_those_that_cupti_saw(rows):
     assert 0 < kernels < result.calls["StandardScaler.transform"].gpu_seconds
 
 
+def test_nothing_is_said_to_be_dropped_from_an_ordinary_run():
+    X, y = data_for(Ridge())
+    result = watched(lambda: [Ridge().fit(X, y) for _ in range(200)])
+    assert result.kernel_times
+    assert "CUPTI dropped" not in str(result)
+
+
 def test_profiles_nest_and_pause():
     X, y = data_for(Ridge())
     with profile(mode="gpu", kernels=True) as outer:
