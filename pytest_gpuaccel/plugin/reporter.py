@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 import pytest
 
@@ -47,6 +48,7 @@ class Reporter:
         self._results: RunResults | None = None
         self._footer: list[Line] = []
         self._write_failed = False
+        self._junit_by_test: dict[str, list[tuple[str, str]]] = {}
         self._completeness = Completeness()
         # With markers alone most tests go unrecorded, so gates on the whole run would mean nothing.
         with _naming("--gpu-baseline"):
@@ -81,7 +83,7 @@ class Reporter:
             self._share(test.fixtures)
             self._tests[test.nodeid] = test  # a rerun replaces the attempt before it
             if self._config.getoption("xmlpath", None):
-                report.user_properties += junit.properties(origin, test.gate, test.ledger)
+                self._add_test_properties(report, origin, test)
 
     def add_crash(self, nodeid: str) -> None:
         lost = Ledger(lost=[f"the xdist worker running {nodeid} crashed"])
@@ -148,11 +150,21 @@ class Reporter:
                 update = self._settings.baseline_update
                 self._baseline.judge(results, self._config.rootpath, partial, update=update)
 
+    def _add_test_properties(
+        self, report: pytest.TestReport, origin: Origin, test: TestResult
+    ) -> None:
+        properties = junit.properties(origin, test.gate, test.ledger)
+        if self._config.getini("junit_family") in ("xunit1", "legacy"):
+            report.user_properties += properties
+        else:  # xunit2's schema allows properties only on a suite
+            self._junit_by_test[test.nodeid] = junit.qualified(test.nodeid, properties)
+
     def _add_suite_properties(self, results: RunResults) -> None:
         # The method behind the `record_testsuite_property` fixture, which xdist leaves unreachable.
         for plugin in self._config.pluginmanager.get_plugins():
             if hasattr(type(plugin), "add_global_property"):
-                for name, value in junit.properties(results.origin, results.gate, results.total):
+                of_run = junit.properties(results.origin, results.gate, results.total)
+                for name, value in chain(of_run, *self._junit_by_test.values()):
                     plugin.add_global_property(name, value)
 
     @contextmanager

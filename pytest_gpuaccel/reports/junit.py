@@ -1,11 +1,16 @@
-"""The properties that go into pytest's JUnit XML, which escapes them."""
+"""The properties that go into pytest's JUnit XML, which escapes their values."""
 
 from __future__ import annotations
+
+import re
 
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import Origin
 from pytest_gpuaccel.results.summaries import by_reason
+
+# What XML 1.0 cannot hold, or a parser would turn into a space.
+_NOT_XML = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def properties(origin: Origin, gate: Gate, ledger: Ledger) -> list[tuple[str, str]]:
@@ -27,3 +32,9 @@ def properties(origin: Origin, gate: Gate, ledger: Ledger) -> list[tuple[str, st
         ),
     ]
     return [(name, str(value)) for name, value in values if value is not None]
+
+
+def qualified(nodeid: str, of_test: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """A test's properties under names that say whose they are, to stand among the suite's."""
+    test = _NOT_XML.sub(lambda found: f"#x{ord(found[0]):02X}", nodeid)
+    return [(f"{name}[{test}]", value) for name, value in of_test]

@@ -109,8 +109,15 @@ def test_doctests(project):
     assert result.calls == {"models.train": {FALLBACK: 1}}
 
 
-@pytest.mark.parametrize("workers", ["-n0", "-n1"])
-def test_junit_xml_has_properties_for_each_test_and_the_run(workers, project):
+def properties_of(node):
+    return {each.get("name"): each.get("value") for each in node.iterfind("properties/property")}
+
+
+@pytest.mark.parametrize(
+    ("family", "workers"),
+    [("xunit2", "-n0"), ("xunit2", "-n1"), ("xunit1", "-n1"), ("legacy", "-n0")],
+)
+def test_junit_xml_has_properties_for_each_test_and_the_run(family, workers, project):
     project.write(
         """
         @pytest.mark.require_gpu(80)
@@ -119,12 +126,15 @@ def test_junit_xml_has_properties_for_each_test_and_the_run(workers, project):
         def test_b(): gpu()
         """
     )
-    result = project.run("--gpu-accel", "--junitxml=junit.xml", workers)
+    result = project.run("--gpu-accel", "--junitxml=junit.xml", f"-ojunit_family={family}", workers)
     suite = ElementTree.parse(project.path / "junit.xml").find("testsuite")
-    run, first, second = (
-        {each.get("name"): each.get("value") for each in node.find("properties")}
-        for node in (suite, *suite.iter("testcase"))
-    )
+    run, first, second = map(properties_of, (suite, *suite.iter("testcase")))
+    if family == "xunit2":  # whose schema has no properties in a test case
+        assert suite.find("testcase/properties") is None
+        first, second = (
+            {name.removesuffix(end): value for name, value in run.items() if name.endswith(end)}
+            for end in ("[test_a.py::test_a]", "[test_a.py::test_b]")
+        )
     assert first.pop("gpu_fallback").startswith("<script>|#x1B[2J: positive=True")
     assert first == {
         "gpu_mode": "predicted",
@@ -136,3 +146,14 @@ def test_junit_xml_has_properties_for_each_test_and_the_run(workers, project):
     }
     assert (second["gpu_pct"], run["gpu_pct"]) == ("100.0", "66.67")
     assert "\x1b" not in result.stdout.str()
+
+
+def test_junit_xml_parses_whatever_a_node_id_holds(project):
+    project.write(r"""
+        @pytest.mark.parametrize("text", ['<"\x1b'])
+        def test_a(text): gpu()
+    """)
+    unescaped = "-odisable_test_id_escaping_and_forfeit_all_rights_to_community_support=true"
+    project.run("--gpu-accel", "--junitxml=junit.xml", unescaped).assert_outcomes(passed=1)
+    suite = ElementTree.parse(project.path / "junit.xml").find("testsuite")
+    assert properties_of(suite)['gpu_calls[test_a.py::test_a[<"#x1B]]'] == "1"
