@@ -1,6 +1,7 @@
-"""Puts pytest_gpuaccel.pth at the top of site-packages, which pyproject.toml cannot express.
+"""Puts the start-up hook at the top of site-packages, which pyproject.toml cannot express.
 
-That file is how a Python that a test starts comes to record its calls.
+That is how a Python that a test starts comes to record its calls. From 3.15, Python runs the
+.start file and ignores the import line in a .pth file of the same name (PEP 829).
 """
 
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from setuptools import setup
 from setuptools.command.build_py import build_py
 
-HOOK = "pytest_gpuaccel.pth"
+HOOK_FILES = ("pytest_gpuaccel.pth", "pytest_gpuaccel.start")
 
 
 class BuildWithHook(build_py):
@@ -18,7 +19,8 @@ class BuildWithHook(build_py):
         folder = self.get_finalized_command("install").install_lib if self.editable_mode else None
         target = Path(folder or self.build_lib)
         target.mkdir(parents=True, exist_ok=True)
-        self.copy_file(HOOK, str(target / HOOK), preserve_mode=False)
+        for name in HOOK_FILES:
+            self.copy_file(name, str(target / name), preserve_mode=False)
 
 
 setup(cmdclass={"build_py": BuildWithHook})

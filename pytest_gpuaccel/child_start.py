@@ -1,6 +1,8 @@
-"""The first code to run in a child Python, from `pytest_gpuaccel.pth` or from multiprocessing.
+"""The first code to run in a child Python, from the start-up hook or from multiprocessing.
 
-It loads nothing heavy until the child itself imports scikit-learn, which most never do.
+The hook is `pytest_gpuaccel.pth` up to Python 3.14, and from 3.15 `pytest_gpuaccel.start`, which
+every Python in the environment runs. So this loads nothing heavy until the child itself imports
+scikit-learn, which most never do.
 """
 
 from __future__ import annotations
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 # Holds the child's orders: see `pack`.
 VARIABLE = "GPUACCEL_PARENT"
+
+_hook_has_run = False
 
 
 def pack(journal_path: str, briefing: str) -> str:
@@ -46,7 +50,11 @@ def append(path: str, line: str) -> None:
 
 
 def from_environment() -> None:
-    arm(os.environ[VARIABLE])
+    """The start-up hook. `site` can run it twice in a virtual environment."""
+    global _hook_has_run
+    if not _hook_has_run and (orders := os.environ.get(VARIABLE)):
+        _hook_has_run = True
+        arm(orders)
 
 
 def arm(orders: str) -> None:
