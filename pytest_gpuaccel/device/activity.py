@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import importlib
 import os
+import platform
 import sys
 import threading
 import time
@@ -13,10 +14,10 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, NamedTuple
 
+from pytest_gpuaccel.device import discovery
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.results.detail import Activity
 
-_INSTALL = "pip install 'pytest-gpuaccel[cupti]'"
 _BUFFER_BYTES = 1 << 20
 _KINDS = ("CONCURRENT_KERNEL", "MEMCPY", "MEMSET")
 _COPIES = {"HTOD": "host to device", "DTOH": "device to host", "DTOD": "device to device"}
@@ -31,7 +32,13 @@ class Event(NamedTuple):
     track: str
 
 
-Receiver = Callable[[list[Event]], None]
+class Batch(NamedTuple):
+    events: list[Event]
+    # How many records CUPTI had no room for, or could not time.
+    dropped: int = 0
+
+
+Receiver = Callable[[Batch], None]
 
 _lock = threading.Lock()
 # CUPTI has one pair of callbacks for the whole process.
@@ -44,7 +51,20 @@ def load_cupti() -> Any:
     try:
         return importlib.import_module("cupti.cupti")
     except ImportError:
-        raise GpuAccelError(f"kernel times need NVIDIA's CUPTI bindings: {_INSTALL}") from None
+        problem = f"kernel times need NVIDIA's CUPTI bindings: {_how_to_install()}"
+        raise GpuAccelError(problem) from None
+
+
+def _how_to_install() -> str:
+    """The extra alone brings the newest bindings, and with them cuda-bindings for CUDA 13."""
+    if platform.system() != "Linux":
+        return "they are not available on this system, only on Linux"
+    if discovery.cuda_for_wheels() >= 13:
+        return "pip install 'pytest-gpuaccel[cupti]'"
+    # 12.8.0, the last release for CUDA 12, has no other wheels.
+    if sys.version_info[:2] <= (3, 12) and platform.machine() == "x86_64":
+        return "pip install 'pytest-gpuaccel[cupti]' 'cupti-python<13'"
+    return "for CUDA 12 they are not available here, only on x86-64 with Python 3.11 or 3.12"
 
 
 @contextmanager
@@ -79,7 +99,13 @@ def flush() -> None:
             torch.cuda.synchronize()
     except RuntimeError:
         return  # a broken GPU has no more to tell, and its calls' records say why
-    load_cupti().activity_flush_all(1)
+    cupti = load_cupti()
+    cupti.activity_flush_all(1)
+    dropped = ctypes.c_size_t()
+    # No context and no stream stand for the process's one queue. Reading resets the count.
+    cupti.activity_get_num_dropped_records(0, 0, ctypes.addressof(dropped))
+    if dropped.value:
+        _deliver(Batch([], dropped.value))
 
 
 def _enable(cupti: Any) -> None:
@@ -104,6 +130,8 @@ def _disable(cupti: Any) -> None:
 def _receive(records: Iterable[Any]) -> None:
     cupti = load_cupti()
     offset = time.perf_counter() - cupti.get_timestamp() / 1e9
+    # Another tool can have asked for more kinds.
+    ours = [record for record in records if cupti.ActivityKind(record.kind).name in _KINDS]
     events = [
         Event(
             _activity_of(record, cupti),
@@ -112,12 +140,16 @@ def _receive(records: Iterable[Any]) -> None:
             int(getattr(record, "bytes", 0)),
             f"GPU {record.device_id}, stream {record.stream_id}",
         )
-        for record in records
-        # Another tool can have asked for more kinds; and what has not finished has no end.
-        if cupti.ActivityKind(record.kind).name in _KINDS and record.end >= record.start > 0
+        for record in ours
+        # The times are 0 if the GPU had no memory for them, or the work has not finished.
+        if record.end >= record.start > 0
     ]
+    _deliver(Batch(events, len(ours) - len(events)))
+
+
+def _deliver(batch: Batch) -> None:
     for receiver in set(_listeners.copy().values()):
-        receiver(events)
+        receiver(batch)
 
 
 def _activity_of(record: Any, cupti: Any) -> Activity:

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Literal
 
 from pytest_gpuaccel.device import activity
+from pytest_gpuaccel.dispatch import forking
 from pytest_gpuaccel.dispatch.engine import Engine
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.profiling import lines as line_profile
@@ -17,6 +18,9 @@ from pytest_gpuaccel.results.records import Ledger, Span
 from pytest_gpuaccel.settings import Settings
 
 Kernels = bool | Literal["if possible"]
+
+# With no number, so that the notes of many tests and workers merge into one.
+_DROPPED = "CUPTI dropped records, so some kernels and copies are missing from the counts and times"
 
 
 class Instruments:
@@ -33,10 +37,11 @@ class Instruments:
         self._lines = line_profile.LineLedger(engine) if lines else None
         self._timeline = _Timeline() if timeline else None
         self._needs_kernels = kernels is True
-        self._follows_kernels = bool(kernels) and engine.runs_on_gpu
+        self._follows_kernels = bool(kernels) and engine.runs_on_gpu and not forking.cuda_refusal()
         self._activities: dict[Activity, ActivityTally] = {}
         self._lock = threading.Lock()
         self._notes: list[str] = []
+        self._dropped_any = False
         # To put in scope beside the ledger that is judged.
         self.ledgers = tuple(each for each in (self._lines, self._timeline) if each is not None)
 
@@ -77,7 +82,7 @@ class Instruments:
 
     def take(self) -> Detail:
         """What is new since the last time."""
-        detail = Detail(notes=self._notes)
+        detail = Detail(notes=list(self._notes))
         if self._lines is not None:
             line_profile.scope_changed()
             detail.lines = self._lines.take()
@@ -88,6 +93,9 @@ class Instruments:
                 detail.spans, self._timeline.spans = self._timeline.spans, []
             if self._follows_kernels or self._needs_kernels:
                 detail.activities, self._activities = self._activities, {}
+            if self._dropped_any:
+                detail.notes.append(_DROPPED)
+                self._dropped_any = False
         return detail
 
     def _listen(self, stack: ExitStack) -> None:
@@ -98,9 +106,10 @@ class Instruments:
                 raise
             self._follows_kernels, self._notes = False, [f"The trace has no kernels: {error}"]
 
-    def _receive(self, events: list[activity.Event]) -> None:
+    def _receive(self, batch: activity.Batch) -> None:
         with self._lock:
-            for event in events:
+            self._dropped_any |= batch.dropped > 0
+            for event in batch.events:
                 add_to(
                     self._activities, event.activity, ActivityTally(1, event.seconds, event.bytes)
                 )
