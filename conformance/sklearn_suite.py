@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
+from pytest_gpuaccel.compat import releases
 
 DIFFERENCES = Path(__file__).with_name("differences.toml")
 # Their tests go through every estimator, of which only ours are kept.
@@ -29,7 +30,9 @@ def pytest_configure(config: pytest.Config) -> None:
 def read_differences(path: Path) -> dict[str, str]:
     """The reason for each test id, in which `*` stands for any text."""
     entries = tomllib.loads(path.read_text(encoding="utf-8")).get("difference", [])
-    return {test: entry["reason"] for entry in entries for test in entry["tests"]}
+    release = ".".join(map(str, releases.installed()))
+    applying = [entry for entry in entries if release in entry.get("releases", [release])]
+    return {test: entry["reason"] for entry in applying for test in entry["tests"]}
 
 
 def matches(pattern: str, nodeid: str) -> bool:

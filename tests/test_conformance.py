@@ -4,14 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-import sklearn
+from releases import since
 
 RUN = Path(__file__).parents[1] / "conformance" / "run.py"
 
-pytestmark = pytest.mark.skipif(
-    not sklearn.__version__.startswith("1.9."), reason="differences.toml is for scikit-learn 1.9"
-)
+# differences.toml lists nothing for earlier ones.
+pytestmark = since("1.9")
 
 
 def test_linear_regression_passes_but_for_the_listed_and_a_needless_entry_is_an_error(tmp_path):
