@@ -23,6 +23,7 @@ import numpy as np
 import sklearn
 from numpy.typing import NDArray
 from scipy import sparse
+from sklearn.base import is_classifier
 from sklearn.utils import validation
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metadata_routing import process_routing
@@ -41,8 +42,14 @@ SET_OUTPUT_MODULE = "sklearn.utils._set_output"
 
 LBFGS_KEEPS_FLOAT32 = _RELEASE >= (1, 9)
 LIBLINEAR_TAKES_MANY_CLASSES = _RELEASE < (1, 8)
-# It then has `solver_`, centres the intercepts of `lbfgs`, and fits liblinear like the others.
+# It then has `solver_`.
 LOGISTIC_CHOOSES_SOLVER = _RELEASE >= (1, 10)
+LBFGS_CENTRES_INTERCEPTS = _RELEASE >= (1, 10)
+# With `fit_intercept=False`, where it was the number 0.
+LIBLINEAR_INTERCEPT_IS_ARRAY = _RELEASE >= (1, 10)
+# Where it was always float64.
+WEIGHTED_NEIGHBORS_KEEP_FLOAT32 = _RELEASE >= (1, 10)
+R2_ROUNDS_TARGETS_AS_PREDICTIONS = _RELEASE >= (1, 10)
 # Those of LogisticRegression and StandardScaler, for their callbacks.
 _FITS_ROUTE_METADATA = _RELEASE >= (1, 10)
 SCALER_COUNTS_IN_FLOATS = _RELEASE >= (1, 8)
@@ -1090,6 +1097,6 @@ def check_liblinear_settings(model: Any, X: Any) -> None:
     from sklearn.svm._base import _get_liblinear_solver_type
     from sklearn.svm._classes import _validate_dual_parameter
 
-    penalty = getattr(model, "penalty", "l2")
+    penalty = model.penalty if is_classifier(model) else "l2"
     dual = _validate_dual_parameter(model.dual, model.loss, penalty, "ovr", X)
     _get_liblinear_solver_type("ovr", penalty, model.loss, dual)

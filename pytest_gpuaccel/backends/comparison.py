@@ -87,7 +87,8 @@ class Case:
                 if not is_classifier(self.theirs) or abs(ours - theirs) <= share + self.tolerance:
                     return []
                 return self.output_gaps()
-            ours, theirs = (_rows_of(each, ~unsettled) for each in (ours, theirs))
+            if _form(ours) == _form(theirs):  # or the message would give the shape of a part
+                ours, theirs = (_rows_of(each, ~unsettled) for each in (ours, theirs))
         return self.gaps("the output", ours, theirs, 1.0 if self.method == "score" else floor)
 
 

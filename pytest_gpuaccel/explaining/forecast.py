@@ -119,7 +119,7 @@ class _Walk:
             placer = placer_of(self._backend, call) or self._backend
             verdicts = [
                 answers.plan(placer, call._replace(args=(X, *targets)))
-                for X in handovers.of_any_width(inputs)
+                for X in handovers.possible(model, inputs)
             ]
             # An encoder learns only in `fit` that its work is on text.
             reason = host_only or next(filter(None, verdicts), None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -76,9 +77,22 @@ def outputs(model: Any, inputs: Inputs) -> Inputs:
     return [DENSE, SPARSE]  # the user's own step, which may be there to densify
 
 
-def of_any_width(inputs: Inputs) -> Inputs:
-    """How many columns an encoder makes depends on the data."""
-    return [*inputs, _WIDE_SPARSE] if any(each is SPARSE for each in inputs) else inputs
+def possible(model: Any, inputs: Inputs) -> Inputs:
+    """With what only the data can tell: an encoder's width, and whether a frame has categories."""
+    found = [*inputs, _WIDE_SPARSE] if any(each is SPARSE for each in inputs) else [*inputs]
+    reads_dtypes = str(getattr(model, "categorical_features", None)) == "from_dtype"
+    if reads_dtypes and any(each is DENSE for each in inputs):
+        found += _frames_of_categories()
+    return found
+
+
+def _frames_of_categories() -> Inputs:
+    """Of the libraries that the user has imported, since no other frame can arrive."""
+    if pandas := sys.modules.get("pandas"):
+        return [pandas.DataFrame({"kind": pandas.Categorical([0, 1])})]
+    if polars := sys.modules.get("polars"):
+        return [polars.DataFrame({"kind": ["a", "b"]}, {"kind": polars.Categorical})]
+    return []
 
 
 def built_inside(container: Any) -> list[Any]:

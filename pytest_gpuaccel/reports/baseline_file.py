@@ -45,7 +45,7 @@ class Baseline:
             predicted=results.origin.predicted,
             exists=lambda file: files.exists(root / file),
         )
-        if partial is None and not all(entry.is_acceptable for entry in change.new):
+        if partial is None and not all(Entry.of(r).is_acceptable for r, _ in results.fallbacks()):
             partial = "an internal error may hide them"
         shown = self.path.relative_to(root) if self.path.is_relative_to(root) else self.path
         new, unseen = tuple(sorted(change.new)), tuple(sorted(change.unseen))

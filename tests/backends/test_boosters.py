@@ -169,6 +169,10 @@ def test_what_xgboost_refuses_on_a_gpu_is_foreseen(release, parameters, detail, 
         ("cuda", {"tree_type": "data", "num_machine": 2}, "tree_learner='data'"),
         ("cuda", {"tree_learner": "data"}, None),
         ("cuda", {"use_quantized_grad": True, "cat_column": "0"}, "use_quantized_grad=True"),
+        *(
+            ("cuda", {"use_quantized_grad": True, "cat_column": given}, "use_quantized_grad=True")
+            for given in (0, np.array([0, 1]))
+        ),
         ("cuda", {"use_quantized_grad": True}, None),
     ],
 )

@@ -3,13 +3,14 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from releases import since
 from samples import ON_MATRICES, data_for, make
 from scipy import sparse, stats
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.covariance import OAS
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import StackingRegressor, VotingRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, StackingRegressor, VotingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import RFE
 from sklearn.gaussian_process import GaussianProcessRegressor
@@ -146,3 +147,17 @@ def test_other_methods_can_be_asked_for():
 def test_bad_input_is_named(arguments, options, message):
     with pytest.raises(GpuAccelError, match=message):
         explain(*arguments, **options)
+
+
+@since("1.10")
+def test_categories_that_a_tree_would_read_from_a_frame_are_foreseen():
+    def targets(model, frame):
+        return {each.target for each in explain(model, frame, y) if "Tree" in each.estimator}
+
+    tree = DecisionTreeRegressor(categorical_features="from_dtype")
+    frame = FRAME.assign(colour=pd.Categorical(np.arange(30) % 3))
+    passing = scaled_with_the_rest("size").set_output(transform="pandas")
+    assert targets(tree, frame) == {"cpu"}
+    assert targets(tree, frame[["size"]]) == {"gpu"}
+    assert targets(make_pipeline(passing, tree), frame) == {"either"}
+    assert explain(make_pipeline(passing, HistGradientBoostingRegressor()), frame, y).on_gpu

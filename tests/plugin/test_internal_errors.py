@@ -64,6 +64,13 @@ def test_a_baseline_neither_gains_one_nor_loses_a_line_to_one(broken, project):
     assert (project.path / "base.txt").read_text().splitlines() == lines
 
 
+def test_an_allowed_one_passes_and_still_costs_the_baseline_no_line(broken, project):
+    text = "gpuaccel-baseline 1\ntest_a.py  Ridge.fit:out-of-place\n"
+    (project.path / "base.txt").write_text(text)
+    assert project.run(*broken, *UPDATE, "--gpu-allow=*:internal-error").ret == 0
+    assert (project.path / "base.txt").read_text() == text
+
+
 def test_a_baseline_line_that_somebody_typed_does_not_accept_one(broken, project):
     (project.path / "base.txt").write_text(
         "gpuaccel-baseline 1\ntest_a.py Ridge.fit:internal-error"

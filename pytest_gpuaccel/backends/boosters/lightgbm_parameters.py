@@ -78,7 +78,9 @@ def _cuda_refusal(parameters: Mapping[str, Any]) -> Reason | None:
     learner = str(parameters.get("tree_learner") or "serial").lower()
     if learner != "serial" and _largest(parameters.get("num_machines")) > 1:
         return refused_on_gpu("tree_learner", learner, "device='gpu', or one machine")
-    if _is_true(parameters.get("use_quantized_grad")) and parameters.get("categorical_feature"):
+    if _is_true(parameters.get("use_quantized_grad")) and _names_any(
+        parameters.get("categorical_feature")
+    ):
         return refused_on_gpu("use_quantized_grad", True, "it only without categorical features")
     if parameters.get("position") is not None:
         return Reason(
@@ -99,6 +101,11 @@ def _opencl_refusal(parameters: Mapping[str, Any]) -> Reason | None:
 
 def _is_true(value: Any) -> bool:
     return str(value).lower() in ("true", "+")
+
+
+def _names_any(features: Any) -> bool:
+    """Given as a number, a sequence or text."""
+    return features is not None and (not hasattr(features, "__len__") or len(features) > 0)
 
 
 def _largest(value: Any) -> int:

@@ -17,6 +17,7 @@ from pytest_gpuaccel.backends.cupy.numerics.curvature import hessian_at
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
 from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
 from pytest_gpuaccel.backends.cupy.numerics.newton import Penalty, Solution
+from pytest_gpuaccel.backends.cupy.parameters import parameter
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import HostArray
 
@@ -51,12 +52,12 @@ def intercepts(parameters: HostArray, width: int) -> HostArray:
 
 def solver_of(model: Any) -> str:
     """The one that the last fit used, where `solver` may be "auto"."""
-    return getattr(model, "solver_", model.solver)
+    return model.solver_ if sklearn_private.LOGISTIC_CHOOSES_SOLVER else model.solver
 
 
 def penalty_strengths(model: Any) -> tuple[float, float]:
     """Those of the L1 and the L2 penalty, beside the summed loss."""
-    named = getattr(model, "penalty", "deprecated")
+    named = parameter(model, "penalty", "deprecated")
     l1_share = {"l1": 1.0, "l2": 0.0}.get(named, model.l1_ratio or 0.0)
     strength = 0.0 if named is None else model.alpha if model.C == "deprecated" else 1 / model.C
     return strength * l1_share, strength * (1 - l1_share)

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pytest_gpuaccel.backends.lineage import descent
+
 
 class Kind(NamedTuple):
     """Values that are too many to list."""
@@ -74,6 +76,21 @@ class Parameters:
             elif not _is_same(value, default):
                 return name
         return None
+
+
+def has_parameter(model: Any, name: str) -> bool:
+    """In the installed release. A subclass can have an attribute that scikit-learn never reads."""
+    return name in _names(descent(model.__class__).stock)
+
+
+def parameter(model: object, name: str, absent: Any) -> Any:
+    """One that only some releases or estimators have."""
+    return getattr(model, name) if has_parameter(model, name) else absent
+
+
+@cache
+def _names(stock: type) -> frozenset[str]:
+    return frozenset(inspect.signature(stock).parameters)
 
 
 @cache

@@ -79,7 +79,7 @@ def unknown_parameter(model: Any) -> Reason | None:
     stock, support = lineage(model)
     if support is None or not (name := support.parameters.first_unknown(model, stock)):
         return None
-    hint = f"leave {name} at its default, or upgrade pytest-gpuaccel"
+    hint = f"check the value, or leave {name} at its default"
     return unsupported_setting(name, getattr(model, name, None), hint)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_array
 
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.job import Job
 from pytest_gpuaccel.backends.cupy.numerics import columns
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
@@ -19,7 +20,8 @@ def r2(job: Job, predicted: DeviceArray, y: Any, sample_weight: Any) -> float:
     if len(predicted) < 2:
         return r2_score(y, device.download(predicted), sample_weight=sample_weight)
     predicted = predicted.reshape(len(predicted), -1)
-    truth = check_array(y, ensure_2d=False)
+    is_rounded = sklearn_private.R2_ROUNDS_TARGETS_AS_PREDICTIONS and predicted.dtype.kind == "f"
+    truth = check_array(y, ensure_2d=False, dtype=predicted.dtype if is_rounded else "numeric")
     truth = job.put(truth.reshape(-1, 1) if truth.ndim == 1 else truth)
     if truth.shape != predicted.shape or not columns.all_finite(device, predicted):
         raise RefusedInput

@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
-from pytest_gpuaccel.backends.cupy.parameters import Parameters
+from pytest_gpuaccel.backends.cupy.parameters import Parameters, has_parameter
 from pytest_gpuaccel.results.records import Reason
 
 
@@ -29,7 +29,8 @@ class Rule:
 
     def check(self, model: Any) -> Reason | None:
         # Parameters come and go between releases, and fitted attributes come with `fit`.
-        if not hasattr(model, self.attribute):
+        is_read = self.attribute.endswith("_") or has_parameter(model, self.attribute)
+        if not (is_read and hasattr(model, self.attribute)):
             return None
         value = getattr(model, self.attribute)
         if not (self.refuses(value) and self.when(model)):

@@ -137,3 +137,15 @@ def test_score_refuses_one_weight_for_all_as_stock_does(backend):
     X, y, _ = problem(20, 3)
     with profile(mode="gpu", backend=backend), pytest.raises(ValueError, match="'sample_weight'"):
         Ridge().fit(X, y).score(X, y, sample_weight=2.0)
+
+
+def test_a_score_rounds_the_targets_where_scikit_learn_does(backend):
+    """At this size float32 holds only even numbers, which changes the score's second digit."""
+    X = np.random.default_rng(0).normal(size=(200, 2)).astype(np.float32)
+    y = 1.7e7 + X[:, 0].astype(np.float64) * 2
+    model = LinearRegression().fit(X, y)
+    model.coef_, model.intercept_ = np.float32([2, 0]), np.float32(1.7e7)
+    expected = model.score(X, y)
+    with profile(mode="gpu", backend=backend) as result:
+        assert model.score(X, y) == pytest.approx(expected, abs=1e-6)
+    assert result.pct == 100

@@ -188,11 +188,11 @@ def test_what_the_gpu_cannot_search_falls_back_in_both_modes(model, X, code, mod
 
 
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
-@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
-@pytest.mark.parametrize("of_targets", ["float32", "float64", "int32"])
+@pytest.mark.parametrize("metric", ["minkowski", "cosine"])
+@pytest.mark.parametrize("of_targets", ["float32", "float64", "int8", "int32"])
 @pytest.mark.parametrize("of_points", ["float32", "float64"])
-def test_means_have_scikit_learns_dtype(of_points, of_targets, algorithm, weights, backend):
+def test_means_have_scikit_learns_dtype(of_points, of_targets, metric, weights, backend):
     X = np.random.default_rng(0).normal(size=(40, 3)).astype(of_points)
-    pair = Pair(KNeighborsRegressor(weights=weights, algorithm=algorithm), backend, 1e-4)
+    pair = Pair(KNeighborsRegressor(weights=weights, metric=metric), backend, 1e-4)
     pair.call("fit", X[:30], (X[:30, 0] * 9).astype(of_targets))
     pair.call("predict", X[30:])

@@ -4,13 +4,15 @@ import inspect
 
 import numpy as np
 import pytest
-from parity import outcome, records
+from parity import assert_same, assert_same_state, outcome, records
 from releases import since
 from sklearn import config_context
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, StandardScaler
+from sklearn.svm import LinearSVR
+from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import all_estimators
 from sklearn.utils._param_validation import (
     Interval,
@@ -138,3 +140,31 @@ def test_routed_weights_give_scikit_learns_outcome(kind, requested, backend):
     assert records(result) == (
         {} if isinstance(expected, Exception) else {f"{kind.__name__}.fit gpu": 1}
     )
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "value"),
+    [
+        (LogisticRegression, "penalty", None),
+        (LogisticRegression, "solver_", "saga"),
+        (LogisticRegression, "multi_class", "ovr"),
+        (LinearSVR, "penalty", "l1"),
+        (MaxAbsScaler, "clip", True),
+        (RidgeCV, "store_cv_values", True),
+        (DecisionTreeRegressor, "categorical_features", [0]),
+    ],
+)
+def test_an_attribute_that_this_release_never_reads_changes_nothing(kind, name, value, backend):
+    if name in kind().get_params():
+        pytest.skip("it is a parameter in this release")
+    seed = {"random_state": 0} if hasattr(kind(), "random_state") else {}
+    plain, marked = (kind(**seed) for _ in range(2))
+    setattr(marked, name, value)
+    method = "predict" if hasattr(kind, "predict") else "transform"
+    with profile(mode="gpu", backend=backend) as result:
+        expected, found = (getattr(each.fit(X, y), method)(X * 9) for each in (plain, marked))
+    assert result.pct == 100
+    assert_same(found, expected, 0)
+    if not hasattr(plain, name):
+        delattr(marked, name)
+    assert_same_state(marked, plain, 0)

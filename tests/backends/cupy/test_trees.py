@@ -631,3 +631,14 @@ def test_from_dtype_without_categorical_columns_runs_on_the_gpu(kind, backend):
     pair = Pair(seeded(kind, categorical_features="from_dtype", max_depth=2), backend, 1e-9)
     pair.call("fit", X, y)
     pair.call("predict", X)
+
+
+@since("1.10")
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize("mode", ["gpu", "predict"])
+def test_a_forest_that_still_holds_a_categorical_tree_falls_back(mode, backend):
+    X, y = pd.DataFrame({"kind": pd.Categorical(np.arange(60) % 6)}), np.arange(60) % 2
+    forest = RandomForestClassifier(1, warm_start=True, categorical_features="from_dtype").fit(X, y)
+    with profile(mode=mode, backend=backend) as result:
+        forest.set_params(n_estimators=2).fit(X.astype(float), y).predict(X.astype(float))
+    assert {key.split()[1] for key in records(result)} == {"cpu:unsupported-parameter"}

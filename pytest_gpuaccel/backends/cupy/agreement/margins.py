@@ -14,6 +14,7 @@ from sklearn.utils.extmath import row_norms
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
+from pytest_gpuaccel.backends.cupy.parameters import parameter
 
 # Shares of the objective: where a fit was cut short by `max_iter`, and for each unit of `tol`.
 _CUT_SHORT_SLACK, _SLACK_PER_TOL = 0.1, 0.1
@@ -191,5 +192,5 @@ def _primal_objectives(case: Case, fitted: Any) -> Any:
         excess = abs(scores - y.astype(np.float64)[:, None]) - model.epsilon
     losses = costs * np.maximum(excess, 0) ** (2 if model.loss.startswith("squared") else 1)
     penalised = np.column_stack([slopes, intercepts / model.intercept_scaling])
-    is_l1 = getattr(model, "penalty", "l2") == "l1"
+    is_l1 = parameter(model, "penalty", "l2") == "l1"
     return losses.sum(axis=0) + (abs(penalised) if is_l1 else penalised**2 / 2).sum(axis=1)

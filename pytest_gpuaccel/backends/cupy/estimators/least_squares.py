@@ -24,6 +24,7 @@ from pytest_gpuaccel.backends.cupy.parameters import (
     NUMBER_OR_NONE,
     SEED,
     Parameters,
+    parameter,
 )
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
 from pytest_gpuaccel.device.interface import DeviceArray
@@ -39,7 +40,7 @@ def fit_linear_regression(job: Job, X: Any, y: Any, sample_weight: Any = None) -
     X, Y, y = regression.load(job, X, y, dtype="numeric")
     data = regression.centred(job, X, Y, job.weights(sample_weight, X))
     if data.is_sparse:
-        tolerance = getattr(model, "tol", _LSQR_TOLERANCE)
+        tolerance = parameter(model, "tol", _LSQR_TOLERANCE)
         alphas = np.zeros(data.targets)
         coefficients, _ = ridge_solvers.by_lsqr(data, alphas, tolerance, 2 * data.features)
     else:

@@ -21,6 +21,7 @@ from pytest_gpuaccel.backends.cupy.parameters import (
     NUMBER,
     SEED,
     Parameters,
+    parameter,
 )
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
@@ -85,7 +86,7 @@ def _solve(job: Job, X: Matrix, goals: Goals) -> None:
     model, problems = job.model, len(goals.problems)
     job.skip_seeds(1)
     solver, together = primal.with_l2, row_blocks(problems, 8 * sum(X.shape))
-    if getattr(model, "penalty", "l2") == "l1":
+    if parameter(model, "penalty", "l2") == "l1":
         solver, together = primal.with_l1, (slice(i, i + 1) for i in range(problems))
     limits = model.tol, int(model.max_iter)
     with one_blas_thread(), np.errstate(all="ignore"):

@@ -31,6 +31,9 @@ from pytest_gpuaccel.device.interface import DeviceArray, HostArray
 
 # Parameters whose other values are deprecated or clash, in ways that change with each release.
 _DELICATE = ("penalty", "l1_ratio", "dual", "n_jobs", "multi_class", "solver", "intercept_scaling")
+# The values of `C` and `alpha` that scikit-learn checks for, and one to stand for all the rest.
+_SPECIAL_STRENGTHS = ("deprecated", 0, 1, np.inf)
+_ORDINARY_STRENGTH = 2
 # liblinear refuses larger values, on which it would never finish.
 _LIBLINEAR_LARGEST = 1e30
 
@@ -79,14 +82,14 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
     if solver != "lbfgs" and not all(each.converged for each in found):
         stock_warnings.unconverged(solver, model.max_iter, found[0].objective)
     parameters, width = np.vstack([each.point for each in found]), X.shape[1]
-    if sklearn_private.LOGISTIC_CHOOSES_SOLVER and solver == "lbfgs" and len(parameters) > 1:
+    if sklearn_private.LBFGS_CENTRES_INTERCEPTS and solver == "lbfgs" and len(parameters) > 1:
         parameters[:, width:] -= parameters[:, width:].mean(axis=0)
     model.classes_ = classes
     model.n_iter_ = np.array([each.steps for each in found], np.int32)
     model.coef_ = parameters[:, :width].astype(dtype, order="C")
     model.intercept_ = logistic_solvers.intercepts(parameters, width).astype(dtype)
     if solver == "liblinear" and not model.fit_intercept:
-        is_array = sklearn_private.LOGISTIC_CHOOSES_SOLVER
+        is_array = sklearn_private.LIBLINEAR_INTERCEPT_IS_ARRAY
         model.intercept_ = np.zeros(1, features.dtype) if is_array else 0.0
 
 
@@ -117,14 +120,13 @@ def _rehearse_parameters(model: Any, classes: int) -> None:
     """Have scikit-learn give its own warnings and errors, on a few rows that need no solving."""
     twin = LogisticRegression(tol=1e9, random_state=0)
     delicate = {name: getattr(model, name) for name in _DELICATE if hasattr(twin, name)}
-    for name in ("C", "alpha"):  # of whose other values it matters only that they are set
+    for name in ("C", "alpha"):
         if hasattr(twin, name):
             value = getattr(model, name)
-            delicate[name] = value if value in ("deprecated", 0, 1, np.inf) else 2
-    if delicate["C"] == 2 and not sklearn_private.LOGISTIC_CHOOSES_SOLVER:
-        twin.C = 2  # before its deprecation, no cause for a fit by itself
-    if delicate.get("alpha") == 2:
-        twin.alpha = 2
+            delicate[name] = value if value in _SPECIAL_STRENGTHS else _ORDINARY_STRENGTH
+            # An ordinary value is no cause for a fit by itself, unless the name is deprecated.
+            if delicate[name] == _ORDINARY_STRENGTH and getattr(twin, name) != "deprecated":
+                setattr(twin, name, _ORDINARY_STRENGTH)
     if any(value != getattr(twin, name) for name, value in delicate.items()):
         vars(twin).update(delicate)
         labels = range(min(classes, 3))

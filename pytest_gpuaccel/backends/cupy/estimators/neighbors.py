@@ -161,17 +161,26 @@ def _ballot(job: Job, tally: voting.Tally, X: Any, _check_input: bool) -> Any:
         raise RefusedInput
     if targets.dtype.kind in "SU":
         raise RefusedInput
-    found, _ = _nearest(job, X, None)
+    found, of_distances = _nearest(job, X, None)
     on_device = job.put(targets.reshape(len(targets), -1))
     votes = poll(job.device, found, on_device, classes, by_distance=model.weights == "distance")
-    return job.output(tally(job.device, votes, 1))
+    result = tally(job.device, votes, 1)
+    return job.output(
+        result if classes else result.astype(_mean_dtype(model, of_distances), copy=False)
+    )
+
+
+def _mean_dtype(model: Any, of_distances: Any) -> Any:
+    of_targets = sklearn_private.kept_targets(model).dtype
+    if model.weights != "distance":
+        return of_targets if of_targets.kind == "f" else np.float64
+    if sklearn_private.WEIGHTED_NEIGHBORS_KEEP_FLOAT32 and of_targets.kind in "biuf":
+        return np.result_type(of_targets, of_distances)
+    return np.float64
 
 
 def _like_targets(model: Any, means: Any) -> Any:
-    targets = sklearn_private.kept_targets(model)
-    if model.weights != "distance" and targets.dtype.kind == "f":
-        means = means.astype(targets.dtype, copy=False)
-    return means if targets.ndim > 1 else means[:, 0]
+    return means if sklearn_private.kept_targets(model).ndim > 1 else means[:, 0]
 
 
 def _check_points(call: MethodCall) -> Reason | None:

@@ -14,6 +14,7 @@ from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
 from pytest_gpuaccel.backends.cupy.parameters import (
     ARRAY,
     Parameters,
+    parameter,
 )
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.rescaling import (
@@ -131,7 +132,7 @@ def _learn_size(job: Job, X: Matrix) -> None:
 
 def _to_unit_size(job: Job, X: Values) -> None:
     divide_columns(job, X, job.model.scale_)
-    if getattr(job.model, "clip", False):
+    if parameter(job.model, "clip", False):
         _clip(job, X.values if isinstance(X, Entries) else X, (-1, 1))
 
 

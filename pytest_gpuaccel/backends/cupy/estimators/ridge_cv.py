@@ -30,6 +30,7 @@ from pytest_gpuaccel.backends.cupy.parameters import (
     NUMBER,
     NUMBER_OR_NONE,
     Parameters,
+    parameter,
 )
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Rule, Support
@@ -118,7 +119,7 @@ def _try_alphas(
 
 
 def _stores_results(model: Any) -> bool:
-    return bool(model.store_cv_results) or getattr(model, "store_cv_values", None) is True
+    return bool(model.store_cv_results) or parameter(model, "store_cv_values", None) is True
 
 
 def _scores_of_predictions(

@@ -98,9 +98,15 @@ def check_tree_call(call: MethodCall) -> Reason | None:
 
 def _has_categories(call: MethodCall) -> bool:
     model = call.estimator
-    if call.method != "fit":
-        return getattr(model, "is_categorical_", None) is not None
-    if not sklearn_private.TREES_TAKE_CATEGORIES or model.categorical_features is None:
+    if not sklearn_private.TREES_TAKE_CATEGORIES:
+        return False
+    # A forest can hold trees from fits with other features.
+    fitted = model, *getattr(model, "estimators_", ())
+    keeps_trees = call.method != "fit" or getattr(model, "warm_start", False)
+    if keeps_trees and any(getattr(each, "is_categorical_", None) is not None for each in fitted):
+        return True
+    # `explain` asks about `predict` before any fit.
+    if model.categorical_features is None or not (call.method == "fit" or call.is_forecast):
         return False
     return sklearn_private.categorical_mask(model, call.data) is not None
 
