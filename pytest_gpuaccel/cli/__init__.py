@@ -33,3 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return console.USAGE_ERROR
     except KeyboardInterrupt:
         return console.INTERRUPTED
+    except MemoryError:
+        pass  # said below, once the traceback has let go of what filled the memory
+    console.complain(GpuAccelError("out of memory: free some, or raise this process's limit"))
+    return console.USAGE_ERROR

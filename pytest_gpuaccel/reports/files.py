@@ -17,6 +17,7 @@ from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.results.records import split_site
 
 _MOST_SOURCE_COLUMNS = 200
+_BLOCK_BYTES = 1 << 20
 
 
 def exists(path: Path) -> bool:
@@ -29,8 +30,12 @@ def read_text(path: Path, most_bytes: int) -> str:
     try:
         with path.open("rb") as file:
             too_large = os.fstat(file.fileno()).st_size > most_bytes
-            data = b"" if too_large else file.read(most_bytes + 1)  # a pipe has no size
-        if too_large or len(data) > most_bytes:
+            data = bytearray()
+            # In blocks, since `read(n)` reserves n bytes at once, and a pipe has no size.
+            while not too_large and (block := file.read(_BLOCK_BYTES)):
+                data += block
+                too_large = len(data) > most_bytes
+        if too_large:
             cause = f"it is larger than the limit of {most_bytes >> 20} MiB"
         else:
             is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
