@@ -12,15 +12,18 @@ import os
 import sys
 from contextlib import suppress
 
+from pytest_gpuaccel.child_site import sitecustomize
+
 TYPE_CHECKING = False  # importing typing would double what this module costs
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
 # Holds the child's orders: see `pack`.
-VARIABLE = "GPUACCEL_PARENT"
+VARIABLE: str = sitecustomize.VARIABLE
 
-_hook_has_run = False
+# Whether this process will record its calls. If not, `sitecustomize` reports them as lost.
+is_armed = False
 
 
 def pack(journal_path: str, briefing: str) -> str:
@@ -46,26 +49,32 @@ def append(path: str, line: str) -> None:
     except OSError:
         pass
     with suppress(OSError):
-        os.unlink(path)  # noqa: PTH108
+        os.unlink(os.path.realpath(path))  # noqa: PTH108
 
 
 def from_environment() -> None:
     """The start-up hook. `site` can run it twice in a virtual environment."""
-    global _hook_has_run
-    if not _hook_has_run and (orders := os.environ.get(VARIABLE)):
-        _hook_has_run = True
+    if not is_armed and (orders := os.environ.get(VARIABLE)):
         arm(orders)
 
 
 def arm(orders: str) -> None:
     """Answer the starter now, and begin recording once scikit-learn is loaded."""
-    os.environ[VARIABLE] = orders
+    global is_armed
+    is_armed = True
+    hand_down(orders, os.environ.get("PYTHONPATH"))
     append(unpack(orders)[0], f'["started", {os.getpid()}, null]')
     sys.meta_path[:] = [each for each in sys.meta_path if getattr(each, "awaits", "") != "sklearn"]
     if "sklearn" in sys.modules:
         _begin(orders)
     else:
         sys.meta_path.insert(0, ImportWatcher("sklearn", lambda: _begin(orders)))
+
+
+def hand_down(orders: str, python_path: str | None) -> None:
+    """Have every Python that descends from this process report to the same journal."""
+    os.environ[VARIABLE] = orders
+    sitecustomize.pass_on(python_path)
 
 
 def _begin(orders: str) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import multiprocessing.process
 import os
-import sys
 import sysconfig
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,6 +15,7 @@ import sklearn
 
 import pytest_gpuaccel
 from pytest_gpuaccel.backends.contract import WRAPPER_FILE
+from pytest_gpuaccel.dispatch.notebooks import cell_name
 from pytest_gpuaccel.reports.files import read_sources
 
 UNKNOWN_SITE = "<unknown>"
@@ -90,7 +90,7 @@ class SiteFinder:
     def _show(self, filename: str) -> str:
         if is_library_file(filename):
             return ""
-        if cell := _cell_name(filename):
+        if cell := cell_name(filename):
             return cell
         if filename.startswith("<"):
             return filename
@@ -98,10 +98,3 @@ class SiteFinder:
         with suppress(ValueError):
             path = path.relative_to(self.root)
         return path.as_posix()
-
-
-def _cell_name(filename: str) -> str | None:
-    """`In[3]`, for a cell, which Jupyter names after a temporary file."""
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    named = shell and shell.compile.format_code_name(filename)
-    return named[1] if named else None

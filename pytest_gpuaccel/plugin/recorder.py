@@ -12,7 +12,7 @@ import pytest
 from pytest_gpuaccel.api.recordings import Recording
 from pytest_gpuaccel.dispatch import context, switch, timeline, wrapping
 from pytest_gpuaccel.dispatch.context import Scope
-from pytest_gpuaccel.dispatch.workers import children
+from pytest_gpuaccel.dispatch.workers import children, kernels
 from pytest_gpuaccel.dispatch.workers.settling import settle
 from pytest_gpuaccel.errors import SettingError
 from pytest_gpuaccel.plugin import markers
@@ -70,6 +70,7 @@ class Recorder:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         self._fixtures.begin_test()
+        kernels.begin_test(item.path)
         attempt = item.stash[_ATTEMPT] = _Attempt(None, recorded=False)
         attempt.marker = _marker_of(item)
         attempt.recorded = isinstance(attempt.marker, markers.Requirement) or (

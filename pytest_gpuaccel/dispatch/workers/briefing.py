@@ -6,7 +6,7 @@ import itertools
 import sys
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_gpuaccel.dispatch import context, logs, switch
 from pytest_gpuaccel.dispatch.context import Context, Enclosing, Scope
@@ -84,6 +84,12 @@ class Briefing(NamedTuple):
             Enclosing(0, self.in_container, self.enclosing_site) if self.enclosing_site else None
         )
         return Context(Scope(engine, (ledger,)), None, outer, self.launch_site, tuple(self.region))
+
+
+def briefing_from_json(fields: list[Any]) -> Briefing:
+    """JSON has made a list of every tuple."""
+    origin, *rest = fields
+    return Briefing(origin and Origin(*origin), *rest)
 
 
 @cache

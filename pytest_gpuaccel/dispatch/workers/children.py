@@ -2,96 +2,150 @@
 
 from __future__ import annotations
 
-import atexit
 import json
 import os
-import signal
 import tempfile
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from pytest_gpuaccel import child_start
-from pytest_gpuaccel.dispatch import context
+from pytest_gpuaccel.dispatch import context, notebooks
 from pytest_gpuaccel.dispatch.context import Context
-from pytest_gpuaccel.dispatch.workers.briefing import Briefing, launch_context, next_turn
+from pytest_gpuaccel.dispatch.workers import scratch, task_logs
+from pytest_gpuaccel.dispatch.workers.briefing import (
+    Briefing,
+    briefing_from_json,
+    launch_context,
+    next_turn,
+)
 from pytest_gpuaccel.dispatch.workers.journal import JournalLedger, JournalReader
 from pytest_gpuaccel.results.records import Ledger
-from pytest_gpuaccel.results.run import Origin
 
-# Any other signal was not a request to stop.
-_POLITE_SIGNALS = {getattr(signal, f"SIG{name}", None) for name in ("TERM", "INT", "HUP", "PIPE")}
-
-# Chosen now, since a test may point `tempfile` at a folder that it then inspects or removes.
-_JOURNAL_FOLDER = tempfile.gettempdir()
-_SHELL_SIGNAL_BASE = 128
+_CANNOT_WRITE = "a child process could not write its records"
+_UNRECORDED = "a child Python imported scikit-learn, and lacks pytest-gpuaccel: install it there"
+_SILENT = (
+    "a child Python never reported: it ran with -S or an emptied environment, "
+    "or lacks pytest-gpuaccel and ignored our PYTHONPATH"
+)
+# A shell's exit codes for a command that it could not run.
+_NEVER_RAN = (126, 127)
 
 _children: list[Child] = []
+# The journal of every launch that is no longer followed by itself, so that their number costs
+# nothing. A process may still be alive behind any of them.
+_shared: JournalReader | None = None
+_has_unknown_ends = False
 _lock = threading.RLock()
 
 
 class Child:
     """One launch. It counts for the scope that started it and, once that ends, for the current."""
 
-    def __init__(self, launch: Context) -> None:
+    def __init__(self, launch: Context, notebook: Path | None) -> None:
         self._briefing = Briefing.of(launch)
         self._ledgers = context.scope_of(launch).ledgers
         self._starter_ended = False
-        descriptor, path = tempfile.mkstemp(".jsonl", "gpuaccel-", _JOURNAL_FOLDER)
-        os.close(descriptor)
-        self._journal = JournalReader(Path(path))
-        self.orders = child_start.pack(path, json.dumps([next_turn(), *self._briefing]))
-        # The launcher sets these. The exit code is negative after a signal, and None while running.
-        self.exit_code: Callable[[], int | None] = lambda: None
-        self.must_answer = False
+        self._retired = False
+        self._journal = _new_journal()
+        name = notebooks.name_of(notebook, Path(self._briefing.root))
+        self.orders = child_start.pack(
+            str(self._journal.path), json.dumps([next_turn(), name, *self._briefing])
+        )
+        # The launcher sets those that it can. The exit code is negative after a signal, and None
+        # while running.
+        self.pid: int | None = None
+        self.exit_code: Callable[[], int | None] | None = None
+        self.must_answer: Callable[[], bool] = lambda: False
 
     def collect(self, ending: Ledger | None) -> bool:
         """Take in what is new, as the scope of `ending` ends. False once there will be no more."""
-        exit_code = self.exit_code()
+        exit_code = self.exit_code() if self.exit_code and not self._retired else None
         news = self._journal.read_new()
         starter_ends = not self._starter_ended and ending is self._ledgers[0]
         if loss := self._loss(exit_code, starter_ends):
             news.note_loss(f"{loss} (started at {self._briefing.site})")
+        if exit_code is not None:
+            self._recover_tasks(news)
         for ledger in (
             context.scope_of(context.current()).ledgers if self._starter_ended else self._ledgers
         ):
             ledger.absorb(news)
         self._starter_ended |= starter_ends
-        # A shell can exit and leave a Python running, so only the starter's end is the end.
-        if self._journal.damaged or (exit_code is not None and (self._starter_ended or loss)):
-            self.remove_journal()
+        if self._retired or self._journal.damaged:
+            self._journal.path.unlink(missing_ok=True)
             return False
+        # A shell can exit and leave a Python running, so only the starter's end is the end.
+        if self._starter_ended and (exit_code is not None or self.exit_code is None):
+            self._retire()
         return True
 
-    def remove_journal(self) -> None:
-        self._journal.path.unlink(missing_ok=True)
+    def _retire(self) -> None:
+        """Send later lines to the shared journal. One more reading takes any being written now."""
+        global _shared, _has_unknown_ends
+        self._retired = True
+        _has_unknown_ends |= self.exit_code is None
+        path = self._journal.path
+        with suppress(OSError):  # where there are no links, later lines are not read
+            _shared = _shared or _new_journal()
+            (link := path.with_suffix(".link")).symlink_to(_shared.path)
+            (last := path.with_suffix(".last")).hardlink_to(path)
+            link.replace(path)
+            self._journal.path = last
 
     def _loss(self, exit_code: int | None, starter_ends: bool) -> str | None:
         journal = self._journal
-        if journal.damaged:
-            return "a child process could not write its records"
+        if loss := _loss_in(journal):
+            return loss
         if exit_code is None:
             unfinished = starter_ends and journal.call_under_way
             return "a child process was still in an estimator call" if unfinished else None
+        # Each call is written as it ends, so a kill between calls loses nothing.
         if journal.call_under_way:
             return "a child process was killed in an estimator call"
-        if exit_code == _SHELL_SIGNAL_BASE + 9:  # how a shell passes on SIGKILL
-            exit_code = -9
-        if exit_code < 0 and -exit_code not in _POLITE_SIGNALS and journal.made_calls:
-            return f"a child process was killed by signal {-exit_code}"
-        if self.must_answer and not journal.answered and exit_code >= 0:
-            return "a child Python never reported: it ran with -S, or lacks pytest-gpuaccel"
-        return None
+        ran = exit_code >= 0 and exit_code not in _NEVER_RAN
+        return _SILENT if ran and not journal.answered and self.must_answer() else None
+
+    def _recover_tasks(self, news: Ledger) -> None:
+        """Those that had not answered a process by the time that it ended."""
+        for pid, folder in self._journal.task_folders.copy().items():
+            if pid == self.pid or _has_ended(pid):
+                del self._journal.task_folders[pid]
+                for log in map(task_logs.recover, task_logs.left_in(folder)):
+                    news.absorb(log.records)
+                    if log.unfinished:
+                        news.note_loss(f"{task_logs.NO_REPLY} (started at {self._briefing.site})")
 
 
-def launch() -> Child | None:
+def _new_journal() -> JournalReader:
+    descriptor, path = tempfile.mkstemp(".jsonl", dir=scratch.folder())
+    os.close(descriptor)
+    return JournalReader(Path(path))
+
+
+def _loss_in(journal: JournalReader) -> str | None:
+    return _CANNOT_WRITE if journal.damaged else _UNRECORDED if journal.unrecorded else None
+
+
+def _has_ended(pid: int) -> bool:
+    try:
+        if os.name == "posix":  # on Windows, any signal kills
+            os.kill(pid, 0)
+    except OSError:
+        return True
+    return False
+
+
+def launch(notebook: Path | None = None) -> Child | None:
     """None where nothing is being recorded."""
     launched_in = launch_context()
     ledgers = context.scope_of(launched_in).ledgers
     if not ledgers:
         return None
+    task_logs.note_handover(ledgers)
     try:
-        child = Child(launched_in)
+        child = Child(launched_in, notebook)
     except OSError as error:
         for ledger in ledgers:
             ledger.note_loss(
@@ -107,17 +161,33 @@ def collect(ending: Ledger | None = None) -> None:
     """Take in what children have written. Call it inside the scope of `ending`, as that ends."""
     with _lock:
         _children[:] = [child for child in _children if child.collect(ending)]
+        if _shared and _shared.has_news():
+            _collect_shared(_shared)
+
+
+def _collect_shared(journal: JournalReader) -> None:
+    global _shared
+    news = journal.read_new()
+    if loss := _loss_in(journal):
+        news.note_loss(f"{loss} (started before this test)")
+    if journal.damaged:
+        _shared = None
+    for ledger in context.scope_of(context.current()).ledgers:
+        ledger.absorb(news)
 
 
 def any_running() -> bool:
-    return bool(_children)
+    """Whether a child may be alive, and so still dispatching."""
+    return _has_unknown_ends or any(not child._retired for child in _children)
 
 
 def context_under(orders: str) -> Context:
     """In the child."""
     path, text = child_start.unpack(orders)
-    turn, origin, *rest = json.loads(text)
-    return Briefing(Origin(*origin), *rest).context(JournalLedger(path), turn)
+    turn, notebook, *fields = json.loads(text)
+    notebooks.running = notebook
+    scratch.nest_in(Path(path).parent)
+    return briefing_from_json(fields).context(JournalLedger(path), turn)
 
 
 def prepare_for(orders: str) -> None:
@@ -134,12 +204,6 @@ def obey(orders: str | None) -> None:
 
 def forget_all() -> None:
     """After a fork: the children and the lock are the parent's."""
-    global _lock
-    _lock = threading.RLock()
+    global _lock, _shared, _has_unknown_ends
+    _lock, _shared, _has_unknown_ends = threading.RLock(), None, False
     _children.clear()
-
-
-@atexit.register
-def _remove_journals() -> None:
-    for child in _children:
-        child.remove_journal()

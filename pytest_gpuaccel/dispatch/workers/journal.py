@@ -6,6 +6,7 @@ one launch append to the same file.
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 from collections import Counter
@@ -16,6 +17,9 @@ from pytest_gpuaccel.child_start import append
 from pytest_gpuaccel.results import plain
 from pytest_gpuaccel.results.records import Call, Ledger, Record, RegionPath, Span, Usage
 
+# Taken now, since a later test may run under a fake file system.
+_stat = functools.partial(os.stat)
+
 
 class JournalLedger(Ledger):
     """The child's end."""
@@ -23,6 +27,13 @@ class JournalLedger(Ledger):
     def __init__(self, path: str) -> None:
         super().__init__()
         self._path = path
+        self._announced: Path | None = None
+
+    def announce_tasks(self, folder: Path) -> None:
+        """Say where this process's tasks keep their logs, in case it ends before they answer."""
+        if folder != self._announced:
+            self._announced = folder
+            self._write("tasks", str(folder))
 
     def call_began(self, call: object) -> None:
         self._write("under_way", 1)
@@ -62,7 +73,10 @@ class JournalReader:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.answered = False
-        self.made_calls = False
+        # Whether a Python that cannot record has imported scikit-learn, in the latest reading.
+        self.unrecorded = False
+        # By process id.
+        self.task_folders: dict[int, Path] = {}
         self.damaged = False
         self._under_way: Counter[int] = Counter()
         self._offset = 0
@@ -71,9 +85,17 @@ class JournalReader:
     def call_under_way(self) -> bool:
         return any(depth > 0 for depth in self._under_way.values())
 
+    def has_news(self) -> bool:
+        """Much quicker than reading."""
+        try:
+            return _stat(self.path).st_size > self._offset
+        except OSError:
+            return True
+
     def read_new(self) -> Ledger:
         found = Ledger()
         found.spans = []
+        self.unrecorded = False
         try:
             with self.path.open("rb") as file:
                 file.seek(self._offset)
@@ -89,8 +111,11 @@ class JournalReader:
     def _take(self, found: Ledger, event: str, pid: int, value: Any) -> None:
         self.answered = True
         if event == "under_way":
-            self.made_calls = True
             self._under_way[pid] += value
+        elif event == "unrecorded":
+            self.unrecorded = True
+        elif event == "tasks":
+            self.task_folders[pid] = Path(value)
         elif event == "records":
             found.absorb(plain.load_ledger(value))
         elif event == "visit":

@@ -16,3 +16,15 @@ def patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
         return replacement(original, *args, **kwargs)
 
     setattr(owner, name, patched)
+
+
+def patch_coroutine(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
+    """As `patch`, for an `async def`, which its callers may check that it is."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    async def patched(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return await replacement(original, *args, **kwargs)
+
+    setattr(owner, name, patched)

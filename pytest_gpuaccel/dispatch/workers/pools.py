@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import multiprocessing.pool
 import threading
+import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent import futures
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from types import GeneratorType
 from typing import Any
 
@@ -18,9 +20,11 @@ import joblib
 from joblib.externals import loky
 
 from pytest_gpuaccel.dispatch import context
-from pytest_gpuaccel.dispatch.workers import children
+from pytest_gpuaccel.dispatch.functions import once_imported
+from pytest_gpuaccel.dispatch.workers import dask_client
 from pytest_gpuaccel.dispatch.workers.briefing import launch_context
 from pytest_gpuaccel.dispatch.workers.patching import patch
+from pytest_gpuaccel.dispatch.workers.submissions import needs_carrying
 from pytest_gpuaccel.dispatch.workers.tasks import Task, Ticket, came_with_records
 
 _POOL_METHODS = (
@@ -32,6 +36,8 @@ _POOL_METHODS = (
     "imap",
     "imap_unordered",
 )
+# The workers of any other backend may be on another machine, where we cannot read their logs.
+_LOCAL_BACKENDS = joblib.parallel.LokyBackend, joblib.parallel.MultiprocessingBackend
 # From Python 3.14. It inherits the thread pool's `submit`, but pickles its tasks for
 # subinterpreters, where NumPy does not load: no ticket could arrive, and no estimator can run.
 _INTERPRETER_POOL = getattr(futures, "InterpreterPoolExecutor", ())
@@ -48,6 +54,7 @@ def patch_pools() -> None:
         patch(executor, "submit", _submit_to_executor)
     for name in _POOL_METHODS:
         patch(multiprocessing.pool.Pool, name, _submit_to_pool)
+    once_imported("distributed", dask_client.patch_client, key=__name__)
 
 
 def _ticket_for(function: object = None) -> Ticket | None:
@@ -56,10 +63,7 @@ def _ticket_for(function: object = None) -> Ticket | None:
     if package == "joblib" or package == "pytest_gpuaccel":
         return None  # a batch of tasks that have their tickets, or our own transfers
     launch = launch_context()
-    # A child that outlives its test still dispatches, unless its tasks say otherwise.
-    if context.scope_of(launch).engine is None and not children.any_running():
-        return None
-    return Ticket(launch)
+    return Ticket(launch) if needs_carrying(launch) else None
 
 
 def _start_thread(start: Callable[..., None], thread: threading.Thread) -> None:
@@ -76,6 +80,7 @@ def _run_parallel(run: Callable[..., Any], parallel: Any, iterable: Iterable[Any
     ticket = _ticket_for()
     if ticket is None:
         return run(parallel, iterable)
+    ticket.is_local = isinstance(parallel._backend, _LOCAL_BACKENDS)
     tasks = ((Task(function, ticket), args, kwargs) for function, args, kwargs in iterable)
     with _closed_on_error(ticket):
         results = run(
@@ -83,7 +88,7 @@ def _run_parallel(run: Callable[..., Any], parallel: Any, iterable: Iterable[Any
         )
     if type(results) is GeneratorType:
         return _closing_after(results, ticket)
-    ticket.close(lost=False)
+    ticket.close(abandoned=True)
     return results
 
 
@@ -104,16 +109,16 @@ class _WithLength:
 def _closing_after(results: Generator[Any], ticket: Ticket) -> Iterator[Any]:
     with _closed_on_error(ticket):
         yield from results
-    ticket.close(lost=False)
+    ticket.close(abandoned=True)
 
 
 @contextmanager
 def _closed_on_error(ticket: Ticket) -> Iterator[None]:
-    """Tasks that joblib cancels because one raised are no loss: their results go too."""
+    """joblib kills the other tasks when one raises, which is how such a test means to end."""
     try:
         yield
     except BaseException as error:
-        ticket.close(lost=not came_with_records(error))
+        ticket.close(abandoned=came_with_records(error) or ticket.has_raised())
         raise
 
 
@@ -124,7 +129,9 @@ def _submit_to_executor(
     if ticket is None:
         return submit(executor, function, *args, **kwargs)
     future = submit(executor, Task(function, ticket), *args, **kwargs)
-    future.add_done_callback(lambda done: ticket.close(lost=not done.cancelled()))
+    if not isinstance(executor, futures.ThreadPoolExecutor):
+        ticket.expect_replies()
+        future.add_done_callback(lambda _: ticket.close())
     return future
 
 
@@ -133,4 +140,24 @@ def _submit_to_pool(
 ) -> Any:
     __tracebackhide__ = True
     ticket = _ticket_for(func)
-    return submit(pool, Task(func, ticket) if ticket else func, *args, **kwargs)
+    if ticket is None or isinstance(pool, multiprocessing.pool.ThreadPool):
+        return submit(pool, Task(func, ticket) if ticket else func, *args, **kwargs)
+    result = None
+    try:
+        result = submit(pool, Task(func, ticket), *args, **kwargs)
+    finally:
+        if result is None or isinstance(result, list):  # it has raised, or waited for its tasks
+            ticket.close()
+        else:
+            ticket.expect_replies(
+                partial(_has_ended, weakref.ref(pool), getattr(result, "_job", None))
+            )
+    return result
+
+
+def _has_ended(reference: Callable[[], Any], job: int | None) -> bool:
+    """Whether a pool is done with a job; or, for a chunked `imap`, which shows none, with all."""
+    pool = reference()
+    if pool is None or pool._state == "TERMINATE":
+        return True
+    return not pool._cache if job is None else job not in pool._cache

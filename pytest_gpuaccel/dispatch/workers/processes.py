@@ -4,26 +4,21 @@ from __future__ import annotations
 
 import inspect
 import os
-import re
 import subprocess
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import dropwhile
 from multiprocessing.process import BaseProcess
-from pathlib import PurePath
 from typing import Any
 
 from pytest_gpuaccel import child_start
 from pytest_gpuaccel.child_start import VARIABLE
 from pytest_gpuaccel.dispatch import context
-from pytest_gpuaccel.dispatch.workers import children
+from pytest_gpuaccel.dispatch.workers import children, commands, environment, kernels, submissions
 from pytest_gpuaccel.dispatch.workers.patching import patch
 
-_PYTHON = re.compile(r"python[\d.]*[tw]?(\.exe)?", re.IGNORECASE)
-_EXITS_BEFORE_SITE = {"-V", "-VV", "--version", "-h", "--help"}
 _POOL_PACKAGES = ("multiprocessing", "concurrent", "joblib", "loky")
-_POPEN_ENV_POSITION = 10
+_POPEN_CWD_POSITION, _POPEN_ENV_POSITION = 9, 10
 
 
 class _Forking(threading.local):
@@ -42,6 +37,7 @@ def patch_processes() -> None:
         if hasattr(os, name):
             patch(os, name, _spawn)
     patch(BaseProcess, "start", _start_process)
+    kernels.patch_notebook_runners()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
 
@@ -55,83 +51,81 @@ def _fork_orders(orders: str | None) -> Iterator[None]:
         _forking.settled, _forking.orders = False, None
 
 
-def _orders_for_descendant() -> tuple[children.Child | None, str | None]:
+def _orders_for_descendant(
+    command: Any = (), cwd: Any = None
+) -> tuple[children.Child | None, str | None]:
     """Within a child that reports by journal, its own children write to the same one."""
     if (
         context.base_scope(context.current()) is context.process.inherited
         and not context.current().watch
     ):
         return None, os.environ.get(VARIABLE)
-    child = children.launch()
+    child = children.launch(kernels.notebook_for(commands.words_of(command), cwd))
     return child, child.orders if child else None
 
 
 def _open_subprocess(open_: Callable[..., None], popen: Any, *args: Any, **kwargs: Any) -> None:
     __tracebackhide__ = True
-    child, orders = _orders_for_descendant()
+    command = args[0] if args else kwargs.get("args")
+    cwd = args[_POPEN_CWD_POSITION] if len(args) > _POPEN_CWD_POSITION else kwargs.get("cwd")
+    child, orders = _orders_for_descendant(command, cwd)
+    env = None
     if orders and len(args) > _POPEN_ENV_POSITION:
-        env = _with_orders(args[_POPEN_ENV_POSITION], orders)
+        env = environment.for_child(args[_POPEN_ENV_POSITION], orders)
         args = (*args[:_POPEN_ENV_POSITION], env, *args[_POPEN_ENV_POSITION + 1 :])
     elif orders:
-        kwargs["env"] = _with_orders(kwargs.get("env"), orders)
+        env = kwargs["env"] = environment.for_child(kwargs.get("env"), orders)
     if child:
         child.exit_code = lambda: 0  # should the launch fail
     with _fork_orders(None):
         open_(popen, *args, **kwargs)
     if child:
+        child.pid = popen.pid
         child.exit_code = lambda: _popen_exit_code(popen)
-        child.must_answer = _runs_python(popen.args)
+        child.must_answer = lambda: commands.runs_python(command, cwd, os.get_exec_path(env))
 
 
 def _popen_exit_code(popen: Any) -> int | None:
-    """Without reaping the child, which its owner may mean to do with `os.waitpid`."""
     if popen.returncode is not None or not hasattr(os, "waitid"):
         return popen.poll()
+    return _exit_code(popen.pid)
+
+
+def _exit_code(pid: int) -> int | None:
+    """Without reaping the child, which its owner may mean to do with `os.waitpid`."""
     try:
-        ended = os.waitid(os.P_PID, popen.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
         return 0
     return ended and ended.si_status * (1 if ended.si_code == os.CLD_EXITED else -1)
 
 
-def _with_orders(env: Any, orders: str) -> dict[Any, Any]:
-    return {**(os.environ if env is None else env), VARIABLE: orders}
-
-
-def _runs_python(command: Any) -> bool:
-    if isinstance(command, str | bytes | os.PathLike):
-        words = os.fsdecode(command).split()
-    else:
-        words = [os.fsdecode(word) for word in command]
-    if words and PurePath(words[0]).name == "env":
-        words = list(dropwhile(lambda word: word.startswith("-") or "=" in word, words[1:]))
-    program = PurePath(words[0]).name if words else ""
-    return bool(_PYTHON.fullmatch(program)) and _EXITS_BEFORE_SITE.isdisjoint(words[1:2])
-
-
 def _run_shell(system: Callable[[Any], int], command: Any) -> int:
-    child, _ = _orders_for_descendant()
+    child, _ = _orders_for_descendant(command)
     if child is None:
         return system(command)
-    child.must_answer = _runs_python(command)
-    os.putenv(VARIABLE, child.orders)
-    status = 0
+    child.must_answer = lambda: commands.runs_python(command, None, os.get_exec_path())
+    status: int | None = None
+    child.exit_code = lambda: status
     try:
-        status = system(command)
+        with environment.exported(child.orders):
+            result = system(command)
+        status = os.waitstatus_to_exitcode(result) if os.name == "posix" and result > 0 else result
     finally:
-        child.exit_code = lambda: (
-            os.waitstatus_to_exitcode(status) if os.name == "posix" else status
-        )
-        if VARIABLE in os.environ:
-            os.putenv(VARIABLE, os.environ[VARIABLE])
-        else:
-            os.unsetenv(VARIABLE)
-    return status
+        status = status or 0
+    return result
 
 
 def _spawn(spawn: Callable[..., int], path: Any, argv: Any, env: Any, /, **options: Any) -> int:
-    orders = None if _forking.settled else _orders_for_descendant()[1]
-    return spawn(path, argv, _with_orders(env, orders) if orders else env, **options)
+    child, orders = (None, None) if _forking.settled else _orders_for_descendant(argv)
+    pid = spawn(path, argv, environment.for_child(env, orders) if orders else env, **options)
+    if child and hasattr(os, "waitid"):
+        child.pid = pid
+        child.exit_code = lambda: _exit_code(pid)
+        child.must_answer = lambda: commands.runs_python(
+            [path, *argv[1:]], None, os.get_exec_path()
+        )
+    return pid
 
 
 def _start_process(start: Callable[[Any], None], process: Any) -> None:
@@ -155,6 +149,7 @@ def _start_process(start: Callable[[Any], None], process: Any) -> None:
     with _fork_orders(orders):
         start(process)
     if child:
+        child.pid = process.pid
         child.exit_code = process._popen.poll  # `exitcode` raises once the process is closed
 
 
@@ -199,8 +194,9 @@ def _after_fork_in_child() -> None:
     """The ledgers that a fork copies are never read again."""
     orders, _forking.orders, _forking.settled = _forking.orders, None, False
     children.forget_all()
+    submissions.forget_all()
     context.process.test = None
     children.obey(orders)
     context.variable.set(context.process.root_context)
     if orders:
-        os.environ[VARIABLE] = orders
+        child_start.hand_down(orders, environment.inherited().get("PYTHONPATH"))

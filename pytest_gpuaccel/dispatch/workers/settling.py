@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from time import sleep
 
-from pytest_gpuaccel.dispatch.workers import children, tasks
+from pytest_gpuaccel.dispatch.workers import children, submissions
 from pytest_gpuaccel.results.records import Ledger
 
 # Long enough for a background thread's current prediction, and short enough for a forgotten fit.
@@ -14,9 +14,21 @@ _GRACE_SECONDS = 2
 def settle(ledger: Ledger, *, work_may_go_on: bool = False) -> None:
     """Call this while the ledger's scope still applies."""
     children.collect(ledger)
+    submissions.poll()
     if not work_may_go_on:
-        tasks.give_up_on_tasks(ledger)
+        _wait_for_tasks(ledger)
         _wait_for_threads(ledger)
+    submissions.collect_late()
+
+
+def _wait_for_tasks(ledger: Ledger) -> None:
+    waiting = submissions.made_for(ledger)
+    for _ in range(_GRACE_SECONDS * 100):
+        if not (waiting := [each for each in waiting if each.is_pending()]):
+            break
+        sleep(0.01)
+    for submission in submissions.made_for(ledger):
+        submission.give_up()
 
 
 def _wait_for_threads(ledger: Ledger) -> None:

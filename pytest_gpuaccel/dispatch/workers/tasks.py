@@ -1,42 +1,30 @@
 """A pool's task, which runs in the context of its submission, in this process or another.
 
 From another process the records ride home with the result: unpickling a `_Reply` delivers them and
-yields the bare value. So no pool has to unwrap anything, and no shared disk is needed.
+yields the bare value. So no pool has to unwrap anything, and no shared disk is needed. Only where a
+reply is missing is the task's log read.
 """
 
 from __future__ import annotations
 
-import os
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from pytest_gpuaccel.dispatch import context, nesting, wrapping
 from pytest_gpuaccel.dispatch.context import Context
-from pytest_gpuaccel.dispatch.workers import children
+from pytest_gpuaccel.dispatch.workers import children, scratch, submissions, task_logs
 from pytest_gpuaccel.dispatch.workers.briefing import Briefing, next_turn
+from pytest_gpuaccel.dispatch.workers.submissions import Submission, this_process
 from pytest_gpuaccel.results import plain
 from pytest_gpuaccel.results.records import Ledger
 
 # The process that sent a copy of a ticket, and that copy's turn.
 _Address = tuple[str, int]
 
-_NO_REPLY = "a task in another process never answered: it was killed, unfinished or unpicklable"
-_HOME = uuid.uuid4().hex
 # Tickets of which a copy has left this process and not yet answered.
 _awaited: dict[_Address, Ticket] = {}
-
-
-def _this_process() -> str:
-    return f"{_HOME}-{os.getpid()}"
-
-
-def give_up_on_tasks(ledger: Ledger) -> None:
-    """At the end of a test or profile, a task that has not answered it never will."""
-    for ticket in set(_awaited.copy().values()):
-        if ledger in ticket.ledgers:
-            ticket.close(lost=True)
 
 
 def came_with_records(error: BaseException) -> bool:
@@ -44,42 +32,83 @@ def came_with_records(error: BaseException) -> bool:
     return hasattr(error, "_gpuaccel")
 
 
-class Ticket:
-    """The context of one submission, shared by its tasks."""
+class Ticket(Submission):
+    """The context of one submission to a pool, shared by its tasks."""
+
+    # Whether the workers are on this machine, so that a task with no log has made no call.
+    is_local = True
 
     def __init__(self, launch: Context) -> None:
-        self.ledgers = context.scope_of(launch).ledgers
-        self._context = launch._replace(pinned=context.base_scope(launch))
-        self._briefing = Briefing.of(launch)
+        super().__init__(launch)
+        # The copies that have left, and the log of each that owes a reply.
         self._sent: set[_Address] = set()
+        self._logs: dict[_Address, Path | None] = {}
+        self._has_ended: Callable[[], bool] | None = None
 
     def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         __tracebackhide__ = True
-        with context.entered(self._context):
+        with context.entered(self.context):
             return function(*args, **kwargs)
 
-    def close(self, *, lost: bool) -> None:
-        """Stop waiting for replies. With `lost`, any that is missing had records."""
-        for address in self._sent.copy():
-            _awaited.pop(address, None)
-        if lost and self._sent:
-            for ledger in self.ledgers:
-                ledger.note_loss(f"{_NO_REPLY} (started at {self._briefing.site})")
+    def expect_replies(self, has_ended: Callable[[], bool] | None = None) -> None:
+        """For tasks that are still queued. Without `has_ended`, the caller must call `close`."""
+        self._has_ended = has_ended
+        if self.ledgers:
+            submissions.add(self)
+
+    def poll(self) -> None:
+        if self._has_ended and self._has_ended():
+            self.close()
+
+    def give_up(self) -> None:
+        """A task that has made no call so far may yet answer, and count for a later test."""
+        self._recover(self._with_logs(), abandoned=False)
+
+    def close(self, *, abandoned: bool = False) -> None:
+        """No more replies will come. A task that was `abandoned` part of the way is no loss."""
+        if self._sent:
+            self._recover(list(self._logs), abandoned=abandoned)
+            for address in self._sent.copy():
+                _awaited.pop(address, None)
+        submissions.discard(self)
+
+    def has_raised(self) -> bool:
+        """Whether a task raised an exception that lost its reply in the pickling."""
+        return any(task_logs.read(log).raised for log in self._logs.copy().values())
 
     def receive(self, address: _Address, records: Ledger) -> None:
         self._sent.discard(address)
-        with context.entered(self._context):  # which tells a line profile who started the work
-            for ledger in self.ledgers:
-                ledger.absorb(records)
-        if self._context.enclosing:
-            self._context.enclosing.account_for(records)
+        if log := self._logs.pop(address, None):
+            task_logs.remove(log)
+        self.absorb(records)
+
+    def arrive_at_home(self, address: _Address) -> None:
+        """That copy is this ticket again, and records here directly."""
+        self._logs.pop(address, None)
+
+    def _with_logs(self) -> list[_Address]:
+        logs = self._logs.copy().items()
+        return [address for address, log in logs if not (self.is_local and task_logs.is_blank(log))]
+
+    def _recover(self, addresses: list[_Address], *, abandoned: bool) -> None:
+        for address in addresses:
+            if _awaited.pop(address, None) is None:
+                continue  # its reply has just come
+            log = task_logs.recover(self._logs.pop(address, None))
+            is_lost = log.unfinished if self.is_local or log.exists else True
+            if is_lost and not abandoned:
+                log.records.note_loss(f"{task_logs.NO_REPLY} (started at {self.briefing.site})")
+            self.absorb(log.records)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        address = _this_process(), next_turn()
+        address = this_process(), next_turn()
+        log = None
         if self.ledgers:
+            log = self._logs[address] = task_logs.assign(self.ledgers, address[1])
             self._sent.add(address)
             _awaited[address] = self
-        return _arrive, (address, self._briefing, bool(self.ledgers))
+            submissions.add(self)
+        return _arrive, (address, self.briefing, bool(self.ledgers), log and str(log))
 
 
 class Task:
@@ -98,21 +127,27 @@ class Task:
 class _Visit:
     """A ticket in another process. The tasks of one batch share it, and it answers for them all."""
 
-    def __init__(self, address: _Address, briefing: Briefing, replies: bool) -> None:
-        self._arguments = address, briefing, replies
-        self._ledger = Ledger()
+    def __init__(
+        self, address: _Address, briefing: Briefing, replies: bool, log: str | None
+    ) -> None:
+        self._arguments = address, briefing, replies, log
+        self._ledger = task_logs.LoggedLedger(log)
+        if log:
+            scratch.nest_in(Path(log).parent)
         briefing.prepare()
 
     def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-        address, briefing, replies = self._arguments
+        address, briefing, replies, _ = self._arguments
         inside = briefing.context(self._ledger, turn=address[1])
         if briefing.origin:
             wrapping.wrap_recent()
         if briefing.in_container:
             nesting.adopt_arguments([*args, *kwargs.values()])
+        raised = True
         try:
             with context.entered(inside):
                 value = function(*args, **kwargs)
+            raised = False
         except BaseException as error:
             if replies:
                 with suppress(AttributeError):
@@ -120,6 +155,8 @@ class _Visit:
             raise
         finally:
             children.collect(self._ledger)
+            submissions.poll()
+            self._ledger.end_task(raised=raised)
         return _Reply(address, self._ledger, value) if replies else value
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -136,16 +173,20 @@ class _Reply:
         return _deliver, (self._address, plain.dump_ledger(self._ledger), self._value)
 
 
-def _arrive(address: _Address, briefing: Briefing, replies: bool) -> Ticket | _Visit:
-    # Dask pickles tasks even for workers that are threads of this process.
-    at_home = address[0] == _this_process()
-    return (at_home and _awaited.get(address)) or _Visit(address, briefing, replies and not at_home)
+def _arrive(
+    address: _Address, briefing: Briefing, replies: bool, log: str | None
+) -> Ticket | _Visit:
+    if address[0] != this_process():
+        return _Visit(address, briefing, replies, log)
+    # Dask pickles tasks even for a scheduler, or workers, that are threads of this process.
+    if ticket := _awaited.get(address):
+        ticket.arrive_at_home(address)
+    return ticket or _Visit(address, briefing, False, None)
 
 
 def _deliver(address: _Address, records: plain.Plain, value: Any) -> Any:
-    if address[0] != _this_process():  # a stop on the way, such as a worker's spill file
+    if address[0] != this_process():  # a stop on the way, such as a worker's spill file
         return _Reply(address, plain.load_workers_ledger(records), value)
-    if ticket := _awaited.get(address):
+    if ticket := _awaited.pop(address, None):
         ticket.receive(address, plain.load_workers_ledger(records))
-        _awaited.pop(address, None)
     return value

@@ -1,0 +1,74 @@
+"""The code that a Dask client sends to its cluster, which may lack this package.
+
+All of it is defined inside functions, so that cloudpickle sends it by value. It must name nothing
+of ours but constants, and reaches `dask_worker` by an import that is allowed to fail.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+# The name of the worker plugin, and of the annotation that holds a task's orders.
+NAME = "gpuaccel"
+_WORKER_MODULE = "pytest_gpuaccel.dispatch.workers.dask_worker"
+_RUNNING = ("executing", "long-running", "cancelled", "resumed")
+
+
+def worker_plugin() -> Any:
+    """It does nothing to a task that has no orders, so it can stay on a shared cluster."""
+
+    class Follower(sys.modules["distributed"].WorkerPlugin):  # type: ignore[misc]
+        name = NAME
+        idempotent = True
+        unfollowed: Any = None
+
+        def setup(self, worker: Any) -> None:
+            try:
+                importlib.import_module(_WORKER_MODULE).follow(worker)
+            except Exception:
+                self.unfollowed = worker
+
+        def transition(self, key: Any, start: str, finish: str, **options: Any) -> None:
+            worker = self.unfollowed
+            if worker and start in _RUNNING and "sklearn" in sys.modules:
+                annotations = getattr(worker.state.tasks.get(key), "annotations", None) or {}
+                if (orders := annotations.get(NAME)) and orders["topic"]:
+                    worker.log_event(orders["topic"], {"event": "unrecorded", "to": orders["to"]})
+
+    return Follower()
+
+
+def relay_for(function: Callable[..., Any], orders: dict[str, Any]) -> Callable[..., Any]:
+    """What `Client.run` is to send in place of `function`."""
+    utilities = sys.modules["distributed.utils"]
+    is_coroutine = utilities.iscoroutinefunction(function)
+    wants = [
+        name for name in ("dask_worker", "dask_scheduler") if utilities.has_arg(function, name)
+    ]
+
+    async def relay(*args: Any, dask_worker: Any, **kwargs: Any) -> Any:
+        async def call() -> Any:
+            result = function(*args, **kwargs | dict.fromkeys(wants, dask_worker))
+            return await result if is_coroutine else result
+
+        try:
+            follower = importlib.import_module(_WORKER_MODULE)
+        except Exception:
+            follower = None
+        if follower:
+            return await follower.run_recorded(dask_worker, orders, call)
+        try:
+            return await call()
+        finally:
+            if orders["topic"] and "sklearn" in sys.modules:
+                message = {"event": "unrecorded", "to": orders["to"]}
+                if scheduler := getattr(dask_worker, "scheduler", None):
+                    await scheduler.log_event(topic=orders["topic"], msg=message)
+                else:
+                    dask_worker.log_event(orders["topic"], message)
+
+    relay.__name__ = getattr(function, "__name__", type(function).__name__)  # for Dask's logs
+    return relay

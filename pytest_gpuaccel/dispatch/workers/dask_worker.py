@@ -1,0 +1,121 @@
+"""In a Dask worker: running each task that has orders in its submitter's context.
+
+Records go back as events on the client's topic, so a task's result is never touched. A task that
+makes no call sends nothing.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import threading
+import uuid
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from pytest_gpuaccel.dispatch import context, wrapping
+from pytest_gpuaccel.dispatch.workers import children, submissions
+from pytest_gpuaccel.dispatch.workers.briefing import briefing_from_json
+from pytest_gpuaccel.dispatch.workers.dask_shipped import NAME
+from pytest_gpuaccel.dispatch.workers.task_logs import TaskLedger
+from pytest_gpuaccel.results import plain
+
+_MOST_SECONDS_TO_SEND = 5
+
+
+class EventLedger(TaskLedger):
+    """The records of one run of one task."""
+
+    def __init__(self, server: Any, orders: dict[str, Any]) -> None:
+        """Make it on the event loop of `server`, which is a worker, a nanny or the scheduler."""
+        super().__init__()
+        self.server = server
+        self.orders = orders
+        self._loop = asyncio.get_running_loop()
+        self._loop_thread = threading.get_ident()
+        self._run: str | None = None
+
+    def begin(self) -> None:
+        """Have the client know before the call starts, since the worker may die in it."""
+        if self._run is None and not self.closed:
+            self._run = uuid.uuid4().hex
+            sent = asyncio.run_coroutine_threadsafe(self._send("began"), self._loop)
+            if threading.get_ident() != self._loop_thread:
+                with suppress(Exception):  # the loop has stopped, and the task's result is lost too
+                    sent.result(_MOST_SECONDS_TO_SEND)
+
+    async def end(self) -> None:
+        """The scheduler has the records before it hears that the task is done."""
+        self.closed = True
+        if self._run or self:
+            await self._send("ended", records=json.dumps(plain.dump_ledger(self)))
+
+    async def _send(self, event: str, **fields: str) -> None:
+        topic = self.orders["topic"]
+        if topic is None or (event == "began" and self.closed):
+            return
+        message = {"event": event, "to": self.orders["to"], "run": self._run, **fields}
+        if scheduler := getattr(self.server, "scheduler", None):
+            with suppress(OSError):  # the cluster is closing
+                await scheduler.log_event(topic=topic, msg=message)
+        else:
+            self.server.log_event(topic, message)
+
+
+def follow(worker: Any) -> None:
+    """Dask runs a task's thread in a copy of the context in which `execute` awaits it."""
+    if "execute" not in vars(worker):
+        worker.execute = partial(_execute, worker, worker.execute)
+        call_actor = worker.handlers["actor_execute"]
+        worker.handlers["actor_execute"] = partial(_call_actor, worker, call_actor)
+
+
+async def run_recorded(
+    server: Any, orders: dict[str, Any] | None, call: Callable[[], Awaitable[Any]]
+) -> Any:
+    if orders is None:
+        return await call()
+    ledger = EventLedger(server, orders)
+    try:
+        briefing = briefing_from_json(json.loads(orders["briefing"]))
+        inside = briefing.context(ledger, _turn_of(server))
+        if briefing.origin:
+            wrapping.wrap_recent()
+    except Exception as error:  # the task goes on, and the gate hears why it is blind
+        ledger.note_loss(f"a Dask worker could not start recording: {error!r}")
+        inside = context.Context(context.OFF)
+    try:
+        with context.entered(inside):
+            try:
+                return await call()
+            finally:
+                children.collect(ledger)
+                submissions.poll()
+    finally:
+        await ledger.end()
+
+
+async def _execute(worker: Any, execute: Callable[..., Any], key: Any, **options: Any) -> Any:
+    return await run_recorded(worker, _orders_of(worker, key), partial(execute, key, **options))
+
+
+async def _call_actor(worker: Any, call: Callable[..., Any], actor: Any, **options: Any) -> Any:
+    """An actor is long-lived, so its calls count for the test now running, and not its maker."""
+    orders = _orders_of(worker, actor)
+    return await run_recorded(
+        worker, orders and orders | {"to": None}, partial(call, actor, **options)
+    )
+
+
+def _orders_of(worker: Any, key: Any) -> dict[str, Any] | None:
+    annotations = getattr(worker.state.tasks.get(key), "annotations", None) or {}
+    return annotations.get(NAME)
+
+
+def _turn_of(server: Any) -> int:
+    """A `LocalCluster` numbers its workers."""
+    name = getattr(server, "name", None)
+    return name + 1 if isinstance(name, int) else os.getpid()

@@ -1,0 +1,68 @@
+"""The environment for a child process: the one that it would have had, and its orders."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from pytest_gpuaccel.child_site import sitecustomize
+from pytest_gpuaccel.child_start import VARIABLE
+
+
+def for_child(given: Mapping[Any, Any] | None, orders: str) -> dict[str, Any]:
+    """What to pass as `env` in place of `given`."""
+    if given is None:
+        return _Inherited(sitecustomize.with_orders(inherited(), orders))
+    return sitecustomize.with_orders(given, orders)
+
+
+class _Inherited(dict[str, Any]):
+    def get(self, name: str, default: Any = None, /) -> Any:
+        """`subprocess` asks this for `PATH`, which with no `env` it takes from `os.environ`."""
+        return os.environ.get(name, default)
+
+
+@contextmanager
+def exported(orders: str) -> Iterator[None]:
+    """For a launcher that takes no `env`."""
+    before = inherited()
+    # Another thread may be in here too, so what it has exported is not to be put back.
+    python_path = sitecustomize.without_folder(before.get("PYTHONPATH"))
+    os.putenv(VARIABLE, orders)
+    os.putenv("PYTHONPATH", sitecustomize.with_folder(python_path))
+    try:
+        yield
+    finally:
+        for name, value in ((VARIABLE, os.environ.get(VARIABLE)), ("PYTHONPATH", python_path)):
+            if value is None:
+                os.unsetenv(name)
+            else:
+                os.putenv(name, value)
+
+
+def inherited() -> dict[str, str]:
+    """What a child inherits. `os.environ` misses the changes of `os.putenv` and of C libraries."""
+    entries = _c_environ()
+    if entries is None:
+        return dict(os.environ)
+    found: dict[str, str] = {}
+    # The pointer itself is null after `clearenv`.
+    for entry in itertools.takewhile(lambda each: each is not None, entries or ()):
+        name, equals, value = os.fsdecode(entry).partition("=")
+        if name and equals:
+            found.setdefault(name, value)
+    return found
+
+
+@cache
+def _c_environ() -> Any:
+    """A live view of the C library's `environ`, or None where it has none, as on Windows."""
+    try:
+        return ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
+    except (OSError, TypeError, ValueError):
+        return None
