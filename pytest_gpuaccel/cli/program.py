@@ -48,7 +48,9 @@ class Program:
             sys.path.insert(0, self._search_first)
         sys.argv = ["-m" if self._is_module else self.name, *self._arguments]
         main = sys.modules["__main__"] = ModuleType("__main__")
-        vars(main).update(__builtins__=builtins, __annotations__={})
+        vars(main)["__builtins__"] = builtins
+        if sys.version_info < (3, 14):  # from which annotations are evaluated on demand
+            main.__annotations__ = {}
         earlier_threads = set(threading.enumerate())
         try:
             code = self._load(main)
