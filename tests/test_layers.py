@@ -20,7 +20,7 @@ LAYERS = [
     {"reports"},
     {"results"},
     {"settings", "child_start"},
-    {"errors"},
+    {"errors", "clock"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 ABOVE_SKLEARN = {"explaining", "backends", "sklearn_private"}

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from pytest_gpuaccel.backends.comparison import Agreement
-from pytest_gpuaccel.backends.contract import Backend, MethodCall, Placer, Verdict, Watch
+from pytest_gpuaccel.backends.contract import Backend, Extension, MethodCall, Placer, Verdict, Watch
 from pytest_gpuaccel.results.records import NO_USAGE, Usage
 
 
@@ -15,6 +15,10 @@ class BuiltInBackend(Backend):
     starts_early = False
     # The modules whose import makes it add methods to estimators.
     rescans_after: Collection[str] = ()
+    # The packages whose classes stand in for scikit-learn's, and so hide their inner calls too.
+    packages: tuple[str, ...] = ()
+    # Those of scikit-learn's functions, by name, that it is asked about. The rest are CPU calls.
+    functions: Collection[str] = ()
 
     @property
     def computes(self) -> bool:
@@ -57,6 +61,10 @@ class BuiltInBackend(Backend):
 
     def end_range(self, handle: int) -> None:
         """End the stretch for which `begin_range` gave this."""
+
+
+class BuiltInExtension(Extension):
+    """One of ours. Its exceptions are internal errors, and never cost the user a result."""
 
 
 class ForeignBackend(BuiltInBackend):

@@ -90,6 +90,10 @@ class Extension(Placer):
 
     # Those to count as calls, each as `module.function`.
     functions: Sequence[str] = ()
+    # Those that count as estimators though no scikit-learn class is their base, as `module.Class`.
+    classes: Sequence[str] = ()
+    # Methods of those classes to count, beyond the names that estimators usually have.
+    methods: Sequence[str] = ()
 
     @abstractmethod
     def claims(self, cls: type) -> bool:

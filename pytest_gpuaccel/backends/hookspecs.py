@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import pluggy
 
 from pytest_gpuaccel.backends.contract import Backend, Extension
@@ -20,3 +22,8 @@ def gpuaccel_backend() -> Backend | None:
 @hookspec
 def gpuaccel_extension(backend: str) -> Extension | None:
     """Return what places a library's own calls while the backend of that name is in use."""
+
+
+@hookspec
+def gpuaccel_containers() -> Sequence[str] | None:
+    """Return the classes, each as `module.Class`, that only call the estimators they are given."""

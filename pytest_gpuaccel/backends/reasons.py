@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from pytest_gpuaccel.backends.contract import MethodCall
-from pytest_gpuaccel.results.records import AFTER_FATAL_ERROR, INTERNAL_ERROR, Reason
+from pytest_gpuaccel.backends.substitutes import ESTIMATOR_FOR_FUNCTION
+from pytest_gpuaccel.results.records import AFTER_FATAL_ERROR, INTERNAL_ERROR, OWN_CODE, Reason
 
 _TRACEBACK_LINES = 200
 
@@ -52,11 +53,30 @@ _ENCODERS = {
 }
 
 
-def no_implementation(name: str) -> Reason:
+def no_implementation(name: str, instead: str = "") -> Reason:
+    """`instead` is what the backend has for the same job."""
+    advice = f"use {instead}, which runs on the GPU" if instead else "use a supported estimator"
     return Reason(
         "no-implementation",
         "there is no GPU implementation",
-        f"use a supported estimator, or accept it with --gpu-allow={name}",
+        f"{advice}, or accept it with --gpu-allow={name}",
+    )
+
+
+def function_on_cpu(name: str) -> Reason:
+    advice = f"use {instead}, or " if (instead := ESTIMATOR_FOR_FUNCTION.get(name)) else ""
+    return Reason(
+        "no-implementation",
+        "there is no GPU implementation",
+        f"{advice}accept it with --gpu-allow={name}",
+    )
+
+
+def own_code(name: str) -> Reason:
+    return Reason(
+        OWN_CODE,
+        "its own code runs on the CPU, beside the calls that it makes",
+        f"if it is a thin wrapper, accept it with --gpu-allow={name}:{OWN_CODE}",
     )
 
 

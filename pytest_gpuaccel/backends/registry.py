@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cache
 from importlib import metadata
 from typing import Any, TypeVar
 
 import pluggy
 
-from pytest_gpuaccel.backends import array_api, cuml, cupy, hookspecs
+from pytest_gpuaccel.backends import array_api, cuml, cupy, hookspecs, imbalanced_learn
 from pytest_gpuaccel.backends.boosters import lightgbm, xgboost
 from pytest_gpuaccel.backends.built_in import BuiltInBackend, ForeignBackend
 from pytest_gpuaccel.backends.contract import Backend, Extension
@@ -38,27 +39,45 @@ def extensions_for(backend: str) -> tuple[Extension, ...]:
     """Other packages' first, so that one can take over from ours."""
     found = _offered(Extension, "gpuaccel_extension", backend=backend)  # type: ignore[type-abstract]
     for each in found:
-        paths = each.functions
-        if not (
-            isinstance(paths, tuple | list) and all(isinstance(p, str) and "." in p for p in paths)
-        ):
-            raise BackendError(
-                f"the extension {each.name!r} must give functions as a list of 'module.function'"
-            )
+        owner = f"the extension {each.name!r}"
+        _check_names(each.functions, f"{owner} must give functions as", "module.function")
+        _check_names(each.classes, f"{owner} must give classes as", "module.Class")
+        _check_names(each.methods, f"{owner} must give methods as", "method")
     return tuple(reversed(found))
 
 
-def _offered(kind: type[T], hook: str, **arguments: Any) -> list[T]:
+@cache
+def declared_containers() -> tuple[str, ...]:
+    """Each as `module.Class`."""
+    found: list[str] = []
+    for culprit, paths in _answers("gpuaccel_containers"):
+        _check_names(paths, f"{culprit} must return", "module.Class")
+        found += paths
+    return tuple(found)
+
+
+def _check_names(names: object, demand: str, form: str) -> None:
+    if not isinstance(names, tuple | list) or not all(
+        isinstance(name, str) and ("." in name) == ("." in form) for name in names
+    ):
+        raise BackendError(f"{demand} a list of {form!r}")
+
+
+def _answers(hook: str, **arguments: Any) -> Iterator[tuple[str, Any]]:
     """Each plugin is asked by itself, so that an error can name it."""
-    found = []
     for plugin in getattr(_manager().hook, hook).get_hookimpls():
         culprit = f"{hook} of {plugin.plugin_name!r}"
         try:
-            offer = plugin.function(*(arguments[name] for name in plugin.argnames))
+            answer = plugin.function(*(arguments[name] for name in plugin.argnames))
         except Exception as error:
             raise BackendError(f"{culprit} raised {error!r}") from error
-        if offer is None:
-            continue
+        if answer is not None:
+            yield culprit, answer
+
+
+def _offered(kind: type[T], hook: str, **arguments: Any) -> list[T]:
+    found = []
+    for culprit, offer in _answers(hook, **arguments):
         if not isinstance(offer, kind):
             raise BackendError(f"{culprit} returned {offer!r:.60}, which is no {kind.__name__}")
         if not (isinstance(name := getattr(offer, "name", None), str) and name):
@@ -71,7 +90,7 @@ def _offered(kind: type[T], hook: str, **arguments: Any) -> list[T]:
 def _manager() -> pluggy.PluginManager:
     manager = pluggy.PluginManager(hookspecs.PROJECT)
     manager.add_hookspecs(hookspecs)
-    for built_in in (cupy, cuml, array_api, xgboost, lightgbm):
+    for built_in in (cupy, cuml, array_api, xgboost, lightgbm, imbalanced_learn):
         manager.register(built_in)
     for entry in metadata.entry_points(group=hookspecs.PROJECT):
         try:

@@ -8,8 +8,7 @@ from types import GeneratorType
 from typing import Any, TypeVar
 
 from pytest_gpuaccel.backends import reasons
-from pytest_gpuaccel.backends.boosters.library import BoosterLibrary
-from pytest_gpuaccel.backends.built_in import BuiltInBackend, ForeignBackend
+from pytest_gpuaccel.backends.built_in import BuiltInBackend, BuiltInExtension, ForeignBackend
 from pytest_gpuaccel.backends.contract import ON_GPU, Backend, Fallback, MethodCall, Placer, Watch
 from pytest_gpuaccel.errors import BackendError, GpuAccelError
 from pytest_gpuaccel.results.records import Reason
@@ -108,12 +107,14 @@ def end_watch(placer: Placer, watch: Watch, result: Any) -> Reason | None:
         return fallback.reason
 
 
+def is_built_in(placer: Placer) -> bool:
+    is_foreign = isinstance(placer, ForeignBackend)
+    return isinstance(placer, BuiltInBackend | BuiltInExtension) and not is_foreign
+
+
 def _is_ours(placer: Placer, error: Exception) -> bool:
     """Whether it is a bug in this package, which must not cost the user a result."""
-    is_built_in = isinstance(placer, BuiltInBackend | BoosterLibrary)
-    return is_built_in and not (
-        isinstance(placer, ForeignBackend) or isinstance(error, GpuAccelError)
-    )
+    return is_built_in(placer) and not isinstance(error, GpuAccelError)
 
 
 def _reason(placer: Placer, question: str, verdict: Any) -> Reason | None:

@@ -7,7 +7,7 @@ the test now running. Profiles and calls belong to a thread or task, and follow 
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -36,20 +36,52 @@ class Watch:
     open: bool = True
 
 
+class Outline(NamedTuple):
+    """Where a call stands in the pipelines around it, and the steps that it holds."""
+
+    step: str
+    # Each step's name, its class's name, and its parameters as text.
+    steps: Sequence[Sequence[str]]
+
+
+class Library(NamedTuple):
+    """The code that implements a call. What that code calls inside it is part of it."""
+
+    # Beside scikit-learn itself.
+    packages: Sequence[str] = ()
+    # Those of scikit-learn's classes that the estimator descends from, by name.
+    classes: Sequence[str] = ()
+    # Where an extension places the call, only the calls that it would place are part of it.
+    extension: str = ""
+
+
 @dataclass(slots=True)
 class Enclosing:
     """A call under way, as the calls inside it see it."""
 
     estimator_id: int
-    is_container: bool
     site: str
+    is_container: bool = False
+    # Whether it was given estimators, so that steps of any class count inside it.
+    holds_steps: bool = False
+    # None where every call inside it counts.
+    library: Library | None = None
+    outer: Enclosing | None = None
+    # While the call is open in this process.
+    estimator: Any = None
+    # In a worker, what stands in for the two fields above.
+    outline: Outline | None = None
     open: bool = True
+    # Set while another package's backend or extension computes it, with whatever helpers.
+    hides_all: bool = False
+    # Whether the method of one of scikit-learn's plain estimators has run on the same object.
+    reached_sklearn: bool = False
     inner_counted: bool = False
     inner_raised: bool = False
-    # Time that is not this call's own: that of inner calls, and of starting the GPU.
+    # Time that is not this call's own: that of inner calls, and the next field's own part.
     inner_seconds: float = 0.0
-    # The estimator, if it is a container in this process.
-    container: Any = None
+    # Time in it and in its inner calls that went on starting the GPU, compiling or verifying.
+    untimed_seconds: float = 0.0
 
     def account_for(self, records: Ledger) -> None:
         """Calls that a worker process made inside this one."""
@@ -67,6 +99,8 @@ class Context(NamedTuple):
     # The user's line that started this thread or task, if there is one inside `enclosing`.
     launch_site: str | None = None
     region: RegionPath = ()
+    # Whether that was code outside `enclosing`'s library, such as a callback of the user's.
+    launched_from_outside: bool = False
 
 
 @dataclass(slots=True)
@@ -78,6 +112,8 @@ class _ProcessScopes:
     inherited: Scope | None = None
     installed: Scope = OFF
     root_context: Context = Context()  # noqa: RUF009  (a tuple)
+    # Sets a scope at the first call that finds none, for a recording that must not start sooner.
+    at_first_call: Callable[[], None] | None = None
 
 
 process = _ProcessScopes()

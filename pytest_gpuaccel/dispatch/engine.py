@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.contract import Backend, Fallback, MethodCall, Placer
 from pytest_gpuaccel.backends.registry import find_backend
+from pytest_gpuaccel.clock import now
 from pytest_gpuaccel.dispatch import answers, forking
 from pytest_gpuaccel.dispatch.sites import SiteFinder
 from pytest_gpuaccel.errors import GpuUnavailableError, NoDriverError, SettingError
@@ -52,21 +53,29 @@ def verifying(origin: Origin, option: str) -> Origin:
     return origin._replace(verified=True)
 
 
+class _OnThread(threading.local):
+    seconds = 0.0
+
+
 class Engine:
-    def __init__(self, origin: Origin, root: Path) -> None:
+    def __init__(self, origin: Origin, root: Path, source: tuple[str, ...] = ()) -> None:
         self.origin = origin
         self.backend = find_backend(origin.backend)
-        self.sites = SiteFinder(root)
+        self.sites = SiteFinder(root, source)
         self.runs_on_gpu = not origin.predicted
         # In a worker process, its place in the queue for the machine's GPUs.
         self.turn = 0
+        self.verifying = _OnThread()
         self._started = False
         # cuml.accel, which starts early, starts CUDA as it is switched on.
         forking.claim_cuda(can_wait=not self.backend.starts_early)
 
     def clock(self) -> float:
-        """Stands still while this thread starts the GPU or compiles."""
-        return perf_counter() - self.backend.own_startup_seconds
+        """Stands still while this thread starts the GPU, compiles or verifies."""
+        return now() - self.untimed_seconds()
+
+    def untimed_seconds(self) -> float:
+        return self.backend.own_startup_seconds + self.verifying.seconds
 
     def plan(self, placer: Placer, call: MethodCall) -> Reason | None:
         return answers.plan(placer, call) or forking.cuda_refusal()

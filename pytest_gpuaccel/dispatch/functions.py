@@ -1,4 +1,8 @@
-"""Wrapping the functions that extensions count, such as `xgboost.train`, with no import of ours."""
+"""Wrapping the functions that count, and the classes that no scan finds, with no import of ours.
+
+A function is changed in place, so that it counts whoever holds it and however early they took it,
+and so that pickles and mocks still find the same object.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +12,20 @@ import warnings
 from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
+from weakref import WeakSet
 
-from pytest_gpuaccel.backends.contract import WRAPPER_FILE
+from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.contract import WRAPPER_FILE, Extension
 from pytest_gpuaccel.child_start import ImportWatcher
-from pytest_gpuaccel.dispatch.wrapper_importlib_bootstrap import is_planted, wrap_function
+from pytest_gpuaccel.compat.functions import (
+    COUNTED,
+    FUNCTIONS,
+    SEARCH_TREE_MODULE,
+    SEARCH_TREES,
+    kind_of,
+)
+from pytest_gpuaccel.dispatch import wrapping
+from pytest_gpuaccel.dispatch.wrapper_importlib_bootstrap import keep_signature, wrap_function
 
 # New code for a function must close over as many variables as the old. It never reaches them.
 _RELAY = """
@@ -23,11 +37,20 @@ def enclose({cells}):
     return relay
 """
 _awaited: set[str] = set()
+_wrapped: WeakSet[Any] = WeakSet()
 
 
-def wrap_once_imported(path: str, extension: str) -> None:
-    module, _, name = path.rpartition(".")
-    once_imported(module, functools.partial(_wrap, module, name, extension), key=path)
+def wrap_sklearns() -> None:
+    for module, kinds in FUNCTIONS.items():
+        if any(kind in COUNTED for kind in kinds.values()):
+            once_imported(module, functools.partial(_wrap_in_sklearn, module), key=f"{module}.*")
+
+
+def wrap_extensions(extension: Extension) -> None:
+    for paths, wrap in (extension.functions, _wrap_function), (extension.classes, _wrap_class):
+        for path in paths:
+            module, _, name = path.rpartition(".")
+            once_imported(module, functools.partial(wrap, module, name, extension), key=path)
 
 
 def once_imported(name: str, action: Callable[[], None], key: str) -> None:
@@ -63,23 +86,68 @@ def _at_first_use(module: ModuleType, action: Callable[[], None]) -> None:
     object.__setattr__(module, "__class__", Awaited)
 
 
-def _wrap(module: str, name: str, extension: str) -> None:
-    """In place, so that it counts whoever holds it, and however early they took it."""
-    function = getattr(sys.modules[module], name, None)
-    if function is None:
-        warnings.warn(
-            f"the extension {extension!r} counts {module}.{name}, which is not there", stacklevel=1
-        )
-    if type(function) is not FunctionType or is_planted(function):
+def _wrap_in_sklearn(module: str) -> None:
+    for name, kind in FUNCTIONS[module].items():
+        function = getattr(sys.modules[module], name, None) if kind in COUNTED else None
+        is_stock = type(function) is FunctionType and function.__code__.co_filename.startswith(
+            sklearn_private.SOURCE_FOLDER
+        )  # and no mock
+        if is_stock and function not in _wrapped:
+            if not _wrap_under_decorator(function, module, name):
+                _relay(function, module, name, keeps_file=True)
+            _wrapped.add(function)
+    for name in SEARCH_TREES if module == SEARCH_TREE_MODULE else ():
+        if isinstance(tree := getattr(sys.modules[module], name), type):
+            wrapping.count_search_tree(tree)
+
+
+def _wrap_function(module: str, name: str, extension: Extension) -> None:
+    if kind_of(module, name) in COUNTED:
         return
-    cells = function.__closure__ or ()
-    stock = FunctionType(
-        function.__code__, function.__globals__, None, function.__defaults__, cells
-    )
-    stock.__kwdefaults__ = function.__kwdefaults__
+    function = _found(module, name, extension)
+    if type(function) is FunctionType and function not in _wrapped:
+        _relay(function, module, name, keeps_file=False)
+        _wrapped.add(function)
+
+
+def _wrap_class(module: str, name: str, extension: Extension) -> None:
+    if isinstance(cls := _found(module, name, extension), type):
+        wrapping.count_as_estimator(cls, extension.methods)
+
+
+def _found(module: str, name: str, extension: Extension) -> Any:
+    if (found := getattr(sys.modules[module], name, None)) is None:
+        warnings.warn(
+            f"the extension {extension.name!r} counts {module}.{name}, which is not there",
+            stacklevel=1,
+        )
+    return found
+
+
+def _wrap_under_decorator(function: Any, module: str, name: str) -> bool:
+    """Replace what its decorator calls, which leaves nothing changed for `inspect` to see."""
+    for cell in function.__closure__ or ():
+        if cell.cell_contents is getattr(function, "__wrapped__", function):
+            cell.cell_contents = wrap_function(cell.cell_contents, module, name)
+            return True
+    return False
+
+
+def _relay(function: Any, module: str, name: str, *, keeps_file: bool) -> None:
+    """Give it code that calls a wrapped copy of itself.
+
+    `keeps_file` is for `inspect.getfile`, and makes the relay a level that warnings do not skip.
+    """
+    code, cells = function.__code__, function.__closure__ or ()
+    stock = FunctionType(code, function.__globals__, None, function.__defaults__, cells)
+    stock.__kwdefaults__, stock.__annotations__ = function.__kwdefaults__, function.__annotations__
     vars(stock).update(vars(function))
     source, names = _RELAY.format(cells=", ".join(f"_{i}" for i in range(len(cells)))), {}  # type: ignore[var-annotated]
     exec(compile(source, f"<frozen relay>/{WRAPPER_FILE}", "exec"), names)
-    function.__code__ = names["enclose"](*cells).__code__
+    relay = names["enclose"](*cells).__code__
+    if keeps_file:
+        relay = relay.replace(co_filename=code.co_filename, co_firstlineno=code.co_firstlineno)
+    function.__code__ = relay
     function.__kwdefaults__ = {"_gpuaccel_wrapper": wrap_function(stock, module, name)}
     function.__defaults__, vars(function)["__wrapped__"] = None, stock
+    keep_signature(function, stock)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
@@ -13,7 +14,10 @@ from weakref import WeakSet
 import numpy as np
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.dispatch.sites import is_library_file
+from pytest_gpuaccel.backends.lineage import Descent, descent
+from pytest_gpuaccel.backends.registry import declared_containers
+from pytest_gpuaccel.dispatch.callers import package_of
+from pytest_gpuaccel.dispatch.context import Enclosing
 from pytest_gpuaccel.dispatch.wrapping import ESTIMATOR_ROOTS, is_wrapped, wrap_class
 
 _SCALARS = frozenset({str, int, float, bool, type(None), type, np.ndarray})
@@ -41,14 +45,40 @@ _MOST_ITEMS = 1000
 foreign_steps: WeakSet[type] = WeakSet()
 
 
-def held_estimators(estimator: Any) -> list[Any]:
-    """The estimators in its parameters. Any makes it a container."""
+def held_estimators(estimator: Any, cls: type | None = None) -> list[Any]:
+    """The estimators in its parameters, or in those that it has as a `cls`."""
     found: list[Any] = []
     attributes = getattr(estimator, "__dict__", {})  # a property could warn or raise
-    values = tuple(map(attributes.get, _parameter_names(estimator.__class__)))
+    values = tuple(map(attributes.get, _parameter_names(cls or estimator.__class__)))
     if not _SCALARS.issuperset(map(type, values)):
         _collect(values, found, depth=4)
     return found
+
+
+def is_container(estimator: Any, method: str, held: list[Any]) -> bool:
+    """Whether this method is known to do no more than call other estimators.
+
+    Holding one proves nothing: only scikit-learn's own classes and declared ones qualify, and the
+    subclasses that change none of their computation.
+    """
+    found = descent(estimator.__class__)
+    if not found.additions and found.stock is not object:
+        return bool(held)
+    if declared := _declared_descent(estimator.__class__):
+        found = declared
+    elif not held_estimators(estimator, found.stock):
+        return False
+    return hasattr(found.stock, method) and found.subclass_reason() is None
+
+
+@lru_cache(maxsize=1024)
+def _declared_descent(cls: type) -> Descent | None:
+    paths = (path.rpartition(".") for path in declared_containers())
+    declared = [getattr(sys.modules.get(module), name, None) for module, _, name in paths]
+    for base in cls.__mro__:
+        if base in declared:
+            return Descent(base, tuple(each for each in cls.__mro__ if each not in base.__mro__))
+    return None
 
 
 def is_built_by(container: Any, estimator: Any) -> bool:
@@ -70,14 +100,18 @@ def adopt(steps: Iterable[Any]) -> bool:
     return visible
 
 
-def adopt_arguments(arguments: Iterable[Any]) -> None:
-    """A worker meets a search's steps with no container call to introduce them."""
+def estimators_among(arguments: Iterable[Any]) -> list[Any]:
     found: list[Any] = []
     _collect(tuple(arguments), found, depth=1)
-    adopt(found)
+    return found
 
 
-def is_plumbing(estimator: Any, method: str, caller: FrameType, *, in_container: bool) -> bool:
+def adopt_arguments(arguments: Iterable[Any]) -> None:
+    """A worker meets a search's steps with no container call to introduce them."""
+    adopt(estimators_among(arguments))
+
+
+def is_plumbing(estimator: Any, method: str, caller: FrameType, outer: Enclosing | None) -> bool:
     """For an estimator whose class is named in `PLUMBING_NAMES`."""
     cls = type(estimator)
     if not cls.__module__.startswith("sklearn."):
@@ -87,14 +121,15 @@ def is_plumbing(estimator: Any, method: str, caller: FrameType, *, in_container:
     if cls.__name__ == "FrozenEstimator":
         return method == "fit"
     if cls.__name__ == "FunctionTransformer":  # which is how "passthrough" is implemented
-        return in_container and estimator.func is None
-    # A library that imports the encoder built it. One that was handed it, as pandas is in
-    # `frame.apply(LabelEncoder().fit_transform)`, works for the user.
+        return outer is not None and outer.holds_steps and estimator.func is None
+    # An estimator whose module imports the encoder built it for its own labels. Code that was
+    # handed it, as pandas is in `frame.apply(LabelEncoder().fit_transform)`, did not.
     while caller.f_back and caller.f_globals.get("__name__") == sklearn_private.SET_OUTPUT_MODULE:
         caller = caller.f_back
-    module = caller.f_globals.get("__name__", "")
-    knows_encoder = module.startswith("sklearn.") or caller.f_globals.get(cls.__name__) is cls
-    return knows_encoder and is_library_file(caller.f_code.co_filename)
+    if package_of(caller.f_globals.get("__name__")) == "sklearn":
+        return True
+    in_estimator = outer is not None and not outer.is_container
+    return in_estimator and id(cls) in map(id, list(caller.f_globals.values()))
 
 
 @lru_cache(maxsize=1024)

@@ -6,21 +6,28 @@ from functools import lru_cache
 
 from pytest_gpuaccel.backends.contract import Backend, MethodCall, Placer
 from pytest_gpuaccel.backends.registry import extensions_for
+from pytest_gpuaccel.compat.functions import kind_of
 from pytest_gpuaccel.dispatch import answers
 
 
 def placer_of(backend: Backend, call: MethodCall) -> Placer | None:
     """None for a function that only another backend's extension counts."""
     if call.estimator is not None:
-        return _placer_of_class(backend, call.estimator.__class__)
-    return next(
-        (each for each in extensions_for(backend.name) if call.name in each.functions), None
-    )
+        return placer_of_class(backend, call.estimator.__class__)
+    return placer_of_function(backend, call.module, call.method)
 
 
 @lru_cache(maxsize=1024)
-def _placer_of_class(backend: Backend, cls: type) -> Placer:
+def placer_of_class(backend: Backend, cls: type) -> Placer:
     extensions = extensions_for(backend.name)
     return next(
         (each for each in extensions if answers.ask(each, "claims", each.claims, cls)), backend
     )
+
+
+@lru_cache(maxsize=1024)
+def placer_of_function(backend: Backend, module: str, name: str) -> Placer | None:
+    for extension in extensions_for(backend.name):
+        if f"{module}.{name}" in extension.functions:
+            return extension
+    return backend if kind_of(module, name) else None

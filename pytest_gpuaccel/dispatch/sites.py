@@ -1,78 +1,55 @@
-"""Telling the user's code from library code, to find the line that made a call."""
+"""Finding the line of the user's source that made a call."""
 
 from __future__ import annotations
 
 import multiprocessing.process
-import os
 import sys
-import sysconfig
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import FrameType
+from weakref import WeakSet
 
-import joblib
-import sklearn
-
-import pytest_gpuaccel
 from pytest_gpuaccel.backends.contract import WRAPPER_FILE
-from pytest_gpuaccel.reports.files import read_sources
+from pytest_gpuaccel.dispatch import sources
+from pytest_gpuaccel.reports.files import locate, read_sources
 
 UNKNOWN_SITE = "<unknown>"
 
-_LIBRARY_FOLDERS = (
-    *(Path(sysconfig.get_path(name)) for name in ("stdlib", "platstdlib", "scripts")),
-    *(Path(package.__path__[0]) for package in (joblib, sklearn, pytest_gpuaccel)),
-)
+_HERE = Path(__file__).parent
 # Where a call or a task begins. What lies beyond is known from its context, not from the stack.
-_BOUNDARY_FILES = frozenset(
-    {
-        str(Path(__file__).with_name(WRAPPER_FILE)),
-        multiprocessing.process.__file__,
-        str(Path(__file__).with_name("router.py")),
-        str(Path(__file__).with_name("workers") / "tasks.py"),
-    }
-)
-
+CALL_FILES = frozenset({str(_HERE / WRAPPER_FILE), str(_HERE / "calls.py")})
+TASK_FILES = frozenset({multiprocessing.process.__file__, str(_HERE / "workers" / "tasks.py")})
+_BOUNDARY_FILES = CALL_FILES | TASK_FILES
 
 # Files that are the user's wherever they lie, such as the script that `gpuaccel run` was given.
 claimed_files: set[str] = set()
 
+_finders: WeakSet[SiteFinder] = WeakSet()
+
 
 def is_library_file(filename: str) -> bool:
-    if filename in claimed_files:
-        return False
-    if filename.startswith("<"):
-        return filename.startswith("<frozen ")
-    path = Path(filename)
-    if path.name == "conftest.py" or path.name.startswith("test_") or path.stem.endswith("_test"):
-        return False  # tests are the user's even where they are installed
-    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts) or any(
-        map(path.is_relative_to, _LIBRARY_FOLDERS)
-    )
+    return not any(finder.shown(filename) for finder in list(_finders))
 
 
 class SiteFinder:
-    """Writes sites as `file:line`, relative to `root` where the file is under it."""
+    """Writes sites as `file:line`. With `packages`, it prefers their lines and those of tests."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, packages: tuple[str, ...] = ()) -> None:
         self.root = root
-        # Each file as shown, or "" for a library's.
+        self.packages = packages
+        self._project = sources.Project(root, packages)
+        # Each file as shown, or "" for a library's; and the same for the preferred files alone.
         self._shown: dict[str, str] = {}
+        self._preferred: dict[str, str] = {}
+        _finders.add(self)
 
     def find(self, frame: FrameType | None, *, nested: bool) -> str | None:
         """The nearest line of the user's; where `nested`, only within the enclosing call."""
-        while frame is not None:
-            filename = frame.f_code.co_filename
-            shown = self._shown.get(filename)
-            if shown is None:
-                shown = self.shown(filename)
-            if shown:
-                return f"{shown}:{frame.f_lineno}"
-            if nested and filename in _BOUNDARY_FILES:
-                break
-            frame = frame.f_back
-        return None
+        if self.packages:
+            site = _nearest(frame, nested, self._preferred, self._prefer)
+            if site or nested:
+                return site
+        return _nearest(frame, nested, self._shown, self.shown)
 
     def shown(self, filename: str) -> str:
         if filename not in self._shown:
@@ -82,22 +59,38 @@ class SiteFinder:
     def filename_of(self, shown: str) -> str:
         """As its code knows it."""
         known = (name for name, each in self._shown.copy().items() if each == shown)
-        return next(known, None) or str(self.root / shown)
+        return next(known, None) or locate(self.root, shown)
 
     def sources(self, sites: Iterable[str]) -> dict[str, str]:
         return read_sources(sites, self.filename_of)
 
     def _show(self, filename: str) -> str:
-        if is_library_file(filename):
-            return ""
         if cell := _cell_name(filename):
             return cell
         if filename.startswith("<"):
-            return filename
-        path = Path(os.path.abspath(filename))  # noqa: PTH100  (resolve() would follow links)
-        with suppress(ValueError):
-            path = path.relative_to(self.root)
-        return path.as_posix()
+            return "" if filename.startswith("<frozen ") else filename
+        return self._project.name_of(filename, is_claimed=filename in claimed_files)
+
+    def _prefer(self, filename: str) -> str:
+        shown = self.shown(filename)
+        is_preferred = shown and (filename in claimed_files or self._project.prefers(filename))
+        return self._preferred.setdefault(filename, shown if is_preferred else "")
+
+
+def _nearest(
+    frame: FrameType | None, nested: bool, known: dict[str, str], show: Callable[[str], str]
+) -> str | None:
+    while frame is not None:
+        filename = frame.f_code.co_filename
+        shown = known.get(filename)
+        if shown is None:
+            shown = show(filename)
+        if shown:
+            return f"{shown}:{frame.f_lineno}"
+        if nested and filename in _BOUNDARY_FILES:
+            break
+        frame = frame.f_back
+    return None
 
 
 def _cell_name(filename: str) -> str | None:

@@ -6,26 +6,31 @@ from functools import cache
 from pathlib import Path
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.registry import extensions_for, find_backend
+from pytest_gpuaccel.backends.registry import declared_containers, extensions_for, find_backend
 from pytest_gpuaccel.dispatch import answers, functions, logs, router, wrapping  # noqa: F401  (wrappers find router)
 from pytest_gpuaccel.dispatch.engine import Engine, settle_mode
 from pytest_gpuaccel.results.run import Origin
 from pytest_gpuaccel.settings import Mode
 
 
-def prepare(origin: Origin, root: Path) -> Engine:
+def prepare(origin: Origin, root: Path, source: tuple[str, ...] = ()) -> Engine:
     """Plant the wrappers. They do nothing until a scope holds the returned engine."""
-    engine = Engine(origin, root)
+    engine = Engine(origin, root, source)
     logs.ensure_level()
     prepare_backend(origin)
-    wrapping.wrap_all()
+    declared_containers()  # a faulty hook is an error now, and not in some call
+    wrap_sklearn()
     for module in engine.backend.rescans_after:
         functions.once_imported(module, wrapping.wrap_all, key=module)
     for extension in extensions_for(origin.backend):
-        for path in extension.functions:
-            functions.wrap_once_imported(path, extension.name)
+        functions.wrap_extensions(extension)
     _patch_launchers()
     return engine
+
+
+def wrap_sklearn() -> None:
+    wrapping.wrap_all()
+    functions.wrap_sklearns()
 
 
 def prepare_early(mode: Mode, backend: str) -> None:

@@ -6,8 +6,8 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from time import perf_counter
 
+from pytest_gpuaccel.clock import now
 from pytest_gpuaccel.dispatch.context import Scope
 from pytest_gpuaccel.reports.wording import printable
 from pytest_gpuaccel.results.records import NO_USAGE, Call, Span, Usage
@@ -28,7 +28,7 @@ def of_call(call: Call, usage: Usage, began: float, seconds: float) -> Span:
 def marked(category: str, name: str, scope: Scope) -> Iterator[None]:
     engine = scope.engine
     handle = engine.backend.begin_range(printable(name)) if engine and engine.runs_on_gpu else None
-    began = perf_counter()
+    began = now()
     try:
         yield
     finally:
@@ -36,7 +36,7 @@ def marked(category: str, name: str, scope: Scope) -> Iterator[None]:
             engine.backend.end_range(handle)
         for ledger in scope.ledgers:
             if ledger.spans is not None:
-                ledger.add_span(_span(category, name, began, perf_counter() - began, {}))
+                ledger.add_span(_span(category, name, began, now() - began, {}))
 
 
 def _span(

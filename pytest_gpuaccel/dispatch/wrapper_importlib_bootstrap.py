@@ -10,8 +10,10 @@ The file's name matters. `warnings` skips frames whose file name holds both "imp
 from __future__ import annotations
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from types import CodeType
 from typing import Any
 
@@ -32,7 +34,7 @@ def wrap_method(function: Callable[..., Any], name: str) -> Callable[..., Any]:
                 result = function(self, *args, **kwargs)
             return call.finish(result)
 
-    return functools.update_wrapper(wrapper, function)
+    return keep_signature(functools.update_wrapper(wrapper, function), function)
 
 
 def wrap_function(function: Callable[..., Any], module: str, name: str) -> Callable[..., Any]:
@@ -48,7 +50,20 @@ def wrap_function(function: Callable[..., Any], module: str, name: str) -> Calla
                 result = function(*args, **kwargs)
             return call.finish(result)
 
-    return functools.update_wrapper(wrapper, function)
+    return keep_signature(functools.update_wrapper(wrapper, function), function)
+
+
+def keep_signature(wrapper: Any, function: Any) -> Any:
+    """`inspect.getfullargspec` does not follow `__wrapped__`, and `inspect.signature` does."""
+    if not hasattr(function, "__wrapped__"):
+        with suppress(Exception):  # a compiled method, or an annotation that cannot be evaluated
+            wrapper.__signature__ = inspect.signature(function)
+    elif (code := getattr(function, "__code__", None)) and code.co_argcount == 1:
+        # As under scikit-learn's decorators, which take `(estimator, *args, **kwargs)`.
+        own = wrapper.__code__
+        if own.co_argcount == 1 and code.co_varnames[0] not in own.co_varnames + own.co_freevars:
+            wrapper.__code__ = own.replace(co_varnames=(code.co_varnames[0], *own.co_varnames[1:]))
+    return wrapper
 
 
 def wrap_descriptor(descriptor: Any, name: str) -> Any:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import inspect
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from types import FunctionType
@@ -18,6 +18,7 @@ from weakref import WeakKeyDictionary, WeakSet
 from sklearn import base
 
 from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.compat.functions import SEARCH_TREE_METHODS
 from pytest_gpuaccel.dispatch.bound_methods import rebind
 from pytest_gpuaccel.dispatch.wrapper_importlib_bootstrap import (
     is_planted,
@@ -53,6 +54,11 @@ _wrapped_in_sklearn: set[tuple[type, str]] = set()
 _just_made: WeakSet[type] = WeakSet()
 _sizes: WeakKeyDictionary[type, int] = WeakKeyDictionary()
 _module_count = 0
+# Classes that count with their subclasses although they descend from no root, each with the names
+# of its own that count beyond the usual.
+_other_roots: dict[type, frozenset[str]] = {}
+other_roots: tuple[type, ...] = ()
+search_trees: tuple[type, ...] = ()
 
 
 @cache
@@ -68,7 +74,11 @@ def wrap_all() -> None:
         _just_made.clear()
         first_time = not is_planted(vars(base.BaseEstimator).get("__init_subclass__"))
         replaced: Replacements = {}
-        for owner in {owner for cls in _estimator_classes() for owner in cls.__mro__[:-1]}:
+        for owner in {
+            owner
+            for cls in _subclasses([*ESTIMATOR_ROOTS, *other_roots])
+            for owner in cls.__mro__[:-1]
+        }:
             replaced |= _wrap_own_methods(owner)
     if first_time:
         rebind(replaced)
@@ -100,14 +110,35 @@ def wrap_class(cls: type) -> None:
             _wrap_own_methods(owner)
 
 
+def count_as_estimator(root: type, methods: Iterable[str]) -> None:
+    global other_roots
+    with _lock:
+        if root in _other_roots:
+            return
+        _other_roots[root] = frozenset(methods)
+        other_roots = tuple(_other_roots)
+        for cls in _subclasses([root]):
+            wrap_class(cls)
+
+
+def count_search_tree(tree: type) -> None:
+    """Its methods are compiled, and those of a base that cannot be changed."""
+    global search_trees
+    with _lock:
+        if tree not in search_trees:
+            search_trees += (tree,)
+            for attribute, name in SEARCH_TREE_METHODS.items():
+                setattr(tree, attribute, wrap_method(getattr(tree, attribute), name))
+
+
 def is_wrapped(instance: object, name: str) -> bool:
     attribute = inspect.getattr_static(instance, name, None)
     return is_planted(sklearn_private.conditional_function(attribute) or attribute)
 
 
-def _estimator_classes() -> Iterator[type]:
+def _subclasses(roots: Iterable[type]) -> Iterator[type]:
     seen: set[type] = set()
-    pending = list(ESTIMATOR_ROOTS)
+    pending = list(roots)
     while pending:
         cls = pending.pop()
         if cls not in seen:
@@ -120,7 +151,11 @@ def _wrap_own_methods(owner: type) -> Replacements:
     namespace = vars(owner)
     replaced: Replacements = {}
     with suppress(TypeError, AttributeError):  # a compiled or frozen class
-        for name in list(filter(is_compute_method, namespace)):
+        names = list(filter(is_compute_method, namespace))
+        for root, more in _other_roots.items():
+            if more and (root in owner.__mro__ or owner in root.__mro__):
+                names += more.intersection(namespace)
+        for name in names:
             attribute = namespace[name]
             conditional = sklearn_private.conditional_function(attribute)
             function = conditional or attribute
@@ -167,6 +202,6 @@ def _needs_subclass_hook(owner: type) -> bool:
     """The roots do, and so does any class whose own hook might never call theirs."""
     hook = vars(owner).get("__init_subclass__")
     if hook is None:
-        return owner in ESTIMATOR_ROOTS
+        return owner in ESTIMATOR_ROOTS or owner in _other_roots
     package = owner.__module__.partition(".")[0]
     return not (is_planted(hook) or package == "sklearn" or package in sys.stdlib_module_names)

@@ -15,7 +15,9 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import LabelEncoder
 
 from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.contract import Backend, MethodCall
+from pytest_gpuaccel.backends.lineage import descent
 from pytest_gpuaccel.dispatch import answers, nesting
 from pytest_gpuaccel.dispatch.placers import placer_of
 from pytest_gpuaccel.dispatch.wrapping import is_compute_method
@@ -58,6 +60,12 @@ class _Walk:
         """Returns what its `transform` might give."""
         if model is None or isinstance(model, str):  # "passthrough" or "drop"
             return inputs
+        held = nesting.held_estimators(model)
+        is_container = nesting.is_container(model, "fit", held)
+        if held and not is_container:
+            self._plan(
+                model, step, inputs, _everyday(model) if methods is None else methods, wraps=True
+            )
         if isinstance(model, Pipeline):
             return self._pipeline(model, step, inputs, methods)
         if isinstance(model, ColumnTransformer | FeatureUnion):
@@ -65,7 +73,7 @@ class _Walk:
         if type(model).__name__ == "FrozenEstimator":
             uses = [name for name in methods or _everyday(model) if name != "fit"]
             return self.visit(model.estimator, step, inputs, uses)
-        if held := nesting.held_estimators(model):
+        if held:
             for name, inner in _parts(model, held):
                 # A selector's `transform`, say, calls nothing of that name on what it holds.
                 passes_on = methods and _had_by(inner, methods) == list(methods)
@@ -108,6 +116,7 @@ class _Walk:
         methods: Sequence[str],
         *,
         is_built_inside: bool = False,
+        wraps: bool = False,
     ) -> None:
         host_only = None
         for method in methods:
@@ -123,11 +132,19 @@ class _Walk:
             ]
             # An encoder learns only in `fit` that its work is on text.
             reason = host_only or next(filter(None, verdicts), None)
+            if wraps and reason and placer is self._backend and _is_own_code(model):
+                reason = reasons.own_code(type(model).__name__)
             host_only = reason if reason and reason.code == "host-only" else None
             placement = Placement(type(model).__name__, method, "gpu", reason, step)
             if reason:
                 placement = placement._replace(target="cpu" if all(verdicts) else "either")
             self.found[placement] = None
+
+
+def _is_own_code(model: Any) -> bool:
+    """Unless it descends from a plain estimator, whose computation it is taken to reach."""
+    stock = descent(model.__class__).stock
+    return stock is object or bool(nesting.held_estimators(model, stock))
 
 
 def _everyday(model: Any) -> list[str]:

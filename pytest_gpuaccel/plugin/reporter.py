@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 
 import pytest
@@ -138,17 +139,19 @@ class Reporter:
         results.compile_seconds, results.detail = self._compile_seconds, self._detail
         if settings.wants("json") or settings.wants("html"):
             sites = (record.site for record in results.total if record.reason)
-            results.sources = files.read_sources(sites, lambda f: str(self._config.rootpath / f))
+            results.sources = files.read_sources(
+                sites, partial(files.locate, self._config.rootpath)
+            )
         return results
 
     def _judge_baseline(self, session: pytest.Session, results: RunResults) -> None:
         if self._baseline:
-            partial = self._completeness.why_partial(
+            why_partial = self._completeness.why_partial(
                 session, results, self._findings.get("dropped", 0)
             )
             with self._failing_softly("--gpu-baseline"):
                 update = self._settings.baseline_update
-                self._baseline.judge(results, self._config.rootpath, partial, update=update)
+                self._baseline.judge(results, self._config.rootpath, why_partial, update=update)
 
     def _add_test_properties(
         self, report: pytest.TestReport, origin: Origin, test: TestResult

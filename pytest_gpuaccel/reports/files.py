@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from pytest_gpuaccel.errors import GpuAccelError
-from pytest_gpuaccel.results.records import split_site
+from pytest_gpuaccel.results.records import ELSEWHERE, split_site
 
 _MOST_SOURCE_COLUMNS = 200
 
@@ -43,10 +43,15 @@ def read_text(path: Path, most_bytes: int) -> str:
     raise GpuAccelError(f"cannot read {str(path)!r}: {cause}")
 
 
-def read_sources(sites: Iterable[str], locate: Callable[[str], str]) -> dict[str, str]:
-    """The line at each site that has one. `locate` turns a site's file into a path."""
+def locate(root: Path, file: str) -> str:
+    """The path of a site's file. `linecache` looks for a relative one along `sys.path`."""
+    return file.removeprefix(ELSEWHERE) if file.startswith(ELSEWHERE) else str(root / file)
+
+
+def read_sources(sites: Iterable[str], path_of: Callable[[str], str]) -> dict[str, str]:
+    """The line at each site that has one. `path_of` turns a site's file into a path."""
     places = {site: split_site(site) for site in sites}
-    paths = {file: locate(file) for file in {file for file, _ in places.values()}}
+    paths = {file: path_of(file) for file in {file for file, _ in places.values()}}
     for path in paths.values():
         linecache.checkcache(path)
     lines = {site: linecache.getline(paths[file], line) for site, (file, line) in places.items()}

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from pytest_gpuaccel import clock
 from pytest_gpuaccel.results.baseline import Comparison, Entry
 from pytest_gpuaccel.results.detail import Activity, ActivityTally, Detail, LineTally, Statement
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.records import Ledger, Reason, Record, Span, Target, Usage
 from pytest_gpuaccel.results.run import TestResult
+from pytest_gpuaccel.results.wall import Wall
 
 Plain = dict[str, Any]
 
@@ -35,6 +37,8 @@ def dump_ledger(ledger: Ledger) -> Plain:
     plain["differences"] = ledger.differences.copy()
     plain["unverified"] = sorted(ledger.unverified.copy())
     plain["spans"] = _dump_spans(ledger.spans)
+    if ledger.wall.is_known and (any(wall := ledger.wall.read()) or ledger):
+        plain["wall"] = wall._asdict()
     return {name: entries for name, entries in plain.items() if entries or name == "calls"}
 
 
@@ -47,6 +51,10 @@ def load_ledger(plain: Plain) -> Ledger:
     ledger = Ledger(records, plain.get("lost", ()))
     for visit in plain.get("regions", ()):
         ledger.add_visit(tuple(visit["region"]), visit["seconds"], int(visit["hits"]))
+    if wall := plain.get("wall"):
+        ledger.wall.finished = Wall(*map(wall.get, Wall._fields))
+    elif records:
+        ledger.wall.is_known = False
     ledger.differences |= plain.get("differences", {})
     ledger.unverified.update(plain.get("unverified", ()))
     for name, usage in plain.get("transfers", {}).items():
@@ -54,10 +62,25 @@ def load_ledger(plain: Plain) -> Ledger:
     return ledger
 
 
+def dump_workers_ledger(ledger: Ledger) -> Plain:
+    """With the intervals of its calls, which can overlap those of other workers."""
+    wall = ledger.wall
+    return dump_ledger(ledger) | {
+        "wall": wall.finished._asdict(),
+        "intervals": [clock.EPOCH, wall.in_calls, wall.on_gpu],
+    }
+
+
 def load_workers_ledger(plain: Plain) -> Ledger:
-    """With its part of the timeline, which no stored report holds."""
+    """With its intervals and its part of the timeline, which no stored report holds."""
     ledger = load_ledger(plain)
     ledger.spans = _load_spans(plain.get("spans"))
+    epoch, *intervals = plain["intervals"]
+    shift = epoch - clock.EPOCH if abs(epoch - clock.EPOCH) > 1 else 0.0  # on another machine
+    ledger.wall.in_calls, ledger.wall.on_gpu = (
+        [(began + shift, ended + shift, share) for began, ended, share in each]
+        for each in intervals
+    )
     return ledger
 
 
@@ -191,6 +214,9 @@ def _dump_record(record: Record) -> Plain:
         entry["reason"] = record.reason.to_dict() if record.reason else None
     if record.region:
         entry["region"] = list(record.region)
+    for name in ("module", "step", "fits"):
+        if value := getattr(record, name):
+            entry[name] = value
     return entry
 
 
@@ -206,4 +232,7 @@ def _load_record(entry: Plain, target: Target) -> Record:
         count=int(entry["count"]),
         seconds=entry["seconds"],
         region=tuple(entry.get("region", ())),
+        module=entry.get("module", ""),
+        step=entry.get("step", ""),
+        fits=entry.get("fits", False),
     )

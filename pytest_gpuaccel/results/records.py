@@ -6,6 +6,8 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from pytest_gpuaccel.results.wall import WallClock
+
 # Only the first two count as calls. A container's record holds its own time alone.
 Target = Literal["gpu", "cpu", "raised", "container"]
 # The names of the regions around something, outermost first.
@@ -14,6 +16,10 @@ RegionPath = tuple[str, ...]
 AFTER_FATAL_ERROR = "gpu-lost"
 # The code of a fallback that a fault in this package caused.
 INTERNAL_ERROR = "internal-error"
+# The code of the work that an estimator from outside scikit-learn does around the calls it makes.
+OWN_CODE = "own-code"
+# Begins the name of a file outside the rootdir, which goes on from its top-level package.
+ELSEWHERE = ".../"
 
 
 def is_fit_method(method: str) -> bool:
@@ -60,7 +66,7 @@ NO_USAGE = Usage()
 
 
 class Span(NamedTuple):
-    """A bar on the timeline. `began` is by `perf_counter`, which a machine's processes share."""
+    """A bar on the timeline. `began` is by `clock.now`, which a machine's processes share."""
 
     category: str
     name: str
@@ -75,6 +81,7 @@ class Span(NamedTuple):
 class Call(NamedTuple):
     """What the calls of one record have in common."""
 
+    # A class's name, or a function's module.
     estimator: str
     method: str
     target: Target
@@ -82,6 +89,12 @@ class Call(NamedTuple):
     reason: Reason | None = None
     error: str | None = None
     region: RegionPath = ()
+    # Where the class or the function is from. Empty for scikit-learn's own classes.
+    module: str = ""
+    # Of a fallback in a pipeline: the names of the steps around it, joined by `__`.
+    step: str = ""
+    # For a function that fits a model, which its name does not tell.
+    fits: bool = False
 
 
 class Record(NamedTuple):
@@ -96,14 +109,17 @@ class Record(NamedTuple):
     count: int  # type: ignore[assignment]
     seconds: float
     region: RegionPath = ()
+    module: str = ""
+    step: str = ""
+    fits: bool = False
 
     @classmethod
     def of(cls, call: Call, count: int, seconds: float) -> Record:
-        return cls(*call[:6], count, seconds, call.region)
+        return cls(*call[:6], count, seconds, *call[6:])
 
     @property
     def call(self) -> Call:
-        return Call(*self[:6], self.region)
+        return Call(*self[:6], *self[8:])
 
     @property
     def name(self) -> str:
@@ -111,7 +127,11 @@ class Record(NamedTuple):
 
     @property
     def is_fit(self) -> bool:
-        return is_fit_method(self.method)
+        return self.fits or is_fit_method(self.method)
+
+    @property
+    def is_function(self) -> bool:
+        return self.module == self.estimator
 
 
 class Ledger:
@@ -129,6 +149,7 @@ class Ledger:
         # A list where a timeline is wanted, which unlike the rest grows with every call.
         self.spans: list[Span] | None = None
         self._lock = threading.RLock()
+        self.wall = WallClock()
         self.lost: list[str] = list(dict.fromkeys(lost))
         # Where a GPU call's result was not scikit-learn's: the first found for each call and site.
         self.differences: dict[str, str] = {}
@@ -158,6 +179,12 @@ class Ledger:
         with self._lock:
             earlier_count, earlier_seconds = self._tallies.get(call, (0, 0.0))
             self._tallies[call] = (earlier_count + count, earlier_seconds + seconds)
+
+    def add_interval(
+        self, began: float, ended: float, call_seconds: float, gpu_seconds: float
+    ) -> None:
+        with self._lock:
+            self.wall.add(began, ended, call_seconds, gpu_seconds)
 
     def add_usage(self, method: str, usage: Usage) -> None:
         with self._lock:
@@ -190,6 +217,8 @@ class Ledger:
     def absorb(self, other: Ledger) -> None:
         for record in other:
             self.add(record.call, record.seconds, record.count)
+        with self._lock:
+            self.wall.absorb(other.wall)
         for region, (hits, seconds) in other.region_visits().items():
             self.add_visit(region, seconds, hits)
         for method, usage in other.usage.copy().items():

@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 
 from pytest_gpuaccel import GpuAccelError, explain, hooks, profile
 from pytest_gpuaccel.backends import registry
-from pytest_gpuaccel.dispatch import placers
+from pytest_gpuaccel.dispatch import nesting, placers
 
 ROOT = Path(__file__).parents[2]
 X, y = np.eye(3), np.arange(3.0)
@@ -27,7 +27,13 @@ def install(monkeypatch):
     caches = registry._manager, registry.all_backends, registry.extensions_for
 
     def forget():
-        for cache in (*caches, placers._placer_of_class):
+        for cache in (
+            *caches,
+            placers.placer_of_class,
+            placers.placer_of_function,
+            registry.declared_containers,
+            nesting._declared_descent,
+        ):
             cache.cache_clear()
 
     def add(module=None, **functions):

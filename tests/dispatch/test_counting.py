@@ -131,7 +131,7 @@ FITS = {
     "parameter behind a property": (Guarded(), {cpu("Guarded.fit"): 1}),
     "own work beside a scaler": (
         OwnWork(),
-        {"StandardScaler.fit_transform gpu": 1, cpu("OwnWork.fit"): 1},
+        {"StandardScaler.fit_transform gpu": 1, cpu("OwnWork.fit", "own-code"): 1},
     ),
     "subclass calling super": (CallsSuper(), {cpu("CallsSuper.fit", "subclass"): 1}),
     "subclass of a forest": (OwnForest(3), {cpu("OwnForest.fit", "subclass"): 1}),
@@ -201,7 +201,11 @@ def test_a_library_function_called_by_a_users_estimator_counts(predicted):
             cross_val_score(Ridge(), X, y, cv=2)
 
     Validates().fit(X, y)
-    assert records(predicted) == {"Ridge.fit gpu": 2, "Ridge.score gpu": 2, cpu("Validates.fit"): 1}
+    assert records(predicted) == {
+        "Ridge.fit gpu": 2,
+        "Ridge.score gpu": 2,
+        cpu("Validates.fit", "own-code"): 1,
+    }
 
 
 def test_a_generator_is_one_call_and_hides_only_its_own_work(predicted):
@@ -235,7 +239,7 @@ def test_the_site_is_the_users_line_however_deep_the_call(predicted):
 
 def test_time_is_counted_once_and_a_containers_own_is_cpu_time(predicted, monkeypatch):
     ticks = iter(range(100))
-    monkeypatch.setattr("pytest_gpuaccel.dispatch.router.perf_counter", lambda: next(ticks))
+    monkeypatch.setattr("pytest_gpuaccel.dispatch.calls.now", lambda: next(ticks))
     make_pipeline(OwnWork()).fit(X)
     report = predicted.to_dict()
     seconds = {

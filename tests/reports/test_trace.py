@@ -35,7 +35,9 @@ def holds(outer, inner):
 def test_a_test_holds_its_regions_and_calls_and_its_workers_have_their_own_tracks(project):
     project.write(SUITE.format(more="cross_val_score(Ridge(), X, y, cv=2, n_jobs=2)"))
     project.run("--gpu-report=trace:out/trace.json").assert_outcomes(passed=1)
-    test, region, gpu, cpu, *others = bars((project.path / "out" / "trace.json").read_text())
+    test, region, gpu, cpu, driver, *others = bars(
+        (project.path / "out" / "trace.json").read_text()
+    )
     assert [bar["name"] for bar in (test, region, gpu, cpu)] == [
         'test_a.py::test_a["</b>]',
         "fit",
@@ -43,6 +45,7 @@ def test_a_test_holds_its_regions_and_calls_and_its_workers_have_their_own_track
         "Ridge.fit [CPU, predicted]",
     ]
     assert (holds(test, region), holds(region, gpu), holds(region, cpu)) == (True, True, True)
+    assert driver["name"].startswith("sklearn.model_selection.cross_val_score")
     assert cpu["args"]["code"] == "unsupported-parameter"
     assert [(holds(test, bar), bar["pid"] == test["pid"]) for bar in others] == [(True, False)] * 4
 

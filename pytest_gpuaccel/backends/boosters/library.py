@@ -7,7 +7,8 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_gpuaccel.backends.contract import ON_GPU, Extension, MethodCall, Verdict, Watch
+from pytest_gpuaccel.backends.built_in import BuiltInExtension
+from pytest_gpuaccel.backends.contract import ON_GPU, MethodCall, Verdict, Watch
 from pytest_gpuaccel.backends.lineage import descent
 from pytest_gpuaccel.results.records import Reason
 
@@ -18,7 +19,7 @@ _UNSEEN = Reason(
 )
 
 
-class BoosterLibrary(Extension):
+class BoosterLibrary(BuiltInExtension):
     """`name` is that of its package."""
 
     # Parameters that bear on the device, and that a trained booster does not report.

@@ -16,6 +16,7 @@ from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import alterations
 from pytest_gpuaccel.backends.cupy.support import Support, supported_estimators, unsupported_setting
 from pytest_gpuaccel.backends.lineage import descent
+from pytest_gpuaccel.backends.substitutes import SUBSTITUTES
 from pytest_gpuaccel.results.records import Reason
 
 ARRAY_API_INPUT = Reason(
@@ -47,7 +48,11 @@ def plan(call: MethodCall) -> Reason | None:
     stock, support = lineage(model)
     if support is None:
         host_only = reasons.host_only(call, stock.__name__)
-        return host_only or reasons.no_implementation(type(model).__name__)
+        name = type(model).__name__
+        instead = SUBSTITUTES.get(
+            name if stock is object and _is_sklearns(model) else stock.__name__, ""
+        )
+        return host_only or reasons.no_implementation(name, instead)
     if reason := descent(model.__class__).subclass_reason():
         return reason
     if call.method not in support.methods:
@@ -73,6 +78,10 @@ def plan(call: MethodCall) -> Reason | None:
         or support.check_call(call)
         or _check_arguments(call, stock)
     )
+
+
+def _is_sklearns(thing: Any) -> bool:
+    return type(thing).__module__.startswith("sklearn.")
 
 
 def unknown_parameter(model: Any) -> Reason | None:

@@ -33,6 +33,11 @@ class JournalLedger(Ledger):
     def add(self, call: Call, seconds: float, count: int = 1) -> None:
         self._write("records", plain.dump_ledger(Ledger([Record.of(call, count, seconds)])))
 
+    def add_interval(
+        self, began: float, ended: float, call_seconds: float, gpu_seconds: float
+    ) -> None:
+        self._write("interval", [began, ended, call_seconds, gpu_seconds])
+
     def add_usage(self, method: str, usage: Usage) -> None:
         self._write("usage", [method, *usage])
 
@@ -93,6 +98,8 @@ class JournalReader:
             self._under_way[pid] += value
         elif event == "records":
             found.absorb(plain.load_ledger(value))
+        elif event == "interval":
+            found.add_interval(*value)
         elif event == "visit":
             found.add_visit(tuple(value[0]), *value[1:])
         elif event == "usage":

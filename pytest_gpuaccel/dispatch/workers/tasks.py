@@ -10,6 +10,7 @@ import os
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from pytest_gpuaccel.dispatch import context, nesting, wrapping
@@ -50,8 +51,13 @@ class Ticket:
     def __init__(self, launch: Context) -> None:
         self.ledgers = context.scope_of(launch).ledgers
         self._context = launch._replace(pinned=context.base_scope(launch))
-        self._briefing = Briefing.of(launch)
+        self._launch = launch
         self._sent: set[_Address] = set()
+
+    @cached_property
+    def _briefing(self) -> Briefing:
+        """Most tickets never leave this process, and need none."""
+        return Briefing.of(self._launch)
 
     def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         __tracebackhide__ = True
@@ -133,7 +139,7 @@ class _Reply:
         self._value = value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _deliver, (self._address, plain.dump_ledger(self._ledger), self._value)
+        return _deliver, (self._address, plain.dump_workers_ledger(self._ledger), self._value)
 
 
 def _arrive(address: _Address, briefing: Briefing, replies: bool) -> Ticket | _Visit:

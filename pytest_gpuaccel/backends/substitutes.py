@@ -1,0 +1,43 @@
+"""For what has no GPU implementation, the supported estimator that does the same job."""
+
+from __future__ import annotations
+
+_SAME_JOB = {
+    "HistGradientBoostingClassifier": "AdaBoostClassifier GradientBoostingClassifier",
+    "HistGradientBoostingRegressor": "AdaBoostRegressor GradientBoostingRegressor",
+    "RandomForestClassifier": "BaggingClassifier",
+    "RandomForestRegressor": "BaggingRegressor",
+    "DecisionTreeClassifier": "ExtraTreeClassifier",
+    "DecisionTreeRegressor": "ExtraTreeRegressor",
+    "KMeans": "Birch BisectingKMeans MiniBatchKMeans",
+    "HDBSCAN": "OPTICS",
+    "GaussianMixture": "BayesianGaussianMixture",
+    "PCA": "IncrementalPCA",
+    "SVC": "NuSVC",
+    "SVR": "KernelRidge NuSVR",
+    "LinearSVC": "PassiveAggressiveClassifier Perceptron SGDClassifier",
+    "LinearSVR": "PassiveAggressiveRegressor",
+    "Ridge": "BayesianRidge SGDRegressor",
+    "Lasso": "Lars LassoLars",
+    "Lasso in a GridSearchCV": "LarsCV LassoCV LassoLarsCV LassoLarsIC",
+    "ElasticNet in a GridSearchCV": "ElasticNetCV",
+    "RidgeClassifier in a GridSearchCV": "RidgeClassifierCV",
+    "LogisticRegression in a GridSearchCV": "LogisticRegressionCV",
+    "KNeighborsClassifier": "RadiusNeighborsClassifier",
+    "KNeighborsRegressor": "RadiusNeighborsRegressor",
+    "NearestNeighbors": "BallTree KDTree KNeighborsTransformer RadiusNeighborsTransformer",
+    "SimpleImputer": "IterativeImputer KNNImputer",
+    "MultinomialNB": "ComplementNB",
+}
+SUBSTITUTES = {name: instead for instead, names in _SAME_JOB.items() for name in names.split()}
+
+ESTIMATOR_FOR_FUNCTION = {
+    "enet_path": "ElasticNet for each alpha",
+    "lasso_path": "Lasso for each alpha",
+    "normalize": "Normalizer",
+    "pairwise_distances_argmin": "NearestNeighbors",
+    "pairwise_distances_argmin_min": "NearestNeighbors",
+    "randomized_svd": "TruncatedSVD",
+    "ridge_regression": "Ridge",
+    "scale": "StandardScaler",
+}
