@@ -51,7 +51,7 @@ class EventLedger(TaskLedger):
         """The scheduler has the records before it hears that the task is done."""
         self.closed = True
         if self._run or self:
-            await self._send("ended", records=json.dumps(plain.dump_ledger(self)))
+            await self._send("ended", records=json.dumps(plain.dump_workers_ledger(self)))
 
     async def _send(self, event: str, **fields: str) -> None:
         topic = self.orders["topic"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import uuid
+from functools import cached_property
 
 from pytest_gpuaccel.dispatch import context
 from pytest_gpuaccel.dispatch.context import Context
@@ -24,7 +25,11 @@ class Submission:
     def __init__(self, launch: Context) -> None:
         self.ledgers = context.scope_of(launch).ledgers
         self.context = launch._replace(pinned=context.base_scope(launch))
-        self.briefing = Briefing.of(launch)
+
+    @cached_property
+    def briefing(self) -> Briefing:
+        """Most submissions never leave this process, and need none."""
+        return Briefing.of(self.context)
 
     def absorb(self, records: Ledger) -> None:
         """Take in what a task recorded in another process."""

@@ -54,6 +54,12 @@ class LoggedLedger(TaskLedger):
         super().add(call, seconds, count)
         self._write("records", plain.dump_ledger(Ledger([Record.of(call, count, seconds)])))
 
+    def add_interval(
+        self, began: float, ended: float, call_seconds: float, gpu_seconds: float
+    ) -> None:
+        super().add_interval(began, ended, call_seconds, gpu_seconds)
+        self._write("interval", [began, ended, call_seconds, gpu_seconds])
+
     def note_loss(self, explanation: str) -> None:
         super().note_loss(explanation)
         self._write("records", plain.dump_ledger(Ledger(lost=[explanation])))
@@ -132,6 +138,8 @@ def read(path: Path | None) -> Log:
             log.exists, is_running = True, event != "ended"
             if event == "records":
                 log.records.absorb(plain.load_ledger(value))
+            elif event == "interval":
+                log.records.add_interval(*value)
             log.raised |= event == "ended" and value
     except FileNotFoundError:
         pass

@@ -53,6 +53,8 @@ class Ticket(Submission):
     def expect_replies(self, has_ended: Callable[[], bool] | None = None) -> None:
         """For tasks that are still queued. Without `has_ended`, the caller must call `close`."""
         self._has_ended = has_ended
+        # Now, since the scope or the enclosing call may have ended when the task is pickled.
+        self.briefing = self.briefing
         if self.ledgers:
             submissions.add(self)
 
@@ -170,7 +172,7 @@ class _Reply:
         self._value = value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _deliver, (self._address, plain.dump_ledger(self._ledger), self._value)
+        return _deliver, (self._address, plain.dump_workers_ledger(self._ledger), self._value)
 
 
 def _arrive(

@@ -1,5 +1,6 @@
 """Calls count for the test that started them, wherever they run."""
 
+import functools
 import sys
 
 import joblib
@@ -14,6 +15,18 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV
 def fit(_=None): cpu()
 def fit_then_raise(_=None): cpu(); raise KeyError
+def fit_then_raise_oddly(_=None): cpu(); json.loads("{")
+def fit_then_lock(_=None): cpu(); return threading.Lock()
+def fit_then_sleep(_=None): cpu(); open("fitted", "w").close(); time.sleep(60)
+def touch_then_sleep(): open("fitted", "w").close(); time.sleep(60)
+def await_fit():
+    while not os.path.exists("fitted"): time.sleep(0.01)
+    os.remove("fitted")
+def raise_after_fit(): await_fit(); json.loads("{")
+def sleep_then_fit(seconds): time.sleep(seconds); cpu()
+def die(): os.kill(os.getpid(), signal.SIGKILL)
+def die_with_a_task(task):
+    pool = mp.Pool(1); pool.apply_async(task); await_fit(); pool.terminate(); die()
 def fit_then_exit(_=None): cpu(); os._exit(0)
 def fit_then_die(_=None): cpu(); os.kill(os.getpid(), signal.SIGKILL)
 class Quits(BaseEstimator):
@@ -21,6 +34,9 @@ class Quits(BaseEstimator):
 def lose_journal():
     from pytest_gpuaccel import child_start
     os.unlink(child_start.unpack(os.environ[child_start.VARIABLE])[0])
+def fit_with_no_log():
+    import resource
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0)); fit_then_die()
 class Sleeps(BaseEstimator):
     def fit(self, begun, seconds): begun.set(); time.sleep(seconds)
 def leave_running(seconds):
@@ -33,16 +49,8 @@ def python(code, *flags): return [sys.executable, *flags, "-c", "import sys; sys
 
 
 @pytest.fixture
-def run_each(project):
-    """Run each statement as a test of its own."""
-
-    def run(statements, *args, extra="", work=WORK):
-        project.write(work, "work.py")
-        tests = "".join(f"def test_{name}():\n    {code}\n" for name, code in statements.items())
-        project.write(f"from work import *\n{extra}\n{tests}", prelude="")
-        return project.record(*args, fresh=True)
-
-    return run
+def run_each(run_each):
+    return functools.partial(run_each, work=WORK)
 
 
 THREADS = {
@@ -230,16 +238,18 @@ LOSSES = {
     "loky": "pytest.raises(Exception, joblib.Parallel(2), [joblib.delayed(fit_then_die)()])",
     "executor": "assert cf.ProcessPoolExecutor(1).submit(fit_then_die).exception()",
     "pool": "with mp.Pool(1) as p: p.apply_async(fit_then_die).wait(1)",
-    "process": "finish(mp.Process(target=fit_then_die))",
     "in_a_call": "subprocess.run(python('work.Quits().fit()'))",
     "cannot_start": "subprocess.run([sys.executable, '-c', 'import sys; sys.modules[\"pluggy\"] = None; import sklearn'])",
     "thread_in_a_call": "leave_running(60)",
     "emptied_environment": "subprocess.run(['env', '-i', sys.executable, '-c', 'pass'])",
-    "odd_exception": "pytest.raises(ValueError, joblib.Parallel(2), [joblib.delayed(json.loads)('{')])",
-    "unpicklable": "assert cf.ProcessPoolExecutor(1).submit(threading.Lock).exception()",
-    "timeout": "pytest.raises(Exception, joblib.Parallel(2, timeout=0.1), [joblib.delayed(time.sleep)(9)])",
-    "closed": "p = mp.Process(target=fit_then_die); finish(p); p.close()",
-    "behind_a_shell": "subprocess.run(f'{sys.executable} -c \"import work; work.fit_then_die()\"; exit $?', shell=True)",
+    "closed": "p = mp.Process(target=Quits().fit); finish(p); p.close()",
+    "behind_a_shell": "subprocess.run(f'{sys.executable} -c \"import work; work.Quits().fit()\"; exit $?', shell=True)",
+    "raw_fork_in_a_call": "os.waitpid(os.fork() or Quits().fit(), 0)",
+    "terminated": "with mp.Pool(1) as p: p.apply_async(fit_then_sleep); await_fit()",
+    "terminated_in_a_call": "with mp.Pool(1) as p: p.apply_async(Quits().fit).wait(1)",
+    "terminated_with_a_child": "with mp.Pool(1) as p: p.apply_async(os.system, [f'{sys.executable} -c \"import work; work.fit(); open(\\'fitted\\', \\'w\\'); work.time.sleep(2)\"']); await_fit()",
+    "childs_task": "finish(mp.Process(target=die_with_a_task, args=[fit_then_sleep]))",
+    "no_log": "with mp.Pool(1) as p: p.apply_async(fit_with_no_log).wait(1)",
     "no_site": "subprocess.run([sys.executable, '-S', '-c', 'pass'])",
     "no_journal": "subprocess.run(python('work.lose_journal(); work.fit()'))",
 }
@@ -251,8 +261,59 @@ HARMLESS = {
     "version": "subprocess.run([sys.executable, '--version'])",
     "light": "subprocess.run([sys.executable, '-c', 'import sys; assert \"numpy\" not in sys.modules'], check=True)",
     "stopped": "p = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(60)']); p.kill(); p.wait()",
+    "odd_exception": "pytest.raises(ValueError, joblib.Parallel(2), [joblib.delayed(json.loads)('{')])",
+    "odd_exception_in_executor": "assert cf.ProcessPoolExecutor(1).submit(json.loads, '{').exception().pos == 1",
+    "odd_exception_in_pool": "with mp.Pool(1) as p: pytest.raises(json.JSONDecodeError, p.map, json.loads, '{')",
+    "unpicklable": "assert cf.ProcessPoolExecutor(1).submit(threading.Lock).exception()",
+    "timeout": "pytest.raises(Exception, joblib.Parallel(2, timeout=0.1), [joblib.delayed(time.sleep)(9)])",
+    "one_result": "with mp.Pool(2) as p: assert next(p.imap_unordered(time.sleep, [0, 9, 9, 9])) is None",
+    "one_chunk": "with mp.Pool(1) as p: assert next(p.imap(time.sleep, [0, 0, 9, 9], 2)) is None",
+    "one_of_a_generator": "next(joblib.Parallel(2, return_as='generator')(joblib.delayed(time.sleep)(s) for s in (0, 9, 9)))",
+    "broken_pool": "assert cf.ProcessPoolExecutor(1).submit(die).exception()",
+    "childs_idle_task": "finish(mp.Process(target=die_with_a_task, args=[touch_then_sleep]))",
     "cancelled": "with cf.ProcessPoolExecutor(1) as e: [f.cancel() for f in [e.submit(time.sleep, .01) for _ in range(9)]]",
 }
+
+# No reply, or no orderly end, brings these calls home.
+RECOVERED = {
+    "odd_exception": "pytest.raises(ValueError, joblib.Parallel(2), [joblib.delayed(fit_then_raise_oddly)()])",
+    "odd_exception_in_executor": "assert cf.ProcessPoolExecutor(1).submit(fit_then_raise_oddly).exception()",
+    "odd_exception_in_pool": "with mp.Pool(1) as p: pytest.raises(ValueError, p.apply_async(fit_then_raise_oddly).get)",
+    "unpicklable": "assert cf.ProcessPoolExecutor(1).submit(fit_then_lock).exception()",
+    "abandoned": "pytest.raises(ValueError, joblib.Parallel(2), [joblib.delayed(f)() for f in (fit_then_sleep, raise_after_fit)])",
+    "not_waited_for": "cf.ProcessPoolExecutor(1).submit(sleep_then_fit, 0.1)",
+    "killed_between_calls": "finish(mp.Process(target=fit_then_die))",
+    "killed_behind_a_shell": "subprocess.run(f'{sys.executable} -c \"import work; work.fit_then_die()\"; exit $?', shell=True)",
+}
+
+
+def test_calls_that_had_ended_are_counted_and_no_loss(run_each):
+    result = run_each(RECOVERED, "--gpu-min-pct=0")
+    result.assert_outcomes(passed=len(RECOVERED))
+    assert result.calls == {f"test_{name}": {FALLBACK: 1} for name in RECOVERED}
+
+
+def test_work_that_begins_its_calls_after_its_test_counts_for_the_one_then_running(run_each):
+    extra = """
+def fit_when_told(name):
+    while not os.path.exists(name): time.sleep(0.01)
+    cpu(); open("fitted", "w").close()
+def tell(name): open(name, "w").close(); await_fit()
+pool = cf.ProcessPoolExecutor(1)
+"""
+    statements = {
+        "submits": "global future; future = pool.submit(fit_when_told, 'task')",
+        "forks": "os.fork() or (fit_when_told('fork'), os._exit(0))",
+        "idle": "pass",
+        "task_runs": "tell('task'); future.result()",
+        "fork_runs": "tell('fork')",
+    }
+    result = run_each(statements, "--gpu-min-pct=0", extra=extra)
+    result.assert_outcomes(passed=len(statements))
+    assert {name: calls for name, calls in result.calls.items() if calls} == {
+        "test_task_runs": {FALLBACK: 1},
+        "test_fork_runs": {FALLBACK: 1},
+    }
 
 
 @pytest.mark.gpu
