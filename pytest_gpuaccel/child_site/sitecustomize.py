@@ -105,6 +105,8 @@ def _patch(module, name, replacement):
         patched.__qualname__, patched.__doc__ = name, original.__doc__
         patched.__wrapped__, patched.gpuaccel = original, True
         setattr(module, name, patched)
+        if original in getattr(os, "supports_fd", ()):
+            os.supports_fd.add(patched)
 
 
 class _Sentinel(object):

@@ -7,7 +7,8 @@ import re
 import sys
 from pathlib import Path
 
-_CELL_FILE = re.compile(r"[/\\]ipykernel_\d+[/\\]\d+\.py$")
+# Newer releases of cloudpickle give the first name to every function that they send by value.
+_CELL_FILE = re.compile(r"^<dynamic-code>$|[/\\]ipykernel_\d+[/\\]\d+\.py$")
 
 # In a kernel and its descendants: the notebook that its starter runs in it, if that is known.
 running: str | None = None

@@ -25,7 +25,7 @@ from pytest_gpuaccel.dispatch.workers.patching import patch, patch_coroutine
 from pytest_gpuaccel.dispatch.workers.submissions import needs_carrying
 
 # Enough to reach the caller of `submit` from where its graph is sent.
-_FRAMES_TO_CALLER = 8
+_FRAMES_TO_CALLER = 10
 
 _links: WeakKeyDictionary[Any, Link] = WeakKeyDictionary()
 _lock = threading.RLock()
@@ -34,7 +34,10 @@ _lock = threading.RLock()
 def patch_client() -> None:
     client = sys.modules["distributed"].Client
     patch(client, "_send_to_scheduler", _send)
-    patch(client, "sync", _run_in_loop)
+    # Not as the graph is sent, which is under a lock that the event loop takes too.
+    patch(client, "_graph_to_futures", _connect_first)
+    # A coroutine cannot wait for the connection, and XGBoost and dask-ml submit from one.
+    patch(client, "sync", _connect_first)
     patch(client, "run", _run_function)
     patch(client, "run_on_scheduler", _run_function)
     patch_coroutine(client, "_start", _start)
@@ -42,34 +45,31 @@ def patch_client() -> None:
 
 
 def _link_of(client: Any) -> Link:
-    """Connected first, if this thread can wait for that."""
-    if client.asynchronous or client.status != "running":
-        return _links.get(client) or _new_link(client)
+    return _links.get(client) or _links.setdefault(client, Link(f"{dask_shipped.NAME}-{client.id}"))
+
+
+def _connect(client: Any) -> None:
+    """Before the first work is sent, if this thread can wait."""
+    link = _links.get(client)
+    if (link and not link.problem) or client.status != "running" or client.asynchronous:
+        return
     with _lock:
-        if client not in _links:
-            client.sync(_new_link(client).connect, client)
-        return _links[client]
+        if client not in _links and needs_carrying(context.current()):
+            client.sync(_link_of(client).connect, client)
 
 
-def _new_link(client: Any) -> Link:
-    return _links.setdefault(client, Link(f"{dask_shipped.NAME}-{client.id}"))
+def _connect_first(method: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
+    __tracebackhide__ = True
+    _connect(client)
+    return method(client, *args, **kwargs)
 
 
 async def _start(start: Callable[..., Any], client: Any, *args: Any, **kwargs: Any) -> Any:
     """An asynchronous client's `submit` cannot wait for the connection, so it is made now."""
     result = await start(client, *args, **kwargs)
     if client._asynchronous and client not in _links:
-        await _new_link(client).connect(client)
+        await _link_of(client).connect(client)
     return result
-
-
-def _run_in_loop(sync: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Nor can that of a coroutine, which is how XGBoost and dask-ml submit."""
-    __tracebackhide__ = True
-    is_running = client.status == "running" and not client.asynchronous
-    if is_running and client not in _links and needs_carrying(context.current()):
-        _link_of(client)
-    return sync(client, *args, **kwargs)
 
 
 async def _close(close: Callable[..., Any], client: Any, *args: Any, **kwargs: Any) -> Any:
@@ -99,6 +99,7 @@ def _run_function(
     run: Callable[..., Any], client: Any, function: Any, *args: Any, **kwargs: Any
 ) -> Any:
     __tracebackhide__ = True
+    _connect(client)
     launch = launch_context()
     is_coroutine = sys.modules["distributed.utils"].iscoroutinefunction
     # Dask refuses the latter, which it would not do for the coroutine that we send.

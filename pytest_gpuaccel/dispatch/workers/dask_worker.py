@@ -70,7 +70,8 @@ def follow(worker: Any) -> None:
     if "execute" not in vars(worker):
         worker.execute = partial(_execute, worker, worker.execute)
         call_actor = worker.handlers["actor_execute"]
-        worker.handlers["actor_execute"] = partial(_call_actor, worker, call_actor)
+        handler = worker.handlers["actor_execute"] = partial(_call_actor, worker, call_actor)
+        vars(handler)["__name__"] = call_actor.__name__  # which Dask logs
 
 
 async def run_recorded(

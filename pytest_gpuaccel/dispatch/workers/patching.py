@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 
@@ -15,7 +17,11 @@ def patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
         __tracebackhide__ = True
         return replacement(original, *args, **kwargs)
 
+    if isinstance(owner, ModuleType):
+        patched.__module__ = owner.__name__  # where pickle is to find it: `os`, and not `posix`
     setattr(owner, name, patched)
+    if original in os.supports_fd:
+        os.supports_fd.add(patched)
 
 
 def patch_coroutine(owner: Any, name: str, replacement: Callable[..., Any]) -> None:

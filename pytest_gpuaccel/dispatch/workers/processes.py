@@ -36,6 +36,7 @@ def patch_processes() -> None:
     for name in ("posix_spawn", "posix_spawnp"):
         if hasattr(os, name):
             patch(os, name, _spawn)
+    patch(os, "execve", _execute)
     patch(BaseProcess, "start", _start_process)
     kernels.patch_notebook_runners()
     if hasattr(os, "register_at_fork"):
@@ -126,6 +127,12 @@ def _spawn(spawn: Callable[..., int], path: Any, argv: Any, env: Any, /, **optio
             [path, *argv[1:]], None, os.get_exec_path()
         )
     return pid
+
+
+def _execute(execve: Callable[..., None], path: Any, argv: Any, env: Any) -> None:
+    """For `os.spawnve`, which picks this function before it forks."""
+    orders = os.environ.get(VARIABLE) if context.process.inherited else None
+    execve(path, argv, environment.for_child(env, orders) if orders else env)
 
 
 def _start_process(start: Callable[[Any], None], process: Any) -> None:

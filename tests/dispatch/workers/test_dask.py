@@ -145,7 +145,7 @@ def test_each_way_to_send_work_to_a_running_cluster_brings_home_its_call(project
 
 @pytest.mark.parametrize("processes", [True, False])
 def test_a_cluster_that_a_test_starts_counts_each_call_once(processes, run_each):
-    options = f"processes={processes}, n_workers=1, host='127.0.0.1', dashboard_address=None, worker_dashboard_address='127.0.0.1:0'"
+    options = f"processes={processes}, n_workers=1, host='127.0.0.1', protocol='tcp', dashboard_address=None, worker_dashboard_address='127.0.0.1:0'"
     statement = f"with distributed.Client({options}) as c: c.gather(c.map(fit, [0, 1])); c.run(fit)"
     result = run_each({"a": statement}, "--gpu-min-pct=0", work=WORK)
     result.assert_outcomes(passed=1)

@@ -38,22 +38,29 @@ def require(*names):
 
 
 def sites(result):
-    return [call["site"] for test in result.report["tests"] for call in test["calls"]]
+    return sorted(call["site"] for test in result.report["tests"] for call in test["calls"])
 
 
 @pytest.mark.parametrize(
-    ("plugin", "options"),
-    [("nbmake", ["--nbmake"]), ("nbval", ["--nbval-lax", "--nbval-current-env"])],
+    ("plugin", "options", "cells"),
+    [
+        ("nbmake", ["--nbmake"], (2, 3)),
+        # It keeps no history, so its kernel numbers every cell 1.
+        ("nbval", ["--nbval-lax", "--nbval-current-env"], (1, 1)),
+    ],
+    ids=["nbmake", "nbval"],
 )
 def test_each_notebook_is_under_its_own_name_and_loses_nothing(
-    plugin, options, project, write_notebook
+    plugin, options, cells, project, write_notebook
 ):
     require(plugin)
     write_notebook("notebooks/a.ipynb", *CELLS)
     write_notebook("notebooks/b.ipynb", "inserted = 1", *CELLS)
     result = project.record(*options, "--gpu-min-pct=0", "--gpu-fail-under=0", fresh=True)
     assert result.ret == 0
-    assert sites(result) == ["notebooks/a.ipynb:In[2]:2", "notebooks/b.ipynb:In[3]:2"]
+    assert sites(result) == [
+        f"notebooks/{name}.ipynb:In[{cell}]:2" for name, cell in zip("ab", cells, strict=True)
+    ]
 
 
 def test_a_notebook_that_a_test_runs_is_named_where_it_came_from_a_file(project, write_notebook):
@@ -74,7 +81,7 @@ def test_a_notebook_that_a_test_runs_is_named_where_it_came_from_a_file(project,
     )
     result = project.record("--gpu-min-pct=0", fresh=True)
     result.assert_outcomes(passed=2)
-    assert sites(result) == ["a.ipynb:In[2]:2", "b.ipynb:In[?]:1", "In[2]:2"]
+    assert sites(result) == ["In[2]:2", "a.ipynb:In[2]:2", "b.ipynb:In[?]:1"]
 
 
 def test_papermill_names_its_input(project, write_notebook):

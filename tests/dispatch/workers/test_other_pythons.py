@@ -97,8 +97,11 @@ def test_a_python_sees_its_own_path_and_runs_its_own_sitecustomize(which, python
         pytest.skip(f"needs {which} on the PATH")
     project.write("print('customized')", "custom/sitecustomize.py", prelude="")
 
+    # Python 2 takes an empty one for the working directory, and no Python 3 does.
+    paths = ["custom", f"a{os.pathsep}", *[""] * (which != "python2.7")]
+
     def views():
-        for given in ({}, *({"PYTHONPATH": path} for path in ("", "custom", f"a{os.pathsep}"))):
+        for given in ({}, *({"PYTHONPATH": path} for path in paths)):
             env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
             done = subprocess.run([python, "-c", VIEW], env=env | given, capture_output=True)
             yield done.stdout, done.stderr
@@ -106,7 +109,7 @@ def test_a_python_sees_its_own_path_and_runs_its_own_sitecustomize(which, python
     expected = list(views())
     with pytest_gpuaccel.profile(mode="predict") as profile:
         assert list(views()) == expected
-    assert expected[2][0].startswith(b"customized")
+    assert expected[1][0].startswith(b"customized")
     assert "lost" not in str(profile)
 
 

@@ -20,7 +20,8 @@ def fit_then_lock(_=None): cpu(); return threading.Lock()
 def fit_then_sleep(_=None): cpu(); open("fitted", "w").close(); time.sleep(60)
 def touch_then_sleep(): open("fitted", "w").close(); time.sleep(60)
 def await_fit():
-    while not os.path.exists("fitted"): time.sleep(0.01)
+    for _ in range(3000):
+        if not os.path.exists("fitted"): time.sleep(0.01)
     os.remove("fitted")
 def raise_after_fit(): await_fit(); json.loads("{")
 def sleep_then_fit(seconds): time.sleep(seconds); cpu()
@@ -269,6 +270,7 @@ HARMLESS = {
     "one_result": "with mp.Pool(2) as p: assert next(p.imap_unordered(time.sleep, [0, 9, 9, 9])) is None",
     "one_chunk": "with mp.Pool(1) as p: assert next(p.imap(time.sleep, [0, 0, 9, 9], 2)) is None",
     "one_of_a_generator": "next(joblib.Parallel(2, return_as='generator')(joblib.delayed(time.sleep)(s) for s in (0, 9, 9)))",
+    "launcher_as_task": "with mp.Pool(1) as p: assert p.map(os.system, ['true']) == [0]",
     "broken_pool": "assert cf.ProcessPoolExecutor(1).submit(die).exception()",
     "childs_idle_task": "finish(mp.Process(target=die_with_a_task, args=[touch_then_sleep]))",
     "cancelled": "with cf.ProcessPoolExecutor(1) as e: [f.cancel() for f in [e.submit(time.sleep, .01) for _ in range(9)]]",
