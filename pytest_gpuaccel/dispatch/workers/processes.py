@@ -119,6 +119,8 @@ def _run_shell(system: Callable[[Any], int], command: Any) -> int:
 
 def _spawn(spawn: Callable[..., int], path: Any, argv: Any, env: Any, /, **options: Any) -> int:
     child, orders = (None, None) if _forking.settled else _orders_for_descendant(argv)
+    if child and hasattr(os, "waitid"):
+        child.exit_code = lambda: 0  # should the launch fail
     pid = spawn(path, argv, environment.for_child(env, orders) if orders else env, **options)
     if child and hasattr(os, "waitid"):
         child.pid = pid

@@ -37,7 +37,7 @@ def lose_journal():
     os.unlink(child_start.unpack(os.environ[child_start.VARIABLE])[0])
 def fit_with_no_log():
     import resource
-    resource.setrlimit(resource.RLIMIT_NOFILE, (0, 0)); fit_then_die()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)); fit_then_die()
 class Sleeps(BaseEstimator):
     def fit(self, begun, seconds): begun.set(); time.sleep(seconds)
 def leave_running(seconds):
