@@ -13,6 +13,7 @@ import cupy.cuda.nvtx
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pytest_gpuaccel.device.files import sparing_fake_files
 from pytest_gpuaccel.device.interface import (
     BLOCK_THREADS,
     DeviceArray,
@@ -205,5 +206,5 @@ class CudaDevice:
         # CuPy compiles each of its operations on first use, and has no public hook for that.
         compiler = cupy.cuda.compiler
         if hasattr(compiler, "_compile_module_with_cache"):
-            timed = self._as_compiling(compiler._compile_module_with_cache)
+            timed = self._as_compiling(sparing_fake_files(compiler._compile_module_with_cache))
             compiler._compile_module_with_cache = timed

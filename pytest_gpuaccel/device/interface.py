@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from pytest_gpuaccel.device.files import read_source
 from pytest_gpuaccel.device.meter import Meter
 
 DeviceArray = Any
@@ -74,7 +75,7 @@ class Kernel(NamedTuple):
 
 def _with_headers(source: Path) -> str:
     lines = [f'#line 1 "{source.name}"']
-    for number, line in enumerate(source.read_text(encoding="utf-8").splitlines(), 1):
+    for number, line in enumerate(read_source(source).splitlines(), 1):
         if line.startswith('#include "'):
             header = _with_headers(source.parent / line.split('"')[1])
             line = f'{header}#line {number + 1} "{source.name}"'

@@ -13,6 +13,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pytest_gpuaccel.device.files import is_faked
+
 if sys.platform != "win32":
     import fcntl
 
@@ -39,7 +41,7 @@ def turn_at(gpu: str, *, alone: bool) -> Iterator[None]:
 
 
 def _open_lock(gpu: str) -> int | None:
-    if sys.platform == "win32":
+    if sys.platform == "win32" or is_faked():
         return None
     path = f"{_LOCK_FOLDER}/gpuaccel-{os.getuid()}-{gpu}.lock"
     try:
