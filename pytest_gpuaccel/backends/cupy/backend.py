@@ -7,8 +7,6 @@ from functools import partial
 from types import GeneratorType, MethodType
 from typing import Any
 
-import numpy as np
-import sklearn
 from sklearn.utils.validation import check_is_fitted
 
 from pytest_gpuaccel import cuml_private, sklearn_private
@@ -20,6 +18,7 @@ from pytest_gpuaccel.backends.cupy import planner
 from pytest_gpuaccel.backends.cupy.job import Job
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
+from pytest_gpuaccel.backends.host_call import call_on_host, needs_host_copies, to_device
 from pytest_gpuaccel.compat import releases
 from pytest_gpuaccel.device.discovery import open_device
 from pytest_gpuaccel.device.interface import (
@@ -143,20 +142,13 @@ class CupyBackend(BuiltInBackend):
 
     def run_on_cpu(self, call: MethodCall) -> Any:
         """Stock scikit-learn refuses the CuPy arrays that a supported estimator accepts."""
-        if (
-            not any(map(is_cupy_array, (*call.args, *call.kwargs.values())))
-            or planner.lineage(call.estimator).support is None
-            or sklearn.get_config()["array_api_dispatch"]
-        ):
+        if not needs_host_copies(call) or planner.lineage(call.estimator).support is None:
             return NotImplemented
-        args, kwargs = _on_host(call, self._started_device())
-        result = call.stock(call.estimator, *args, **kwargs)
-        if (
-            is_cupy_array(call.data)
-            and isinstance(result, np.ndarray)
-            and result.dtype.kind in "biuf"
-        ):
-            return self._started_device().upload(result)
+        # A run that only predicts has started no device, and must not.
+        device = self._device
+        result = call_on_host(call, device.download if device else None)
+        if is_cupy_array(call.data):
+            return to_device(result, device.upload if device else None)
         return result
 
     def _started_device(self, turn: int = 0) -> Device:
@@ -202,7 +194,7 @@ def _draft_of(estimator: Any) -> Any:
     return draft
 
 
-def _on_host(call: MethodCall, device: Device, but: Any = None) -> tuple[list[Any], dict[str, Any]]:
+def _on_host(call: MethodCall, device: Device, but: Any) -> tuple[list[Any], dict[str, Any]]:
     def moved(value: Any) -> Any:
         return device.download(value) if is_cupy_array(value) else value
 

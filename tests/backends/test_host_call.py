@@ -1,0 +1,71 @@
+"""CuPy arrays as input in `predict` mode, where scikit-learn computes and would refuse them."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from parity import records
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import Ridge
+from sklearn.neighbors import NearestNeighbors
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+X = np.random.default_rng(0).normal(size=(30, 3))
+y = X.sum(axis=1)
+
+
+class MockArray:
+    """As CuPy's array, it describes itself and refuses to become a NumPy array unasked."""
+
+    def __init__(self, values):
+        self._values = np.array(values)
+        self.shape, self.dtype, self.ndim = values.shape, values.dtype, values.ndim
+
+    def __len__(self):
+        return len(self._values)
+
+    def __array__(self, *args, **kwargs):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed")
+
+    def get(self):
+        return self._values.copy()
+
+
+@pytest.fixture(params=["mock", pytest.param("real", marks=pytest.mark.gpu)])
+def cupy(request, monkeypatch):
+    if request.param == "real":
+        return pytest.importorskip("cupy")
+    module = SimpleNamespace(ndarray=MockArray, asarray=MockArray)
+    monkeypatch.setitem(sys.modules, "cupy", module)
+    return module
+
+
+def test_a_pipeline_gives_its_result_on_the_device_and_a_prediction(cupy, predicted):
+    on_device = cupy.asarray(X)
+    model = make_pipeline(StandardScaler(), Ridge()).fit(on_device, cupy.asarray(y))
+    result = model.predict(on_device)
+    assert records(predicted) == {
+        "StandardScaler.fit_transform gpu": 1,
+        "StandardScaler.transform gpu": 1,
+        "Ridge.fit gpu": 1,
+        "Ridge.predict gpu": 1,
+    }
+    assert isinstance(result, cupy.ndarray)
+    expected = make_pipeline(StandardScaler(), Ridge()).fit(X, y).predict(X)
+    np.testing.assert_allclose(result.get(), expected)
+
+
+def test_a_fallback_gives_its_result_and_its_reason(cupy, predicted):
+    model = Ridge(positive=True).fit(X=cupy.asarray(X), y=y, sample_weight=cupy.asarray(y * y))
+    assert records(predicted) == {"Ridge.fit cpu:unsupported-parameter": 1}
+    np.testing.assert_allclose(model.coef_, Ridge(positive=True).fit(X, y, y * y).coef_)
+
+
+@pytest.mark.usefixtures("predicted")
+def test_each_array_of_a_tuple_and_of_a_generator_is_on_the_device(cupy):
+    on_device = cupy.asarray(X)
+    found = NearestNeighbors().fit(on_device).kneighbors(on_device)
+    stages = HistGradientBoostingRegressor(max_iter=2).fit(on_device, y).staged_predict(on_device)
+    assert [type(each) for each in (*found, *stages)] == [cupy.ndarray] * 4
