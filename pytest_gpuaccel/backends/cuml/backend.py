@@ -8,11 +8,14 @@ from importlib import metadata
 from time import perf_counter
 from typing import Any
 
+from scipy import sparse
+
 from pytest_gpuaccel import cuml_private
 from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.built_in import BuiltInBackend
 from pytest_gpuaccel.backends.contract import ON_GPU, MethodCall, Verdict, Watch
-from pytest_gpuaccel.backends.cuml import fits, wording
+from pytest_gpuaccel.backends.cuml import failures, fits, wording
+from pytest_gpuaccel.backends.host_call import call_on_host, needs_host_copies
 from pytest_gpuaccel.backends.lineage import changed_by_subclass, descent
 from pytest_gpuaccel.device.discovery import brief, cuda_for_wheels, describe_gpu
 from pytest_gpuaccel.errors import BackendError
@@ -28,6 +31,7 @@ _WHEELS = ("cuml-cu13", "cuml-cu12", "cuml")
 class CumlBackend(BuiltInBackend):
     name = "cuml"
     starts_early = True
+    packages = ("cuml", *cuml_private.OTHER_LIBRARIES)
     rescans_after = cuml_private.OTHER_LIBRARIES
 
     def __init__(self) -> None:
@@ -70,12 +74,18 @@ class CumlBackend(BuiltInBackend):
         except Exception as error:
             return wording.undecided(error)
 
+    def run_on_cpu(self, call: MethodCall) -> Any:
+        """cuml.accel takes CuPy arrays, and gives its results on the host."""
+        if needs_host_copies(call) and _proxy_class(type(call.estimator)):
+            return call_on_host(call)
+        return NotImplemented
+
     def predicted(self, call: MethodCall, verdict: Verdict) -> None:
         model = call.estimator
         if (proxy_class := _proxy_class(type(model))) is None:
             return
         if is_fit_method(call.method):
-            fits.remember(model, verdict)
+            fits.remember(model, verdict, on_sparse=sparse.issparse(call.data))
         elif verdict is not ON_GPU and (fit := fits.last_fit(model)) and fit.verdict is ON_GPU:
             with suppress(Exception):  # its verdict has said so
                 if cuml_private.refused_parameters(proxy_class, model):  # set since, for good
@@ -89,7 +99,7 @@ class CumlBackend(BuiltInBackend):
             yield
         verdict = _as_heard(call, heard[call.name]) if call.name in heard else wording.UNREPORTED
         if is_fit_method(call.method):
-            fits.remember(call.estimator, verdict)
+            fits.remember(call.estimator, verdict, on_sparse=sparse.issparse(call.data))
         return verdict
 
 
@@ -142,7 +152,11 @@ def _by_its_rules(call: MethodCall, proxy_class: Any, model: Any) -> Verdict:
         proxy_class, model, call.method, call.args, call.kwargs
     ):
         return wording.of_call(refusal, call.name)
-    return ON_GPU if starts_afresh or fit else wording.FIT_UNSEEN
+    if not (starts_afresh or fit):
+        return wording.FIT_UNSEEN
+    # `explain` asks about the later calls of a model that it has not fitted, on the same data.
+    on_sparse = fit.on_sparse if fit else sparse.issparse(call.data)
+    return failures.failure_of(call, model, fitted_on_sparse=on_sparse) or ON_GPU
 
 
 def _as_heard(call: MethodCall, refusal: str | None) -> Verdict:

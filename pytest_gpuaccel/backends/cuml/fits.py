@@ -15,6 +15,7 @@ class Fit(NamedTuple):
     verdict: Verdict
     attributes: dict[str, Any]
     checksum: int
+    on_sparse: bool
 
     def is_reassigned(self, model: Any) -> bool:
         """cuML moves a model to the CPU when anything but a parameter is set on it."""
@@ -32,11 +33,11 @@ class Fit(NamedTuple):
 _fits: dict[int, Fit] = {}
 
 
-def remember(model: Any, verdict: Verdict) -> None:
+def remember(model: Any, verdict: Verdict, *, on_sparse: bool = False) -> None:
     if id(model) not in _fits:
         weakref.finalize(model, _fits.pop, id(model), None)
     attributes = _attributes(model)
-    _fits[id(model)] = Fit(verdict, attributes, _checksum(attributes))
+    _fits[id(model)] = Fit(verdict, attributes, _checksum(attributes), on_sparse)
 
 
 def last_fit(model: Any) -> Fit | None:

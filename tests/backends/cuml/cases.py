@@ -70,7 +70,6 @@ CASES = [
     case(cluster.SpectralClustering, X, n_clusters=2, affinity="nearest_neighbors"),
     case(decomposition.PCA, X, then=["transform", "inverse_transform", "score_samples"]),
     case(decomposition.PCA, X, then=["transform"], n_components="mle"),
-    case(decomposition.PCA, X, n_components=0.9),
     case(decomposition.PCA, S, n_components=2),
     case(decomposition.TruncatedSVD, X, then=["fit_transform"]),
     case(decomposition.TruncatedSVD, S, then=["transform"]),

@@ -114,6 +114,16 @@ def test_each_predicted_verdict_is_what_cumls_own_dispatch_records(project, monk
     assert "0x" not in json.dumps(calls)
 
 
+def test_a_call_for_which_cuml_would_raise_is_no_gpu_call(project):
+    source = Path(__file__).with_name("failing_cases.py").read_text(encoding="utf-8")
+    project.write(source, prelude="")
+    result = project.record(*PREDICT, fresh=True)
+    assert (result.ret, len(result.tests)) == (0, 19)
+    for name, test in result.tests.items():
+        (message,) = (call["reason"]["message"] for call in test["calls"] if call["reason"])
+        assert message.startswith("cuML raises on the GPU"), name
+
+
 @pytest.mark.parametrize(
     "options",
     [PREDICT, MEASURE, (*MEASURE, "-p", "cuml.accel"), (*MEASURE, "-n", "2")],
