@@ -66,6 +66,12 @@ class BuiltInBackend(Backend):
 class BuiltInExtension(Extension):
     """One of ours. Its exceptions are internal errors, and never cost the user a result."""
 
+    # Whether `run_without_gpu` computes with other estimators, which must then not count.
+    hides_inner_calls = False
+
+    def imported(self, cls: type) -> None:
+        """Told of each of its `classes` once that is imported, and maybe again."""
+
 
 class ForeignBackend(BuiltInBackend):
     """Another package's, none of whose other names can then be taken for one of ours."""

@@ -1,5 +1,6 @@
 """XGBoost and LightGBM themselves. Where a test needs a GPU, their word for it is stood in for."""
 
+import pickle
 import re
 import sys
 import warnings
@@ -246,6 +247,120 @@ def test_in_a_search_each_fit_counts_once_and_a_call_that_raises_never(predicted
         "LGBMClassifier.fit cpu:unsupported-parameter": 3,
         "LGBMClassifier.score cpu:unsupported-method": 2,
     }
+
+
+def predict_natively(booster):
+    booster.predict(xgboost.DMatrix(X))
+    booster.inplace_predict(X)
+
+
+def of_native(place):
+    return {f"Booster.predict {place}": 1, f"Booster.inplace_predict {place}": 1}
+
+
+@pytest.mark.parametrize(("mode", "backend"), [("predict", "array-api"), ("gpu", "standin")])
+def test_a_native_booster_predicts_on_the_cpu_by_default(mode, backend):
+    with profile(mode=mode, backend=backend) as result:
+        predict_natively(xgboost.train({}, xgboost.DMatrix(X, y), 1))
+        lightgbm.train(QUIET, lightgbm.Dataset(X, y), 1).predict(X)
+    assert records(result) == of_native("cpu:unsupported-parameter") | {
+        "xgboost.train cpu:unsupported-parameter": 1,
+        "lightgbm.train cpu:unsupported-parameter": 1,
+        "Booster.predict cpu:unsupported-method": 1,
+    }
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.usefixtures("predicted")
+def test_a_native_booster_is_predicted_by_the_device_that_it_was_last_given():
+    def places(booster):
+        with profile(mode="predict") as result:
+            predict_natively(booster)
+        return records(result)
+
+    on_cpu = of_native("cpu:unsupported-parameter")
+    booster = xgboost.train({"device": "cuda"}, xgboost.DMatrix(X, y), 1)
+    assert places(booster) == places(booster.copy()) == places(booster[:1]) == of_native("gpu")
+    booster.set_param("device", "cpu")
+    assert places(booster) == on_cpu
+    assert places(pickle.loads(pickle.dumps(booster))) == of_native("cpu:undecided")
+
+    loaded = xgboost.Booster(model_file=booster.save_raw())
+    assert places(loaded) == on_cpu
+    loaded.set_param(iter([("device", "cuda:0")]))
+    assert places(loaded) == of_native("gpu")
+
+    model = xgboost.XGBRegressor(n_estimators=1, device="cuda").fit(X, y)
+    assert places(model.get_booster()) == of_native("gpu")
+    assert places(model.set_params(device="cpu").get_booster()) == on_cpu
+
+    linear = xgboost.train({"device": "cuda", "booster": "gblinear"}, xgboost.DMatrix(X, y), 1)
+    with profile(mode="predict") as result:
+        linear.predict(xgboost.DMatrix(X))
+    assert records(result) == {"Booster.predict cpu:unsupported-parameter": 1}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_native_booster_that_found_no_gpu_fell_back():
+    with profile(mode="gpu", backend="standin") as result:
+        booster = xgboost.train({"device": "cuda"}, xgboost.DMatrix(X, y), 1)
+        predict_natively(booster)
+    if "cuda" in booster.save_config():
+        pytest.skip("this XGBoost has a GPU")
+    assert records(result) == of_native("cpu:fell-back") | {"xgboost.train cpu:fell-back": 1}
+
+
+def test_a_custom_objective_adds_no_call_and_a_subclass_of_a_booster_is_no_gpu_call(predicted):
+    class Rounding(xgboost.Booster):
+        def predict(self, data):
+            return super().predict(data).round()
+
+    data = xgboost.DMatrix(X, y)
+    trained = xgboost.train({}, data, 2, obj=lambda raw, data: (raw - y, np.ones(len(y))))
+    with warnings.catch_warnings(action="ignore"):
+        Rounding({"device": "cuda"}, model_file=trained.save_raw()).predict(data)
+    assert records(predicted) == {
+        "xgboost.train cpu:unsupported-parameter": 1,
+        "Rounding.predict cpu:subclass": 1,
+    }
+
+
+def test_a_method_that_a_subclass_adds_is_no_gpu_call(predicted):
+    class Scaling(xgboost.XGBRegressor):
+        def transform(self, X):
+            return X * 2
+
+    Scaling(device="cuda").transform(X)
+    assert records(predicted) == {"Scaling.transform cpu:subclass": 1}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("mode", ["predict", "gpu"])
+@pytest.mark.parametrize("on_device", [False, True], ids=["host", "cupy"])
+def test_xgboost_on_a_gpu(mode, on_device):
+    if not xgboost.build_info()["USE_CUDA"]:
+        pytest.skip("this XGBoost is built without CUDA")
+    data = pytest.importorskip("cupy").asarray(X) if on_device else X
+    with profile(mode=mode) as result, warnings.catch_warnings(action="ignore"):
+        booster = use_xgboost(device="cuda").get_booster()
+        booster.predict(xgboost.DMatrix(data))
+        booster.inplace_predict(data)
+        booster.set_param({"device": "cpu"})
+        booster.inplace_predict(X)
+    on_cpu = {"Booster.inplace_predict cpu:unsupported-parameter": 1}
+    assert records(result) == of_xgboost("gpu") | of_native("gpu") | on_cpu
+
+
+@pytest.mark.gpu
+def test_lightgbm_on_a_gpu():
+    device = {"device": "gpu", "max_bin": 15}
+    try:
+        lightgbm.train(QUIET | device, lightgbm.Dataset(X, y), 1)
+    except lightgbm.basic.LightGBMError as error:
+        pytest.skip(f"LightGBM cannot use OpenCL here: {error}")
+    with profile(mode="gpu") as result:
+        use_lightgbm(**device).booster_.predict(X)
+    assert records(result) == of_lightgbm("gpu") | {"Booster.predict cpu:unsupported-method": 1}
 
 
 def test_functions_count_whenever_and_wherever_they_are_imported(project):

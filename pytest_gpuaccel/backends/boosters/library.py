@@ -1,4 +1,4 @@
-"""What the two libraries have in common."""
+"""What XGBoost and LightGBM have in common."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_gpuaccel.backends.built_in import BuiltInExtension
 from pytest_gpuaccel.backends.contract import ON_GPU, MethodCall, Verdict, Watch
-from pytest_gpuaccel.backends.lineage import descent
+from pytest_gpuaccel.backends.library import LibraryExtension
 from pytest_gpuaccel.results.records import Reason
 
 _UNSEEN = Reason(
@@ -19,17 +18,18 @@ _UNSEEN = Reason(
 )
 
 
-class BoosterLibrary(BuiltInExtension):
-    """`name` is that of its package."""
+class BoosterLibrary(LibraryExtension):
+    """A library whose trained boosters report the device that they used."""
 
     # Parameters that bear on the device, and that a trained booster does not report.
     unreported: tuple[str, ...] = ()
 
-    def claims(self, cls: type) -> bool:
-        return descent(cls, self.name).stock is not object
-
     def plan(self, call: MethodCall) -> Verdict:
-        return self._refusal(call) or self.by_parameters(call, self.requested(call))
+        return self.subclass_reason(call) or self.by_parameters(call, self.requested(call))
+
+    def is_native(self, estimator: Any) -> bool:
+        """Whether it is a `Booster`, and not one of the classes for scikit-learn."""
+        return self.library_class(estimator).__name__ == "Booster"
 
     def watch(self, call: MethodCall) -> Watch:
         planned = self.plan(call)
@@ -41,7 +41,7 @@ class BoosterLibrary(BuiltInExtension):
                 self.fold_finder(boosters),
             ]
         result = yield
-        if refusal := self._refusal(call):
+        if refusal := self.subclass_reason(call):
             return refusal
         if call.method != "cv":
             boosters.append(result if call.estimator is None else self.booster_of(call.estimator))
@@ -51,7 +51,7 @@ class BoosterLibrary(BuiltInExtension):
             if (
                 verdict := self.by_parameters(call, given | self.settings_of(booster))
             ) is not ON_GPU:
-                return self._fell_back() if planned is ON_GPU else planned
+                return self.fell_back() if planned is ON_GPU else planned
         return verdict
 
     def requested(self, call: MethodCall) -> Mapping[str, Any]:
@@ -72,31 +72,6 @@ class BoosterLibrary(BuiltInExtension):
     @abstractmethod
     def fold_finder(self, boosters: list[Any]) -> Any:
         """A callback that puts the boosters of `cv`, which returns none, in the list."""
-
-    def _refusal(self, call: MethodCall) -> Reason | None:
-        if call.estimator is None:
-            return None
-        return descent(call.estimator.__class__, self.name).subclass_reason()
-
-    def _fell_back(self) -> Reason:
-        return Reason(
-            "fell-back",
-            f"{self.name} was asked for the GPU, and ran on the CPU",
-            f"see its warning: it needs a visible GPU, and a build of {self.name} for one",
-        )
-
-
-def on_the_cpu(name: str, value: Any, instead: str) -> Reason:
-    setting = f"{name}={value!r}"
-    return Reason("unsupported-parameter", f"{setting} runs on the CPU", f"use {instead}", setting)
-
-
-def refused_on_gpu(name: str, value: Any, instead: str) -> Reason:
-    """For a setting with which the library raises on a GPU, so that only the CPU can run it."""
-    setting = f"{name}={value!r}"
-    return Reason(
-        "unsupported-parameter", f"{setting} is refused on the GPU", f"use {instead}", setting
-    )
 
 
 def parameters_of(call: MethodCall) -> Mapping[str, Any]:

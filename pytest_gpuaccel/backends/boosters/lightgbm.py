@@ -8,7 +8,7 @@ from typing import Any
 
 from pytest_gpuaccel.backends.boosters import lightgbm_parameters
 from pytest_gpuaccel.backends.boosters.library import BoosterLibrary, parameters_of
-from pytest_gpuaccel.backends.contract import ON_GPU, Extension, MethodCall, Verdict
+from pytest_gpuaccel.backends.contract import ON_GPU, Extension, MethodCall, Verdict, Watch
 from pytest_gpuaccel.backends.hookspecs import hookimpl
 from pytest_gpuaccel.results.records import Reason, is_fit_method
 
@@ -17,19 +17,34 @@ _PREDICTS_ON_CPU = Reason(
     "LightGBM predicts only on the CPU",
     "accept it with --gpu-allow='LGBM*:unsupported-method', or gate on --gpu-metric=fits",
 )
+_BOOSTER_PREDICTS_ON_CPU = _PREDICTS_ON_CPU._replace(
+    hint=_PREDICTS_ON_CPU.hint.replace("LGBM*", "Booster")
+)
 
 
 class LightGBM(BoosterLibrary):
     name = "lightgbm"
     functions = ("lightgbm.train", "lightgbm.cv")
+    classes = ("lightgbm.Booster",)
 
     def estimators(self) -> list[str]:
         return [f"LGBM{kind}" for kind in ("Classifier", "Regressor", "Ranker")]
 
+    def plan(self, call: MethodCall) -> Verdict:
+        return _BOOSTER_PREDICTS_ON_CPU if self.is_native(call.estimator) else super().plan(call)
+
+    def watch(self, call: MethodCall) -> Watch:
+        if not self.is_native(call.estimator):
+            return (yield from super().watch(call))
+        yield
+        return _BOOSTER_PREDICTS_ON_CPU
+
     def run_without_gpu(self, call: MethodCall) -> Any:
         """It raises for a device that it cannot use, so for this call it is told the CPU."""
+        if not is_fit_method(call.method) or self.is_native(call.estimator):
+            return NotImplemented
         device = lightgbm_parameters.device_of(self.requested(call))
-        if not is_fit_method(call.method) or device not in lightgbm_parameters.GPU_DEVICES:
+        if device not in lightgbm_parameters.GPU_DEVICES:
             return NotImplemented
         asked = {k: v for k, v in parameters_of(call).items() if k in ("device", "device_type")}
         cpu = dict.fromkeys(asked, "cpu")

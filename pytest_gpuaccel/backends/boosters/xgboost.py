@@ -7,17 +7,27 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_gpuaccel.backends.boosters.library import BoosterLibrary, on_the_cpu, refused_on_gpu
-from pytest_gpuaccel.backends.contract import ON_GPU, Extension, MethodCall, Verdict
+from pytest_gpuaccel.backends.boosters import xgboost_devices
+from pytest_gpuaccel.backends.boosters.library import BoosterLibrary
+from pytest_gpuaccel.backends.contract import ON_GPU, Extension, MethodCall, Verdict, Watch
 from pytest_gpuaccel.backends.hookspecs import hookimpl
+from pytest_gpuaccel.backends.library import arguments_of, on_the_cpu, refused_on_gpu
 from pytest_gpuaccel.results.records import Reason, is_fit_method
 
 _GPU_UPDATERS = {"grow_gpu_hist", "grow_gpu_approx"}
+_DEVICE_UNSEEN = Reason(
+    "undecided",
+    "the booster was unpickled, so the device that it was asked for is unknown",
+    "call its set_param({'device': 'cuda'}) before it predicts",
+    "device-unseen",
+)
 
 
 class XGBoost(BoosterLibrary):
     name = "xgboost"
     functions = ("xgboost.train", "xgboost.cv")
+    classes = ("xgboost.Booster",)
+    methods = ("inplace_predict",)
     # Training ends with a reset, after which a tree booster names the default updater.
     unreported = ("updater",)
 
@@ -26,6 +36,35 @@ class XGBoost(BoosterLibrary):
             f"XGB{kind}"
             for kind in ("Classifier", "Regressor", "Ranker", "RFClassifier", "RFRegressor")
         ]
+
+    def imported(self, cls: type) -> None:
+        xgboost_devices.follow(cls)
+
+    def plan(self, call: MethodCall) -> Verdict:
+        if not self.is_native(call.estimator):
+            return super().plan(call)
+        if reason := self.subclass_reason(call):
+            return reason
+        settings = self.settings_of(call.estimator)
+        if settings["device"] == "cpu":  # as it also says where it found no GPU
+            settings["device"] = xgboost_devices.asked_of(call.estimator)
+        if settings["device"] is None:
+            return _DEVICE_UNSEEN
+        if arguments_of(call).get("approx_contribs") and settings["device"] != "cpu":
+            return refused_on_gpu("approx_contribs", True, "exact contributions")
+        return self.by_parameters(call, settings)
+
+    def watch(self, call: MethodCall) -> Watch:
+        if not self.is_native(call.estimator):
+            return (yield from super().watch(call))
+        yield
+        settings = self.settings_of(call.estimator)
+        asked = xgboost_devices.asked_of(call.estimator) or "cpu"
+        if reason := self.subclass_reason(call):
+            return reason
+        if settings["device"] == "cpu" and asked != "cpu":
+            return self.fell_back()
+        return self.by_parameters(call, settings)
 
     def by_parameters(self, call: MethodCall, parameters: Mapping[str, Any]) -> Verdict:
         device, method = parameters.get("device") or "cpu", parameters.get("tree_method")
