@@ -85,6 +85,23 @@ def refused_call(
     raise RuntimeError("it never reached its GPU estimator")
 
 
+def unfitted_counterpart(estimator: Any) -> Any:
+    """The CPU estimator that cuML would convert one of its own to, or None."""
+    from cuml.internals.interop import InteropMixin, UnsupportedOnCPU
+
+    if not isinstance(estimator, InteropMixin):
+        return None
+    try:
+        return estimator._get_cpu_class()(**estimator._params_to_cpu())
+    except (UnsupportedOnCPU, ImportError):
+        return None
+
+
+def give_numpy_attributes(estimator: Any) -> None:
+    """cuML converts a fitted attribute to the type of the input, which a fit of its own notes."""
+    estimator._input_type = "numpy"
+
+
 class _Reached(BaseException):
     """Past all of cuML's handlers."""
 

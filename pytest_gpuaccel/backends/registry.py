@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import pluggy
 
-from pytest_gpuaccel.backends import array_api, cuml, cupy, hookspecs, imbalanced_learn
-from pytest_gpuaccel.backends.boosters import lightgbm, xgboost
+from pytest_gpuaccel.backends import array_api, cuml, cupy, hookspecs, imbalanced_learn, skorch
+from pytest_gpuaccel.backends.boosters import catboost, lightgbm, xgboost
 from pytest_gpuaccel.backends.built_in import BuiltInBackend, ForeignBackend
 from pytest_gpuaccel.backends.contract import Backend, Extension
 from pytest_gpuaccel.errors import BackendError
@@ -90,7 +90,7 @@ def _offered(kind: type[T], hook: str, **arguments: Any) -> list[T]:
 def _manager() -> pluggy.PluginManager:
     manager = pluggy.PluginManager(hookspecs.PROJECT)
     manager.add_hookspecs(hookspecs)
-    for built_in in (cupy, cuml, array_api, xgboost, lightgbm, imbalanced_learn):
+    for built_in in (cupy, cuml, array_api, xgboost, lightgbm, catboost, skorch, imbalanced_learn):
         manager.register(built_in)
     for entry in metadata.entry_points(group=hookspecs.PROJECT):
         try:

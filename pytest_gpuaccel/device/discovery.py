@@ -51,6 +51,15 @@ def describe_gpu() -> str:
     return name.value.decode(errors="replace")
 
 
+def has_gpu() -> bool:
+    """Whether the driver sees a GPU. Asking starts CUDA."""
+    try:
+        check_driver()
+    except GpuUnavailableError:
+        return False
+    return True
+
+
 def install_command(cuda: int | None) -> str:
     """For the CuPy wheel that is installed, since a second would overwrite it; or the best one."""
     installed = (major for major in (12, 13) if _is_installed(f"cupy-cuda{major}x"))

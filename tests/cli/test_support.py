@@ -13,7 +13,7 @@ def test_support_shows_the_backends_side_by_side(gpuaccel):
     assert "PCA" in columns["array-api"]
     assert "KMeans" not in columns["array-api"]
     assert "cuml" in columns or "cuml is not shown: the cuml backend needs cuML" in text
-    assert "lightgbm, xgboost" in text
+    assert "catboost, cuml, lightgbm, skorch, xgboost" in " ".join(text.split())
 
 
 def test_support_gives_one_estimators_fallbacks_with_their_hints(gpuaccel):
