@@ -7,18 +7,20 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, cast
 
 from pytest_gpuaccel.errors import SettingError
 
 Mode = Literal["auto", "gpu", "predict"]
-Metric = Literal["calls", "fits", "time"]
+Metric = Literal["calls", "fits", "time", "wall"]
 
 MODES: tuple[Mode, ...] = ("auto", "gpu", "predict")
-METRICS: tuple[Metric, ...] = ("calls", "fits", "time")
+METRICS: tuple[Metric, ...] = ("calls", "fits", "time", "wall")
 MODE_VARIABLE = "GPUACCEL_MODE"
 LOG_LEVEL_VARIABLE = "GPUACCEL_LOG_LEVEL"
 # With the numbers that `logging` gives them.
@@ -35,7 +37,7 @@ REPORT_FILES: dict[str, str | None] = {
     "trace": "gpuaccel-trace.json",
 }
 
-_PATTERN_SYNTAX = r"[^\s.:,]+(\.[^\s.:,]+)?(:[^\s.:,]+)?"
+_PATTERN_SYNTAX = r"[^\s.:,]+(\.[^\s.:,]+)*(:[^\s.:,]+)?"
 
 
 class ReportRequest(NamedTuple):
@@ -63,6 +65,7 @@ class Settings(NamedTuple):
     baseline: Path | None = None
     baseline_update: bool = False
     verify: bool = False
+    source: tuple[str, ...] = ()
 
     def wants(self, report_kind: str) -> bool:
         return any(kind == report_kind for kind, _ in self.reports)
@@ -115,12 +118,35 @@ def parse_patterns(value: object, source: str) -> tuple[str, ...]:
         value = sorted(value, key=str)
     patterns: Collection[Any] = value if isinstance(value, list | tuple) else [value]
     for pattern in patterns:
-        if not (isinstance(pattern, str) and re.fullmatch(_PATTERN_SYNTAX, pattern)):
+        if not (isinstance(pattern, str) and _is_pattern(pattern)):
             raise SettingError(
                 f"{source}: expected a pattern of the form Estimator[.method][:code], "
-                f"such as 'Ridge.fit' or '*:host-only', got {pattern!r}"
+                f"such as 'Ridge.fit', 'mypackage.Model' or '*:host-only', got {pattern!r}"
             )
     return tuple(patterns)
+
+
+def _is_pattern(text: str) -> bool:
+    """Over two names must be a class after its module, or a function of an installed package."""
+    if not re.fullmatch(_PATTERN_SYNTAX, text):
+        return False
+    names = text.partition(":")[0].split(".")
+    if len(names) <= 2:
+        return True
+    if not all(name.isidentifier() for name in names[:-1]):
+        return False
+    has_class = any(name.lstrip("_")[:1].isupper() for name in names[-2:])
+    return has_class or names[0] in sys.modules or find_spec(names[0]) is not None
+
+
+def parse_packages(values: Iterable[str], source: str) -> tuple[str, ...]:
+    packages = tuple(dict.fromkeys(values))
+    for package in packages:
+        if not all(name.isidentifier() for name in package.split(".")):
+            raise SettingError(
+                f"{source}: expected a package's name as it is imported, got {package!r}"
+            )
+    return packages
 
 
 def parse_path(value: str, base: Path, source: str) -> Path:

@@ -164,6 +164,7 @@ class Profile(Recording):
         __tracebackhide__ = True
         with self._lock:
             self._watches.append(watch)
+            self._keep_time()
         context.variable.set(context.current()._replace(watch=watch))
         try:
             yield
@@ -171,6 +172,7 @@ class Profile(Recording):
             with self._lock:
                 self._catch_up()
                 self._watches.remove(watch)
+                self._keep_time()
             if not self._watches:  # or the calls under way may be another thread's to finish
                 settle(self._ledger)
             watch.open = False
@@ -186,10 +188,17 @@ class Profile(Recording):
         with self._lock:
             self._catch_up()
             self._state = state
+            self._keep_time()
             for watch in self._watches:
                 watch.ledgers = self._listeners()
             if self._started:
                 self._started.instruments.scope_changed()
+
+    def _keep_time(self) -> None:
+        if self._watches and self._state == "recording":
+            self._ledger.wall.start(self._watches[0].engine.clock)
+        else:
+            self._ledger.wall.stop()
 
     def _catch_up(self) -> None:
         if self._started:

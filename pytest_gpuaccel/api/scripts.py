@@ -8,6 +8,7 @@ from pathlib import Path
 from pytest_gpuaccel.dispatch import context, logs, sites, switch, timeline
 from pytest_gpuaccel.dispatch.context import Scope
 from pytest_gpuaccel.dispatch.engine import settle_mode, verifying
+from pytest_gpuaccel.dispatch.sources import check_packages
 from pytest_gpuaccel.dispatch.workers.settling import settle
 from pytest_gpuaccel.profiling.instruments import Instruments
 from pytest_gpuaccel.results.gates import Gate
@@ -25,9 +26,10 @@ def record_script(
     kernels: bool,
 ) -> tuple[int, RunResults]:
     """`run` gives an exit code, and adds the files that are the user's wherever they lie."""
+    check_packages(Path.cwd(), settings.source, "--source")
     origin = settle_mode(settings.mode, settings.backend)
     engine = switch.prepare(
-        verifying(origin, "--verify") if settings.verify else origin, Path.cwd()
+        verifying(origin, "--verify") if settings.verify else origin, Path.cwd(), settings.source
     )
     instruments = Instruments.for_reports(engine, settings, kernels=kernels)
     logs.choose_level(log_level)
@@ -40,8 +42,10 @@ def record_script(
         timeline.marked("script", name, scope),
         instruments.following_thread(),
     ):
+        ledger.wall.start(engine.clock)
         exit_code = run(sites.claimed_files)
         settle(ledger)
+        ledger.wall.stop()
     ledger.closed = True
 
     selection = Selection(settings.only, settings.allow)

@@ -47,6 +47,12 @@ _LEFT_THE_DEVICE = Reason(
 class ArrayApiBackend(BuiltInBackend):
     name = "array-api"
     is_on_gpu = staticmethod(is_on_cuda)
+    # Those that support it for every argument, in every supported release.
+    functions = frozenset(
+        {"additive_chi2_kernel", "chi2_kernel", "cosine_distances", "cosine_similarity"}
+        | {"euclidean_distances", "linear_kernel", "normalize", "paired_cosine_distances"}
+        | {"paired_euclidean_distances", "polynomial_kernel", "rbf_kernel", "sigmoid_kernel"}
+    )
 
     def start(self, turn: int) -> str:
         return describe_gpu()
@@ -58,7 +64,9 @@ class ArrayApiBackend(BuiltInBackend):
         """Where the input lies comes last, so that `cpu-tensor` says that nothing else is amiss."""
         model, X = call.estimator, call.data
         found = descent(model.__class__)
-        if reason := found.subclass_reason() or _lack_of_support(call, found.stock):
+        if model is not None and (
+            reason := found.subclass_reason() or _lack_of_support(call, found.stock)
+        ):
             return reason
         if not sklearn.get_config()["array_api_dispatch"]:
             return _DISPATCH_OFF

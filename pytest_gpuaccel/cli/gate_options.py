@@ -23,7 +23,7 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     add(parser, "fail-under", "exit 1 if the whole run is under N percent", metavar="N")
     add(parser, "min-pct", "exit 1 if an unmarked test or a script is under N percent", metavar="N")
     add(parser, "baseline", "exit 1 on a fallback that FILE does not list", metavar="FILE")
-    add(parser, "metric", "what a share is of: calls, fits or time")
+    add(parser, "metric", "what a share is of: calls, fits, time or wall")
     add(parser, "allow", "leave these calls out of shares", metavar="PATTERN", **many)
     add(parser, "only", "keep only such calls in shares", metavar="PATTERN", **many)
 

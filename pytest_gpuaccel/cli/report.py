@@ -34,6 +34,10 @@ def run(options: argparse.Namespace) -> int:
     files.check_outputs(outputs, inputs=[options.file])
     files.check_outputs([path for _, path in requests], inputs=[given.baseline])
     results = _regated(json_reader.read(options.file), given, bool(options.metric))
+    if given.metric == "wall" and not results.total.wall.is_known:
+        raise GpuAccelError(
+            f"--metric=wall: {str(options.file)!r} holds no wall time: run it again"
+        )
     if given.baseline:
         baseline = baseline_file.read(given.baseline)
         baseline.judge(results, Path.cwd(), "a report may hold part of a suite", update=False)

@@ -34,6 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     gate_options.add(parser, "mode", "auto (default), gpu or predict")
     gate_options.add(parser, "backend", "default: cupy", default=settings.DEFAULT_BACKEND)
     gate_options.add_to(parser)
+    many = {"metavar": "PACKAGE", "action": "append", "default": []}
+    gate_options.add(parser, "source", "whose lines reports point at", **many)
     gate_options.add(parser, "baseline-update", "add new fallbacks to the baseline", **flag)
     gate_options.add(parser, "report-only", "list misses, and fail nothing", **flag)
     gate_options.add(parser, "verify", "repeat GPU calls on the CPU, and compare", **flag)
@@ -80,6 +82,7 @@ def _read(options: argparse.Namespace) -> Settings:
         report_only=options.report_only,
         baseline_update=options.baseline_update,
         verify=options.verify,
+        source=settings.parse_packages(options.source, "--source"),
     )
 
 

@@ -11,7 +11,9 @@ from pytest_gpuaccel.settings import DEFAULT_BACKEND
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("estimator", nargs="?", help="a scikit-learn class, such as Ridge")
+    parser.add_argument(
+        "estimator", nargs="?", help="a scikit-learn class or function, such as Ridge"
+    )
 
 
 def run(options: argparse.Namespace) -> int:
@@ -26,6 +28,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _list_all(page: Page) -> None:
     # Imported here, since the other commands start faster without scikit-learn.
+    from pytest_gpuaccel.explaining import functions
     from pytest_gpuaccel.explaining.coverage import coverage, extension_coverage
 
     covered, problems = coverage()
@@ -40,11 +43,20 @@ def _list_all(page: Page) -> None:
         page.write(f"{backend} is not shown: {problem}", "warning", hang=2)
     page.write(f"These place their own calls: {', '.join(sorted(extension_coverage()))}.", "faint")
     page.write("Every other estimator falls back. Name one to see its methods and limits.", "faint")
+    page.gap()
+    for heading, names in functions.overview().items():
+        page.write(f"{heading}: {', '.join(names)}.", "faint", hang=2)
 
 
 def _describe(page: Page, name: str) -> None:
+    from pytest_gpuaccel.explaining import functions
     from pytest_gpuaccel.explaining.coverage import coverage, extension_coverage
 
+    if sentences := functions.describe(name):
+        page.write(sentences[0], "warning", hang=2)
+        for sentence in sentences[1:]:
+            page.write(sentence, "faint", indent=2, hang=2)
+        return
     for extension, own in extension_coverage().items():
         if name in own:
             page.write(f"{name} runs where {extension} puts it, by its own parameters", "good")
@@ -65,10 +77,11 @@ def _describe(page: Page, name: str) -> None:
 def _describe_ours(page: Page, name: str) -> None:
     from pytest_gpuaccel.backends import reasons
     from pytest_gpuaccel.backends.cupy.catalogue import look_up
+    from pytest_gpuaccel.backends.substitutes import SUBSTITUTES
 
     support = look_up(name)
     if support is None:
-        reason = reasons.no_implementation(name)
+        reason = reasons.no_implementation(name, SUBSTITUTES.get(name, ""))
         page.write(f"{name}: {reason.message}", "warning")
         page.write(f"hint: {reason.hint}", "faint", indent=2, hang=2)
         return

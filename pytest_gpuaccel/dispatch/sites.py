@@ -57,8 +57,8 @@ class SiteFinder:
         return self._shown[filename]
 
     def filename_of(self, shown: str) -> str:
-        """As its code knows it."""
-        known = (name for name, each in self._shown.copy().items() if each == shown)
+        """As its code knows it. A cell magic's body is a second file with its cell's name."""
+        known = (name for name, each in reversed(self._shown.copy().items()) if each == shown)
         return next(known, None) or locate(self.root, shown)
 
     def sources(self, sites: Iterable[str]) -> dict[str, str]:

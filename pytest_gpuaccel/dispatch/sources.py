@@ -72,12 +72,7 @@ class Project:
             return True
         return self._is_named(PurePath(*module.split(".")))
 
-    def check_packages(self, option: str) -> None:
-        for package in self._packages:
-            if not self._has(package.split(".")):
-                raise SettingError(f"{option}: no package named {package!r} was found")
-
-    def _has(self, parts: list[str]) -> bool:
+    def has_package(self, parts: list[str]) -> bool:
         """Without importing it, and also where pytest has yet to put its folder on the path."""
         try:
             spec = util.find_spec(parts[0])
@@ -134,6 +129,13 @@ class Project:
         if outer := repository or above:
             projects += [outer, *_projects_under(outer)]
         return [top for project in dict.fromkeys(projects) for top in _source_folders_of(project)]
+
+
+def check_packages(root: Path, packages: tuple[str, ...], option: str) -> None:
+    project = Project(root, packages)
+    for package in packages:
+        if not project.has_package(package.split(".")):
+            raise SettingError(f"{option}: no package named {package!r} was found")
 
 
 def _is_test(path: Path) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.registry import declared_containers, extensions_for, find_backend
-from pytest_gpuaccel.dispatch import answers, functions, logs, router, wrapping  # noqa: F401  (wrappers find router)
+from pytest_gpuaccel.dispatch import answers, cached_steps, functions, logs, router, wrapping  # noqa: F401  (wrappers find router)
 from pytest_gpuaccel.dispatch.engine import Engine, settle_mode
 from pytest_gpuaccel.results.run import Origin
 from pytest_gpuaccel.settings import Mode
@@ -18,19 +18,20 @@ def prepare(origin: Origin, root: Path, source: tuple[str, ...] = ()) -> Engine:
     engine = Engine(origin, root, source)
     logs.ensure_level()
     prepare_backend(origin)
-    declared_containers()  # a faulty hook is an error now, and not in some call
-    wrap_sklearn()
-    for module in engine.backend.rescans_after:
-        functions.once_imported(module, wrapping.wrap_all, key=module)
-    for extension in extensions_for(origin.backend):
-        functions.wrap_extensions(extension)
+    wrap_for(origin.backend)
     _patch_launchers()
     return engine
 
 
-def wrap_sklearn() -> None:
+def wrap_for(backend: str) -> None:
+    sklearn_private.check_common_names()
+    declared_containers()  # a faulty hook is an error now, and not in some call
     wrapping.wrap_all()
     functions.wrap_sklearns()
+    for module in find_backend(backend).rescans_after:
+        functions.once_imported(module, wrapping.wrap_all, key=module)
+    for extension in extensions_for(backend):
+        functions.wrap_extensions(extension)
 
 
 def prepare_early(mode: Mode, backend: str) -> None:
@@ -51,3 +52,4 @@ def _patch_launchers() -> None:
 
     pools.patch_pools()
     processes.patch_processes()
+    cached_steps.patch_memory()

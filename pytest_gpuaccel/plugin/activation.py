@@ -10,9 +10,10 @@ import pytest
 
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.plugin import options
-from pytest_gpuaccel.settings import Settings
+from pytest_gpuaccel.settings import DEFAULT_BACKEND, Settings
 
 if TYPE_CHECKING:
+    from pytest_gpuaccel.plugin.imports import ImportRecorder
     from pytest_gpuaccel.plugin.recorder import Recorder
     from pytest_gpuaccel.plugin.reporter import Reporter
     from pytest_gpuaccel.results.run import Origin
@@ -22,6 +23,7 @@ PAYLOAD = "gpuaccel"
 RECORDER = "gpuaccel-recorder"
 FIXTURE = "gpu_profile"
 _MARKERS = ("require_gpu", "no_gpu_accel")
+_IMPORTS: pytest.StashKey[ImportRecorder] = pytest.StashKey()
 
 # What collection found. xdist's controller collects nothing, and hears it from its workers.
 Findings = dict[str, Any]
@@ -29,13 +31,24 @@ Findings = dict[str, Any]
 
 @pytest.hookimpl
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """cuml.accel replaces classes, so it must be on before a conftest.py imports one."""
     # The same error comes again, as a usage error, if the run needs the backend.
     with suppress(GpuAccelError):
-        if chosen := options.read_early(early_config):
+        settings = options.read_early(early_config)
+        if settings and settings.backend != DEFAULT_BACKEND:
             from pytest_gpuaccel.dispatch.switch import prepare_early
 
-            prepare_early(*chosen)
+            # cuml.accel replaces classes, so it must be on before a conftest.py imports one.
+            prepare_early(settings.mode, settings.backend)
+        if settings and settings.accel:
+            _import_recorder(early_config, settings).follow_conftests()
+
+
+def _import_recorder(config: pytest.Config, settings: Settings) -> ImportRecorder:
+    if _IMPORTS not in config.stash:
+        from pytest_gpuaccel.plugin.imports import ImportRecorder
+
+        config.stash[_IMPORTS] = ImportRecorder(config, settings)
+    return config.stash[_IMPORTS]
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -48,7 +61,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers", "no_gpu_accel: run the test on stock scikit-learn, and count none of its calls."
     )
     with as_usage_error():
-        settings = options.read(config)
+        settings = options.read(config, config.option)
     config.pluginmanager.register(Activation(config, settings), "gpuaccel-activation")
 
 
@@ -90,13 +103,24 @@ class Activation:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
+        if _IMPORTS in self._config.stash:
+            self._config.stash[_IMPORTS].stop()
         if self._disabled or self._config.getoption("collectonly"):
             return
         with self._usage_errors():
             if self._settings.accel:
-                self._start()
+                self._follow_collection(self._start())
             elif self._config.getoption("gpu_mode") == "gpu":
                 self._settle_mode()  # asked for by name, the GPU is checked even if no test uses it
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            if _IMPORTS in self._config.stash:
+                self._findings["collection"] = self._config.stash[_IMPORTS].finish()
+                self._pass_on_collection()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
@@ -133,6 +157,7 @@ class Activation:
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         self._findings |= getattr(node, "workeroutput", {}).get(PAYLOAD, {})
+        self._pass_on_collection()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
@@ -175,9 +200,20 @@ class Activation:
 
             self._config.pluginmanager.register(Exemption(), "gpuaccel-exemption")
 
-    def _start(self) -> None:
+    def _follow_collection(self, recorder: Recorder) -> None:
+        # xdist's controller collects nothing, and its workers must not count as its children.
+        if not self._config.pluginmanager.has_plugin("dsession"):
+            imports = _import_recorder(self._config, self._settings)
+            imports.follow_collection(recorder.engine)
+            self._config.pluginmanager.register(imports, "gpuaccel-imports")
+
+    def _pass_on_collection(self) -> None:
+        if self._reporter:
+            self._reporter.add_shared(self._findings.get("collection", {}))
+
+    def _start(self) -> Recorder:
         if self._recorder:
-            return
+            return self._recorder
         reporter = self._started_reporter() if not self._is_worker else None
         if self._is_worker and not self._settings.accel:
             self._new_reporter()  # its controller has had no cause to check the files
@@ -189,16 +225,20 @@ class Activation:
 
         self._recorder = Recorder(self._config, self._settings, origin)
         self._config.pluginmanager.register(self._recorder, RECORDER)
+        return self._recorder
 
     def _settle_mode(self) -> Origin:
         from pytest_gpuaccel.backends.registry import find_backend
         from pytest_gpuaccel.dispatch.engine import settle_mode, verifying
+        from pytest_gpuaccel.dispatch.sources import check_packages
+        from pytest_gpuaccel.plugin.imports import worker_turn
 
         given = self._config.getoption("gpu_backend")
         find_backend(self._settings.backend, "--gpu-backend" if given else "gpu_backend")
+        option = "--gpu-source" if self._config.getoption("gpu_source") else "gpu_source"
+        check_packages(self._config.rootpath, self._settings.source, option)
         worker = getattr(self._config, "workerinput", {}).get("workerid", "")
-        turn = int("".join(filter(str.isdigit, worker)) or 0)
-        origin = settle_mode(self._settings.mode, self._settings.backend, turn)
+        origin = settle_mode(self._settings.mode, self._settings.backend, worker_turn(worker))
         return verifying(origin, "--gpu-verify") if self._settings.verify else origin
 
     def _started_reporter(self) -> Reporter:

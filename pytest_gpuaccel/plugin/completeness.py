@@ -20,6 +20,8 @@ class Completeness:
     def __init__(self) -> None:
         self._files: set[str] = set()
         self._finished: set[str] = set()
+        # By names that differ where node ids are equal.
+        self._recorded: set[str] = set()
         self._unfinished: set[str] = set()
         self._collection_failed = False
 
@@ -36,6 +38,9 @@ class Completeness:
         if not (report.passed or hasattr(report, "wasxfail")):
             self._unfinished.add(report.nodeid)
 
+    def note_recorded(self, name: str) -> None:
+        self._recorded.add(name)
+
     def why_cut_short(self, session: pytest.Session) -> str | None:
         """Whether the run did all that it was asked to, be that only a shard."""
         if self._collection_failed:
@@ -45,7 +50,8 @@ class Completeness:
             pytest.ExitCode.TESTS_FAILED,
             pytest.ExitCode.NO_TESTS_COLLECTED,
         )
-        if session.exitstatus not in ended_well or len(self._finished) < session.testscollected:
+        finished = max(len(self._finished), len(self._recorded))
+        if session.exitstatus not in ended_well or finished < session.testscollected:
             return "the run stopped early"
         return None
 

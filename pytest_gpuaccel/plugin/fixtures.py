@@ -15,7 +15,9 @@ from pytest_gpuaccel.dispatch import context
 from pytest_gpuaccel.dispatch.context import Scope
 from pytest_gpuaccel.dispatch.engine import Engine
 from pytest_gpuaccel.dispatch.workers.settling import settle
+from pytest_gpuaccel.plugin import nodes
 from pytest_gpuaccel.profiling.instruments import Instruments
+from pytest_gpuaccel.results.merging import worse_copies
 from pytest_gpuaccel.results.records import Ledger
 
 
@@ -55,7 +57,7 @@ class SharedFixtures:
         request.addfinalizer(teardown.close)
         self._askers.append(build.needs)
         try:
-            with self._recording(build.setup):
+            with self._timed(build.setup), self._recording(build.setup):
                 yield
         finally:
             self._askers.pop()
@@ -72,15 +74,18 @@ class SharedFixtures:
             if not build.in_total:
                 build.in_total = True
                 self._unreported.append(build)
-        return {build.key: Ledger.merged([build.setup]) for build in builds if build.setup}
+        return {build.key: Ledger.merged([build.setup]) for build in builds}
 
     def unreported(self) -> dict[str, Ledger]:
         """What the total has yet to hear of."""
         ledgers: dict[str, Ledger] = {}
         for build in self._unreported:
             if build.in_total:
-                ledgers |= {build.key: build.setup, f"{build.key} teardown": build.teardown}
-        return {key: ledger for key, ledger in ledgers.items() if ledger}
+                parts = {build.key: build.setup}  # with no call too, for its time
+                if build.teardown:
+                    parts[f"{build.key} teardown"] = build.teardown
+                ledgers |= worse_copies(ledgers, parts)  # a rerun can build it again
+        return ledgers
 
     def mark_reported(self) -> None:
         self._unreported.clear()
@@ -92,6 +97,19 @@ class SharedFixtures:
                 yield
             finally:
                 settle(ledger, work_may_go_on=True)  # a fixture can hand its tests a future
+
+    @contextmanager
+    def _timed(self, ledger: Ledger) -> Iterator[None]:
+        """The time is the fixture's, and not that of whoever happened to ask for it first."""
+        asker = context.process.test
+        paused = [each.wall for each in (asker.ledgers[:1] if asker else ()) if each.wall.stop()]
+        ledger.wall.start(self._engine.clock)
+        try:
+            yield
+        finally:
+            ledger.wall.stop()
+            for wall in paused:
+                wall.start(self._engine.clock)
 
     def _begin_teardown(self, build: _Build, teardown: ExitStack) -> None:
         teardown.enter_context(self._recording(build.teardown))
@@ -135,7 +153,7 @@ def _with_needs(builds: Iterable[_Build]) -> list[_Build]:
 def _name(definition: pytest.FixtureDef[Any], request: Any) -> str:
     """The same in every xdist worker, so that the total counts a fixture once."""
     defined_in = definition.baseid or getattr(definition.func, "__module__", "")
-    return f"{request.node.nodeid}::{definition.argname} ({defined_in})"
+    return f"{nodes.name_of(request.node)}::{definition.argname} ({defined_in})"
 
 
 def _parameter(request: Any) -> str:

@@ -15,7 +15,7 @@ from pytest_gpuaccel.dispatch.context import Scope
 from pytest_gpuaccel.dispatch.workers import children
 from pytest_gpuaccel.dispatch.workers.settling import settle
 from pytest_gpuaccel.errors import SettingError
-from pytest_gpuaccel.plugin import markers
+from pytest_gpuaccel.plugin import markers, nodes
 from pytest_gpuaccel.plugin.activation import FIXTURE, PAYLOAD, RECORDER, uses_fixture
 from pytest_gpuaccel.plugin.fixtures import SharedFixtures
 from pytest_gpuaccel.plugin.lines import LineFollower
@@ -24,6 +24,7 @@ from pytest_gpuaccel.reports.terminal import failure_message
 from pytest_gpuaccel.results import plain
 from pytest_gpuaccel.results.detail import Detail
 from pytest_gpuaccel.results.gates import Gate
+from pytest_gpuaccel.results.merging import after_attempt, with_fallbacks_of
 from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import Origin, RunResults, TestResult
@@ -41,17 +42,20 @@ class _Attempt:
     on_timeline: ExitStack = field(default_factory=ExitStack)
     result: TestResult | None = None
     failure: BaseException | None = None
+    may_be_rerun: bool = False
 
 
 _ATTEMPT = pytest.StashKey[_Attempt]()
+_EARLIER = pytest.StashKey[TestResult]()
 
 
 class Recorder:
     def __init__(self, config: pytest.Config, settings: Settings, origin: Origin) -> None:
         self._settings = settings
-        self._engine = switch.prepare(origin, config.rootpath)
-        self._instruments = Instruments.for_reports(self._engine, settings)
-        self._fixtures = SharedFixtures(self._engine, self._instruments, count_all=settings.accel)
+        self.engine = switch.prepare(origin, config.rootpath, settings.source)
+        self._names: dict[pytest.Item, str] = {}
+        self._instruments = Instruments.for_reports(self.engine, settings)
+        self._fixtures = SharedFixtures(self.engine, self._instruments, count_all=settings.accel)
         self._unreported = Detail()
         if settings.wants("lines"):
             config.pluginmanager.register(LineFollower(self._instruments), "gpuaccel-lines")
@@ -59,7 +63,8 @@ class Recorder:
         min_pct = settings.min_pct if settings.accel else None
         self._unmarked = Gate(min_pct, settings.metric, selection, needs_calls=False)
 
-    def pytest_collection_finish(self) -> None:
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._names = nodes.renamed(session.items)
         wrapping.wrap_all()
 
     @pytest.hookimpl(wrapper=True)
@@ -76,10 +81,10 @@ class Recorder:
             attempt.marker is None and (self._settings.accel or uses_fixture(item))
         )
         wrapping.wrap_recent()
-        if self._engine.runs_on_gpu or self._instruments.ledgers:
-            listeners = Scope(self._engine, self._instruments.ledgers)
+        if self.engine.runs_on_gpu or self._instruments.ledgers:
+            listeners = Scope(self.engine, self._instruments.ledgers)
             attempt.on_timeline.enter_context(timeline.marked("test", item.nodeid, listeners))
-        with context.test_scope(self._scope(attempt, attempt.own)):
+        with context.test_scope(self._scope(attempt, attempt.own)), self._timed(attempt):
             yield
 
     @pytest.hookimpl(wrapper=True)
@@ -97,7 +102,7 @@ class Recorder:
         attempt = item.stash[_ATTEMPT]
         if attempt.recorded:
             wrapping.wrap_recent()
-        with self._last_part(attempt, attempt.own):
+        with self._timed(attempt), self._last_part(attempt, attempt.own):
             yield
         attempt.marker = _marker_of(item)  # a fixture or the test may have added one
         if not attempt.recorded:
@@ -106,7 +111,7 @@ class Recorder:
         result = attempt.result = self._result(item, attempt)
         result.judged = True
         if result.miss and not self._settings.report_only:
-            message = failure_message(result.miss, result.gate, result.ledger, self._engine.origin)
+            message = failure_message(result.miss, result.gate, result.ledger, self.engine.origin)
             # Raised here, a miss is an ordinary failure to xfail, -x, reruns and JUnit XML.
             attempt.failure = pytest.fail.Exception(message, pytrace=False)
             raise attempt.failure
@@ -131,8 +136,14 @@ class Recorder:
             # unittest keeps a test's own failure or skip until now, past a clean-looking call.
             attempt.result.judged &= call.excinfo is None or call.excinfo.value is attempt.failure
             attempt.result.xfailed = report.skipped and hasattr(report, "wasxfail")
+        if attempt:
+            attempt.may_be_rerun |= not report.passed
         if attempt and call.when == "teardown":
             del item.stash[_ATTEMPT]
+            if attempt.result and (earlier := item.stash.get(_EARLIER, None)):
+                attempt.result.teardown = with_fallbacks_of(earlier.teardown, attempt.teardown)
+            if attempt.result and attempt.may_be_rerun:
+                item.stash[_EARLIER] = attempt.result
             shared = self._fixtures.unreported()
             if attempt.result or shared:
                 setattr(report, PAYLOAD, self._payload(attempt.result, shared))
@@ -150,18 +161,18 @@ class Recorder:
             children.collect()
             test = attempt.result or self._result(item, attempt)
             return RunResults(
-                self._engine.origin,
+                self.engine.origin,
                 replace(test.gate, min_pct=None),
                 shared={item.nodeid: test.ledger},
-                startup_seconds=self._engine.backend.startup_seconds,
-                compile_seconds=self._engine.backend.compile_seconds,
+                startup_seconds=self.engine.backend.startup_seconds,
+                compile_seconds=self.engine.backend.compile_seconds,
             )
 
-        return Recording(results, self._engine.sites.sources)
+        return Recording(results, self.engine.sites.sources)
 
     def _scope(self, attempt: _Attempt, ledger: Ledger) -> Scope | None:
         if attempt.recorded:
-            return Scope(self._engine, (ledger, *self._instruments.ledgers))
+            return Scope(self.engine, (ledger, *self._instruments.ledgers))
         return context.OFF if isinstance(attempt.marker, markers.Exempt) else None
 
     @contextmanager
@@ -173,9 +184,18 @@ class Recorder:
                 settle(ledger)
                 ledger.closed = True
 
+    @contextmanager
+    def _timed(self, attempt: _Attempt) -> Iterator[None]:
+        attempt.own.wall.start(self.engine.clock)
+        try:
+            yield
+        finally:
+            attempt.own.wall.stop()
+
     def _result(self, item: pytest.Item, attempt: _Attempt) -> TestResult:
+        name = self._names.get(item, item.nodeid)
         if not attempt.recorded:
-            return TestResult(item.nodeid, replace(self._unmarked, min_pct=None))
+            return TestResult(name, replace(self._unmarked, min_pct=None))
         marker = attempt.marker
         gate = (
             marker.gate(self._settings)
@@ -184,15 +204,17 @@ class Recorder:
         )
         # A copy, so that no late record can set the report at odds with the verdict.
         own = Ledger.merged([attempt.own])
-        return TestResult(item.nodeid, gate, own, self._fixtures.used_by(item), attempt.teardown)
+        result = TestResult(name, gate, own, self._fixtures.used_by(item), attempt.teardown)
+        earlier = item.stash.get(_EARLIER, None)
+        return after_attempt(earlier, result) if earlier else result
 
     def _payload(self, result: TestResult | None, shared: dict[str, Ledger]) -> plain.Plain:
         """Plain data, which xdist sends with the report."""
         self._unreported.absorb(self._instruments.take())
         return {
-            "origin": self._engine.origin._asdict(),
-            "startup_seconds": self._engine.backend.startup_seconds,
-            "compile_seconds": self._engine.backend.compile_seconds,
+            "origin": self.engine.origin._asdict(),
+            "startup_seconds": self.engine.backend.startup_seconds,
+            "compile_seconds": self.engine.backend.compile_seconds,
             "detail": plain.dump_detail(self._unreported),
             "test": plain.dump_test(result) if result else None,
             "shared": plain.dump_ledgers(shared),

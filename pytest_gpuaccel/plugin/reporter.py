@@ -78,17 +78,23 @@ class Reporter:
         self._compile_seconds = max(self._compile_seconds, payload["compile_seconds"])
         if payload["detail"]:
             self._detail.absorb(plain.load_detail(payload["detail"]))
-        self._share(plain.load_ledgers(payload["shared"]))
+        self.add_shared(payload["shared"])
         if payload["test"]:
             test = plain.load_test(payload["test"])
             self._share(test.fixtures)
-            self._tests[test.nodeid] = test  # a rerun replaces the attempt before it
+            self._tests[test.nodeid] = test  # a rerun holds what counts of the attempt before it
+            self._completeness.note_recorded(test.nodeid)
             if self._config.getoption("xmlpath", None):
                 self._add_test_properties(report, origin, test)
 
+    def add_shared(self, ledgers: plain.Plain) -> None:
+        self._share(plain.load_ledgers(ledgers))
+
     def add_crash(self, nodeid: str) -> None:
         lost = Ledger(lost=[f"the xdist worker running {nodeid} crashed"])
-        self._tests[nodeid] = TestResult(nodeid, Gate(0, needs_calls=False), teardown=lost)
+        name = f"{nodeid} (crashed)" if nodeid in self._tests else nodeid
+        self._tests[name] = TestResult(name, Gate(0, needs_calls=False), teardown=lost)
+        self._shared[f"{nodeid} (crashed)"] = lost  # which outlasts a rerun
 
     @pytest.hookimpl(tryfirst=True)  # before the JUnit XML is written
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

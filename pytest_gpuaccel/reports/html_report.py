@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cache
 from typing import NamedTuple
@@ -13,8 +14,7 @@ from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.placements import Placement
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import RunResults
-from pytest_gpuaccel.results.summaries import by_method, by_reason
-from pytest_gpuaccel.settings import METRICS
+from pytest_gpuaccel.results.summaries import by_method, by_reason, by_wall_time
 
 _MOST_BARS = 8
 
@@ -31,7 +31,7 @@ def render(results: RunResults) -> str:
     return _template("report.html").render(
         results=results,
         by_reason=by_reason,
-        shares={metric: results.gate.share(total, metric) for metric in METRICS},
+        shares=results.gate.shares(total),
         notices=list(filter(None, [verdicts.run_verdict(results), *verdicts.notices(results)])),
         bars=_cpu_time_bars(total, results.gate.selection),
         fallbacks=by_reason(total, results.gate.selection),
@@ -82,8 +82,13 @@ def _cpu_time_bars(total: Ledger, selection: Selection) -> list[_Bar]:
         _Bar(row.estimator, row.reason.message, row.seconds, "cpu" if row.counted else "other")
         for row in by_reason(total, selection)
     ]
-    if own_time := sum(record.seconds for record in total if record.target == "container"):
-        bars.append(_Bar("Pipelines and searches", "their own work", own_time, "other"))
+    containers: dict[str, float] = defaultdict(float)
+    for record in total:
+        if record.target == "container":
+            containers[record.method if record.is_function else record.estimator] += record.seconds
+    bars += [_Bar(name, "its own work", seconds, "other") for name, seconds in containers.items()]
+    if wall := by_wall_time(total):
+        bars.append(_Bar("Outside any call", "", wall.outside_seconds, "other"))
     bars.sort(key=lambda bar: -bar.seconds)
     if rest := bars[_MOST_BARS:]:
         bars[_MOST_BARS:] = [_Bar(f"{len(rest):,} more", "", sum(b.seconds for b in rest), "other")]

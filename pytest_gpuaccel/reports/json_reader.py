@@ -49,7 +49,7 @@ def load(document: Any) -> RunResults:
     if len(tests) != len(document["tests"]):
         raise ValueError("it lists a test twice")
     shared = {key: ledger for test in tests.values() for key, ledger in test.fixtures.items()}
-    return RunResults(
+    results = RunResults(
         origin=Origin(**{name: document[name] for name in Origin._fields if name in document}),
         gate=plain.load_gate(document.get("gate")),
         report_only=document.get("report_only", False),
@@ -62,6 +62,10 @@ def load(document: Any) -> RunResults:
         compile_seconds=document.get("compile_seconds", 0.0),
         detail=plain.load_detail(document | {"spans": None}),
     )
+    if "wall" not in document["totals"]:  # from before it was stored, for tests with no call too
+        for test in tests.values():
+            test.own.wall.is_known = False
+    return results
 
 
 @cache

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from pytest_gpuaccel.results.gates import Gate, Miss
 from pytest_gpuaccel.results.plain import (
@@ -17,7 +17,8 @@ from pytest_gpuaccel.results.plain import (
 )
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import Origin, RunResults, TestResult
-from pytest_gpuaccel.settings import METRICS
+from pytest_gpuaccel.results.shares import Share
+from pytest_gpuaccel.results.summaries import by_wall_time
 
 FORMAT = 1
 
@@ -35,7 +36,7 @@ def document(results: RunResults) -> Plain:
         "incomplete": results.incomplete,
         "report_only": results.report_only,
         "gate": dump_gate(results.gate),
-        "totals": _figures(results.gate, total, results.miss()),
+        "totals": _figures(results.gate, total, results.miss()) | _wall(total),
         "tests": [_test(results.tests[nodeid]) for nodeid in sorted(results.tests)],
         "shared": dump_ledgers(dict(sorted(results.shared.items()))),
         "sources": dict(sorted(results.sources.items())),
@@ -50,7 +51,7 @@ def profile_document(results: RunResults) -> Plain:
     return {
         **_origin(results.origin),
         **_startup(results),
-        "totals": _figures(results.gate, total, None),
+        "totals": _figures(results.gate, total, None) | _wall(total),
         **dump_ledger(total),
         **dump_detail(results.detail),
     }
@@ -65,6 +66,11 @@ def _startup(results: RunResults) -> Plain:
     return {"startup_seconds": results.startup_seconds, **compiling}
 
 
+def _wall(total: Ledger) -> Plain:
+    wall = by_wall_time(total)
+    return {"wall": asdict(wall)} if wall else {}
+
+
 def _test(test: TestResult) -> Plain:
     return {
         "nodeid": test.nodeid,
@@ -74,11 +80,11 @@ def _test(test: TestResult) -> Plain:
 
 
 def _figures(gate: Gate, ledger: Ledger, miss: Miss | None) -> Plain:
-    shares = {metric: gate.share(ledger, metric) for metric in METRICS}
+    shares = gate.shares(ledger)
     return {
         "gpu_calls": shares["calls"].gpu,
         "cpu_calls": shares["calls"].cpu,
-        "pct": shares[gate.metric].pct,
+        "pct": shares.get(gate.metric, Share(0, 0)).pct,
         "pct_by_metric": {metric: share.pct for metric, share in shares.items()},
         "miss": miss.cause if miss else None,
     }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from pytest_gpuaccel.reports import wording
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import Origin
@@ -26,7 +27,8 @@ def properties(origin: Origin, gate: Gate, ledger: Ledger) -> list[tuple[str, st
         *(
             (
                 "gpu_fallback",
-                f"{row.estimator}: {row.reason.message} [{row.reason.code}] at {row.sites[0]}",
+                f"{row.estimator}: {row.reason.message} [{row.reason.code}]"
+                f"{wording.steps_phrase(row)} at {row.sites[0]}",
             )
             for row in by_reason(ledger, gate.selection)
         ),

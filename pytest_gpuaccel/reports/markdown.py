@@ -10,11 +10,10 @@ from pytest_gpuaccel.reports import verdicts, wording
 from pytest_gpuaccel.reports.layout import shorten
 from pytest_gpuaccel.results.run import RunResults
 from pytest_gpuaccel.results.summaries import FallbackSummary, by_method, by_reason
-from pytest_gpuaccel.settings import METRICS
 
 # GitHub refuses a comment of over 65,536 characters.
 _MOST_ROWS = 20
-_MOST_COLUMNS = 200
+_MOST_COLUMNS = 250
 
 # An underscore inside a word is never emphasis, and test ids are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -22,15 +21,18 @@ _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 
 def render(results: RunResults) -> str:
     total, gate = results.total, results.gate
-    shares = " · ".join(f"**{wording.share_phrase(gate.share(total, m), m)}**" for m in METRICS)
+    shares = " · ".join(
+        f"**{wording.share_phrase(share, metric)}**" for metric, share in gate.shares(total).items()
+    )
     blocks = [
         f"## {wording.title(results.origin)}",
         _text(wording.banner(results)),
         f"{wording.total_label(results.origin)}: {shares.replace('<', '&lt;')}",
+        *filter(None, [_text(wording.wall_phrase(total))]),
     ]
     for notice in filter(None, [verdicts.run_verdict(results), *verdicts.notices(results)]):
         blocks.append(f"**{_text(notice.text)}**" if notice.style == "bad" else _text(notice.text))
-        blocks += _capped([f"- {_code(item)}" for item in notice.items])
+        blocks += _capped([f"- {_code(item)}" for item in notice.items if not notice.is_minor])
 
     if missed := results.missed_tests():
         rows = [
@@ -55,12 +57,12 @@ def render(results: RunResults) -> str:
 def _fallback_row(row: FallbackSummary) -> list[str]:
     more = f" (+{len(row.sites) - 1} more)" if len(row.sites) > 1 else ""
     return [
-        _code(row.estimator),
+        _code(row.estimator) + _text(wording.steps_phrase(row)),
         f"{_text(row.reason.message)} ({_text(wording.reason_tag(row))})",
         f"{row.count:,}",
         wording.duration(row.seconds),
         _code(row.sites[0]) + more,
-        _text(row.reason.hint),
+        _text(wording.hint(row)),
     ]
 
 

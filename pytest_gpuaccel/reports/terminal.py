@@ -36,6 +36,7 @@ def summary(results: RunResults, *, width: int = 80, full: bool = False) -> Page
     page.gap()
     for notice in verdicts.notices(results):
         _write_notice(page, notice)
+    page.write(wording.wall_phrase(total), hang=2)
     page.write(wording.total_phrase(results), "heading", hang=2)
     if verdict := verdicts.run_verdict(results):
         _write_notice(page, verdict)
@@ -55,10 +56,10 @@ def failure_message(miss: Miss, gate: Gate, ledger: Ledger, origin: Origin) -> s
         page.write(
             f"Pipelines and searches took {wording.duration(own_time)} of their own.", indent=2
         )
+    if gate.metric == "wall":
+        page.write(wording.wall_phrase(ledger), indent=2, hang=2)
     if miss.cause == "no-calls":
-        page.write(
-            "Call an estimator in the test or its fixtures; import time does not count.", indent=2
-        )
+        page.write("Call an estimator in the test or its fixtures, not at import time.", indent=2)
     for notice in verdicts.ledger_notices(ledger):
         _write_notice(page, notice, indent=2)
     headline = f"{wording.title(origin)}: {wording.miss_phrase(miss, gate)}"
@@ -100,9 +101,13 @@ def _write_fallback(page: Page, row: FallbackSummary, most_sites: int) -> None:
     if len(row.sites) > most_sites:
         sites += f" (+{len(row.sites) - most_sites} more)"
     calls = f"{wording.plural(row.count, 'call')} ({', '.join(row.methods)})"
-    page.write(f"{calls}, {wording.duration(row.seconds)}, at {sites}", indent=4, hang=2)
+    page.write(
+        f"{calls}{wording.steps_phrase(row)}, {wording.duration(row.seconds)}, at {sites}",
+        indent=4,
+        hang=2,
+    )
     if row.counted:
-        page.write(f"hint: {row.reason.hint}", "faint", indent=4, hang=6)
+        page.write(f"hint: {wording.hint(row)}", "faint", indent=4, hang=6)
     for line in row.reason.traceback.splitlines() if page.whole else ():
         page.verbatim(f"    {line}", "faint")
 
@@ -133,6 +138,9 @@ def _write_missed_tests(page: Page, results: RunResults) -> None:
 
 
 def _write_notice(page: Page, notice: verdicts.Notice, indent: int = 0) -> None:
+    if notice.is_minor and not page.whole:
+        page.write(f"{notice.text}: see --gpu-report=term-full", notice.style)
+        return
     page.write(notice.text + ":" * bool(notice.items), notice.style, indent=indent, hang=2)
     limit = _ITEMS_OF_A_FAILURE if notice.style == "bad" else _ITEMS
     for item in _first(page, notice.items, limit):

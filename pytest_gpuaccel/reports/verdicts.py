@@ -20,6 +20,8 @@ class Notice(NamedTuple):
     text: str
     style: Style
     items: Sequence[str] = ()
+    # Whether a short report leaves the items out.
+    is_minor: bool = False
 
 
 def notices(results: RunResults) -> list[Notice]:
@@ -28,6 +30,10 @@ def notices(results: RunResults) -> list[Notice]:
         Notice(f"Unused {kind} patterns", "warning", patterns)
         for kind, patterns in (("allow", unused.allow), ("only", unused.only))
         if patterns
+    ]
+    found += [
+        Notice(f"The allow pattern {pattern} matches {len(owners)} classes", "warning", owners)
+        for pattern, owners in results.ambiguous_patterns().items()
     ]
     if results.incomplete:
         found.append(Notice(f"Not the whole run: {results.incomplete}", "faint"))
@@ -54,9 +60,10 @@ def ledger_notices(ledger: Ledger) -> list[Notice]:
         for r in ledger
         if r.target == "raised"
     ]
+    calls = wording.plural(sum(r.count for r in ledger if r.target == "raised"), "call")
     differences = [f"{call}: {what}" for call, what in ledger.differences.items()]
     found = [
-        Notice("Counted on neither side", "faint", raised),
+        Notice(f"Counted on neither side: {calls} that raised", "faint", raised, is_minor=True),
         Notice("Results that differ from scikit-learn's", "bad", differences),
         Notice("Records lost", "bad", ledger.lost),
     ]
@@ -68,7 +75,8 @@ def run_verdict(results: RunResults) -> Notice | None:
     if miss := results.miss():
         return Notice(f"{_failed(results)}: whole run: {wording.miss_phrase(miss, gate)}", "bad")
     if gate.min_pct is not None:
-        return Notice(f"Passed: the whole run needs {gate.min_pct:.15g}% of {gate.metric}", "good")
+        metric = wording.METRIC_NAMES[gate.metric]
+        return Notice(f"Passed: the whole run needs {gate.min_pct:.15g}% of {metric}", "good")
     return None
 
 

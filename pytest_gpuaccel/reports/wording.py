@@ -6,13 +6,20 @@ import math
 from pathlib import Path
 
 from pytest_gpuaccel.results.gates import Gate, Miss
-from pytest_gpuaccel.results.records import Usage
+from pytest_gpuaccel.results.records import OWN_CODE, Ledger, Usage
 from pytest_gpuaccel.results.run import Origin, RunResults
 from pytest_gpuaccel.results.shares import Share
-from pytest_gpuaccel.results.summaries import FallbackSummary, MethodSummary
-from pytest_gpuaccel.settings import METRICS, Metric
+from pytest_gpuaccel.results.summaries import FallbackSummary, MethodSummary, by_wall_time
+from pytest_gpuaccel.settings import Metric
 
 FALLBACKS_HEADING = "Fallbacks, the most CPU time first"
+METRIC_NAMES: dict[Metric, str] = {
+    "calls": "calls",
+    "fits": "fits",
+    "time": "time in counted calls",
+    "wall": "wall time",
+}
+_MOST_CONTAINERS = _MOST_STEPS = 3
 METHOD_COLUMNS = ("Method", "GPU calls", "GPU time", "CPU calls", "CPU time")
 
 
@@ -60,9 +67,9 @@ def percentage(share: Share) -> str:
 
 def share_phrase(share: Share, metric: Metric) -> str:
     if not share.total:
-        return f"no {metric}"
-    if metric == "time":
-        return f"{percentage(share)} of time"
+        return f"no {METRIC_NAMES[metric]}"
+    if metric in ("time", "wall"):
+        return f"{percentage(share)} of {METRIC_NAMES[metric]}"
     return f"{percentage(share)} of {metric} ({share.gpu:,.0f} of {share.total:,.0f})"
 
 
@@ -97,6 +104,7 @@ def miss_phrase(miss: Miss, gate: Gate) -> str:
         "lost-records": "records were lost, so the share is unknown",
         "no-calls": "no estimator call was recorded",
         "no-fits": "no fit was recorded, and the metric is 'fits'",
+        "no-wall-time": "the report is from a release that stored no wall time",
         "only-unmatched": f"no call matches only={', '.join(gate.selection.only)}",
     }
     return causes[miss.cause] + ("" if miss.cause in ("differs", "lost-records") else needed)
@@ -106,11 +114,32 @@ def total_label(origin: Origin) -> str:
     return "Predicted on GPU" if origin.predicted else "Total on GPU"
 
 
+def wall_phrase(ledger: Ledger) -> str:
+    """Where all of the time went. Empty where that is not known."""
+    wall = by_wall_time(ledger)
+    if wall is None or not wall.seconds:
+        return ""
+    parts = [f"GPU calls {duration(wall.gpu_seconds)}", f"CPU calls {duration(wall.cpu_seconds)}"]
+    if wall.raised_seconds:
+        parts.append(f"calls that raised {duration(wall.raised_seconds)}")
+    named = list(wall.containers.items())
+    if len(named) > _MOST_CONTAINERS:
+        rest = named[_MOST_CONTAINERS - 1 :]
+        named[_MOST_CONTAINERS - 1 :] = [
+            (f"{len(rest)} more containers", sum(seconds for _, seconds in rest))
+        ]
+    parts += [f"{name} {duration(seconds)}" for name, seconds in named]
+    parts.append(f"outside any call {duration(wall.outside_seconds)}")
+    return f"Wall time {duration(wall.seconds)}: {', '.join(parts)}"
+
+
 def total_phrase(results: RunResults) -> str:
     gate, total = results.gate, results.total
     shares = "no estimator call was counted"
     if gate.counted(total):
-        shares = ", ".join(share_phrase(gate.share(total, metric), metric) for metric in METRICS)
+        shares = ", ".join(
+            share_phrase(share, metric) for metric, share in gate.shares(total).items()
+        )
     return f"{total_label(results.origin)}: {shares}"
 
 
@@ -127,6 +156,20 @@ def method_figures(method: MethodSummary) -> list[str]:
     for calls, seconds in zip(method.calls, method.seconds, strict=True):
         cells += [f"{calls:,.0f}", duration(seconds)] if calls else ["-", "-"]
     return cells
+
+
+def hint(fallback: FallbackSummary) -> str:
+    if fallback.reason.code == OWN_CODE:
+        return f"its own code took {duration(fallback.seconds)}; {fallback.reason.hint}"
+    return fallback.reason.hint
+
+
+def steps_phrase(fallback: FallbackSummary) -> str:
+    """To follow a count of calls."""
+    if not (steps := fallback.steps):
+        return ""
+    more = f" (+{len(steps) - _MOST_STEPS} more)" * (len(steps) > _MOST_STEPS)
+    return f" in step{'s' * (len(steps) > 1)} {', '.join(steps[:_MOST_STEPS])}{more}"
 
 
 def reason_tag(fallback: FallbackSummary) -> str:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterable
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
-from pytest_gpuaccel.results.records import INTERNAL_ERROR, Record
+from pytest_gpuaccel.results.records import ELSEWHERE, INTERNAL_ERROR, Record
 
 # Only a real GPU can meet these, so a prediction says nothing about whether they are fixed.
 _UNPREDICTABLE = ("out-of-memory", "device-error")
-_OUTSIDE_THE_PROJECT = ".../"
+_NOTEBOOK_CELL = re.compile(r"(?<=\.ipynb):In\[\d+\]$")
 
 
 class Entry(NamedTuple):
@@ -25,12 +26,14 @@ class Entry(NamedTuple):
     @classmethod
     def of(cls, record: Record) -> Entry:
         assert record.reason
-        file = record.site.rpartition(":")[0] or record.site
+        file = _NOTEBOOK_CELL.sub("", record.site.rpartition(":")[0] or record.site)
         if file.startswith("<doctest "):
             file = "<doctest>"
         elif file.startswith("/") or PureWindowsPath(file).is_absolute():
-            file = _OUTSIDE_THE_PROJECT + PurePosixPath(file).name  # differs between machines
-        return cls(file, record.estimator, record.method, record.reason.code, record.reason.detail)
+            file = ELSEWHERE + PurePosixPath(file).name  # differs between machines
+        return cls(
+            file, _class_name(record, file), record.method, record.reason.code, record.reason.detail
+        )
 
     @property
     def is_acceptable(self) -> bool:
@@ -38,11 +41,30 @@ class Entry(NamedTuple):
         return self.code != INTERNAL_ERROR
 
     @property
+    def short(self) -> Entry:
+        """Without the class's module."""
+        return self._replace(estimator=self.estimator.rpartition(".")[2])
+
+    @property
     def pattern(self) -> str:
         return f"{self.estimator}.{self.method}:{self.code}"
 
     def __str__(self) -> str:
         return f"{self.file} {self.pattern} {self.detail}".rstrip()
+
+
+def _class_name(record: Record, file: str) -> str:
+    """After its module, unless the class is scikit-learn's or the calling file's own."""
+    if record.is_function or record.module in ("", "__main__"):
+        return record.estimator
+    path = f".{file.removesuffix('.py').removesuffix('/__init__').replace('/', '.')}"
+    parts = record.module.split(".")
+    own = next(
+        (n for n in range(len(parts), 0, -1) if path.endswith(".".join(["", *parts[:n]]))), 0
+    )
+    # What is left of the file's own module is the scopes around the class, but for a test's name.
+    around = [part for part in parts[own:] if not (own and part.lower().startswith("test"))]
+    return ".".join([*around, record.estimator])
 
 
 class Comparison(NamedTuple):
@@ -67,7 +89,7 @@ class Comparison(NamedTuple):
 class Change(NamedTuple):
     new: frozenset[Entry]
     unseen: frozenset[Entry]
-    # From a listed entry whose file is gone, to the same fallback in another file.
+    # From a listed entry whose file or whose class's module is gone, to the same fallback.
     moved: dict[Entry, Entry]
 
 
@@ -77,6 +99,7 @@ def compare(
     *,
     predicted: bool,
     exists: Callable[[str], bool],
+    has_module: Callable[[str], bool],
 ) -> Change:
     """`fallbacks` pairs each record with whether a pattern allows it."""
     seen: set[Entry] = set()
@@ -88,11 +111,18 @@ def compare(
             new.add(entry)
     unseen = {e for e in listed if e not in seen and not (predicted and e.code in _UNPREDICTABLE)}
 
-    homeless: dict[tuple[str, ...], list[Entry]] = {}
-    for entry in sorted(unseen, reverse=True):
-        if not entry.file.startswith(("<", _OUTSIDE_THE_PROJECT)) and not exists(entry.file):
-            homeless.setdefault(entry[1:], []).append(entry)
-    moved = {
-        homeless[e[1:]].pop(): e for e in sorted(new) if e.is_acceptable and homeless.get(e[1:])
-    }
-    return Change(frozenset(new - set(moved.values())), frozenset(unseen - moved.keys()), moved)
+    moved: dict[Entry, Entry] = {}
+    for old in sorted(unseen):
+        module = old.estimator.rpartition(".")[0]
+        file_is_gone = not old.file.startswith(("<", ELSEWHERE)) and not exists(old.file)
+        module_is_gone = bool(module) and not has_module(module)
+        for entry in sorted(new) if file_is_gone or module_is_gone else ():
+            same_class = entry.estimator == old.estimator or (
+                module_is_gone and entry.short.estimator == old.short.estimator
+            )
+            same_file = file_is_gone or entry.file == old.file
+            if entry.is_acceptable and entry[2:] == old[2:] and same_class and same_file:
+                moved[old] = entry
+                new.remove(entry)
+                break
+    return Change(frozenset(new), frozenset(unseen - moved.keys()), moved)

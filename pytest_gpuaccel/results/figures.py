@@ -9,6 +9,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from pytest_gpuaccel.results.detail import Activity, ActivityTally, LineTally, Statement, add_to
+from pytest_gpuaccel.results.names import Names
 from pytest_gpuaccel.results.records import NO_USAGE, Ledger, Record, RegionPath, Usage, split_site
 from pytest_gpuaccel.results.run import RunResults
 from pytest_gpuaccel.results.shares import Share, share_of
@@ -85,9 +86,13 @@ def usage_of(ledger: Ledger) -> Usage:
 
 
 def methods(ledger: Ledger) -> dict[str, MethodFigures]:
+    usage = ledger.usage
     return {
         row.name: MethodFigures(
-            *_sides(row.calls, row.seconds), ledger.usage.get(row.name, NO_USAGE)
+            *_sides(row.calls, row.seconds),
+            usage.get(row.short_name, NO_USAGE)
+            if row.calls.gpu or row.name == row.short_name
+            else NO_USAGE,
         )
         for row in by_method(ledger)
     }
@@ -95,9 +100,17 @@ def methods(ledger: Ledger) -> dict[str, MethodFigures]:
 
 def fallbacks(ledger: Ledger) -> list[FallbackFigures]:
     """The most CPU time first."""
-    anywhere = Ledger(record._replace(region=()) for record in ledger)
+    anywhere = Ledger(record._replace(region=(), step="") for record in ledger)
+    names = Names(anywhere)
     rows = [
-        FallbackFigures(r.estimator, r.method, r.site, *r.reason[:3], r.count, r.seconds)
+        FallbackFigures(
+            r.estimator if r.is_function else names.of_owner(r),
+            r.method,
+            r.site,
+            *r.reason[:3],
+            r.count,
+            r.seconds,
+        )
         for r in anywhere
         if r.reason
     ]

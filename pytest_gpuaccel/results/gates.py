@@ -7,10 +7,12 @@ from typing import Literal, NamedTuple
 
 from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.records import Ledger, Record
-from pytest_gpuaccel.results.shares import Share, share_of
-from pytest_gpuaccel.settings import Metric
+from pytest_gpuaccel.results.shares import Share, share_of, wall_share
+from pytest_gpuaccel.settings import METRICS, Metric
 
-Cause = Literal["below", "differs", "lost-records", "no-calls", "no-fits", "only-unmatched"]
+Cause = Literal[
+    "below", "differs", "lost-records", "no-calls", "no-fits", "no-wall-time", "only-unmatched"
+]
 
 
 class Miss(NamedTuple):
@@ -32,7 +34,17 @@ class Gate:
         return [record for record in ledger if self.selection.counts(record)]
 
     def share(self, ledger: Ledger, metric: Metric | None = None) -> Share:
+        if (metric or self.metric) == "wall":
+            return wall_share(ledger, self.selection.counts)
         return share_of(self.counted(ledger), metric or self.metric)
+
+    def shares(self, ledger: Ledger) -> dict[Metric, Share]:
+        """By every metric for which the ledger has the figures."""
+        counted = self.counted(ledger)
+        shares: dict[Metric, Share] = {m: share_of(counted, m) for m in METRICS if m != "wall"}
+        if ledger.wall.is_known:
+            shares["wall"] = self.share(ledger, "wall")
+        return shares
 
     def judge(self, ledger: Ledger) -> Miss | None:
         if ledger.differences:
@@ -42,6 +54,8 @@ class Gate:
         share = self.share(ledger)
         if ledger.lost:
             return Miss("lost-records", share)
+        if self.metric == "wall" and not ledger.wall.is_known:
+            return Miss("no-wall-time", share)
         if self.needs_calls and (cause := self._why_nothing_counts(ledger)):
             return Miss(cause, share)
         return None if share.reaches(self.min_pct) else Miss("below", share)

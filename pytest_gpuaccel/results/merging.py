@@ -44,6 +44,30 @@ def worse_copies(known: dict[str, Ledger], more: dict[str, Ledger]) -> dict[str,
     return _union({key: known[key] for key in more if key in known}, more, _ledger_badness)
 
 
+def after_attempt(earlier: TestResult, rerun: TestResult) -> TestResult:
+    """A rerun keeps the fallbacks and the miss of the attempt before it, which a cache can hide."""
+    fixtures = earlier.fixtures | worse_copies(earlier.fixtures, rerun.fixtures)
+    merged = replace(rerun, own=with_fallbacks_of(earlier.own, rerun.own), fixtures=fixtures)
+    if earlier.miss and not replace(merged, judged=True).miss:
+        own = with_fallbacks_of(rerun.own, earlier.own)
+        return replace(rerun, own=own, fixtures=earlier.fixtures)
+    return merged
+
+
+def with_fallbacks_of(other: Ledger, ledger: Ledger) -> Ledger:
+    """A copy of `ledger` with each fallback at least as often as `other` has it, and its losses."""
+    merged = Ledger.merged([ledger])
+    counts = {record.call: record.count for record in ledger}
+    for record in other:
+        if record.reason and (missing := record.count - counts.get(record.call, 0)) > 0:
+            merged.add(record.call, record.seconds * missing / record.count, missing)
+    for call, explanation in other.differences.items():
+        merged.note_difference(call, explanation)
+    for explanation in other.lost:
+        merged.note_loss(explanation)
+    return merged
+
+
 def _union(a: dict[str, T], b: dict[str, T], rank: Callable[[T], Any]) -> dict[str, T]:
     return a | b | {key: max(a[key], b[key], key=rank) for key in a.keys() & b.keys()}
 

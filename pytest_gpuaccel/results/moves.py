@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from pytest_gpuaccel.results.names import Names
 from pytest_gpuaccel.results.records import Ledger, Record
 from pytest_gpuaccel.results.run import RunResults
 from pytest_gpuaccel.results.shares import Share, share_of
@@ -43,8 +44,11 @@ class Difference(NamedTuple):
 def difference(old: RunResults, new: RunResults) -> Difference:
     before, after = _ledgers(old), _ledgers(new)
     moves = []
+    # A report from before modules were stored has none to compare.
+    has_modules = old.total.wall.is_known and new.total.wall.is_known
+    names = Names([*old.total, *new.total] if has_modules else [])
     for where in sorted(before.keys() & after.keys()):
-        first, second = _by_method(before[where]), _by_method(after[where])
+        first, second = _by_method(before[where], names), _by_method(after[where], names)
         moves += [
             Move(where, method, first[method], second[method])
             for method in sorted(first.keys() | second.keys())
@@ -65,11 +69,11 @@ def _ledgers(results: RunResults) -> dict[str, Ledger]:
     return tests | results.shared_by_no_test()
 
 
-def _by_method(ledger: Ledger) -> dict[str, list[Record]]:
+def _by_method(ledger: Ledger, names: Names) -> dict[str, list[Record]]:
     groups = defaultdict(list)
     for record in ledger:
         if record.target in ("gpu", "cpu"):
-            groups[record.name].append(record)
+            groups[names.of_call(record)].append(record)
     return groups
 
 

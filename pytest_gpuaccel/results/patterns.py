@@ -4,19 +4,42 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from pytest_gpuaccel.results.records import Ledger, Record
 
 
 def matches(pattern: str, record: Record) -> bool:
-    """Each part is a glob. A pattern with a code matches fallbacks only."""
+    """A pattern with a code matches fallbacks only."""
     name, _, code = pattern.partition(":")
-    estimator, _, method = name.partition(".")
-    return (
-        fnmatchcase(record.estimator, estimator)
-        and fnmatchcase(record.method, method or "*")
-        and (not code or (record.reason is not None and fnmatchcase(record.reason.code, code)))
+    return _names(name, record.module, record.estimator, record.method) and (
+        not code or (record.reason is not None and fnmatchcase(record.reason.code, code))
     )
+
+
+@lru_cache(maxsize=8192)
+def _names(pattern: str, module: str, owner: str, method: str) -> bool:
+    """Class, function and method names are globs, but for a class after its package or module."""
+    *before, last = pattern.split(".")
+    head = ".".join(before)
+    if fnmatchcase(owner, pattern) or (
+        fnmatchcase(owner, head or "*") and fnmatchcase(method, last) and (head or module == owner)
+    ):
+        return True
+    if module == owner:  # a function, which a package often offers from several of its modules
+        return fnmatchcase(method, last) and (_is_in(module, head) or _is_in(head, module))
+    if last == owner and _holds(head, module):
+        return True
+    package, _, cls = head.rpartition(".")
+    return cls == owner and fnmatchcase(method, last) and _holds(package, module)
+
+
+def _holds(package: str, module: str) -> bool:
+    return _is_in(module, package) if module else _is_in(package, "sklearn")
+
+
+def _is_in(module: str, package: str) -> bool:
+    return f"{module}.".startswith(f"{package}.")
 
 
 @dataclass(frozen=True)

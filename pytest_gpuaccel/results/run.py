@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 from pytest_gpuaccel.results.baseline import Comparison
 from pytest_gpuaccel.results.detail import Detail
 from pytest_gpuaccel.results.gates import Gate, Miss
-from pytest_gpuaccel.results.patterns import Selection
+from pytest_gpuaccel.results.names import Names
+from pytest_gpuaccel.results.patterns import Selection, matches
 from pytest_gpuaccel.results.records import Ledger, Record
 
 MARKED_TESTS_ONLY = "only marked tests were recorded"
@@ -116,6 +117,23 @@ class RunResults:
             only=tuple(pattern for pattern in given.only if pattern not in used.only),
             allow=tuple(pattern for pattern in given.allow if pattern not in used.allow),
         )
+
+    def ambiguous_patterns(self) -> dict[str, list[str]]:
+        """The `allow` patterns that spell out one name, and match several classes that have it."""
+        names = Names(self.total)
+        shared = [record for record in self.total if names.is_shared(record)]
+        found: dict[str, list[str]] = {}
+        for gate in {self.gate, *(test.gate for test in self.tests.values())} if shared else ():
+            for pattern in gate.selection.allow:
+                spelled = set(pattern.partition(":")[0].split("."))
+                owners = {
+                    names.of_owner(r)
+                    for r in shared
+                    if r.estimator in spelled and matches(pattern, r)
+                }
+                if len(owners) > 1:
+                    found[pattern] = sorted(owners)
+        return dict(sorted(found.items()))
 
     def miss(self) -> Miss | None:
         """The verdict on the whole run's share."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
-from pytest_gpuaccel.results.records import Record
+from pytest_gpuaccel.results.records import Ledger, Record
+from pytest_gpuaccel.results.wall import Wall
 from pytest_gpuaccel.settings import Metric
 
 
@@ -38,7 +39,7 @@ def weight(record: Record, metric: Metric) -> float:
     """How much a record adds to its side of a share."""
     if record.target == "raised":
         return 0
-    if metric == "time":
+    if metric in ("time", "wall"):
         return record.seconds
     if record.target == "container" or (metric == "fits" and not record.is_fit):
         return 0
@@ -54,3 +55,28 @@ def share_of(records: Iterable[Record], metric: Metric) -> Share:
         else:
             cpu += weight(record, metric)
     return Share(gpu, cpu)
+
+
+def wall_share(ledger: Ledger, counts: Callable[[Record], bool]) -> Share:
+    """The time in GPU calls, against all other time but that of the calls that are left out."""
+    counted = [record for record in ledger if counts(record)]
+    if not (ledger.wall.is_known and counted):
+        return Share(0, 0)
+    wall = ledger.wall.read()
+    gpu = left_out = 0.0
+    for record, seconds in wall_seconds(ledger, wall):
+        if not counts(record):
+            left_out += seconds * (record.target != "raised")
+        elif record.target == "gpu":
+            gpu += seconds
+    return Share(gpu, max(wall.seconds - left_out - gpu, 0.0))
+
+
+def wall_seconds(ledger: Ledger, wall: Wall) -> list[tuple[Record, float]]:
+    """Each record's part of the wall time. Where calls overlapped, they share it in proportion."""
+    records = list(ledger)
+    on_gpu = sum(record.seconds for record in records if record.target == "gpu")
+    others = sum(record.seconds for record in records if record.target != "gpu")
+    gpu_scale = wall.gpu_seconds / on_gpu if on_gpu else 0.0
+    other_scale = (wall.call_seconds - wall.gpu_seconds) / others if others else 0.0
+    return [(r, r.seconds * (gpu_scale if r.target == "gpu" else other_scale)) for r in records]

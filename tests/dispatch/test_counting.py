@@ -1,24 +1,30 @@
 """Which calls count, and as what."""
 
 import functools
+import re
 import types
 
 import numpy as np
 import pandas as pd
 import pytest
 from parity import records
+from scipy.spatial.distance import pdist
 from sklearn import ensemble, metrics
 from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
 from sklearn.cluster import Birch, KMeans
-from sklearn.compose import make_column_transformer
+from sklearn.compose import ColumnTransformer, make_column_transformer
+from sklearn.decomposition import FastICA
 from sklearn.frozen import FrozenEstimator
+from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import LabelEncoder, MinMaxScaler, StandardScaler
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, LabelEncoder, MinMaxScaler, StandardScaler
 
 from pytest_gpuaccel import profile
+from pytest_gpuaccel.backends.cupy.support import supported_estimators
+from pytest_gpuaccel.backends.substitutes import ESTIMATOR_FOR_FUNCTION, SUBSTITUTES
 
 X = np.random.default_rng(0).normal(size=(60, 4))
 y = (X[:, 0] > 0).astype(int)
@@ -54,6 +60,47 @@ class Holder(BaseEstimator):
 
     def fit(self, X, y):
         return self
+
+
+class ScaledProcess(GaussianProcessRegressor):
+    def __init__(self, scaler=None):
+        super().__init__()
+        self.scaler = scaler
+
+    def fit(self, X, y):
+        return super().fit(self.scaler.fit_transform(X), y)
+
+
+class ScaledBoosting(ensemble.GradientBoostingRegressor):
+    def __init__(self, scaler=None):
+        super().__init__(n_estimators=5)
+        self.scaler = scaler
+
+    def fit(self, X, y):
+        return super().fit(self.scaler.fit_transform(X), y)
+
+
+class Delegates(Ridge):
+    def fit(self, X, y):
+        self.inner_ = Ridge().fit(X, y)
+        return self
+
+
+class Wrapper(Holder):
+    def fit(self, X, y):
+        self.spread_ = pdist(X).max()
+        self.estimator.fit(X, y)
+        return self
+
+
+class NamedPipeline(Pipeline):
+    def __init__(self, alpha=1):
+        super().__init__([("ridge", Ridge(alpha))])
+
+
+class CleaningPipeline(Pipeline):
+    def fit(self, X, y):
+        return super().fit(np.nan_to_num(X), y)
 
 
 class Duck:
@@ -147,6 +194,36 @@ FITS = {
         {cpu("Pipeline.fit"): 1, "Ridge.fit gpu": 1},
     ),
     "passthrough": (make_pipeline("passthrough", Ridge()), {"Ridge.fit gpu": 1}),
+    "subclass with a scaler": (
+        ScaledProcess(StandardScaler()),
+        {"StandardScaler.fit_transform gpu": 1, cpu("ScaledProcess.fit", "subclass"): 1},
+    ),
+    "subclass of a booster with a scaler": (
+        ScaledBoosting(StandardScaler()),
+        {"StandardScaler.fit_transform gpu": 1, cpu("ScaledBoosting.fit", "subclass"): 1},
+    ),
+    "subclass that only delegates": (
+        Delegates(),
+        {"Ridge.fit gpu": 1, cpu("Delegates.fit", "own-code"): 1},
+    ),
+    "wrapper": (Wrapper(Ridge()), {"Ridge.fit gpu": 1, cpu("Wrapper.fit", "own-code"): 1}),
+    "wrapper of a step that is no estimator": (
+        Wrapper(Duck()),
+        {cpu("Duck.fit"): 1, cpu("Wrapper.fit", "own-code"): 1},
+    ),
+    "pipeline's subclass with no override": (NamedPipeline(), {"Ridge.fit gpu": 1}),
+    "pipeline's subclass with work of its own": (
+        CleaningPipeline([("ridge", Ridge())]),
+        {"Ridge.fit gpu": 1, cpu("CleaningPipeline.fit", "own-code"): 1},
+    ),
+    "callback of a plain estimator": (
+        make_pipeline(FunctionTransformer(lambda X: MinMaxScaler().fit_transform(X)), Ridge()),
+        {
+            cpu("FunctionTransformer.fit_transform", "host-only"): 1,
+            "MinMaxScaler.fit_transform gpu": 1,
+            "Ridge.fit gpu": 1,
+        },
+    ),
     "frozen": (FrozenEstimator(Ridge().fit(X, y)), {}),
 }
 
@@ -192,7 +269,12 @@ def test_a_sampler_from_another_package_counts_once(predicted):
     over_sampling = pytest.importorskip("imblearn.over_sampling")
     pipeline = pytest.importorskip("imblearn.pipeline")
     pipeline.make_pipeline(over_sampling.SMOTE(), LogisticRegression()).fit(X, X[:, 0] > 0.5)
-    assert records(predicted) == {cpu("SMOTE.fit_resample"): 1, "LogisticRegression.fit gpu": 1}
+    assert records(predicted) == {
+        cpu("SMOTE.fit_resample", "own-code"): 1,
+        "NearestNeighbors.fit gpu": 1,
+        "NearestNeighbors.kneighbors gpu": 1,
+        "LogisticRegression.fit gpu": 1,
+    }
 
 
 def test_a_library_function_called_by_a_users_estimator_counts(predicted):
@@ -246,10 +328,56 @@ def test_time_is_counted_once_and_a_containers_own_is_cpu_time(predicted, monkey
         call["estimator"]: call["seconds"] for call in report["calls"] + report["containers"]
     }
     assert seconds == {"StandardScaler": 1, "OwnWork": 2, "Pipeline": 2}
-    assert report["totals"]["pct_by_metric"] == {"calls": 50, "fits": 50, "time": 20}
+    assert report["totals"]["pct_by_metric"] == {"calls": 50, "fits": 50, "time": 20, "wall": 20}
 
 
 def test_records_follow_sites_and_not_calls(predicted):
     for alpha in range(1, 200):
         Ridge(alpha).fit(X, y)
     assert [call["count"] for call in predicted.to_dict()["calls"]] == [199]
+
+
+def test_the_hint_for_own_code_gives_its_time_and_a_pattern_that_hides_nothing_inside(project):
+    project.write(
+        """
+        from sklearn.base import BaseEstimator
+        class Thin(BaseEstimator):
+            def fit(self, inner): return inner()
+        @pytest.mark.require_gpu
+        def test_plain(): Thin().fit(gpu)
+        @pytest.mark.require_gpu(allow="Thin:own-code")
+        def test_allowed(): Thin().fit(gpu)
+        @pytest.mark.require_gpu(allow="Thin:own-code")
+        def test_inside(): Thin().fit(cpu)
+        """
+    )
+    result = project.record()
+    assert [name for name, test in result.tests.items() if not test["miss"]] == ["test_allowed"]
+    text = " ".join(result.stdout.str().split())
+    assert re.search(r"its own code took [\d.]+ ms; .* --gpu-allow=Thin:own-code", text)
+
+
+@pytest.mark.parametrize("n_jobs", [None, 2])
+def test_a_fallback_names_its_step_in_clones_and_in_workers(n_jobs, predicted):
+    columns = ColumnTransformer(
+        [
+            ("fine", make_pipeline(MinMaxScaler(), StandardScaler()), [0, 1]),
+            ("odd", make_pipeline(MinMaxScaler(), FastICA(1)), [2, 3]),
+            ("one", FastICA(1, fun="exp"), [0, 1]),
+            ("two", FastICA(1, fun="cube"), [0, 1]),
+        ],
+        n_jobs=n_jobs,
+    )
+    model = Pipeline([("prepare", columns), ("last", Ridge(positive=True))])
+    cross_val_score(model, X, y, cv=2)
+    steps = {call["step"] for call in predicted.to_dict()["calls"] if call["reason"]}
+    assert steps == {"prepare__odd__fastica", "prepare__one", "prepare__two", "last"}
+    assert "in step last" in " ".join(str(predicted).split())
+
+
+def test_a_hint_names_a_supported_estimator_for_the_same_job(predicted):
+    ensemble.GradientBoostingRegressor(n_estimators=1).fit(X, y)
+    assert predicted.fallbacks[0].hint.startswith("use HistGradientBoostingRegressor,")
+    advised = {*SUBSTITUTES.values(), *ESTIMATOR_FOR_FUNCTION.values()}
+    assert {advice.split()[0] for advice in advised} <= supported_estimators().keys()
+    assert supported_estimators().keys().isdisjoint(SUBSTITUTES)

@@ -71,8 +71,8 @@ def test_records_verdicts_and_total_are_the_same_however_it_runs(how, project):
     result = project.record(*(["-n4"] if how == "xdist" else []))
     result.assert_outcomes(passed=5, failed=2)
     assert result.calls == EXPECTED
-    # Each shared fixture once, with every teardown.
-    assert (result.report["totals"]["gpu_calls"], result.report["totals"]["cpu_calls"]) == (10, 2)
+    # Each shared fixture once, with every teardown, and the call at import time.
+    assert (result.report["totals"]["gpu_calls"], result.report["totals"]["cpu_calls"]) == (10, 3)
 
 
 @pytest.mark.parametrize("name", ["test_dynamic", "test_asks_late", "test_extended"])

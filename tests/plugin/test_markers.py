@@ -61,7 +61,10 @@ def test_the_closest_marker_wins(project):
         ("require_gpu(None)", "got None"),
         ("require_gpu(minpct=80)", "'minpct'"),
         ("require_gpu(80, 'fits')", "it takes min_pct, metric, only, allow"),
-        ("require_gpu(metric='lines')", "metric: expected one of calls, fits, time, got 'lines'"),
+        (
+            "require_gpu(metric='lines')",
+            "metric: expected one of calls, fits, time, wall, got 'lines'",
+        ),
         ("require_gpu(allow=[Ridge])", "allow: expected a pattern"),
         ("no_gpu_accel(reason='slow')", "'reason'"),
         ("require_gpu\n@pytest.mark.no_gpu_accel", "contradict each other"),

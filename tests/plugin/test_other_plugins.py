@@ -35,7 +35,7 @@ def test_pytest_cov_measures_the_same_lines(project):
 
 
 @pytest.mark.parametrize("workers", ["-n0", "-n1"])
-def test_a_rerun_is_judged_and_counted_by_its_last_attempt(workers, project):
+def test_a_rerun_does_not_cure_a_miss(workers, project):
     pytest.importorskip("pytest_rerunfailures")
     project.write(
         """
@@ -47,9 +47,11 @@ def test_a_rerun_is_judged_and_counted_by_its_last_attempt(workers, project):
         """
     )
     result = project.record("--reruns=2", workers)
-    assert (result.ret, result.parseoutcomes()["rerun"]) == (0, 2)
-    assert result.calls == {"test_a": {"Ridge.fit gpu": 2}}
-    assert (result.report["totals"]["gpu_calls"], result.report["totals"]["cpu_calls"]) == (2, 0)
+    assert (result.ret, result.parseoutcomes()["rerun"]) == (1, 2)
+    assert result.calls == {
+        "test_a": {"Ridge.fit gpu": 2, "Ridge.fit cpu:unsupported-parameter": 1}
+    }
+    assert (result.report["totals"]["gpu_calls"], result.report["totals"]["cpu_calls"]) == (2, 1)
 
 
 def test_async_tests_and_fixtures(project):

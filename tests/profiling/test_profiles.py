@@ -49,6 +49,7 @@ def test_the_accessors_agree_with_the_records(predicted):
     assert (f"{line.file}:{line.line}", line.hits) == (fallback.site, None)
     assert line.source == "return Ridge(positive=True).fit(X, y)"
     assert (predicted.transfers, predicted.kernel_times) == ((0, 0, 0), {})
+    predicted.pause()
     assert json.loads(json.dumps(predicted.to_dict())) == predicted.to_dict()
 
 

@@ -78,7 +78,7 @@ def test_a_prediction_cannot_call_an_out_of_memory_fallback_fixed(mode, kept, re
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (FORMAT_1.replace("baseline 1", "baseline 2"), "line 2: format 2 is newer than 1"),
+        (FORMAT_1.replace("baseline 1", "baseline 3"), "line 2: format 3 is newer than 2"),
         ('{"format": 1}', "line 1: not a baseline"),
         (FORMAT_1 + "Ridge.fit", "line 5: expected 'file Estimator.method:code"),
         (FORMAT_1 + "a.py Ridge:subclass", "line 5: expected"),
@@ -91,3 +91,57 @@ def test_a_prediction_cannot_call_an_out_of_memory_fallback_fixed(mode, kept, re
 def test_a_bad_file_gets_its_name_and_the_cause(data, cause, read):
     with pytest.raises(GpuAccelError, match=f"base.txt.*{cause}"):
         read(data)
+
+
+def own_code(estimator, site, module):
+    record = fallback(estimator, 1, site)
+    return record._replace(module=module, reason=record.reason._replace(code="own-code"))
+
+
+OLD_NAMES = """\
+gpuaccel-baseline 1
+.../train.py  SVC.fit:no-implementation  # from both libraries
+In[3]  NMF.fit:no-implementation
+test_a.py  Model.fit:no-implementation
+test_a.py  PLS.fit:no-implementation
+"""
+NEW_NAMES = """\
+gpuaccel-baseline 2
+.../liba/train.py  SVC.fit:no-implementation  # from both libraries
+.../libb/train.py  SVC.fit:no-implementation
+a.ipynb  NMF.fit:no-implementation
+src/shop/train.py  PLS.fit:no-implementation
+test_a.py  shop.models.Model.fit:own-code
+"""
+
+
+def test_format_1_matches_under_todays_names_and_a_whole_run_rewrites_it(
+    read, tmp_path, monkeypatch
+):
+    installed = tmp_path / "site-packages" / "shop" / "train.py"
+    installed.parent.mkdir(parents=True)
+    installed.touch()
+    monkeypatch.syspath_prepend(installed.parents[1])
+    records = [
+        *(fallback("SVC", 1, f".../{name}/train.py:1") for name in ("liba", "libb")),
+        fallback("NMF", 1, "a.ipynb:In[7]:1"),
+        own_code("Model", "test_a.py:1", "shop.models"),
+        fallback("PLS", 1, "src/shop/train.py:1"),
+    ]
+    for partial, after in (("part", OLD_NAMES), (None, NEW_NAMES)):
+        results = results_of({"t": records})
+        read(OLD_NAMES).judge(results, tmp_path, partial, update=True)
+        assert (results.baseline.new, results.baseline.unseen) == ((), ())
+        assert (tmp_path / "base.txt").read_text() == after
+
+
+def test_format_1_accepts_no_other_fallback_and_format_2_no_old_name(read, tmp_path):
+    (tmp_path / "test_a.py").touch()
+    for text, record in (
+        (OLD_NAMES, fallback("PLS", 1, "other.py:1")),
+        (OLD_NAMES, fallback("SVC", 1, ".../liba/other.py:1")),
+        (OLD_NAMES.replace("baseline 1", "baseline 2"), own_code("Model", "test_a.py:1", "a.b")),
+    ):
+        results = results_of({"t": [record]})
+        read(text).judge(results, tmp_path, None, update=False)
+        assert results.baseline.new == (Entry.of(record),)

@@ -43,9 +43,9 @@ Fallbacks, the most CPU time first
   a.py::test_b: 0% of calls (0 of 2) on the GPU, needs 80%
   a.py::test_a: 75% of calls (3 of 4) on the GPU, needs 80%
 
-Counted on neither side:
-  PCA.fit raised ValueError (1 call) at a.py:9
-Total on GPU: 50% of calls (3 of 6), 50% of fits (3 of 6), 7.6% of time
+Counted on neither side: 1 call that raised: see --gpu-report=term-full
+Total on GPU: 50% of calls (3 of 6), 50% of fits (3 of 6), 7.6% of time in
+  counted calls, no wall time
 FAILED: whole run: 50% of calls (3 of 6) on the GPU, needs 60%"""
     )
 

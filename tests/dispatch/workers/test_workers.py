@@ -176,7 +176,7 @@ class Mine(BaseEstimator):
     assert result.calls == {
         "test_hidden": {"BaggingRegressor.fit cpu:no-implementation": 1},
         "test_given": {"Ridge.fit gpu": 10},
-        "test_mine": {"Mine.fit cpu:no-implementation": 1, "Ridge.fit gpu": 1},
+        "test_mine": {"Mine.fit cpu:own-code": 1, "Ridge.fit gpu": 1},
         "test_duck": {
             "Duck.fit cpu:no-implementation": 2,
             "Duck.transform cpu:no-implementation": 4,

@@ -1,0 +1,147 @@
+"""`Pipeline(memory=...)`: a step that is loaded from the cache counts as it did when it ran.
+
+Its records lie in a JSON file beside the cached result, and go when joblib removes that.
+"""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import joblib
+import sklearn
+from joblib.memory import MemorizedFunc
+
+from pytest_gpuaccel.dispatch import context, steps
+from pytest_gpuaccel.dispatch.context import Context, Enclosing, Watch
+from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.dispatch.workers.patching import patch
+from pytest_gpuaccel.errors import GpuAccelError
+from pytest_gpuaccel.reports import files
+from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.results.wall import Wall
+
+_PIPELINE_MODULES = ("sklearn.pipeline", "imblearn.pipeline")
+_MOST_BYTES = 16 << 20
+
+
+@dataclass
+class _Lookup:
+    folder: Path | None = None
+    is_miss: bool = False
+
+
+_lookup: ContextVar[_Lookup | None] = ContextVar("gpuaccel_lookup", default=None)
+
+
+def patch_memory() -> None:
+    patch(MemorizedFunc, "__call__", _call_cached)
+    store = joblib.memory.FileSystemStoreBackend
+    patch(store, "load_item", lambda *args, **kwargs: _access(False, *args, **kwargs))
+    patch(store, "dump_item", lambda *args, **kwargs: _access(True, *args, **kwargs))
+
+
+def _access(
+    is_miss: bool,
+    method: Callable[..., Any],
+    store: Any,
+    call_id: Sequence[str],
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    if lookup := _lookup.get():
+        lookup.folder = Path(store.location, *call_id)
+        lookup.is_miss |= is_miss
+    return method(store, call_id, *args, **kwargs)
+
+
+def _call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs: Any) -> Any:
+    __tracebackhide__ = True
+    here = context.current()
+    engine, ledgers = context.scope_of(here)
+    pipeline = here.enclosing
+    is_step = getattr(cached.func, "__module__", None) in _PIPELINE_MODULES
+    if not (is_step and engine and ledgers and pipeline and pipeline.open):
+        return call(cached, *args, **kwargs)
+    lookup, ran = _Lookup(), Ledger()
+    listening = here._replace(watch=Watch(engine, (ran,), here.watch))
+    token = _lookup.set(lookup)
+    try:
+        with context.entered(listening):
+            result = call(cached, *args, **kwargs)
+    finally:
+        _lookup.reset(token)
+    path = lookup.folder and lookup.folder / _file_name(engine)
+    if not (lookup.is_miss or ran):
+        if path and (stored := _read(path)) is not None:
+            _replay(stored, pipeline, here, ledgers)
+            return result
+        # The cache was filled out of our sight, so only running the step can tell.
+        with context.entered(listening):
+            cached.func(*args, **kwargs)
+    if path and not (ran.lost or ran.differences):
+        with suppress(GpuAccelError):  # a read-only cache
+            files.write_atomically(path, json.dumps(_portable(ran, pipeline)))
+    return result
+
+
+def _file_name(engine: Engine) -> str:
+    """What another mode, backend or release recorded says nothing of this one."""
+    origin = engine.origin
+    key = repr((origin.mode, origin.backend, origin.verified, _release(), sklearn.__version__))
+    return f"gpuaccel-{zlib.crc32(key.encode()):08x}.json"
+
+
+@cache
+def _release() -> str:
+    return metadata.version("pytest-gpuaccel")
+
+
+def _portable(ran: Ledger, pipeline: Enclosing) -> plain.Plain:
+    """Without the place of the pipeline, since another one can find the same step cached."""
+    around = f"{steps.step_of(pipeline)}__"
+    return plain.dump_ledger(
+        Ledger(
+            record._replace(
+                site="" if record.site == pipeline.site else record.site,
+                step=record.step.removeprefix(around),
+                region=(),
+            )
+            for record in ran
+        )
+    )
+
+
+def _read(path: Path) -> Ledger | None:
+    try:
+        return plain.load_ledger(json.loads(files.read_text(path, _MOST_BYTES)))
+    except (GpuAccelError, ValueError, TypeError, KeyError, AttributeError):
+        return None
+
+
+def _replay(stored: Ledger, pipeline: Enclosing, here: Context, ledgers: Sequence[Ledger]) -> None:
+    """With its times, so that every metric gives the verdict of the miss."""
+    around = steps.step_of(pipeline)
+    records = [
+        record._replace(
+            site=record.site or pipeline.site,
+            step=f"{around}__{record.step}" if around and record.step else record.step,
+            region=here.region,
+        )
+        for record in stored
+    ]
+    again, seconds = Ledger(records), sum(record.seconds for record in records)
+    on_gpu = sum(record.seconds for record in records if record.target == "gpu")
+    again.wall.finished = Wall(seconds, seconds, on_gpu)
+    for ledger in ledgers:
+        ledger.absorb(again)
+    pipeline.inner_counted |= any(record.target in ("gpu", "cpu") for record in records)

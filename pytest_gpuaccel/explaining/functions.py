@@ -1,0 +1,45 @@
+"""How scikit-learn's functions and search trees count, in words. Needs no GPU."""
+
+from __future__ import annotations
+
+from pytest_gpuaccel.backends import reasons
+from pytest_gpuaccel.backends.registry import all_backends
+from pytest_gpuaccel.backends.substitutes import SUBSTITUTES
+from pytest_gpuaccel.compat.functions import FUNCTIONS, SEARCH_TREES, Kind
+
+_MEANINGS: dict[Kind, str] = {
+    "fit": "counts as a fit, on the CPU",
+    "computation": "counts as a call, on the CPU",
+    "driver": "adds no call: those that it makes on its estimator count",
+    "estimator": "adds no call: those of the estimator that it builds count",
+    "none": "is no call: its time shows only in the wall time",
+}
+
+
+def overview() -> dict[str, list[str]]:
+    """The names that count, under a heading for each kind."""
+
+    def having(kind: Kind) -> list[str]:
+        return sorted(n for row in FUNCTIONS.values() for n, each in row.items() if each == kind)
+
+    return {
+        "These functions count as CPU fits": having("fit"),
+        "These count as CPU calls": [*SEARCH_TREES, *having("computation")],
+    }
+
+
+def describe(path: str) -> list[str]:
+    """A verdict, then advice. Nothing for a name that is none of these."""
+    name = path.rpartition(".")[2]
+    if name in SEARCH_TREES:
+        hint = reasons.no_implementation(name, SUBSTITUTES[name]).hint
+        return [f"{name} counts as a fit and each query as a call, on the CPU", f"hint: {hint}"]
+    for module, kinds in FUNCTIONS.items():
+        if name.isidentifier() and (kind := kinds.get(name)):
+            sentences = [f"{module}.{name} {_MEANINGS[kind]}"]
+            if kind in ("fit", "computation"):
+                sentences.append(f"hint: {reasons.function_on_cpu(name).hint}")
+            if having := [key for key, each in all_backends().items() if name in each.functions]:
+                sentences.append(f"Other backends that have it: {', '.join(having)}")
+            return sentences
+    return []

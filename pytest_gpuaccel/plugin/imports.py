@@ -1,0 +1,111 @@
+"""The calls made before any test runs, as conftest.py files and test modules are collected."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_gpuaccel.child_start import ImportWatcher
+from pytest_gpuaccel.errors import GpuAccelError
+from pytest_gpuaccel.plugin import nodes
+from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.settings import Settings
+
+if TYPE_CHECKING:
+    from pytest_gpuaccel.dispatch.engine import Engine
+
+_START_UP = "conftest.py and plugins (collection)"
+
+_WORKER = "PYTEST_XDIST_WORKER"
+
+
+class ImportRecorder:
+    """Each ledger has the same key in every xdist worker, so that the total counts it once.
+
+    It neither imports scikit-learn nor starts the GPU before a conftest.py needs it to, since that
+    file may first set the variables that they read.
+    """
+
+    def __init__(self, config: pytest.Config, settings: Settings) -> None:
+        self._root = config.rootpath
+        self._settings = settings
+        self._ledgers = {_START_UP: Ledger()}
+        self._engine: Engine | None = None
+        self._watcher = ImportWatcher("sklearn", self._await_first_call)
+        self._recording = ExitStack()
+        config.add_cleanup(self.stop)
+
+    def follow_conftests(self) -> None:
+        if "sklearn" in sys.modules:
+            self._await_first_call()
+        else:
+            sys.meta_path.insert(0, self._watcher)
+
+    def follow_collection(self, engine: Engine) -> None:
+        self.stop()
+        self._engine = engine
+        self._recording.enter_context(self._recorded(engine, _START_UP))
+
+    def stop(self) -> None:
+        with suppress(ValueError):
+            sys.meta_path.remove(self._watcher)
+        self._recording.close()
+
+    def finish(self) -> plain.Plain:
+        self.stop()
+        self._engine = None
+        return plain.dump_ledgers({key: ledger for key, ledger in self._ledgers.items() if ledger})
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        if self._engine is None:
+            return (yield)
+        with self._recorded(self._engine, f"{nodes.name_of(collector)} (collection)"):
+            return (yield)
+
+    def _await_first_call(self) -> None:
+        # The same error comes again, as a usage error, when the session starts. An ImportError
+        # means that this package's own import of scikit-learn has brought us here.
+        with suppress(GpuAccelError, ImportError):
+            from pytest_gpuaccel.dispatch import context, switch
+
+            switch.wrap_for(self._settings.backend)
+            context.process.at_first_call = self._start
+            self._recording.callback(setattr, context.process, "at_first_call", None)
+
+    def _start(self) -> None:
+        from pytest_gpuaccel.dispatch import switch
+        from pytest_gpuaccel.dispatch.engine import settle_mode, verifying
+
+        given = self._settings
+        with suppress(GpuAccelError):
+            origin = settle_mode(
+                given.mode, given.backend, worker_turn(os.environ.get(_WORKER, ""))
+            )
+            origin = verifying(origin, "--gpu-verify") if given.verify else origin
+            engine = switch.prepare(origin, self._root, given.source)
+            self._recording.enter_context(self._recorded(engine, _START_UP))
+
+    @contextmanager
+    def _recorded(self, engine: Engine, key: str) -> Iterator[None]:
+        from pytest_gpuaccel.dispatch import context
+        from pytest_gpuaccel.dispatch.workers.settling import settle
+
+        ledger = self._ledgers.setdefault(key, Ledger())
+        with context.test_scope(context.Scope(engine, (ledger,))):
+            try:
+                yield
+            finally:
+                settle(ledger, work_may_go_on=True)
+
+
+def worker_turn(worker_id: str) -> int:
+    return int("".join(filter(str.isdigit, worker_id)) or 0)

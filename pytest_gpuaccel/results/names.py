@@ -1,0 +1,29 @@
+"""The names that rows show: a class's own, with its module where another class has it too."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from pytest_gpuaccel.results.records import Record
+
+
+class Names:
+    def __init__(self, records: Iterable[Record]) -> None:
+        self._modules: dict[str, set[str]] = defaultdict(set)
+        for record in records:
+            self._modules[record.estimator].add(record.module)
+
+    def is_shared(self, record: Record) -> bool:
+        return len(self._modules[record.estimator]) > 1
+
+    def of_owner(self, record: Record) -> str:
+        """The class, or the function with its module."""
+        if record.is_function:
+            return record.name
+        if self.is_shared(record):
+            return f"{record.module or 'sklearn'}.{record.estimator}"
+        return record.estimator
+
+    def of_call(self, record: Record) -> str:
+        return record.name if record.is_function else f"{self.of_owner(record)}.{record.method}"
