@@ -113,11 +113,7 @@ class ActiveCall:
         if logs.is_on(logs.DEBUG):
             logs.planned(self.call, self._reason)
         if not engine.runs_on_gpu:
-            # A library that is asked for a GPU needs one even where it would then refuse the call.
-            asks_for_gpu = self._reason is None or isinstance(placer, BuiltInExtension)
-            if asks_for_gpu and isinstance(placer, Extension):
-                return placer.run_without_gpu(self.call)
-            return NotImplemented
+            return self._run_without_gpu()
         if self._reason is None:
             untimed_before = engine.untimed_seconds()
             state.hides_all = not answers.is_built_in(placer)
@@ -137,6 +133,20 @@ class ActiveCall:
         if self._reason is reasons.FORKED_PROCESS or placer is not engine.backend:
             return NotImplemented
         return engine.backend.run_on_cpu(self.call)
+
+    def _run_without_gpu(self) -> Any:
+        __tracebackhide__ = True
+        placer, state = self._placer, self._state
+        if not isinstance(placer, Extension):
+            return self._engine.backend.run_on_cpu(self.call)
+        if not isinstance(placer, BuiltInExtension):
+            return NotImplemented if self._reason else placer.run_without_gpu(self.call)
+        # A library that is asked for a GPU needs one even where it would then refuse the call.
+        state.hides_all = placer.hides_inner_calls
+        try:
+            return placer.run_without_gpu(self.call)
+        finally:
+            state.hides_all = False
 
     def _run_verified(self) -> Any:
         began = now()

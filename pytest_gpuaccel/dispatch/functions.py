@@ -15,6 +15,7 @@ from typing import Any
 from weakref import WeakSet
 
 from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.built_in import BuiltInExtension
 from pytest_gpuaccel.backends.contract import WRAPPER_FILE, Extension
 from pytest_gpuaccel.child_start import ImportWatcher
 from pytest_gpuaccel.compat.functions import (
@@ -113,6 +114,8 @@ def _wrap_function(module: str, name: str, extension: Extension) -> None:
 def _wrap_class(module: str, name: str, extension: Extension) -> None:
     if isinstance(cls := _found(module, name, extension), type):
         wrapping.count_as_estimator(cls, extension.methods)
+        if isinstance(extension, BuiltInExtension):
+            extension.imported(cls)
 
 
 def _found(module: str, name: str, extension: Extension) -> Any:

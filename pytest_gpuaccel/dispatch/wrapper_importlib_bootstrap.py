@@ -34,7 +34,30 @@ def wrap_method(function: Callable[..., Any], name: str) -> Callable[..., Any]:
                 result = function(self, *args, **kwargs)
             return call.finish(result)
 
-    return keep_signature(functools.update_wrapper(wrapper, function), function)
+    # The same, with the parameters that `inspect.getfullargspec` finds on a decorated `transform`.
+    def wrapper_of_transform(self, X, *args, **kwargs):  # type: ignore[no-untyped-def]
+        __tracebackhide__ = True
+        enter = getattr(sys.modules.get("pytest_gpuaccel.dispatch.router"), "enter", None)
+        call = enter and enter(function, name, self, (X, *args), kwargs)
+        if call is None:
+            return function(self, X, *args, **kwargs)
+        with call:
+            result = call.intercept()
+            if result is NotImplemented:
+                result = function(self, X, *args, **kwargs)
+            return call.finish(result)
+
+    takes_X = hasattr(function, "__wrapped__") and _required(function) == ("self", "X")
+    chosen: Any = wrapper_of_transform if takes_X else wrapper
+    return keep_signature(functools.update_wrapper(chosen, function), function)
+
+
+def _required(function: Any) -> tuple[str, ...]:
+    """The names of its own positional parameters, if none has a default."""
+    code = getattr(function, "__code__", None)
+    if code is None or getattr(function, "__defaults__", None):
+        return ()
+    return code.co_varnames[: code.co_argcount]
 
 
 def wrap_function(function: Callable[..., Any], module: str, name: str) -> Callable[..., Any]:
@@ -58,11 +81,10 @@ def keep_signature(wrapper: Any, function: Any) -> Any:
     if not hasattr(function, "__wrapped__"):
         with suppress(Exception):  # a compiled method, or an annotation that cannot be evaluated
             wrapper.__signature__ = inspect.signature(function)
-    elif (code := getattr(function, "__code__", None)) and code.co_argcount == 1:
-        # As under scikit-learn's decorators, which take `(estimator, *args, **kwargs)`.
-        own = wrapper.__code__
-        if own.co_argcount == 1 and code.co_varnames[0] not in own.co_varnames + own.co_freevars:
-            wrapper.__code__ = own.replace(co_varnames=(code.co_varnames[0], *own.co_varnames[1:]))
+    elif len(names := _required(function)) == 1 and (own := wrapper.__code__).co_argcount == 1:
+        # As under scikit-learn's decorator of `fit`, which takes `(estimator, *args, **kwargs)`.
+        if names[0] not in own.co_varnames + own.co_freevars:
+            wrapper.__code__ = own.replace(co_varnames=(*names, *own.co_varnames[1:]))
     return wrapper
 
 

@@ -21,9 +21,11 @@ OWN_CODE = "own-code"
 # Begins the name of a file outside the rootdir, which goes on from its top-level package.
 ELSEWHERE = ".../"
 
+_BOOSTER_FITS = ("train", "cv", "grid_search", "randomized_search", "select_features")
+
 
 def is_fit_method(method: str) -> bool:
-    return method.startswith(("fit", "partial_fit")) or method in ("train", "cv")
+    return method.startswith(("fit", "partial_fit")) or method in _BOOSTER_FITS
 
 
 def split_site(site: str) -> tuple[str, int]:

@@ -94,8 +94,8 @@ class Wrapper(Holder):
 
 
 class NamedPipeline(Pipeline):
-    def __init__(self, alpha=1):
-        super().__init__([("ridge", Ridge(alpha))])
+    def __init__(self):
+        super().__init__([("ridge", Ridge())])
 
 
 class CleaningPipeline(Pipeline):

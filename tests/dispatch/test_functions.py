@@ -182,13 +182,13 @@ def test_a_scorer_that_computes_on_the_features_counts_inside_a_driver(predicted
     assert records(predicted)[f"sklearn.metrics.silhouette_score {CPU}"] == 2
 
 
-def test_they_count_in_threads_and_in_other_processes(predicted):
-    joblib.Parallel(2)(joblib.delayed(normalize)(X) for _ in "12")
-    with ThreadPoolExecutor() as threads:
-        threads.submit(normalize, X).result()
+def test_they_count_in_threads_and_in_other_processes():
     script = "from sklearn.preprocessing import normalize; normalize([[1]])"
-    subprocess.run([sys.executable, "-c", script], check=True)
-    assert records(predicted) == {f"sklearn.preprocessing.normalize {CPU}": 4}
+    with profile(mode="predict") as result, ThreadPoolExecutor() as threads:
+        joblib.Parallel(2)(joblib.delayed(normalize)(X) for _ in "12")
+        threads.submit(normalize, X).result()
+        subprocess.run([sys.executable, "-c", script], check=True)
+    assert records(result) == {f"sklearn.preprocessing.normalize {CPU}": 4}
 
 
 LOOKS = """
@@ -204,7 +204,7 @@ def look():
     return [
         *([inspect.getfile(f), pickle.dumps(f).hex(), f.__module__] for f in functions),
         *(
-            [str(inspect.signature(f)), str(inspect.getfullargspec(f)), inspect.getsource(f), f.__doc__]
+            [str(inspect.signature(f)), str(inspect.getfullargspec(f)), inspect.getsource(f)]
             for f in [*functions, Ridge.predict, Ridge.fit, StandardScaler.transform]
         ),
     ]

@@ -65,7 +65,8 @@ attempts = iter([False, True])
     [
         "@pytest.mark.require_gpu\ndef test_a(): gpu(); once()",
         "def test_a(): gpu(); once(); assert next(attempts)",
-        "@pytest.fixture\ndef after(): yield; once()\ndef test_a(after): gpu(); assert next(attempts)",
+        "@pytest.fixture\ndef after(): yield; once()\n"
+        "def test_a(after): gpu(); assert next(attempts)",
     ],
     ids=["missed", "failed by itself", "in the teardown"],
 )

@@ -1,7 +1,5 @@
 """One placement, one site and one baseline, wherever the code is installed."""
 
-import os
-
 import pytest
 from wheels import install_as_wheel
 
@@ -129,7 +127,7 @@ def test_two_files_of_one_name_outside_the_rootdir_are_told_apart(load, project,
         """,
         "tests/test_a.py",
     )
-    monkeypatch.setenv("PYTHONPATH", str(project.path), prepend=os.pathsep)
+    project.pytester.syspathinsert()
     monkeypatch.setenv("LIBS", "liba")
     assert project.run("tests", "--rootdir=tests", *UPDATE).ret == 0
     for names in ("liba libb", "libb"):

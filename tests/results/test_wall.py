@@ -116,7 +116,8 @@ def test_calls_that_overlap_in_workers_count_once(project):
         class Slow(BaseEstimator):
             def fit(self): time.sleep(0.3)
         def test_a():
-            joblib.Parallel(2, backend="multiprocessing")(joblib.delayed(Slow().fit)() for _ in "1234")
+            pool = joblib.Parallel(2, backend="multiprocessing")
+            pool(joblib.delayed(Slow().fit)() for _ in "1234")
         """
     )
     test = project.record().tests["test_a"]
