@@ -42,7 +42,8 @@ def start(backend: Backend, turn: int) -> str:
 def plan(placer: Placer, call: MethodCall) -> Reason | None:
     """None for the GPU."""
     try:
-        return _reason(placer, "plan", ask(placer, "plan", placer.plan, call))
+        verdict = ask(placer, "plan", placer.plan, call)
+        return None if verdict is ON_GPU else _reason(placer, "plan", verdict)
     except Fallback as fallback:
         return fallback.reason
 
@@ -120,7 +121,7 @@ def _is_ours(placer: Placer, error: Exception) -> bool:
 def _reason(placer: Placer, question: str, verdict: Any) -> Reason | None:
     if verdict is ON_GPU:
         return None
-    if type(verdict) is Reason and all(type(part) is str for part in verdict):
+    if type(verdict) is Reason and {str}.issuperset(map(type, verdict)):
         if _CODE.fullmatch(verdict.code) and verdict.message:
             return verdict
         problem = "a Reason needs a message, and a code such as 'too-wide'"

@@ -11,11 +11,11 @@ from typing import Any
 
 from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.built_in import BuiltInExtension
-from pytest_gpuaccel.backends.contract import ON_GPU, Extension, Fallback, MethodCall, Placer, Watch
+from pytest_gpuaccel.backends.contract import ON_GPU, Extension, Fallback, MethodCall, Watch
 from pytest_gpuaccel.backends.lineage import descent
 from pytest_gpuaccel.clock import now
-from pytest_gpuaccel.compat.functions import kind_of
-from pytest_gpuaccel.dispatch import answers, context, libraries, logs, nesting, steps, timeline
+from pytest_gpuaccel.compat.functions import Kind, kind_of
+from pytest_gpuaccel.dispatch import answers, context, logs, nesting, provenance, steps, timeline
 from pytest_gpuaccel.dispatch.context import Context, Enclosing
 from pytest_gpuaccel.dispatch.engine import Engine
 from pytest_gpuaccel.dispatch.verification import Repeat
@@ -27,6 +27,8 @@ _ALL_ON_ITS_OWN = Reason(
     "it did the work itself, with no call to an estimator that it holds",
     "accept it with --gpu-allow, or give it estimators that run on the GPU",
 )
+# Three times as quick as a named tuple's own constructor, and must be given every field.
+_new = tuple.__new__
 _UNKNOWN_CLASS_CODES = ("no-implementation", "subclass")
 _HIDDEN_STEP = Reason(
     "no-implementation",
@@ -42,11 +44,17 @@ class ActiveCall:
     _began: float
     _range: int | None = None
     _watch: Watch | None = None
+    _reason: Reason | None = None
+    # What the next record adds to the count. A generator's steps after the first add only time.
+    _count = 1
+    _lazy = False
+    # Of one of scikit-learn's functions.
+    _kind: Kind | None = None
 
     def __init__(
         self,
         call: MethodCall,
-        placer: Placer,
+        known: provenance.Provenance,
         site: str,
         engine: Engine,
         ledgers: tuple[Ledger, ...],
@@ -56,32 +64,34 @@ class ActiveCall:
         self.call = call
         self._engine = engine
         self._ledgers = ledgers
-        self._placer = placer
+        self._placer = placer = known.placer
+        self._module = known.module
         self._outer = outer
-        estimator = call.estimator
+        estimator, library = call.estimator, known.library
         if estimator is None:
-            is_container = (
-                placer is engine.backend and kind_of(call.module, call.method) == "driver"
-            )
-            given = (*call.args[:1], call.kwargs.get("estimator")) if is_container else ()
-            held = nesting.estimators_among(given)
+            self._kind = kind_of(call.module, call.method)
+            is_container = self._kind == "driver" and placer is engine.backend
+            given = (*call.args[:1], call.kwargs.get("estimator"))
+            held = nesting.estimators_among(given) if is_container else []
+        elif known.is_stock:
+            is_container = bool(held := nesting.held_estimators(estimator))
         else:
             held = nesting.held_estimators(estimator)
             is_container = nesting.is_container(estimator, call.method, held)
+            if held and placer is engine.backend and nesting.descends_from_container(estimator):
+                library = None  # its steps must count
         self._held = held
         self._state = Enclosing(
             id(estimator),
             site,
             is_container,
             is_container or bool(held),
-            None if is_container else libraries.library_of(estimator, held, placer, engine.backend),
+            None if is_container else library,
             outer,
         )
-        self._inside = Context(here.pinned, here.watch, self._state, None, here.region)
-        self._reason: Reason | None = None
-        # What the next record adds to the count. A generator's steps after the first add only time.
-        self._count = 1
-        self._lazy = False
+        self._inside = _new(
+            Context, (here.pinned, here.watch, self._state, None, here.region, False)
+        )
 
     def __enter__(self) -> None:
         self._state.open, self._state.estimator = True, self.call.estimator
@@ -137,8 +147,9 @@ class ActiveCall:
     def _run_without_gpu(self) -> Any:
         __tracebackhide__ = True
         placer, state = self._placer, self._state
-        if not isinstance(placer, Extension):
-            return self._engine.backend.run_on_cpu(self.call)
+        if placer is self._engine.backend:
+            return placer.run_on_cpu(self.call)
+        assert isinstance(placer, Extension)
         if not isinstance(placer, BuiltInExtension):
             return NotImplemented if self._reason else placer.run_without_gpu(self.call)
         # A library that is asked for a GPU needs one even where it would then refuse the call.
@@ -221,7 +232,7 @@ class ActiveCall:
         usage = self._engine.backend.take_usage() if self._engine.runs_on_gpu else NO_USAGE
         for ledger in self._ledgers:
             ledger.add(record, seconds, count)
-            if usage != NO_USAGE:
+            if usage is not NO_USAGE and any(usage):
                 ledger.add_usage(self.call.name, usage)
             if ledger.spans is not None:
                 ledger.add_span(timeline.of_call(record, usage, self._began, elapsed))
@@ -245,8 +256,7 @@ class ActiveCall:
             if reason and state.inner_counted:
                 reason = self._beside_inner_calls(reason)
         call = self.call
-        is_function = call.estimator is None
-        return Call(
+        fields = (
             call.owner,
             call.method,
             target,
@@ -254,10 +264,11 @@ class ActiveCall:
             reason,
             raised.__name__ if raised else None,
             self._inside.region,
-            call.module if is_function else libraries.module_of(call.estimator.__class__),
+            self._module,
             steps.step_of(state) if reason and self._outer else "",
-            is_function and kind_of(call.module, call.method) == "fit",
+            self._kind == "fit",
         )
+        return _new(Call, fields)
 
     def _beside_inner_calls(self, reason: Reason) -> Reason:
         """Only where no library computed can the call be a thin wrapper, and safe to accept."""
@@ -268,7 +279,7 @@ class ActiveCall:
         is_sklearns = found.stock is not object and not found.additions
         if is_sklearns or reason is _HIDDEN_STEP or reason.code not in _UNKNOWN_CLASS_CODES:
             return reason
-        reached = state.reached_sklearn or libraries.is_sklearns_computation(call.stock)
+        reached = state.reached_sklearn or provenance.is_sklearns_computation(call.stock)
         if state.library and reached:
             return reason if reason.code == "subclass" else found.subclass_reason() or reason
         return reasons.own_code(call.owner)

@@ -55,21 +55,32 @@ class Library(NamedTuple):
     extension: str = ""
 
 
-@dataclass(slots=True)
 class Enclosing:
     """A call under way, as the calls inside it see it."""
 
-    estimator_id: int
-    site: str
-    is_container: bool = False
-    # Whether it was given estimators, so that steps of any class count inside it.
-    holds_steps: bool = False
-    # None where every call inside it counts.
-    library: Library | None = None
-    outer: Enclosing | None = None
+    def __init__(
+        self,
+        estimator_id: int,
+        site: str,
+        is_container: bool,
+        holds_steps: bool,
+        library: Library | None,
+        outer: Enclosing | None,
+    ) -> None:
+        self.estimator_id = estimator_id
+        self.site = site
+        self.is_container = is_container
+        # Whether it was given estimators, so that steps of any class count inside it.
+        self.holds_steps = holds_steps
+        # None where every call inside it counts.
+        self.library = library
+        self.outer = outer
+
+    # The rest are class defaults, since every call makes one of these and few change them.
+
     # While the call is open in this process.
     estimator: Any = None
-    # In a worker, what stands in for the two fields above.
+    # In a worker, what stands in for `outer` and `estimator`.
     outline: Outline | None = None
     open: bool = True
     # Set while another package's backend or extension computes it, with whatever helpers.

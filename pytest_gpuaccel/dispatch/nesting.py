@@ -49,9 +49,9 @@ def held_estimators(estimator: Any, cls: type | None = None) -> list[Any]:
     """The estimators in its parameters, or in those that it has as a `cls`."""
     found: list[Any] = []
     attributes = getattr(estimator, "__dict__", {})  # a property could warn or raise
-    values = tuple(map(attributes.get, _parameter_names(cls or estimator.__class__)))
-    if not _SCALARS.issuperset(map(type, values)):
-        _collect(values, found, depth=4)
+    names = _parameter_names(cls or estimator.__class__)
+    if not _SCALARS.issuperset(map(type, map(attributes.get, names))):
+        _collect(tuple(map(attributes.get, names)), found, depth=4)
     return found
 
 
@@ -66,9 +66,13 @@ def is_container(estimator: Any, method: str, held: list[Any]) -> bool:
         return bool(held)
     if declared := _declared_descent(estimator.__class__):
         found = declared
-    elif not held_estimators(estimator, found.stock):
+    elif not descends_from_container(estimator):
         return False
     return hasattr(found.stock, method) and found.subclass_reason() is None
+
+
+def descends_from_container(estimator: Any) -> bool:
+    return bool(held_estimators(estimator, descent(estimator.__class__).stock))
 
 
 @lru_cache(maxsize=1024)

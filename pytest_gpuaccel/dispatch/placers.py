@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
 from pytest_gpuaccel.backends.contract import Backend, MethodCall, Placer
 from pytest_gpuaccel.backends.registry import extensions_for
 from pytest_gpuaccel.compat.functions import kind_of
@@ -17,7 +15,6 @@ def placer_of(backend: Backend, call: MethodCall) -> Placer | None:
     return placer_of_function(backend, call.module, call.method)
 
 
-@lru_cache(maxsize=1024)
 def placer_of_class(backend: Backend, cls: type) -> Placer:
     extensions = extensions_for(backend.name)
     return next(
@@ -25,7 +22,6 @@ def placer_of_class(backend: Backend, cls: type) -> Placer:
     )
 
 
-@lru_cache(maxsize=1024)
 def placer_of_function(backend: Backend, module: str, name: str) -> Placer | None:
     for extension in extensions_for(backend.name):
         if f"{module}.{name}" in extension.functions:

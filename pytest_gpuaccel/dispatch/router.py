@@ -8,11 +8,10 @@ from types import FrameType
 from typing import Any
 
 from pytest_gpuaccel.backends.contract import MethodCall, Placer
-from pytest_gpuaccel.dispatch import callers, context, libraries, nesting, wrapping
+from pytest_gpuaccel.dispatch import callers, context, nesting, provenance, wrapping
 from pytest_gpuaccel.dispatch.calls import ActiveCall
-from pytest_gpuaccel.dispatch.context import Context, Enclosing, Scope
+from pytest_gpuaccel.dispatch.context import Context, Enclosing
 from pytest_gpuaccel.dispatch.engine import Engine
-from pytest_gpuaccel.dispatch.placers import placer_of_class, placer_of_function
 from pytest_gpuaccel.dispatch.sites import UNKNOWN_SITE
 from pytest_gpuaccel.dispatch.wrapping import ESTIMATOR_ROOTS
 
@@ -25,20 +24,22 @@ def enter(
     kwargs: dict[str, Any],
 ) -> ActiveCall | None:
     """None leaves the call to stock scikit-learn, unrecorded."""
+    if context.process.at_first_call:
+        _start_recording()
     here = context.current()
-    engine, ledgers = _scope(here)
+    engine, ledgers = context.scope_of(here)
     if engine is None:
         return None
     outer = here.enclosing if here.enclosing and here.enclosing.open else None
     if outer and outer.estimator_id == id(estimator):
-        outer.reached_sklearn |= libraries.is_sklearns_computation(stock)
+        outer.reached_sklearn |= provenance.is_sklearns_computation(stock)
         return None
     if not (isinstance(estimator, ESTIMATOR_ROOTS) or _counts_as_one(estimator, engine, outer)):
         return None
 
     caller = sys._getframe(2)
-    placer = placer_of_class(engine.backend, estimator.__class__)
-    if outer and _is_part_of(outer, placer, caller, here):
+    known = provenance.of_class(engine.backend, estimator.__class__)
+    if outer and _is_part_of(outer, known.placer, caller, here):
         outer.reached_sklearn = True
         return None
     if type(estimator).__name__ in nesting.PLUMBING_NAMES and nesting.is_plumbing(
@@ -50,33 +51,34 @@ def enter(
     )
     call = MethodCall(estimator, method, args, kwargs, stock, "", is_built_inside)
     site = _site(engine, caller, here, outer)
-    return ActiveCall(call, placer, site, engine, ledgers, here, outer)
+    return ActiveCall(call, known, site, engine, ledgers, here, outer)
 
 
 def enter_function(
     stock: Callable[..., Any], module: str, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> ActiveCall | None:
     """As `enter`, for a function."""
+    if context.process.at_first_call:
+        _start_recording()
     here = context.current()
-    engine, ledgers = _scope(here)
-    if engine is None or (placer := placer_of_function(engine.backend, module, name)) is None:
+    engine, ledgers = context.scope_of(here)
+    if engine is None or (known := provenance.of_function(engine.backend, module, name)) is None:
         return None
     outer = here.enclosing if here.enclosing and here.enclosing.open else None
     caller = sys._getframe(2)
-    if (outer and _is_part_of(outer, placer, caller, here)) or callers.makes_data_set(caller):
+    if (outer and _is_part_of(outer, known.placer, caller, here)) or callers.makes_data_set(caller):
         return None
     if name == "cross_validate" and _runs(caller.f_back, "cross_val_score"):
         return None  # one driver, under the name that the user called
     call = MethodCall(None, name, args, kwargs, stock, module)
     site = _site(engine, caller, here, outer)
-    return ActiveCall(call, placer, site, engine, ledgers, here, outer)
+    return ActiveCall(call, known, site, engine, ledgers, here, outer)
 
 
-def _scope(here: Context) -> Scope:
-    if start := context.process.at_first_call:
-        context.process.at_first_call = None
+def _start_recording() -> None:
+    start, context.process.at_first_call = context.process.at_first_call, None
+    if start:
         start()
-    return context.scope_of(here)
 
 
 def _counts_as_one(thing: Any, engine: Engine, outer: Enclosing | None) -> bool:
@@ -88,7 +90,7 @@ def _counts_as_one(thing: Any, engine: Engine, outer: Enclosing | None) -> bool:
         return True
     return (
         isinstance(thing, wrapping.other_roots)
-        and placer_of_class(engine.backend, cls) is not engine.backend
+        and provenance.of_class(engine.backend, cls).placer is not engine.backend
     )
 
 

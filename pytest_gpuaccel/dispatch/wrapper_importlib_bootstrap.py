@@ -81,10 +81,11 @@ def keep_signature(wrapper: Any, function: Any) -> Any:
     if not hasattr(function, "__wrapped__"):
         with suppress(Exception):  # a compiled method, or an annotation that cannot be evaluated
             wrapper.__signature__ = inspect.signature(function)
-    elif len(names := _required(function)) == 1 and (own := wrapper.__code__).co_argcount == 1:
-        # As under scikit-learn's decorator of `fit`, which takes `(estimator, *args, **kwargs)`.
-        if names[0] not in own.co_varnames + own.co_freevars:
-            wrapper.__code__ = own.replace(co_varnames=(*names, *own.co_varnames[1:]))
+        return wrapper
+    # As under scikit-learn's decorator of `fit`, which takes `(estimator, *args, **kwargs)`.
+    names, own = _required(function), wrapper.__code__
+    if len(names) == own.co_argcount == 1 and names[0] not in own.co_varnames + own.co_freevars:
+        wrapper.__code__ = own.replace(co_varnames=(*names, *own.co_varnames[1:]))
     return wrapper
 
 

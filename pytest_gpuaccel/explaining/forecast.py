@@ -143,8 +143,7 @@ class _Walk:
 
 def _is_own_code(model: Any) -> bool:
     """Unless it descends from a plain estimator, whose computation it is taken to reach."""
-    stock = descent(model.__class__).stock
-    return stock is object or bool(nesting.held_estimators(model, stock))
+    return descent(model.__class__).stock is object or nesting.descends_from_container(model)
 
 
 def _everyday(model: Any) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pytest_gpuaccel.results.wall import WallClock
 
@@ -117,7 +117,7 @@ class Record(NamedTuple):
 
     @classmethod
     def of(cls, call: Call, count: int, seconds: float) -> Record:
-        return cls(*call[:6], count, seconds, *call[6:])
+        return tuple.__new__(cls, (*call[:6], count, seconds, *call[6:]))
 
     @property
     def call(self) -> Call:
@@ -144,7 +144,8 @@ class Ledger:
     """
 
     def __init__(self, records: Iterable[Record] = (), lost: Iterable[str] = ()) -> None:
-        self._tallies: dict[Call, tuple[int, float]] = {}
+        # A count and seconds: in a list, since every call adds to one.
+        self._tallies: dict[Call, list[Any]] = {}
         # By `Estimator.method`. Kept off the records, which a prediction must be able to match.
         self.usage: dict[str, Usage] = {}
         self._visits: dict[RegionPath, tuple[int, float]] = {}
@@ -179,8 +180,11 @@ class Ledger:
 
     def add(self, call: Call, seconds: float, count: int = 1) -> None:
         with self._lock:
-            earlier_count, earlier_seconds = self._tallies.get(call, (0, 0.0))
-            self._tallies[call] = (earlier_count + count, earlier_seconds + seconds)
+            if tally := self._tallies.get(call):
+                tally[0] += count
+                tally[1] += seconds
+            else:
+                self._tallies[call] = [count, seconds + 0.0]
 
     def add_interval(
         self, began: float, ended: float, call_seconds: float, gpu_seconds: float
@@ -235,8 +239,7 @@ class Ledger:
 
     def __iter__(self) -> Iterator[Record]:
         with self._lock:
-            tallies = list(self._tallies.items())
-        return (Record.of(call, *tally) for call, tally in tallies)
+            return iter([Record.of(call, *tally) for call, tally in self._tallies.items()])
 
     def __bool__(self) -> bool:
         return bool(self._tallies or self._visits or self.lost)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 # Its start, its end, and the share of that time that counts.
 Interval = tuple[float, float, float]
 
-_MOST_INTERVALS = 4096
+_MOST_INTERVALS = 2048
+_START, _END = operator.itemgetter(0), operator.itemgetter(1)
 
 
 class Wall(NamedTuple):
@@ -22,7 +23,7 @@ class Wall(NamedTuple):
     gpu_seconds: float = 0.0
 
     def plus(self, other: Wall) -> Wall:
-        return Wall(*map(operator.add, self, other))
+        return Wall(self[0] + other[0], self[1] + other[1], self[2] + other[2])
 
 
 class WallClock:
@@ -53,23 +54,28 @@ class WallClock:
 
     def add(self, began: float, ended: float, call_seconds: float, gpu_seconds: float) -> None:
         """The seconds fall short of the interval where a call also compiled a kernel."""
-        if (length := ended - began) > 0:
-            if call_seconds > 0:
-                _extend(self.in_calls, [(began, ended, min(call_seconds / length, 1.0))])
-            if gpu_seconds > 0:
-                _extend(self.on_gpu, [(began, ended, min(gpu_seconds / length, 1.0))])
+        if (length := ended - began) <= 0:
+            return
+        for intervals, seconds in (self.in_calls, call_seconds), (self.on_gpu, gpu_seconds):
+            if seconds > 0:
+                intervals.append((began, ended, seconds / length if seconds < length else 1.0))
+                if len(intervals) > _MOST_INTERVALS:
+                    _compact(intervals)
 
     def absorb(self, other: WallClock) -> None:
         self.finished = self.finished.plus(other._so_far())
         self.is_known &= other.is_known
-        _extend(self.in_calls, other.in_calls)
-        _extend(self.on_gpu, other.on_gpu)
+        for intervals, more in (self.in_calls, other.in_calls), (self.on_gpu, other.on_gpu):
+            intervals += more
+            if len(intervals) > _MOST_INTERVALS:
+                _compact(intervals)
 
     def read(self) -> Wall:
         """Where only calls were timed, as in a teardown, they are all of the time."""
         seconds, in_calls, on_gpu = self._so_far()
-        in_calls += _length(_disjoint(self.in_calls))
-        on_gpu += _length(_disjoint(self.on_gpu))
+        if self.in_calls or self.on_gpu:
+            in_calls += _length(_disjoint(self.in_calls))
+            on_gpu += _length(_disjoint(self.on_gpu))
         return Wall(max(seconds, in_calls), in_calls, min(on_gpu, in_calls))
 
     def _so_far(self) -> Wall:
@@ -78,24 +84,22 @@ class WallClock:
         return self.finished.plus(Wall(max(clock() - self._started, 0.0)))
 
 
-def _extend(intervals: list[Interval], more: list[Interval]) -> None:
-    intervals += more
-    if len(intervals) > _MOST_INTERVALS:
-        parts = _disjoint(intervals)
-        # Joining neighbours keeps their total, and can only understate a later overlap's union.
-        size = 4 * len(parts) // _MOST_INTERVALS + 1
-        groups = (parts[first : first + size] for first in range(0, len(parts), size))
-        intervals[:] = [(g[0][0], g[-1][1], _length(g) / (g[-1][1] - g[0][0])) for g in groups]
+def _compact(intervals: list[Interval]) -> None:
+    """Joining neighbours keeps their total, and can only understate a later overlap's union."""
+    parts = _disjoint(intervals)
+    size = 8 * len(parts) // _MOST_INTERVALS + 1
+    groups = (parts[first : first + size] for first in range(0, len(parts), size))
+    intervals[:] = [(g[0][0], g[-1][1], _length(g) / (g[-1][1] - g[0][0])) for g in groups]
 
 
 def _length(intervals: Iterable[Interval]) -> float:
-    return sum((ended - began) * share for began, ended, share in intervals)
+    return sum([(ended - began) * share for began, ended, share in intervals], 0.0)
 
 
 def _disjoint(intervals: list[Interval]) -> list[Interval]:
     """In order. Where several overlap, the largest share counts."""
     waiting = sorted(intervals)
-    if all(earlier[1] <= later[0] for earlier, later in pairwise(waiting)):
+    if all(map(operator.le, map(_END, waiting), map(_START, waiting[1:]))):
         return waiting
     edges = sorted({edge for interval in waiting for edge in interval[:2]})
     waiting.reverse()

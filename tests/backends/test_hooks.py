@@ -14,7 +14,7 @@ from sklearn.linear_model import Ridge
 
 from pytest_gpuaccel import GpuAccelError, explain, hooks, profile
 from pytest_gpuaccel.backends import registry
-from pytest_gpuaccel.dispatch import nesting, placers
+from pytest_gpuaccel.dispatch import nesting, provenance
 
 ROOT = Path(__file__).parents[2]
 X, y = np.eye(3), np.arange(3.0)
@@ -29,8 +29,8 @@ def install(monkeypatch):
     def forget():
         for cache in (
             *caches,
-            placers.placer_of_class,
-            placers.placer_of_function,
+            provenance.of_class,
+            provenance.of_function,
             registry.declared_containers,
             nesting._declared_descent,
         ):

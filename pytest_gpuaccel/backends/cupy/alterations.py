@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import repeat
+from operator import attrgetter
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -47,14 +47,16 @@ class _Helpers:
 
     def __init__(self, names: tuple[str, ...]) -> None:
         self._names = names
-        self._last_found_stock: list[Any] = []
+        # With two more names, so that it gives a tuple however few these are.
+        self._read = attrgetter(*names, "__name__", "__name__")
+        self._last_found_stock: tuple[Any, ...] = ()
 
     def patched_on(self, estimator: Any) -> str | None:
         own = vars(estimator)
-        methods = list(map(getattr, repeat(type(estimator)), self._names))
+        methods = self._read(type(estimator))
         if methods == self._last_found_stock and own.keys().isdisjoint(self._names):
             return None
-        for name, method in zip(self._names, methods, strict=True):
+        for name, method in zip(self._names, methods, strict=False):
             if not (type(method) is FunctionType and _is_sklearn_function(method)):
                 return name
             # Undoing a patch by assignment, as a booster's fit does, leaves the bound method.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -30,6 +30,7 @@ def _is_array(value: object) -> bool:
 
 
 _NUMBERS = (int, float, np.bool_, Real)  # the abstract class last, since it is slow
+_PLAIN_NUMBERS = frozenset({int, float, bool})
 NUMBER = Kind("a number or a boolean", lambda value: isinstance(value, _NUMBERS))
 ARRAY = Kind("an array or a list", _is_array)
 DICT = Kind("a dict", lambda value: isinstance(value, dict))
@@ -62,6 +63,8 @@ class Parameters:
         options = self.values.get(name, ())
         if (value is None or isinstance(value, str)) and value in options:
             return True
+        if type(value) in _PLAIN_NUMBERS and options and options[0] is NUMBER:  # the usual case
+            return True
         return any(isinstance(each, Kind) and each.includes(value) for each in options)
 
     def first_unknown(self, model: object, stock: type) -> str | None:
@@ -80,7 +83,7 @@ class Parameters:
 
 def has_parameter(model: Any, name: str) -> bool:
     """In the installed release. A subclass can have an attribute that scikit-learn never reads."""
-    return name in _names(descent(model.__class__).stock)
+    return name in _names(model.__class__)
 
 
 def parameter(model: object, name: str, absent: Any) -> Any:
@@ -88,9 +91,9 @@ def parameter(model: object, name: str, absent: Any) -> Any:
     return getattr(model, name) if has_parameter(model, name) else absent
 
 
-@cache
-def _names(stock: type) -> frozenset[str]:
-    return frozenset(inspect.signature(stock).parameters)
+@lru_cache(maxsize=1024)
+def _names(cls: type) -> frozenset[str]:
+    return frozenset(inspect.signature(descent(cls).stock).parameters)
 
 
 @cache

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from functools import cache
+from functools import cache, lru_cache
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -39,21 +39,23 @@ class Lineage(NamedTuple):
 
 
 def lineage(estimator: Any) -> Lineage:
-    stock = descent(estimator.__class__).stock
+    cls: type = estimator.__class__
+    return _lineage_of(cls)
+
+
+@lru_cache(maxsize=1024)
+def _lineage_of(cls: type) -> Lineage:
+    stock = descent(cls).stock
     return Lineage(stock, supported_estimators().get(stock.__name__))
 
 
 def plan(call: MethodCall) -> Reason | None:
     model = call.estimator
-    stock, support = lineage(model)
+    cls = model.__class__
+    stock, support = _lineage_of(cls)
     if support is None:
-        host_only = reasons.host_only(call, stock.__name__)
-        name = type(model).__name__
-        instead = SUBSTITUTES.get(
-            name if stock is object and _is_sklearns(model) else stock.__name__, ""
-        )
-        return host_only or reasons.no_implementation(name, instead)
-    if reason := descent(model.__class__).subclass_reason():
+        return reasons.host_only(call, stock.__name__) or _no_implementation(cls)
+    if cls is not stock and (reason := descent(cls).subclass_reason()):
         return reason
     if call.method not in support.methods:
         return Reason(
@@ -73,31 +75,40 @@ def plan(call: MethodCall) -> Reason | None:
     if sklearn_private.has_callbacks(model):
         return CALLBACKS
     return (
-        unknown_parameter(model)
+        _unknown_parameter(model, stock, support)
         or _check_input(call)
         or support.check_call(call)
         or _check_arguments(call, stock)
     )
 
 
-def _is_sklearns(thing: Any) -> bool:
-    return type(thing).__module__.startswith("sklearn.")
-
-
 def unknown_parameter(model: Any) -> Reason | None:
     stock, support = lineage(model)
-    if support is None or not (name := support.parameters.first_unknown(model, stock)):
+    return _unknown_parameter(model, stock, support) if support else None
+
+
+def _unknown_parameter(model: Any, stock: type, support: Support) -> Reason | None:
+    if not (name := support.parameters.first_unknown(model, stock)):
         return None
     hint = f"check the value, or leave {name} at its default"
     return unsupported_setting(name, getattr(model, name, None), hint)
+
+
+@lru_cache(maxsize=1024)
+def _no_implementation(cls: type) -> Reason:
+    """A search tree is scikit-learn's own, though it descends from none of its estimators."""
+    stock = cls if cls.__module__.startswith("sklearn.") else descent(cls).stock
+    return reasons.no_implementation(cls.__name__, SUBSTITUTES.get(stock.__name__, ""))
 
 
 def _check_arguments(call: MethodCall, stock: type) -> Reason | None:
     positional, named = known_arguments(stock, call.method)
     if len(call.args) > positional:
         unknown = f"argument {positional + 1}"
-    elif not (unknown := min(call.kwargs.keys() - named, default="")):
+    elif named.issuperset(call.kwargs):
         return None
+    else:
+        unknown = min(call.kwargs.keys() - named)
     message = f"{unknown} of {call.method} is not supported on the GPU"
     return Reason("unsupported-parameter", message, "leave it out", unknown)
 
@@ -129,12 +140,16 @@ def _check_input(call: MethodCall) -> Reason | None:
         return ARRAY_API_INPUT
     else:
         dtypes = [getattr(X, "dtype", None)]
-    if all(isinstance(d, np.dtype) and d.kind == "f" and d.itemsize not in (4, 8) for d in dtypes):
+    if all(map(_is_unsupported_float, dtypes)):
         message = f"{dtypes[0]} input is not supported on the GPU"
         return Reason(
             "unsupported-input", message, "convert it to float32 or float64", dtypes[0].name
         )
     return None
+
+
+def _is_unsupported_float(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind == "f" and dtype.itemsize not in (4, 8)
 
 
 def _pandas_dtypes(frame: Any) -> list[Any]:

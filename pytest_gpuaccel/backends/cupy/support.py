@@ -14,6 +14,8 @@ from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy.parameters import Parameters, has_parameter
 from pytest_gpuaccel.results.records import Reason
 
+_ABSENT = object()
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -28,12 +30,11 @@ class Rule:
     when: Callable[[Any], object] = lambda _: True
 
     def check(self, model: Any) -> Reason | None:
+        name = self.attribute
         # Parameters come and go between releases, and fitted attributes come with `fit`.
-        is_read = self.attribute.endswith("_") or has_parameter(model, self.attribute)
-        if not (is_read and hasattr(model, self.attribute)):
-            return None
-        value = getattr(model, self.attribute)
-        if not (self.refuses(value) and self.when(model)):
+        is_read = name[-1] == "_" or has_parameter(model, name)
+        value = getattr(model, name, _ABSENT) if is_read else _ABSENT
+        if value is _ABSENT or not (self.refuses(value) and self.when(model)):
             return None
         return unsupported_setting(self.attribute, value, self.hint)
 

@@ -112,15 +112,17 @@ class Briefing(NamedTuple):
         """JSON, which briefs a child process, makes lists of the tuples."""
         if self.enclosing_site is None:
             return None
-        return Enclosing(
+        outer = Enclosing(
             0,
             self.enclosing_site,
             self.is_container,
             self.in_container,
             Library(*self.library) if self.library else None,
-            outline=Outline(*self.outline) if self.outline else None,
-            hides_all=self.hides_all,
+            None,
         )
+        outer.outline = Outline(*self.outline) if self.outline else None
+        outer.hides_all = self.hides_all
+        return outer
 
 
 @cache

@@ -1,0 +1,70 @@
+"""Where a class or a function comes from: who places its calls, and whose code computes them."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from pytest_gpuaccel.backends.built_in import BuiltInBackend
+from pytest_gpuaccel.backends.contract import Extension, Placer
+from pytest_gpuaccel.backends.lineage import descent
+from pytest_gpuaccel.dispatch.callers import package_of
+from pytest_gpuaccel.dispatch.context import Library
+from pytest_gpuaccel.dispatch.placers import placer_of_class, placer_of_function
+
+
+class Provenance(NamedTuple):
+    """What is the same for every call on one class, or of one function."""
+
+    placer: Placer
+    module: str
+    # For a call that is no container's. None where no library that we know computes it.
+    library: Library | None
+    # Whether the class is scikit-learn's own, and no subclass of one.
+    is_stock: bool = False
+
+
+@lru_cache(maxsize=1024)
+def of_class(backend: BuiltInBackend, cls: type) -> Provenance:
+    placer, found = placer_of_class(backend, cls), descent(cls)
+    library = _of_class(cls, backend.packages) if placer is backend else _of_extension(placer)
+    is_stock = found.stock is not object and not found.additions
+    return Provenance(placer, _module_of(cls), library, is_stock)
+
+
+@lru_cache(maxsize=1024)
+def of_function(backend: BuiltInBackend, module: str, name: str) -> Provenance | None:
+    """None for one that only another backend's extension counts."""
+    if (placer := placer_of_function(backend, module, name)) is None:
+        return None
+    library = Library(backend.packages) if placer is backend else _of_extension(placer)
+    return Provenance(placer, module, library)
+
+
+def is_sklearns_computation(function: Any) -> bool:
+    """The mixins' methods are not, since they only call others."""
+    module = getattr(function, "__module__", None)
+    return package_of(module) == "sklearn" and module != "sklearn.base"
+
+
+def _module_of(cls: type) -> str:
+    """With the functions and classes around it. Empty for scikit-learn's own."""
+    if package_of(cls.__module__) == "sklearn":
+        return ""
+    module = str(cls.__module__).replace("__mp_main__", "__main__")
+    around = (part for part in cls.__qualname__.split(".")[:-1] if part != "<locals>")
+    return ".".join([module, *around])
+
+
+def _of_class(cls: type, packages: tuple[str, ...]) -> Library | None:
+    stock = descent(cls).stock
+    if stock is object and not any(package_of(base.__module__) in packages for base in cls.__mro__):
+        return None
+    names = [base.__name__ for base in stock.__mro__ if is_sklearns_computation(base)]
+    return Library(packages, tuple(names))
+
+
+def _of_extension(extension: Placer) -> Library:
+    assert isinstance(extension, Extension)
+    paths = [extension.name, *extension.functions, *extension.classes]
+    return Library(tuple(sorted(set(map(package_of, paths)))), extension=extension.name)
