@@ -7,7 +7,6 @@ from typing import Any
 
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.dispatch import context, switch
-from pytest_gpuaccel.explaining.forecast import forecast
 from pytest_gpuaccel.reports import placements
 from pytest_gpuaccel.results.placements import Placement
 from pytest_gpuaccel.results.run import Origin
@@ -27,6 +26,8 @@ def explain(
     Nothing is fitted, and no GPU is needed. Without `X`, the input is taken to be dense.
     `methods` defaults to `fit` and the estimator's everyday use, such as `predict`.
     """
+    from pytest_gpuaccel.explaining.forecast import forecast  # loads much of scikit-learn
+
     engine = context.scope_of(context.current()).engine
     name = backend or (engine.origin.backend if engine else DEFAULT_BACKEND)
     wanted = [methods] if isinstance(methods, str) else methods

@@ -20,6 +20,8 @@ from pytest_gpuaccel.profiling.instruments import Instruments
 from pytest_gpuaccel.results.merging import worse_copies
 from pytest_gpuaccel.results.records import Ledger
 
+_LEAST_SECONDS = 0.001
+
 
 @dataclass(eq=False)
 class _Build:
@@ -74,16 +76,17 @@ class SharedFixtures:
             if not build.in_total:
                 build.in_total = True
                 self._unreported.append(build)
-        return {build.key: Ledger.merged([build.setup]) for build in builds}
+        return {
+            build.key: Ledger.merged([build.setup]) for build in builds if _matters(build.setup)
+        }
 
     def unreported(self) -> dict[str, Ledger]:
         """What the total has yet to hear of."""
         ledgers: dict[str, Ledger] = {}
         for build in self._unreported:
             if build.in_total:
-                parts = {build.key: build.setup}  # with no call too, for its time
-                if build.teardown:
-                    parts[f"{build.key} teardown"] = build.teardown
+                parts = {build.key: build.setup, f"{build.key} teardown": build.teardown}
+                parts = {key: ledger for key, ledger in parts.items() if _matters(ledger)}
                 ledgers |= worse_copies(ledgers, parts)  # a rerun can build it again
         return ledgers
 
@@ -132,6 +135,11 @@ class SharedFixtures:
             return value
 
         request.getfixturevalue = getfixturevalue
+
+
+def _matters(ledger: Ledger) -> bool:
+    """Plugins give every test instant fixtures, which are not worth a place in each result."""
+    return bool(ledger) or ledger.wall.finished.seconds >= _LEAST_SECONDS
 
 
 def _resolved(request: Any) -> dict[str, pytest.FixtureDef[Any]]:

@@ -81,7 +81,10 @@ class Reporter:
         self.add_shared(payload["shared"])
         if payload["test"]:
             test = plain.load_test(payload["test"])
-            self._share(test.fixtures)
+            # One that made no call has not changed since it was first sent.
+            self._share(
+                {k: each for k, each in test.fixtures.items() if each or k not in self._shared}
+            )
             self._tests[test.nodeid] = test  # a rerun holds what counts of the attempt before it
             self._completeness.note_recorded(test.nodeid)
             if self._config.getoption("xmlpath", None):
