@@ -13,7 +13,7 @@ from pytest_gpuaccel.api.recordings import Recording
 from pytest_gpuaccel.dispatch import context, switch, timeline, wrapping
 from pytest_gpuaccel.dispatch.context import Scope
 from pytest_gpuaccel.dispatch.workers import children, kernels
-from pytest_gpuaccel.dispatch.workers.settling import settle
+from pytest_gpuaccel.dispatch.workers.settling import settle, wait_for_executors
 from pytest_gpuaccel.errors import SettingError
 from pytest_gpuaccel.plugin import markers, nodes
 from pytest_gpuaccel.plugin.activation import FIXTURE, PAYLOAD, RECORDER, uses_fixture
@@ -118,7 +118,9 @@ class Recorder:
             raise attempt.failure
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None]:
+    def pytest_runtest_teardown(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> Generator[None]:
         attempt = item.stash[_ATTEMPT]
         if attempt.result is None and (attempt.recorded or self._settings.accel):
             settle(attempt.own)  # the setup may have failed
@@ -126,6 +128,8 @@ class Recorder:
             attempt.result = self._result(item, attempt)
         with attempt.on_timeline, self._last_part(attempt, attempt.teardown):
             yield
+            if nextitem is None:
+                wait_for_executors()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

@@ -80,7 +80,7 @@ def _run_parallel(run: Callable[..., Any], parallel: Any, iterable: Iterable[Any
     ticket = _ticket_for()
     if ticket is None:
         return run(parallel, iterable)
-    ticket.is_local = isinstance(parallel._backend, _LOCAL_BACKENDS)
+    ticket.is_local = type(parallel._backend) in _LOCAL_BACKENDS
     tasks = ((Task(function, ticket), args, kwargs) for function, args, kwargs in iterable)
     with _closed_on_error(ticket):
         results = run(
@@ -130,6 +130,7 @@ def _submit_to_executor(
         return submit(executor, function, *args, **kwargs)
     future = submit(executor, Task(function, ticket), *args, **kwargs)
     if not isinstance(executor, futures.ThreadPoolExecutor):
+        ticket.is_joined_at_exit = True
         ticket.expect_replies()
         future.add_done_callback(lambda _: ticket.close())
     return future

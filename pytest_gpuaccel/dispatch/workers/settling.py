@@ -9,6 +9,7 @@ from pytest_gpuaccel.results.records import Ledger
 
 # Long enough for a background thread's current prediction, and short enough for a forgotten fit.
 _GRACE_SECONDS = 2
+_LAST_GRACE_SECONDS = 60
 
 
 def settle(ledger: Ledger, *, work_may_go_on: bool = False) -> None:
@@ -19,6 +20,17 @@ def settle(ledger: Ledger, *, work_may_go_on: bool = False) -> None:
         _wait_for_tasks(ledger)
         _wait_for_threads(ledger)
     submissions.collect_late()
+
+
+def wait_for_executors() -> None:
+    """Before the last `settle` of a run. Python would wait for these tasks too, as it exits."""
+    for _ in range(_LAST_GRACE_SECONDS * 100):
+        if not submissions.joined_at_exit():
+            return
+        sleep(0.01)
+    for submission in submissions.joined_at_exit():
+        where = submission.briefing.site
+        submission.absorb(Ledger(lost=[f"a task was still to run at the end (started at {where})"]))
 
 
 def _wait_for_tasks(ledger: Ledger) -> None:

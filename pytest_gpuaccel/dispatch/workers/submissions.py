@@ -22,6 +22,9 @@ _late: list[Ledger] = []
 class Submission:
     """The context in which work was submitted, and the way back into it for that work's records."""
 
+    # Whether Python, as it exits, would wait for this work and so let it run after the report.
+    is_joined_at_exit = False
+
     def __init__(self, launch: Context) -> None:
         self.ledgers = context.scope_of(launch).ledgers
         self.context = launch._replace(pinned=context.base_scope(launch))
@@ -75,6 +78,10 @@ def discard(submission: Submission) -> None:
 def made_for(ledger: Ledger) -> list[Submission]:
     """The open submissions whose records go to this ledger."""
     return [each for each in _open.copy() if ledger in each.ledgers]
+
+
+def joined_at_exit() -> list[Submission]:
+    return [each for each in _open.copy() if each.is_joined_at_exit]
 
 
 def poll() -> None:

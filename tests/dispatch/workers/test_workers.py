@@ -25,6 +25,8 @@ def await_fit():
     os.remove("fitted")
 def raise_after_fit(): await_fit(); json.loads("{")
 def sleep_then_fit(seconds): time.sleep(seconds); cpu()
+def started_pool(): pool = mp.Pool(1); pool.apply(nothing); return pool
+def nothing(): pass
 def die(): os.kill(os.getpid(), signal.SIGKILL)
 def die_with_a_task(task):
     pool = mp.Pool(1); pool.apply_async(task); await_fit(); pool.terminate(); die()
@@ -238,7 +240,7 @@ def test_a_forked_child_succeeds_on_the_cpu_and_says_so(mode, run_each, backend)
 LOSSES = {
     "loky": "pytest.raises(Exception, joblib.Parallel(2), [joblib.delayed(fit_then_die)()])",
     "executor": "assert cf.ProcessPoolExecutor(1).submit(fit_then_die).exception()",
-    "pool": "with mp.Pool(1) as p: p.apply_async(fit_then_die).wait(1)",
+    "pool": "with started_pool() as p: p.apply_async(fit_then_die).wait(1)",
     "in_a_call": "subprocess.run(python('work.Quits().fit()'))",
     "cannot_start": "subprocess.run([sys.executable, '-c', 'import sys; sys.modules[\"pluggy\"] = None; import sklearn'])",
     "thread_in_a_call": "leave_running(60)",
@@ -247,10 +249,10 @@ LOSSES = {
     "behind_a_shell": "subprocess.run(f'{sys.executable} -c \"import work; work.Quits().fit()\"; exit $?', shell=True)",
     "raw_fork_in_a_call": "os.waitpid(os.fork() or Quits().fit(), 0)",
     "terminated": "with mp.Pool(1) as p: p.apply_async(fit_then_sleep); await_fit()",
-    "terminated_in_a_call": "with mp.Pool(1) as p: p.apply_async(Quits().fit).wait(1)",
+    "terminated_in_a_call": "with started_pool() as p: p.apply_async(Quits().fit).wait(1)",
     "terminated_with_a_child": "with mp.Pool(1) as p: p.apply_async(os.system, [f'{sys.executable} -c \"import work; work.fit(); open(\\'fitted\\', \\'w\\'); work.time.sleep(2)\"']); await_fit()",
     "childs_task": "finish(mp.Process(target=die_with_a_task, args=[fit_then_sleep]))",
-    "no_log": "with mp.Pool(1) as p: p.apply_async(fit_with_no_log).wait(1)",
+    "no_log": "with started_pool() as p: p.apply_async(fit_with_no_log).wait(1)",
     "no_site": "subprocess.run([sys.executable, '-S', '-c', 'pass'])",
     "no_journal": "subprocess.run(python('work.lose_journal(); work.fit()'))",
 }
@@ -283,7 +285,7 @@ RECOVERED = {
     "odd_exception_in_pool": "with mp.Pool(1) as p: pytest.raises(ValueError, p.apply_async(fit_then_raise_oddly).get)",
     "unpicklable": "assert cf.ProcessPoolExecutor(1).submit(fit_then_lock).exception()",
     "abandoned": "pytest.raises(ValueError, joblib.Parallel(2), [joblib.delayed(f)() for f in (fit_then_sleep, raise_after_fit)])",
-    "not_waited_for": "cf.ProcessPoolExecutor(1).submit(sleep_then_fit, 0.1)",
+    "not_waited_for": "e = cf.ProcessPoolExecutor(1); e.submit(nothing).result(); e.submit(sleep_then_fit, 0.1)",
     "killed_between_calls": "finish(mp.Process(target=fit_then_die))",
     "killed_behind_a_shell": "subprocess.run(f'{sys.executable} -c \"import work; work.fit_then_die()\"; exit $?', shell=True)",
 }
@@ -316,6 +318,13 @@ pool = cf.ProcessPoolExecutor(1)
         "test_task_runs": {FALLBACK: 1},
         "test_fork_runs": {FALLBACK: 1},
     }
+
+
+def test_a_task_that_would_run_as_python_exits_counts_in_the_total(run_each):
+    result = run_each(
+        {"a": "gpu(); cf.ProcessPoolExecutor(1).submit(sleep_then_fit, 3)"}, "--gpu-fail-under=100"
+    )
+    assert (result.ret, result.report["totals"]["cpu_calls"]) == (1, 1)
 
 
 @pytest.mark.gpu
