@@ -27,6 +27,17 @@ _IN_FORK_SERVER = Reason(
 )
 
 _owner_pid: int | None = None
+# Kept here, since every call asks, and a system call would be a tenth of its cost.
+_this_pid = os.getpid()
+
+
+def _note_fork() -> None:
+    global _this_pid
+    _this_pid = os.getpid()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 def in_fork_server() -> bool:
@@ -61,7 +72,7 @@ def _become_owner() -> None:
 
 def cuda_refusal() -> Reason | None:
     """After `claim_cuda`, why this process may not use CUDA. None if it may."""
-    if _owner_pid == os.getpid():
+    if _owner_pid == _this_pid:
         return None
     return _IN_FORK_SERVER if _owner_pid is None else reasons.FORKED_PROCESS
 

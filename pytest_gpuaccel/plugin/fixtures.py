@@ -76,9 +76,7 @@ class SharedFixtures:
             if not build.in_total:
                 build.in_total = True
                 self._unreported.append(build)
-        return {
-            build.key: Ledger.merged([build.setup]) for build in builds if _matters(build.setup)
-        }
+        return {build.key: build.setup.snapshot() for build in builds if _matters(build.setup)}
 
     def unreported(self) -> dict[str, Ledger]:
         """What the total has yet to hear of."""

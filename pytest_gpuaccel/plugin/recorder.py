@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager
+import os
+from collections.abc import Callable, Generator
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -39,13 +40,43 @@ class _Attempt:
     recorded: bool
     own: Ledger = field(default_factory=Ledger)
     teardown: Ledger = field(default_factory=Ledger)
-    on_timeline: ExitStack = field(default_factory=ExitStack)
+    on_timeline: ExitStack | None = None
     result: TestResult | None = None
     failure: BaseException | None = None
     may_be_rerun: bool = False
 
 
+class _Phase:
+    """A test's setup, body or teardown: where its calls go, and whether its time counts."""
+
+    def __init__(
+        self,
+        scope: Scope | None,
+        ledger: Ledger,
+        clock: Callable[[], float] | None,
+        *,
+        is_last: bool = True,
+    ) -> None:
+        self._scope, self._ledger, self._clock, self._is_last = scope, ledger, clock, is_last
+
+    def __enter__(self) -> None:
+        self._outer, context.process.test = context.process.test, self._scope
+        if self._clock:
+            self._ledger.wall.start(self._clock)
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            if self._is_last:
+                settle(self._ledger)
+                self._ledger.closed = True
+        finally:
+            self._ledger.wall.stop()
+            context.process.test = self._outer
+
+
 _ATTEMPT = pytest.StashKey[_Attempt]()
+# One for all the empty teardowns, which are kept to the end of the run and never added to.
+_NO_CALLS = Ledger()
 _EARLIER = pytest.StashKey[TestResult]()
 
 
@@ -57,6 +88,7 @@ class Recorder:
         self._instruments = Instruments.for_reports(self.engine, settings)
         self._fixtures = SharedFixtures(self.engine, self._instruments, count_all=settings.accel)
         self._unreported = Detail()
+        self._reporting_process = None if hasattr(config, "workerinput") else os.getpid()
         if settings.wants("lines"):
             config.pluginmanager.register(LineFollower(self._instruments), "gpuaccel-lines")
         selection = Selection(settings.only, settings.allow)
@@ -84,8 +116,11 @@ class Recorder:
         wrapping.wrap_recent()
         if self.engine.runs_on_gpu or self._instruments.ledgers:
             listeners = Scope(self.engine, self._instruments.ledgers)
+            attempt.on_timeline = ExitStack()
             attempt.on_timeline.enter_context(timeline.marked("test", item.nodeid, listeners))
-        with context.test_scope(self._scope(attempt, attempt.own)), self._timed(attempt):
+        with _Phase(
+            self._scope(attempt, attempt.own), attempt.own, self.engine.clock, is_last=False
+        ):
             yield
 
     @pytest.hookimpl(wrapper=True)
@@ -103,7 +138,7 @@ class Recorder:
         attempt = item.stash[_ATTEMPT]
         if attempt.recorded:
             wrapping.wrap_recent()
-        with self._timed(attempt), self._last_part(attempt, attempt.own):
+        with _Phase(self._scope(attempt, attempt.own), attempt.own, self.engine.clock):
             yield
         attempt.marker = _marker_of(item)  # a fixture or the test may have added one
         if not attempt.recorded:
@@ -126,8 +161,12 @@ class Recorder:
             settle(attempt.own)  # the setup may have failed
             attempt.own.closed = True
             attempt.result = self._result(item, attempt)
-        with attempt.on_timeline, self._last_part(attempt, attempt.teardown):
-            yield
+        try:
+            with _Phase(self._scope(attempt, attempt.teardown), attempt.teardown, None):
+                yield
+        finally:
+            if attempt.on_timeline:
+                attempt.on_timeline.close()
             if nextitem is None:
                 wait_for_executors()
 
@@ -142,7 +181,7 @@ class Recorder:
             attempt.result.judged &= call.excinfo is None or call.excinfo.value is attempt.failure
             attempt.result.xfailed = report.skipped and hasattr(report, "wasxfail")
         if attempt:
-            attempt.may_be_rerun |= not report.passed
+            attempt.may_be_rerun |= report.failed
         if attempt and call.when == "teardown":
             del item.stash[_ATTEMPT]
             if attempt.result and (earlier := item.stash.get(_EARLIER, None)):
@@ -180,23 +219,6 @@ class Recorder:
             return Scope(self.engine, (ledger, *self._instruments.ledgers))
         return context.OFF if isinstance(attempt.marker, markers.Exempt) else None
 
-    @contextmanager
-    def _last_part(self, attempt: _Attempt, ledger: Ledger) -> Iterator[None]:
-        with context.test_scope(self._scope(attempt, ledger)):
-            try:
-                yield
-            finally:
-                settle(ledger)
-                ledger.closed = True
-
-    @contextmanager
-    def _timed(self, attempt: _Attempt) -> Iterator[None]:
-        attempt.own.wall.start(self.engine.clock)
-        try:
-            yield
-        finally:
-            attempt.own.wall.stop()
-
     def _result(self, item: pytest.Item, attempt: _Attempt) -> TestResult:
         name = self._names.get(item, item.nodeid)
         if not attempt.recorded:
@@ -208,20 +230,25 @@ class Recorder:
             else self._unmarked
         )
         # A copy, so that no late record can set the report at odds with the verdict.
-        own = Ledger.merged([attempt.own])
+        own = attempt.own.snapshot()
         result = TestResult(name, gate, own, self._fixtures.used_by(item), attempt.teardown)
         earlier = item.stash.get(_EARLIER, None)
         return after_attempt(earlier, result) if earlier else result
 
     def _payload(self, result: TestResult | None, shared: dict[str, Ledger]) -> plain.Plain:
-        """Plain data, which xdist sends with the report."""
+        """Plain data where the report is to leave this process, as under xdist."""
         self._unreported.absorb(self._instruments.take())
+        test: TestResult | plain.Plain | None = result
+        if result and os.getpid() != self._reporting_process:
+            test = plain.dump_test(result)
+        elif result:
+            result.teardown = result.teardown.snapshot() if result.teardown else _NO_CALLS
         return {
             "origin": self.engine.origin._asdict(),
             "startup_seconds": self.engine.backend.startup_seconds,
             "compile_seconds": self.engine.backend.compile_seconds,
             "detail": plain.dump_detail(self._unreported),
-            "test": plain.dump_test(result) if result else None,
+            "test": test,
             "shared": plain.dump_ledgers(shared),
         }
 

@@ -79,8 +79,8 @@ class Reporter:
         if payload["detail"]:
             self._detail.absorb(plain.load_detail(payload["detail"]))
         self.add_shared(payload["shared"])
-        if payload["test"]:
-            test = plain.load_test(payload["test"])
+        if test := payload["test"]:
+            test = test if isinstance(test, TestResult) else plain.load_test(test)
             # One that made no call has not changed since it was first sent.
             self._share(
                 {k: each for k, each in test.fixtures.items() if each or k not in self._shared}

@@ -172,6 +172,15 @@ class Ledger:
             total.absorb(ledger)
         return total
 
+    def snapshot(self) -> Ledger:
+        """A copy to keep. Its wall time is settled, so that it holds no intervals."""
+        copy = Ledger()
+        with self._lock:
+            copy._tallies = {call: tally.copy() for call, tally in self._tallies.items()}
+            copy.wall.finished, copy.wall.is_known = self.wall.read(), self.wall.is_known
+            copy._absorb_notes(self)
+        return copy
+
     def call_began(self, call: object) -> None:
         self.under_way.add(call)
 
@@ -221,10 +230,17 @@ class Ledger:
         self.unverified.add(method)
 
     def absorb(self, other: Ledger) -> None:
-        for record in other:
-            self.add(record.call, record.seconds, record.count)
+        for call, (count, seconds) in other._tallies.copy().items():
+            self.add(call, seconds, count)
         with self._lock:
             self.wall.absorb(other.wall)
+        self._absorb_notes(other)
+
+    def _absorb_notes(self, other: Ledger) -> None:
+        """All but the records and the wall time, which most ledgers have nothing beyond."""
+        has_notes = other._visits or other.usage or other.spans or other.lost
+        if not (has_notes or other.differences or other.unverified):
+            return
         for region, (hits, seconds) in other.region_visits().items():
             self.add_visit(region, seconds, hits)
         for method, usage in other.usage.copy().items():
