@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import re
 import statistics
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -27,6 +29,18 @@ X = np.eye(3)
 @pytest.mark.parametrize("n", range(100))
 def test_it(n):
     StandardScaler().fit(X)
+"""
+DURATIONS = """
+from pathlib import Path
+
+seconds = []
+
+def pytest_runtest_logreport(report):
+    if report.when != "teardown":
+        seconds.append(report.duration)
+
+def pytest_sessionfinish():
+    Path(__file__).with_name("seconds").write_text(str(sum(seconds)))
 """
 
 
@@ -75,6 +89,23 @@ def sklearn_suite(pairs: int) -> None:
             )
 
 
+def project(folder: str, tests: list[str]) -> None:
+    """Another project's suite: its outcomes, and `wall` beside the durations that pytest takes."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "durations.py").write_text(DURATIONS)
+        os.environ["PYTHONPATH"] = os.pathsep.join([scratch, os.environ.get("PYTHONPATH", "")])
+        report = Path(scratch, "report.json")
+        ours, _ = with_and_without(folder, tests, [f"--gpu-report=json:{report}", "-pdurations"])
+        totals = json.loads(report.read_text())["totals"]
+        by_pytest = float(Path(scratch, "seconds").read_text())
+    wall = totals["wall"]["seconds"]
+    print(
+        f"{len(ours.outcomes):,} tests, the same outcomes {dict(Counter(ours.outcomes))}; "
+        f"{totals['gpu_calls']:,} GPU calls and {totals['cpu_calls']:,} CPU calls; wall time "
+        f"{wall:.2f} s, {wall / by_pytest - 1:+.1%} from pytest's {by_pytest:.2f} s"
+    )
+
+
 def lines(pairs: int) -> None:
     """What the line profiler adds to the examples, beside the same gated run without it."""
     run_pytest(EXAMPLES, *PREDICT, "--gpu-report=lines")  # fills the bytecode cache
@@ -105,10 +136,13 @@ def growth() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("which", choices=["sklearn", "lines", "growth"])
+    parser.add_argument("which", choices=["sklearn", "lines", "growth", "project"])
+    parser.add_argument("paths", nargs="*", help="for `project`: its folder, then its tests")
     parser.add_argument("--pairs", type=int, default=3, help="runs with and without")
     options = parser.parse_args()
     if options.which == "growth":
         growth()
+    elif options.which == "project":
+        project(options.paths[0], options.paths[1:])
     else:
         {"sklearn": sklearn_suite, "lines": lines}[options.which](options.pairs)

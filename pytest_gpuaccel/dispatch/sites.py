@@ -68,7 +68,8 @@ class SiteFinder:
         if cell := cell_name(filename):
             return cell
         if filename.startswith("<"):
-            return "" if filename.startswith("<frozen ") else filename
+            # cloudpickle gives the second name to every function that it sends to a worker.
+            return "" if filename.startswith(("<frozen ", "<dynamic-code>")) else filename
         return self._project.name_of(filename, is_claimed=filename in claimed_files)
 
     def _prefer(self, filename: str) -> str:

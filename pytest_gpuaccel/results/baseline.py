@@ -11,7 +11,7 @@ from pytest_gpuaccel.results.records import ELSEWHERE, INTERNAL_ERROR, Record
 
 # Only a real GPU can meet these, so a prediction says nothing about whether they are fixed.
 _UNPREDICTABLE = ("out-of-memory", "device-error")
-_NOTEBOOK_CELL = re.compile(r"(?<=\.ipynb):In\[\d+\]$")
+_NOTEBOOK_CELL = re.compile(r"(?<=\.ipynb):In\[(\d+|\?)\]$")
 
 
 class Entry(NamedTuple):
