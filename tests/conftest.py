@@ -11,6 +11,11 @@ from families import traits_of
 from parity import tally
 
 import pytest_gpuaccel
+
+# Loaded now, since pytester unloads what is first imported during a test, but not its patches.
+import pytest_gpuaccel.dispatch.workers.pools
+import pytest_gpuaccel.dispatch.workers.processes
+import pytest_gpuaccel.explaining.forecast
 from pytest_gpuaccel.backends.cupy.backend import CupyBackend
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.cli import main

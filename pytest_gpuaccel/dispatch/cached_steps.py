@@ -6,6 +6,7 @@ Its records lie in a JSON file beside the cached result, and go when joblib remo
 from __future__ import annotations
 
 import json
+import warnings
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,21 +18,28 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import numpy as np
 import sklearn
 from joblib.memory import MemorizedFunc
 
-from pytest_gpuaccel.dispatch import context, steps
+from pytest_gpuaccel.dispatch import context, provenance, steps
+from pytest_gpuaccel.dispatch.callers import package_of
 from pytest_gpuaccel.dispatch.context import Context, Enclosing, Watch
 from pytest_gpuaccel.dispatch.engine import Engine
 from pytest_gpuaccel.dispatch.workers.patching import patch
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.reports import files
 from pytest_gpuaccel.results import plain
-from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.results.records import Call, Ledger, Reason, Record
 from pytest_gpuaccel.results.wall import Wall
 
 _PIPELINE_MODULES = ("sklearn.pipeline", "imblearn.pipeline")
 _MOST_BYTES = 16 << 20
+_FILLED_UNSEEN = Reason(
+    "undecided",
+    "its result came from a cache that was filled in another mode, or without the plugin",
+    "clear the pipeline's cache",
+)
 
 
 @dataclass
@@ -70,7 +78,7 @@ def _call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs:
     engine, ledgers = context.scope_of(here)
     pipeline = here.enclosing
     is_step = getattr(cached.func, "__module__", None) in _PIPELINE_MODULES
-    if not (is_step and engine and ledgers and pipeline and pipeline.open):
+    if not (is_step and args and engine and ledgers and pipeline and pipeline.open):
         return call(cached, *args, **kwargs)
     lookup, ran = _Lookup(), Ledger()
     listening = here._replace(watch=Watch(engine, (ran,), here.watch))
@@ -86,12 +94,32 @@ def _call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs:
             _replay(stored, pipeline, here, ledgers)
             return result
         # The cache was filled out of our sight, so only running the step can tell.
-        with context.entered(listening):
-            cached.func(*args, **kwargs)
+        if not _is_all_sklearns(step := args[0]):
+            _replay(_undecided(step, pipeline), pipeline, here, ledgers)
+            return result
+        with context.entered(listening), warnings.catch_warnings(action="ignore"):
+            draws = np.random.get_state()
+            try:
+                cached.func(*args, **kwargs)
+            finally:
+                np.random.set_state(draws)
     if path and not (ran.lost or ran.differences):
         with suppress(GpuAccelError):  # a read-only cache
             files.write_atomically(path, json.dumps(_portable(ran, pipeline)))
     return result
+
+
+def _is_all_sklearns(step: Any) -> bool:
+    """Whether running it again calls none of the user's code, which could have side effects."""
+    parameters = step.get_params().values() if hasattr(step, "get_params") else ()
+    code = (each for each in (step, *parameters) if callable(each) or hasattr(each, "transform"))
+    return all(package_of(getattr(each, "__module__", "")) in ("sklearn", "numpy") for each in code)
+
+
+def _undecided(step: Any, pipeline: Enclosing) -> Ledger:
+    name = steps.name_in(pipeline, step)
+    call = Call(type(step).__name__, "fit_transform", "cpu", "", _FILLED_UNSEEN, step=name)
+    return Ledger([Record.of(call._replace(module=provenance.module_of(type(step))), 1, 0.0)])
 
 
 def _file_name(engine: Engine) -> str:

@@ -280,7 +280,8 @@ class ActiveCall:
         if is_sklearns or reason is _HIDDEN_STEP or reason.code not in _UNKNOWN_CLASS_CODES:
             return reason
         reached = state.reached_sklearn or provenance.is_sklearns_computation(call.stock)
-        if state.library and reached:
+        cls: type = call.estimator.__class__
+        if state.library and (reached or provenance.uses_sklearns_helpers(cls)):
             return reason if reason.code == "subclass" else found.subclass_reason() or reason
         return reasons.own_code(call.owner)
 

@@ -132,6 +132,12 @@ variable: ContextVar[Context] = ContextVar("gpuaccel")
 THREAD_ATTRIBUTE = "_gpuaccel_context"
 
 
+def start_if_waiting() -> None:
+    start, process.at_first_call = process.at_first_call, None
+    if start:
+        start()
+
+
 def current() -> Context:
     return variable.get(None) or getattr(
         threading.current_thread(), THREAD_ATTRIBUTE, process.root_context

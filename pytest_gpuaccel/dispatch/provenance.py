@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from functools import lru_cache
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from pytest_gpuaccel.backends.built_in import BuiltInBackend
@@ -29,7 +31,7 @@ def of_class(backend: BuiltInBackend, cls: type) -> Provenance:
     placer, found = placer_of_class(backend, cls), descent(cls)
     library = _of_class(cls, backend.packages) if placer is backend else _of_extension(placer)
     is_stock = found.stock is not object and not found.additions
-    return Provenance(placer, _module_of(cls), library, is_stock)
+    return Provenance(placer, module_of(cls), library, is_stock)
 
 
 @lru_cache(maxsize=1024)
@@ -47,7 +49,32 @@ def is_sklearns_computation(function: Any) -> bool:
     return package_of(module) == "sklearn" and module != "sklearn.base"
 
 
-def _module_of(cls: type) -> str:
+@lru_cache(maxsize=1024)
+def uses_sklearns_helpers(cls: type) -> bool:
+    """Whether a subclass's code names an inherited private method, which has no wrapper to tell."""
+    found = descent(cls)
+    helpers = {
+        name
+        for base in found.stock.__mro__
+        if is_sklearns_computation(base) and not base.__module__.startswith("sklearn.utils")
+        for name, value in vars(base).items()
+        if name.startswith("_") and not name.startswith("__") and callable(value)
+    }
+    functions = (value for base in found.additions for value in vars(base).values())
+    codes = [
+        code
+        for function in functions
+        if isinstance(function, FunctionType)
+        and (code := getattr(inspect.unwrap(function), "__code__", None))
+    ]
+    for code in codes:
+        if not helpers.isdisjoint(code.co_names):
+            return True
+        codes += [each for each in code.co_consts if isinstance(each, CodeType)]
+    return False
+
+
+def module_of(cls: type) -> str:
     """With the functions and classes around it. Empty for scikit-learn's own."""
     if package_of(cls.__module__) == "sklearn":
         return ""

@@ -25,7 +25,7 @@ def enter(
 ) -> ActiveCall | None:
     """None leaves the call to stock scikit-learn, unrecorded."""
     if context.process.at_first_call:
-        _start_recording()
+        context.start_if_waiting()
     here = context.current()
     engine, ledgers = context.scope_of(here)
     if engine is None:
@@ -59,7 +59,7 @@ def enter_function(
 ) -> ActiveCall | None:
     """As `enter`, for a function."""
     if context.process.at_first_call:
-        _start_recording()
+        context.start_if_waiting()
     here = context.current()
     engine, ledgers = context.scope_of(here)
     if engine is None or (known := provenance.of_function(engine.backend, module, name)) is None:
@@ -73,12 +73,6 @@ def enter_function(
     call = MethodCall(None, name, args, kwargs, stock, module)
     site = _site(engine, caller, here, outer)
     return ActiveCall(call, known, site, engine, ledgers, here, outer)
-
-
-def _start_recording() -> None:
-    start, context.process.at_first_call = context.process.at_first_call, None
-    if start:
-        start()
 
 
 def _counts_as_one(thing: Any, engine: Engine, outer: Enclosing | None) -> bool:

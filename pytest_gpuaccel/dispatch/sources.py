@@ -160,7 +160,9 @@ def _projects_under(top: Path) -> list[Path]:
 
 
 def _source_folders_of(project: Path) -> list[Path]:
-    return [project, *(project / name for name in ("src", "lib", "python"))]
+    """The project's own, and each inside it that is no package, `src` first."""
+    inner = (each for each in _subfolders(project) if not os.path.isfile(each / "__init__.py"))  # noqa: PTH113
+    return [project, *sorted(inner, key=lambda folder: folder.name != "src")]
 
 
 def _subfolders(folder: Path) -> list[Path]:

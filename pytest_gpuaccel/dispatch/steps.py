@@ -17,7 +17,7 @@ def step_of(call: Enclosing) -> str:
         return call.outline.step
     if call.outer is None:
         return ""
-    around, own = step_of(call.outer), _name_in(call.outer, call.estimator)
+    around, own = step_of(call.outer), name_in(call.outer, call.estimator)
     return f"{around}__{own}" if around and own else around or own
 
 
@@ -25,7 +25,7 @@ def outline_of(call: Enclosing) -> Outline:
     return call.outline or Outline(step_of(call), _described(_steps(call.estimator)))
 
 
-def _name_in(container: Enclosing, estimator: Any) -> str:
+def name_in(container: Enclosing, estimator: Any) -> str:
     steps = _steps(container.estimator)
     for name, step in steps:
         if step is estimator:

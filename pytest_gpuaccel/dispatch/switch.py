@@ -19,7 +19,6 @@ def prepare(origin: Origin, root: Path, source: tuple[str, ...] = ()) -> Engine:
     logs.ensure_level()
     prepare_backend(origin)
     wrap_for(origin.backend)
-    _patch_launchers()
     return engine
 
 
@@ -32,6 +31,7 @@ def wrap_for(backend: str) -> None:
         functions.once_imported(module, wrapping.wrap_all, key=module)
     for extension in extensions_for(backend):
         functions.wrap_extensions(extension)
+    _patch_launchers()
 
 
 def prepare_early(mode: Mode, backend: str) -> None:

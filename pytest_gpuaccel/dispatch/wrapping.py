@@ -128,7 +128,11 @@ def count_search_tree(tree: type) -> None:
         if tree not in search_trees:
             search_trees += (tree,)
             for attribute, name in SEARCH_TREE_METHODS.items():
-                setattr(tree, attribute, wrap_method(getattr(tree, attribute), name))
+                wrapper = wrap_method(getattr(tree, attribute), name)
+                # So that it is pickled by a name under which it is found, with or without us.
+                wrapper.__module__ = tree.__module__
+                wrapper.__qualname__ = f"{tree.__name__}.{attribute}"
+                setattr(tree, attribute, wrapper)
 
 
 def is_wrapped(instance: object, name: str) -> bool:

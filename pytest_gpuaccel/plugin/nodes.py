@@ -9,22 +9,25 @@ from pathlib import Path
 
 import pytest
 
+from pytest_gpuaccel.results.records import ELSEWHERE
+
 
 def name_of(node: pytest.Item | pytest.Collector) -> str:
     """Its node id, with its path from the rootdir: pytest shortens one that lies outside."""
     root = node.config.rootpath
-    if node.path.is_relative_to(root):
+    if f"{node.path}{os.sep}".startswith(os.path.join(root, "")):  # noqa: PTH118  (for every test)
         return node.nodeid
     _, separator, rest = node.nodeid.partition("::")
-    return f"{Path(os.path.relpath(node.path, root)).as_posix()}{separator}{rest}"
+    _, is_installed, inner = node.path.as_posix().rpartition("/site-packages/")
+    file = ELSEWHERE + inner if is_installed else Path(os.path.relpath(node.path, root)).as_posix()
+    return f"{file}{separator}{rest}"
 
 
 def renamed(items: Sequence[pytest.Item]) -> dict[pytest.Item, str]:
-    """A name of its own for each test that shares its node id. It is the same in every worker."""
-    ids = Counter(item.nodeid for item in items)
+    """Those tests whose node id could be another's, here or in another shard, with their names."""
     names, taken = {}, Counter[str]()
     for item in items:
-        if ids[item.nodeid] > 1:
-            taken[name := name_of(item)] += 1
+        taken[name := name_of(item)] += 1
+        if name != item.nodeid or taken[name] > 1:
             names[item] = name if taken[name] == 1 else f"{name} #{taken[name]}"
     return names

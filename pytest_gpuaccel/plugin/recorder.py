@@ -164,11 +164,11 @@ class Recorder:
         try:
             with _Phase(self._scope(attempt, attempt.teardown), attempt.teardown, None):
                 yield
+                if nextitem is None:
+                    wait_for_executors()
         finally:
             if attempt.on_timeline:
                 attempt.on_timeline.close()
-            if nextitem is None:
-                wait_for_executors()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -178,7 +178,8 @@ class Recorder:
         attempt = item.stash.get(_ATTEMPT, None)
         if attempt and attempt.result and call.when == "call":
             # unittest keeps a test's own failure or skip until now, past a clean-looking call.
-            attempt.result.judged &= call.excinfo is None or call.excinfo.value is attempt.failure
+            if call.excinfo and call.excinfo.value is not attempt.failure:
+                attempt.result = replace(attempt.result, judged=False)
             attempt.result.xfailed = report.skipped and hasattr(report, "wasxfail")
         if attempt:
             attempt.may_be_rerun |= report.failed

@@ -43,7 +43,7 @@ class Baseline:
         """Set `results.baseline`. An update drops no entry unless the whole suite ran."""
         fallbacks = list(results.fallbacks())
         seen = {Entry.of(record) for record, _ in fallbacks}
-        respelled = baseline_migration.respelled(self.entries, seen) if self.format == 1 else {}
+        respelled = baseline_migration.respelled(self.entries, results) if self.format == 1 else {}
         change = compare(
             {*self.entries}.difference(respelled.keys() - seen).union(*respelled.values()),
             fallbacks,

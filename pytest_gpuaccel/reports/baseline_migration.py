@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from pytest_gpuaccel.results.baseline import Entry
 from pytest_gpuaccel.results.records import ELSEWHERE, OWN_CODE
+from pytest_gpuaccel.results.run import RunResults
 
 _CELL = re.compile(r"In\[\d+\]")
 
 
-def respelled(listed: Collection[Entry], seen: Iterable[Entry]) -> dict[Entry, list[Entry]]:
+def respelled(listed: Collection[Entry], results: RunResults) -> dict[Entry, list[Entry]]:
     """For each line of format 1, the entries of this run that it stood for under other names."""
+    ledgers = {name: (test.ledger, test.teardown) for name, test in results.tests.items()}
+    test_files: dict[Entry, set[str]] = defaultdict(set)
+    for name, parts in (ledgers | {k: (v,) for k, v in results.shared.items()}).items():
+        for record in (record for ledger in parts for record in ledger if record.reason):
+            test_files[Entry.of(record)].add(name.partition("::")[0].removesuffix(" (collection)"))
     found: dict[Entry, list[Entry]] = {}
-    for entry in sorted(set(seen).difference(listed)):
+    for entry in sorted(test_files.keys() - listed):
         for old in listed:
-            if _same_fallback(old, entry) and _same_file(old.file, entry.file):
+            if _same_fallback(old, entry) and _same_file(old.file, entry.file, test_files[entry]):
                 found.setdefault(old, []).append(entry)
     return found
 
@@ -36,13 +43,19 @@ def _same_fallback(old: Entry, entry: Entry) -> bool:
     )
 
 
-def _same_file(old: str, file: str) -> bool:
+def _same_file(old: str, file: str, test_files: set[str]) -> bool:
     """It had only the last name of a file elsewhere, and for an installed file, its caller."""
     if old == file or (_CELL.fullmatch(old) and file.endswith(".ipynb")):
         return True
     path = PurePosixPath(file.removeprefix(ELSEWHERE))
     if old == ELSEWHERE + path.name and file.startswith((ELSEWHERE, "../")):
         return True
+    may_be_caller = old in test_files or PurePosixPath(old).name == "conftest.py"
+    return may_be_caller and _is_installed(file)
+
+
+def _is_installed(file: str) -> bool:
+    path = PurePosixPath(file.removeprefix(ELSEWHERE))
     first = 1 if file.startswith(ELSEWHERE) else len(path.parts)
     return any(
         Path(folder, *path.parts[skipped:]).is_file()

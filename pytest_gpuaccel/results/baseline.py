@@ -64,7 +64,8 @@ def _class_name(record: Record, file: str) -> str:
     )
     # What is left of the file's own module is the scopes around the class, but for a test's name.
     around = [part for part in parts[own:] if not (own and part.lower().startswith("test"))]
-    return ".".join([*around, record.estimator])
+    # A leading dot tells such scopes from a module.
+    return "." * bool(own and around) + ".".join([*around, record.estimator])
 
 
 class Comparison(NamedTuple):
@@ -115,7 +116,7 @@ def compare(
     for old in sorted(unseen):
         module = old.estimator.rpartition(".")[0]
         file_is_gone = not old.file.startswith(("<", ELSEWHERE)) and not exists(old.file)
-        module_is_gone = bool(module) and not has_module(module)
+        module_is_gone = module[:1] not in ("", ".") and not has_module(module)
         for entry in sorted(new) if file_is_gone or module_is_gone else ():
             same_class = entry.estimator == old.estimator or (
                 module_is_gone and entry.short.estimator == old.short.estimator

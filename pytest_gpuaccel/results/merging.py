@@ -15,6 +15,7 @@ from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import Origin, RunResults, TestResult
 from pytest_gpuaccel.results.shares import share_of
+from pytest_gpuaccel.results.wall import Wall
 
 T = TypeVar("T")
 
@@ -60,7 +61,9 @@ def with_fallbacks_of(other: Ledger, ledger: Ledger) -> Ledger:
     counts = {record.call: record.count for record in ledger}
     for record in other:
         if record.reason and (missing := record.count - counts.get(record.call, 0)) > 0:
-            merged.add(record.call, record.seconds * missing / record.count, missing)
+            seconds = record.seconds * missing / record.count
+            merged.add(record.call, seconds, missing)
+            merged.wall.finished = merged.wall.finished.plus(Wall(seconds, seconds))
     for call, explanation in other.differences.items():
         merged.note_difference(call, explanation)
     for explanation in other.lost:

@@ -12,6 +12,8 @@ from pytest_gpuaccel.results.records import Ledger, Record
 def matches(pattern: str, record: Record) -> bool:
     """A pattern with a code matches fallbacks only."""
     name, _, code = pattern.partition(":")
+    if record.target == "container" and name.startswith("sklearn") and record.is_function:
+        return name.endswith(f".{record.method}")  # `sklearn.*` is for the functions that are calls
     return _names(name, record.module, record.estimator, record.method) and (
         not code or (record.reason is not None and fnmatchcase(record.reason.code, code))
     )

@@ -13,7 +13,7 @@ from sklearn import ensemble, metrics
 from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
 from sklearn.cluster import Birch, KMeans
 from sklearn.compose import ColumnTransformer, make_column_transformer
-from sklearn.decomposition import FastICA
+from sklearn.decomposition import PCA, FastICA
 from sklearn.frozen import FrozenEstimator
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
@@ -83,6 +83,12 @@ class ScaledBoosting(ensemble.GradientBoostingRegressor):
 class Delegates(Ridge):
     def fit(self, X, y):
         self.inner_ = Ridge().fit(X, y)
+        return self
+
+
+class UsesHelper(PCA):
+    def fit(self, X, y):
+        self._fit(StandardScaler().fit_transform(X))
         return self
 
 
@@ -205,6 +211,10 @@ FITS = {
     "subclass that only delegates": (
         Delegates(),
         {"Ridge.fit gpu": 1, cpu("Delegates.fit", "own-code"): 1},
+    ),
+    "subclass that calls a private helper": (
+        UsesHelper(),
+        {"StandardScaler.fit_transform gpu": 1, cpu("UsesHelper.fit", "subclass"): 1},
     ),
     "wrapper": (Wrapper(Ridge()), {"Ridge.fit gpu": 1, cpu("Wrapper.fit", "own-code"): 1}),
     "wrapper of a step that is no estimator": (
@@ -381,3 +391,12 @@ def test_a_hint_names_a_supported_estimator_for_the_same_job(predicted):
     advised = {*SUBSTITUTES.values(), *ESTIMATOR_FOR_FUNCTION.values()}
     assert {advice.split()[0] for advice in advised} <= supported_estimators().keys()
     assert supported_estimators().keys().isdisjoint(SUBSTITUTES)
+
+
+def test_the_hint_for_a_namesake_of_a_supported_estimator_names_its_package(predicted):
+    type("PCA", (Holder,), {"__module__": "other.models"})(None).fit(X, y)
+    hint = predicted.fallbacks[0].hint
+    assert ("scikit-learn's own PCA" in hint, hint.endswith("--gpu-allow=other.PCA")) == (
+        True,
+        True,
+    )

@@ -31,6 +31,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from pytest_gpuaccel import profile
 from pytest_gpuaccel.compat.functions import FUNCTIONS, THE_REST
+from pytest_gpuaccel.results.patterns import matches
+from pytest_gpuaccel.results.records import Record
 
 X = np.random.default_rng(0).random((40, 4))
 y = (X[:, 0] > 0.5).astype(int)
@@ -136,6 +138,7 @@ def test_a_function_is_one_cpu_call_with_all_that_it_calls(name, mode):
 def test_a_search_tree_is_a_fit_and_its_queries_are_calls(tree, predicted):
     copy = pickle.loads(pickle.dumps(tree(X)))
     assert copy.query(X[:3], return_distance=False).ravel().tolist() == [0, 1, 2]
+    assert pickle.loads(pickle.dumps(tree.query)) is tree.query
     name = tree.__name__
     assert records(predicted) == {f"{name}.fit {CPU}": 1, f"{name}.query {CPU}": 1}
 
@@ -172,6 +175,13 @@ def test_drivers_are_containers(predicted):
         "partial_dependence",
         "permutation_importance",
     ]
+
+
+def test_allowing_all_functions_leaves_a_drivers_own_time_in_the_share():
+    module = "sklearn.model_selection"
+    driver = Record(module, "cross_val_score", "container", "a.py:1", None, None, 1, 1, (), module)
+    patterns = "sklearn.*", f"{module}.cross_val_score", "cross_val_score"
+    assert [matches(pattern, driver) for pattern in patterns] == [False, True, True]
 
 
 def test_a_scorer_that_computes_on_the_features_counts_inside_a_driver(predicted):

@@ -24,6 +24,37 @@ def test_calls_at_import_and_collection_time_count_once_for_the_run(workers, pro
     assert files == ["conftest.py", "sub/conftest.py", "sub/test_a.py"]
 
 
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import joblib; joblib.Parallel(2)([joblib.delayed(cpu)()])",
+        "import subprocess, sys; subprocess.run([sys.executable, 'train.py'])",
+    ],
+)
+def test_work_that_a_conftest_sends_to_another_process_counts(start, project):
+    project.write("cpu()", "train.py")
+    project.write(
+        start.replace("delayed(cpu)", "delayed(lambda: Ridge(positive=True).fit(X, y))"),
+        "conftest.py",
+    )
+    project.write("def test_a(): gpu()")
+    assert totals(project.record(fresh=True)) == (1, 1)
+
+
+def test_a_python_that_cannot_report_is_no_loss_where_it_can_have_loaded_nothing(project):
+    project.write(
+        """
+        import subprocess, sys
+        @pytest.mark.require_gpu
+        @pytest.mark.parametrize("code", ["pass", "import sys; print(sys.path)", "import runpy"])
+        def test_a(code): gpu(); subprocess.run([sys.executable, "-S", "-c", code])
+        """
+    )
+    assert [name for name, test in project.record().tests.items() if test["miss"]] == [
+        "test_a[import runpy]"
+    ]
+
+
 def test_a_conftest_can_still_set_variables_before_scikit_learn_and_numpy_load(project):
     project.write(
         "import sys\nassert not {'sklearn', 'numpy'} & set(sys.modules)", "conftest.py", ""
@@ -45,7 +76,10 @@ def test_tests_with_equal_node_ids_all_count(workers, project):
     paths = "unit/test_a.py", "integration/test_b.py"
     result = project.record("-c", "ci/pytest.ini", *paths, workers, "--gpu-fail-under=100")
     assert (result.ret, totals(result), result.report["incomplete"]) == (1, (2, 2), None)
-    assert len(result.report["tests"]) == 2
+    names = [test["nodeid"] for test in result.report["tests"]]
+    assert names == ["../integration/test_b.py::test_it", "../unit/test_a.py::test_it"]
+    shard = project.record("-c", "ci/pytest.ini", paths[0])
+    assert [test["nodeid"] for test in shard.report["tests"]] == names[1:]
 
 
 def test_a_file_that_is_given_twice_counts_twice(project):
@@ -75,6 +109,10 @@ def test_a_fallback_of_an_earlier_attempt_stays(test, project):
     project.write(CACHED + test)
     result = project.record("--reruns=1", "--gpu-fail-under=100")
     assert (result.ret, totals(result)) == (1, (1, 1))
+    (test,) = result.tests.values()
+    calls = test["calls"] + test.get("teardown", {"calls": []})["calls"]
+    on_cpu = sum(call["seconds"] for call in calls if call["reason"])
+    assert result.report["totals"]["wall"]["cpu_seconds"] == pytest.approx(on_cpu)
 
 
 def test_more_gpu_calls_in_a_rerun_do_not_cure_a_miss(project):
@@ -114,6 +152,25 @@ def test_a_cached_step_has_the_verdict_of_the_miss(filled, project):
     assert (miss["gpu_calls"], miss["cpu_calls"], miss["miss"]) == (2, 1, "below")
     assert hit["calls"][:2] == miss["calls"][:2]
     assert (hit["calls"][0]["step"], hit["pct"]) == ("prepare__power", miss["pct"])
+
+
+def test_a_users_cached_step_is_never_run_again_and_counts_as_cpu(project):
+    project.write(
+        """
+        from sklearn.pipeline import make_pipeline
+        class Noisy(StandardScaler):
+            def fit(self, X, y=None):
+                open("fits", "a").write("x")
+                return super().fit(X)
+        def test_a(): make_pipeline(Noisy(), Ridge(), memory="cache").fit(X, y)
+        """
+    )
+    project.run("--no-gpu-accel")
+    assert project.record().calls["test_a"] == {
+        "Noisy.fit_transform cpu:undecided": 1,
+        "Ridge.fit gpu": 1,
+    }
+    assert (project.path / "fits").read_text() == "x"
 
 
 def test_damaged_records_beside_a_cached_step_are_made_again(project):

@@ -38,7 +38,7 @@ def expected(file, test="test_a.py"):
 
 
 @pytest.mark.parametrize("installed_in", [".tox/py/lib/site-packages", "target"])
-@pytest.mark.parametrize("folder", ["src", "libs/shop/src"])
+@pytest.mark.parametrize("folder", ["src", "libs/shop/backend"])
 def test_the_projects_own_wheel_counts_as_its_checkout(folder, installed_in, project, monkeypatch):
     package = write_package(project, folder)
     project.write("", f"{folder}/../pyproject.toml", prelude="")

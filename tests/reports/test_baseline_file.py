@@ -129,10 +129,13 @@ def test_format_1_matches_under_todays_names_and_a_whole_run_rewrites_it(
         fallback("PLS", 1, "src/shop/train.py:1"),
     ]
     for partial, after in (("part", OLD_NAMES), (None, NEW_NAMES)):
-        results = results_of({"t": records})
+        results = results_of({"test_a.py::test": records})
         read(OLD_NAMES).judge(results, tmp_path, partial, update=True)
         assert (results.baseline.new, results.baseline.unseen) == ((), ())
         assert (tmp_path / "base.txt").read_text() == after
+    results = results_of({"test_new.py::test": records[-1:]})
+    read(OLD_NAMES).judge(results, tmp_path, "part", update=False)
+    assert results.baseline.new == (Entry.of(records[-1]),)
 
 
 def test_format_1_accepts_no_other_fallback_and_format_2_no_old_name(read, tmp_path):
@@ -145,3 +148,12 @@ def test_format_1_accepts_no_other_fallback_and_format_2_no_old_name(read, tmp_p
         results = results_of({"t": [record]})
         read(text).judge(results, tmp_path, None, update=False)
         assert results.baseline.new == (Entry.of(record),)
+
+
+def test_two_nested_classes_of_one_name_are_two_lines(read, tmp_path):
+    (tmp_path / "test_a.py").touch()
+    text, image = (own_code("Model", "test_a.py:1", f"test_a.{each}") for each in ("Text", "Image"))
+    read("gpuaccel-baseline 2").judge(results_of({"t": [text]}), tmp_path, None, update=True)
+    results = results_of({"t": [image]})
+    baseline_file.read(tmp_path / "base.txt").judge(results, tmp_path, "part", update=False)
+    assert results.baseline.new == (Entry.of(image),)

@@ -97,6 +97,11 @@ def _unknown_parameter(model: Any, stock: type, support: Support) -> Reason | No
 @lru_cache(maxsize=1024)
 def _no_implementation(cls: type) -> Reason:
     """A search tree is scikit-learn's own, though it descends from none of its estimators."""
+    if cls.__name__ in supported_estimators():  # another package's class of the same name
+        package = cls.__module__.partition(".")[0]
+        return reasons.no_implementation(
+            f"{package}.{cls.__name__}", f"scikit-learn's own {cls.__name__}"
+        )
     stock = cls if cls.__module__.startswith("sklearn.") else descent(cls).stock
     return reasons.no_implementation(cls.__name__, SUBSTITUTES.get(stock.__name__, ""))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
 import shlex
@@ -15,6 +16,7 @@ _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?(\.exe)?", re.IGNORECASE)
 _EXITS_BEFORE_SITE = {"-V", "-VV", "--version", "-h", "--help"}
 # -S, -I or -E, alone or among other flags that take no value.
 _SKIPS_OUR_HOOKS = re.compile(r"-[bBdiOPqsuvx]*[SIE]")
+_INERT_MODULES = {"json", "math", "platform", "sys", "sysconfig", "time"}
 _SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
 _OPERATOR = re.compile(r"[;&|()]+")
 
@@ -28,6 +30,27 @@ def words_of(command: Any) -> list[str]:
         return [os.fsdecode(word) for word in words]
     except TypeError:
         return []
+
+
+def may_have_run_estimator(command: Any, cwd: Any, search_path: Sequence[str]) -> bool:
+    """For a command from which no Python has reported."""
+    program = _without_env(words_of(command))
+    is_one_liner = _is_python(program) and program[-2:-1] == ["-c"]
+    if is_one_liner and all(word[:1] == "-" for word in program[1:-1]) and _is_inert(program[-1]):
+        return False
+    return runs_python(command, cwd, search_path)
+
+
+def _is_inert(source: str) -> bool:
+    """Whether this code can load no other: it imports, and names, nothing that could."""
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError):
+        return True
+    names = {node.id for node in nodes if isinstance(node, ast.Name)}
+    imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    imported |= {each.name for node in nodes if isinstance(node, ast.Import) for each in node.names}
+    return imported <= _INERT_MODULES and names.isdisjoint(("__import__", "eval", "exec"))
 
 
 def runs_python(command: Any, cwd: Any, search_path: Sequence[str]) -> bool:

@@ -62,6 +62,7 @@ def _ticket_for(function: object = None) -> Ticket | None:
     package = (getattr(function, "__module__", None) or "").partition(".")[0]
     if package == "joblib" or package == "pytest_gpuaccel":
         return None  # a batch of tasks that have their tickets, or our own transfers
+    context.start_if_waiting()
     launch = launch_context()
     return Ticket(launch) if needs_carrying(launch) else None
 

@@ -56,6 +56,11 @@ def _orders_for_descendant(
     command: Any = (), cwd: Any = None
 ) -> tuple[children.Child | None, str | None]:
     """Within a child that reports by journal, its own children write to the same one."""
+    # Not for any other program: a conftest.py may run one to choose the GPU.
+    if context.process.at_first_call and (
+        not command or commands.runs_python(command, cwd, os.get_exec_path())
+    ):
+        context.start_if_waiting()
     if (
         context.base_scope(context.current()) is context.process.inherited
         and not context.current().watch
@@ -83,7 +88,9 @@ def _open_subprocess(open_: Callable[..., None], popen: Any, *args: Any, **kwarg
     if child:
         child.pid = popen.pid
         child.exit_code = lambda: _popen_exit_code(popen)
-        child.must_answer = lambda: commands.runs_python(command, cwd, os.get_exec_path(env))
+        child.must_answer = lambda: commands.may_have_run_estimator(
+            command, cwd, os.get_exec_path(env)
+        )
 
 
 def _popen_exit_code(popen: Any) -> int | None:
@@ -105,7 +112,7 @@ def _run_shell(system: Callable[[Any], int], command: Any) -> int:
     child, _ = _orders_for_descendant(command)
     if child is None:
         return system(command)
-    child.must_answer = lambda: commands.runs_python(command, None, os.get_exec_path())
+    child.must_answer = lambda: commands.may_have_run_estimator(command, None, os.get_exec_path())
     status: int | None = None
     child.exit_code = lambda: status
     try:
@@ -125,7 +132,7 @@ def _spawn(spawn: Callable[..., int], path: Any, argv: Any, env: Any, /, **optio
     if child and hasattr(os, "waitid"):
         child.pid = pid
         child.exit_code = lambda: _exit_code(pid)
-        child.must_answer = lambda: commands.runs_python(
+        child.must_answer = lambda: commands.may_have_run_estimator(
             [path, *argv[1:]], None, os.get_exec_path()
         )
     return pid

@@ -2,9 +2,9 @@ from unittest import mock
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN, HDBSCAN
 from sklearn.manifold import TSNE
-from sklearn.metrics import pairwise_distances
 from traits import Traits
 
 from pytest_gpuaccel.backends.cupy.density import spanning
@@ -50,7 +50,7 @@ TRAITS = {
 def use_kernels():
     X = np.random.default_rng(0).normal(size=(261, 3)).astype(np.float32)
     DBSCAN(0.5).fit(X, sample_weight=np.arange(len(X)) % 3)
-    DBSCAN(0.5, metric="precomputed").fit(sparse.csr_array(pairwise_distances(X[:70])))
+    DBSCAN(0.5, metric="precomputed").fit(sparse.csr_array(cdist(X[:70], X[:70]).astype(X.dtype)))
     HDBSCAN(store_centers="both").fit(X[:70])
     with mock.patch.object(spanning, "ALL_PAIRS_POINTS", 0):
         HDBSCAN().fit(X)
