@@ -116,7 +116,10 @@ class Project:
 
     def _original_of(self, inner: PurePath) -> Path | None:
         """The file in the checkout from which an installed one was built."""
-        return next((path for top in self._source_folders if (path := top / inner).is_file()), None)
+        for top in self._source_folders:
+            if (top / inner).is_file() and inner.as_posix() not in _installed_in(top):
+                return top / inner
+        return None
 
     @cached_property
     def _source_folders(self) -> list[Path]:

@@ -112,7 +112,7 @@ def test_an_update_from_a_partial_run_loses_no_entry(args, first_test, conftest,
 def test_thresholds_and_lost_records_fail_as_well(adopted):
     assert adopted.run(BASELINE, "--gpu-fail-under=50").ret == 1
     adopted.write(
-        "import subprocess, sys\ndef test_a(): subprocess.run([sys.executable, '-S', '-c', ''])"
+        "import subprocess, sys\ndef test_a(): subprocess.run([sys.executable, '-S', 'a.py'])"
     )
     assert adopted.run(BASELINE).ret == 1
 

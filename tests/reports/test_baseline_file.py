@@ -121,6 +121,7 @@ def test_format_1_matches_under_todays_names_and_a_whole_run_rewrites_it(
     installed = tmp_path / "site-packages" / "shop" / "train.py"
     installed.parent.mkdir(parents=True)
     installed.touch()
+    (tmp_path / "test_a.py").touch()
     monkeypatch.syspath_prepend(installed.parents[1])
     records = [
         *(fallback("SVC", 1, f".../{name}/train.py:1") for name in ("liba", "libb")),

@@ -253,7 +253,7 @@ LOSSES = {
     "terminated_with_a_child": "with mp.Pool(1) as p: p.apply_async(os.system, [f'{sys.executable} -c \"import work; work.fit(); open(\\'fitted\\', \\'w\\'); work.time.sleep(2)\"']); await_fit()",
     "childs_task": "finish(mp.Process(target=die_with_a_task, args=[fit_then_sleep]))",
     "no_log": "with started_pool() as p: p.apply_async(fit_with_no_log).wait(1)",
-    "no_site": "subprocess.run([sys.executable, '-S', '-c', 'pass'])",
+    "no_site": "subprocess.run([sys.executable, '-S', '-c', 'import runpy'])",
     "no_journal": "subprocess.run(python('work.lose_journal(); work.fit()'))",
 }
 HARMLESS = {
