@@ -2,6 +2,8 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -56,11 +58,20 @@ def test_the_ci_recipe_works_as_written(example, monkeypatch, backend):
     commands = re.findall(
         r"^(?: +|.*- run: |)((?:pytest|gpuaccel) -?[-a-z].*)$", guide, re.MULTILINE
     )
-    assert len(commands) == 8
+    assert len(commands) == 10
+    # A script needs a process of its own, and on a GPU its share of the wall time is noisy.
+    *commands, predicted_script, _ = commands
+    script = [
+        sys.executable,
+        "-m",
+        "pytest_gpuaccel",
+        *shlex.split(predicted_script, comments=True)[1:],
+    ]
     for command in commands:
         program, *arguments = shlex.split(
             os.path.expandvars(command.replace("shard-*", "measured"))
         )
         code = example.run(*arguments).ret if program == "pytest" else main(arguments)
         assert code == 0, command
+    assert subprocess.run(script, check=False).returncode == 0
     assert "positive=True" in (example.path / "summary.md").read_text(encoding="utf-8")

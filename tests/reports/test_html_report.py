@@ -58,7 +58,7 @@ def visible_tests(page):
 def test_totals_chart_and_reasons(show, results):
     page = show(results)
     assert page.title() == "GPU coverage (predicted)"
-    assert page.locator(".big").all_inner_texts() == ["9.5%", "9.5%", "16.6%"]
+    assert page.locator(".big").all_inner_texts() == ["9.5%", "9.5%", "16.6%", "-"]
     slow, quick = (bar.bounding_box()["width"] for bar in page.locator("#chart .cpu").all())
     assert slow == pytest.approx(4 * quick, rel=0.01)
     first = page.locator(".reason").first.inner_text()

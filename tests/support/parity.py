@@ -34,6 +34,8 @@ def assert_same(actual, expected, tolerance, what="result"):
         assert list(actual.columns) == list(expected.columns), what
         assert list(getattr(actual, "index", ())) == list(getattr(expected, "index", ())), what
         actual, expected = actual.to_numpy(), expected.to_numpy()
+    if _is_object_table(expected) and _cells(actual) == _cells(expected):
+        return  # equal to the last bit, which takes minutes to find out cell by cell
     if (parts := _parts(expected)) is not None:
         assert _parts(actual).keys() == parts.keys(), what
         for name, part in _parts(actual).items():
@@ -50,6 +52,15 @@ def assert_same(actual, expected, tolerance, what="result"):
         np.testing.assert_allclose(actual, expected, rtol=0, atol=limit, err_msg=what)
     else:
         np.testing.assert_array_equal(actual, expected, err_msg=what)
+
+
+def _is_object_table(value):
+    return isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 2
+
+
+def _cells(table):
+    cells = table.ravel().tolist()
+    return table.dtype, table.shape, list(map(type, cells)), cells
 
 
 def _parts(value):

@@ -35,9 +35,8 @@ def test_each_case_is_placed_as_predicted(shard, project, monkeypatch):
 
 def test_cuml_raises_wherever_we_say_that_it_does(project):
     result = record(project, "failing_cases.py", "gpu")
-    targets = {name: {c["target"] for c in test["calls"]} for name, test in result.tests.items()}
-    assert [name for name, found in targets.items() if "raised" not in found] == []
-    assert len(targets) == 19
+    assert [name for name, test in result.tests.items() if not test.get("raised")] == []
+    assert len(result.tests) == 19
 
 
 def test_a_pipeline_takes_cupy_arrays_and_its_inner_estimators_add_no_call(project):

@@ -397,8 +397,5 @@ def test_validation_rows_with_automatic_early_stopping_do_as_in_scikit_learn(bac
     X, y = problem(Regressor())
     given = X[:300], y[:300]
     held_out = {"X_val": X[300:], "y_val": y[300:]}
-    if RELEASE >= (1, 10):
-        assert fit_and_use(Regressor(), backend, *given, **held_out).gpu.do_early_stopping_
-    else:
-        with profile(mode="gpu", backend=backend), pytest.raises(ValueError, match="early stop"):
-            Regressor().fit(*given, **held_out)
+    pair = fit_and_use(Regressor(), backend, *given, **held_out)
+    assert pair.gpu.do_early_stopping_ == pair.stock.do_early_stopping_ == (RELEASE >= (1, 10))

@@ -34,7 +34,7 @@ LOSSES = {
     "exec": "via(BARE, 'os.execvpe(OTHER, [OTHER, \"fit.py\"], os.environ)')",
     "below_the_plugin": "via(sys.executable, 'subprocess.run([\"./launch\"], env={})')",
     # These cannot be watched from inside.
-    "isolated": "sh([BARE, '-I', '-c', 'pass'])",
+    "isolated": "sh([BARE, '-I', '-c', 'import runpy'])",
     "no_environment": "sh('cd . && bare/bin/python -BE -c pass')",
     "replaced_path": "sh('cd . && PYTHONPATH=src bare/bin/python -c pass')",
     "isolated_script": "sh(['./isolated'])",

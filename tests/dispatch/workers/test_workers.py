@@ -244,7 +244,7 @@ LOSSES = {
     "in_a_call": "subprocess.run(python('work.Quits().fit()'))",
     "cannot_start": "subprocess.run([sys.executable, '-c', 'import sys; sys.modules[\"pluggy\"] = None; import sklearn'])",
     "thread_in_a_call": "leave_running(60)",
-    "emptied_environment": "subprocess.run(['env', '-i', sys.executable, '-c', 'pass'])",
+    "emptied_environment": "subprocess.run(['env', '-i', sys.executable, '-c', 'import runpy'])",
     "closed": "p = mp.Process(target=Quits().fit); finish(p); p.close()",
     "behind_a_shell": "subprocess.run(f'{sys.executable} -c \"import work; work.Quits().fit()\"; exit $?', shell=True)",
     "raw_fork_in_a_call": "os.waitpid(os.fork() or Quits().fit(), 0)",
@@ -358,7 +358,7 @@ def test_a_loss_after_a_gated_tests_verdict_fails_the_run(project):
         """
         import subprocess, sys
         @pytest.fixture
-        def untidy(): yield; subprocess.run([sys.executable, "-S", "-c", ""])
+        def untidy(): yield; subprocess.run([sys.executable, "-S", "a.py"])
         def test_a(untidy): gpu()
         """
     )
