@@ -6,12 +6,14 @@ from releases import since
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import pairwise
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from pytest_gpuaccel import explain, profile
+from pytest_gpuaccel.backends.array_api import ArrayApiBackend
 
 X = np.random.default_rng(0).normal(size=(30, 3))
 y = X.sum(axis=1)
@@ -180,3 +182,15 @@ def test_work_that_ends_on_the_host_or_raises_is_no_gpu_call(library):
     assert records(result) == {
         f"ClaimsSupport.{m} cpu:unsupported-method": 1 for m in ("fit", "predict")
     }
+
+
+@pytest.mark.parametrize("library", ["array_api_strict"], indirect=True)
+@pytest.mark.parametrize("name", sorted(ArrayApiBackend.functions))
+def test_a_function_that_supports_the_array_api_counts_where_its_input_lies(name, library):
+    function = getattr(pairwise, name)
+    with library.profile() as result:
+        for data in (library.on_gpu(abs(X)), abs(X)):
+            function(data, data) if name.startswith("paired") else function(data)
+        pairwise.laplacian_kernel(X)
+    codes = sorted(key.partition(" ")[2] for key in records(result))
+    assert codes == ["cpu:host-input", "cpu:no-implementation", "gpu"]

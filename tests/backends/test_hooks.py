@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from parity import records
+from sklearn.base import BaseEstimator
 from sklearn.linear_model import Ridge
 
 from pytest_gpuaccel import GpuAccelError, explain, hooks, profile
@@ -220,3 +221,30 @@ def test_the_example_package_adds_its_backend(mode, project):
     result = project.record(f"--gpu-mode={mode}", *["--gpu-verify"] * (mode == "gpu"), fresh=True)
     result.assert_outcomes(passed=2)
     assert (result.report["backend"], result.report["totals"]["gpu_calls"]) == ("kernel-ridge", 2)
+
+
+def test_a_declared_container_adds_no_call_unless_a_subclass_changes_it(install, monkeypatch):
+    class Chain(BaseEstimator):
+        def fit(self, X, y):
+            return Ridge().fit(X, y)
+
+    class Named(Chain):
+        pass
+
+    class Changed(Chain):
+        def fit(self, X, y):
+            return super().fit(X + 1, y)
+
+    monkeypatch.setitem(sys.modules, "chains", types.SimpleNamespace(Chain=Chain))
+    install(gpuaccel_containers=lambda: ["chains.Chain"])
+    with profile(mode="predict") as result:
+        for cls in (Chain, Named, Changed):
+            cls().fit(X, y)
+    assert records(result) == {"Ridge.fit gpu": 3, "Changed.fit cpu:own-code": 1}
+
+
+@pytest.mark.parametrize("answer", ["chains.Chain", ["Chain"], [Ridge]])
+def test_containers_must_be_a_list_of_paths(answer, install):
+    install(gpuaccel_containers=lambda: answer)
+    with pytest.raises(GpuAccelError, match=r"gpuaccel_containers .* must return a list"):
+        profile(mode="predict").__enter__()
