@@ -70,6 +70,7 @@ MIXTURE_SCORES_IN_PYTHON_FLOATS = _RELEASE >= (1, 8)
 # The highest degree to which a sparse expansion stores the products of stored zeros.
 POLYNOMIAL_KEEPS_ZEROS_TO = 3
 TREE_FEATURE_TOLERANCE = 1e-7 if _RELEASE >= (1, 8) else 0.0
+TREE_DRAWS_MISSING_SIDE_FIRST = _RELEASE >= (1, 10)
 _FOREST_DRAWS_BY_WEIGHT = _RELEASE >= (1, 9)
 _ARRAY_API_GLM_SOLVERS = ("lbfgs", *(("newton-cg", "auto") if _RELEASE >= (1, 10) else ()))
 _ARRAY_API_RIDGE_SOLVERS = ("svd", "auto", *(("cholesky",) if _RELEASE >= (1, 10) else ()))

@@ -172,6 +172,7 @@ template <class T>
 T atomicCAS(T* target, T expected, T value) { return std::exchange(*target, *target == expected ? value : *target); }
 
 inline void __threadfence() {}
+inline void __nanosleep(unsigned) {}
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return (unsigned __int128)a * b >> 64;
 }

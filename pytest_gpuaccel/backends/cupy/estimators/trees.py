@@ -25,7 +25,6 @@ from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, dense_within_b
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.backends.cupy.support import Support
 from pytest_gpuaccel.backends.cupy.trees import growth, limits
-from pytest_gpuaccel.backends.cupy.trees.best_first import keep_best_splits
 from pytest_gpuaccel.backends.cupy.trees.layout import FlatTree
 from pytest_gpuaccel.backends.cupy.trees.sampling import Bootstrap, Sampling, Seeds
 from pytest_gpuaccel.backends.cupy.trees.traversal import Woods
@@ -151,8 +150,7 @@ def _grow(
     data = growth.TrainingSet(X, has_missing, targets, int(first.tree_.max_n_classes))
     grown = growth.grow(job.device, data, _rules_of(first, len(X)), sampling, seeds)
     for tree, flat in zip(trees, grown, strict=True):
-        kept = keep_best_splits(flat, tree.max_leaf_nodes) if tree.max_leaf_nodes else flat
-        sklearn_private.set_nodes(tree, *kept)
+        sklearn_private.set_nodes(tree, *flat)
 
 
 def _rules_of(tree: Any, rows: int) -> growth.Rules:
@@ -166,12 +164,14 @@ def _rules_of(tree: Any, rows: int) -> growth.Rules:
         criterion=tree.criterion,
         random_splits=tree.splitter == "random",
         max_features=int(min(tree.max_features_, tree.n_features_in_)),
-        max_depth=int(min(tree.max_depth or rows, (tree.max_leaf_nodes or rows) - 1, rows)),
+        max_depth=int(min(tree.max_depth or rows, rows)),
+        max_leaves=int(min(tree.max_leaf_nodes or 0, rows + 1)),
         min_split=max(in_rows(tree.min_samples_split), 2 * min_leaf),
         min_leaf=min_leaf,
         min_weight_share=float(tree.min_weight_fraction_leaf),
         min_decrease=float(tree.min_impurity_decrease),
         tolerance=sklearn_private.TREE_FEATURE_TOLERANCE,
+        draws_side_first=sklearn_private.TREE_DRAWS_MISSING_SIDE_FIRST,
     )
 
 

@@ -1,4 +1,4 @@
-// Sums, scans and sorts by a whole warp or a whole block. Each adds in a fixed order.
+// Sums and scans by a whole warp or a whole block. Each adds in a fixed order.
 constexpr int WARP = 32, WARPS = BLOCK_THREADS / WARP;
 constexpr unsigned ALL_LANES = ~0u;
 #define LANE ((int)threadIdx.x % WARP)
@@ -44,22 +44,4 @@ DEVICE T block_scan(T value, T& total) {
   }
   __syncthreads();
   return before;
-}
-
-// A bitonic sort in which every comparison points upward, so that any size works unpadded.
-DEVICE void warp_sort(unsigned long long* keys, int size) {
-  __syncwarp();
-  for (int run = 1; run < size; run *= 2) {
-    for (int gap = run; gap; gap /= 2) {
-      for (int pair = LANE;; pair += WARP) {
-        const int low = 2 * pair - (pair & (gap - 1));
-        if (low >= size) break;
-        const int high = gap == run ? low ^ (2 * run - 1) : low + gap;
-        if (high >= size) continue;
-        const unsigned long long first = keys[low], second = keys[high];
-        if (first > second) keys[low] = second, keys[high] = first;
-      }
-      __syncwarp();
-    }
-  }
 }

@@ -1,106 +1,79 @@
-// Which features a node tries. Within one task the draws are scikit-learn's own, so a tree that
-// is a single task is the tree that scikit-learn grows from the same seed.
-constexpr unsigned RANDOM_MAX = 0x7fffffff;
-
-// Marsaglia's xorshift, cut to 31 bits.
-DEVICE unsigned next_random(unsigned& state) {
-  state += !state;
-  state ^= state << 13;
-  state ^= state >> 17;
-  state ^= state << 5;
-  return state & RANDOM_MAX;
-}
-
-// Scrambled, or a child's draws would be its sibling's, one step on.
-DEVICE unsigned child_seed(unsigned& state) {
-  const unsigned mixed = next_random(state) * 0x9e3779b1u;
-  return (mixed ^ mixed >> 15) * 0x85ebca6bu;
-}
+// Which features a node tries. These are scikit-learn's own draws: a Fisher-Yates shuffle of the
+// tree's feature order, which each node takes over from the last. The order runs: constants known
+// from the ancestors, constants found here, features not yet drawn, features to try.
+// Each draw picks among one fewer than the last, so a warp works out 32 picks at once. One thread
+// then makes the swaps, for the picks that fell on no known constant.
 
 struct Trial {
   int feature;
-  unsigned draw;
-  bool missing_left;
+  unsigned draw : 31, missing_left : 1;  // for a random split
 };
+static_assert(sizeof(Trial) == 8, "see growth.py");
 
-struct Survey {
-  bool varies, has_missing;
-};
-
-// No sparse value is missing.
-DEVICE bool varies_in(const Column& column, const Rows& rows, float tolerance) {
-  float low = 0, high = 0;
-  for (int first = 0; first < column.stored.size; first += WARP) {
-    const float value = column.place(rows, first + LANE) < 0 ? 0 : column.stored.values[first + LANE];
-    if (__any_sync(ALL_LANES, fabsf(value) > tolerance)) return true;
-    low = fminf(low, value), high = fmaxf(high, value);
-  }
-  return warp_max(high) > warp_min(low) + tolerance;
-}
-
-// By one warp, which reads no further than it must.
-DEVICE Survey survey(const Problem& problem, const Rows& rows, int feature) {
-  if (is_surely_zero(rows, feature)) return {false, false};
-  const Column column(problem, rows, feature);
-  if (column.is_short) return {varies_in(column, rows, problem.tolerance), false};
-  const bool seek_missing = RANDOM_SPLITS && problem.has_missing;  // it then takes another draw
-  float low = INFINITE, high = -INFINITE;
-  bool missing = false;
-  const float reference = problem.value(rows.entries[0].row, feature);
-  for (int first = 0; first < rows.size; first += WARP) {
-    const float value = problem.value(rows.entries[min(first + LANE, rows.size - 1)].row, feature);
-    low = fminf(low, value), high = fmaxf(high, value), missing |= isnan(value);
-    const bool differs = value > reference + problem.tolerance ||
-                         reference > value + problem.tolerance || isnan(value) != isnan(reference);
-    if (!seek_missing && __any_sync(ALL_LANES, differs)) return {true, false};
-  }
-  low = warp_min(low), high = warp_max(high), missing = __any_sync(ALL_LANES, missing);
-  return {low <= high && (missing || high > low + problem.tolerance), missing};
-}
-
-// A shuffle without replacement, by one warp. `order` runs: constants known from the ancestors,
-// constants found here, features not yet drawn, features tried.
-struct FeatureDraw {
+struct FeatureSampler {
   int* order;
-  int known, end;
-  int redrawn = 0, found = 0, visited = 0;
+  Trial* trials;
+  RandomStream* stream;
+  unsigned position;  // in the stream; warp 0 alone keeps it
 
-  DEVICE void swap(int a, int b) const {
-    __syncwarp();
-    if (LANE == 0) {
-      const int kept = order[a];
-      order[a] = order[b], order[b] = kept;
+  // By warp 0. Returns how many trials it listed, and adds the constants that it found to `head`.
+  DEVICE int draw(const Problem& problem, const Rows& rows, bool is_noted, int& head) {
+    __shared__ int offsets[WARP];  // from the head, when each pick's turn comes
+    int end = problem.features, known_left = head, due = problem.max_features;
+    // The picks assume that each draw spends as many random numbers as the last one did.
+    int stride = RANDOM_SPLITS ? VARIES : 1;
+    Variation settled = UNDECIDED;  // of the next feature
+    // Constants use up what is due too, but one feature that varies is always tried.
+    while (head < end && (due > 0 || end == problem.features)) {
+      const int pick = stream->at(position + LANE * stride) % (unsigned)max(known_left + end - head - LANE, 1);
+      // Each known constant that is drawn leaves one fewer. A round settles at least one more lane.
+      unsigned known = known_left ? __ballot_sync(ALL_LANES, pick < known_left) : 0, assumed = 0;
+      while (known != assumed) assumed = known, known = __ballot_sync(ALL_LANES, pick < known_left - __popc(known & LOWER_LANES));
+      offsets[LANE] = pick - known_left + __popc(known & LOWER_LANES);
+      __syncwarp();
+
+      // How many of the picks hold, and what the last of them spent.
+      int steps = end < problem.features ? min(WARP, due) : WARP, spent = stride, undecided = -1;
+      if (stride > 1 && known) steps = min(steps, __ffs(known));
+      for (unsigned left = LANE == 0 ? ~known : 0; left; left &= left - 1) {
+        const int step = __ffs(left) - 1;
+        if (step >= steps) break;
+        const int place = head + offsets[step], word = order[place], feature = word >> VARIATION_BITS;
+        const int head_word = order[head], last_word = order[end - 1];
+        Variation variation = settled ? settled : is_noted ? Variation(word & ((1 << VARIATION_BITS) - 1)) : UNDECIDED;
+        if (!variation && is_surely_zero(rows, feature)) variation = CONSTANT;
+        if (!variation) {
+          undecided = feature, steps = step;
+          break;
+        }
+        settled = UNDECIDED;
+        order[place] = variation == CONSTANT ? head_word : last_word;
+        order[variation == CONSTANT ? head++ : --end] = word;
+        if (variation != CONSTANT) {
+          trials[problem.features - 1 - end] = trial_of(problem, feature, variation, position + step * stride);
+          steps = min(steps, max(step + 1, due));
+        }
+        if (RANDOM_SPLITS) spent = variation;
+        if (head == end || spent != stride) steps = step + 1;
+      }
+      __syncwarp();
+      head = __shfl_sync(ALL_LANES, head, 0), end = __shfl_sync(ALL_LANES, end, 0);
+      steps = __shfl_sync(ALL_LANES, steps, 0), undecided = __shfl_sync(ALL_LANES, undecided, 0);
+      if (steps) {
+        if (RANDOM_SPLITS) spent = known >> (steps - 1) & 1 ? 1 : __shfl_sync(ALL_LANES, spent, 0);
+        stream->use_up(position, (steps - 1) * stride + spent);
+        known_left -= __popc(known << (WARP - steps)), due -= steps, stride = spent;
+      }
+      settled = undecided < 0 ? UNDECIDED : variation_of<WARP>(problem, rows, undecided);
     }
-    __syncwarp();
+    return problem.features - end;
   }
 
-  // Draws until there is a trial for each warp, or no more are due. Returns how many there are.
-  DEVICE int next_trials(
-      const Problem& problem, const Rows& rows, int due, bool large, unsigned& random, Trial* trials) {
-    int listed = 0;
-    // Constants use up what is due too, but one feature that varies is always tried.
-    while (listed < WARPS && end > known + found &&
-           (visited < due || visited <= found + redrawn)) {
-      ++visited;
-      int place = redrawn + next_random(random) % (end - found - redrawn);
-      if (place < known) {
-        ++redrawn;  // which of them it was makes no difference
-        continue;
-      }
-      place += found;
-      const int feature = order[place];
-      // In a large node it is quicker to try a constant, beside the others, than to prove it one.
-      const Survey seen = large ? Survey{true, true} : survey(problem, rows, feature);
-      if (!seen.varies) {
-        swap(place, known + found++);
-        continue;
-      }
-      swap(place, --end);
-      const unsigned draw = RANDOM_SPLITS || large ? next_random(random) : 0;
-      const bool missing_left = RANDOM_SPLITS && seen.has_missing && next_random(random) % 2;
-      if (LANE == 0) trials[listed] = {feature, draw, missing_left};
-      ++listed;
-    }
-    return listed;
+  // `picked_at` is the position of the number that picked the feature.
+  DEVICE Trial trial_of(const Problem& problem, int feature, Variation variation, unsigned picked_at) const {
+    if (!RANDOM_SPLITS) return {feature};
+    const unsigned first = stream->at(picked_at + 1), second = stream->at(picked_at + 2);
+    if (variation != VARIES_WITH_MISSING) return {feature, first};
+    return problem.draws_side_first ? Trial{feature, second, first % 2} : Trial{feature, first, second % 2};
   }
 };

@@ -1,4 +1,4 @@
-"""Growing many trees together. `grow_nodes.cu` says how a node is split."""
+"""Growing many trees together. `grow_trees.cu` says how."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from pytest_gpuaccel.backends.cupy.trees.layout import NODE, NODE_VARIANT, FlatT
 from pytest_gpuaccel.backends.cupy.trees.sampling import Sampling, Seeds
 from pytest_gpuaccel.device.interface import (
     BLOCK_THREADS,
-    WARP_THREADS,
     Device,
     DeviceArray,
     HostArray,
@@ -33,25 +32,21 @@ CRITERIA = {
     "poisson": 3,
     "absolute_error": 4,
 }
-# Up to this many rows, every split is exact. With more, those of nodes up to the second size are.
-EXACT_DATA_ROWS = 16_384
-EXACT_NODE_ROWS = 512
-# In place of the first, since exact splits by absolute error take the square of the rows.
-EXACT_MEDIAN_ROWS = 2048
-# Trees are grown in batches that need no more than this, and in smaller ones if they must.
+# Trees are grown in batches that need no more than the first, by as many blocks as the second has
+# working memory for. Both shrink if they must.
 BATCH_BYTES = 4 << 30
+SCRATCH_BYTES = 2 << 30
 
 _PLANT_TREES = Kernel.beside(__file__, "plant_trees")
-_GROW_NODES = Kernel.beside(__file__, "grow_nodes", variants=20)
-_COUNT_NODES = Kernel.beside(__file__, "count_nodes")
-_NUMBER_NODES = Kernel.beside(__file__, "number_nodes", variants=2).variant(NODE_VARIANT)
+_GROW_TREES = Kernel.beside(__file__, "grow_trees", variants=20)
+_PACK_NODES = Kernel.beside(__file__, "pack_nodes", variants=2).variant(NODE_VARIANT)
 
-# As the kernels lay out their memory and divide their work.
-_ENTRY_BYTES, _TASK_BYTES, _GROWN_BYTES = 16, 24, 56
-_WARPS = BLOCK_THREADS // WARP_THREADS
-_BINS = 128
-_MOST_BLOCKS = 512
-_MOST_SPARE_BYTES = 512 << 20
+# As the kernels lay out their memory.
+_ENTRY_BYTES, _RECORD_BYTES, _FRONTIER_BYTES, _TRIAL_BYTES = 16, 64, 16, 8
+_POSTED_SEARCH_BYTES = 72 + 40 * BLOCK_THREADS
+_KEY_WORDS_PER_ROW, _MEDIAN_WORDS_PER_ROW = 2, 10
+# As many as the largest GPUs run at once. On a smaller one, those that start late end at once.
+_MOST_BLOCKS = 264
 
 
 class Rules(NamedTuple):
@@ -61,12 +56,16 @@ class Rules(NamedTuple):
     random_splits: bool
     max_features: int
     max_depth: int
+    # Zero for no limit, which grows depth first.
+    max_leaves: int
     min_split: int
     min_leaf: int
     min_weight_share: float
     min_decrease: float
     # Values of a feature that are no farther apart than this count as equal.
     tolerance: float
+    # Whether a random split draws the side for missing values before its threshold.
+    draws_side_first: bool
 
 
 class TrainingSet(NamedTuple):
@@ -82,22 +81,25 @@ def grow(
     device: Device, data: TrainingSet, rules: Rules, sampling: Sampling, seeds: Sequence[Seeds]
 ) -> Iterator[FlatTree]:
     """A tree depends on its own seeds alone, not on the batch that it is grown in."""
-    nursery = _Nursery(device, data, rules, sampling)
-    batches = -(-len(seeds) // max(BATCH_BYTES // nursery.bytes_per_tree, 1))
+    problem = _Problem(device, data, rules, sampling)
+    batches = -(-len(seeds) // max(BATCH_BYTES // problem.bytes_per_tree, 1))
     step = -(-len(seeds) // batches)
+    # More blocks than that would find no feature to take.
+    useful_blocks = min(step * rules.max_features, _MOST_BLOCKS)
+    blocks = max(min(useful_blocks, SCRATCH_BYTES // problem.bytes_per_block), 1)
     while seeds:
         try:
-            grown = _Batch(nursery, seeds[:step]).grow()
+            grown = _grow_batch(problem, seeds[:step], blocks)
         except MemoryError:
-            if step == 1:
+            if step == blocks == 1:
                 raise
-            step //= 2
+            step, blocks = max(step // 2, 1), max(blocks // 2, 1)
             continue
         seeds = seeds[step:]
         yield from grown
 
 
-class _Nursery:
+class _Problem:
     """What all batches share."""
 
     def __init__(self, device: Device, data: TrainingSet, rules: Rules, sampling: Sampling) -> None:
@@ -105,126 +107,143 @@ class _Nursery:
         self.rows, self.features = data.X.shape
         self.is_sparse = isinstance(data.X, SparseRows)
         self.by_column = data.X.T if self.is_sparse else None
+        self.has_missing = None
+        if data.has_missing and rules.random_splits:
+            self.has_missing = device.xp.isnan(data.X).any(axis=0)
         self.outputs = data.targets.shape[1]
         self.channels = self.outputs * data.classes
         self.targets = device.upload(data.targets.astype(np.float64, copy=False))
         weights = sampling.weights
         self.weights = None if weights is None else device.upload(weights.astype(np.float64))
-        self.by_median = by_median = rules.criterion == "absolute_error"
-        self.order = device.xp.argsort(self.targets[:, 0]) if by_median else None
-        is_small = self.rows <= (EXACT_MEDIAN_ROWS if by_median else EXACT_DATA_ROWS)
-        self.exact_rows = self.rows if is_small else EXACT_NODE_ROWS
-        sampled = min(self.rows, sampling.bootstrap.draws if sampling.bootstrap else self.rows)
-        leaves = min(max(sampled // rules.min_leaf, 1), 1 << min(rules.max_depth, 31))
-        self.most_nodes = 2 * leaves - 1
+        self.by_median = rules.criterion == "absolute_error"
+        self.order = device.xp.argsort(self.targets[:, 0]) if self.by_median else None
+
+        draws = sampling.bootstrap.draws if sampling.bootstrap else self.rows
+        self.is_whole = _has_exact_sums(data, sampling, draws)
+        self.most_entries = min(self.rows, draws)
+        leaves = min(max(self.most_entries // rules.min_leaf, 1), 1 << min(rules.max_depth, 31))
+        # Best-first growth also stores the children that each leaf would have.
+        self.most_nodes = 2 * min(leaves, 2 * rules.max_leaves or leaves) - 1
+        words_per_row = _KEY_WORDS_PER_ROW + _MEDIAN_WORDS_PER_ROW * self.by_median
+        self.words_per_block = (self.most_entries + 1) * words_per_row
 
     @property
     def bytes_per_tree(self) -> int:
-        per_node = _GROWN_BYTES + NODE.itemsize + 16 * self.channels
+        per_node = _RECORD_BYTES + NODE.itemsize + 16 * self.channels
         return (
-            self.rows * (2 * _ENTRY_BYTES + (8 if self.is_sparse else 4))
+            self.rows * (8 if self.is_sparse else 4)
+            + self.most_entries * 2 * _ENTRY_BYTES
             + self.most_nodes * per_node
+            + self.features * (4 + _TRIAL_BYTES)
+            + _POSTED_SEARCH_BYTES
         )
 
+    @property
+    def bytes_per_block(self) -> int:
+        return 8 * (self.words_per_block + BLOCK_THREADS * self.channels)
 
-class _Batch:
-    def __init__(self, nursery: _Nursery, seeds: Sequence[Seeds]) -> None:
-        self._nursery, self._seeds = nursery, seeds
-        self._device = nursery.device
-        xp, trees = self._device.xp, len(seeds)
-        self._entries = xp.empty((2, trees, nursery.rows, _ENTRY_BYTES), np.uint8)
-        self._tree_weights = xp.empty(trees, np.float64)
-        self._roots = self._plant()
-        self._grown = xp.empty((trees * nursery.most_nodes, _GROWN_BYTES), np.uint8)
-        self._sums = xp.empty((len(self._grown), nursery.channels), np.float64)
-        self._grown_count = xp.zeros(1, np.int32)
-        self._first_nodes = xp.zeros((trees, nursery.rows), np.int32)
-        self._places = xp.zeros((trees, nursery.rows), np.int32) if nursery.is_sparse else None
 
-    def grow(self) -> list[FlatTree]:
-        """Large nodes a level at a time; then, all at once, the small ones that they left."""
-        tasks, small = self._roots, []
-        while len(tasks):
-            tasks, left_for_last = self._run(tasks)
-            if len(left_for_last):
-                small.append(left_for_last)
-        if small:
-            self._run(self._device.xp.concatenate(small))
-        del self._entries
-        return self._finished_trees()
+def _has_exact_sums(data: TrainingSet, sampling: Sampling, draws: int) -> bool:
+    """Whether weights and targets are whole numbers, too small for their squares' sum to round."""
+    bound = float(draws * data.targets.shape[1])
+    for values, power in ((sampling.weights, 1), (data.targets if data.classes == 1 else None, 2)):
+        if values is not None:
+            if (values != np.rint(values)).any():
+                return False
+            bound *= min(max(float(values.max()), -float(values.min())), 2.0**53) ** power
+    return bound < 2.0**53 and not sampling.balanced
 
-    def _plant(self) -> DeviceArray:
-        nursery, device, trees = self._nursery, self._device, len(self._seeds)
-        bootstrap, classes = nursery.sampling.bootstrap, nursery.data.classes
-        counts = bootstrap.counts([each.bootstrap for each in self._seeds]) if bootstrap else None
-        tallies = None
-        if nursery.sampling.balanced:
-            tallies = device.xp.zeros((trees, nursery.outputs, classes + 1), np.int64)
-        seeds = device.upload(np.array([each.splits for each in self._seeds], np.uint32))
-        roots = device.xp.empty((trees, _TASK_BYTES), np.uint8)
-        device.launch(
-            _PLANT_TREES,
-            None,
-            trees * BLOCK_THREADS,
-            *(counts, bootstrap.draws if bootstrap else 0, nursery.weights, tallies),
-            *(nursery.targets, nursery.rows, nursery.outputs, classes),
-            *(nursery.order, seeds, self._entries, self._tree_weights, roots),
-        )
-        return roots
 
-    def _run(self, tasks: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
-        """Return the large and the small children that are still to be grown."""
-        nursery, device, xp = self._nursery, self._device, self._device.xp
-        data, rules = nursery.data, nursery.rules
-        words = max(nursery.exact_rows, _BINS * (nursery.channels + 2))
-        spare_bytes = 8 * _WARPS * (words + nursery.channels) + 4 * nursery.features
-        blocks = max(min(len(tasks), _MOST_BLOCKS, _MOST_SPARE_BYTES // spare_bytes), 1)
-        later = xp.empty((2 * len(tasks), _TASK_BYTES), np.uint8)
-        counters = xp.zeros(4, np.int32)
-        device.launch(
-            _GROW_NODES.variant(
-                10 * nursery.is_sparse + 2 * CRITERIA[rules.criterion] + rules.random_splits
-            ),
-            None,
-            blocks * BLOCK_THREADS,
-            *(*parts(data.X), *parts(nursery.by_column), self._places),
-            *(nursery.rows, nursery.features, int(data.has_missing)),
-            *(nursery.targets, nursery.outputs, data.classes),
-            *(rules.max_features, rules.max_depth, rules.min_split, rules.min_leaf),
-            *(rules.min_weight_share, rules.min_decrease, rules.tolerance, nursery.exact_rows),
-            *(len(self._seeds), self._tree_weights, self._entries),
-            *(self._grown, self._sums, self._grown_count, self._first_nodes),
-            *(tasks, len(tasks), later, counters),
-            xp.empty((blocks, _WARPS, words + nursery.channels), np.uint64),
-            words,
-            xp.empty((blocks, nursery.features), np.int32),
-            xp.empty((blocks, nursery.exact_rows, _TASK_BYTES), np.uint8),
-        )
-        device.wait(stop_flag=counters[3:])
-        large, small = map(int, device.download(counters[1:3]))
-        return later[:large], later[len(later) - small :]
+class _Records(NamedTuple):
+    """Grown trees, as `grow_trees.cu` leaves them."""
 
-    def _finished_trees(self) -> list[FlatTree]:
-        nursery, device, xp = self._nursery, self._device, self._device.xp
-        trees = len(self._seeds)
-        sizes, depths = xp.empty(trees, np.int32), xp.zeros(trees, np.int32)
-        device.launch(
-            _COUNT_NODES, None, trees * BLOCK_THREADS, self._first_nodes, nursery.rows, sizes
-        )
-        starts = np.append(0, device.download(sizes)).cumsum(dtype=np.int64)
-        total = int(starts[-1])
-        nodes = xp.empty((total, NODE.itemsize), np.uint8)
-        values = xp.empty((total, nursery.outputs, nursery.data.classes), np.float64)
-        device.launch(
-            _NUMBER_NODES,
-            None,
-            total,
-            *(self._grown, self._sums, total, nursery.channels, int(nursery.by_median)),
-            *(self._first_nodes, nursery.rows),
-            *(device.upload(starts), nodes, values, depths),
-        )
-        all_nodes, all_values = device.download(nodes).view(NODE)[:, 0], device.download(values)
-        return [
-            FlatTree(all_nodes[start:end], all_values[start:end], int(depth))
-            for start, end, depth in zip(starts, starts[1:], device.download(depths), strict=False)
-        ]
+    nodes: DeviceArray
+    sums: DeviceArray
+    # For each tree: the nodes stored, the nodes in the tree, and its depth.
+    sizes: DeviceArray
+
+
+def _grow_batch(problem: _Problem, seeds: Sequence[Seeds], blocks: int) -> list[FlatTree]:
+    return _download(problem, _grow_records(problem, seeds, blocks))
+
+
+def _plant(problem: _Problem, seeds: Sequence[Seeds]) -> tuple[DeviceArray, DeviceArray]:
+    """Each tree's entries, and how many its root has."""
+    device, xp, trees = problem.device, problem.device.xp, len(seeds)
+    bootstrap, classes = problem.sampling.bootstrap, problem.data.classes
+    counts = bootstrap.counts([each.bootstrap for each in seeds]) if bootstrap else None
+    tallies = None
+    if problem.sampling.balanced:
+        tallies = xp.zeros((trees, problem.outputs, classes + 1), np.int64)
+    entries = xp.empty((trees, 2, problem.most_entries, _ENTRY_BYTES), np.uint8)
+    root_sizes = xp.empty(trees, np.int32)
+    device.launch(
+        _PLANT_TREES,
+        None,
+        trees * BLOCK_THREADS,
+        *(counts, bootstrap.draws if bootstrap else 0, problem.weights, tallies),
+        *(problem.targets, problem.rows, problem.outputs, classes),
+        *(problem.order, 2 * problem.most_entries, entries, root_sizes),
+    )
+    return entries, root_sizes
+
+
+def _grow_records(problem: _Problem, seeds: Sequence[Seeds], blocks: int) -> _Records:
+    device, xp, trees = problem.device, problem.device.xp, len(seeds)
+    data, rules = problem.data, problem.rules
+    split_seeds = device.upload(np.array([each.splits for each in seeds], np.uint32))
+    entries, root_sizes = _plant(problem, seeds)
+    node_slots, feature_slots = (trees, problem.most_nodes), (trees, problem.features)
+    records = _Records(
+        xp.empty((*node_slots, _RECORD_BYTES), np.uint8),
+        xp.empty((*node_slots, problem.channels), np.float64),
+        xp.empty((trees, 3), np.int32),
+    )
+    places = xp.full((trees, problem.rows), -1, np.int32) if problem.is_sparse else None
+    frontiers = xp.empty((*node_slots, _FRONTIER_BYTES), np.uint8) if rules.max_leaves else None
+    orders = xp.empty(feature_slots, np.int32)
+    trials = xp.empty((*feature_slots, _TRIAL_BYTES), np.uint8)
+    counters, unclaimed = xp.zeros(4, np.int32), xp.zeros(trees, np.int32)
+    posted = xp.empty((trees, _POSTED_SEARCH_BYTES), np.uint8)
+    words = xp.empty((blocks, problem.words_per_block), np.uint64)
+    carries = xp.empty((blocks, BLOCK_THREADS, problem.channels), np.float64)
+    variant = 10 * problem.is_sparse + 2 * CRITERIA[rules.criterion] + rules.random_splits
+    device.launch(
+        _GROW_TREES.variant(variant),
+        None,
+        blocks * BLOCK_THREADS,
+        *(*parts(data.X), *parts(problem.by_column), problem.has_missing, problem.targets),
+        *(problem.rows, problem.features, problem.outputs, data.classes),
+        *(rules.max_features, rules.min_leaf, rules.tolerance),
+        *(int(problem.is_whole), int(rules.draws_side_first)),
+        *(rules.max_depth, rules.min_split, rules.max_leaves),
+        *(rules.min_weight_share, rules.min_decrease),
+        *(problem.most_entries, problem.most_nodes, entries, places, records.nodes, records.sums),
+        *(orders, trials, frontiers),
+        *(trees, counters, unclaimed, posted),
+        *(words, problem.words_per_block, carries),
+        *(root_sizes, split_seeds, records.sizes),
+    )
+    device.wait(stop_flag=counters[3:])
+    return records
+
+
+def _download(problem: _Problem, records: _Records) -> list[FlatTree]:
+    device, xp = problem.device, problem.device.xp
+    _, sizes, depths = device.download(records.sizes).T
+    starts = np.append(0, sizes).cumsum(dtype=np.int64)
+    total = int(starts[-1])
+    nodes = xp.empty((total, NODE.itemsize), np.uint8)
+    values = xp.empty((total, problem.outputs, problem.data.classes), np.float64)
+    device.launch(
+        _PACK_NODES,
+        None,
+        len(sizes) * BLOCK_THREADS,
+        *(records.nodes, records.sums, problem.most_nodes, records.sizes),
+        *(problem.channels, int(problem.by_median), device.upload(starts), nodes, values),
+    )
+    all_nodes, all_values = device.download(nodes).view(NODE)[:, 0], device.download(values)
+    return [
+        FlatTree(all_nodes[start:end], all_values[start:end], int(depth))
+        for start, end, depth in zip(starts, starts[1:], depths, strict=False)
+    ]

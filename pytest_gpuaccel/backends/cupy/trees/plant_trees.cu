@@ -1,4 +1,4 @@
-// Lists each tree's rows with their weights, in `order` if given, and makes its root a task.
+// Lists each tree's rows with their weights, in `order` if given, as its root's entries.
 // A weight is the product of what is given: the row's draws, its own weight, and with `tallies`
 // the factor that balances its classes in this tree's draws. Rows of no weight are left out.
 // A block takes one tree, and its threads one row each at a time.
@@ -20,8 +20,8 @@ DEVICE void tally_classes(
 extern "C" __global__ void plant_trees(
     const int* __restrict__ counts, count draws, const double* __restrict__ weights,
     unsigned long long* tallies, const double* __restrict__ targets, count rows, count outputs,
-    count classes, const count* __restrict__ order, const unsigned* __restrict__ seeds,
-    Entry* entries, double* tree_weights, Task* roots) {
+    count classes, const count* __restrict__ order, count entries_per_tree, Entry* entries,
+    int* root_sizes) {
   const int tree = blockIdx.x;
   if (counts) counts += tree * rows;
   if (tallies) {
@@ -29,7 +29,6 @@ extern "C" __global__ void plant_trees(
     tally_classes(counts, targets, rows, outputs, classes, tallies);
   }
   int size = 0;
-  double own_weight = 0, total_weight;
   for (count first = 0; first < rows; first += BLOCK_THREADS) {
     const count turn = first + threadIdx.x, row = order && turn < rows ? order[turn] : turn;
     double weight = row < rows ? (counts ? counts[row] : 1) * (weights ? weights[row] : 1.0) : 0.0;
@@ -40,13 +39,8 @@ extern "C" __global__ void plant_trees(
     }
     int listed;
     const int place = size + block_scan<int>(weight != 0, listed);
-    if (weight) entries[tree * rows + place] = {weight, (int)row, label};
+    if (weight) entries[tree * entries_per_tree + place] = {weight, (int)row, label};
     size += listed;
-    own_weight += weight;
   }
-  block_scan(own_weight, total_weight);
-  if (threadIdx.x == 0) {
-    tree_weights[tree] = total_weight;
-    roots[tree] = {tree, 0, size, 0, 0, seeds[tree]};
-  }
+  if (threadIdx.x == 0) root_sizes[tree] = size;
 }

@@ -7,17 +7,20 @@ struct alignas(16) Entry {
   int label;  // of the first output, carried along to save a scattered read
 };
 
-// A node yet to be grown.
-struct Task {
-  int tree, start, size, depth;
-  int lefts;  // how many steps to the left end at it; with `start`, this fixes its number
-  unsigned seed;
+constexpr int NO_NODE = -1;
+
+// A node while its tree grows. The root is first, and two children are stored side by side.
+struct NodeRecord {
+  double impurity, weight, threshold;
+  int start, size, depth;
+  int constants;  // how many features its ancestors found to be constant
+  int next;       // the node that depth-first growth visits after its subtree
+  int number;     // scikit-learn's, given when it is visited
+  int left, feature, missing_left;
 };
 
-// A grown node, in no particular order. A leaf has no rows on its left.
-struct Grown {
-  double threshold, impurity, weight;
-  int tree, start, size, depth, lefts, left_size, feature, missing_left;
+struct TreeSize {
+  int stored, visited, depth;
 };
 
 // What a walk needs of a node, in one read. A leaf's `left` is negative.
@@ -27,5 +30,5 @@ struct alignas(16) Step {
   int left, right;
 };
 
-static_assert(sizeof(Entry) == 16 && sizeof(Task) == 24 && sizeof(Grown) == 56, "see growth.py");
+static_assert(sizeof(Entry) == 16 && sizeof(NodeRecord) == 64, "see growth.py");
 static_assert(sizeof(Step) == 16, "see traversal.py");

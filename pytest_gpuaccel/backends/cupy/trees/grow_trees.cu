@@ -1,0 +1,67 @@
+// Grows trees with exact splits, from scikit-learn's random draws. A block takes one tree at a time
+// (builder.cuh); once none is left, it helps the others with their nodes (work_sharing.cuh).
+// VARIANT is twice the criterion, plus one for random splits, plus ten for sparse rows.
+#include "teams.cuh"
+#include "records.cuh"
+#include "criteria.cuh"
+#include "columns.cuh"
+#include "sorting.cuh"
+#include "scratch.cuh"
+#include "medians.cuh"
+#include "range_medians.cuh"
+#include "constants.cuh"
+#include "random_stream.cuh"
+#include "features.cuh"
+#include "best_split.cuh"
+#include "random_split.cuh"
+#include "search.cuh"
+#include "work_sharing.cuh"
+#include "describe.cuh"
+#include "frontier.cuh"
+#include "builder.cuh"
+
+// Each line of arguments fills a part of one of the structs below.
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) grow_trees(
+    const float* __restrict__ X, const int* __restrict__ columns, const count* __restrict__ starts,
+    const float* __restrict__ by_column, const int* __restrict__ column_rows, const count* __restrict__ column_starts,
+    const bool* __restrict__ has_missing, const double* __restrict__ targets,
+    count rows, count features, count outputs, count classes,
+    count max_features, count min_leaf, double tolerance, count is_whole, count draws_side_first,
+    count max_depth, count min_split, count max_leaves, double min_weight_share, double min_decrease,
+    count entry_capacity, count node_capacity, Entry* entries, int* places, NodeRecord* nodes, double* sums,
+    int* orders, Trial* trials, FrontierNode* frontiers,
+    count trees, int* counters, int* unclaimed, PostedSearch* posted,
+    Key* words, count words_per_block, double* carries,
+    const int* __restrict__ root_sizes, const unsigned* __restrict__ seeds, TreeSize* sizes) {
+  const Problem problem{{X, columns, starts, features}, {by_column, column_rows, column_starts, rows}, has_missing, targets,
+                        (int)features, (int)outputs, (int)classes, (int)max_features, (int)min_leaf,
+                        (float)tolerance, is_whole != 0, draws_side_first != 0};
+  const StoppingRules rules{(int)max_depth, (int)min_split, (int)max_leaves, min_weight_share, min_decrease};
+  const ForestBuffers buffers{rows, entry_capacity, node_capacity, entries, places, nodes, sums, orders, trials, frontiers};
+  const WorkQueue queue{(int)trees, counters, unclaimed, posted};
+  const BlockScratch scratch{words + blockIdx.x * words_per_block, entry_capacity,
+                             carries + (count)blockIdx.x * BLOCK_THREADS * problem.channels()};
+  constexpr int NODES_BETWEEN_CHECKS = 64;
+  if (threadIdx.x == 0) atomicAdd(counters + STARTED_BLOCKS, 1);
+
+  for (TreeBuilder builder{problem, rules, buffers};;) {
+    if (builder.current == NO_NODE) {
+      if (threadIdx.x == 0 && builder.tree >= 0) sizes[builder.tree] = builder.size, atomicAdd(counters + FINISHED_TREES, 1);
+      const int tree = broadcast(threadIdx.x ? 0 : atomicAdd(counters + STARTED_TREES, 1));
+      if (tree < trees) builder.start(tree, root_sizes[tree], seeds[tree]);
+      else builder.tree = -1;
+    }
+    const bool has_tree = builder.tree >= 0;
+    FrontierNode outcome{0, NO_NODE};
+    if (has_tree && builder.size.visited % NODES_BETWEEN_CHECKS == 0 && __syncthreads_count(threadIdx.x == 0 && queue.read(INTERRUPTED)))
+      return;
+    if (!has_tree || builder.may_split()) {
+      int constants = 0;
+      const SplitSearch search = has_tree ? builder.draw_features(constants) : SplitSearch{};
+      const Split split = queue.run(problem, scratch, builder.tree, search);
+      if (!has_tree) return;
+      outcome = builder.apply(split, constants);
+    }
+    builder.advance(outcome);
+  }
+}

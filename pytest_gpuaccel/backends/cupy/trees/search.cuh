@@ -1,0 +1,82 @@
+// The best split among a node's trials, found by one block. Each feature goes to the smallest team
+// that suits it: a thread, a warp or the block. That choice depends on the node and the feature
+// alone, so the rounding, and with it the tree, is the same however the work is shared out.
+
+struct SplitSearch {
+  Rows rows;
+  const Trial* trials;
+  int trial_count;
+
+  // A thread takes longer than a warp, which pays only where the features are many.
+  DEVICE bool suits_threads(int length) const {
+    return length <= (SKIPS_ZEROS ? 4 * THREAD_KEYS : THREAD_KEYS) && length <= 4 + trial_count / 2;
+  }
+  DEVICE bool suits_warps(int length) const { return length <= (SKIPS_ZEROS ? 8 * WARP_KEYS : WARP_KEYS); }
+};
+
+// Returns false if the feature does not suit the team, or has more keys than the team holds.
+template <int TEAM>
+DEVICE bool try_feature(const Problem& problem, const SplitSearch& search, const BlockScratch& scratch, int number, Split& best) {
+  const Trial trial = search.trials[number];
+  const NodeColumn column(problem, search.rows, trial.feature);
+  if (TEAM == 1 ? !search.suits_threads(column.length) : TEAM == WARP && !search.suits_warps(column.length)) return false;
+  Key *keys = shared_words(), *spare = keys + BLOCK_KEYS;
+  if (TEAM < BLOCK_THREADS) keys += OWN_WARP * WARP_WORDS + (TEAM == 1 ? LANE * THREAD_WORDS : 0);
+  else if (column.length > BLOCK_KEYS) keys = scratch.words, spare = keys + scratch.rows;
+  const int capacity = TEAM == 1 ? THREAD_KEYS : TEAM == WARP ? WARP_KEYS : search.rows.size;
+  const KeyList list = list_keys<TEAM>(problem, search.rows, column, keys, capacity);
+  if (list.size > capacity) return false;
+  if (RANDOM_SPLITS) try_random_split<TEAM>(problem, search.rows, list, trial, number, best);
+  else try_best_split<TEAM>(problem, search.rows, scratch, list, spare, trial.feature, number, best);
+  return true;
+}
+
+// Every thread gets the best of all threads' splits. A barrier must come before the next call.
+DEVICE Split best_in_block(const Split& own) {
+  __shared__ Split by_warp[WARPS];
+  Split leader = own;
+  for (int flip = WARP / 2; flip; flip /= 2) {
+    const double score = __shfl_xor_sync(ALL_LANES, leader.score, flip);
+    const count order = __shfl_xor_sync(ALL_LANES, leader.order, flip);
+    if (leader.loses_to(score, order)) leader.score = score, leader.order = order;
+  }
+  if (LANE + 1 == __ffs(__ballot_sync(ALL_LANES, own.score == leader.score && own.order == leader.order))) by_warp[OWN_WARP] = own;
+  __syncthreads();
+  int winner = 0;
+  leader = by_warp[0];
+#pragma unroll
+  for (int warp = 1; warp < WARPS; ++warp)
+    if (leader.loses_to(by_warp[warp].score, by_warp[warp].order))
+      winner = warp, leader.score = by_warp[warp].score, leader.order = by_warp[warp].order;
+  return by_warp[winner];
+}
+
+// Of every `parts`-th trial, from the one numbered `part`. It cuts the search short on `stop`.
+DEVICE Split search_part(
+    const Problem& problem, const SplitSearch& search, const BlockScratch& scratch, int part, int parts,
+    const volatile int* stop) {
+  __shared__ unsigned left_to_block[WARPS];
+  Split best = NO_SPLIT;
+  for (count first = part; first < search.trial_count; first += parts * BLOCK_THREADS) {
+    const auto number_of = [&](int warp, int lane) { return first + parts * (lane * WARPS + warp); };
+    const count own = number_of(OWN_WARP, LANE);
+    const bool is_done = own >= search.trial_count || try_feature<1>(problem, search, scratch, own, best);
+    unsigned left = __ballot_sync(ALL_LANES, !is_done);
+    for (unsigned lanes = left; lanes; lanes &= lanes - 1) {
+      __syncwarp();
+      if (try_feature<WARP>(problem, search, scratch, number_of(OWN_WARP, __ffs(lanes) - 1), best)) left ^= lanes & -lanes;
+    }
+    __syncwarp();
+    if (search.rows.size <= WARP_KEYS) continue;
+
+    if (LANE == 0) left_to_block[OWN_WARP] = left;
+    __syncthreads();
+    for (int warp = 0; warp < WARPS; ++warp) {
+      for (unsigned lanes = left_to_block[warp]; lanes; lanes &= lanes - 1)
+        if (!__syncthreads_count(threadIdx.x == 0 && *stop))
+          try_feature<BLOCK_THREADS>(problem, search, scratch, number_of(warp, __ffs(lanes) - 1), best);
+    }
+    __syncthreads();
+  }
+  return best_in_block(best);
+}
