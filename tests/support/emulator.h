@@ -20,9 +20,20 @@ struct Index {
 };
 static Index threadIdx, blockIdx, gridDim;
 
+// The compiler's own jumps take half the time, but Clang lacks them on ARM.
+#ifdef __x86_64__
+#define SET_JUMP(buffer) __builtin_setjmp((void**)buffer)
+#define LONG_JUMP(buffer) __builtin_longjmp((void**)buffer, 1)
+#else
+#define SET_JUMP(buffer) _setjmp(buffer)
+#define LONG_JUMP(buffer) _longjmp(buffer, 1)
+#endif
+
 namespace emulator {
 
-constexpr int THREADS = 256, LANES = 32, STACK_BYTES = 1 << 16;
+// Not a power of two, or the tops of all the stacks would share a few cache sets.
+constexpr int STACK_BYTES = (1 << 16) + 320;
+constexpr int THREADS = 256, LANES = 32;
 enum Place { RUNNING, WARP_BARRIER, BLOCK_BARRIER, FINISHED };
 
 static jmp_buf scheduler, fibers[THREADS];
@@ -32,14 +43,16 @@ static void (*body)();
 static long long posted[2][2][THREADS];
 static int turns[2][THREADS];
 
-static void wait_at(Place place) {
+[[gnu::noinline]] static void jump(jmp_buf target) { LONG_JUMP(target); }
+
+[[gnu::noinline]] static void wait_at(Place place) {
   places[threadIdx.x] = place;
-  if (!_setjmp(fibers[threadIdx.x])) _longjmp(scheduler, 1);
+  if (!SET_JUMP(fibers[threadIdx.x])) jump(scheduler);
 }
 
-static void resume(int thread) {
+[[gnu::noinline]] static void resume(int thread) {
   threadIdx.x = thread;
-  if (!_setjmp(scheduler)) _longjmp(fibers[thread], 1);
+  if (!SET_JUMP(scheduler)) jump(fibers[thread]);
 }
 
 static void fiber() {
@@ -54,7 +67,7 @@ static void make_fiber(int thread) {
   context.uc_stack.ss_size = STACK_BYTES;
   makecontext(&context, fiber, 0);
   threadIdx.x = thread;
-  if (!_setjmp(scheduler)) setcontext(&context);
+  if (!SET_JUMP(scheduler)) setcontext(&context);
 }
 
 // False where threads part ways at a barrier, which is undefined on a GPU.

@@ -1,4 +1,4 @@
-"""Running a CUDA kernel's own source on the CPU, for kernels too intricate for a NumPy twin."""
+"""Running a CUDA kernel's own source on the CPU."""
 
 import ctypes
 import functools
@@ -10,6 +10,7 @@ import struct
 import subprocess
 import tempfile
 import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +22,13 @@ HEADER = Path(__file__).with_name("emulator.h")
 CACHE = Path(__file__).parents[2] / "build" / "emulated"
 COMPILER = shlex.split(os.environ.get("CXX", "c++"))
 FLAGS = [
-    *("-std=c++17", "-O1", "-shared", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing"),
+    *("-std=c++17", "-O1", "-fPIC", "-ffp-contract=off", "-fno-strict-aliasing"),
+    *("-pipe", "-fno-exceptions", "-fno-threadsafe-statics"),
     "-U_FORTIFY_SOURCE",  # under which longjmp refuses to change stacks
     "-fvisibility=hidden",  # or a kernel's variants would share their statics
 ]
+# Without the C++ library, which no kernel calls, and which takes the linker long to read.
+LINKING = ["-shared", "-nodefaultlibs", "-lm", "-lc", "-lgcc"]
 ENTRY = """
 extern "C" __attribute__((visibility("default")))
 int launch(int blocks, int given, const long long* arguments) {{
@@ -36,19 +40,43 @@ FAULTS = {1: "got the wrong number of arguments", 2: "has a barrier that some th
 _one_at_a_time = threading.Lock()
 
 
+def _cached(suffix, *inputs):
+    return CACHE / f"{hashlib.sha256(repr(inputs).encode()).hexdigest()[:20]}{suffix}"
+
+
+@contextmanager
+def _writing(path):
+    """It appears whole or not at all, since other workers may be at it too."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        yield Path(folder, path.name)
+        Path(folder, path.name).replace(path)
+
+
+@functools.cache
+def _header():
+    """A copy, with the compiler's precompiled form beside it, which halves each kernel's time."""
+    source = HEADER.read_text()
+    header = _cached(".h", COMPILER, FLAGS, source)
+    if not header.exists():
+        with _writing(header) as copy:
+            copy.write_text(source)
+    if not (precompiled := header.with_suffix(".h.gch")).exists():
+        with _writing(precompiled) as built:
+            subprocess.run([*COMPILER, *FLAGS, "-x", "c++-header", header, "-o", built], check=True)
+    return header
+
+
 @functools.cache
 def _compiled(kernel, dtype):
     if not shutil.which(COMPILER[0]):
         pytest.skip("needs a C++ compiler, to run a CUDA kernel on the CPU")
-    source = HEADER.read_text() + kernel.code(dtype) + ENTRY.format(kernel.name)
-    command = [*COMPILER, *FLAGS, "-x", "c++", "-"]
-    library = CACHE / f"{hashlib.sha256(repr((command, source)).encode()).hexdigest()[:20]}.so"
+    source = kernel.code(dtype) + ENTRY.format(kernel.name)
+    library = _cached(".so", _header().name, LINKING, source)
     if not library.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as folder:  # other workers may be at it too
-            built = Path(folder, "kernel.so")
+        command = [*COMPILER, *FLAGS, "-include", _header(), "-x", "c++", "-", *LINKING]
+        with _writing(library) as built:
             subprocess.run([*command, "-o", built], input=source, text=True, check=True)
-            built.replace(library)
     return ctypes.CDLL(str(library))
 
 
