@@ -1,7 +1,9 @@
 // Enough of CUDA for a C++ compiler to build our kernels, and one core to run them.
 // Each thread of a block is a fiber. They take turns in order, changing over only at a barrier or
-// a warp operation, so a missing barrier shows as a wrong result. Blocks run one after another.
+// a warp operation, so a missing barrier shows as a wrong result. Blocks run one after another,
+// unless several copies of the library each take some of them.
 #include <math.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <string.h>
 #include <ucontext.h>
@@ -113,7 +115,7 @@ void call(void (*kernel)(Parameters...), const long long* arguments, std::index_
 
 // 0, or 1 for the wrong number of arguments, or 2 for a barrier that some threads missed.
 template <class... Parameters>
-int launch(void (*kernel)(Parameters...), int blocks, int given, const long long* arguments) {
+int launch(void (*kernel)(Parameters...), int blocks, int copy, int copies, int given, const long long* arguments) {
   static_assert(((sizeof(Parameters) == 8) && ...), "arguments are pointers, counts or doubles");
   static auto function = kernel;
   static const long long* current;
@@ -125,7 +127,7 @@ int launch(void (*kernel)(Parameters...), int blocks, int given, const long long
   body = [] { call(function, current, std::index_sequence_for<Parameters...>()); };
   memset(turns, 0, sizeof turns);
   gridDim.x = blocks;
-  for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x)
+  for (blockIdx.x = copy; blockIdx.x < gridDim.x; blockIdx.x += copies)
     if (!(ready = run_block())) return 2;
   return 0;
 }
@@ -184,8 +186,11 @@ T atomicMin(T* target, T value) { return std::exchange(*target, min(*target, val
 template <class T>
 T atomicCAS(T* target, T expected, T value) { return std::exchange(*target, *target == expected ? value : *target); }
 
-inline void __threadfence() {}
-inline void __nanosleep(unsigned) {}
+// What blocks that run side by side use on each other.
+inline int atomicAdd(int* target, int amount) { return __atomic_fetch_add(target, amount, __ATOMIC_RELAXED); }
+inline void __threadfence() { __sync_synchronize(); }
+inline void __nanosleep(unsigned) { sched_yield(); }
+
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return (unsigned __int128)a * b >> 64;
 }

@@ -10,6 +10,7 @@ import struct
 import subprocess
 import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -31,8 +32,8 @@ FLAGS = [
 LINKING = ["-shared", "-nodefaultlibs", "-lm", "-lc", "-lgcc"]
 ENTRY = """
 extern "C" __attribute__((visibility("default")))
-int launch(int blocks, int given, const long long* arguments) {{
-  return emulator::launch({}, blocks, given, arguments);
+int launch(int blocks, int copy, int copies, int given, const long long* arguments) {{
+  return emulator::launch({}, blocks, copy, copies, given, arguments);
 }}
 """
 FAULTS = {1: "got the wrong number of arguments", 2: "has a barrier that some threads missed"}
@@ -86,9 +87,25 @@ def _bits(argument):
     return struct.pack("d" if isinstance(argument, float) else "q", argument or 0)
 
 
+def _run(library, kernel, threads, args, copy=0, copies=1):
+    blocks = -(-threads // BLOCK_THREADS)
+    if fault := library.launch(blocks, copy, copies, len(args), b"".join(map(_bits, args))):
+        pytest.fail(f"{kernel.name} {FAULTS[fault]}")
+
+
 def launch(kernel, dtype, threads, *args):
     with _one_at_a_time:
-        library = _compiled(kernel, dtype)
-        fault = library.launch(-(-threads // BLOCK_THREADS), len(args), b"".join(map(_bits, args)))
-    if fault:
-        pytest.fail(f"{kernel.name} {FAULTS[fault]}")
+        _run(_compiled(kernel, dtype), kernel, threads, args)
+
+
+def launch_side_by_side(kernel, dtype, threads, *args, copies=3):
+    """For blocks that work together. Each copy of the library has shared memory of its own."""
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(copies) as pool:
+        built = _compiled(kernel, dtype)._name
+        libraries = [ctypes.CDLL(shutil.copy(built, f"{folder}/{i}.so")) for i in range(copies)]
+        runs = [
+            pool.submit(_run, library, kernel, threads, args, copy, copies)
+            for copy, library in enumerate(libraries)
+        ]
+        for run in runs:
+            run.result()
