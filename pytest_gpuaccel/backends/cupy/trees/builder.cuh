@@ -46,8 +46,8 @@ struct TreeBuilder {
   DEVICE FeatureSampler sampler() const {
     __shared__ int shared_order[SHARED_FEATURES];
     __shared__ RandomStream stream;
-    const count first = (count)tree * problem.features;
-    return {problem.features <= SHARED_FEATURES ? shared_order : buffers.orders + first, buffers.trials + first, &stream, position};
+    return {problem.features <= SHARED_FEATURES ? shared_order : buffers.orders + (count)tree * problem.features,
+            buffers.trials + (count)tree * problem.max_features, &stream, position};
   }
 
   template <int TEAM>
@@ -86,7 +86,7 @@ struct TreeBuilder {
     position = features.position;
     drawn = broadcast(drawn);
     constants = drawn.constants;
-    return {own, features.trials, drawn.trials};
+    return {own, features.trials, drawn.trials, SORT_ALL};
   }
 
   // Stores the children. Returns none if the split improves too little.

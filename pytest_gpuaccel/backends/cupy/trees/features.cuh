@@ -7,8 +7,9 @@
 struct Trial {
   int feature;
   unsigned draw : 31, missing_left : 1;  // for a random split
+  double upper_bound;                    // on its score; see score_bounds.cuh
 };
-static_assert(sizeof(Trial) == 8, "see growth.py");
+static_assert(sizeof(Trial) == 16, "see growth.py");
 
 struct FeatureSampler {
   int* order;

@@ -14,6 +14,7 @@
 #include "features.cuh"
 #include "best_split.cuh"
 #include "random_split.cuh"
+#include "score_bounds.cuh"
 #include "search.cuh"
 #include "work_sharing.cuh"
 #include "describe.cuh"
@@ -58,7 +59,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) grow_trees(
     if (!has_tree || builder.may_split()) {
       int constants = 0;
       const SplitSearch search = has_tree ? builder.draw_features(constants) : SplitSearch{};
-      const Split split = queue.run(problem, scratch, builder.tree, search);
+      const Split split = queue.find_split(problem, scratch, builder.tree, search);
       if (!has_tree) return;
       outcome = builder.apply(split, constants);
     }

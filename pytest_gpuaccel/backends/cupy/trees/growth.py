@@ -42,8 +42,8 @@ _GROW_TREES = Kernel.beside(__file__, "grow_trees", variants=20)
 _PACK_NODES = Kernel.beside(__file__, "pack_nodes", variants=2).variant(NODE_VARIANT)
 
 # As the kernels lay out their memory.
-_ENTRY_BYTES, _RECORD_BYTES, _FRONTIER_BYTES, _TRIAL_BYTES = 16, 64, 16, 8
-_POSTED_SEARCH_BYTES = 72 + 40 * BLOCK_THREADS
+_ENTRY_BYTES, _RECORD_BYTES, _FRONTIER_BYTES, _TRIAL_BYTES = 16, 64, 16, 16
+_POSTED_SEARCH_BYTES = 88 + 40 * BLOCK_THREADS
 _KEY_WORDS_PER_ROW, _MEDIAN_WORDS_PER_ROW = 2, 10
 # As many as the largest GPUs run at once. On a smaller one, those that start late end at once.
 _MOST_BLOCKS = 264
@@ -134,7 +134,8 @@ class _Problem:
             self.rows * (8 if self.is_sparse else 4)
             + self.most_entries * 2 * _ENTRY_BYTES
             + self.most_nodes * per_node
-            + self.features * (4 + _TRIAL_BYTES)
+            + self.features * 4
+            + self.rules.max_features * _TRIAL_BYTES
             + _POSTED_SEARCH_BYTES
         )
 
@@ -193,7 +194,7 @@ def _grow_records(problem: _Problem, seeds: Sequence[Seeds], blocks: int) -> _Re
     data, rules = problem.data, problem.rules
     split_seeds = device.upload(np.array([each.splits for each in seeds], np.uint32))
     entries, root_sizes = _plant(problem, seeds)
-    node_slots, feature_slots = (trees, problem.most_nodes), (trees, problem.features)
+    node_slots = trees, problem.most_nodes
     records = _Records(
         xp.empty((*node_slots, _RECORD_BYTES), np.uint8),
         xp.empty((*node_slots, problem.channels), np.float64),
@@ -201,8 +202,8 @@ def _grow_records(problem: _Problem, seeds: Sequence[Seeds], blocks: int) -> _Re
     )
     places = xp.full((trees, problem.rows), -1, np.int32) if problem.is_sparse else None
     frontiers = xp.empty((*node_slots, _FRONTIER_BYTES), np.uint8) if rules.max_leaves else None
-    orders = xp.empty(feature_slots, np.int32)
-    trials = xp.empty((*feature_slots, _TRIAL_BYTES), np.uint8)
+    orders = xp.empty((trees, problem.features), np.int32)
+    trials = xp.empty((trees, rules.max_features, _TRIAL_BYTES), np.uint8)
     counters, unclaimed = xp.zeros(4, np.int32), xp.zeros(trees, np.int32)
     posted = xp.empty((trees, _POSTED_SEARCH_BYTES), np.uint8)
     words = xp.empty((blocks, problem.words_per_block), np.uint64)

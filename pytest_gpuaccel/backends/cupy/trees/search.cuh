@@ -2,10 +2,21 @@
 // that suits it: a thread, a warp or the block. That choice depends on the node and the feature
 // alone, so the rounding, and with it the tree, is the same however the work is shared out.
 
+// A search either sorts every feature; or it bounds their scores, and then sorts those that can win.
+enum Stage { SORT_ALL, BOUND_SCORES, SORT_CONTENDERS };
+
 struct SplitSearch {
   Rows rows;
-  const Trial* trials;
+  Trial* trials;
   int trial_count;
+  Stage stage;
+  // A contender's upper bound is above the first, and at most the second.
+  double bound_above, bound_up_to;
+
+  DEVICE bool passes_over(int number) const {
+    if (!HAS_SCORE_BOUNDS || stage != SORT_CONTENDERS) return false;
+    return trials[number].upper_bound <= bound_above || trials[number].upper_bound > bound_up_to;
+  }
 
   // A thread takes longer than a warp, which pays only where the features are many.
   DEVICE bool suits_threads(int length) const {
@@ -51,6 +62,20 @@ DEVICE Split best_in_block(const Split& own) {
   return by_warp[winner];
 }
 
+// Notes the upper bound of every `parts`-th trial. Returns a likely score, and no real split.
+DEVICE Split bound_part(const Problem& problem, const SplitSearch& search, int part, int parts, const volatile int* stop) {
+  const ScoreBounder bounder(problem, search.rows);
+  Split likely = NO_SPLIT;
+  for (int number = part; number < search.trial_count; number += parts) {
+    const int stops = threadIdx.x == 0 && *stop;
+    const ScoreBounds bounds = bounder.bounds_of(search.trials[number].feature);
+    if (threadIdx.x == 0) search.trials[number].upper_bound = bounds.upper;
+    likely.score = fmax(likely.score, bounds.likely);
+    if (__syncthreads_count(stops)) break;
+  }
+  return likely;
+}
+
 // Of every `parts`-th trial, from the one numbered `part`. It cuts the search short on `stop`.
 DEVICE Split search_part(
     const Problem& problem, const SplitSearch& search, const BlockScratch& scratch, int part, int parts,
@@ -60,7 +85,7 @@ DEVICE Split search_part(
   for (count first = part; first < search.trial_count; first += parts * BLOCK_THREADS) {
     const auto number_of = [&](int warp, int lane) { return first + parts * (lane * WARPS + warp); };
     const count own = number_of(OWN_WARP, LANE);
-    const bool is_done = own >= search.trial_count || try_feature<1>(problem, search, scratch, own, best);
+    const bool is_done = own >= search.trial_count || search.passes_over(own) || try_feature<1>(problem, search, scratch, own, best);
     unsigned left = __ballot_sync(ALL_LANES, !is_done);
     for (unsigned lanes = left; lanes; lanes &= lanes - 1) {
       __syncwarp();

@@ -11,7 +11,7 @@ struct PostedSearch {
   int parts, finished;
   Split best[MOST_PARTS];
 };
-static_assert(sizeof(PostedSearch) == 72 + 40 * MOST_PARTS, "see growth.py");
+static_assert(sizeof(PostedSearch) == 88 + 40 * MOST_PARTS, "see growth.py");
 
 struct Claim {
   int tree, part;  // a negative part is none
@@ -31,14 +31,19 @@ struct WorkQueue {
 
   DEVICE int read(Counter counter) const { return ((volatile int*)counters)[counter]; }
 
-  // By the block. Posting takes a few microseconds, so a short search stays in one part.
+  // By the block.
+  DEVICE int blocks_per_tree() const {
+    return broadcast(threadIdx.x ? 0 : max(read(STARTED_BLOCKS) / (trees - read(FINISHED_TREES)), 1));
+  }
+
+  // Posting takes a few microseconds, so a short search stays in one part.
   DEVICE int parts_for(const SplitSearch& search) const {
     const bool is_large = search.rows.size > WARP_KEYS;
     const int at_once = search.suits_threads(search.rows.size) ? BLOCK_THREADS : (is_large ? 1 : WARPS) * (SKIPS_ZEROS ? WARPS : 1);
     const int rounds = (search.trial_count + at_once - 1) / at_once;
     if (rounds < (is_large ? 2 : 4)) return 1;
-    const int blocks_per_tree = broadcast(threadIdx.x ? 0 : read(STARTED_BLOCKS) / (trees - read(FINISHED_TREES)));
-    return blocks_per_tree < 2 ? 1 : min(min(rounds, MOST_PARTS), blocks_per_tree * (is_large ? 4 : 1));
+    const int blocks = blocks_per_tree();
+    return blocks == 1 ? 1 : min(min(rounds, MOST_PARTS), blocks * (is_large ? 4 : 1));
   }
 
   // A barrier must come first, so that the fence covers what all threads wrote.
@@ -99,10 +104,29 @@ struct WorkQueue {
       int parts = own_parts;
       if (own_parts != 1 && (part = claim(tree)).part < 0) break;
       if (tree < 0) search = posted[part.tree].search, parts = posted[part.tree].parts;
-      const Split best = search_part(problem, search, scratch, part.part, parts, counters + INTERRUPTED);
+      const Split best = HAS_SCORE_BOUNDS && search.stage == BOUND_SCORES
+                             ? bound_part(problem, search, part.part, parts, counters + INTERRUPTED)
+                             : search_part(problem, search, scratch, part.part, parts, counters + INTERRUPTED);
       if (own_parts == 1) return best;
       report(part, best);
     }
     return tree < 0 ? NO_SPLIT : best_of_parts(tree, own_parts);
+  }
+
+  // As `run`, in stages. Bounds save nothing where there is a block to sort each feature.
+  DEVICE Split find_split(const Problem& problem, const BlockScratch& scratch, int tree, SplitSearch search) const {
+    if (tree >= 0 && can_bound_scores(problem, search.rows) && search.trial_count > blocks_per_tree()) search.stage = BOUND_SCORES;
+    for (Split best = NO_SPLIT;; __syncthreads()) {
+      const Split found = run(problem, scratch, tree, search);
+      if (!HAS_SCORE_BOUNDS || search.stage == SORT_ALL) return found;
+      if (search.stage == BOUND_SCORES) {
+        search.stage = SORT_CONTENDERS, search.bound_above = found.score, search.bound_up_to = INFINITE;
+        continue;
+      }
+      if (best.loses_to(found.score, found.order)) best = found;
+      if (best.score >= search.bound_above) return best;
+      // The likely score was not reached, so features with lower bounds can win after all.
+      search.bound_up_to = search.bound_above, search.bound_above = best.score;
+    }
   }
 };
