@@ -110,7 +110,7 @@ DEVICE void try_best_split(
     const Problem& problem, const Rows& rows, const BlockScratch& scratch, KeyList list, Key* spare, int feature,
     int trial, Split& best) {
   if (TEAM == 1) insertion_sort(list.keys, list.size);
-  if (TEAM == WARP) bitonic_sort(list.keys, list.size);
+  if (TEAM == WARP) list.size <= RANKED_KEYS ? rank_sort(list.keys, list.size) : bitonic_sort(list.keys, list.size);
   if (TEAM == BLOCK_THREADS) list.keys = radix_sort(list.keys, spare, list.size, (int*)(shared_words() + 2 * BLOCK_KEYS));
 #pragma unroll 1
   for (int descends = 0; descends < 2; ++descends)

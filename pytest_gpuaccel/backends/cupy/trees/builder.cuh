@@ -32,6 +32,7 @@ struct TreeBuilder {
   int frontier_size = 0;
   TreeSize size = {};
   double tree_weight = 0;
+  NodeRecord at = {};  // a copy of the current node, which spares each use a read of global memory
 
   DEVICE NodeRecord& node(int index) const { return buffers.nodes[tree * buffers.node_capacity + index]; }
   DEVICE double* sums(int index) const { return buffers.sums + (tree * buffers.node_capacity + index) * problem.channels(); }
@@ -40,7 +41,6 @@ struct TreeBuilder {
   }
   DEVICE int* places() const { return SKIPS_ZEROS ? buffers.places + tree * buffers.rows : nullptr; }
   DEVICE Rows rows() const {
-    const NodeRecord& at = node(current);
     return {entries(at.depth, at.start), at.start, at.size, places(), sums(current), at.weight, rules.min_weight_share * tree_weight};
   }
   DEVICE FeatureSampler sampler() const {
@@ -64,11 +64,10 @@ struct TreeBuilder {
     for (int i = threadIdx.x; SKIPS_ZEROS && i < root_size; i += BLOCK_THREADS) places()[entries(0, 0)[i].row] = i;
     store<BLOCK_THREADS>(0, {0, 0, 0, 0, root_size, 0, 0, NO_NODE});
     __syncthreads();
-    tree_weight = node(0).weight;
+    at = node(0), tree_weight = at.weight;
   }
 
   DEVICE bool may_split() const {
-    const NodeRecord& at = node(current);
     return (at.depth < rules.max_depth) & (at.size >= rules.min_split) & (at.impurity > EPSILON) &
            (at.weight >= 2 * (rules.min_weight_share * tree_weight));
   }
@@ -80,7 +79,7 @@ struct TreeBuilder {
     };
     const Rows own = rows();
     FeatureSampler features = sampler();
-    Drawn drawn{0, rules.max_leaves ? 0 : node(current).constants};
+    Drawn drawn{0, rules.max_leaves ? 0 : at.constants};
     const bool is_noted = note_variations(problem, own, features.order, drawn.constants);
     if (OWN_WARP == 0) drawn.trials = features.draw(problem, own, is_noted, drawn.constants);
     position = features.position;
@@ -92,7 +91,7 @@ struct TreeBuilder {
   // Stores the children. Returns none if the split improves too little.
   DEVICE FrontierNode apply(const Split& split, int constants) {
     if (!split.exists()) return {0, NO_NODE};
-    const NodeRecord parent = node(current);
+    const NodeRecord& parent = at;
     const int left = size.stored;
     const auto child = [&](int side) {
       return NodeRecord{0, 0, 0, parent.start + side * split.left_size, side ? parent.size - split.left_size : split.left_size,
@@ -123,11 +122,13 @@ struct TreeBuilder {
   // Numbers the current node, whose split is given, and moves on to the next.
   DEVICE void advance(FrontierNode outcome) {
     if (threadIdx.x == 0) node(current).number = size.visited;
-    ++size.visited, size.depth = max(size.depth, node(current).depth);
-    if (!rules.max_leaves) {
-      current = outcome.left == NO_NODE ? node(current).next : outcome.left;
-      return;
-    }
+    ++size.visited, size.depth = max(size.depth, at.depth);
+    current = rules.max_leaves ? next_best_first(outcome) : outcome.left == NO_NODE ? at.next : outcome.left;
+    if (current != NO_NODE) at = node(current);
+  }
+
+  // Two children are visited together, and then the best split so far is made.
+  DEVICE int next_best_first(FrontierNode outcome) {
     const bool is_left_child = current % 2;
     int next = is_left_child ? current + 1 : NO_NODE;
     if (threadIdx.x == 0) {
@@ -137,6 +138,6 @@ struct TreeBuilder {
       frontier_size = frontier.size;
     }
     leaves += !is_left_child;
-    current = broadcast(next);
+    return broadcast(next);
   }
 };

@@ -20,7 +20,7 @@ struct SplitSearch {
 
   // A thread takes longer than a warp, which pays only where the features are many.
   DEVICE bool suits_threads(int length) const {
-    return length <= (SKIPS_ZEROS ? 4 * THREAD_KEYS : THREAD_KEYS) && length <= 4 + trial_count / 2;
+    return length <= (SKIPS_ZEROS ? 4 * THREAD_KEYS : THREAD_KEYS) && length <= 3 + trial_count / 4;
   }
   DEVICE bool suits_warps(int length) const { return length <= (SKIPS_ZEROS ? 8 * WARP_KEYS : WARP_KEYS); }
 };

@@ -9,6 +9,25 @@ DEVICE void insertion_sort(Key* keys, int size) {
   }
 }
 
+// By a warp, for up to RANKED_KEYS: each key goes after as many as are less. Nothing waits on anything.
+constexpr int KEYS_PER_LANE = 4, RANKED_KEYS = KEYS_PER_LANE * WARP;
+DEVICE void rank_sort(Key* keys, int size) {
+  Key own[KEYS_PER_LANE];
+  int ranks[KEYS_PER_LANE] = {};
+#pragma unroll
+  for (int j = 0; j < KEYS_PER_LANE; ++j) own[j] = j * WARP + LANE < size ? keys[j * WARP + LANE] : 0;
+#pragma unroll 4
+  for (int i = 0; i < size; ++i) {
+#pragma unroll
+    for (int j = 0; j < KEYS_PER_LANE; ++j) ranks[j] += keys[i] < own[j];
+  }
+  __syncwarp();
+#pragma unroll
+  for (int j = 0; j < KEYS_PER_LANE; ++j)
+    if (j * WARP + LANE < size) keys[ranks[j]] = own[j];
+  __syncwarp();
+}
+
 // By a warp. Every comparison points upward, so that any size works unpadded.
 DEVICE void bitonic_sort(Key* keys, int size) {
   for (int run = 1; run < size; run *= 2) {
