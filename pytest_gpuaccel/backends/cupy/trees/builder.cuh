@@ -22,7 +22,7 @@ struct ForestBuffers {
   FrontierNode* frontiers;
 };
 
-// All threads hold the same state, but for the sampler's position and the frontier's size.
+// All threads hold the same state, but for the frontier's size.
 struct TreeBuilder {
   const Problem& problem;
   const StoppingRules& rules;
@@ -32,7 +32,6 @@ struct TreeBuilder {
   int frontier_size = 0;
   TreeSize size = {};
   double tree_weight = 0;
-  NodeRecord at = {};  // a copy of the current node, which spares each use a read of global memory
 
   DEVICE NodeRecord& node(int index) const { return buffers.nodes[tree * buffers.node_capacity + index]; }
   DEVICE double* sums(int index) const { return buffers.sums + (tree * buffers.node_capacity + index) * problem.channels(); }
@@ -41,13 +40,16 @@ struct TreeBuilder {
   }
   DEVICE int* places() const { return SKIPS_ZEROS ? buffers.places + tree * buffers.rows : nullptr; }
   DEVICE Rows rows() const {
+    const NodeRecord& at = node(current);
     return {entries(at.depth, at.start), at.start, at.size, places(), sums(current), at.weight, rules.min_weight_share * tree_weight};
   }
-  DEVICE FeatureSampler sampler() const {
+  DEVICE int* order() const {
     __shared__ int shared_order[SHARED_FEATURES];
-    __shared__ RandomStream stream;
-    return {problem.features <= SHARED_FEATURES ? shared_order : buffers.orders + (count)tree * problem.features,
-            buffers.trials + (count)tree * problem.max_features, &stream, position};
+    return problem.features <= SHARED_FEATURES ? shared_order : buffers.orders + (count)tree * problem.features;
+  }
+  DEVICE RandomStream& stream() const {
+    __shared__ RandomStream shared_stream;
+    return shared_stream;
   }
 
   template <int TEAM>
@@ -59,15 +61,16 @@ struct TreeBuilder {
 
   DEVICE void start(int index, int root_size, unsigned seed) {
     tree = index, current = 0, leaves = 1, position = 0, frontier_size = 0, size = {1, 0, 0};
-    sampler().stream->seed(seed);
-    for (int i = threadIdx.x; i < problem.features; i += BLOCK_THREADS) sampler().order[i] = i << VARIATION_BITS;
+    stream().seed(seed);
+    for (int i = threadIdx.x; i < problem.features; i += BLOCK_THREADS) order()[i] = i << VARIATION_BITS;
     for (int i = threadIdx.x; SKIPS_ZEROS && i < root_size; i += BLOCK_THREADS) places()[entries(0, 0)[i].row] = i;
     store<BLOCK_THREADS>(0, {0, 0, 0, 0, root_size, 0, 0, NO_NODE});
     __syncthreads();
-    at = node(0), tree_weight = at.weight;
+    tree_weight = node(0).weight;
   }
 
   DEVICE bool may_split() const {
+    const NodeRecord& at = node(current);
     return (at.depth < rules.max_depth) & (at.size >= rules.min_split) & (at.impurity > EPSILON) &
            (at.weight >= 2 * (rules.min_weight_share * tree_weight));
   }
@@ -76,22 +79,24 @@ struct TreeBuilder {
   DEVICE SplitSearch draw_features(int& constants) {
     struct Drawn {
       int trials, constants;
+      unsigned position;
     };
     const Rows own = rows();
-    FeatureSampler features = sampler();
-    Drawn drawn{0, rules.max_leaves ? 0 : at.constants};
-    const bool is_noted = note_variations(problem, own, features.order, drawn.constants);
-    if (OWN_WARP == 0) drawn.trials = features.draw(problem, own, is_noted, drawn.constants);
-    position = features.position;
-    drawn = broadcast(drawn);
-    constants = drawn.constants;
-    return {own, features.trials, drawn.trials, SORT_ALL};
+    const int known = rules.max_leaves ? 0 : node(current).constants;
+    Trial* trials = buffers.trials + (count)tree * problem.max_features;
+    const Noted noted = note_variations(problem, own, order(), known);
+    FeatureSampler sampler{problem, own, noted, {order(), known, problem.features}, trials, stream(), position, known, problem.max_features};
+    if (!RANDOM_SPLITS && noted == ALL_NOTED) sampler.draw_by_block();
+    if (OWN_WARP == 0) sampler.draw_by_warp();
+    const Drawn drawn = broadcast(Drawn{sampler.trial_count(), sampler.shuffle.head, sampler.position});
+    constants = drawn.constants, position = drawn.position;
+    return {own, trials, drawn.trials, SORT_ALL};
   }
 
   // Stores the children. Returns none if the split improves too little.
   DEVICE FrontierNode apply(const Split& split, int constants) {
     if (!split.exists()) return {0, NO_NODE};
-    const NodeRecord& parent = at;
+    const NodeRecord parent = node(current);
     const int left = size.stored;
     const auto child = [&](int side) {
       return NodeRecord{0, 0, 0, parent.start + side * split.left_size, side ? parent.size - split.left_size : split.left_size,
@@ -122,13 +127,11 @@ struct TreeBuilder {
   // Numbers the current node, whose split is given, and moves on to the next.
   DEVICE void advance(FrontierNode outcome) {
     if (threadIdx.x == 0) node(current).number = size.visited;
-    ++size.visited, size.depth = max(size.depth, at.depth);
-    current = rules.max_leaves ? next_best_first(outcome) : outcome.left == NO_NODE ? at.next : outcome.left;
-    if (current != NO_NODE) at = node(current);
-  }
-
-  // Two children are visited together, and then the best split so far is made.
-  DEVICE int next_best_first(FrontierNode outcome) {
+    ++size.visited, size.depth = max(size.depth, node(current).depth);
+    if (!rules.max_leaves) {
+      current = outcome.left == NO_NODE ? node(current).next : outcome.left;
+      return;
+    }
     const bool is_left_child = current % 2;
     int next = is_left_child ? current + 1 : NO_NODE;
     if (threadIdx.x == 0) {
@@ -138,6 +141,6 @@ struct TreeBuilder {
       frontier_size = frontier.size;
     }
     leaves += !is_left_child;
-    return broadcast(next);
+    current = broadcast(next);
   }
 };

@@ -3,7 +3,9 @@
 // Past the first, each is also how many random numbers a random split spends on such a feature.
 enum Variation { UNDECIDED, CONSTANT, VARIES, VARIES_WITH_MISSING };
 // A word of a tree's feature order is a feature, above the bits of its variation.
-constexpr int VARIATION_BITS = 2;
+constexpr int VARIATION_BITS = 2, VARIATION_MASK = 3;
+// For how many of a node's features those bits are up to date.
+enum Noted { NONE_NOTED, SOME_NOTED, ALL_NOTED };
 
 // A sparse node of up to so many rows marks the features that they store, in a bitmap that wraps
 // round. It uses the keys' memory, which is free until the features are drawn.
@@ -54,11 +56,11 @@ DEVICE Variation variation_of(const Problem& problem, const Rows& rows, int feat
 }
 
 // By the block: notes the variation of the features from `order[known]` on, where enough of them
-// will be drawn. Returns whether it did. The draw settles, one by one, any that are left undecided.
-DEVICE bool note_variations(const Problem& problem, const Rows& rows, int* order, int known) {
+// will be drawn. The draw settles, one by one, any that are left undecided.
+DEVICE Noted note_variations(const Problem& problem, const Rows& rows, int* order, int known) {
   if (SPARSE && rows.size <= MARKED_ROWS) mark_stored_features(problem, rows);
   const int unknown = problem.features - known;
-  if (unknown > BLOCK_THREADS && unknown / WARP > problem.max_features) return false;
+  if (unknown > BLOCK_THREADS && unknown / WARP > problem.max_features) return NONE_NOTED;
   const bool settles_all = unknown / WARPS <= problem.max_features;
   for (int first = known; first < problem.features; first += BLOCK_THREADS) {
     const int place = first + LANE * WARPS + OWN_WARP;
@@ -72,5 +74,5 @@ DEVICE bool note_variations(const Problem& problem, const Rows& rows, int* order
     if (feature >= 0) order[place] = feature << VARIATION_BITS | own;
   }
   __syncthreads();
-  return true;
+  return settles_all ? ALL_NOTED : SOME_NOTED;
 }

@@ -11,6 +11,7 @@
 #include "range_medians.cuh"
 #include "constants.cuh"
 #include "random_stream.cuh"
+#include "shuffle.cuh"
 #include "features.cuh"
 #include "best_split.cuh"
 #include "random_split.cuh"

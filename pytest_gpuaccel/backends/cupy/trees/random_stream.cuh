@@ -4,7 +4,7 @@
 constexpr unsigned RANDOM_MAX = 0x7fffffff;
 
 struct RandomStream {
-  static constexpr int RING = 128, DIGITS = 8;
+  static constexpr int RING = BLOCK_THREADS, DIGITS = 8;
   unsigned states[RING], leaps[DIGITS][16];
 
   static DEVICE unsigned after(unsigned state, int steps) {
@@ -15,22 +15,24 @@ struct RandomStream {
   // By the block. A barrier must follow.
   DEVICE void seed(unsigned value) {
     const unsigned i = threadIdx.x;
-    if (i < RING) states[i] = after(value ? value : 1, i + 1);
+    states[i] = after(value ? value : 1, i + 1);
     if (i < 16 * DIGITS) leaps[i / 16][i % 16] = after(i % 16 << 4 * (i / 16), RING);
   }
 
   // Positions count from the seed. Less than RING of them lie ahead of the last that was used up.
-  DEVICE unsigned at(unsigned position) const { return states[position % RING] & RANDOM_MAX; }
+  DEVICE unsigned& state(unsigned position) { return states[position % RING]; }
+  DEVICE unsigned at(unsigned position) { return state(position) & RANDOM_MAX; }
+
+  DEVICE unsigned leap(unsigned from) const {
+    unsigned later = 0;
+#pragma unroll
+    for (int digit = 0; digit < DIGITS; ++digit) later ^= leaps[digit][from >> 4 * digit & 15];
+    return later;
+  }
 
   // By a warp.
   DEVICE void use_up(unsigned& position, int used) {
-    for (int i = LANE; i < used; i += WARP) {
-      const unsigned state = states[(position + i) % RING];
-      unsigned later = 0;
-#pragma unroll
-      for (int digit = 0; digit < DIGITS; ++digit) later ^= leaps[digit][state >> 4 * digit & 15];
-      states[(position + i) % RING] = later;
-    }
+    for (int i = LANE; i < used; i += WARP) state(position + i) = leap(state(position + i));
     position += used;
     __syncwarp();
   }
