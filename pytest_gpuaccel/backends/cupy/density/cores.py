@@ -41,11 +41,13 @@ class Clusters(NamedTuple):
     labels: HostArray
 
 
-def among_points(device: Device, metric: Metric, X: Matrix, density: Density) -> Clusters:
+def among_points(
+    device: Device, metric: Metric, X: Matrix, density: Density, diagonal: int | None
+) -> Clusters:
     """One pass over all pairs joins the cores. A second sets only the other points against them."""
     points = len(X)
     parents = device.xp.empty(points, np.int32)
-    for rows, marks in Search(device, metric, X).marks_within(density.radius):
+    for rows, marks in Search(device, metric, X, diagonal=diagonal).marks_within(density.radius):
         block, queries = (marks, *marks.shape, rows.start, points), len(marks)
         weighing = density.weights, density.least, parents
         device.launch(_FIND_CORES, None, queries * WARP_THREADS, *block, *weighing)

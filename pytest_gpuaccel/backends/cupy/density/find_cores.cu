@@ -1,5 +1,5 @@
 // Makes each query whose marked points weigh enough a set of its own. The queries are the points from
-// `first_own` on, and each counts itself, even where cosine puts a row of zeros far from itself.
+// `first_own` on.
 // A warp takes one query, and a lane every 32nd word of its marks.
 #include "../numerics/teamwork.cuh"
 
@@ -8,7 +8,7 @@ extern "C" __global__ void find_cores(
     const double* __restrict__ weights, double least, int* parents) {
   const count query = THREAD / WARP, own = first_own + query;
   if (query >= queries) return;
-  const auto marked = [&](count word) { return marks[query * words + word] | (unsigned)(word == own / 32) << own % 32; };
+  const auto marked = [&](count word) { return marks[query * words + word]; };
   double total = 0;
   if (weights) {
     for (count word = LANE; word < words; word += WARP)

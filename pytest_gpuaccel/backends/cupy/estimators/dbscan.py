@@ -45,7 +45,8 @@ def fit(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> None:
     if metric == PRECOMPUTED:
         found = cores.in_graph(job.device, X, wanted._replace(radius=_as_compared(model.eps, X)))
     else:
-        found = cores.among_points(job.device, metric, X, wanted)
+        diagonal = inputs.diagonal_among_own_points(metric, features.array, model.n_jobs)
+        found = cores.among_points(job.device, metric, X, wanted, diagonal)
     model.core_sample_indices_, model.labels_ = found
     model.components_ = _components(job, features, found.cores)
 

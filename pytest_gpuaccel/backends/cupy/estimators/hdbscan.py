@@ -133,10 +133,11 @@ def _set_centers(job: Job, metric: Metric, X: DeviceArray, given: HostArray) -> 
 
 
 def _medoid(device: Device, metric: Metric, members: DeviceArray, strengths: DeviceArray) -> int:
-    totals = [
-        device.download(Search(device, metric, members, members[rows]).distances() @ strengths)
+    searches = (
+        Search(device, metric, members, members[rows], diagonal=rows.start)
         for rows in row_blocks(len(members), 8 * len(members))
-    ]
+    )
+    totals = [device.download(search.distances() @ strengths) for search in searches]
     return int(np.concatenate(totals).argmin())
 
 

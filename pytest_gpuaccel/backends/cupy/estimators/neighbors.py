@@ -18,7 +18,7 @@ from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import voting
 from pytest_gpuaccel.backends.cupy.agreement import outputs
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, as_numbers
-from pytest_gpuaccel.backends.cupy.nearest import metrics
+from pytest_gpuaccel.backends.cupy.nearest import inputs, metrics
 from pytest_gpuaccel.backends.cupy.nearest.polls import poll
 from pytest_gpuaccel.backends.cupy.nearest.search import Neighbors, Search
 from pytest_gpuaccel.backends.cupy.parameters import (
@@ -110,7 +110,9 @@ def _search(job: Job, X: Any) -> tuple[Search, Any]:
     dtype = np.float32 if narrow else np.float64
     metric = metrics.fitted_metric(model)
     on_device = job.load(Features(points, points.dtype), dtype)
-    search = Search(job.device, metric, on_device, queries and job.load(queries, dtype))
+    is_own = queries is not None and queries.array is points
+    diagonal = inputs.diagonal_among_own_points(metric, points, model.n_jobs) if is_own else None
+    search = Search(job.device, metric, on_device, queries and job.load(queries, dtype), diagonal)
     both_sparse = sparse.issparse(points) and (queries is None or queries.is_sparse)
     # scikit-learn goes by the metric's name, so "l2" takes another path.
     name = model.effective_metric_

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import sklearn
+from joblib import effective_n_jobs
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
@@ -24,6 +26,17 @@ def check_distances(distances: Matrix) -> None:
     values = distances.values if isinstance(distances, SparseRows) else distances
     if len(distances) != distances.shape[1] or (values.size and float(values.min()) < 0):
         raise RefusedInput
+
+
+def diagonal_among_own_points(metric: Metric, points: Any, n_jobs: int | None) -> int | None:
+    """For `Search`, where scikit-learn is queried with the very array that it was fitted on.
+
+    It sets the diagonal of cosine distances to zero only if one call computes them all.
+    """
+    if metric.name != "cosine" or sparse.issparse(points) or not points.flags.c_contiguous:
+        return None  # it holds a copy of such points
+    fits = 8 * len(points) ** 2 <= sklearn.get_config()["working_memory"] * 2**20
+    return 0 if fits and effective_n_jobs(n_jobs) == 1 else None
 
 
 def two_points(*, is_sparse: bool) -> Any:

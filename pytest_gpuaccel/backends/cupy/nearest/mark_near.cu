@@ -17,9 +17,9 @@ __device__ __noinline__ real raised(real base, real exponent) { return pow(base,
 
 TILE_KERNEL mark_near(
     const real* queries, count query_count, const real* points,
-    count point_count, count columns, double power, count stride, count first_turn, count turns,
-    const double* __restrict__ reaches, count reach_stride, double widening, double allowance,
-    unsigned char* marks, unsigned char* doubts) {
+    count point_count, count columns, double power, count diagonal, count stride, count first_turn,
+    count turns, const double* __restrict__ reaches, count reach_stride, double widening,
+    double allowance, unsigned char* marks, unsigned char* doubts) {
   __shared__ int tile_points[TILE];
   const int query_tiles = (query_count + TILE - 1) / TILE, turn_tile = blockIdx.x / query_tiles;
   const int first_query = blockIdx.x % query_tiles * TILE;
@@ -49,6 +49,10 @@ TILE_KERNEL mark_near(
     unsigned bits = 0;
 #pragma unroll
     for (int j = 0; j < OWN; ++j) bits |= !(sums[i][j] > reach) << j;
+    if (METRIC == COSINE && diagonal >= 0) {  // as `Pairs` has it
+#pragma unroll
+      for (int j = 0; j < OWN; ++j) bits |= (tile_points[FIRST_OWN_B + j] == diagonal + query) << j;
+    }
     marks[query * row_bytes + turn / OWN] = bits & real_turns;
     if (!doubts) continue;
     const real sure = reaches[query * reach_stride] / widening - allowance - (METRIC == COSINE);

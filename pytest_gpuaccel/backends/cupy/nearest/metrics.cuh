@@ -34,8 +34,11 @@ struct Measure {
 struct Pairs {
   Matrix<real> queries, points;
   double power;
+  // Query i is at no distance from point `diagonal + i`, even as a row of zeros; or this is negative.
+  count diagonal;
 
   DEVICE double reduced_distance(count query, count point) const {
+    if (METRIC == COSINE && diagonal >= 0 && point == diagonal + query) return 0;
     const Row<real> a = queries.row(query);
     // A point that a sparse row of distances leaves out is out of reach.
     if (METRIC == PRECOMPUTED) return fmin((double)a.at(point, INFINITE), INFINITE);
@@ -60,9 +63,9 @@ struct Pairs {
 #define PAIRS_PARAMETERS                                                                         \
   const real *queries, const int *query_columns, const count *query_starts, count query_count,   \
       const real *points, const int *point_columns, const count *point_starts, count point_count, \
-      count columns, double power
+      count columns, double power, count diagonal
 #define PAIRS \
-  {{queries, query_columns, query_starts, columns}, {points, point_columns, point_starts, columns}, power}
+  {{queries, query_columns, query_starts, columns}, {points, point_columns, point_starts, columns}, power, diagonal}
 
 DEVICE double full_distance(double reduced, double power) {
   return METRIC == EUCLIDEAN ? sqrt(reduced) : METRIC == MINKOWSKI ? pow(reduced, 1 / power) : reduced;

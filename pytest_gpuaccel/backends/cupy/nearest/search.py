@@ -26,12 +26,14 @@ from pytest_gpuaccel.device.interface import (
     Kernel,
 )
 
-_MARK_NEAR = Kernel.beside(__file__, "mark_near", variants=METRICS.index(PRECOMPUTED.name))
+# All the metrics but the last, which only a search for the nearest takes.
+_MEASURED = METRICS.index(PRECOMPUTED.name)
+_MARK_NEAR = Kernel.beside(__file__, "mark_near", variants=_MEASURED)
 _MARK_NEAR_SPARSE = Kernel.beside(__file__, "mark_near_sparse", variants=len(METRICS))
 _KEEP_NEAREST = Kernel.beside(__file__, "keep_nearest", variants=len(METRICS))
-_LIST_WITHIN = Kernel.beside(__file__, "list_within", variants=len(METRICS))
-_SETTLE_MARKS = Kernel.beside(__file__, "settle_marks", variants=len(METRICS))
-_MEASURE_PAIRS = Kernel.beside(__file__, "measure_pairs", variants=len(METRICS))
+_LIST_WITHIN = Kernel.beside(__file__, "list_within", variants=_MEASURED)
+_SETTLE_MARKS = Kernel.beside(__file__, "settle_marks", variants=_MEASURED)
+_MEASURE_PAIRS = Kernel.beside(__file__, "measure_pairs", variants=_MEASURED)
 
 # Enough to fill a GPU, and few enough that a block of marks covers many points for each.
 _MOST_QUERIES = 1 << 15
@@ -47,10 +49,19 @@ class Neighbors(NamedTuple):
 
 
 class Search:
-    """Queries against points of the same precision. With none, each point against the others."""
+    """Queries against points of the same precision. With none, each point against the others.
+
+    Cosine puts a row of zeros at 1 from every row, itself included. With `diagonal`, the queries
+    are the points from that one on, and each is at 0 from itself.
+    """
 
     def __init__(
-        self, device: Device, metric: Metric, points: Matrix, queries: Matrix = None
+        self,
+        device: Device,
+        metric: Metric,
+        points: Matrix,
+        queries: Matrix = None,
+        diagonal: int | None = None,
     ) -> None:
         if metric != PRECOMPUTED:
             # Both forms give the very same distances.
@@ -61,7 +72,7 @@ class Search:
         self._marks_exactly = is_sparse or metric == PRECOMPUTED
         self._device, self._metric, self._points = device, metric, points
         self._variant = METRICS.index(metric.name)
-        self._among_points = queries is None
+        self._among_points, self._diagonal = queries is None, diagonal
         self._queries = points if queries is None else queries
         self._rough_points, self._rough_queries = self._points, self._queries
         if metric.name == "cosine" and not is_sparse:
@@ -164,10 +175,14 @@ class Search:
     def _launch(self, kernel: Kernel, threads: int, rows: slice, *arguments: Any) -> None:
         """For a kernel that begins with PAIRS_PARAMETERS."""
         queries, points = self._queries[rows], self._points
-        pairs = *parts(queries), len(queries), *parts(points), *points.shape, self._metric.power
+        pairs = *parts(queries), len(queries), *parts(points), *points.shape, *self._measure(rows)
         self._device.launch(
             kernel.variant(self._variant), points.dtype, threads, *pairs, *arguments
         )
+
+    def _measure(self, rows: slice) -> tuple[float, int]:
+        """The `power` and `diagonal` of metrics.cuh."""
+        return self._metric.power, -1 if self._diagonal is None else self._diagonal + rows.start
 
     def _blank_marks(self, rows: slice, turns: range) -> DeviceArray:
         words = -(-len(turns) // TILE_ROWS) * TILE_ROWS // 32
@@ -204,7 +219,7 @@ class Search:
             _MARK_NEAR.variant(self._variant),
             points.dtype,
             -(-len(queries) // TILE_ROWS) * -(-len(turns) // TILE_ROWS) * BLOCK_THREADS,
-            *(queries, len(queries), points, *points.shape, self._metric.power),
+            *(queries, len(queries), points, *points.shape, *self._measure(rows)),
             *schedule,
             *(1 + error, float(allowance), marks, doubts),
         )
