@@ -32,6 +32,7 @@ HOST_SOLVE_LIMIT = 512
 _SAG_STEPS = 1000
 # Ridge's SVD solver takes smaller singular values for zero.
 _RIDGE_SVD_FLOOR = 1e-15
+_NEARLY_SINGULAR = 1e-9
 
 
 def solve(job: Job, data: CenteredData) -> HostArray:
@@ -107,6 +108,9 @@ def _ridge_directly(model: Any, data: CenteredData, alphas: HostArray) -> HostAr
     if data.is_sparse:
         raise RefusedInput
     model.solver_, factors = "svd", data.factors()
+    # With next to no penalty, dependent columns would get coefficients of 1 / rounding.
+    if factors.values[-1] ** 2 + alphas.min() < (_NEARLY_SINGULAR * factors.values[0]) ** 2:
+        factors = data.independent_factors()
     values = factors.values[:, None]
     return factors.coefficients(
         values / np.where(values > _RIDGE_SVD_FLOOR, values**2 + alphas, np.inf)

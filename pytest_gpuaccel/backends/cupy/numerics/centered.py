@@ -21,6 +21,8 @@ SPARSE_GRAM_LIMIT = 4096
 # A Gram matrix squares the condition number. Up to these ratios of its eigenvalues, the squaring
 # costs less than float32's last digit, or leaves float64 ten; past them, QR does the work.
 _GRAM_CONDITION_LIMIT = {"float32": 1e9, "float64": 1e6}
+# The most that rounding leaves of a dependence between columns of length 1.
+_ROUNDING = 1e-13
 
 
 class Directions(NamedTuple):
@@ -123,13 +125,32 @@ class CenteredData:
         quick = self.eigen_factors()
         if quick.values[-1] ** 2 * _GRAM_CONDITION_LIMIT[self.dtype.name] > quick.values[0] ** 2:
             return quick
+        return self._svd(*self._triangle())
+
+    def independent_factors(self) -> Factors:
+        """As `factors`, without the directions that hold nothing but rounding.
+
+        Only on columns of one length can such a direction be told from a column of small values.
+        """
+        device = self.device
+        lengths = np.sqrt(columns.moments(device, self.parts[0], self.weights).squares)
+        lengths = device.upload(np.where(lengths, lengths, 1))
+        X, Y = self.whole() if self.is_wide else self._triangle()
+        left, values, directions = device.linalg.svd(X / lengths, full_matrices=False)
+        on_host = device.download(values)
+        rank = max(int(np.count_nonzero(on_host > _ROUNDING * max(on_host[0], 1))), 1)
+        kept = values[:rank, None] * directions[:rank] * lengths
+        return self._svd(kept, left[:, :rank].T @ Y)
+
+    def _triangle(self) -> tuple[DeviceArray, DeviceArray]:
+        """`R` of `X = Q @ R`, and `Q.T @ Y`."""
         triangle = None
         for _, block in self.blocks():
             stacked = block if triangle is None else self.device.xp.concatenate([triangle, block])
             triangle = self.device.linalg.qr(stacked, mode="r")
         assert triangle is not None
         top = triangle[: self.features]
-        return self._svd(top[:, : self.features], top[:, self.features :])
+        return top[:, : self.features], top[:, self.features :]
 
     @property
     def _is_mostly_targets(self) -> bool:
