@@ -60,8 +60,10 @@ class Samples:
 
 def centred_samples(job: Job, X: Matrix, sample_weight: Any = None) -> tuple[Samples, HostArray]:
     """With each column's variance."""
-    spread = columns.spread(job.device, X)
-    return Samples(job, X, spread.mean, sample_weight), (spread.squares / len(X)).astype(X.dtype)
+    # On whole numbers the plain mean is scikit-learn's to the last bit, so ties round alike.
+    mean = columns.mean(job.device, X)
+    squares = columns.moments(job.device, X, shift=mean).squares
+    return Samples(job, X, mean, sample_weight), (squares / len(X)).astype(X.dtype)
 
 
 def cluster(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.utils.extmath import row_norms
 
 from pytest_gpuaccel.backends.cupy.numerics.blocks import TILE_ROWS, row_blocks
 from pytest_gpuaccel.backends.cupy.numerics.columns import fold
@@ -39,8 +40,8 @@ class Centers(NamedTuple):
 
     @classmethod
     def at(cls, device: Device, points: HostArray) -> Centers:
-        bias = -np.square(points, dtype=np.float64).sum(axis=1) / 2
-        return cls(device.upload(points), device.upload(bias.astype(points.dtype)))
+        """Lengths round as scikit-learn's do, which decides the ties on whole numbers."""
+        return cls(device.upload(points), device.upload(row_norms(points, squared=True) / -2))
 
 
 class Move(NamedTuple):
