@@ -12,11 +12,12 @@ import numpy as np
 from scipy import optimize
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.cupy.numerics import newton
+from pytest_gpuaccel.backends.cupy.numerics import columns, newton
 from pytest_gpuaccel.backends.cupy.numerics.curvature import hessian_at
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
 from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
 from pytest_gpuaccel.backends.cupy.numerics.newton import Penalty, Solution
+from pytest_gpuaccel.backends.cupy.numerics.sparse import SparseRows
 from pytest_gpuaccel.backends.cupy.parameters import parameter
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import HostArray
@@ -93,16 +94,32 @@ def _by_newton(
 ) -> Solution:
     if loss.has_negative_weight:  # the loss need not be convex
         raise RefusedInput
+    means, start = _center_columns(model, loss), start.astype(np.float64)
+    width = len(means)
+    start[:, width:] += start[:, :width] @ means[:, None]
     found = newton.minimise(
         smooth,
         lambda flat: hessian_at(loss, flat.reshape(start.shape)),
         penalty,
-        start.ravel().astype(np.float64),
+        start.ravel(),
         model.tol,
         model.max_iter,
     )
     parameters = found.point.reshape(start.shape)
+    parameters[:, width:] -= parameters[:, :width] @ means[:, None]
     if len(parameters) > 1:  # what is unpenalised can shift alike in every class; stock's does not
         free = (penalty.l1 + penalty.l2).reshape(start.shape)[0] == 0
         parameters[:, free] -= parameters[:, free].mean(axis=0)
     return found._replace(point=parameters)
+
+
+def _center_columns(model: Any, loss: LogLoss) -> HostArray:
+    """In place, where a free intercept makes up for it. Gives what it took from each.
+
+    A column far from zero nearly repeats the intercept, and would hide its own effect.
+    """
+    if not model.fit_intercept or model.solver == "liblinear" or isinstance(loss.X, SparseRows):
+        return np.zeros(loss.X.shape[1])
+    means = columns.mean(loss.device, loss.X)
+    loss.X -= loss.device.upload(means)
+    return means

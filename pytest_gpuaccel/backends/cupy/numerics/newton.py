@@ -32,6 +32,9 @@ _FIRST_DAMPING, _LEAST_DAMPING = 1e-4, 1e-12
 # With a whole Hessian and with one whose every product needs the data.
 _WITH_WHOLE, _BY_PRODUCTS = _Effort(10, 20, 10), _Effort(3, 100, 1)
 _MOST_HALVINGS = 40
+# Where columns far from zero nearly repeat each other, the damping can outweigh the curvature along
+# a step. Such a step says nothing of what is left to gain, and the damping is then cut by this.
+_EASING = 0.01
 
 
 class Penalty(NamedTuple):
@@ -68,10 +71,10 @@ def minimise(
 ) -> Solution:
     """It stops after a step that was to gain under `tolerance` squared, as a share of the whole."""
     value, gradient = loss(point)
-    gain = 1.0
+    gain = easing = 1.0
     for step in range(1, most_steps + 1):
         hessian = hessian_at(point)
-        damping = max(_FIRST_DAMPING * min(gain, 1), least_damping)
+        damping = max(easing * max(_FIRST_DAMPING * min(gain, 1), least_damping), _EPSILON)
         slack = min(max(gain, _EPSILON) ** 0.25, 0.1)
         goal = _goal(hessian, penalty, point, gradient, damping, slack)
         objective = value + penalty.of(point)
@@ -85,8 +88,10 @@ def minimise(
                 break
         else:
             return Solution(point, step, gain <= tolerance**2, objective)
-        point = trial
-        if gain <= max(tolerance**2 * min(objective, 1), _EPSILON * noise) or (
+        resistance, point = damping * hessian.diagonal @ (goal - point) ** 2, trial
+        if not halvings and damping > _EPSILON and resistance > gain / 2 + noise:
+            easing *= _EASING
+        elif gain <= max(tolerance**2 * min(objective, 1), _EPSILON * noise) or (
             gain <= noise and not halvings
         ):
             return Solution(point, step, True, value + penalty.of(point))

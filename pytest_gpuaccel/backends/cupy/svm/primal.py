@@ -100,7 +100,7 @@ class _Renewals:
     """Of the multipliers. Narrower widths need fewer of them, but more steps for each."""
 
     def __init__(self, loss: MarginLoss, scale: float) -> None:
-        self._loss, self._narrowest = loss, _NARROWEST * scale
+        self._loss, self._scale, self._narrowest = loss, scale, _NARROWEST * scale
         self._steps, self._stalls = np.zeros((2, len(loss.widths)))
         self._least_gap, self._last_error = np.full((2, len(loss.widths)), np.inf)
 
@@ -110,8 +110,12 @@ class _Renewals:
         if is_due.any():
             widths, gap = self._loss.widths, np.maximum(totals.gap, 0)
             error, is_narrowest = totals.drift * widths, widths <= self._narrowest
-            self._stalls += is_due & (is_narrowest | is_stuck) & (gap >= 0.9 * self._least_gap)
+            # One column of huge values starts a width so wide that no step gains anything.
+            is_idle = is_stuck & (widths > self._scale)
+            can_stall = is_due & (is_narrowest | is_stuck) & ~is_idle
+            self._stalls += can_stall & (gap >= 0.9 * self._least_gap)
             narrows = (self._steps <= _FEW_STEPS) & (error >= _FAST_FALL * self._last_error)
+            narrows |= is_idle
             self._loss.renew(is_due, np.where(narrows & ~is_narrowest, _NARROWING * widths, widths))
             self._least_gap[is_due] = np.minimum(gap, self._least_gap)[is_due]
             self._last_error[is_due], self._steps[is_due] = error[is_due], 0
