@@ -7,6 +7,7 @@ the variables that are farthest from optimal, optimise those, and update every g
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import NamedTuple
@@ -31,6 +32,9 @@ _BATCH_BYTES = 256 << 20
 _ROUND_SHARE = 0.1
 # Between two looks by the host, which is also where Ctrl-C acts.
 _STEPS_PER_ROUND, _STEPS_PER_LAUNCH = 4096, 100_000
+# A step within a set gains less than libsvm's, which picks from all the variables. So this many
+# count as one of `max_iter`; and they are spread over rounds, or they would fit only the first set.
+_STEPS_PER_ITERATION, _LEAST_ROUNDS = 4, 32
 
 
 class Problem(NamedTuple):
@@ -101,7 +105,8 @@ class _Batch:
         if self._sizes.max() <= self._width:
             self._whole(tolerance, most_steps)
         else:
-            self._by_rounds(tolerance, most_steps)
+            self._by_rounds(tolerance, min(most_steps * _STEPS_PER_ITERATION, sys.maxsize))
+            self._steps = -(-self._steps // _STEPS_PER_ITERATION)
         gradients, coefficients = self._device.download(self._state[:2])
         for i, problem in enumerate(self._problems):
             own = slice(self._starts[i], self._starts[i + 1])
@@ -123,7 +128,7 @@ class _Batch:
         starts = device.upload(self._starts)
         members = device.upload(np.full((problems, self._width), -1, np.int64))
         is_member = device.xp.zeros(len(self._rows), bool)
-        allowed = np.full(problems, min(most_steps, _STEPS_PER_ROUND))
+        allowed = np.full(problems, min(-(-most_steps // _LEAST_ROUNDS), _STEPS_PER_ROUND))
         for turn in count():
             arguments = *self._state, starts, buckets, turn % 2, is_member, members
             device.launch(_CHOOSE_MEMBERS, None, problems * buckets * BLOCK_THREADS, *arguments)
