@@ -129,6 +129,18 @@ def peak_bytes(call, backend):
     return peak
 
 
+def assert_same_on_new_rows(model, backend, tolerance, method, X, y, rows, **fit_arguments):
+    """For fits that take other steps to the same model. Gives the one that the GPU fitted."""
+    ours, theirs = clone(model), clone(model)
+    with warnings.catch_warnings(action="ignore"):
+        expected = getattr(theirs.fit(X, y, **fit_arguments), method)(rows)
+        with pytest_gpuaccel.profile(mode="gpu", backend=backend) as result:
+            actual = getattr(ours.fit(X, y, **fit_arguments), method)(rows)
+    assert result.pct == 100, records(result)
+    assert_same(actual, expected, tolerance, method)
+    return ours
+
+
 def completed(result):
     """A generator computes only as it is read."""
     return list(result) if isinstance(result, GeneratorType) else result

@@ -64,7 +64,7 @@ class Steps:
         if model.means_init is not None:
             model.means_ = model.means_init
         if model.precisions_init is None:
-            self._set_covariances(covariances)
+            self._set_covariances(covariances, dtype)
         else:
             factors = sklearn_private.precision_factors(
                 model.covariance_type, precisions=model.precisions_init
@@ -85,15 +85,19 @@ class Steps:
         model, dtype = self._model, result_dtype(self._model, self._X.dtype)
         sizes, model.means_, covariances = self._estimate(dtype)
         model.weights_ = (sizes / sizes.sum()).astype(dtype)
-        self._set_covariances(covariances)
+        self._set_covariances(covariances, dtype)
 
-    def _set_covariances(self, covariances: HostArray) -> None:
+    def _set_covariances(self, covariances: HostArray, dtype: Any) -> None:
+        """They are factored in float64, since rounding can leave a thin one short of positive."""
         model = self._model
+        if model.covariance_type == "full" and sklearn_private.MIXTURE_KEEPS_FLOAT32:
+            dtype = self._X.dtype
+        model.covariances_ = covariances.astype(dtype)
+        # With no floor, one that is zero once rounded must raise, as in scikit-learn.
+        factored = covariances if model.reg_covar else model.covariances_
         with one_blas_thread():
-            model.precisions_cholesky_ = sklearn_private.precision_factors(
-                model.covariance_type, covariances
-            )
-        model.covariances_ = covariances
+            factors = sklearn_private.precision_factors(model.covariance_type, factored)
+        model.precisions_cholesky_ = factors.astype(dtype, copy=False)
 
     def _first_shares(self) -> tuple[DeviceArray, bool]:
         """And whether only some rows have any."""
@@ -118,7 +122,7 @@ class Steps:
     def _estimate(
         self, dtype: Any, *, is_partial: bool = False
     ) -> tuple[HostArray, HostArray, HostArray]:
-        """Each component's size, mean and covariance."""
+        """Each component's size, mean and covariance. Only the means are rounded to `dtype`."""
         device, X, kind = self._device, self._X, self._model.covariance_type
         totals = device.download(self.shares @ device.xp.ones(len(X)))[:, None]
         sizes = totals + 10 * float(np.finfo(dtype).eps)
@@ -134,13 +138,12 @@ class Steps:
             covariances = (
                 gaussians.scatters(device, X, self.shares, moved, diagonal=False) / sizes[:, None]
             )
-            dtype = X.dtype if sklearn_private.MIXTURE_KEEPS_FLOAT32 else dtype
         else:
             covariances = gaussians.scatters(device, X, self.shares, moved, diagonal=True) / sizes
         covariances += floor * np.eye(X.shape[1]) if kind in ("tied", "full") else floor
         if kind == "spherical":
             covariances = covariances.mean(axis=1)
-        return sizes[:, 0], rounded, covariances.astype(dtype)
+        return sizes[:, 0], rounded, covariances
 
     @cached_property
     def _scatter(self) -> HostArray:

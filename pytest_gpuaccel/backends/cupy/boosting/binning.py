@@ -10,6 +10,7 @@ import numpy as np
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.boosting import percentiles
 from pytest_gpuaccel.backends.cupy.boosting.layout import BINS, GROUP
+from pytest_gpuaccel.backends.cupy.numerics import subnormals
 from pytest_gpuaccel.backends.cupy.numerics.blocks import row_blocks
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, Kernel
 
@@ -40,6 +41,9 @@ def fit_mapper(device: Device, mapper: Any, rows: Rows, weights: HostArray | Non
     for block in row_blocks(numbers.shape[1], 8 * len(sample), beside=rows.X.nbytes):
         columns = numbers[:, block][sample].T.astype(np.float64, order="C")
         edges += _edges_of(device, columns, weights, int(mapper.n_bins) - 1)
+    if rows.X.dtype == np.float32:
+        is_tiny = [abs(each).max(initial=0) < subnormals.TINY for each in edges]
+        subnormals.check_columns(device, rows.X, np.array(is_tiny))
 
     is_categorical = np.arange(features) < len(categories)
     mapper.is_categorical_ = is_categorical.astype(np.uint8)

@@ -10,6 +10,7 @@ import numpy as np
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.boosting.layout import BINS
+from pytest_gpuaccel.backends.cupy.numerics import subnormals
 from pytest_gpuaccel.backends.cupy.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray, Kernel
 
@@ -45,10 +46,13 @@ class Ensemble:
         baseline = np.broadcast_to(fitted.baseline, (1, self._outputs))
         self._baseline = device.upload(baseline.astype(np.float64))
         self._forks = self._sets = self._roots = None
+        self._splits_subnormals = False
         if self.iterations:
             forks, sets, roots = _packed(fitted, on_bins=on_bins)
             self._forks, self._roots = device.upload(forks.view(np.uint8)), device.upload(roots)
             self._sets = device.upload(sets) if len(sets) else None
+            cuts = abs(forks["threshold"][forks["left"] > 0])
+            self._splits_subnormals = bool(cuts[cuts < subnormals.SMALLEST_NORMAL].any())
 
     def first_scores(self, rows: int) -> DeviceArray:
         scores = self._device.xp.empty((rows, self._outputs), np.float64)
@@ -63,6 +67,8 @@ class Ensemble:
     def add(self, X: DeviceArray, scores: DeviceArray, first: int, iterations: int) -> None:
         if X.shape[1] != self._features and not self._on_bins:
             raise RefusedInput(EDITED_MODEL)
+        if self._splits_subnormals and X.dtype == np.float32:
+            raise RefusedInput(subnormals.SUBNORMAL_COLUMN)
         if self._roots is not None:
             self._device.launch(
                 _SUM_TREES.variant(int(self._on_bins)),

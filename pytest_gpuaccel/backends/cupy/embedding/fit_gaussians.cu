@@ -22,9 +22,15 @@ extern "C" __global__ void fit_gaussians(
       total += odds, moment += own[i] * odds;
     }
     total = warp_sum(total), moment = warp_sum(moment);
+    // With more equally near points than the perplexity, the search ends where their odds underflow.
+    // It must end on the side where they have not, or this point would have no neighbours.
+    if (total == 0 && step == MOST_STEPS && low > 0) {
+      precision = low;
+      continue;
+    }
     if (total == 0) total = LEAST_TOTAL;
     const double excess = log(total) + precision * (moment / total) - wanted;
-    if (fabs(excess) <= ENTROPY_TOLERANCE || step == MOST_STEPS) break;
+    if (fabs(excess) <= ENTROPY_TOLERANCE || step >= MOST_STEPS) break;
     (excess > 0 ? low : high) = precision;
     precision = high == INFINITE ? 2 * precision : (low + high) / 2;
   }

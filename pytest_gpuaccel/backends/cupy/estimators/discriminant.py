@@ -40,6 +40,13 @@ _SINGULAR = Reason(
     "use solver='svd' or a shrinkage, or drop one column of each one-hot group",
     "singular",
 )
+# scikit-learn divides such a column by the rounding of its class means, and then classifies by it.
+_SEPARATING = Reason(
+    "unsupported-input",
+    "a column of fractions is constant within each class, and differs between them",
+    "drop that column, which gives the class away",
+    "separating-column",
+)
 
 
 def fit(job: Job, X: Any, y: Any) -> None:
@@ -180,6 +187,9 @@ def _by_svd(
 ) -> None:
     model, rows, classes = job.model, len(X), len(means)
     deviations = np.sqrt(columns.moments(job.device, X).squares / rows)
+    constants = means[:, deviations == 0]
+    if ((constants != constants[0]).any(axis=0) & (constants % 1).any(axis=0)).any():
+        raise RefusedInput(_SEPARATING)
     deviations[deviations == 0] = 1
     X /= job.put(deviations, X.dtype)
     values, directions = _singular_pairs(job, X, numbers)

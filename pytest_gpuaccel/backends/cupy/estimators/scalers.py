@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Job
-from pytest_gpuaccel.backends.cupy.numerics import columns, order
+from pytest_gpuaccel.backends.cupy.numerics import columns, order, subnormals
 from pytest_gpuaccel.backends.cupy.numerics.entries import Entries
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
 from pytest_gpuaccel.backends.cupy.parameters import (
@@ -96,6 +96,9 @@ def _learn_spread(job: Job, X: Matrix, sample_weight: Any) -> None:
 
     if model.with_mean or model.with_std:
         batch = columns.spread(job.device, X, weights)
+        if X.dtype == np.float32 and not isinstance(X, SparseRows):
+            squares = batch.squares + batch.weight * batch.mean**2
+            subnormals.check_columns(job.device, X, squares <= batch.weight * subnormals.TINY**2)
         seen = earlier + batch.weight
         _merge_spread(model, earlier, batch)
         if isinstance(X, SparseRows):
@@ -132,7 +135,14 @@ def _standard_attribute(job: Job, values: HostArray, X: DeviceArray) -> DeviceAr
     return job.put(values, X.dtype if sklearn_private.SCALER_ROUNDS_TO_INPUT_DTYPE else np.float64)
 
 
+def _check_scales(job: Job, X: Values) -> None:
+    scales, dtype = job.model.scale_, (X.values if isinstance(X, Entries) else X).dtype
+    if dtype == np.float32 and scales is not None and np.any(np.abs(scales) < subnormals.TINY):
+        raise RefusedInput(subnormals.SUBNORMAL_COLUMN)
+
+
 def _standardise(job: Job, X: Values) -> None:
+    _check_scales(job, X)
     if isinstance(X, Entries):
         if job.model.scale_ is not None:
             divide_columns(job, X, job.model.scale_)
@@ -144,6 +154,7 @@ def _standardise(job: Job, X: Values) -> None:
 
 
 def _unstandardise(job: Job, X: Values) -> None:
+    _check_scales(job, X)
     if isinstance(X, Entries):
         if job.model.scale_ is not None:
             multiply_columns(job, X, job.model.scale_)

@@ -1,0 +1,197 @@
+"""For each size at which an algorithm changes, a fit to compare with scikit-learn's.
+
+docs/thresholds.md lists the sizes, and tests/backends/cupy/test_thresholds.py runs the cases.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from parity import Pair, assert_same, assert_same_on_new_rows
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+from sklearn.cluster import DBSCAN, HDBSCAN, KMeans
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge, RidgeCV
+from sklearn.manifold import TSNE
+from sklearn.mixture import GaussianMixture
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import RobustScaler, StandardScaler
+from sklearn.svm import SVC, SVR, LinearSVC
+
+from pytest_gpuaccel import profile
+
+CSR = sparse.csr_matrix
+
+
+class Case(NamedTuple):
+    constant: str
+    check: Callable[..., None]
+    # Of data under the real threshold; and a value of the constant that this data is past.
+    shape: tuple[int, int] | None
+    lowered: int = 0
+    # Of data on each side of the real threshold, for a GPU.
+    real_shapes: tuple[tuple[int, int], ...] = ()
+    classes: int = 2
+
+
+def outputs(model, method, tolerance=1e-7, form=np.asarray):
+    def check(backend, data):
+        y = data.labels if is_classifier(model) else data.values
+        assert_same_on_new_rows(model, backend, tolerance, method, form(data.X), y, data.held_out)
+
+    check.__name__ = type(model).__name__
+    return check
+
+
+def scores(model, tolerance=1e-7, form=np.asarray):
+    return outputs(
+        model, "decision_function" if is_classifier(model) else "predict", tolerance, form
+    )
+
+
+def on_gpu(backend, function):
+    with profile(mode="gpu", backend=backend) as result:
+        found = function()
+    assert result.pct == 100
+    return found
+
+
+def neighbors(backend, data, form=np.asarray):
+    """Which of equally near points it finds is open, and how far they are is not."""
+    model = NearestNeighbors(metric="manhattan", algorithm="brute").fit(form(data.X))
+    queries = form(data.held_out)
+    distances, indices = on_gpu(backend, lambda: model.kneighbors(queries))
+    assert_same(distances, model.kneighbors(queries)[0], 1e-12)
+    assert_same(distances, abs(data.X[indices] - data.held_out[:, None]).sum(axis=2), 1e-12)
+
+
+def sparse_neighbors(backend, data):
+    neighbors(backend, data, CSR)
+
+
+def rarely_stored_neighbors(backend, data):
+    """It keeps one value in 40 at a width of 200, and one in 80 at twice that."""
+    rng, width = np.random.default_rng(0), data.X.shape[1]
+    X, held_out = (each * (rng.random(each.shape) < 5 / width) for each in (data.X, data.held_out))
+    sparse_neighbors(backend, data._replace(X=X, held_out=held_out))
+
+
+def many_queries(backend, data):
+    neighbors(backend, data._replace(X=data.held_out, held_out=data.X))
+
+
+def dbscan(backend, data):
+    distances = NearestNeighbors(metric="manhattan").fit(data.X).kneighbors(data.X[:200])[0]
+    model = DBSCAN(np.median(distances[:, -1]) * 1.01 + 1e-9, metric="manhattan")
+    Pair(model, backend, 0).call("fit", data.X)
+
+
+def hdbscan(backend, data, min_samples=5):
+    """Equal distances allow several spanning trees, which all have the same heights and cuts."""
+    model = HDBSCAN(min_samples=min_samples, copy=True)
+    fits = on_gpu(backend, lambda: clone(model).fit(data.X)), model.fit(data.X)
+    ours, theirs = (each._single_linkage_tree_["value"] for each in fits)
+    assert_same(ours, theirs, 1e-12)
+    for height in np.quantile(theirs, [0.3, 0.6, 0.9], method="lower") * (1 + 1e-9) + 1e-12:
+        cuts = [each.dbscan_clustering(height, 1) for each in fits]
+        assert len({*zip(*cuts, strict=True)}) == len({*cuts[0]}) == len({*cuts[1]})
+
+
+def hdbscan_of_many_neighbors(backend, data):
+    hdbscan(backend, data, min(len(data.X) // 10, 512))
+
+
+def tsne(backend, data):
+    start = np.random.default_rng(0).normal(size=(len(data.X), 2))
+    # Over the number of empty rows, or rounding would decide scikit-learn's affinities to them.
+    model = TSNE(perplexity=len(start) * 0.4, method="exact", init=start, min_grad_norm=1e9)
+    pair = Pair(model, backend, 1e-3)
+    pair.gpu._N_ITER_CHECK = pair.stock._N_ITER_CHECK = 1  # so each stage takes one step
+    pair.call("fit", data.X)
+
+
+def boosted(kind=HistGradientBoostingRegressor, **parameters):
+    usual = {"max_iter": 1, "max_leaf_nodes": 5, "min_samples_leaf": 7, "random_state": 0}
+    return scores(kind(**usual | parameters), 1e-9)
+
+
+_SQUARED = scores(LinearSVC(C=0.1, tol=1e-9, dual=False), 1e-4)
+_SPARSE_SQUARED = scores(LinearSVC(C=0.1, tol=1e-9, dual=False), 1e-4, CSR)
+_NEWTON = scores(LogisticRegression(solver="newton-cholesky", tol=1e-10), 1e-5)
+_ELASTIC = scores(ElasticNet(0.1, tol=1e-10, max_iter=10_000), 1e-5)
+_SPARSE_RIDGE = scores(Ridge(solver="cholesky", fit_intercept=False), 1e-6, CSR)
+_DISCRIMINANT = scores(LinearDiscriminantAnalysis())
+_COMPONENTS = outputs(PCA(3, svd_solver="full"), "transform")
+_SVC = scores(SVC(tol=1e-6), 1e-4)
+_MIXTURE = outputs(GaussianMixture(2, init_params="random", random_state=0), "score_samples")
+_KMEANS = outputs(KMeans(4, max_iter=5, random_state=0), "transform")
+_SCALER = outputs(StandardScaler(), "transform")
+_BAYES = outputs(GaussianNB(), "predict_proba")
+_TALL = (150, 8)
+# Each side of the branches on whether there are more columns than rows.
+_SQUARE = (31, 30), (30, 30), (29, 30)
+
+CASES = [
+    Case("HOST_MATRIX_LIMIT", _COMPONENTS, _TALL, 0, ((300, 64), (300, 65))),
+    Case("HOST_MATRIX_LIMIT", _DISCRIMINANT, (40, 30), 0, ((100, 64), (100, 65))),
+    Case("HOST_SVD_LIMIT", _DISCRIMINANT, _TALL, 0, ((1100, 512), (1100, 513)), classes=3),
+    Case("HOST_SOLVE_LIMIT", scores(Ridge()), _TALL, 0, ((900, 512), (900, 513))),
+    Case("HOST_SOLVE_LIMIT", scores(Ridge()), (20, 30), 0, ((512, 900), (513, 900))),
+    Case("SPARSE_GRAM_LIMIT", _SPARSE_RIDGE, (60, 8), 0, ((100, 4096), (100, 4097))),
+    Case("GRAM_LIMIT", _ELASTIC, _TALL, 0, ((2100, 2048), (2100, 2049), (99, 512), (99, 513))),
+    Case("WHOLE_HESSIAN_LIMIT", _NEWTON, _TALL, 0, ((2000, 255), (2000, 256)), classes=3),
+    Case("_HOST_LIMIT", _SQUARED, _TALL, 0, ((2000, 127), (2000, 128))),
+    Case("_SMALL_VALUES", _SQUARED, _TALL, 0, ((65_536, 31), (65_537, 31))),
+    Case("DENSE_LIMIT", _SQUARED, _TALL, 0, ((300, 2047), (300, 2048))),
+    Case("SPARSE_LIMIT", _SPARSE_SQUARED, _TALL, 0, ((2000, 255), (2000, 256))),
+    Case("WORKING_SET", _SVC, (70, 4), 64, ((1024, 8), (1025, 8))),
+    Case("WORKING_SET", scores(SVR(tol=1e-6), 1e-4), (35, 4), 64, ((512, 8), (513, 8))),
+    Case("_BATCH_BYTES", _SVC, (45, 4), 0, (), classes=3),
+    Case("_BATCH_BYTES", _SVC, None, 0, ((5632, 4), (6144, 4)), classes=12),
+    Case("_VALUES_PER_SET", scores(SVC(tol=1e-6, cache_size=0.01), 1e-4), (90, 4)),
+    Case("_VALUES_PER_SET", scores(SVC(tol=1e-6, cache_size=9), 1e-4), None, 0, ((9000, 4),)),
+    Case("ALL_PAIRS_POINTS", hdbscan, (70, 3), 0, ((4096, 3), (4097, 3))),
+    Case("_LAUNCH_WORK", hdbscan, (70, 3), 1000, ((23_200, 2),)),
+    Case("_MOST_NEIGHBOR_EDGES", hdbscan_of_many_neighbors, (70, 3), 70, ((8193, 2),)),
+    Case("_FEW_POINTS", tsne, (40, 3), 0, ((128, 3), (129, 3))),
+    Case("_MOST_QUERIES", many_queries, (70, 4), 32, ((32_768, 4), (32_769, 4))),
+    Case("_SPARSE_VALUE_COST", sparse_neighbors, (70, 4)),
+    Case("_SPARSE_VALUE_COST", rarely_stored_neighbors, None, 0, ((2000, 200), (2000, 400))),
+    Case("DENSE_BUDGET_BYTES", rarely_stored_neighbors, (70, 60)),
+    Case("_MOST_FRACTIONS", _MIXTURE, (150, 3), 100),
+    Case("KEPT_HISTOGRAM_BYTES", boosted(max_leaf_nodes=7), (150, 4)),
+    Case("_MOST_QUEUED_STEPS", boosted(), (150, 4), 1),
+    Case("_MOST_QUEUED_STEPS", boosted(max_leaf_nodes=300), None, 0, ((9000, 4),)),
+    Case("_MANY_ROWS", boosted(max_iter=9), None, 0, ((10_000, 4), (10_001, 4))),
+    # Past 65,535 rows gradients lose bits, and past 200,000 the bins come from a sample.
+    Case("RESIDENT_THREADS", boosted(max_iter=9), None, 0, ((72_000, 4), (300_000, 4))),
+    Case("RESIDENT_THREADS", boosted(HistGradientBoostingClassifier), (300, 4), 64),
+    Case("RESIDENT_THREADS", _NEWTON, (300, 4), 64, ((300_000, 4),), classes=3),
+    Case("RESIDENT_THREADS", _SQUARED, (300, 4), 64, ((600_000, 4),)),
+    Case("RESIDENT_THREADS", _SCALER, (300, 4), 64, ((300_000, 9),)),
+    Case("RESIDENT_THREADS", _KMEANS, (600, 4), 64, ((1_100_000, 3),)),
+    Case("_HOST_CHECK_LIMIT", _SCALER, _TALL, 0, ((16_384, 8), (16_385, 8))),
+    Case("_SMALL_BYTES", _MIXTURE, (150, 3), 500, ((200_000, 3),)),
+    Case("_SMALL_BYTES", _BAYES, _TALL, 500, ((200_000, 8),), classes=3),
+    Case("_SMALL_BYTES", scores(RidgeCV(), 1e-6), _TALL, 500, ((200_000, 8),)),
+    Case("BLOCK_BYTES", _COMPONENTS, _TALL, 2000),
+    Case("BLOCK_BYTES", _NEWTON, _TALL, 20_000, ((400_000, 11),)),
+    Case("BLOCK_BYTES", outputs(RobustScaler(), "transform"), _TALL, 20_000, ((400_000, 11),)),
+    Case("BLOCK_BYTES", dbscan, (150, 3), 9000, ((30_000, 3),)),
+    Case("BLOCK_BYTES", _SVC, (70, 4), 5000),
+    Case("BLOCK_BYTES", boosted(), (150, 4), 2000),
+]
+# A case of a constant that acts only past another threshold lowers that one on both sides.
+ALSO_LOWERED = {
+    "_MOST_NEIGHBOR_EDGES": {"ALL_PAIRS_POINTS": 0},
+    "_MOST_QUERIES": {"BLOCK_BYTES": 1 << 15},
+}
+BY_SHAPE = [
+    (check, shape)
+    for check in (scores(Ridge()), scores(RidgeCV(), 1e-6), _SPARSE_RIDGE, _COMPONENTS)
+    for shape in _SQUARE
+]
