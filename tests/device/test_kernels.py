@@ -19,6 +19,7 @@ pytestmark = [
     pytest.mark.parametrize(
         ("where", "shape", "dtype"),
         [
+            ("emulator", (257, 11), "float32"),
             ("emulator", (257, 11), "float64"),
             *(
                 pytest.param("gpu", shape, dtype, marks=pytest.mark.gpu)

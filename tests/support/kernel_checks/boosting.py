@@ -1,0 +1,53 @@
+import numpy as np
+from hard_data import hard_data
+from kernel_forms import PRECISIONS, checks
+from parity import Pair
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+from pytest_gpuaccel import sklearn_private
+
+_SMALL = {"max_iter": 1, "max_leaf_nodes": 4, "min_samples_leaf": 5, "random_state": 0}
+
+
+@checks(
+    *("bin_rows", "loss_slopes", "plant_root", "part_rows", "fill_histograms", "apply_tree"),
+    *("sum_trees", "link_scores"),
+    dtypes=PRECISIONS,
+)
+def boosted_trees(backend, device, dtype):
+    X, _, y, _ = hard_data("heavy tails", 2333, 9, dtype=dtype)
+    X[::11, 0] = np.nan
+    pair = Pair(HistGradientBoostingClassifier(**_SMALL | {"max_iter": 2}), backend, 1e-9)
+    pair.call("fit", X, y)
+    pair.call("predict_proba", X[:601])
+
+
+@checks("sum_trees", variants=[1])
+def warm_start_on_bins(backend, device, variant):
+    X, y, _, _ = hard_data("imbalance", 301, 3)
+    pair = Pair(HistGradientBoostingRegressor(warm_start=True, **_SMALL), backend, 1e-9)
+    for pair.gpu.max_iter, pair.stock.max_iter in ((1, 1), (2, 2)):
+        pair.call("fit", X, y)
+
+
+@checks("distinct_values", "pick_percentiles")
+def bin_edges(backend, device):
+    X, y, _, _ = hard_data("ties", 41, 261)
+    model = HistGradientBoostingRegressor(max_bins=6, **_SMALL | {"min_samples_leaf": 41})
+    Pair(model, backend, 1e-9).call("fit", X, y)
+
+
+@checks("running_totals")
+def weighted_medians(backend, device):
+    X, y, _, _ = hard_data("imbalance", 2333, 2)
+    model = HistGradientBoostingRegressor("absolute_error", **_SMALL | {"max_leaf_nodes": 2})
+    Pair(model, backend, 1e-9).call("fit", X, y, sample_weight=np.arange(len(X)) % 3 + 1)
+
+
+# Each of these two has a variant for the newest releases, and one for the older.
+@checks("search_splits", "allow_features", variants=[int(sklearn_private.BOOSTER_SCANS_UPWARDS)])
+def splits_of_this_release(backend, device, variant):
+    X, y, _, _ = hard_data("rare tail", 301, 9)
+    X[:, 8], X[::7, 2] = y.round() % 5, np.nan
+    model = HistGradientBoostingRegressor(max_features=0.7, categorical_features=[8], **_SMALL)
+    Pair(model.set_params(max_leaf_nodes=9), backend, 1e-9).call("fit", X, y)

@@ -1,0 +1,73 @@
+from unittest import mock
+
+import numpy as np
+from hard_data import hard_data
+from kernel_forms import PRECISIONS, checks
+from parity import Pair
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.neighbors import KNeighborsClassifier
+
+from pytest_gpuaccel.backends.cupy.nearest import search
+from pytest_gpuaccel.backends.cupy.nearest.metrics import METRICS, PRECOMPUTED, Metric
+from pytest_gpuaccel.backends.cupy.numerics.sparse import SparseRows
+
+_SEARCHES = "mark_near_sparse", "keep_nearest"
+
+
+@checks(
+    *(*_SEARCHES, "mark_near", "list_within", "settle_marks", "measure_pairs"),
+    dtypes=PRECISIONS,
+    variants=range(5),
+)
+def searches(backend, device, dtype, variant):
+    """Whole numbers put many pairs on a radius, where only float64 can tell in from out."""
+    points, _, _, queries = hard_data("ties", 141, 11, dtype=dtype, held_out=131)
+    name = METRICS[variant]
+    metric = Metric(name, 3.0 if name == "minkowski" else 2.0)
+    options = {"p": 3} if name == "minkowski" else {}
+    distances = cdist(queries, points, name.replace("manhattan", "cityblock"), **options)
+    dense = search.Search(device, metric, device.upload(points), device.upload(queries))
+    np.testing.assert_allclose(device.download(dense.distances()), distances, atol=1e-13)
+    _check_nearest(device, dense, distances)
+    on_edge = np.sort(distances[-1])[14]
+    for margin in (-5e-15, 5e-15):
+        radius = on_edge + margin * max(on_edge, 1)
+        _check_within(device, dense, distances, radius)
+
+    given = [SparseRows.upload(device, sparse.csr_array(X)) for X in (points, queries[:37])]
+    with mock.patch.object(search, "_SPARSE_VALUE_COST", 0):
+        _check_within(device, search.Search(device, metric, *given), distances[:37], radius)
+
+
+@checks(*_SEARCHES, dtypes=PRECISIONS, variants=[METRICS.index(PRECOMPUTED.name)])
+def searches_among_distances(backend, device, dtype, variant):
+    distances = hard_data("imbalance", 141, 141, dtype=dtype).X
+    given = device.upload(distances)
+    _check_nearest(device, search.Search(device, PRECOMPUTED, given, given[:37]), distances[:37])
+
+
+@checks("poll_neighbors", "share_votes")
+def votes(backend, device):
+    X, _, y, queries = hard_data("imbalance", 41, 3, classes=3, held_out=261)
+    pair = Pair(KNeighborsClassifier(3, weights="distance", algorithm="brute"), backend, 1e-9)
+    pair.call("fit", X, y)
+    pair.call("predict_proba", queries)
+    pair.call("predict", queries)
+
+
+def _check_nearest(device, searching, distances):
+    found, indices = map(device.download, searching.nearest(3))
+    np.testing.assert_allclose(found, np.sort(distances)[:, :3], atol=1e-13)
+    np.testing.assert_allclose(found, np.take_along_axis(distances, indices, 1), atol=1e-13)
+
+
+def _check_within(device, searching, distances, radius):
+    is_within = distances <= radius
+    sizes, found, indices = searching.within(np.array(radius), sort=False)
+    np.testing.assert_array_equal(sizes, is_within.sum(axis=1))
+    np.testing.assert_array_equal(indices, is_within.nonzero()[1])
+    np.testing.assert_allclose(found, distances[is_within], atol=1e-13)
+    words = np.vstack([device.download(marks) for _, marks in searching.marks_within(radius)])
+    bits = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")
+    np.testing.assert_array_equal(bits.nonzero(), is_within.nonzero())

@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from hard_data import hard_data
+from kernel_forms import PRECISIONS, checks
+from parity import Pair, assert_same, assert_same_on_new_rows
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.cluster import KMeans
+from sklearn.linear_model import ElasticNet, Ridge
+from sklearn.metrics import log_loss
+
+from pytest_gpuaccel.backends.cupy.numerics import columns, draws, structure
+from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
+from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
+from pytest_gpuaccel.backends.cupy.numerics.sparse import SparseRows
+from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
+
+TOLERANCE = {"float32": 2e-4, "float64": 1e-9}
+
+
+@checks("find_nonfinite", dtypes=PRECISIONS)
+def nonfinite_values(backend, device, dtype):
+    for place in (0, 300, 700):
+        values = np.ones(701, dtype)
+        assert columns.all_finite(device, device.upload(values))
+        for values[place] in (np.nan, np.inf, -np.inf):
+            assert not columns.all_finite(device, device.upload(values))
+            allowed = columns.all_finite(device, device.upload(values), allow_nan=True)
+            assert allowed == np.isnan(values[place])
+
+
+@checks("column_moments", "sparse_moments", "fold_lanes", dtypes=PRECISIONS)
+def moments(backend, device, dtype):
+    X, rng = hard_data("empty rows", 2101, 7, dtype=dtype).X, np.random.default_rng(0)
+    X[:, 1], X[1::5, 0] = -1 - X[:, 1], np.nan
+    weights, shift = rng.uniform(0.1, 2, len(X)), rng.normal(size=7)
+    sums = [weights @ np.where(np.isnan(X), 0, (X - shift) ** power) for power in range(3)]
+    expected = np.array([*sums, np.nanmin(X, axis=0), np.nanmax(X, axis=0)])
+    for given in (device.upload(X), SparseRows.upload(device, sparse.csr_array(X))):
+        found = columns.moments(device, given, device.upload(weights), shift)
+        np.testing.assert_allclose(found, expected, rtol=1e-11)
+
+
+@checks("center_rows", dtypes=PRECISIONS)
+def centered_rows(backend, device, dtype):
+    X, y, _, _ = hard_data("imbalance", 301, 11, dtype=dtype)
+    weights = np.arange(len(X)) % 4 / 2
+    Pair(Ridge(), backend, TOLERANCE[dtype]).call("fit", X, y.astype(dtype), sample_weight=weights)
+
+
+@checks("check_columns")
+def sparse_structure(backend, device):
+    matrix = sparse.csr_array(np.ones((19, 45)))
+    starts = structure.upload_starts(device, matrix)
+    assert structure.ascend(device, device.upload(matrix.indices), starts, 45)
+    for place in (1, matrix.nnz - 1):
+        indices = matrix.indices.copy()
+        indices[place] -= 1
+        assert not structure.ascend(device, device.upload(indices), starts, 45)
+        for indices[place] in (-1, 45):
+            with pytest.raises(RefusedInput):
+                structure.ascend(device, device.upload(indices), starts, 45)
+
+
+@checks("sparse_product", "densify_rows", dtypes=PRECISIONS)
+def sparse_products(backend, device, dtype):
+    X, rng = hard_data("empty rows", 21, 2101, dtype=dtype).X, np.random.default_rng(0)
+    rows, weights = SparseRows.upload(device, sparse.csr_array(X)), rng.random(X.shape[1])
+    np.testing.assert_array_equal(device.download(rows.dense()), X)
+    for outputs in (1, 3, 33):
+        right, labels = rng.normal(size=(len(weights), outputs)), np.arange(len(weights)) % outputs
+        assert_same(device.download(rows @ device.upload(right)), X @ right, 1e-12)
+        found = rows.sums_by_label(*map(device.upload, (labels.astype("i4"), weights)), outputs)
+        assert_same(device.download(found), X * weights @ np.eye(outputs)[labels], 1e-12)
+
+
+@checks("logistic_residuals", dtypes=PRECISIONS)
+def logistic_gradients(backend, device, dtype):
+    for scores, classes in ((1, 2), (5, 5)):
+        X, _, y, _ = hard_data("imbalance", 301, 4, classes=classes, dtype=dtype)
+        rng, weights = np.random.default_rng(0), np.arange(len(X)) % 4 + 0.5
+        slopes, intercepts = rng.normal(size=(scores, 4)), rng.normal(size=scores)
+        raw = np.c_[np.zeros((len(X), classes - scores)), X @ slopes.T + intercepts]
+        chances = softmax(raw, axis=1)
+        residuals = (chances - np.eye(classes)[y]).T[-scores:] * weights / weights.sum()
+        expected = log_loss(y, chances, sample_weight=weights), residuals @ X, residuals.sum(axis=1)
+        found = LogLoss(device, device.upload(X), y, weights)(slopes, intercepts)
+        for ours, theirs in zip(found, expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=TOLERANCE[dtype])
+
+
+@checks("best_scores", dtypes=PRECISIONS)
+def best_options(backend, device, dtype):
+    """Whole numbers are exact in any order of addition, with ties that the first must win."""
+    X, rng = hard_data("ties", 301, 4, dtype=dtype).X, np.random.default_rng(0)
+    slopes, bias = (rng.integers(-2, 3, shape).astype(dtype) for shape in ((37, 4), 37))
+    found = best_option(device, *map(device.upload, (X, slopes, bias)))
+    np.testing.assert_array_equal(device.download(found), (X @ slopes.T + bias).argmax(axis=1))
+
+
+@checks("nearest_centers", "cluster_sums", "move_centers", "row_distances", dtypes=PRECISIONS)
+def lloyds_steps(backend, device, dtype):
+    for rows, width, clusters in ((531, 131, 3), (270, 9, 131)):
+        X = hard_data("imbalance", rows, width, dtype=dtype).X
+        pair = Pair(
+            KMeans(clusters, init=X[:clusters] * 0.9, max_iter=2), backend, TOLERANCE[dtype]
+        )
+        pair.call("fit", X, sample_weight=np.arange(rows) % 4 + 1)
+        pair.call("transform", X[:41] + 1)
+
+
+@checks("proximal_step")
+def proximal_steps(backend, device):
+    X, y, _, rows = hard_data("imbalance", 30, 1111)
+    model = ElasticNet(1.5, tol=1e-7)
+    assert_same_on_new_rows(model, backend, 1e-4, "predict", X, y, rows)
+
+
+@checks("twister_words")
+def random_draws(backend, device):
+    found = draws.uniform(device, np.random.RandomState(0), 701)
+    np.testing.assert_array_equal(device.download(found), np.random.RandomState(0).rand(701))

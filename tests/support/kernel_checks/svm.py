@@ -1,0 +1,35 @@
+from unittest import mock
+
+from hard_data import hard_data
+from kernel_forms import checks
+from parity import assert_same_on_new_rows
+from scipy import sparse
+from sklearn.svm import SVC, LinearSVC
+
+from pytest_gpuaccel.backends.cupy.svm import dual
+
+
+@checks(
+    *("sparse_dots", "apply_kernel", "gather_members", "optimise_pairs"),
+    *("pair_decisions", "tally_votes", "couple_chances"),
+)
+def pairs_of_classes(backend, device):
+    X, _, y, rows = hard_data("empty rows", 41, 4, classes=3, held_out=531)
+    model = SVC(probability=True, shrinking=False, tol=1e-6, random_state=0)
+    for method in ("decision_function", "predict_proba"):
+        assert_same_on_new_rows(model, backend, 1e-4, method, sparse.csr_matrix(X), y, rows)
+
+
+@checks("choose_members", "update_gradients")
+def rounds(backend, device):
+    X, _, y, rows = hard_data("imbalance", 301, 3)
+    with mock.patch.object(dual, "WORKING_SET", 64):
+        assert_same_on_new_rows(SVC(tol=1e-6), backend, 1e-4, "decision_function", X, y, rows)
+
+
+@checks("append_column", "margin_slopes", "margin_search", variants=range(2))
+def margins(backend, device, variant):
+    X, _, y, rows = hard_data("empty rows", 701, 3, classes=3)
+    model = LinearSVC(loss=["hinge", "squared_hinge"][variant], C=0.05, tol=1e-6, max_iter=10**5)
+    given = "decision_function", sparse.csr_matrix(X), y, rows
+    assert assert_same_on_new_rows(model, backend, 1e-4, *given).n_iter_ < 100
