@@ -24,6 +24,7 @@ from pytest_gpuaccel.backends.cupy.numerics.centered import (
 )
 from pytest_gpuaccel.backends.cupy.numerics.host_blas import one_blas_thread
 from pytest_gpuaccel.backends.cupy.numerics.iterative import Operator
+from pytest_gpuaccel.backends.cupy.numerics.preconditioned import PreconditionedOperator
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
 from pytest_gpuaccel.device.interface import Device, DeviceArray, HostArray
 
@@ -50,7 +51,7 @@ def solve(job: Job, data: CenteredData) -> HostArray:
         )
     elif model.solver_ == "lsqr":
         most_steps = model.max_iter or 2 * data.features
-        coefficients, model.n_iter_ = by_lsqr(data, alphas, model.tol, most_steps)
+        coefficients, model.n_iter_ = by_lsqr(Operator(data), alphas, model.tol, most_steps)
     elif model.solver_ in ("sag", "saga"):
         coefficients = _in_place_of_sag(job, data, alphas)
     else:
@@ -78,9 +79,8 @@ def _choose_solver(model: Any, data: CenteredData) -> str:
 
 
 def by_lsqr(
-    data: CenteredData, alphas: HostArray, tolerance: float, most_steps: int
+    operator: Operator, alphas: HostArray, tolerance: float, most_steps: int
 ) -> tuple[HostArray, HostArray]:
-    operator = Operator(data)
     found = [
         operator.by_lsqr(target, alpha, tolerance, most_steps)
         for target, alpha in zip(operator.targets, alphas.tolist(), strict=True)
@@ -92,7 +92,7 @@ def _in_place_of_sag(job: Job, data: CenteredData, alphas: HostArray) -> HostArr
     """Its steps take one row each, which no GPU could share. LSQR finds the same optimum."""
     model, most_steps = job.model, job.model.max_iter or _SAG_STEPS
     job.skip_seeds(data.targets, least=1)
-    coefficients, steps = by_lsqr(data, alphas, model.tol**2, most_steps)
+    coefficients, steps = by_lsqr(PreconditionedOperator(data), alphas, model.tol**2, most_steps)
     model.n_iter_ = np.maximum(steps, 1)
     for _ in range(np.count_nonzero(steps == most_steps)):
         stock_warnings.unconverged("sag")
@@ -101,7 +101,7 @@ def _in_place_of_sag(job: Job, data: CenteredData, alphas: HostArray) -> HostArr
 
 def _ridge_directly(model: Any, data: CenteredData, alphas: HostArray) -> HostArray:
     if data.is_sparse and data.features > SPARSE_GRAM_LIMIT:
-        return by_lsqr(data, alphas, 0, 10 * data.features)[0]
+        return by_lsqr(PreconditionedOperator(data), alphas, 0, 10 * data.features)[0]
     coefficients = None if model.solver_ == "svd" else _ridge_by_cholesky(data, alphas)
     if coefficients is not None:
         return coefficients

@@ -101,6 +101,19 @@ def test_a_wide_unpenalised_ridge_is_right_where_the_gpu_solves_it(kind, backend
     assert_same_on_new_rows(Ridge(0), backend, 1e-6, "predict", X, y, rows)
 
 
+@pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
+@pytest.mark.parametrize("solver", ["cholesky", "sag"])
+@pytest.mark.parametrize("stamp", [1e9, 1e13])
+def test_a_column_of_timestamps_does_not_stop_lsqr_early(stamp, solver, backend, monkeypatch):
+    monkeypatch.setattr(ridge_solvers, "SPARSE_GRAM_LIMIT", 0)
+    X, y, _, _ = hard_data("empty rows", 200, 9)
+    X[:, 1] = stamp * np.linspace(1, 1.1, len(X))
+    model = Ridge(5, fit_intercept=False)
+    expected = model.fit(X, y).predict(X)
+    on_gpu(backend, lambda: model.set_params(solver=solver).fit(sparse.csr_array(X), y))
+    assert_same(model.predict(X), expected, 1e-4)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_whole_numbers_tie_between_centres_as_in_scikit_learn(seed, backend, device, monkeypatch):
     monkeypatch.setattr(device, "twins", {}, raising=False)

@@ -17,6 +17,7 @@ from pytest_gpuaccel.backends.cupy import linear, regression, ridge_solvers
 from pytest_gpuaccel.backends.cupy.agreement import linear_fits, outputs
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, FLOATS, Job
 from pytest_gpuaccel.backends.cupy.labels import label_sample, labels_out, number_labels
+from pytest_gpuaccel.backends.cupy.numerics.iterative import Operator
 from pytest_gpuaccel.backends.cupy.parameters import (
     ARRAY,
     CLASS_WEIGHT,
@@ -42,7 +43,9 @@ def fit_linear_regression(job: Job, X: Any, y: Any, sample_weight: Any = None) -
     if data.is_sparse:
         tolerance = parameter(model, "tol", _LSQR_TOLERANCE)
         alphas = np.zeros(data.targets)
-        coefficients, _ = ridge_solvers.by_lsqr(data, alphas, tolerance, 2 * data.features)
+        coefficients, _ = ridge_solvers.by_lsqr(
+            Operator(data), alphas, tolerance, 2 * data.features
+        )
     else:
         factors = data.factors()
         cutoff = sklearn_private.least_squares_cutoff(model, X.shape, data.dtype)
