@@ -18,7 +18,7 @@ from timing import print_row, shown
 import pytest_gpuaccel
 from pytest_gpuaccel.benchmarking.workloads import normal
 
-# Long enough for compiling to be over.
+# Long enough for compiling to be over, once the trees' kernel is in the cache.
 AFTER_SECONDS = 3
 X = normal(100_000, 256)
 SKEWED = X.cumsum(axis=1).cumsum(axis=1)
@@ -52,6 +52,7 @@ def seconds_to_stop(call: Callable[[], object]) -> str:
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)
     pytest_gpuaccel.install(mode="gpu")
+    DecisionTreeRegressor().fit(X[:9], X[:9, 0])
     print_row("Call", "From Ctrl-C to an idle GPU")
     print_row("---", "--:")
     for name, call in CALLS.items():

@@ -14,9 +14,7 @@ from pytest_gpuaccel.device.interface import BLOCK_THREADS
 # Their work is serial, so they are always launched as one block.
 ONE_BLOCK = {"allow_features", "grow_tree", "plant_root", "twister_words"}
 # The installed scikit-learn chooses their variant. CI runs their check on an older one too.
-BY_RELEASE = {"allow_features", "search_splits"}
-# The kernels of decision trees are checked by tests/backends/cupy/test_trees.py.
-OTHER_FOLDERS = {"trees"}
+BY_RELEASE = {"allow_features", "pack_nodes", "pack_steps", "search_splits"}
 
 
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.name)
@@ -37,7 +35,7 @@ def test_each_form_gives_right_results_on_several_blocks(check, backend, device,
 
 def test_every_form_of_every_kernel_has_a_check():
     sources = Path(pytest_gpuaccel.__file__).parent.rglob("*.cu")
-    names = {source.stem for source in sources if source.parent.name not in OTHER_FOLDERS}
+    names = {source.stem for source in sources}
     wanted = {
         form
         for name in names

@@ -3,10 +3,10 @@
 // a warp operation, so a missing barrier shows as a wrong result. Blocks run one after another,
 // unless several copies of the library each take some of them.
 #include <math.h>
-#include <sched.h>
 #include <setjmp.h>
 #include <string.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include <utility>
 
@@ -41,6 +41,7 @@ enum Place { RUNNING, WARP_BARRIER, BLOCK_BARRIER, FINISHED };
 static jmp_buf scheduler, fibers[THREADS];
 static Place places[THREADS];
 static void (*body)();
+static bool is_side_by_side;
 // Two sets of slots, since a thread may post again before the last has read.
 static long long posted[2][2][THREADS];
 static int turns[2][THREADS];
@@ -126,7 +127,7 @@ int launch(void (*kernel)(Parameters...), int blocks, int copy, int copies, int 
   current = arguments;
   body = [] { call(function, current, std::index_sequence_for<Parameters...>()); };
   memset(turns, 0, sizeof turns);
-  gridDim.x = blocks;
+  gridDim.x = blocks, is_side_by_side = copies > 1;
   for (blockIdx.x = copy; blockIdx.x < gridDim.x; blockIdx.x += copies)
     if (!(ready = run_block())) return 2;
   return 0;
@@ -186,10 +187,13 @@ T atomicMin(T* target, T value) { return std::exchange(*target, min(*target, val
 template <class T>
 T atomicCAS(T* target, T expected, T value) { return std::exchange(*target, *target == expected ? value : *target); }
 
-// What blocks that run side by side use on each other.
+// What blocks that run side by side use on each other. Sleeping gives the others a turn, on any host.
 inline int atomicAdd(int* target, int amount) { return __atomic_fetch_add(target, amount, __ATOMIC_RELAXED); }
-inline void __threadfence() { __sync_synchronize(); }
-inline void __nanosleep(unsigned) { sched_yield(); }
+inline void __nanosleep(unsigned) { usleep(100); }
+inline void __threadfence() {
+  __sync_synchronize();
+  if (emulator::is_side_by_side) usleep(1000);
+}
 
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return (unsigned __int128)a * b >> 64;

@@ -10,6 +10,7 @@ from sklearn.cluster import KMeans
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import pytest_gpuaccel
 from pytest_gpuaccel.backends.cupy.estimators import trees
@@ -31,6 +32,22 @@ def use_trees():
     ExtraTreesClassifier(2, max_depth=3).fit(GAPPED, np.arange(len(X)) % 40)
 
 
+def use_large_nodes():
+    """Blocks sort them, and share their features; and with few blocks, bound their scores first."""
+    tall, labels = np.tile(GAPPED[:, :4], (5, 1)), np.tile(y, 5)
+    for blocks in (2, 8):
+        with mock.patch.object(growth, "_MOST_BLOCKS", blocks):
+            DecisionTreeClassifier(max_depth=2).fit(tall, labels)
+            DecisionTreeRegressor(max_leaf_nodes=3).fit(tall, labels)
+    DecisionTreeClassifier(splitter="random", max_depth=1).fit(tall, labels)
+    DecisionTreeRegressor(criterion="absolute_error", max_depth=1).fit(tall[:, 3::-3], labels)
+    wide = sparse.csr_array(RNG.random((9, 3000)) < 0.02, dtype=np.float32)
+    DecisionTreeClassifier().fit(wide, np.arange(9) % 4)
+    DecisionTreeClassifier(max_depth=1).fit(
+        sparse.csr_array(np.pad(tall[:, 3:] * labels[:, None], ((0, 0), (0, 40)))), labels
+    )
+
+
 def use_the_rest(X):
     KNeighborsClassifier(weights="distance").fit(X, y).predict(X[:40])
     NearestNeighbors(radius=0.3, metric="cosine").fit(X).radius_neighbors(X[:20], sort_results=True)
@@ -45,9 +62,7 @@ def use_sparse_rows():
         mock.patch.object(trees, "dense_within_budget", lambda X, cost: X),
         mock.patch.object(search, "dense_within_budget", lambda X, cost: X),
     ):
-        for exact_rows in (333, 130):
-            with mock.patch.multiple(growth, EXACT_DATA_ROWS=0, EXACT_NODE_ROWS=exact_rows):
-                RandomForestClassifier(2, max_depth=3).fit(rows, y).predict(rows)
+        RandomForestClassifier(2, max_depth=3).fit(rows, y).predict(rows)
         ExtraTreesClassifier(2, max_depth=3).fit(rows, y)
         NearestNeighbors().fit(rows).kneighbors(X[:9])
     KMeans(3, max_iter=2, random_state=0).fit(rows)
@@ -60,10 +75,7 @@ def use_every_kernel(backend):
         pytest_gpuaccel.profile(mode="gpu", backend=backend) as result,
     ):
         use_trees()
-        with mock.patch.multiple(
-            growth, EXACT_DATA_ROWS=0, EXACT_MEDIAN_ROWS=0, EXACT_NODE_ROWS=130
-        ):
-            use_trees()
+        use_large_nodes()
         use_sparse_rows()
         use_the_rest(X)
         use_the_rest(X.astype(np.float64))

@@ -67,13 +67,11 @@ def test_ctrl_c_stops_a_running_kernel_and_leaves_the_model_and_the_gpu_usable(m
     """benchmarks/interrupt.py times it."""
     X = np.random.default_rng(0).normal(size=(16_000, 64))
     device = find_backend("cupy")._started_device()
-    launch, nodes_grown = device.launch, []
+    launch, counters = device.launch, []
 
     def watched(kernel, dtype, threads, *arguments):
-        if kernel.name == "grow_nodes":
-            nodes_grown.extend(
-                a for a in arguments if getattr(a, "dtype", "") == "i4" and a.shape == (1,)
-            )
+        if kernel.name == "grow_trees":
+            counters.extend(a for a in arguments if getattr(a, "shape", None) == (4,))
         launch(kernel, dtype, threads, *arguments)
 
     def ctrl_c(seconds):
@@ -87,6 +85,7 @@ def test_ctrl_c_stops_a_running_kernel_and_leaves_the_model_and_the_gpu_usable(m
             with pytest.raises(KeyboardInterrupt):
                 model.fit(X, X[:, 0] * X[:, 1])
         Ridge().fit(X, X[:, 0])
-    assert int(nodes_grown[0][0]) < len(X), "the whole tree has twice as many nodes as rows"
+    trees_started, trees_finished, _, _ = counters[0].tolist()
+    assert (trees_started > 0, trees_finished) == (True, 0)
     assert not hasattr(model, "tree_")
     assert records(result) == {"Ridge.fit gpu": 1}

@@ -9,7 +9,6 @@ from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomFo
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pytest_gpuaccel import profile
-from pytest_gpuaccel.backends.cupy.trees import growth
 
 MODELS = [
     DecisionTreeClassifier(max_depth=3, max_features=0.5),
@@ -48,17 +47,10 @@ def test_a_seed_gives_stocks_trees(model, rows, outputs, backend):
     pair.call("fit", *words(model, rows, outputs=outputs), sample_weight=np.arange(rows) % 4)
 
 
-@every_model
-def test_splits_from_bins_are_those_of_dense_data(model, backend, monkeypatch):
-    monkeypatch.setattr(growth, "EXACT_DATA_ROWS", 0)
-    monkeypatch.setattr(growth, "EXACT_NODE_ROWS", 200)
-    assert_same(*both_ways(model, backend, *words(model, 300)), 0)
-
-
-def test_features_that_share_a_note_are_told_apart(backend):
+def test_features_that_share_a_mark_are_told_apart(backend):
     X, y = words(MODELS[0], 40)
     wide = sparse.csr_array(
-        (X.data, X.indices % 3 * 32_768 + X.indices // 3, X.indptr), (40, 65_600)
+        (X.data, X.indices % 2 * 2**18 + X.indices // 2, X.indptr), (40, 2**18 + 40)
     )
     model = DecisionTreeClassifier(max_depth=1, max_features=1, random_state=0)
     Pair(model, backend, 1e-12).call("fit", wide, y)
@@ -69,10 +61,7 @@ def test_absolute_error_gives_the_trees_of_dense_data(backend):
     assert_same(*both_ways(model, backend, *words(model, 90)), 0)
 
 
-@pytest.mark.parametrize("exact_rows", [1000, 10])
-def test_rounding_leaves_no_poisson_leaf_of_zeros(exact_rows, backend, monkeypatch):
-    monkeypatch.setattr(growth, "EXACT_DATA_ROWS", exact_rows)
-    monkeypatch.setattr(growth, "EXACT_NODE_ROWS", exact_rows)
+def test_rounding_leaves_no_poisson_leaf_of_zeros(backend):
     rng = np.random.default_rng(0)
     X = sparse.csr_array(rng.random((300, 2)) * (rng.random((300, 2)) < 0.04))
     model = DecisionTreeRegressor(criterion="poisson", max_depth=1)

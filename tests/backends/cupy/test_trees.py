@@ -1,12 +1,9 @@
-import pickle
-
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
 from parity import Pair, assert_same, outcome, records
 from releases import since
-from scipy import sparse
 from sklearn import datasets
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import (
@@ -18,6 +15,14 @@ from sklearn.ensemble import (
 )
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_text
 from sklearn.utils import get_tags
+from tree_checks import (
+    assert_describes_its_rows,
+    assert_sklearns_trees,
+    drawn_weights,
+    fit_on_gpu,
+    rows_reaching,
+    trees_of,
+)
 
 from pytest_gpuaccel import profile
 from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
@@ -59,46 +64,7 @@ def with_gaps(X):
     return X
 
 
-def fit_on_gpu(model, backend, *args, **kwargs):
-    with profile(mode="gpu", backend=backend) as result:
-        model.fit(*args, **kwargs)
-    assert records(result) == {f"{type(model).__name__}.fit gpu": 1}, result.to_dict()
-    return model
-
-
-def trees_of(model):
-    return getattr(model, "estimators_", [model])
-
-
-def rows_reaching(tree, X):
-    """As `decision_path(X).T`, which mishandles NaN before scikit-learn 1.8."""
-    nodes = tree.tree_
-    splits = np.flatnonzero(nodes.children_left > 0)
-    parents = np.full(nodes.node_count, -1)
-    parents[nodes.children_left[splits]] = parents[nodes.children_right[splits]] = splits
-    steps = [np.stack([nodes.apply(X.astype(np.float32)), np.arange(len(X))])]
-    while steps[-1].size:
-        at, rows = steps[-1][:, steps[-1][0] > 0]
-        steps.append(np.stack([parents[at], rows]))
-    at, rows = np.hstack(steps)
-    return sparse.csr_array((np.ones(len(at)), (at, rows)), (nodes.node_count, len(X)))
-
-
-def assert_describes_its_rows(tree, X, y, weights):
-    """Each node's counts and values are those of the rows that stock's own walk leads there."""
-    nodes, reached = tree.tree_, rows_reaching(tree, X)
-    y = y.reshape(len(y), -1)[:, 0]
-    totals = reached @ weights
-    np.testing.assert_array_equal(nodes.n_node_samples, reached @ (weights > 0).astype(int))
-    np.testing.assert_allclose(nodes.weighted_n_node_samples, totals)
-    terms = y[:, None] == np.unique(y) if is_classifier(tree) else y[:, None]
-    means = reached @ (terms * weights[:, None]) / totals[:, None]
-    np.testing.assert_allclose(nodes.value[:, 0, : means.shape[1]], means, atol=1e-9)
-    depths = nodes.compute_node_depths()
-    assert nodes.max_depth == depths.max() - 1
-
-
-# Small data: scikit-learn's own trees
+# scikit-learn's own trees
 
 
 @every_kind
@@ -126,11 +92,10 @@ def test_a_seed_gives_stocks_trees(kind, parameters, backend):
 
 
 @every_kind
-def test_other_criteria_reach_stocks_impurities(kind, backend):
-    """Near the root, since a logarithm's last digit can break a tie further down."""
-    criterion = "log_loss" if is_classifier(kind) else "poisson"
-    model = seeded(kind, criterion=criterion, max_depth=2, min_impurity_decrease=0.01)
-    Pair(model, backend, 1e-12).call("fit", *sample(kind, 200))
+def test_criteria_with_a_logarithm_give_stocks_trees(kind, backend):
+    model = seeded(kind, criterion="log_loss" if is_classifier(kind) else "poisson")
+    assert_sklearns_trees(model, backend, *sample(kind))
+    assert_sklearns_trees(model.set_params(min_impurity_decrease=0.01), backend, *sample(kind))
 
 
 @pytest.mark.parametrize("kind", KINDS[1::2], ids=str)
@@ -151,13 +116,13 @@ def test_a_median_is_exactly_a_target(backend):
 @pytest.mark.parametrize("criterion", ["squared_error", "absolute_error"])
 def test_a_tree_that_draws_no_row_of_any_weight_is_one_leaf(criterion, device):
     data = growth.TrainingSet(device.upload(np.eye(3, dtype="float32")), False, np.eye(3)[:, :1], 1)
-    rules = growth.Rules(criterion, False, 3, 3, 2, 1, 0.0, 0.0, 0.0)
+    rules = growth.Rules(criterion, False, 3, 3, 0, 2, 1, 0.0, 0.0, 0.0, False)
     (tree,) = growth.grow(device, data, rules, Sampling(np.zeros(3)), [Seeds(0, 0)])
     assert tree.nodes["n_node_samples"].tolist() == [0]
     np.testing.assert_array_equal(tree.values, np.nan if criterion == "squared_error" else 0)
 
 
-def test_absolute_error_from_bins_gives_medians_and_as_good_a_split(backend, binning):
+def test_absolute_error_far_from_zero_gives_medians_and_the_best_split(backend):
     X, y = sample(KINDS[1], 500)
     tree = seeded(KINDS[1], criterion="absolute_error", max_depth=2)
     X[y > 30, 3] = np.nan if get_tags(tree).input_tags.allow_nan else 99
@@ -168,7 +133,13 @@ def test_absolute_error_from_bins_gives_medians_and_as_good_a_split(backend, bin
     errors = [np.abs(group - np.median(group)).mean() for group in groups]
     np.testing.assert_allclose(tree.tree_.impurity, errors, rtol=1e-8)
     stock = clone(tree).fit(np.nan_to_num(X, nan=99), y)
-    assert first_gain(tree) > 0.98 * first_gain(stock)
+    assert first_gain(tree) >= (1 - 1e-6) * first_gain(stock)
+
+
+def first_gain(model):
+    nodes = trees_of(model)[0].tree_
+    losses = nodes.impurity * nodes.weighted_n_node_samples
+    return losses[0] - losses[nodes.children_left[0]] - losses[nodes.children_right[0]]
 
 
 @pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist])
@@ -231,17 +202,26 @@ def test_missing_values_go_to_the_better_side(kind, backend):
         assert_describes_its_rows(tree, with_gaps(X), y, rows)
 
 
-def drawn_weights(model, rows):
-    samples = getattr(model, "estimators_samples_", [np.arange(rows)])
-    return [np.bincount(drawn, minlength=rows).astype(float) for drawn in samples]
+@since("1.9")
+@every_kind
+def test_missing_values_give_stocks_trees(kind, backend):
+    X, y = sample(kind, 150)
+    assert_sklearns_trees(seeded(kind), backend, with_gaps(X), y)
 
 
-@pytest.mark.parametrize("kind", KINDS[:2], ids=str)
-def test_max_leaf_nodes_keeps_the_best_splits(kind, backend):
-    X, y = sample(kind, 200)
-    ours = fit_on_gpu(seeded(kind, max_leaf_nodes=6), backend, X, y)
-    assert ours.get_n_leaves() == 6
-    assert_same(ours, clone(ours).fit(X, y), 1e-12)
+@every_kind
+@pytest.mark.parametrize("leaves", [2, 30, 1000])
+def test_max_leaf_nodes_gives_stocks_trees(kind, leaves, backend):
+    model = seeded(kind, max_leaf_nodes=leaves, max_features=2)
+    Pair(model, backend, 1e-12).call("fit", *sample(kind, 90))
+
+
+def test_a_split_of_no_gain_is_made_where_stock_makes_it(backend):
+    """Rounding makes some of these a loss, which scikit-learn refuses."""
+    X, rng = np.repeat([[0.0], [1.0]], 3, axis=0), np.random.default_rng(0)
+    targets = np.tile(rng.integers(1000, size=(12, 3)), 2) + np.array([0, 0, 0, 0, 7, -7])
+    trees = [assert_sklearns_trees(seeded(KINDS[1]), backend, X, y) for y in targets]
+    assert {tree.tree_.node_count for tree in trees} == {1, 3}
 
 
 def test_fractional_targets_far_from_zero_are_split_as_by_stock(backend):
@@ -418,66 +398,14 @@ def test_a_patched_predict_proba_is_not_skipped(predicted, monkeypatch):
     assert records(predicted)["RandomForestClassifier.predict cpu:subclass"] == 1
 
 
-# Large data: the same code on a smaller scale, and on a GPU at full scale
-
-
-@pytest.fixture
-def binning(monkeypatch):
-    monkeypatch.setattr(growth, "EXACT_DATA_ROWS", 0)
-    monkeypatch.setattr(growth, "EXACT_MEDIAN_ROWS", 0)
-    monkeypatch.setattr(growth, "EXACT_NODE_ROWS", 150)
-
-
-@every_kind
-@pytest.mark.parametrize("awkward", [False, True])
-def test_binned_trees_describe_their_rows_and_split_as_well(kind, awkward, backend, binning):
-    X, y = sample(kind, 1100, outputs=1 + awkward)
-    X, weights = (with_gaps(X), np.linspace(0, 2, len(X))) if awkward else (X, np.ones(len(X)))
-    model = seeded(kind, max_depth=4, max_features=None, min_samples_leaf=3)
-    if hasattr(kind, "bootstrap"):
-        model.set_params(bootstrap=False)
-    fit_on_gpu(model, backend, X, y, sample_weight=weights)
-    for tree in trees_of(model):
-        assert_describes_its_rows(tree, X, y, weights)
-        assert tree.tree_.n_node_samples.min() >= 3
-        parents = np.flatnonzero(tree.tree_.children_left > 0)
-        np.testing.assert_array_equal(tree.tree_.children_left[parents], parents + 1)
-    if "Extra" not in type(kind).__name__:
-        stock = clone(model).fit(X, y, sample_weight=weights)
-        assert first_gain(model) == pytest.approx(first_gain(stock), rel=0.02)
-
-
-def first_gain(model):
-    nodes = trees_of(model)[0].tree_
-    losses = nodes.impurity * nodes.weighted_n_node_samples
-    return losses[0] - losses[nodes.children_left[0]] - losses[nodes.children_right[0]]
-
-
-@pytest.mark.parametrize(
-    "column",
-    [np.arange(3000) - 3.0, (np.arange(3000) > 2) * 1.0, -np.exp(-np.arange(3000) / 100.0)],
-    ids=["even", "rare value", "long tail"],
-)
-@pytest.mark.parametrize("sign", [1, -1])
-def test_a_binned_split_finds_three_rows_at_the_edge(column, sign, backend, binning):
-    y = np.arange(3000) < 3
-    stump = fit_on_gpu(DecisionTreeClassifier(max_depth=1), backend, sign * column[:, None], y)
-    assert stump.score(sign * column[:, None], y) == 1
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_an_outlier_does_not_hide_a_thin_tail_from_a_stump(seed, backend):
-    X = np.random.default_rng(seed).random((17_000, 1))
-    X[5] = 1e9
-    stump = fit_on_gpu(seeded(KINDS[0], max_depth=1), backend, X, X[:, 0] > 0.998)
-    assert stump.tree_.threshold[0] == pytest.approx(0.998, abs=4e-4)
+# Little memory, and little to split on
 
 
 def test_a_forest_too_large_for_memory_is_grown_in_smaller_batches(backend, device, monkeypatch):
     launch = device.launch
 
     def room_for_two(kernel, dtype, threads, *args):
-        if kernel.name == "count_nodes" and len(args[0]) > 2:
+        if kernel.name == "pack_nodes" and len(args[0]) > 2:
             raise MemoryError
         launch(kernel, dtype, threads, *args)
 
@@ -488,20 +416,12 @@ def test_a_forest_too_large_for_memory_is_grown_in_smaller_batches(backend, devi
 
 
 @pytest.mark.parametrize("splitter", ["best", "random"])
-def test_a_large_node_looks_past_constant_features(splitter, backend, binning):
+def test_a_node_looks_past_constant_features(splitter, backend):
     X = np.zeros((200, 30))
     X[:, 17] = y = np.arange(200) % 2
     tree = DecisionTreeClassifier(splitter=splitter, max_features=2, random_state=0)
     assert fit_on_gpu(tree, backend, X, y).tree_.feature[0] == 17
     assert fit_on_gpu(tree, backend, X * 0, y).tree_.node_count == 1
-
-
-def test_a_seed_repeats_exactly_however_the_trees_are_batched(backend, binning, monkeypatch):
-    X, y = sample(KINDS[3], 500)
-    model = RandomForestRegressor(3, max_depth=3, max_features=2, random_state=0)
-    first = pickle.dumps(fit_on_gpu(clone(model), backend, X, y / 7))
-    monkeypatch.setattr(growth, "BATCH_BYTES", 1)
-    assert pickle.dumps(fit_on_gpu(clone(model), backend, X, y / 7)) == first
 
 
 def awkward_data(name, rows=24_000):
@@ -546,17 +466,6 @@ def test_held_out_scores_are_at_most_a_hundredth_under_stocks(kind, data):
         assert ours > held_out_score(model, X, y, range(seeds), type(model).fit) - 0.01
 
 
-@pytest.mark.gpu
-@every_kind
-def test_a_large_fit_repeats_exactly_and_describes_its_rows(kind):
-    X, y = sample(kind, 60_000, 12)
-    X = with_gaps(X)
-    y = (y * 9 + np.arange(len(y)) % 9) if is_classifier(kind) else y / 7
-    first, second = (fit_on_gpu(seeded(kind), "cupy", X, y) for _ in "12")
-    assert pickle.dumps(first) == pickle.dumps(second)
-    assert_describes_its_rows(trees_of(first)[0], X, y, drawn_weights(first, len(X))[0])
-
-
 # Seeded properties
 
 
@@ -582,8 +491,7 @@ def test_any_small_problem_gives_stocks_trees(seed, backend):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_any_binned_tree_describes_its_rows(seed, backend, binning, monkeypatch):
-    monkeypatch.setattr(growth, "EXACT_NODE_ROWS", 20)
+def test_any_tree_describes_its_rows(seed, backend):
     model, X, y = random_problem(seed)
     X = with_gaps(X) if seed % 4 == 0 else X
     fit_on_gpu(model, backend, X, y)
@@ -592,10 +500,7 @@ def test_any_binned_tree_describes_its_rows(seed, backend, binning, monkeypatch)
 
 
 @pytest.mark.parametrize("splitter", ["best", "random"])
-@pytest.mark.parametrize("exact_rows", [1000, 0], ids=["exact", "binned"])
-def test_a_poisson_tree_has_no_leaf_of_zeros(splitter, exact_rows, backend, monkeypatch):
-    monkeypatch.setattr(growth, "EXACT_DATA_ROWS", exact_rows)
-    monkeypatch.setattr(growth, "EXACT_NODE_ROWS", 20)
+def test_a_poisson_tree_has_no_leaf_of_zeros(splitter, backend):
     X = np.random.default_rng(0).normal(size=(200, 2))
     y = np.maximum(-X[:, 0] * 7.1, 0)
     with profile(mode="gpu", backend=backend):

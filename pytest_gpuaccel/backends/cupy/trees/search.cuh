@@ -62,7 +62,7 @@ DEVICE Split best_in_block(const Split& own) {
   return by_warp[winner];
 }
 
-// Notes the upper bound of every `parts`-th trial. Returns a likely score, and no real split.
+// Notes the upper bound of every `parts`-th trial. Returns a likely score, in a split that is none.
 DEVICE Split bound_part(const Problem& problem, const SplitSearch& search, int part, int parts, const volatile int* stop) {
   const ScoreBounder bounder(problem, search.rows);
   Split likely = NO_SPLIT;
