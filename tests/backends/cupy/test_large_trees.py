@@ -71,6 +71,17 @@ def test_a_split_within_a_bin_can_win(criterion, seed, backend, few_blocks):
     assert_sklearns_trees(tree_for(criterion, max_depth=1), backend, X, y)
 
 
+@since("1.9")
+@pytest.mark.parametrize("sign", [1, -1])
+def test_bounds_try_missing_values_on_both_sides(sign, backend, few_blocks):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 4))
+    y = X[:, 0] > 0
+    X[:, 1] = y + rng.normal(0, 0.25, len(y))
+    X[:, 0] = np.where(y & (rng.random(len(y)) < 0.5), np.nan, sign * X[:, 0])
+    assert assert_sklearns_trees(tree_for("gini", max_depth=1), backend, X, y).tree_.feature[0] == 0
+
+
 def test_a_likely_split_that_the_rules_forbid_hides_no_other(backend, few_blocks):
     X = np.random.default_rng(0).random((2000, 4))
     y = 100.0 * (X[:, 0] > 0.97) + 30 * (X[:, 2] > 0.5)
