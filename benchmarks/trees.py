@@ -1,6 +1,6 @@
 """Time a forest beside scikit-learn and cuML, and fully grown single trees beside scikit-learn.
 
-Every time is from host data to a fitted model. Needs a GPU; cuML is left out unless it is installed.
+Every time is from host data to a fitted model. Needs a GPU. cuML runs only if it is installed.
 """
 
 from __future__ import annotations
