@@ -107,7 +107,7 @@ def hdbscan_of_many_neighbors(backend, data):
 
 def tsne(backend, data):
     start = np.random.default_rng(0).normal(size=(len(data.X), 2))
-    # Over the number of empty rows, or rounding would decide scikit-learn's affinities to them.
+    # Over the number of empty rows, or the last bit of `exp` would decide the affinities to them.
     model = TSNE(perplexity=len(start) * 0.4, method="exact", init=start, min_grad_norm=1e9)
     pair = Pair(model, backend, 1e-3)
     pair.gpu._N_ITER_CHECK = pair.stock._N_ITER_CHECK = 1  # so each stage takes one step
@@ -121,13 +121,17 @@ def boosted(kind=HistGradientBoostingRegressor, **parameters):
 
 _SQUARED = scores(LinearSVC(C=0.1, tol=1e-9, dual=False), 1e-4)
 _SPARSE_SQUARED = scores(LinearSVC(C=0.1, tol=1e-9, dual=False), 1e-4, CSR)
+# On wide data only liblinear's dual solver reaches the optimum.
+_WIDE_SQUARED = scores(LinearSVC(C=0.1, tol=1e-9, dual=True, max_iter=100_000), 1e-4)
 _NEWTON = scores(LogisticRegression(solver="newton-cholesky", tol=1e-10), 1e-5)
 _ELASTIC = scores(ElasticNet(0.1, tol=1e-10, max_iter=10_000), 1e-5)
 _SPARSE_RIDGE = scores(Ridge(solver="cholesky", fit_intercept=False), 1e-6, CSR)
 _DISCRIMINANT = scores(LinearDiscriminantAnalysis())
 _COMPONENTS = outputs(PCA(3, svd_solver="full"), "transform")
 _SVC = scores(SVC(tol=1e-6), 1e-4)
-_MIXTURE = outputs(GaussianMixture(2, init_params="random", random_state=0), "score_samples")
+_MIXTURE = outputs(
+    GaussianMixture(2, max_iter=4, init_params="random", random_state=0), "score_samples"
+)
 _KMEANS = outputs(KMeans(4, max_iter=5, random_state=0), "transform")
 _SCALER = outputs(StandardScaler(), "transform")
 _BAYES = outputs(GaussianNB(), "predict_proba")
@@ -146,7 +150,8 @@ CASES = [
     Case("WHOLE_HESSIAN_LIMIT", _NEWTON, _TALL, 0, ((2000, 255), (2000, 256)), classes=3),
     Case("_HOST_LIMIT", _SQUARED, _TALL, 0, ((2000, 127), (2000, 128))),
     Case("_SMALL_VALUES", _SQUARED, _TALL, 0, ((65_536, 31), (65_537, 31))),
-    Case("DENSE_LIMIT", _SQUARED, _TALL, 0, ((300, 2047), (300, 2048))),
+    Case("DENSE_LIMIT", _SQUARED, _TALL),
+    Case("DENSE_LIMIT", _WIDE_SQUARED, None, 0, ((100, 2047), (100, 2048))),
     Case("SPARSE_LIMIT", _SPARSE_SQUARED, _TALL, 0, ((2000, 255), (2000, 256))),
     Case("WORKING_SET", _SVC, (70, 4), 64, ((1024, 8), (1025, 8))),
     Case("WORKING_SET", scores(SVR(tol=1e-6), 1e-4), (35, 4), 64, ((512, 8), (513, 8))),

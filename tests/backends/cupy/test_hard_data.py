@@ -6,17 +6,19 @@ import sklearn
 from hard_data import KINDS, hard_data
 from parity import Pair, assert_same, assert_same_on_new_rows, records
 from scipy import sparse
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, squareform
 from size_cases import on_gpu
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN, HDBSCAN, KMeans
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.manifold._t_sne import _joint_probabilities
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import SVC, LinearSVC
+from standin import NumpyDevice
 
 from pytest_gpuaccel import profile
 from pytest_gpuaccel.backends.cupy import ridge_solvers
@@ -175,11 +177,12 @@ def test_a_float32_mixture_survives_a_component_of_a_few_outliers(backend):
     np.testing.assert_array_equal(model.predict(X), clone(model).fit_predict(X.astype(np.float64)))
 
 
-def test_a_point_beside_more_duplicates_than_the_perplexity_keeps_its_affinities(device):
-    near = np.linspace(0.3, 3, 40)
-    X = np.r_[np.zeros((13, 40)), np.diag(near)]
-    odds = affinities.of_all_pairs(device, device.upload(cdist(X, X)), 9, np.float64).odds
-    np.testing.assert_allclose(device.download(odds)[13:].sum(axis=1), 1 / (2 * len(X)))
+def test_affinities_beside_more_duplicates_than_the_perplexity_underflow_as_in_scikit_learn():
+    """On the emulator alone, since the last bit of `exp` decides, and a GPU has its own."""
+    X, device = np.r_[np.zeros((13, 40)), np.diag(np.linspace(0.3, 3, 40))], NumpyDevice()
+    expected = squareform(_joint_probabilities(cdist(X, X) ** 2, 9, 0))
+    odds = affinities.of_all_pairs(device, cdist(X, X), 9, np.float64).odds
+    assert_same(odds, expected, 1e-9)
 
 
 def test_a_column_that_gives_the_class_away_is_left_to_scikit_learns_discriminant(backend):

@@ -92,7 +92,8 @@ def test_sparse_and_dense_queries_and_points_give_the_same_neighbours(metric, ba
     forms = X, sparse.csr_array(X)
     with profile(mode="gpu", backend=backend) as result:
         model = make("NearestNeighbors").set_params(metric=metric, algorithm="brute")
-        found = [model.fit(points).kneighbors(queries) for points in forms for queries in forms]
+        # Copies, since only the fitted array itself has its zero row at 0 from itself.
+        found = [model.fit(points.copy()).kneighbors(rows) for points in forms for rows in forms]
     assert result.pct == 100
     assert_same(found, [found[0]] * 4, 0)
 

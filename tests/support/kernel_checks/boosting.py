@@ -48,6 +48,6 @@ def weighted_medians(backend, device):
 @checks("search_splits", "allow_features", variants=[int(sklearn_private.BOOSTER_SCANS_UPWARDS)])
 def splits_of_this_release(backend, device, variant):
     X, y, _, _ = hard_data("rare tail", 301, 9)
-    X[:, 8], X[::7, 2] = y.round() % 5, np.nan
+    X[:, 8], X[::7, 2] = np.digitize(y, np.quantile(y, [0.2, 0.4, 0.6, 0.8])) * 2 % 5, np.nan
     model = HistGradientBoostingRegressor(max_features=0.7, categorical_features=[8], **_SMALL)
     Pair(model.set_params(max_leaf_nodes=9), backend, 1e-9).call("fit", X, y)

@@ -10,6 +10,7 @@ from sklearn.manifold import TSNE
 @checks("find_cores", "join_cores", "find_roots", "adopt_borders")
 def cores_among_points(backend, device):
     X = hard_data("heavy tails", 301, 2).X
+    X[-3:] = 0  # cores for the last block
     labels = Pair(DBSCAN(0.3), backend, 0).call("fit_predict", X, sample_weight=np.arange(301) % 3)
     assert labels.max() > 2
 

@@ -7,6 +7,7 @@
 
 constexpr int MOST_STEPS = 100;
 constexpr float ENTROPY_TOLERANCE = 1e-5f, LEAST_TOTAL = 1e-8f;
+constexpr double NEAR_UNDERFLOW = 1e-250;
 
 extern "C" __global__ void fit_gaussians(
     double* distances, count rows, count width, count has_own, double wanted, double* precisions) {
@@ -22,15 +23,17 @@ extern "C" __global__ void fit_gaussians(
       total += odds, moment += own[i] * odds;
     }
     total = warp_sum(total), moment = warp_sum(moment);
-    // With more equally near points than the perplexity, the search ends where their odds underflow.
-    // It must end on the side where they have not, or this point would have no neighbours.
-    if (total == 0 && step == MOST_STEPS && low > 0) {
-      precision = low;
-      continue;
-    }
     if (total == 0) total = LEAST_TOTAL;
-    const double excess = log(total) + precision * (moment / total) - wanted;
-    if (fabs(excess) <= ENTROPY_TOLERANCE || step >= MOST_STEPS) break;
+    double mean = moment / total;
+    // With more equally near points than the perplexity, the search ends where their odds underflow.
+    // There the products lose their digits, unless the odds are divided first, as in scikit-learn.
+    if (total < NEAR_UNDERFLOW) {
+      mean = 0;
+      for (count i = LANE; i < width; i += WARP) mean += i == skipped ? 0 : own[i] * (exp(-own[i] * precision) / total);
+      mean = warp_sum(mean);
+    }
+    const double excess = log(total) + precision * mean - wanted;
+    if (fabs(excess) <= ENTROPY_TOLERANCE || step == MOST_STEPS) break;
     (excess > 0 ? low : high) = precision;
     precision = high == INFINITE ? 2 * precision : (low + high) / 2;
   }
