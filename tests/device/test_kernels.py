@@ -1,5 +1,6 @@
-"""Each CUDA kernel that has a NumPy twin, against it, at sizes that cross its tiles and strides."""
+"""Kernels against their NumPy twins or references, at sizes that cross its tiles and strides."""
 
+import kernel_references
 import numpy as np
 import pytest
 from scipy import sparse
@@ -49,8 +50,14 @@ def weights(shape):
     return np.random.default_rng(1).uniform(0.1, 2, shape[0])
 
 
+def numpy_only():
+    device = NumpyDevice()
+    device.twins = device.twins | vars(kernel_references)
+    return device
+
+
 def assert_twins_agree(device, compute, tolerance=1e-11):
-    for ours, twin in zip(compute(device), compute(NumpyDevice()), strict=True):
+    for ours, twin in zip(compute(device), compute(numpy_only()), strict=True):
         ours = device.download(ours) if isinstance(ours, device.xp.ndarray) else ours
         np.testing.assert_allclose(ours, twin, rtol=0, atol=tolerance * max(np.abs(twin).max(), 1))
 
@@ -161,4 +168,4 @@ def test_check_columns(device, X):
             with pytest.raises(RefusedInput):
                 structure.ascend(d, d.upload(damaged), starts, X.shape[1])
 
-    assert list(verdicts(device)) == list(verdicts(NumpyDevice())) == [1, X.shape[1] == 1]
+    assert list(verdicts(device)) == list(verdicts(numpy_only())) == [1, X.shape[1] == 1]
