@@ -112,8 +112,11 @@ def lloyds_steps(backend, device, dtype):
 @checks("proximal_step")
 def proximal_steps(backend, device):
     X, y, _, rows = hard_data("imbalance", 30, 1111)
-    model = ElasticNet(1.5, tol=1e-7)
-    assert_same_on_new_rows(model, backend, 1e-4, "predict", X, y, rows)
+    # Sparse rows are centred by sums over all the blocks.
+    given = "predict", sparse.csr_array(X), y, rows
+    fitted = assert_same_on_new_rows(ElasticNet(1.5, tol=1e-7), backend, 1e-4, *given)
+    assert np.count_nonzero(fitted.coef_) > 3
+    assert fitted.n_iter_ < 100
 
 
 @checks("twister_words")
