@@ -19,6 +19,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import SVC, LinearSVC
 from standin import NumpyDevice
+from threadpoolctl import threadpool_info
 
 from pytest_gpuaccel import profile
 from pytest_gpuaccel.backends.cupy import ridge_solvers
@@ -116,6 +117,10 @@ def test_a_column_of_timestamps_does_not_stop_lsqr_early(stamp, solver, backend,
     assert_same(model.predict(X), expected, 1e-4)
 
 
+@pytest.mark.skipif(
+    not {"Haswell", "Zen"} & {each.get("architecture") for each in threadpool_info()},
+    reason="scikit-learn's own ties depend on the order in which its BLAS adds",
+)
 @pytest.mark.parametrize("seed", range(8))
 def test_whole_numbers_tie_between_centres_as_in_scikit_learn(seed, backend, device, monkeypatch):
     monkeypatch.setattr(device, "twins", {}, raising=False)
