@@ -1,7 +1,8 @@
 """Run scikit-learn's own tests on stock, in `predict` mode and on the GPU, and compare the three.
 
 It exits 1 if a test that differences.toml does not list fails, if one that it lists passes, or if a
-figure misses its target. Further arguments go to pytest.
+figure misses its target. With --verify it runs them once, under --gpu-verify, and exits 1 for a
+result that differs and is not listed. Further arguments go to pytest.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import sklearn
+import verified_run
 from sklearn_suite import DIFFERENCES, matches, read_differences
 
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
@@ -150,17 +152,31 @@ def figures(stock: Run, predicted: Run, measured: Run) -> list[Figure]:
     ]
 
 
+def verify(folder: Path, arguments: Sequence[str], differences: Path) -> int:
+    """The tests' own outcomes are left aside, since some count the calls that the repeats add."""
+    flags = "--gpu-verify", "--gpu-report-only", f"--keep-calls={folder / 'calls'}"
+    results = run_pytest(folder, "gpu", [*arguments, *flags]).results
+    assert results
+    problems = verified_run.problems(results, differences)
+    print(f"scikit-learn {sklearn.__version__} on {results.origin.device}\n")
+    print(*verified_run.summary(results), "", *problems, sep="\n")
+    return int(bool(problems))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--modules", nargs="+", default=MODULES, help="only these")
     parser.add_argument("--differences", type=Path, default=DIFFERENCES, help="another list")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep logs and reports there")
+    parser.add_argument("--verify", action="store_true", help="compare each call's result instead")
     options, for_pytest = parser.parse_known_args()
     arguments = [*options.modules, *for_pytest]
     expecting = [*arguments, f"--differences={options.differences.absolute()}"]
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as threads:
         folder = (options.keep or Path(scratch)).absolute()
         folder.mkdir(parents=True, exist_ok=True)
+        if options.verify:
+            return verify(folder, arguments, options.differences)
         wanted = (None, arguments), ("predict", arguments), ("gpu", expecting)
         stock, predicted, measured = threads.map(lambda each: run_pytest(folder, *each), wanted)
 

@@ -6,7 +6,9 @@ import json
 import re
 import tomllib
 from pathlib import Path
+from typing import Any
 
+import kept_calls
 import pytest
 
 from pytest_gpuaccel.backends.cupy.support import supported_estimators
@@ -20,19 +22,27 @@ COMMON_MODULE = "test_common.py"
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--outcomes", type=Path, help="write each test's outcome to this JSON file")
     parser.addoption("--differences", type=Path, help="these tests must fail")
+    parser.addoption("--keep-calls", type=Path, help="pickle the calls that differ in this folder")
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    if folder := config.getoption("keep_calls"):
+        config.add_cleanup(kept_calls.keep_in(folder))
     if config.getoption("outcomes") and not hasattr(config, "workerinput"):
         config.pluginmanager.register(Outcomes(config.getoption("outcomes")))
 
 
 def read_differences(path: Path) -> dict[str, str]:
     """The reason for each test id, in which `*` stands for any text."""
-    entries = tomllib.loads(path.read_text(encoding="utf-8")).get("difference", [])
+    entries = read_entries(path, "difference")
+    return {test: entry["reason"] for entry in entries for test in entry["tests"]}
+
+
+def read_entries(path: Path, table: str) -> list[dict[str, Any]]:
+    """Those that apply to the installed scikit-learn."""
+    entries = tomllib.loads(path.read_text(encoding="utf-8")).get(table, [])
     release = ".".join(map(str, releases.installed()))
-    applying = [entry for entry in entries if release in entry.get("releases", [release])]
-    return {test: entry["reason"] for entry in applying for test in entry["tests"]}
+    return [entry for entry in entries if release in entry.get("releases", [release])]
 
 
 def matches(pattern: str, nodeid: str) -> bool:

@@ -13,7 +13,7 @@ import os
 import pkgutil
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from types import FunctionType, MethodType
@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import validation
-from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.class_weight import compute_class_weight, compute_sample_weight
 from sklearn.utils.metadata_routing import process_routing
 
 from pytest_gpuaccel.compat import releases
@@ -648,6 +648,25 @@ def get_nodes(tree: Any) -> tuple[Array, Array, int]:
     return state["nodes"], state["values"], state["max_depth"]
 
 
+def weights_by_tree(forest: Any, y: Array, sample_weight: Array) -> Iterator[Array]:
+    """The weight that a fitted forest gave each row in each of its trees."""
+    by_class = getattr(forest, "class_weight", None)
+    is_by_sample = by_class == "balanced_subsample" and forest.bootstrap
+    if _FOREST_DRAWS_BY_WEIGHT:
+        is_plain = forest.bootstrap or forest._sample_weight is None
+        sample_weight = np.ones(len(y)) if is_plain else forest._sample_weight
+    elif by_class is not None and not is_by_sample:
+        by_class = "balanced" if by_class == "balanced_subsample" else by_class
+        sample_weight = sample_weight * compute_sample_weight(by_class, y)
+    for drawn in forest._get_estimators_indices():
+        weights = sample_weight * np.bincount(drawn, minlength=len(y))
+        yield weights * (compute_sample_weight("balanced", y, indices=drawn) if is_by_sample else 1)
+
+
+def out_of_bag_predictions(forest: Any, X: Any, targets: Array) -> Array:
+    return forest._compute_oob_predictions(X, targets)
+
+
 # Histogram gradient boosting
 
 
@@ -816,8 +835,35 @@ def booster_loss(booster: Any) -> Any:
     return getattr(booster, "_loss", None)
 
 
-def raw_predictions(booster: Any, X: Any) -> Array:
-    return type(booster)._raw_predict(booster, X)
+class BoostingRows(NamedTuple):
+    """The rows that a booster's trees were grown on."""
+
+    bins: Array
+    targets: Array
+    weights: Array
+
+
+def boosting_rows(
+    booster: Any, X: Any, y: Any, sample_weight: Any, *, has_validation_rows: bool
+) -> BoostingRows:
+    """Of a booster that scikit-learn has fitted on these arguments."""
+    from sklearn.model_selection import train_test_split
+
+    y, has_classes = np.ravel(y), hasattr(booster, "classes_")
+    y = (np.searchsorted(booster.classes_, y) if has_classes else y).astype(np.float64)
+    weights = booster._finalize_sample_weight(
+        check_sample_weight(sample_weight, len(y), y.dtype), y
+    )
+    rows = np.arange(len(y))
+    if booster.do_early_stopping_ and booster._use_validation_data and not has_validation_rows:
+        rows, _ = train_test_split(
+            rows,
+            test_size=booster.validation_fraction,
+            stratify=y if has_classes else None,
+            random_state=booster._random_seed,
+        )
+    bins = booster._bin_mapper.transform(booster._preprocess_X(X, reset=False)[rows])
+    return BoostingRows(bins, y[rows], weights[rows])
 
 
 def is_in_fit(booster: Any) -> bool:

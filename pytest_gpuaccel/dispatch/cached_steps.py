@@ -137,16 +137,16 @@ def _release() -> str:
 def _portable(ran: Ledger, pipeline: Enclosing) -> plain.Plain:
     """Without the place of the pipeline, since another one can find the same step cached."""
     around = f"{steps.step_of(pipeline)}__"
-    return plain.dump_ledger(
-        Ledger(
-            record._replace(
-                site="" if record.site == pipeline.site else record.site,
-                step=record.step.removeprefix(around),
-                region=(),
-            )
-            for record in ran
+    portable = Ledger(
+        record._replace(
+            site="" if record.site == pipeline.site else record.site,
+            step=record.step.removeprefix(around),
+            region=(),
         )
+        for record in ran
     )
+    portable.checks = ran.checks
+    return plain.dump_ledger(portable)
 
 
 def _read(path: Path) -> Ledger | None:
@@ -169,6 +169,7 @@ def _replay(stored: Ledger, pipeline: Enclosing, here: Context, ledgers: Sequenc
     ]
     again, seconds = Ledger(records), sum(record.seconds for record in records)
     on_gpu = sum(record.seconds for record in records if record.target == "gpu")
+    again.checks = stored.checks
     again.wall.finished = Wall(seconds, seconds, on_gpu)
     for ledger in ledgers:
         ledger.absorb(again)

@@ -20,7 +20,7 @@ from pytest_gpuaccel.dispatch.context import Context, Enclosing
 from pytest_gpuaccel.dispatch.engine import Engine
 from pytest_gpuaccel.dispatch.verification import Repeat
 from pytest_gpuaccel.errors import BackendError
-from pytest_gpuaccel.results.records import NO_USAGE, Call, Ledger, Reason, Target
+from pytest_gpuaccel.results.records import NO_USAGE, Call, Check, Ledger, Reason, Target
 
 _ALL_ON_ITS_OWN = Reason(
     "no-implementation",
@@ -167,9 +167,12 @@ class ActiveCall:
         if is_lazy := type(result) is GeneratorType:
             result = list(result)
         began = now()
-        if found := repeat.differences(result, self._engine.backend.agreement(self.call.estimator)):
-            for ledger in self._ledgers:
-                ledger.note_difference(f"{self.call.name} at {self._state.site}", "; ".join(found))
+        outcome, cause = repeat.judge(result, self._engine.backend.agreement(self.call.estimator))
+        call = f"{self.call.name} at {self._state.site}"
+        for ledger in self._ledgers:
+            ledger.add_check(Check(outcome, call, "" if outcome == "differs" else cause))
+            if outcome == "differs":
+                ledger.note_difference(call, cause)
         self._engine.verifying.seconds += now() - began
         return (stage for stage in result) if is_lazy else result
 

@@ -1,4 +1,4 @@
-"""Repeating a GPU call with stock scikit-learn, on copies taken before it."""
+"""Repeating a GPU call with scikit-learn, on copies taken before it."""
 
 from __future__ import annotations
 
@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from pytest_gpuaccel.backends.comparison import Agreement, Case, tidied
+from pytest_gpuaccel.backends.comparison import Agreement, Case
 from pytest_gpuaccel.backends.contract import MethodCall
+from pytest_gpuaccel.backends.findings import Finding, as_good, differs
+from pytest_gpuaccel.backends.gaps import tidied
 from pytest_gpuaccel.device.interface import is_cupy_array
 from pytest_gpuaccel.results.records import is_fit_method
 
@@ -39,13 +41,13 @@ class Repeat:
                 generator.set_state(np.random.get_state(legacy=False))
             self._state = _with_own_fitted_state(self._state)
 
-    def differences(self, result: Any, agreement: Agreement) -> list[str]:
-        """Call it inside the call, where the calls of library code stay on stock scikit-learn."""
+    def judge(self, result: Any, agreement: Agreement) -> Finding:
+        """Call it inside the call, where the calls of library code stay on scikit-learn."""
         with _filters, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             try:
-                theirs, expected = self._on_stock(self._args)
+                theirs, expected = self._on_cpu(self._args, self._kwargs)
             except Exception as error:
-                return [f"scikit-learn raises {type(error).__name__}, and the GPU did not"]
+                return differs(f"scikit-learn raises {type(error).__name__}, and the GPU did not")
             case = Case(
                 self._call.method,
                 self._args,
@@ -54,24 +56,37 @@ class Repeat:
                 theirs=theirs,
                 output=_on_host(result),
                 expected=expected,
-                with_seed=lambda seed: self._on_stock(self._args, random_state=seed)[0],
+                repeat=lambda args, kwargs, changes: self._on_cpu(args, kwargs, **changes)[0],
                 tolerances=agreement.tolerances,
             )
             try:
-                found = agreement.differences(case)
+                found = agreement.judge(case)
             except Exception as error:
-                return [f"the GPU's result cannot be compared: {error!r}"]
-            for other_reading in (self._in_float64, self._untidied) if found else ():
-                with suppress(Exception):  # where there is no other answer to be had
-                    if not agreement.differences(other_reading(case)):
-                        return []
-            return found
+                return differs(f"the GPU's result cannot be compared: {error!r}")
+            return self._by_other_readings(case, agreement, found)
+
+    def _by_other_readings(self, case: Case, agreement: Agreement, found: Finding) -> Finding:
+        """scikit-learn's answer can depend on the form in which it is given the same numbers."""
+        readings = (
+            (self._in_float64, "it agrees with scikit-learn's result in float64"),
+            (self._untidied, "the sparse input has repeated entries"),
+        )
+        for reading, cause in readings:
+            if found.agrees:
+                break
+            with suppress(Exception):  # where there is no other answer to be had
+                other = agreement.judge(reading(case))
+                if other.outcome == "same":
+                    found = as_good(cause)
+                elif other.severity < found.severity:
+                    found = other
+        return found
 
     def _untidied(self, case: Case) -> Case:
         """A result with the input's own structure takes each repeated entry for a value."""
         if self._as_given is self._args:
             raise TypeError
-        theirs, expected = self._on_stock(self._as_given)
+        theirs, expected = self._on_cpu(self._as_given, self._kwargs)
         return replace(case, theirs=theirs, expected=expected)
 
     def _in_float64(self, case: Case) -> Case:
@@ -79,16 +94,20 @@ class Repeat:
         X, *rest = self._args
         if case.X.dtype != np.float32 and np.asarray(X).dtype.kind not in "biu":
             raise TypeError
-        theirs, expected = self._on_stock((X.astype(np.float64), *rest))
+        theirs, expected = self._on_cpu((X.astype(np.float64), *rest), self._kwargs)
         for name, value in vars(case.theirs).items():
             vars(theirs)[name] = _rounded_like(value, vars(theirs)[name])
         return replace(case, theirs=theirs, expected=_rounded_like(case.expected, expected))
 
-    def _on_stock(self, args: tuple[Any, ...], **changes: Any) -> tuple[Any, Any]:
+    def _on_cpu(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], /, **changes: Any
+    ) -> tuple[Any, Any]:
         twin = object.__new__(type(self._call.estimator))
         state = _with_own_fitted_state(self._state) if self._changes else self._state
         vars(twin).update(state, **changes)
-        result = self._call.stock(twin, *args, **self._kwargs)
+        if self._changes:  # some fits overwrite their input, whatever their parameters say
+            args, kwargs = copy.deepcopy((args, kwargs))
+        result = self._call.stock(twin, *args, **kwargs)
         return twin, list(result) if type(result) is GeneratorType else result
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import asdict, replace
 
+from pytest_gpuaccel.reports import checks
 from pytest_gpuaccel.results.gates import Gate, Miss
 from pytest_gpuaccel.results.plain import (
     Plain,
@@ -87,4 +88,5 @@ def _figures(gate: Gate, ledger: Ledger, miss: Miss | None) -> Plain:
         "pct": shares.get(gate.metric, Share(0, 0)).pct,
         "pct_by_metric": {metric: share.pct for metric, share in shares.items()},
         "miss": miss.cause if miss else None,
+        **({"checks_by_outcome": checks.totals(ledger)} if ledger.checks else {}),
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from pytest_gpuaccel.reports import wording
+from pytest_gpuaccel.reports import checks, wording
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import Origin
@@ -32,8 +32,18 @@ def properties(origin: Origin, gate: Gate, ledger: Ledger) -> list[tuple[str, st
             )
             for row in by_reason(ledger, gate.selection)
         ),
+        *(_verification(ledger) if origin.verified else ()),
     ]
     return [(name, str(value)) for name, value in values if value is not None]
+
+
+def _verification(ledger: Ledger) -> list[tuple[str, object]]:
+    counts = checks.totals(ledger).items()
+    return [
+        *((f"gpu_verify_{outcome.replace('-', '_')}", count) for outcome, count in counts),
+        *(("gpu_unverifiable", line) for line in checks.lines(ledger, "unverifiable")),
+        *(("gpu_difference", f"{call}: {what}") for call, what in ledger.differences.items()),
+    ]
 
 
 def qualified(nodeid: str, of_test: list[tuple[str, str]]) -> list[tuple[str, str]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pytest_gpuaccel.reports import wording
+from pytest_gpuaccel.reports import checks, wording
 from pytest_gpuaccel.reports.layout import Style
 from pytest_gpuaccel.results.baseline import Comparison
 from pytest_gpuaccel.results.figures import usage_of
@@ -43,13 +43,8 @@ def notices(results: RunResults) -> list[Notice]:
         where = "a prediction" if results.origin.predicted else "this process"
         found.append(Notice(f"No kernel ran in {where}", "faint"))
     found += [Notice(note, "faint") for note in results.detail.notes]
-    if results.origin.verified and not results.total.differences:
-        unverified = results.total.unverified
-        compared = Ledger(record for record in results.total if record.name not in unverified)
-        calls = wording.plural(share_of(compared, "calls").gpu, "GPU call")
-        found.append(Notice(f"Verified: {calls} agreed with scikit-learn", "good"))
-        if unverified:
-            found.append(Notice(f"Not compared: {', '.join(sorted(unverified))}", "warning"))
+    if results.origin.verified or results.total.checks:
+        found += _verification_notices(results.total)
     found += ledger_notices(results.total)
     return found + (_baseline_notices(results.baseline, results) if results.baseline else [])
 
@@ -78,6 +73,28 @@ def run_verdict(results: RunResults) -> Notice | None:
         metric = wording.METRIC_NAMES[gate.metric]
         return Notice(f"Passed: the whole run needs {gate.min_pct:.15g}% of {metric}", "good")
     return None
+
+
+def _verification_notices(ledger: Ledger) -> list[Notice]:
+    counts = checks.totals(ledger)
+    calls = {outcome: wording.plural(count, "GPU call") for outcome, count in counts.items()}
+    lead = "Apart from the differences," if ledger.differences else "Verified:"
+    found = []
+    if counts["same"]:
+        found.append(Notice(f"{lead} {calls['same']} gave the same result as scikit-learn", "good"))
+    if counts["as-good"]:
+        text = f"{lead} {calls['as-good']} gave another result, as good"
+        found.append(Notice(text, "good", checks.lines(ledger, "as-good"), is_minor=True))
+    if counts["unverifiable"]:
+        text = f"{calls['unverifiable']} could not be verified"
+        found.append(Notice(text, "warning", checks.lines(ledger, "unverifiable")))
+    if not (ledger.checks or ledger.differences):  # no call, or a report that has no outcomes
+        compared = Ledger(record for record in ledger if record.name not in ledger.unverified)
+        agreed = wording.plural(share_of(compared, "calls").gpu, "GPU call")
+        found.append(Notice(f"Verified: {agreed} agreed with scikit-learn", "good"))
+    if ledger.unverified:
+        found.append(Notice(f"Not compared: {', '.join(sorted(ledger.unverified))}", "warning"))
+    return found
 
 
 def _failed(results: RunResults) -> str:

@@ -66,6 +66,9 @@ def with_fallbacks_of(other: Ledger, ledger: Ledger) -> Ledger:
             merged.wall.finished = merged.wall.finished.plus(Wall(seconds, seconds))
     for call, explanation in other.differences.items():
         merged.note_difference(call, explanation)
+    for check, count in other.checks.items():
+        if check.outcome in ("unverifiable", "differs") and check not in merged.checks:
+            merged.add_check(check, count)
     for explanation in other.lost:
         merged.note_loss(explanation)
     return merged
@@ -81,6 +84,7 @@ def _ledger_badness(ledger: Ledger) -> tuple[Any, ...]:
         bool(ledger.lost or ledger.differences),
         calls.cpu,
         calls.total,
+        any(check.outcome == "unverifiable" for check in ledger.checks),
         repr(plain.dump_ledger(ledger)),
     )
 

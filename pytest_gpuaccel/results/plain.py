@@ -9,7 +9,7 @@ from pytest_gpuaccel.results.baseline import Comparison, Entry
 from pytest_gpuaccel.results.detail import Activity, ActivityTally, Detail, LineTally, Statement
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.patterns import Selection
-from pytest_gpuaccel.results.records import Ledger, Reason, Record, Span, Target, Usage
+from pytest_gpuaccel.results.records import Check, Ledger, Reason, Record, Span, Target, Usage
 from pytest_gpuaccel.results.run import TestResult
 from pytest_gpuaccel.results.wall import Wall
 
@@ -35,6 +35,7 @@ def dump_ledger(ledger: Ledger) -> Plain:
     ]
     plain["transfers"] = {name: usage._asdict() for name, usage in ledger.usage.copy().items()}
     plain["differences"] = ledger.differences.copy()
+    plain["checks"] = dump_checks(ledger.checks.copy())
     plain["unverified"] = sorted(ledger.unverified.copy())
     plain["spans"] = _dump_spans(ledger.spans)
     if ledger.wall.is_known and (any(wall := ledger.wall.read()) or ledger):
@@ -56,10 +57,17 @@ def load_ledger(plain: Plain) -> Ledger:
     elif records:
         ledger.wall.is_known = False
     ledger.differences |= plain.get("differences", {})
+    for entry in plain.get("checks", ()):
+        check = Check(entry["outcome"], entry["call"], entry.get("cause", ""))
+        ledger.add_check(check, int(entry["count"]))
     ledger.unverified.update(plain.get("unverified", ()))
     for name, usage in plain.get("transfers", {}).items():
         ledger.add_usage(name, Usage(*(int(usage[key]) for key in Usage._fields)))
     return ledger
+
+
+def dump_checks(checks: dict[Check, int]) -> list[Plain]:
+    return [check._asdict() | {"count": count} for check, count in sorted(checks.items())]
 
 
 def dump_workers_ledger(ledger: Ledger) -> Plain:

@@ -10,6 +10,8 @@ from pytest_gpuaccel.results.wall import WallClock
 
 # Only the first two count as calls. A container's record holds its own time alone.
 Target = Literal["gpu", "cpu", "raised", "container"]
+# What verification made of a GPU call, from the best to the worst.
+Outcome = Literal["same", "as-good", "unverifiable", "differs"]
 # The names of the regions around something, outermost first.
 RegionPath = tuple[str, ...]
 # The `detail` of every fallback that follows the loss of the GPU, which reports give as one.
@@ -136,6 +138,16 @@ class Record(NamedTuple):
         return self.module == self.estimator
 
 
+class Check(NamedTuple):
+    """What the verified calls of one tally have in common."""
+
+    outcome: Outcome
+    # The method and its site.
+    call: str
+    # Why the result is another, or cannot be verified. It holds no figures, so tallies stay few.
+    cause: str = ""
+
+
 class Ledger:
     """Records in the order first seen, and a note of each place where some were lost.
 
@@ -156,6 +168,8 @@ class Ledger:
         self.lost: list[str] = list(dict.fromkeys(lost))
         # Where a GPU call's result was not scikit-learn's: the first found for each call and site.
         self.differences: dict[str, str] = {}
+        # How many GPU calls were verified, by outcome.
+        self.checks: dict[Check, int] = {}
         # Each `Estimator.method` that ran on the GPU in a verified run, and was only watched.
         self.unverified: set[str] = set()
         # Calls that have begun, and are not yet recorded.
@@ -226,6 +240,10 @@ class Ledger:
     def note_difference(self, call: str, explanation: str) -> None:
         self.differences.setdefault(call, explanation)
 
+    def add_check(self, check: Check, count: int = 1) -> None:
+        with self._lock:
+            self.checks[check] = self.checks.get(check, 0) + count
+
     def note_unverified(self, method: str) -> None:
         self.unverified.add(method)
 
@@ -239,7 +257,7 @@ class Ledger:
     def _absorb_notes(self, other: Ledger) -> None:
         """All but the records and the wall time, which most ledgers have nothing beyond."""
         has_notes = other._visits or other.usage or other.spans or other.lost
-        if not (has_notes or other.differences or other.unverified):
+        if not (has_notes or other.differences or other.checks or other.unverified):
             return
         for region, (hits, seconds) in other.region_visits().items():
             self.add_visit(region, seconds, hits)
@@ -249,6 +267,8 @@ class Ledger:
             self.add_span(span)
         for call, explanation in other.differences.copy().items():
             self.note_difference(call, explanation)
+        for check, count in other.checks.copy().items():
+            self.add_check(check, count)
         self.unverified.update(other.unverified.copy())
         for explanation in other.lost:
             self.note_loss(explanation)

@@ -208,7 +208,7 @@ def test_the_documented_extension_works_as_written(install, project, monkeypatch
     assert [explain(library.Model(each)).on_gpu for each in ("cuda", "cpu")] == [True, False]
     project.write("import fastfit\ndef test_a(): gpu(); fastfit.Model('cuda').fit(X, y)")
     verified = project.run("--gpu-verify", "--gpu-mode=gpu", "--gpu-backend=standin")
-    verified.stdout.fnmatch_lines(["Verified: 1 GPU call agreed*", "Not compared: Model.fit"])
+    verified.stdout.fnmatch_lines(["Verified: 1 GPU call gave the*", "Not compared: Model.fit"])
 
 
 @pytest.mark.parametrize("mode", ["predict", pytest.param("gpu", marks=pytest.mark.gpu)])

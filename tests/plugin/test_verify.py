@@ -65,7 +65,7 @@ def test_a_right_backend_passes_and_its_repeats_are_not_counted(project, backend
     """)
     result = project.record(*VERIFY, f"--gpu-backend={backend}")
     assert result.calls == {"test_a": {"Ridge.fit gpu": 2, "Ridge.score gpu": 2}}
-    result.stdout.fnmatch_lines(["Verified: 4 GPU calls agreed with scikit-learn"])
+    result.stdout.fnmatch_lines(["Verified: 4 GPU calls gave the same result as scikit-learn"])
 
 
 def test_it_is_a_usage_error_in_predict_mode(project):

@@ -1,9 +1,15 @@
 """Dispatch with every GPU call repeated on the CPU, as under --gpu-verify."""
 
+import warnings
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+from sklearn.base import clone
+
+from pytest_gpuaccel.backends.comparison import Case
+from pytest_gpuaccel.backends.cupy.support import supported_estimators
 from pytest_gpuaccel.dispatch import context, switch
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import Origin
@@ -27,3 +33,19 @@ def agreeing_on_the_gpu(backend):
         yield
     assert {record.target for record in ledger} - {"container"} == {"gpu"}, list(ledger)
     assert not ledger.differences, ledger.differences
+
+
+def outcomes(ledger):
+    return [check.outcome for check, count in ledger.checks.items() for _ in range(count)]
+
+
+def judged(ours, theirs, *args):
+    """What verification makes of two models that were fitted on the CPU, `theirs` on `args`."""
+
+    def repeat(args, kwargs, changes):
+        return clone(theirs).set_params(**changes).fit(*args, **kwargs)
+
+    agreement = supported_estimators()[type(theirs).__name__].agreement
+    case = Case("fit", args, {}, ours, theirs, ours, theirs, repeat, agreement.tolerances)
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        return agreement.judge(case)

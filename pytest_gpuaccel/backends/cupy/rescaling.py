@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pytest_gpuaccel.backends.comparison import Agreement
-from pytest_gpuaccel.backends.cupy.agreement import fits
+from pytest_gpuaccel.backends.cupy.agreement import column_fits
 from pytest_gpuaccel.backends.cupy.job import Features, Job
 from pytest_gpuaccel.backends.cupy.numerics.entries import Entries
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix
@@ -19,7 +19,7 @@ Values = Any
 Step = Callable[[Job, Values], None]
 Learn = Callable[[Job, Matrix], None]
 
-AGREEMENT = Agreement(judge_fit=fits.scaler)
+AGREEMENT = Agreement(judge_fit=column_fits.scaler)
 
 
 def rescale(

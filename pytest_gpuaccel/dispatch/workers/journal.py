@@ -15,7 +15,7 @@ from typing import Any
 
 from pytest_gpuaccel.child_start import append
 from pytest_gpuaccel.results import plain
-from pytest_gpuaccel.results.records import Call, Ledger, Record, RegionPath, Span, Usage
+from pytest_gpuaccel.results.records import Call, Check, Ledger, Record, RegionPath, Span, Usage
 
 # Taken now, since a later test may run under a fake file system.
 _stat = functools.partial(os.stat)
@@ -64,6 +64,9 @@ class JournalLedger(Ledger):
 
     def note_difference(self, call: str, explanation: str) -> None:
         self._write("records", {"calls": [], "differences": {call: explanation}})
+
+    def add_check(self, check: Check, count: int = 1) -> None:
+        self._write("records", {"calls": [], "checks": plain.dump_checks({check: count})})
 
     def note_unverified(self, method: str) -> None:
         self._write("records", {"calls": [], "unverified": [method]})

@@ -18,7 +18,7 @@ from typing import Any
 from pytest_gpuaccel.dispatch.workers import scratch
 from pytest_gpuaccel.dispatch.workers.journal import JournalLedger
 from pytest_gpuaccel.results import plain
-from pytest_gpuaccel.results.records import Call, Ledger, Record
+from pytest_gpuaccel.results.records import Call, Check, Ledger, Record
 
 NO_REPLY = (
     "a task in another process never answered: it was killed or unfinished after a call began"
@@ -67,6 +67,10 @@ class LoggedLedger(TaskLedger):
     def note_difference(self, call: str, explanation: str) -> None:
         super().note_difference(call, explanation)
         self._write("records", {"calls": [], "differences": {call: explanation}})
+
+    def add_check(self, check: Check, count: int = 1) -> None:
+        super().add_check(check, count)
+        self._write("records", {"calls": [], "checks": plain.dump_checks({check: count})})
 
     def end_task(self, *, raised: bool) -> None:
         with self._file_lock:

@@ -9,14 +9,12 @@ from sklearn.cluster import DBSCAN, HDBSCAN
 from sklearn.datasets import make_blobs
 from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import kneighbors_graph
-from verified import agreeing_on_the_gpu
+from verified import agreeing_on_the_gpu, judged
 
 from pytest_gpuaccel import explain, profile
-from pytest_gpuaccel.backends.comparison import Case
 from pytest_gpuaccel.backends.cupy.density import spanning
 from pytest_gpuaccel.backends.cupy.nearest import search
 from pytest_gpuaccel.backends.cupy.numerics import blocks
-from pytest_gpuaccel.backends.cupy.support import supported_estimators
 
 METRICS = {
     "euclidean": {},
@@ -204,19 +202,13 @@ def test_the_planner_foresees_what_is_left_out(model, X):
     assert not explain(model, X).on_gpu
 
 
-def differences(ours, theirs, X):
-    agreement = supported_estimators()[type(ours).__name__].agreement
-    case = Case("fit", (X,), {}, ours, theirs, ours, theirs, None, agreement.tolerances)
-    return agreement.differences(case)
-
-
 def test_verify_accepts_a_pair_on_the_radius_either_way_but_no_other_change():
     X = np.array([0, 0.1, 0.2, 1.2, 1.3, 1.4, 5, 5.1, 5.2])[:, None]
     joined, apart = (DBSCAN(1 + each, min_samples=3).fit(X) for each in (1e-9, -1e-9))
     assert (joined.labels_.max(), apart.labels_.max()) == (1, 2)
-    assert differences(apart, joined, X) == []
+    assert judged(apart, joined, X).outcome == "as-good"
     apart.labels_[-3:] = 0
-    assert differences(apart, joined, X)
+    assert judged(apart, joined, X).outcome == "differs"
 
 
 @pytest.mark.parametrize("name", ["labels_", "probabilities_", "centroids_", "medoids_", "tree"])
@@ -224,12 +216,12 @@ def test_verify_catches_a_wrong_hdbscan(name):
     X = blobs(80)
     theirs = HDBSCAN(copy=True, store_centers="both").fit(X)
     ours = copy.deepcopy(theirs)
-    assert differences(ours, theirs, X) == []
+    assert judged(ours, theirs, X).outcome == "same"
     if name == "tree":  # the same heights, over other points
         ours = clone(theirs).fit(X[::-1])
     else:
         setattr(ours, name, np.roll(getattr(ours, name), 1, axis=0))
-    assert differences(ours, theirs, X)
+    assert judged(ours, theirs, X).outcome == "differs"
 
 
 @pytest.mark.gpu

@@ -11,12 +11,10 @@ from sklearn.datasets import load_digits, make_blobs
 from sklearn.manifold import TSNE, trustworthiness
 from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import kneighbors_graph
-from verified import agreeing_on_the_gpu
+from verified import agreeing_on_the_gpu, judged
 
 from pytest_gpuaccel import explain, profile
-from pytest_gpuaccel.backends.comparison import Case
 from pytest_gpuaccel.backends.cupy.embedding import descent
-from pytest_gpuaccel.backends.cupy.support import supported_estimators
 
 
 def blobs(rows=40, columns=5):
@@ -125,18 +123,17 @@ def test_the_planner_foresees_what_is_left_out():
 
 
 def test_verify_accepts_a_turned_embedding_but_not_a_shuffled_or_shrunken_one():
-    X, agreement = blobs(), supported_estimators()["TSNE"].agreement
+    X = blobs()
     theirs = TSNE(perplexity=5, learning_rate=5, min_grad_norm=1e9, random_state=0).fit(X)
 
-    def differences(embedding):
+    def outcome_of(embedding):
         ours = copy.copy(theirs)
         ours.embedding_ = embedding
-        case = Case("fit", (X,), {}, ours, theirs, ours, theirs, None, agreement.tolerances)
-        return agreement.differences(case)
+        return judged(ours, theirs, X).outcome
 
-    assert differences(theirs.embedding_[:, ::-1]) == []
-    assert differences(theirs.embedding_[::-1])
-    assert differences(theirs.embedding_ / 100)
+    assert outcome_of(theirs.embedding_[:, ::-1]) == "as-good"
+    assert outcome_of(theirs.embedding_[::-1]) == "differs"
+    assert outcome_of(theirs.embedding_ / 100) == "differs"
 
 
 @pytest.mark.gpu

@@ -8,18 +8,29 @@ from typing import Any
 import numpy as np
 
 from pytest_gpuaccel.backends.comparison import Case
+from pytest_gpuaccel.backends.cupy.agreement import column_fits
+from pytest_gpuaccel.backends.findings import SAME, Finding, as_good, differs, unless
+
+_ARBITRARY = as_good("directions of equal variance, or their signs, are arbitrary")
 
 
-def pca(case: Case) -> list[str]:
+def pca(case: Case) -> Finding:
     ours, theirs = case.ours, case.theirs
     variances = theirs.explained_variance_
     found = case.gaps(
         "noise_variance_", ours.noise_variance_, theirs.noise_variance_, variances.max(initial=0)
     )
-    return found or _by_components(case, variances, lambda projected: np.var(projected, axis=0))
+    # Whitening makes a small component count as much as a large one.
+    noise = case.rounding * (variances.max(initial=0) + case.magnitude**2)
+    sizes = variances + noise / case.tolerance + np.finfo(variances.dtype).tiny
+    name = "explained_variance_, as a share of each,"
+    found += case.gaps(name, ours.explained_variance_ / sizes, variances / sizes, floor=1.0)
+    if found:
+        return differs(*found)
+    return _by_components(case, variances, lambda projected: np.var(projected, axis=0))
 
 
-def truncated_svd(case: Case) -> list[str]:
+def truncated_svd(case: Case) -> Finding:
     ours, X = case.ours, case.X.astype(np.float64)
     variances = np.var(X @ ours.components_.T, axis=0).astype(ours.components_.dtype)
     squares = case.theirs.singular_values_**2
@@ -30,37 +41,51 @@ def truncated_svd(case: Case) -> list[str]:
         m.explained_variance_.sum() / m.explained_variance_ratio_.sum() for m in (ours, case.theirs)
     ]
     found += case.gaps("the variance behind explained_variance_ratio_", *totals)
-    return found or _by_components(
-        case, squares, lambda projected: np.square(projected).sum(axis=0)
-    )
+    if found:
+        return differs(*found)
+    return _by_components(case, squares, lambda projected: np.square(projected).sum(axis=0))
 
 
-def discriminant(case: Case) -> list[str]:
+def discriminant(case: Case) -> Finding:
     """Only the directions that part the classes are settled, and of those not the signs."""
+    if found := column_fits.unseen_gaps(case, "decision_function"):
+        return differs(*found)
     ratios = getattr(case.theirs, "explained_variance_ratio_", None)
     if ratios is None or not (gaps := case.attribute_gaps(["scalings_"])):
-        return []
+        return SAME
     apart = -np.diff(ratios, prepend=np.inf, append=0) > np.sqrt(case.tolerance)
     distinct = np.flatnonzero(apart[:-1] & apart[1:])
     ours, theirs = (model.scalings_[:, distinct] for model in (case.ours, case.theirs))
-    return gaps if case.gaps("", ours * np.sign((ours * theirs).sum(axis=0)), theirs) else []
+    if case.gaps("", ours * np.sign((ours * theirs).sum(axis=0)), theirs):
+        return differs(*gaps)
+    # However the others are turned, they must leave the classes' means as far apart.
+    kept = np.flatnonzero(ratios > np.sqrt(case.tolerance))
+    means = case.theirs.means_ - case.theirs.means_.mean(axis=0)
+    lengths = [np.linalg.norm(means @ m.scalings_[:, kept]) for m in (case.ours, case.theirs)]
+    is_cut_at_a_tie = len(kept) == len(ratios) and ratios.sum() < 1 - case.tolerance
+    return differs(*gaps) if case.gaps("", *lengths) and not is_cut_at_a_tie else _ARBITRARY
 
 
-def _by_components(case: Case, sizes: Any, measure: Callable[[Any], Any]) -> list[str]:
-    """A component is arbitrary where its size is near another's, and so can its sign be."""
-    ours, theirs, noise = case.ours, case.theirs, np.sqrt(case.tolerance)
-    found = case.gaps(
-        "singular_values_, squared,", ours.singular_values_**2, theirs.singular_values_**2
-    )
+def _by_components(case: Case, sizes: Any, measure: Callable[[Any], Any]) -> Finding:
+    """Rounding turns a component by more, the nearer its size is to another's."""
+    squares = (model.singular_values_**2 for model in (case.ours, case.theirs))
+    found = case.gaps("singular_values_, squared,", *squares)
     if found or not (gaps := case.attribute_gaps(["components_"])):
-        return found
-    # The last one's next neighbour is not known, so its size alone is checked.
-    apart = -np.diff(sizes, prepend=np.inf, append=sizes[-1]) > noise * sizes.max(initial=0)
-    distinct = apart[:-1] & apart[1:]
-    lengths = np.sort(abs(theirs.components_), axis=1)[:, -2:]
-    signs = np.sign((ours.components_ * theirs.components_).sum(axis=1, keepdims=True))
-    aligned = np.where(np.ptp(lengths, axis=1, keepdims=True) < noise, signs, 1) * ours.components_
-    if abs(aligned - theirs.components_)[distinct].max(initial=0) > noise:
-        return gaps
-    projected = [measure(case.X @ m.components_.T.astype(np.float64)) for m in (ours, theirs)]
-    return gaps if case.gaps("", *projected) else []
+        return unless(found)
+    ours, theirs = (model.components_.astype(np.float64) for model in (case.ours, case.theirs))
+    cosines = (ours * theirs).sum(axis=1)
+    steps = -np.diff(sizes, prepend=np.inf, append=0)
+    allowed = case.tolerance * sizes.max(initial=0) / np.minimum(steps[:-1], steps[1:]).clip(0)
+    if abs(cosines[-1]) < 1 - case.tolerance:  # the next size is not known, and may be equal
+        allowed[-1] = np.inf
+    else:
+        allowed[-1] = max(allowed[-1], np.sqrt(2 * case.tolerance))
+    # The largest entry is made positive, so the sign is open where two are equally large.
+    is_open = abs(theirs.max(axis=1) + theirs.min(axis=1)) <= 2 * allowed
+    errors = abs(np.where(is_open, np.sign(cosines), 1)[:, None] * ours - theirs).max(axis=1)
+    is_wrong = (
+        (errors > allowed).any()
+        or case.gaps("", ours @ ours.T, theirs @ theirs.T)
+        or case.gaps("", *(measure(case.X @ each.T) for each in (ours, theirs)))
+    )
+    return differs(*gaps) if is_wrong else _ARBITRARY

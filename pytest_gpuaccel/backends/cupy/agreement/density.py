@@ -11,6 +11,7 @@ from sklearn.metrics import pairwise_distances
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
+from pytest_gpuaccel.backends.findings import SAME, Finding, as_good, differs, unless
 
 _LINKAGE = sklearn_private.HDBSCAN_LINKAGE
 HDBSCAN_JUDGED = (_LINKAGE, "labels_", "probabilities_", "centroids_", "medoids_")
@@ -20,49 +21,61 @@ _DISTANCE_NOISE = 1e-7
 _MOST_CUTS = 16
 
 
-def own_labels(case: Case) -> list[str]:
-    return case.gaps("the output", case.output, case.ours.labels_)
+def own_labels(case: Case) -> Finding:
+    return unless(case.gaps("the output", case.output, case.ours.labels_))
 
 
-def dbscan(case: Case) -> list[str]:
-    """Other clusters must lie between stock's for a slightly smaller and a larger radius."""
+def dbscan(case: Case) -> Finding:
+    """Other clusters must lie between scikit-learn's for a slightly smaller and a larger radius."""
     if not (gaps := case.attribute_gaps(["core_sample_indices_", "labels_"])):
-        return case.attribute_gaps(["components_"])
-    eps, rows = case.theirs.eps, case.X.shape[0]
-    weights = sklearn_private.check_sample_weight(case.argument("sample_weight"), rows, np.float64)
-    margin = min(_noise(case) + case.tolerance * eps, eps / 2)
+        return unless(case.attribute_gaps(["components_"]))
+    eps, weights = case.theirs.eps, case.weights
+    margin = min(_noise(case) + case.rounding * eps, eps / 2)
     inner, outer = (
         clone(case.theirs)
         .set_params(eps=eps + sign * margin)
-        .fit(case.X, sample_weight=weights + sign * case.tolerance * abs(weights))
+        .fit(case.X, sample_weight=weights + sign * case.rounding * abs(weights))
         for sign in (-1, 1)
     )
     is_settled = all(
         np.array_equal(getattr(inner, name), getattr(outer, name))
         for name in ("core_sample_indices_", "labels_")
     )
-    return [] if not is_settled and _grows(inner, case.ours) and _grows(case.ours, outer) else gaps
+    if is_settled or not (_grows(inner, case.ours) and _grows(case.ours, outer)):
+        return differs(*gaps)
+    cores = case.X[case.ours.core_sample_indices_]
+    is_wrong = (
+        cores.shape[0]
+        and abs(case.ours.components_ - cores).max() > case.tolerance * case.magnitude
+    )
+    if is_wrong and case.theirs.metric != "precomputed":
+        return differs("components_ does not hold the core points")
+    return as_good("a pair is on the radius, or weights add up to min_samples, to rounding")
 
 
-def hdbscan(case: Case) -> list[str]:
-    """Another tree must have stock's heights and cuts, and the clusters that stock finds in it."""
+def hdbscan(case: Case) -> Finding:
+    """Another tree must have scikit-learn's heights and cuts, and its own clusters."""
     ours, theirs = (getattr(model, _LINKAGE)["value"] for model in (case.ours, case.theirs))
+    is_same = not case.attribute_gaps(name for name in HDBSCAN_JUDGED if name != _LINKAGE)
     if found := case.gaps("the tree's heights", ours, theirs, _noise(case) / case.tolerance):
-        return found
+        return differs(*found)
     heights = theirs[np.isfinite(theirs)]
     steps = np.flatnonzero(np.diff(heights) > 4 * (_noise(case) + case.tolerance * heights[1:]))
     for step in steps[:: -(len(steps) // _MOST_CUTS + 1)]:
         cut = heights[step : step + 2].mean()
         a, b = (model.dbscan_clustering(cut, 1) for model in (case.ours, case.theirs))
         if not (_is_within(a, b) and _is_within(b, a)):
-            return [f"the tree differs where it is cut at {cut:.4g}"]
+            return differs(f"the tree differs where it is cut at {cut:.4g}")
     kept = case.theirs.labels_ >= -1
     labels, strengths = sklearn_private.hdbscan_clusters_of_own_tree(case.ours, kept)
-    return [
+    found = [
         *case.gaps("labels_", case.ours.labels_[~kept], case.theirs.labels_[~kept]),
         *case.gaps("labels_", case.ours.labels_[kept].astype(labels.dtype), labels),
         *case.gaps("probabilities_", case.ours.probabilities_[kept], strengths),
     ] or _centers(case)
+    return unless(
+        found, SAME if is_same else as_good("equal distances are joined in another order")
+    )
 
 
 def _centers(case: Case) -> list[str]:
@@ -90,7 +103,7 @@ def _centers(case: Case) -> list[str]:
 
 def _noise(case: Case) -> float:
     if case.theirs.metric in ("cosine", "precomputed"):
-        return case.tolerance * (case.theirs.metric == "cosine")
+        return case.rounding * (case.theirs.metric == "cosine")
     return float(_DISTANCE_NOISE * case.magnitude * np.sqrt(case.X.shape[1]))
 
 

@@ -1,42 +1,54 @@
-"""Embeddings, which rounding soon sends different ways, judged by what they minimise."""
+"""Embeddings, which rounding soon sends different ways, judged by the neighbours that they keep."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.neighbors import NearestNeighbors
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
+from pytest_gpuaccel.backends.cupy.agreement import reruns, unseen
+from pytest_gpuaccel.backends.findings import Finding, as_good, differs, unless
 
-_OTHER_SEEDS = range(1, 9)
-_DIVERGENCE_SHARE, _DIVERGENCE_SLACK = 0.05, 0.05
-# Allowed between the divergences reported for one embedding, since stock's tree approximates.
-_TREE_ERROR = 0.1
-
-
-def own_embedding(case: Case) -> list[str]:
-    return case.gaps("the output", case.output, case.ours.embedding_)
+# scikit-learn approximates the forces with a tree, and the divergence that it reports too.
+_TREE_SHARE, _TREE_ERROR = 0.05, 0.1
+# Its descent is in float32, which a smaller change of the input would not reach.
+_PERTURBATION = 1e-4
 
 
-def tsne(case: Case) -> list[str]:
+def own_embedding(case: Case) -> Finding:
+    return unless(case.gaps("the output", case.output, case.ours.embedding_))
+
+
+def tsne(case: Case) -> Finding:
+    """It places no unseen rows, so another embedding must keep the same rows near each other."""
+    ours, theirs = case.ours, case.theirs
     if not (gaps := case.attribute_gaps(["embedding_"])):
-        reported = case.ours.kl_divergence_, case.theirs.kl_divergence_
-        return case.gaps("kl_divergence_", *reported, floor=_TREE_ERROR / case.tolerance)
-    X = case.X
-    if case.theirs.metric == "precomputed" and case.theirs.method == "exact":
-        X = np.sqrt(X) if X is case.argument("X") else X  # stock has squared them in place
-    affinities = _affinities(case.theirs, X)
-    # Worked out again, since a wrong fit could report any divergence.
-    ours, seen = sklearn_private.tsne_divergence(affinities, case.ours.embedding_), []
-    for model in _from_other_starts(case.theirs, X):
-        seen.append(sklearn_private.tsne_divergence(affinities, model.embedding_))
-        if ours <= max(seen) * (1 + _DIVERGENCE_SHARE) + _DIVERGENCE_SLACK + np.ptp(seen):
-            return []
-    return [*gaps, f"the divergence is {ours:.4g}, and scikit-learn's at most {max(seen):.4g}"]
+        reported = ours.kl_divergence_, theirs.kl_divergence_
+        return unless(case.gaps("kl_divergence_", *reported, floor=_TREE_ERROR / case.tolerance))
+    affinities = _affinities(theirs, case.X)
+    nearby = int(np.clip(theirs.perplexity, 1, case.X.shape[0] - 1))
+
+    def losses(model: Any) -> Any:
+        """Worked out again, since a wrong fit could report any divergence."""
+        graph = NearestNeighbors(n_neighbors=nearby).fit(model.embedding_).kneighbors_graph()
+        lost = 1 - affinities.multiply(graph).sum() / affinities.sum()
+        return np.array([sklearn_private.tsne_divergence(affinities, model.embedding_), lost])
+
+    own, seen = losses(ours), []
+    for model in chain([theirs], reruns.with_other_rounding(case, _PERTURBATION)):
+        seen.append(losses(model))
+        if reruns.is_within_range(own, seen, _TREE_SHARE * seen[0] + unseen.NEAR):
+            return as_good("rounding parts two descents, and both keep neighbours together")
+    most = np.max(seen, axis=0)
+    return differs(
+        *gaps,
+        f"the divergence is {own[0]:.4g}, and scikit-learn's at most {most[0]:.4g}",
+        f"it parts {100 * own[1]:.3g} % of neighbours, and scikit-learn {100 * most[1]:.3g} %",
+    )
 
 
 def _affinities(model: Any, X: Any) -> Any:
@@ -46,10 +58,3 @@ def _affinities(model: Any, X: Any) -> Any:
     graph = search.kneighbors_graph(None, wanted, "distance")
     graph.data **= 2
     return sklearn_private.tsne_affinities(graph, model.perplexity)
-
-
-def _from_other_starts(model: Any, X: Any) -> Iterator[Any]:
-    """A seed alone would not move a start that comes from PCA or from the user."""
-    yield model
-    for seed in _OTHER_SEEDS:
-        yield clone(model).set_params(init="random", random_state=seed).fit(X.copy())

@@ -1,131 +1,161 @@
-"""Linear fits that differ in their attributes, judged by what they were meant to minimise."""
+"""What each linear model minimises, written from scikit-learn's documentation."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
-from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import label_binarize
 from sklearn.utils.class_weight import compute_sample_weight
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
-from pytest_gpuaccel.backends.cupy.agreement.fits import weights_of
-from pytest_gpuaccel.backends.cupy.logistic_solvers import penalty_of, solver_of
+from pytest_gpuaccel.backends.cupy.agreement import convex
+from pytest_gpuaccel.backends.findings import SAME, Finding, as_good, differs, unless, worst
 
-# Shares of the objective of a model that has learnt nothing.
-_UNCONVERGED_SLACK, _SLACK_PER_TOL = 0.1, 20
-# On sparse data stock's folds stop short of their optimum, and its leave-one-out loses digits.
+# On sparse data scikit-learn's folds stop short of their optimum, and leave-one-out loses digits.
 _SPARSE_SCORE_SLACK = 0.01
-# Rounding parts two runs of L-BFGS only gradually, and fully by about this step.
-_STEPS_TO_PART = 100
 
 
-def least_squares(case: Case) -> list[str]:
-    return _by_squared_errors(
-        case, _targets(case), weights_of(case), getattr(case.theirs, "alpha", 0.0)
-    )
+def least_squares(case: Case) -> Finding:
+    return _by_squared_errors(case, _targets(case), case.weights, getattr(case.theirs, "alpha", 0))
 
 
-def ridge_classifier(case: Case) -> list[str]:
-    model, y, weights = case.theirs, case.argument("y"), weights_of(case)
+def ridge_classifier(case: Case) -> Finding:
+    model, y, weights = case.theirs, case.argument("y"), case.weights
     if model.class_weight:
         weights = weights * compute_sample_weight(model.class_weight, y)
-    return _by_squared_errors(
-        case, label_binarize(y, classes=model.classes_, neg_label=-1), weights, model.alpha
-    )
+    signs = label_binarize(y, classes=model.classes_, neg_label=-1)
+    return _by_squared_errors(case, signs, weights, model.alpha)
 
 
-def ridge_cv(case: Case) -> list[str]:
+def ridge_cv(case: Case) -> Finding:
     """Penalties that score alike can be chosen either way, so it is held to its own."""
-    model = case.ours
+    model, choice = case.ours, SAME
     if not np.isin(model.alpha_, np.asarray(model.alphas, float)).all():
-        return case.attribute_gaps(["alpha_"])
+        return unless(case.attribute_gaps(["alpha_"]))
     if gaps := _score_gaps(case, model.best_score_):
-        return gaps
-    y, weights = case.argument("y"), weights_of(case)
+        return differs(*gaps)
     if not np.array_equal(model.alpha_, case.theirs.alpha_):
-        held = clone(case.theirs).set_params(alphas=np.unique(model.alpha_))
-        held.fit(case.argument("X"), y, case.argument("sample_weight"))
-        if _score_gaps(case, held.best_score_):
-            return case.attribute_gaps(["alpha_"])
-    refit = Ridge(
-        model.alpha_, fit_intercept=model.fit_intercept, tol=1e-4 if model.cv is not None else 1e-10
-    )
-    refit.fit(case.X.astype(np.float64), y, weights)
-    return _by_squared_errors(replace(case, theirs=refit), _targets(case), weights, model.alpha_)
+        if _score_gaps(case, case.refit({}, alphas=np.unique(model.alpha_)).best_score_):
+            return unless(case.attribute_gaps(["alpha_"]))
+        choice = as_good("two values of alpha score alike")
+    elif case.attribute_gaps(["best_score_"]):
+        choice = as_good("scikit-learn's scores on sparse input are inexact")
+
+    def ridge(args: tuple[Any, ...], kwargs: dict[str, Any], changes: dict[str, Any]) -> Any:
+        tol = 1e-4 if model.cv is not None else 1e-10
+        plain = Ridge(model.alpha_, fit_intercept=model.fit_intercept, tol=tol)
+        return plain.set_params(**changes).fit(*args, **kwargs)
+
+    args = case.X, case.argument("y"), case.weights
+    as_ridge = replace(case, args=args, kwargs={}, theirs=ridge(args, {}, {}), repeat=ridge)
+    fit = _by_squared_errors(as_ridge, _targets(case), case.weights, model.alpha_)
+    is_same = fit.agrees and not case.attribute_gaps(["coef_", "intercept_"])
+    return choice if is_same else worst(choice, fit)
 
 
 def _score_gaps(case: Case, score: Any) -> list[str]:
     expected = case.theirs.best_score_
     share = _SPARSE_SCORE_SLACK if sparse.issparse(case.X) else 0
-    return case.gaps(
-        "best_score_", score, expected, np.abs(expected).max() * share / case.tolerance
-    )
+    floor = np.abs(expected).max() * share / case.tolerance
+    return case.gaps("best_score_", score, expected, floor)
 
 
-def elastic_net(case: Case) -> list[str]:
+def elastic_net(case: Case) -> Finding:
     model, Y = case.theirs, _targets(case)
-    weights = weights_of(case) / weights_of(case).sum()
+    weights = case.weights / case.weights.sum()
 
-    def objectives(model: Any) -> Any:
-        slopes, errors = _slopes_and_errors(case, model, Y)
+    def objectives(fit: Any) -> Any:
+        slopes, errors = _slopes_and_errors(case, fit, Y)
         penalties = model.l1_ratio * abs(slopes) + (1 - model.l1_ratio) * slopes**2 / 2
         if model.positive:
             penalties[slopes < 0] = np.inf
         return weights @ errors**2 / 2 + model.alpha * penalties.sum(axis=1)
 
-    slack = _solver_slack(case, per_tol=1) * _variation(model, Y, weights)
-    if np.any(case.ours.dual_gap_ > np.maximum(10 * model.dual_gap_, slack)):
-        return case.attribute_gaps(["dual_gap_"])
-    return _by_objective(case, objectives, slack)
+    # Both sides stop once the duality gap is under this.
+    slack = (model.tol + case.rounding) * _variation(model, Y, weights)
+    is_gap_large = np.any(case.ours.dual_gap_ > np.maximum(10 * model.dual_gap_, slack))
+    if is_gap_large and not convex.is_cut_short(case.ours):
+        return unless(case.attribute_gaps(["dual_gap_"]))
+    problem = convex.Problem(
+        objectives,
+        slack,
+        _spread(case, Y),
+        has_same_steps=False,
+        has_one_optimum=model.alpha * (1 - model.l1_ratio) > 0,
+    )
+    return convex.judge_linear(case, problem)
 
 
-def logistic(case: Case) -> list[str]:
-    model, weights = case.theirs, weights_of(case)
+def logistic(case: Case) -> Finding:
+    model, weights = case.theirs, case.weights
     y = np.ravel(case.argument("y"))
     labels, rows = np.searchsorted(model.classes_, y), np.arange(len(y))
     by_class = np.ones(len(model.classes_))
     if model.class_weight is not None:
         by_class = sklearn_private.class_weights(model.class_weight, model.classes_, y, weights)
-    total = weights @ by_class[labels]
+    solver, (l1, l2) = getattr(model, "solver_", model.solver), _logistic_penalties(model)
+    is_softmax = len(model.coef_) > 1 and solver != "liblinear"
 
-    def objective(model: Any) -> float:
-        slopes = model.coef_.astype(np.float64)
-        scores = case.X @ slopes.T + model.intercept_
-        if len(slopes) == 1:
+    def objective(fit: Any) -> float:
+        penalised = fit.coef_.astype(np.float64)
+        scores = case.X @ penalised.T + fit.intercept_
+        if len(penalised) == 1:
             scores = np.column_stack([np.zeros(len(y)), scores])
-        if len(slopes) > 1 and model.solver == "liblinear":  # each class against the rest
+        if len(penalised) > 1 and not is_softmax:  # each class against the rest
             losses = np.logaddexp(0, scores)
             losses[rows, labels] = by_class[labels] * np.logaddexp(0, -scores[rows, labels])
             losses = losses.sum(axis=1)
         else:
             losses = by_class[labels] * (logsumexp(scores, axis=1) - scores[rows, labels])
-        parameters = np.column_stack([slopes, model.intercept_]) if model.fit_intercept else slopes
-        penalty = penalty_of(model, parameters.shape, total).of(parameters.ravel())
-        return float(weights @ losses / total + penalty)
+        if solver == "liblinear" and model.fit_intercept:  # its intercept is one more feature
+            scaling = 1 if isinstance(model.intercept_scaling, str) else model.intercept_scaling
+            penalised = np.append(penalised, fit.intercept_ / scaling)
+        penalty = l1 * abs(penalised).sum() + l2 * np.square(penalised).sum() / 2
+        return float((weights @ losses + penalty) / (weights @ by_class[labels]))
 
-    parted = min(model.n_iter_.max() / _STEPS_TO_PART, 1) ** 2 if solver_of(model) == "lbfgs" else 0
-    share = _solver_slack(case, per_tol=_SLACK_PER_TOL * parted)
-    return _by_objective(case, objective, share * np.log(len(model.classes_)))
+    # L-BFGS stops by its gradient, and Newton's method once a step gains under `tol` squared.
+    share = (model.tol if solver == "lbfgs" else model.tol**2) + max(case.rounding, 1e-8)
+    problem = convex.Problem(
+        objective,
+        share * np.log(len(model.classes_)),
+        unit=1.0,
+        has_same_steps=solver == "lbfgs",
+        has_one_optimum=l2 > 0,
+        is_softmax=is_softmax,
+    )
+    return convex.judge_linear(case, problem)
+
+
+def _logistic_penalties(model: Any) -> tuple[float, float]:
+    """The strengths of L1 and of L2 beside the summed loss. A string marks an unset parameter."""
+    named = getattr(model, "penalty", "deprecated")
+    if named is None:
+        return 0.0, 0.0
+    strength = model.alpha if isinstance(model.C, str) else 1 / model.C
+    if named in ("l1", "l2"):
+        return (strength, 0.0) if named == "l1" else (0.0, strength)
+    ratio = model.l1_ratio or 0.0
+    return strength * ratio, strength * (1 - ratio)
 
 
 def _targets(case: Case) -> Any:
     return np.asarray(case.argument("y"), np.float64).reshape(case.X.shape[0], -1)
 
 
-def _centred(model: Any, Y: Any, weights: Any) -> Any:
-    return Y - (weights @ Y / weights.sum() if model.fit_intercept else 0)
-
-
 def _variation(model: Any, Y: Any, weights: Any) -> Any:
-    return weights @ _centred(model, Y, weights) ** 2
+    return weights @ (Y - (weights @ Y / weights.sum() if model.fit_intercept else 0)) ** 2
+
+
+def _spread(case: Case, Y: Any) -> Any:
+    """Of each target that has a weight. That of a constant one is what rounding leaves."""
+    Y = Y[case.weights != 0]
+    return np.maximum(Y.std(axis=0), abs(Y).max(axis=0) * case.rounding / case.tolerance)
 
 
 def _slopes_and_errors(case: Case, model: Any, Y: Any) -> tuple[Any, Any]:
@@ -133,47 +163,22 @@ def _slopes_and_errors(case: Case, model: Any, Y: Any) -> tuple[Any, Any]:
     return slopes, Y - case.X @ slopes.T - model.intercept_
 
 
-def _by_squared_errors(case: Case, Y: Any, weights: Any, alpha: Any) -> list[str]:
+def _by_squared_errors(case: Case, Y: Any, weights: Any, alpha: Any) -> Finding:
     model, alphas = case.theirs, np.resize(alpha, Y.shape[1])
 
-    def objectives(model: Any) -> Any:
-        slopes, errors = _slopes_and_errors(case, model, Y)
+    def objectives(fit: Any) -> Any:
+        slopes, errors = _slopes_and_errors(case, fit, Y)
         return weights @ errors**2 + alphas * (slopes**2).sum(axis=1)
 
-    if getattr(model, "solver_", "") == "sparse_cg" and _has_flattened(case, Y, weights, alphas):
-        return []
-    is_direct = hasattr(model, "rank_") or getattr(model, "solver_", "") in ("cholesky", "svd")
-    share = case.tolerance / 100 if is_direct else _solver_slack(case, per_tol=1)
+    solver = getattr(model, "solver_", "lsqr" if sparse.issparse(case.X) else "svd")
+    share = max(case.rounding, 1e-8)
+    if solver not in ("cholesky", "svd"):
+        share += getattr(model, "tol", 1e-6)
     rounding = (8 * np.finfo(case.X.dtype).eps) ** 2 * (weights @ Y**2)
-    return _by_objective(case, objectives, share * _variation(model, Y, weights) + rounding)
-
-
-def _has_flattened(case: Case, Y: Any, weights: Any, alphas: Any) -> bool:
-    """Conjugate gradients stop by this rule, on unlike columns anywhere short of the optimum."""
-    model = case.theirs
-    slopes, errors = _slopes_and_errors(case, case.ours, Y)
-    centred = _centred(model, Y, weights)
-    first, last = (case.X.T @ (weights[:, None] * each) for each in (centred, errors))
-    offsets = weights @ errors * bool(model.fit_intercept)
-    left = np.linalg.norm(np.vstack([last - alphas * slopes.T, offsets]), axis=0)
-    return bool((left <= model.tol * np.linalg.norm(first, axis=0)).all())
-
-
-def _solver_slack(case: Case, per_tol: float) -> float:
-    """By scikit-learn's own steps, so that the side being judged cannot choose its slack."""
-    model = case.theirs
-    steps, most = getattr(model, "n_iter_", None), getattr(model, "max_iter", None)
-    if steps is not None and most is not None and np.max(steps) >= most:
-        return _UNCONVERGED_SLACK
-    tol = getattr(model, "tol", case.tolerance)
-    return min(per_tol * tol + tol**2 + case.tolerance / 100, _UNCONVERGED_SLACK)
-
-
-def _by_objective(case: Case, objective: Callable[[Any], Any], slack: Any) -> list[str]:
-    """A fit that is nearer the optimum than scikit-learn's agrees. Each target has its own."""
-    ours, theirs = (np.atleast_1d(objective(model)) for model in (case.ours, case.theirs))
-    if ((ours <= theirs + slack) | np.isnan(theirs)).all():
-        return []
-    worst = np.argmax(ours - theirs - slack)
-    verdict = f"the objective is {ours[worst]:.6g}, and scikit-learn's {theirs[worst]:.6g}"
-    return [*case.attribute_gaps(["coef_", "intercept_"]), verdict]
+    problem = convex.Problem(
+        objectives,
+        share * _variation(model, Y, weights) + rounding,
+        _spread(case, Y),
+        has_same_steps=solver not in ("sag", "saga"),
+    )
+    return convex.judge_linear(case, problem)

@@ -14,14 +14,21 @@ from sklearn.utils.extmath import row_norms
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
-from pytest_gpuaccel.backends.cupy.parameters import parameter
+from pytest_gpuaccel.backends.cupy.agreement import convex, outputs, reruns, unseen
+from pytest_gpuaccel.backends.findings import (
+    SAME,
+    Finding,
+    as_good,
+    differs,
+    unless,
+    unverifiable,
+    worst,
+)
 
-# Shares of the objective: where a fit was cut short by `max_iter`, and for each unit of `tol`.
-_CUT_SHORT_SLACK, _SLACK_PER_TOL = 0.1, 0.1
-# Of the dual objective there: a step within a working set gains less than libsvm's best pair.
+# Of liblinear's objective, for each unit of `tol`.
+_SLACK_PER_TOL = 0.1
+# Of an unfinished dual objective: a step within a working set gains less than libsvm's best pair.
 _FEWER_STEPS_SLACK = 0.3
-# The sigmoids are fitted to scores that are themselves `tol` apart, on a few rows at worst.
-_CHANCE_SLACK = 0.05
 # Both solvers see the kernel's values in float32.
 _KERNEL_ROUNDING = float(np.finfo(np.float32).eps)
 
@@ -50,70 +57,102 @@ class _Dual(NamedTuple):
         return float(self.coefficients @ (goals - self.scores / 2))
 
 
-def kernel_fit(case: Case) -> list[str]:
-    """Another fit agrees if it meets libsvm's own test for stopping, worked out on the CPU."""
+def kernel_fit(case: Case) -> Finding:
+    """Another fit must meet libsvm's own test for stopping, and agree on unseen rows."""
     ours, theirs = case.ours, case.theirs
-    if not (gaps := case.attribute_gaps(sklearn_private.LIBSVM_SOLUTION)):
-        return []
-    weights = _weights(case)
+    solution = [name for name in sklearn_private.LIBSVM_SOLUTION if "iter" not in name]
+    if not (gaps := case.attribute_gaps(solution)[:2]):
+        return SAME
+    weights = case.weights
     X = case.X[weights > 0].astype(np.float64)
     if ours.kernel == "precomputed":
         X = np.pad(X[:, weights > 0], ((0, 0), (0, len(weights) - len(X))))
     elif wrong := case.gaps("support_vectors_", _dense(ours.support_vectors_, X), _rows(X, ours)):
-        return wrong
+        return differs(*wrong)
     duals, rounding = list(_duals(case, ours, X)), _KERNEL_ROUNDING * _largest_value(ours, X)
-    is_cut_short = theirs.fit_status_ or ours.fit_status_
     for own in duals:
         size = abs(own.coefficients).sum()
         if (abs(own.coefficients) > own.costs * (1 + 1e-9)).any():
-            return [*gaps[:2], "a coefficient is out of its bounds"]
+            return differs(*gaps, "a coefficient is out of its bounds")
         if abs(own.coefficients.sum()) > 1e-9 * size:
-            return [*gaps[:2], "the coefficients do not add up to zero"]
-        if not is_cut_short and own.violation > (allowed := ours.tol + rounding * size):
-            verdict = f"a score is {own.violation:.3g} from optimal, where {allowed:.3g} is allowed"
-            return [*gaps[:2], verdict]
-    if is_cut_short:
-        gain, stock = (sum(each.gain for each in side) for side in (duals, _duals(case, theirs, X)))
-        verdict = f"the dual objective is {gain:.6g}, and scikit-learn's {stock:.6g}"
-        return [*gaps[:2], verdict] if gain < stock - _FEWER_STEPS_SLACK * abs(stock) else []
-    if sklearn_private.libsvm_state(theirs).sigmoids.size:
-        chances = [model.predict_proba(case.argument("X")) for model in (ours, theirs)]
-        if (gap := abs(chances[0] - chances[1]).max()) > _CHANCE_SLACK:
-            return [f"the training rows' probabilities differ by {gap:.3g}"]
-    return []
+            return differs(*gaps, "the coefficients do not add up to zero")
+        if not convex.is_cut_short(ours) and own.violation > (most := ours.tol + rounding * size):
+            verdict = f"a score is {own.violation:.3g} from optimal, where {most:.3g} is allowed"
+            return differs(*gaps, verdict)
+    if convex.is_cut_short(ours):
+        gain, best = (sum(each.gain for each in side) for side in (duals, _duals(case, theirs, X)))
+        if gain < best - _FEWER_STEPS_SLACK * abs(best):
+            return differs(
+                *gaps, f"the dual objective is {gain:.6g}, and scikit-learn's {best:.6g}"
+            )
+    found = _on_unseen_rows(case)
+    return differs(*gaps, found.cause) if found.outcome == "differs" else found
 
 
-def kernel_output(case: Case) -> list[str]:
+def _on_unseen_rows(case: Case) -> Finding:
+    theirs = case.theirs
+    draw = unseen.rows_between if theirs.kernel == "precomputed" else unseen.rows_like
+    rows = draw(case.X).astype(np.float64)
+    unit = 1.0 if is_classifier(theirs) else np.std(np.asarray(case.argument("y"), np.float64))
+    # Neither side's scores are meant to be right to less than `tol`.
+    unit = max(unit, theirs.tol / unseen.NEAR)
+
+    def distance(model: Any, other: Any) -> float:
+        return unseen.distance(_decisions(model, rows), _decisions(other, rows), unit)
+
+    is_convex = theirs.kernel != "sigmoid" and (theirs.kernel != "poly" or theirs.coef0 >= 0)
+    found = convex.judge_outputs(case, distance, has_one_optimum=is_convex)
+    if not (found.agrees and sklearn_private.libsvm_state(theirs).sigmoids.size):
+        return found
+    expected = theirs.predict_proba(rows)
+
+    def gap_of(model: Any) -> float:
+        return unseen.distance(model.predict_proba(rows), expected, 1.0)
+
+    if (gap := gap_of(case.ours)) <= unseen.NEAR:
+        return found
+    # The sigmoids are fitted to the scores of five more fits, which are each `tol` from optimal.
+    if any(gap <= 2 * gap_of(each) for each in reruns.with_other_rounding(case, _KERNEL_ROUNDING)):
+        return worst(found, unverifiable("scikit-learn's own probabilities change with rounding"))
+    return differs(f"on unseen rows its probabilities are off by {gap:.3g}")
+
+
+def kernel_output(case: Case) -> Finding:
     """A pair's decision within rounding of zero can give its vote to either class."""
     if case.method == "predict_log_proba":
-        return case.gaps("the output's exponential", np.exp(case.output), np.exp(case.expected))
-    if not (gaps := case.output_gaps(floor=1e-3)) or not is_classifier(case.theirs):
-        return gaps
-    decisions = abs(_decisions(case.theirs, case.argument("X")))
-    is_close = decisions.min(axis=1) <= case.tolerance * max(decisions.max(), 1e-3)
-    return gaps if case.method == "predict_proba" else case.output_gaps(is_close, floor=1e-3)
+        return outputs.log_probabilities(case)
+    model, gaps = case.theirs, case.output_gaps(floor=1e-3)
+    has_votes = is_classifier(model) and case.method != "predict_proba"
+    if not (gaps and has_votes and case.has_expected_form):
+        return unless(gaps)
+    decisions = _decisions(model, case.argument("X"))
+    margin = case.tolerance * max(abs(decisions).max(), 1e-3)
+    sure, open_votes = np.zeros((2, len(decisions), len(model.classes_)), int)
+    for column, pair in zip(decisions.T, combinations(range(sure.shape[1]), 2), strict=True):
+        sure[:, pair] += np.column_stack([column > margin, column < -margin])
+        open_votes[:, pair] += (abs(column) <= margin)[:, None]
+    if case.method != "decision_function":
+        if not open_votes.any():
+            return differs(*gaps)
+        return outputs.among_labels(case, sure + open_votes >= sure.max(axis=1, keepdims=True))
+    if model.decision_function_shape == "ovo" or case.output.shape != sure.shape:
+        return differs(*gaps)
+    moved = np.clip(np.round(case.output - case.expected), -open_votes, open_votes)
+    wrong = case.gaps("the output", case.output - moved, case.expected)
+    return unless(wrong, as_good("a pair of classes ties to rounding"))
 
 
-def linear_fit(case: Case) -> list[str]:
-    """A fit that is nearer the optimum than scikit-learn's agrees. Each class has its own."""
+def linear_fit(case: Case) -> Finding:
     model = case.theirs
-    ours, theirs = (_primal_objectives(case, each) for each in (case.ours, model))
-    share = _SLACK_PER_TOL * model.tol + 1e-9
-    untrained = _primal_objectives(case, None)
-    slack = share * theirs + 1e-12 * untrained
-    if max(model.n_iter_, case.ours.n_iter_) >= model.max_iter:
-        slack = _CUT_SHORT_SLACK * untrained
-    if ((ours <= theirs + slack) | np.isnan(theirs)).all():
-        return []
-    worst = np.argmax(ours - theirs - slack)
-    verdict = f"the objective is {ours[worst]:.6g}, and scikit-learn's {theirs[worst]:.6g}"
-    return [*case.attribute_gaps(["coef_", "intercept_"]), verdict]
-
-
-def _weights(case: Case) -> Any:
-    given, rows = case.argument("sample_weight"), case.X.shape[0]
-    is_missing = given is None or not np.size(given)
-    return np.ones(rows) if is_missing else np.broadcast_to(np.asarray(given, np.float64), rows)
+    slack = (_SLACK_PER_TOL * model.tol + 1e-9) * _primal_objectives(case, model)
+    problem = convex.Problem(
+        lambda fit: _primal_objectives(case, fit),
+        slack + 1e-12 * _primal_objectives(case, None),
+        unit=1.0 if is_classifier(model) else np.std(np.asarray(case.argument("y"), np.float64)),
+        has_same_steps=False,
+        has_one_optimum=getattr(model, "penalty", "l2") == "l2",
+    )
+    return convex.judge_linear(case, problem)
 
 
 def _dense(vectors: Any, X: Any) -> Any:
@@ -147,7 +186,7 @@ def _decisions(model: Any, X: Any) -> Any:
 
 def _duals(case: Case, model: Any, X: Any) -> Iterator[_Dual]:
     """`X` holds the rows that have a weight."""
-    weights = _weights(case)
+    weights = case.weights
     y, costs = np.ravel(case.argument("y"))[weights > 0], model.C * weights[weights > 0]
     nameless = copy.copy(model)
     vars(nameless).pop("feature_names_in_", None)
@@ -179,7 +218,7 @@ def _primal_objectives(case: Case, fitted: Any) -> Any:
     model, y = case.theirs, np.ravel(case.argument("y"))
     slopes = np.atleast_2d(fitted.coef_) if fitted else np.zeros_like(np.atleast_2d(model.coef_))
     intercepts = np.resize(fitted.intercept_ if fitted else 0.0, len(slopes))
-    scores, weights = case.X @ slopes.T + intercepts, _weights(case)
+    scores, weights = case.X @ slopes.T + intercepts, case.weights
     costs = model.C * np.maximum(weights, 0)[:, None]
     if is_classifier(model):
         labels = np.searchsorted(model.classes_, y)
@@ -192,5 +231,5 @@ def _primal_objectives(case: Case, fitted: Any) -> Any:
         excess = abs(scores - y.astype(np.float64)[:, None]) - model.epsilon
     losses = costs * np.maximum(excess, 0) ** (2 if model.loss.startswith("squared") else 1)
     penalised = np.column_stack([slopes, intercepts / model.intercept_scaling])
-    is_l1 = parameter(model, "penalty", "l2") == "l1"
+    is_l1 = getattr(model, "penalty", "l2") == "l1"
     return losses.sum(axis=0) + (abs(penalised) if is_l1 else penalised**2 / 2).sum(axis=1)

@@ -82,6 +82,7 @@ SUPPORTED = (
         RULES_WITH_PRECOMPUTED,
         agreement=Agreement(
             judged=("core_sample_indices_", "labels_", "components_"),
+            resized=("core_sample_indices_", "components_"),
             judge_fit=density.dbscan,
             judge_output=density.own_labels,
         ),

@@ -185,6 +185,7 @@ SUPPORTED = (
         check_call=_check_distances,
         agreement=Agreement(
             judged=density.HDBSCAN_JUDGED,
+            resized=("centroids_", "medoids_"),
             judge_fit=density.hdbscan,
             judge_output=density.own_labels,
         ),

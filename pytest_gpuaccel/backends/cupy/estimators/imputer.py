@@ -15,7 +15,9 @@ from scipy import sparse
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends import reasons
+from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
+from pytest_gpuaccel.backends.cupy.agreement import column_fits
 from pytest_gpuaccel.backends.cupy.job import FLOATS, Features, Job
 from pytest_gpuaccel.backends.cupy.numerics import columns, order
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, SparseRows
@@ -213,6 +215,7 @@ SUPPORTED = (
         },
         (Rule("strategy", callable, "a callable", "use 'mean', 'median' or 'most_frequent'"),),
         check_call=_check_numbers,
+        agreement=Agreement(judge_fit=column_fits.imputer, judge_output=column_fits.by_column),
         parameters=_PARAMETERS,
     ),
 )

@@ -8,7 +8,7 @@ import numpy as np
 
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import lloyd
-from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
+from pytest_gpuaccel.backends.cupy.agreement import clusterings, outputs
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job
 from pytest_gpuaccel.backends.cupy.labels import labels_out
 from pytest_gpuaccel.backends.cupy.lloyd import Samples
@@ -126,7 +126,7 @@ SUPPORTED = (
         (Rule("init", callable, "a callable", "pass its centres as an array, or use 'k-means++'"),),
         agreement=Agreement(
             judged=("cluster_centers_", "labels_", "inertia_", "n_iter_"),
-            judge_fit=fits.kmeans,
+            judge_fit=clusterings.kmeans,
             judge_output=outputs.kmeans,
         ),
         parameters=_PARAMETERS,

@@ -10,7 +10,7 @@ import numpy as np
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
-from pytest_gpuaccel.backends.cupy.agreement import fits, outputs
+from pytest_gpuaccel.backends.cupy.agreement import clusterings, outputs
 from pytest_gpuaccel.backends.cupy.job import Job
 from pytest_gpuaccel.backends.cupy.mixture_steps import Steps, result_dtype, weighted_log_densities
 from pytest_gpuaccel.backends.cupy.numerics import columns, draws, gaussians
@@ -135,7 +135,7 @@ SUPPORTED = (
                 *("converged_", "n_iter_", "lower_bound_", "lower_bounds_"),
             ),
             resized=("lower_bounds_",),
-            judge_fit=fits.mixture,
+            judge_fit=clusterings.mixture,
             judge_output=outputs.mixture,
         ),
         parameters=_PARAMETERS,

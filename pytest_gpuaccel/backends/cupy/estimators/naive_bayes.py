@@ -18,7 +18,7 @@ from sklearn.metrics import accuracy_score
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
-from pytest_gpuaccel.backends.cupy.agreement import outputs
+from pytest_gpuaccel.backends.cupy.agreement import column_fits, outputs
 from pytest_gpuaccel.backends.cupy.job import Job
 from pytest_gpuaccel.backends.cupy.labels import label_sample, labels_out, number_labels
 from pytest_gpuaccel.backends.cupy.numerics import columns, gaussians
@@ -182,7 +182,9 @@ class _Posterior:
             (),
             delegates,
             parameters=parameters,
-            agreement=Agreement(judge_output=outputs.naive_bayes),
+            agreement=Agreement(
+                judge_fit=column_fits.naive_bayes, judge_output=outputs.naive_bayes
+            ),
         )
 
 

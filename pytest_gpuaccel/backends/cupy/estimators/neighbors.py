@@ -16,7 +16,7 @@ from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.cupy import voting
-from pytest_gpuaccel.backends.cupy.agreement import outputs
+from pytest_gpuaccel.backends.cupy.agreement.neighbors import judge_output
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job, as_numbers
 from pytest_gpuaccel.backends.cupy.nearest import metrics
 from pytest_gpuaccel.backends.cupy.nearest.polls import poll
@@ -213,7 +213,7 @@ _DELEGATES = {
     "predict_proba": ("kneighbors",),
     **dict.fromkeys(("predict", "score"), ("kneighbors", "predict_proba")),
 }
-_AGREEMENT = Agreement(judge_output=outputs.neighbors)
+_AGREEMENT = Agreement(judge_output=judge_output)
 _LABELS, _MEANS = voting.Classification(_ballot), voting.Regression(_ballot, _like_targets)
 
 

@@ -9,7 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.contract import MethodCall
+from pytest_gpuaccel.backends.cupy.agreement import column_fits
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job
 from pytest_gpuaccel.backends.cupy.numerics.entries import index_dtype
 from pytest_gpuaccel.backends.cupy.numerics.sparse import parts
@@ -143,6 +145,7 @@ SUPPORTED = (
         "PolynomialFeatures",
         {"fit": fit, "fit_transform": fit_transform, "transform": transform},
         check_call=_check_width,
+        agreement=Agreement(judge_output=column_fits.by_column),
         parameters=_PARAMETERS,
     ),
 )

@@ -16,9 +16,8 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.comparison import Agreement
 from pytest_gpuaccel.backends.cupy import stock_warnings, voting
-from pytest_gpuaccel.backends.cupy.agreement import fits
+from pytest_gpuaccel.backends.cupy.agreement.trees import AGREEMENT as _AGREEMENT
 from pytest_gpuaccel.backends.cupy.job import COMPRESSED, Features, Job
 from pytest_gpuaccel.backends.cupy.numerics.columns import all_finite
 from pytest_gpuaccel.backends.cupy.numerics.sparse import Matrix, dense_within_budget
@@ -236,12 +235,6 @@ def apply_forest(job: Job, X: Any) -> Any:
 
 def _flat_if_single(model: Any, means: Any) -> Any:
     return means if model.n_outputs_ > 1 else means[:, 0]
-
-
-_AGREEMENT = Agreement(
-    judged=("tree_", "estimators_", "oob_score_", "oob_prediction_", "oob_decision_function_"),
-    judge_fit=fits.trees,
-)
 
 
 def _support(name: str, fit: Any, apply: Any, ballot: voting.Ballot, **more: Any) -> list[Support]:

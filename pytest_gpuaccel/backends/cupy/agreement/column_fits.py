@@ -1,0 +1,60 @@
+"""Fits that are statistics of each column. A small column's vanish beside a large one's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pytest_gpuaccel.backends.comparison import Case
+from pytest_gpuaccel.backends.cupy.agreement import unseen
+from pytest_gpuaccel.backends.findings import SAME, Finding, unless
+
+
+def scaler(case: Case) -> Finding:
+    X = case.X.astype(np.float64)
+    rows = (sparse.vstack if sparse.issparse(X) else np.vstack)([X, unseen.rows_like(X)])
+    # With `copy=False`, each would overwrite the rows.
+    ours, theirs = (model.transform(rows.copy()) for model in (case.ours, case.theirs))
+    return unless(case.gaps("what its attributes make of the rows", ours, theirs, floor=1.0))
+
+
+def naive_bayes(case: Case) -> Finding:
+    return unless(unseen_gaps(case, "predict_joint_log_proba"))
+
+
+def imputer(case: Case) -> Finding:
+    ours, theirs = case.ours.statistics_, case.theirs.statistics_
+    if case.X is None or theirs.dtype.kind != "f":
+        return SAME
+    sizes = _column_sizes(case.X)
+    name = "statistics_, as a share of each column,"
+    return unless(case.gaps(name, ours / sizes, theirs / sizes, floor=1.0))
+
+
+def by_column(case: Case) -> Finding:
+    """For an output whose columns keep their own units."""
+    if (gaps := case.output_gaps()) or sparse.issparse(case.expected):
+        return unless(gaps)
+    ours, theirs = np.asarray(case.output), np.asarray(case.expected)
+    if theirs.dtype.kind != "f":
+        return SAME
+    sizes = np.maximum(_column_sizes(theirs), np.finfo(theirs.dtype).tiny / case.tolerance)
+    return unless(case.gaps("the output, as a share of each column,", ours / sizes, theirs / sizes))
+
+
+def unseen_gaps(case: Case, method: str) -> list[str]:
+    """Between what scikit-learn's own method makes of the two fits."""
+    rows = unseen.rows_like(case.X).astype(np.float64)
+    ours, theirs = (getattr(model, method)(rows) for model in (case.ours, case.theirs))
+    return case.gaps(f"{method} on unseen rows", ours, theirs, floor=1.0)
+
+
+def _column_sizes(X: Any) -> Any:
+    if sparse.issparse(X):
+        sizes = np.zeros(X.shape[1])
+        np.fmax.at(sizes, X.indices, abs(X.data))
+    else:
+        sizes = np.where(np.isfinite(X), abs(X), 0).max(axis=0, initial=0)
+    return np.where(sizes > 0, sizes, 1)

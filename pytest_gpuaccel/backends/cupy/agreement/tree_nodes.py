@@ -1,0 +1,93 @@
+"""A tree's nodes, worked out again from the training rows that reach them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import xlogy
+
+# Two gains are tied if they are this share of the node's cost apart.
+_TIE = 1e-9
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+class TrainingRows(NamedTuple):
+    """Those that have a weight, in float32 as a tree reads them."""
+
+    X: Any
+    # A column for each output, or for each class of each output.
+    Y: Any
+    weights: Any
+    # How many there are with those of no weight, of which a fractional limit is a share.
+    given: int
+
+    @property
+    def has_missing(self) -> bool:
+        return not sparse.issparse(self.X) and bool(np.isnan(self.X).any())
+
+    def values(self, rows: Any, features: Any) -> Any:
+        found = self.X[rows, features]
+        return np.asarray(found.todense() if sparse.issparse(found) else found).ravel()
+
+
+class Nodes:
+    """Each array has an entry for each node. A cost is an impurity times the node's weight."""
+
+    def __init__(self, model: Any, rows: TrainingRows) -> None:
+        self.model, self.rows, self.tree = model, rows, model.tree_
+        tree, Y = self.tree, rows.Y
+        self.left, self.right = tree.children_left, tree.children_right
+        self.is_split = self.left >= 0
+        # A row for each node, which marks the training rows in it.
+        self.members = members = tree.decision_path(rows.X).T.tocsr()
+        self.counts = np.diff(members.indptr)
+        self.weights = members @ rows.weights
+        self.means = members @ (rows.weights[:, None] * Y) / self.weights[:, None]
+        self.squares = members @ (rows.weights * np.square(Y).sum(axis=1)) / tree.n_outputs
+        self.costs = self._costs() / tree.n_outputs
+        self.gains = np.where(
+            self.is_split, self.costs - self.costs[self.left] - self.costs[self.right], 0
+        )
+        self.noise = _TIE * self.costs + self._rounding()
+
+    def _costs(self) -> Any:
+        criterion, weights, means = self.model.criterion, self.weights, self.means
+        if criterion == "gini":
+            return weights * (means * (1 - means)).sum(axis=1)
+        if criterion in ("entropy", "log_loss"):
+            return -weights * xlogy(means, means).sum(axis=1) / np.log(2)
+        node, row = np.repeat(np.arange(len(weights)), self.counts), self.members.indices
+        y = self.rows.Y[row]
+        if criterion == "poisson":
+            losses = xlogy(y, y / means[node])
+        elif criterion == "absolute_error":
+            losses = abs(y - self.tree.value[node, :, 0])
+        else:
+            losses = np.square(y - means[node])
+        return np.bincount(node, self.rows.weights[row] * losses.sum(axis=1), len(weights))
+
+    def _rounding(self) -> Any:
+        """A right child's sums are its parent's less its sibling's, so it has their rounding."""
+        sizes = self.squares
+        if self.model.criterion in ("absolute_error", "poisson"):
+            sizes = 8 * np.sqrt(sizes * self.weights)
+        rounding = 16 * _EPSILON * (np.sqrt(self.counts) * sizes + self.weights)
+        inherited = rounding.copy()
+        for children in (self.left, self.right):
+            inherited[children[self.is_split]] += rounding[self.is_split]
+        return inherited
+
+    def entries(self, nodes: Any) -> tuple[Any, Any]:
+        """For each row of each of these nodes: the node's place among them, and the row."""
+        part = self.members[nodes]
+        return np.repeat(np.arange(len(nodes)), np.diff(part.indptr)), part.indices
+
+    def depths(self) -> Any:
+        depths, level = np.zeros(len(self.left), int), np.zeros(1, int)
+        while (level := level[self.is_split[level]]).size:
+            depth = depths[level[0]] + 1
+            level = np.concatenate([self.left[level], self.right[level]])
+            depths[level] = depth
+        return depths
