@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import threading
 import warnings
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from types import GeneratorType
@@ -14,7 +15,7 @@ import numpy as np
 
 from pytest_gpuaccel.backends.comparison import Agreement, Case
 from pytest_gpuaccel.backends.contract import MethodCall
-from pytest_gpuaccel.backends.findings import Finding, as_good, differs
+from pytest_gpuaccel.backends.findings import Finding, as_good, differs, unverifiable
 from pytest_gpuaccel.backends.gaps import tidied
 from pytest_gpuaccel.device.interface import is_cupy_array
 from pytest_gpuaccel.results.records import is_fit_method
@@ -43,6 +44,9 @@ class Repeat:
 
     def judge(self, result: Any, agreement: Agreement) -> Finding:
         """Call it inside the call, where the calls of library code stay on scikit-learn."""
+        once = [name for name, value in self._state.items() if isinstance(value, Iterator)]
+        if once and self._changes:
+            return unverifiable(f"{once[0]} is an iterator, which can be read only once")
         with _filters, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             try:
                 theirs, expected = self._on_cpu(self._args, self._kwargs)

@@ -14,8 +14,16 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
-from pytest_gpuaccel.backends.cupy.agreement import convex
-from pytest_gpuaccel.backends.findings import SAME, Finding, as_good, differs, unless, worst
+from pytest_gpuaccel.backends.cupy.agreement import convex, reruns
+from pytest_gpuaccel.backends.findings import (
+    SAME,
+    Finding,
+    as_good,
+    differs,
+    unless,
+    unverifiable,
+    worst,
+)
 
 # On sparse data scikit-learn's folds stop short of their optimum, and leave-one-out loses digits.
 _SPARSE_SCORE_SLACK = 0.01
@@ -35,16 +43,20 @@ def ridge_classifier(case: Case) -> Finding:
 
 def ridge_cv(case: Case) -> Finding:
     """Penalties that score alike can be chosen either way, so it is held to its own."""
-    model, choice = case.ours, SAME
+    model, choice, expected = case.ours, SAME, case.theirs.best_score_
     if not np.isin(model.alpha_, np.asarray(model.alphas, float)).all():
         return unless(case.attribute_gaps(["alpha_"]))
     if gaps := _score_gaps(case, model.best_score_):
-        return differs(*gaps)
-    if not np.array_equal(model.alpha_, case.theirs.alpha_):
+        # With almost no penalty, leaving one out divides by what is left of a cancellation.
+        scores = (each.best_score_ for each in reruns.with_other_rounding(case))
+        if np.isfinite(expected).all() and not any(_score_gaps(case, each) for each in scores):
+            return differs(*gaps)
+        choice = unverifiable("scikit-learn's own best_score_ changes with rounding")
+    elif not np.array_equal(model.alpha_, case.theirs.alpha_):
         if _score_gaps(case, case.refit({}, alphas=np.unique(model.alpha_)).best_score_):
             return unless(case.attribute_gaps(["alpha_"]))
         choice = as_good("two values of alpha score alike")
-    elif case.attribute_gaps(["best_score_"]):
+    elif sparse.issparse(case.X) and case.attribute_gaps(["best_score_"]):
         choice = as_good("scikit-learn's scores on sparse input are inexact")
 
     def ridge(args: tuple[Any, ...], kwargs: dict[str, Any], changes: dict[str, Any]) -> Any:
@@ -63,6 +75,8 @@ def _score_gaps(case: Case, score: Any) -> list[str]:
     expected = case.theirs.best_score_
     share = _SPARSE_SCORE_SLACK if sparse.issparse(case.X) else 0
     floor = np.abs(expected).max() * share / case.tolerance
+    if case.theirs.cv is None and case.theirs.scoring is None:  # the errors of an exact fit
+        floor = max(floor, case.rounding * np.square(_targets(case)).mean())
     return case.gaps("best_score_", score, expected, floor)
 
 
@@ -126,7 +140,8 @@ def logistic(case: Case) -> Finding:
         share * np.log(len(model.classes_)),
         unit=1.0,
         has_same_steps=solver == "lbfgs",
-        has_one_optimum=l2 > 0,
+        # Where the classes can be parted, a loss of almost nothing is as low in many directions.
+        has_one_optimum=l2 > 0 and objective(model) > model.tol,
         is_softmax=is_softmax,
     )
     return convex.judge_linear(case, problem)

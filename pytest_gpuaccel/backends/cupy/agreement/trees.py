@@ -102,12 +102,12 @@ def _judge_tree(ours: Any, theirs: Any, rows: TrainingRows) -> Finding:
 
 
 def _shared_nodes(ours: Any, theirs: Any) -> Any:
-    """Marks our splits that scikit-learn makes too, at the end of the same path."""
+    """Marks our splits and leaves that scikit-learn has too, at the end of the same path."""
     is_shared, own, other = np.zeros(ours.node_count, bool), np.zeros(1, int), np.zeros(1, int)
     while own.size:
-        goes_on = _split_alike(ours, own, theirs, other) & (ours.children_left[own] >= 0)
+        is_shared[own] = _split_alike(ours, own, theirs, other)
+        goes_on = is_shared[own] & (ours.children_left[own] >= 0)
         own, other = own[goes_on], other[goes_on]
-        is_shared[own] = True
         own = np.concatenate([ours.children_left[own], ours.children_right[own]])
         other = np.concatenate([theirs.children_left[other], theirs.children_right[other]])
     return is_shared
@@ -129,6 +129,8 @@ def _parting_without_a_tie(own: Nodes, other: Nodes) -> str | None:
     is_open = other.counts[:made] >= Limits.of(other).split_rows
     if (is_unsure & is_open & (other.costs <= other.noise)[:made]).any():
         return None
+    if step < len(orders[1]) and _has_zero_counts(other, orders[1][step]):
+        return None
     gains, noise = [], 0.0
     for nodes, order in zip((own, other), orders, strict=True):
         is_split = step < len(order) and nodes.is_split[order[step]]
@@ -140,6 +142,13 @@ def _parting_without_a_tie(own: Nodes, other: Nodes) -> str | None:
         return None
     node = orders[0][step] if step < len(orders[0]) else orders[1][step]
     return f"node {node} gains {gains[0]:.6g}, and scikit-learn's {gains[1]:.6g}"
+
+
+def _has_zero_counts(nodes: Nodes, leaf: int) -> bool:
+    """Rounding can give a side of zeros a count. scikit-learn takes that split, then drops it."""
+    if nodes.model.criterion != "poisson" or nodes.is_split[leaf]:
+        return False
+    return not nodes.rows.Y[nodes.members[[leaf]].indices].all()
 
 
 def _is_barely_allowed(nodes: Nodes, split: int) -> bool:
