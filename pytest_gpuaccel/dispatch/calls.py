@@ -167,6 +167,7 @@ class ActiveCall:
         if is_lazy := type(result) is GeneratorType:
             result = list(result)
         began = now()
+        self._state.hides_all = True  # the repeat can run the user's scorer, and its estimators
         outcome, cause = repeat.judge(result, self._engine.backend.agreement(self.call.estimator))
         call = f"{self.call.name} at {self._state.site}"
         for ledger in self._ledgers:

@@ -83,7 +83,7 @@ class Enclosing:
     # In a worker, what stands in for `outer` and `estimator`.
     outline: Outline | None = None
     open: bool = True
-    # Set while another package's backend or extension computes it, with whatever helpers.
+    # Set while it is verified, or while another package computes it with whatever helpers.
     hides_all: bool = False
     # Whether the method of one of scikit-learn's plain estimators has run on the same object.
     reached_sklearn: bool = False

@@ -43,7 +43,7 @@ class Repeat:
             self._state = _with_own_fitted_state(self._state)
 
     def judge(self, result: Any, agreement: Agreement) -> Finding:
-        """Call it inside the call, where the calls of library code stay on scikit-learn."""
+        """Call it inside the call, while the calls that it makes are hidden from dispatch."""
         once = [name for name, value in self._state.items() if isinstance(value, Iterator)]
         if once and self._changes:
             return unverifiable(f"{once[0]} is an iterator, which can be read only once")

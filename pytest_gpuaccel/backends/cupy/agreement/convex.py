@@ -55,12 +55,21 @@ def judge_linear(case: Case, problem: Problem) -> Finding:
         return SAME
     if verdict := _worse_objective(case, problem):
         return differs(*gaps, verdict)
-    found = judge_outputs(case, distance, has_one_optimum=problem.has_one_optimum)
+
+    def is_behind_ours(model: Any) -> bool:
+        lead = problem.objective(model) - problem.objective(case.ours)
+        return getattr(model, "n_iter_", None) is not None and np.any(lead > 1e-6 * problem.slack)
+
+    found = judge_outputs(case, distance, is_behind_ours, has_one_optimum=problem.has_one_optimum)
     return differs(*gaps, found.cause) if found.outcome == "differs" else found
 
 
 def judge_outputs(
-    case: Case, distance: Callable[[Any, Any], float], *, has_one_optimum: bool
+    case: Case,
+    distance: Callable[[Any, Any], float],
+    is_behind_ours: Callable[[Any], bool] = lambda model: False,
+    *,
+    has_one_optimum: bool,
 ) -> Finding:
     """Of a fit whose objective is as good. `distance` is between two models, on unseen rows."""
     ours, theirs = case.ours, case.theirs
@@ -76,7 +85,7 @@ def judge_outputs(
         return as_good("it is as near the optimum as scikit-learn's fit, or nearer")
     if is_unfinished:
         return unverifiable(NOT_CONVERGED)
-    if not is_known:
+    if not is_known or is_behind_ours(optimum):
         return unverifiable("scikit-learn stops short of the optimum, and does not reach it later")
     if any(apart <= 2 * distance(model, theirs) for model in _reruns(case)):
         return unverifiable("scikit-learn's own fit changes as much with rounding or the seed")

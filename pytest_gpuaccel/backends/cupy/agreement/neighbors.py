@@ -16,7 +16,7 @@ from sklearn.metrics import pairwise_distances, r2_score
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
-from pytest_gpuaccel.backends.cupy.agreement import outputs
+from pytest_gpuaccel.backends.cupy.agreement import outputs, unseen
 from pytest_gpuaccel.backends.findings import SAME, Finding, as_good, differs, unverifiable
 
 _TIE = as_good("points are equally near, or on the radius, to rounding")
@@ -50,7 +50,7 @@ def _distances(case: Case) -> Iterator[tuple[Any, float]]:
     metric, parameters = model.effective_metric_, model.effective_metric_params_
     power = parameters.get("p", 2) if metric in ("minkowski", "p") else _POWERS.get(metric, np.inf)
     is_sparse = sparse.issparse(points) or sparse.issparse(queries)
-    noise = case.rounding if metric == "cosine" else 0.0
+    noise = case.rounding / 10 if metric == "cosine" else 0.0
     if is_sparse and power == 2:
         largest = max(case.magnitude, abs(points).max())
         noise = _PRODUCT_NOISE * largest * np.sqrt(points.shape[1])
@@ -124,19 +124,19 @@ def _vote_bounds(case: Case) -> tuple[Any, Any, bool]:
         near = np.flatnonzero(distances <= reach + margin)
         own, weights = distances[near], np.ones(len(near))
         is_sure = own < reach - margin
+        doubt = 0.0
         if model.weights == "distance":
-            if (is_noisy := own < noise / case.tolerance).sum() > 1:
-                has_noisy_weights = True
-                bounds.append((values[near].min(axis=0), values[near].max(axis=0)))
-                continue
-            is_zero = (own == 0) | (is_noisy & (own <= noise))
-            weights = is_zero * 1.0 if is_zero.any() else 1 / own
+            weights = (own == 0) * 1.0 if (own == 0).any() else 1 / own
+            if noise and len(own) > 1:  # the nearest point's weight matters only beside the next's
+                doubt = noise / max(np.partition(own, 1)[1], noise)
+                has_noisy_weights |= doubt > unseen.NEAR
         free, tied = wanted - is_sure.sum(), np.sort(values[near[~is_sure]], axis=0)
         sure, weight = weights[is_sure] @ values[near[is_sure]], weights[~is_sure].mean()
         total = weights[is_sure].sum() + free * weight
         ends = tied[:free], tied[-free:]
         low, high = ((sure + weight * each.sum(axis=0)) / total for each in ends)
-        bounds.append((low, high))
+        moved = doubt * np.ptp(values[near], axis=0)
+        bounds.append((low - moved, high + moved))
     lows, highs = np.swapaxes(bounds, 0, 1)
     slack = case.tolerance * abs(values).max(axis=0)
     return lows - slack, highs + slack, has_noisy_weights

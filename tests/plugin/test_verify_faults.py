@@ -1,0 +1,260 @@
+"""Proof that verification can fail: faults are put into every registered estimator.
+
+The faulty backend computes with scikit-learn, so that the fault is all that is wrong with it.
+"""
+
+import copy
+import warnings
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+import pytest
+import standin
+from parity import completed
+from samples import CLASSES, arguments, data_for, fitted, make, methods_of
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.manifold import trustworthiness
+from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import KNeighborsRegressor, NearestNeighbors
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.utils.validation import has_fit_parameter
+from verified import outcomes, verifying
+
+from pytest_gpuaccel.backends.cupy import logistic_solvers
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+# A change of outputs on held-out rows is material from this share of their spread.
+MATERIAL = 0.05
+USES = ("predict_proba", "decision_function", "predict", "transform", "kneighbors")
+# How many faults must be material, where it is not two. These learn only the number of columns.
+LEAST_MATERIAL = {"Normalizer": 0, "PolynomialFeatures": 0}
+
+
+@contextmanager
+def faulty(given=lambda args, kwargs: (args, kwargs), model=None, result=lambda result: result):
+    """Verification of a backend that spoils what it is given, the model, or the result."""
+
+    def run(backend, call):
+        args, kwargs = given(*copy.deepcopy((call.args, call.kwargs)))
+        found = completed(call.stock(call.estimator, *args, **kwargs))
+        if model:
+            model(call.estimator)
+        return result(found)
+
+    with mock.patch.object(standin.StandinBackend, "run", run), verifying("standin") as ledger:
+        yield ledger
+
+
+def zero_a_column(args, kwargs):
+    args[0].reshape(len(args[0]), -1)[:, -1] = 0
+    return args, kwargs
+
+
+def drop_rows(args, kwargs):
+    """Others take their place, or the shapes alone would give it away."""
+    kept = np.arange(len(args[0])) % (len(args[0]) // 2)
+    return [each[kept] for each in args], {name: each[kept] for name, each in kwargs.items()}
+
+
+def ignore_weights(args, kwargs):
+    return args, {name: np.ones_like(each) for name, each in kwargs.items()}
+
+
+def float_arrays(value, path=""):
+    """Every fitted array of floats by its path, down to the nodes of the first tree."""
+    if isinstance(value, np.ndarray):
+        for name in value.dtype.names or ():
+            yield from float_arrays(value[name], f"{path}.{name}")
+        if value.dtype.kind == "f":
+            yield path, value
+    elif isinstance(value, list) and value:
+        yield from float_arrays(value[0], path)
+    elif hasattr(value, "children_left"):
+        yield from ((f"{path}.{name}", getattr(value, name)) for name in ("value", "threshold"))
+    elif not isinstance(value, type):
+        for name, each in getattr(value, "__dict__", {}).items():
+            yield from float_arrays(each, f"{path}.{name}")
+
+
+def scaled(path):
+    def spoil(model):
+        dict(float_arrays(model))[path][...] *= 1.3
+
+    return spoil
+
+
+def table(result):
+    result = result[0] if isinstance(result, tuple) else result
+    result = result.toarray() if sparse.issparse(result) else np.asarray(result, float)
+    return np.nan_to_num(result, neginf=-999).reshape(len(result), -1)
+
+
+def is_material(wrong, right, X, held_out):
+    """By what a user would see, with no help from the judges."""
+    if hasattr(right, "embedding_"):
+        kept = [trustworthiness(X, model.embedding_) for model in (right, wrong)]
+        return kept[0] - kept[1] > MATERIAL
+    if not (uses := [use for use in USES if hasattr(right, use)]):
+        return adjusted_rand_score(right.labels_, wrong.labels_) < 1 - MATERIAL
+    for use in uses:
+        given = arguments(right, use, held_out, None)
+        expected = table(getattr(right, use)(*given))
+        try:
+            found = table(getattr(wrong, use)(*given))
+        except ValueError:
+            return True
+        if found.shape != expected.shape:
+            return True
+        if (abs(found - expected).mean(axis=0) > MATERIAL * expected.std(axis=0) + 1e-9).any():
+            return True
+    return False
+
+
+def problem(name, dtype):
+    model = make(name)
+    X, y = data_for(model, rows=60, dtype=dtype)
+    held_out = data_for(model, rows=120, dtype=dtype)[0][-30:]
+    if name == "LabelEncoder":  # a rare label, which is lost with its row
+        X[-1, 0], held_out = 9, X
+    if name == "SimpleImputer":  # rows of nothing but what it has learnt
+        held_out = np.full_like(held_out, model.missing_values)
+    weights = np.random.default_rng(0).choice([0.2, 1.0, 5.0], len(X))
+    weighted = {"sample_weight": weights} if has_fit_parameter(model, "sample_weight") else {}
+    return model, X, y[: len(X)], held_out, weighted
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_every_fault_in_a_fit_that_changes_its_outputs_is_a_difference(name):
+    model, X, y, held_out, weighted = problem(name, np.float64)
+
+    def fit():
+        return clone(model).fit(*copy.deepcopy(arguments(model, "fit", X, y)), **weighted)
+
+    with faulty() as ledger:
+        right = fit()
+    assert outcomes(ledger) == ["same"]
+    faults = {each.__name__: {"given": each} for each in (zero_a_column, drop_rows, ignore_weights)}
+    faults |= {path: {"model": scaled(path)} for path, _ in float_arrays(right)}
+    material = {}
+    for fault, spoil in faults.items():
+        with faulty(**spoil) as ledger:
+            wrong = fit()
+        if is_material(wrong, right, X, held_out):
+            material[fault] = outcomes(ledger)
+    assert material == {fault: ["differs"] for fault in material}
+    assert len(material) >= LEAST_MATERIAL.get(name, 2), material
+
+
+def with_one_row_replaced(result):
+    """By the one that is farthest from it."""
+    if isinstance(result, list):
+        return [with_one_row_replaced(each) for each in result]
+    if isinstance(result, tuple):
+        return tuple(map(with_one_row_replaced, result))
+    if np.isscalar(result):
+        return result + max(abs(result), 1) * MATERIAL
+    if sparse.issparse(result):
+        rows = np.arange(result.shape[0])
+        rows[0] = abs(table(result) - table(result)[0]).sum(axis=1).argmax()
+        return result[rows]
+    result = result.copy()
+    is_ragged = result.dtype == object and result.ndim == 1
+    result[0] = result[
+        -1 if is_ragged else abs(table(result) - table(result)[0]).sum(axis=1).argmax()
+    ]
+    return result
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_one_wrong_row_in_any_output_is_a_difference(name):
+    model, X, y, _, _ = problem(name, np.float32)
+    fitted(model, X, y)
+    methods = [each for each in methods_of(model) if each not in ("fit", "partial_fit")]
+    assert methods
+    for method in methods:
+        given = arguments(model, method, X, y)
+        with faulty(result=with_one_row_replaced) as ledger:
+            getattr(model, method)(*given)
+        assert outcomes(ledger) == ["differs"], method
+
+
+def test_a_tree_that_misses_a_rare_tail_is_a_difference():
+    X = np.random.default_rng(3).random((40_000, 6)).astype(np.float32)
+    y = (X[:, 0] > 0.999) / 0.001**0.5 + 1.7 * X[:, 1:5].sum(axis=1)
+    tree = DecisionTreeRegressor(max_depth=5, random_state=3)
+    right = clone(tree).fit(X[:20_000], y[:20_000])
+
+    def in_bins(args, kwargs):
+        args[0][:, 0] = np.floor(args[0][:, 0] * 127) / 127
+        return args, kwargs
+
+    with faulty(given=in_bins) as ledger:
+        tree.fit(X[:20_000], y[:20_000])
+    assert tree.score(X[20_000:], y[20_000:]) < right.score(X[20_000:], y[20_000:]) - 0.2
+    assert outcomes(ledger) == ["differs"]
+
+
+@pytest.mark.parametrize("model", [DecisionTreeClassifier(), RandomForestClassifier(10)], ids=str)
+def test_trees_that_saw_only_a_column_of_noise_are_a_difference(model):
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    y = X[:, 0] + X[:, 1] > 0
+
+    def only_noise(args, kwargs):
+        args[0][:, :3] = 0
+        return args, kwargs
+
+    with faulty(given=only_noise) as ledger:
+        model.set_params(random_state=0).fit(X, y)
+    assert model.score(X, y) > 0.9  # so the training score cannot tell
+    assert outcomes(ledger) == ["differs"]
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "saga"])
+def test_halved_coefficients_are_a_difference_where_scikit_learn_does_not_converge(
+    solver, monkeypatch
+):
+    X, y = load_breast_cancer(return_X_y=True)
+    model = LogisticRegression(solver=solver, random_state=0)
+    with warnings.catch_warnings(action="error"), pytest.raises(Warning, match="converge"):
+        clone(model).fit(X, y)
+    with verifying("standin") as healthy:
+        model.fit(X, y)
+    solve = logistic_solvers.solve
+
+    def halving(*args):
+        found = solve(*args)
+        found.point[:, :-1] /= 2
+        return found
+
+    monkeypatch.setattr(logistic_solvers, "solve", halving)
+    with verifying("standin") as halved:
+        model.fit(X, y)
+    assert (outcomes(healthy), outcomes(halved)) == (["unverifiable"], ["differs"])
+
+
+@pytest.mark.parametrize("method", ["kneighbors", "kneighbors_graph", "predict", "score"])
+def test_rows_with_ties_are_still_checked(method):
+    """In float32, every cosine distance here is near enough to another to pass for a tie."""
+    rng = np.random.default_rng(0)
+    X, y = (10 + rng.normal(size=(80, 3))).astype(np.float32), rng.normal(size=80)
+    model = KNeighborsRegressor(metric="cosine", weights="distance").fit(X[:60], y[:60])
+    given = arguments(model, method, X[60:], y[60:])
+    with verifying("standin") as healthy:
+        getattr(model, method)(*given)
+    with faulty(given=lambda args, kwargs: ((args[0][::-1], *args[1:]), kwargs)) as wrong:
+        getattr(model, method)(*given)
+    assert outcomes(healthy) != ["differs"] == outcomes(wrong)
+
+
+def test_another_choice_among_equally_near_points_is_as_good():
+    grid = np.random.default_rng(0).integers(3, size=(90, 2)).astype(float)
+    model = NearestNeighbors(n_neighbors=3, algorithm="kd_tree", leaf_size=2).fit(grid)
+    with verifying("standin") as ledger:
+        model.kneighbors(grid)
+    assert outcomes(ledger) == ["as-good"]
