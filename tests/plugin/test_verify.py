@@ -1,4 +1,6 @@
+import json
 from types import GeneratorType
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -12,7 +14,9 @@ from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ri
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from verified import agreeing_on_the_gpu, verifying
+from verified import agreeing_on_the_gpu, outcomes, verifying
+
+import pytest_gpuaccel
 
 VERIFY = "--gpu-verify", "--gpu-mode=gpu", "--gpu-backend=standin"
 
@@ -66,6 +70,65 @@ def test_a_right_backend_passes_and_its_repeats_are_not_counted(project, backend
     result = project.record(*VERIFY, f"--gpu-backend={backend}")
     assert result.calls == {"test_a": {"Ridge.fit gpu": 2, "Ridge.score gpu": 2}}
     result.stdout.fnmatch_lines(["Verified: 4 GPU calls gave the same result as scikit-learn"])
+
+
+THREE_OUTCOMES = """
+    from sklearn.linear_model import RidgeCV
+    from sklearn.model_selection import KFold
+    def once(): RidgeCV(cv=KFold(2).split(X)).fit(X, y)
+    def test_a(): gpu(); gpu()
+    def test_b(): Ridge(solver="sag", tol=1e-3, random_state=0).fit(X, y)
+    def test_c():
+        import multiprocessing
+        with multiprocessing.get_context("spawn").Pool(1) as pool: pool.apply(once)
+"""
+
+
+def test_every_report_tells_the_outcomes_apart_across_workers(project, gpuaccel):
+    project.write(THREE_OUTCOMES)
+    reports = "--gpu-report=md:a.md", "--gpu-report=html:a.html", "--junitxml=a.xml"
+    result = project.record(*VERIFY, *reports, "-n1")
+    assert result.ret == 0
+    counts = {"same": 2, "as-good": 1, "unverifiable": 1, "differs": 0}
+    assert result.report["totals"]["checks_by_outcome"] == counts
+    cause = "RidgeCV.fit at test_a.py:10 (1 call): cv is an iterator"
+    texts = [(project.path / name).read_text() for name in ("a.md", "a.html")]
+    for text in (*texts, result.stdout.str(), gpuaccel("report", "report.json")[1]):
+        for sentence in (
+            "Verified: 2 GPU calls gave the same result as scikit-learn",
+            "Verified: 1 GPU call gave another result, as good",
+            "1 GPU call could not be verified",
+            cause,
+        ):
+            assert sentence in " ".join(text.split())
+    found = ElementTree.parse(project.path / "a.xml").iter("property")
+    properties = {each.get("name"): each.get("value") for each in found}
+    for outcome, count in counts.items():
+        assert properties[f"gpu_verify_{outcome.replace('-', '_')}"] == str(count)
+    assert properties["gpu_unverifiable[test_a.py::test_c]"].startswith(cause)
+
+
+def test_a_stored_report_with_no_outcomes_still_says_what_agreed(project, gpuaccel):
+    project.write("def test_a(): gpu()")
+    report = project.record(*VERIFY).report
+    del report["tests"][0]["checks"]
+    (project.path / "report.json").write_text(json.dumps(report))
+    assert "Verified: 1 GPU call agreed with" in gpuaccel("report", "report.json")[1]
+
+
+def test_a_scorer_that_the_repeat_runs_adds_no_calls():
+    X, y = data_for(Ridge())
+
+    def scorer(model, X, y):
+        return -StandardScaler().fit(X.reshape(-1, 1)).mean_[0]
+
+    def calls(context):
+        with context as found:
+            RidgeCV([1.0], scoring=scorer).fit(X, y)
+        return found
+
+    plain = calls(pytest_gpuaccel.profile(mode="gpu", backend="standin")).gpu_calls
+    assert len(outcomes(calls(verifying("standin")))) == plain
 
 
 def test_it_is_a_usage_error_in_predict_mode(project):

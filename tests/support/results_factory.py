@@ -5,7 +5,7 @@ import random
 from pytest_gpuaccel.results.baseline import Comparison, Entry
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.patterns import Selection
-from pytest_gpuaccel.results.records import Ledger, Reason, Record
+from pytest_gpuaccel.results.records import Check, Ledger, Reason, Record
 from pytest_gpuaccel.results.run import Origin, RunResults, TestResult
 
 AWKWARD_TEXT = [
@@ -34,6 +34,8 @@ def results_of(records_by_test):
 
 def awkward_results(text):
     results = results_of({f"a.py::test[{text}]": [fallback(text, 1, f"{text}.py:1", text)]})
+    (test,) = results.tests.values()
+    test.own.add_check(Check("unverifiable", f"Ridge.fit at {text}.py:1", text))
     results.sources[f"{text}.py:1"] = text
     results.baseline = Comparison(text, (Entry(text, text, "fit", "code"),), (), None)
     return results
@@ -50,6 +52,9 @@ def random_ledger(rng):
                 target=target, reason=None, error="E" if target == "raised" else None
             )
         ledger.absorb(Ledger([record]))
+        if target == "gpu":
+            outcome = ("same", "as-good", "unverifiable")[record.count % 3]
+            ledger.add_check(Check(outcome, f"{record.name} at {record.site}"), record.count)
     return ledger
 
 
