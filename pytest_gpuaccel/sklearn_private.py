@@ -313,14 +313,16 @@ def warn_as_newton_cg(objective: float) -> None:
 # KMeans
 
 
-def prepare_kmeans(model: Any, shape: tuple[int, int], variances: Array) -> tuple[int, float]:
+def prepare_kmeans(
+    model: Any, shape: tuple[int, int], variances: Array, *, is_sparse: bool
+) -> tuple[int, float]:
     """Check the parameters and set the private attributes. Return `n_init` and the tolerance."""
     from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
 
     tol, model.tol = model.tol, 0  # with no tolerance, the check reads only the shape of X
     model._check_params_vs_input(np.broadcast_to(0.0, shape))
     model.tol = tol
-    model._tol = variances.mean() * tol if tol or _RELEASE >= (1, 10) else 0
+    model._tol = variances.mean() * tol if tol or (_RELEASE >= (1, 10) and not is_sparse) else 0
     model._n_threads = _openmp_effective_n_threads()
     model._n_features_out = int(model.n_clusters)
     return model._n_init, model._tol
@@ -411,6 +413,9 @@ def precision_factors(
     return mixture._compute_precision_cholesky_from_precisions(
         precisions, covariance_type, **namespace
     )
+
+
+MIXTURE_CLOCKS = ("_init_prev_time", "_iter_prev_time")
 
 
 def mixture_parameter_count(model: Any) -> int:

@@ -128,6 +128,8 @@ class Agreement:
     judged: tuple[str, ...] = ()
     # Those of them whose shape can differ too.
     resized: tuple[str, ...] = ()
+    # Those that only `verbose` sets, which the repeat leaves off.
+    ignored: tuple[str, ...] = ()
     judge_fit: Callable[[Case], Finding] = lambda case: SAME
     judge_output: Callable[[Case], Finding] = lambda case: unless(case.output_gaps())
 
@@ -150,10 +152,12 @@ class Agreement:
         return worst(fit, self.judge_output(case))
 
     def _state_gaps(self, case: Case) -> list[str]:
-        ours, theirs = vars(case.ours).keys(), vars(case.theirs).keys()
+        ours, theirs = (vars(each).keys() - self.ignored for each in (case.ours, case.theirs))
         found = [f"{name} is missing" for name in sorted(theirs - ours)]
         found += [f"{name} is not set by scikit-learn" for name in sorted(ours - theirs)]
-        state = [name for name in theirs if name.startswith("_") or name.endswith("_")]
+        state = [
+            name for name in vars(case.theirs) if name in theirs and "_" in (name[0], name[-1])
+        ]
         for name in () if found else state:
             values = vars(case.ours)[name], vars(case.theirs)[name]
             if name not in self.resized or len(set(map(kind_of, values))) > 1:

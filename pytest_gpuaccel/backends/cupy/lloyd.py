@@ -68,7 +68,9 @@ def cluster(
     model: Any, samples: Samples, variances: HostArray, generator: np.random.RandomState
 ) -> Clustering:
     """By the parameters of a KMeans, whose private attributes it sets."""
-    attempts, tolerance = sklearn_private.prepare_kmeans(model, samples.X.shape, variances)
+    attempts, tolerance = sklearn_private.prepare_kmeans(
+        model, samples.X.shape, variances, is_sparse=isinstance(samples.X, SparseRows)
+    )
     best = _lloyd(model, samples, _seed(model, samples, generator), tolerance)
     for _ in range(attempts - 1):
         other = _lloyd(model, samples, _seed(model, samples, generator), tolerance)

@@ -55,21 +55,23 @@ def judge_linear(case: Case, problem: Problem) -> Finding:
         return SAME
     if verdict := _worse_objective(case, problem):
         return differs(*gaps, verdict)
-
-    def is_behind_ours(model: Any) -> bool:
-        lead = problem.objective(model) - problem.objective(case.ours)
-        return getattr(model, "n_iter_", None) is not None and np.any(lead > 1e-6 * problem.slack)
-
-    found = judge_outputs(case, distance, is_behind_ours, has_one_optimum=problem.has_one_optimum)
+    lead = problem.objective(case.theirs) - problem.objective(case.ours)
+    is_iterative = getattr(case.theirs, "n_iter_", None) is not None
+    found = judge_outputs(
+        case,
+        distance,
+        has_one_optimum=problem.has_one_optimum,
+        is_ahead=is_iterative and bool(np.any(lead > 1e-3 * problem.slack)),
+    )
     return differs(*gaps, found.cause) if found.outcome == "differs" else found
 
 
 def judge_outputs(
     case: Case,
     distance: Callable[[Any, Any], float],
-    is_behind_ours: Callable[[Any], bool] = lambda model: False,
     *,
     has_one_optimum: bool,
+    is_ahead: bool = False,
 ) -> Finding:
     """Of a fit whose objective is as good. `distance` is between two models, on unseen rows."""
     ours, theirs = case.ours, case.theirs
@@ -85,8 +87,8 @@ def judge_outputs(
         return as_good("it is as near the optimum as scikit-learn's fit, or nearer")
     if is_unfinished:
         return unverifiable(NOT_CONVERGED)
-    if not is_known or is_behind_ours(optimum):
-        return unverifiable("scikit-learn stops short of the optimum, and does not reach it later")
+    if not is_known or is_ahead:  # in a flat valley, even a smaller `tol` does not find it
+        return unverifiable("scikit-learn stops short of the optimum")
     if any(apart <= 2 * distance(model, theirs) for model in _reruns(case)):
         return unverifiable("scikit-learn's own fit changes as much with rounding or the seed")
     if not has_one_optimum:

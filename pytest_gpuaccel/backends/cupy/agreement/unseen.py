@@ -9,7 +9,7 @@ from scipy import sparse
 
 # Outputs that are this share of their spread apart serve a user equally well.
 NEAR = 0.01
-_BATCHES, _BATCH_ROWS = 16, 32
+_ROWS, _PATTERNS = 512, 32
 
 
 def rows_like(X: Any) -> Any:
@@ -18,21 +18,20 @@ def rows_like(X: Any) -> Any:
     So every value is one that its column can hold, and the rows leave the training rows' span.
     """
     rng, (rows, columns) = np.random.default_rng(0), X.shape
-    batches = []
-    for _ in range(_BATCHES):
-        first, second = (X[rng.integers(rows, size=_BATCH_ROWS)] for _ in range(2))
-        from_first = rng.random(columns) < 0.5
-        if sparse.issparse(X):
-            mask = sparse.diags(from_first.astype(X.dtype))
-            batches.append(first @ mask + (second - second @ mask))
-        else:
-            batches.append(np.where(from_first, first, second))
-    return sparse.vstack(batches, "csr") if sparse.issparse(X) else np.vstack(batches)
+    first, second = (X[rng.integers(rows, size=_ROWS)] for _ in range(2))
+    from_first = rng.integers(2, size=(_PATTERNS, columns), dtype=bool)
+    if not sparse.issparse(X):
+        return np.where(from_first[np.arange(_ROWS) % _PATTERNS], first, second)
+    for part, is_taken in ((first, from_first), (second, ~from_first)):
+        part.data *= is_taken[
+            np.arange(_ROWS).repeat(np.diff(part.indptr)) % _PATTERNS, part.indices
+        ]
+    return first + second
 
 
 def rows_between(X: Any) -> Any:
     """Midpoints of training rows, for a kernel matrix, whose columns cannot be mixed."""
-    pairs = np.random.default_rng(0).integers(X.shape[0], size=(2, _BATCHES * _BATCH_ROWS))
+    pairs = np.random.default_rng(0).integers(X.shape[0], size=(2, _ROWS))
     return (X[pairs[0]] + X[pairs[1]]) / 2
 
 

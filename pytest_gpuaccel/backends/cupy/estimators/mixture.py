@@ -135,6 +135,7 @@ SUPPORTED = (
                 *("converged_", "n_iter_", "lower_bound_", "lower_bounds_"),
             ),
             resized=("lower_bounds_",),
+            ignored=sklearn_private.MIXTURE_CLOCKS,
             judge_fit=clusterings.mixture,
             judge_output=outputs.mixture,
         ),
