@@ -1,3 +1,4 @@
+import copy
 import pickle
 from functools import partial
 from unittest import mock
@@ -12,7 +13,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import make_scorer, mean_absolute_error
 from sklearn.model_selection import train_test_split
-from verified import agreeing_on_the_gpu, verifying
+from verified import agreeing_on_the_gpu, judged, verifying
 
 from pytest_gpuaccel import profile, sklearn_private
 from pytest_gpuaccel.backends.cupy.boosting import binning, growth, holdout, predictors
@@ -318,12 +319,12 @@ def split_on_noise(nodes):
 @pytest.mark.parametrize(
     ("damage", "verdict"),
     [
-        (change_the_last_bin, ""),
-        (halve_the_values, "value differs"),
-        (split_on_noise, "the loss is"),
+        (change_the_last_bin, "miscounts"),
+        (halve_the_values, "values that its rows do not give"),
+        (split_on_noise, "miscounts"),
     ],
 )
-def test_verify_passes_a_fit_as_good_and_fails_a_worse_one(damage, verdict, backend, monkeypatch):
+def test_verify_fails_a_fit_with_wrong_nodes(damage, verdict, backend, monkeypatch):
     make = predictors.PredictorMaker.make
     monkeypatch.setattr(
         predictors.PredictorMaker,
@@ -333,7 +334,21 @@ def test_verify_passes_a_fit_as_good_and_fails_a_worse_one(damage, verdict, back
     with verifying(backend) as ledger:
         Classifier().fit(*problem(Classifier(), 2000))
     assert verdict in str(ledger.differences)
-    assert bool(ledger.differences) == bool(verdict)
+
+
+def test_verify_passes_other_trees_only_if_they_part_at_a_tie():
+    X = np.random.default_rng(0).integers(9, size=(300, 4)).astype(float)
+    X[:, 1], y = X[:, 0], X[:, 0] + X[:, 2] + X[:, 3] / 3
+    theirs = Regressor(max_iter=3, random_state=0).fit(X, y)
+
+    def outcome_without(feature):
+        ours = copy.copy(theirs)
+        ours._predictors = clone(theirs).fit(X * (np.arange(4) != feature), y)._predictors
+        return judged(ours, theirs, X, y)
+
+    # scikit-learn takes one of the two equal columns, and the other does as well.
+    assert {outcome_without(twin).outcome for twin in (0, 1)} == {"same", "unverifiable"}
+    assert "no tie" in outcome_without(2).cause
 
 
 @pytest.mark.gpu
