@@ -41,7 +41,10 @@ class Case:
     tolerances: Mapping[str, float]
 
     def argument(self, name: str) -> Any:
-        return self._bound().arguments.get(name, self.kwargs.get(name))
+        """Targets and weights come as arrays, since not all array-likes take NumPy's functions."""
+        given = self._bound().arguments.get(name, self.kwargs.get(name))
+        is_array = name in ("y", "sample_weight") and hasattr(given, "__array__")
+        return np.asarray(given) if is_array else given
 
     def refit(self, arguments: Mapping[str, Any], **parameters: Any) -> Any:
         """scikit-learn's model after this call, with some arguments and parameters replaced."""
