@@ -19,7 +19,7 @@ from pytest_gpuaccel.backends.gaps import form_gaps, gaps, kind_of, largest
 from pytest_gpuaccel.results.records import is_fit_method
 
 # Attributes that are rightly near zero on centred data, by the power of the data's unit in them.
-_DIMENSIONS = {"mean_": 1, "var_": 2}
+_DIMENSIONS = {"mean_": 1, "means_": 1, "theta_": 1, "xbar_": 1, "var_": 2}
 # What rounding can do to a sum, as a share of its terms. Values that are this near are tied.
 _ROUNDING = {"float64": 1e-12, "float32": 1e-5}
 

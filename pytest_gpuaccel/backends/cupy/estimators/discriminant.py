@@ -264,7 +264,7 @@ SUPPORTED = (
             ),
         ),
         agreement=Agreement(
-            judged=("scalings_",),
+            judged=("scalings_", "intercept_"),
             judge_fit=components.discriminant,
             judge_output=outputs.linear_classifier,
         ),
