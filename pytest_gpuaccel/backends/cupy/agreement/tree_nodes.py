@@ -40,8 +40,7 @@ class Nodes:
         tree, Y = self.tree, rows.Y
         self.left, self.right = tree.children_left, tree.children_right
         self.is_split = self.left >= 0
-        # A row for each node, which marks the training rows in it.
-        self.members = members = tree.decision_path(rows.X).T.tocsr()
+        self.members = members = self._members()
         self.counts = np.diff(members.indptr)
         self.weights = members @ rows.weights
         self.means = members @ (rows.weights[:, None] * Y) / self.weights[:, None]
@@ -51,6 +50,21 @@ class Nodes:
             self.is_split, self.costs - self.costs[self.left] - self.costs[self.right], 0
         )
         self.noise = _TIE * self.costs + self._rounding()
+
+    def _members(self) -> Any:
+        """A row for each node, which marks the training rows in it.
+
+        In older releases, `decision_path` sends missing values the wrong way.
+        """
+        parents, splits = np.full(len(self.left), -1), np.flatnonzero(self.is_split)
+        parents[self.left[splits]] = parents[self.right[splits]] = splits
+        count = len(self.rows.weights)
+        levels = [np.array([self.tree.apply(self.rows.X), np.arange(count)], np.int32)]
+        while (below := levels[-1][:, levels[-1][0] > 0]).size:
+            below[0] = parents[below[0]]
+            levels.append(below)
+        node, row = np.hstack(levels)
+        return sparse.csr_array((np.ones(len(row), np.int8), (node, row)), (len(parents), count))
 
     def _costs(self) -> Any:
         criterion, weights, means = self.model.criterion, self.weights, self.means

@@ -90,11 +90,11 @@ def _judge_tree(ours: Any, theirs: Any, rows: TrainingRows) -> Finding:
         return differs("its nodes do not form a tree")
     own, other = Nodes(ours, rows), Nodes(theirs, rows)
     parting = _parting_without_a_tie(own, other) if _draws_matter(theirs) else None
-    if parting and not theirs.ccp_alpha:
-        return differs(parting)
-    if fault := tree_audit.first_fault(own, _shared_nodes(ours.tree_, theirs.tree_)):
-        if tree_audit.first_fault(other, np.ones(len(other.left), bool)):
-            return unverifiable("scikit-learn's own tree does not describe its rows")
+    fault = tree_audit.first_fault(own, _shared_nodes(ours.tree_, theirs.tree_))
+    fault = fault if theirs.ccp_alpha else parting or fault
+    if fault and tree_audit.first_fault(other, np.ones(len(other.left), bool)):
+        return unverifiable("scikit-learn's own tree does not describe its rows")
+    if fault:
         return differs(fault)
     if parting:
         return unverifiable("pruning may have removed the tie at which the trees part")
