@@ -670,6 +670,9 @@ def weights_by_tree(forest: Any, y: Array, sample_weight: Array) -> Iterator[Arr
 
 
 def out_of_bag_predictions(forest: Any, X: Any, targets: Array) -> Array:
+    if hasattr(forest, "n_classes_"):  # while it fits, this is a list even for one output
+        forest = copy.copy(forest)
+        forest.n_classes_ = np.atleast_1d(forest.n_classes_)
     return forest._compute_oob_predictions(X, targets)
 
 

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.findings import SAME, Finding, differs, unless, worst
-from pytest_gpuaccel.backends.gaps import form_gaps, gaps, kind_of, largest
+from pytest_gpuaccel.backends.gaps import form_gaps, gaps, kind_of, largest, spread_gaps
 from pytest_gpuaccel.results.records import is_fit_method
 
 # Attributes that are rightly near zero on centred data, by the power of the data's unit in them.
@@ -96,6 +96,12 @@ class Case:
         """`floor` is the least that the result's largest value is taken to be."""
         return list(gaps(name, ours, theirs, self.tolerance, floor))
 
+    def row_gaps(self, name: str, ours: Any, theirs: Any, floor: float = 0.0) -> list[str]:
+        """For results that have a row for each sample."""
+        return self.gaps(name, ours, theirs, floor) or list(
+            spread_gaps(name, ours, theirs, self.rounding, self.tolerance * floor)
+        )
+
     def attribute_gaps(self, names: Iterable[str]) -> list[str]:
         found = []
         for name in names:
@@ -107,7 +113,7 @@ class Case:
 
     def output_gaps(self, floor: float = 0.0) -> list[str]:
         floor = 1.0 if self.method == "score" else floor
-        return self.gaps("the output", self.output, self.expected, floor)
+        return self.row_gaps("the output", self.output, self.expected, floor)
 
     @property
     def has_expected_form(self) -> bool:

@@ -10,6 +10,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+# Outputs that are this share of their spread apart serve a user equally well.
+NEAR = 0.01
+
 
 def tidied(matrix: Any) -> Any:
     """A copy with sorted, distinct entries: scikit-learn miscounts repeated ones."""
@@ -69,6 +72,34 @@ def _value_gaps(name: str, ours: Any, theirs: Any, tolerance: float, floor: floa
     scale = max(largest(theirs), floor)
     if gap > tolerance * scale:
         yield f"{name} differs by {gap:.3g}, where {tolerance * scale:.3g} is allowed"
+
+
+def spread_gaps(name: str, ours: Any, theirs: Any, rounding: float, floor: float) -> Iterator[str]:
+    """For results of one form with a row for each sample, where the largest value is no measure.
+
+    An offset or one outlier makes it large, so each value is held to its column's spread too.
+    """
+    if isinstance(theirs, list | tuple):
+        for part, pair in enumerate(zip(ours, theirs, strict=True)):
+            yield from spread_gaps(f"{name}[{part}]", *pair, rounding, floor)
+        return
+    if sparse.issparse(theirs):
+        ours, theirs = (tidied(each.tocsr()).data for each in (ours, theirs))
+    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    if theirs.dtype.kind != "f" or not (theirs.ndim and theirs.size):
+        return
+    least = floor + float(np.finfo(theirs.dtype).tiny)
+    ours, theirs = (
+        np.where(np.isfinite(theirs), each, 0).reshape(len(theirs), -1) for each in (ours, theirs)
+    )
+    deviations, row_sizes = abs(theirs - np.median(theirs, axis=0)), abs(theirs).max(axis=1)
+    spreads = np.where(deviations.any(axis=0), np.median(deviations, axis=0), np.inf)
+    allowed = NEAR * np.maximum(deviations, spreads) + least
+    allowed += rounding * np.maximum(row_sizes, np.median(row_sizes))[:, None]
+    gap = abs(ours - theirs)
+    if (gap > allowed).any():
+        worst = np.argmax(gap / allowed)
+        yield f"{name} differs by {gap.flat[worst]:.3g}, where {allowed.flat[worst]:.3g} is allowed"
 
 
 def _form(value: Any) -> str:

@@ -41,6 +41,9 @@ class Repeat:
                 self._state["random_state"] = generator = np.random.RandomState()
                 generator.set_state(np.random.get_state(legacy=False))
             self._state = _with_own_fitted_state(self._state)
+        elif call.args:  # a search zeroes a point's distance to itself if both are one object
+            kept = [name for name, value in self._state.items() if value is call.args[0]]
+            self._state |= dict.fromkeys(kept, self._args[0])
 
     def judge(self, result: Any, agreement: Agreement) -> Finding:
         """Call it inside the call, while the calls that it makes are hidden from dispatch."""
@@ -66,7 +69,7 @@ class Repeat:
             try:
                 found = agreement.judge(case)
             except Exception as error:
-                return differs(f"the GPU's result cannot be compared: {error!r}")
+                return differs(f"verification itself failed on the GPU's result: {error!r}")
             return self._by_other_readings(case, agreement, found)
 
     def _by_other_readings(self, case: Case, agreement: Agreement, found: Finding) -> Finding:

@@ -15,16 +15,21 @@ from parity import completed
 from samples import CLASSES, arguments, data_for, fitted, make, methods_of
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.cluster import DBSCAN, KMeans
 from sklearn.datasets import load_breast_cancer
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.decomposition import PCA
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.manifold import trustworthiness
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import KNeighborsRegressor, NearestNeighbors
+from sklearn.preprocessing import RobustScaler
+from sklearn.svm import LinearSVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.validation import has_fit_parameter
 from verified import outcomes, verifying
 
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy import logistic_solvers
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -258,3 +263,126 @@ def test_another_choice_among_equally_near_points_is_as_good():
     with verifying("standin") as ledger:
         model.kneighbors(grid)
     assert outcomes(ledger) == ["as-good"]
+
+
+RNG = np.random.default_rng(0)
+NORMAL = RNG.normal(size=(400, 4))
+SIGNAL = NORMAL @ [1.0, -2.0, 0.5, 0.0]
+PLACES = (NORMAL[:, :2] * 0.03 + [37.77, -122.42]).astype(np.float32)
+SECONDS = 1.7e9 + np.sort(RNG.uniform(0, 3e7, 40)).repeat(10)[:, None] + NORMAL[:, :1] * 30
+OUTLYING = np.vstack([NORMAL[:1] * 1e8, NORMAL[1:]])
+RARE = np.column_stack([RNG.normal(size=(20_000, 2)), np.arange(20_000) == 7])
+UNSCALED, DIAGNOSES = load_breast_cancer(return_X_y=True)
+UNSCALED, DIAGNOSES = UNSCALED[:150], DIAGNOSES[:150]
+
+
+def rolled(result):
+    return np.concatenate([result[:1], np.roll(result[1:], 1, axis=0)])
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "y", "method"),
+    [
+        (Ridge(), NORMAL, SIGNAL + 1e8, "predict"),
+        (Ridge(), NORMAL.astype(np.float32), SIGNAL + 2e4, "predict"),
+        (RobustScaler(), OUTLYING, None, "transform"),
+        (KMeans(5, random_state=0), PLACES, None, "predict"),
+        (KMeans(5, random_state=0), PLACES, None, "transform"),
+    ],
+    ids=["an offset", "a float32 offset", "an outlier", "labels of places", "distances of places"],
+)
+def test_large_values_hide_no_wrong_output(model, X, y, method):
+    use = getattr(clone(model).fit(X, y), method)
+    with verifying("standin") as healthy:
+        use(X)
+    with faulty(result=rolled) as wrong:
+        use(X)
+    assert outcomes(healthy) in (["same"], ["as-good"])
+    assert outcomes(wrong) == ["differs"]
+
+
+def changed(change):
+    def spoil(args, kwargs):
+        return (change(args[0]), *args[1:]), kwargs
+
+    return {"given": spoil}
+
+
+def swap_small_components(model):
+    model.components_[[1, 2]] = model.components_[[2, 1]]
+
+
+def move_centers(model):
+    model.cluster_centers_ += np.float32(0.01)
+
+
+def zero_the_fit(model):
+    model.coef_, model.intercept_ = model.coef_ * 0, model.intercept_ * 0
+
+
+def halve_the_trees(model):
+    del sklearn_private.boosted(model).predictors[3:]
+
+
+WRONG_FITS = {
+    "half of a booster": (
+        HistGradientBoostingRegressor(max_iter=6, max_leaf_nodes=3, max_bins=8),
+        (NORMAL, SIGNAL),
+        {"model": halve_the_trees},
+    ),
+    "a pruned forest of noise": (
+        RandomForestClassifier(4, max_depth=3, max_features=1, ccp_alpha=1e-9, random_state=0),
+        (NORMAL, SIGNAL > 0),
+        changed(lambda X: X * [0, 0, 0, 1]),
+    ),
+    "centres of places": (KMeans(5, random_state=0), (PLACES,), {"model": move_centers}),
+    "another radius for times": (DBSCAN(20), (SECONDS,), changed(lambda X: X / 1.3)),
+    "another radius by brute force": (
+        DBSCAN(20, algorithm="brute"),
+        (SECONDS,),
+        changed(lambda X: X / 1.3),
+    ),
+    "small components": (PCA(), (NORMAL * [1e4, 3, 2, 1],), {"model": swap_small_components}),
+    "a rare flag": (
+        Ridge(1e-3, solver="lsqr", tol=1e-3),
+        (RARE, RARE @ [1.0, 1.0, 3.0]),
+        changed(lambda X: X * [1, 1, 0]),
+    ),
+    "unfinished saga": (
+        LogisticRegression(solver="saga", random_state=0),
+        (UNSCALED, DIAGNOSES),
+        {"model": zero_the_fit},
+    ),
+    "unfinished liblinear": (
+        LinearSVR(random_state=0),
+        (UNSCALED, UNSCALED[:, 0]),
+        {"model": zero_the_fit},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", WRONG_FITS)
+def test_no_rule_of_slack_excuses_a_wrong_fit(case):
+    model, data, fault = WRONG_FITS[case]
+    with verifying("standin") as healthy:
+        clone(model).fit(*data)
+    with faulty(**fault) as wrong:
+        clone(model).fit(*data)
+    assert not healthy.differences
+    assert outcomes(wrong) == ["differs"]
+
+
+def test_out_of_bag_votes_are_worked_out_again_for_one_output():
+    forest = RandomForestClassifier(8, max_depth=2, oob_score=True, random_state=0)
+    with faulty(model=scaled(".oob_decision_function_")) as ledger:
+        forest.fit(NORMAL, SIGNAL > 0)
+    assert "oob_decision_function_ differs by" in str(ledger.differences)
+
+
+def test_a_search_for_the_fitted_rows_is_repeated_on_those_very_rows():
+    """scikit-learn then makes each cosine distance to itself zero, which decides the weights."""
+    model = KNeighborsRegressor(metric="cosine", weights="distance").fit(NORMAL, SIGNAL)
+    with verifying("standin") as ledger:
+        model.kneighbors(NORMAL)
+        model.predict(NORMAL)
+    assert outcomes(ledger) == ["same", "same"]

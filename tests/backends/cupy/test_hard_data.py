@@ -190,14 +190,14 @@ def test_affinities_beside_more_duplicates_than_the_perplexity_underflow_as_in_s
     assert_same(odds, expected, 1e-9)
 
 
-def test_a_column_that_gives_the_class_away_is_left_to_scikit_learns_discriminant(backend):
+@pytest.mark.parametrize("prepare", [scale, np.float32])
+def test_a_column_that_gives_the_class_away_is_left_to_scikit_learns_discriminant(prepare, backend):
     X, _, y, _ = hard_data("imbalance", 200, 4)
-    Pair(LinearDiscriminantAnalysis(), backend, 1e-8).call("fit", np.c_[X, y], y)
-    X = scale(np.c_[X, y])
+    X = prepare(np.c_[X, y * 1_000_003])
     with profile(mode="gpu", backend=backend) as result:
         model = LinearDiscriminantAnalysis().fit(X, y)
     assert records(result) == {"LinearDiscriminantAnalysis.fit cpu:unsupported-input": 1}
-    assert model.score(X, y) == 1
+    np.testing.assert_array_equal(model.coef_, LinearDiscriminantAnalysis().fit(X, y).coef_)
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,18 @@ def test_a_rare_tail_wins_the_root(backend):
     assert ours.score(X[20_000:], y[20_000:]) > 0.76
 
 
+@pytest.mark.parametrize(
+    "model",
+    [tree_for("squared_error", random_state=0), RandomForestRegressor(2, random_state=0)],
+    ids=["tree", "forest"],
+)
+def test_one_large_whole_target_leaves_the_sums_exact(model, backend):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 3)), rng.integers(3, size=400) * 1.0
+    y[7] = 6e6
+    assert_sklearns_trees(model, backend, X, y)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("criterion", CRITERIA[:4])
 def test_bounds_never_pass_over_the_best_feature(criterion, kind, backend, few_blocks):

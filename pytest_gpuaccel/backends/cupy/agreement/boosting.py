@@ -12,6 +12,7 @@ from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Agreement, Case
 from pytest_gpuaccel.backends.cupy.agreement import boosting_audit, reruns, unseen
 from pytest_gpuaccel.backends.findings import Finding, as_good, differs, unless, unverifiable, worst
+from pytest_gpuaccel.backends.gaps import NEAR
 
 _TIE = "rounding decides a tie between splits"
 
@@ -31,6 +32,10 @@ def judge_fit(case: Case) -> Finding:
                 return differs(*found)
             first = number  # a quantile can tie, and a fit that diverges magnifies rounding
             break
+    if len(our_trees) != len(their_trees) and not (
+        case.theirs.do_early_stopping_ and first < len(pairs)
+    ):
+        return differs(f"it has {len(our_trees):,} trees, and scikit-learn's {len(their_trees):,}")
     if first == len(pairs):
         return unless(case.attribute_gaps(["train_score_", "validation_score_"]))
     rows = sklearn_private.boosting_rows(
@@ -84,9 +89,9 @@ def _by_outputs(case: Case, rows: sklearn_private.BoostingRows) -> Finding:
     for model in chain([case.theirs], _with_other_ties(case)):
         losses.append(loss_of(model))
         reach = max(reach, unseen.distance(scores(model, new_bins), expected, 0.0))
-        slack = unseen.NEAR * abs(constant - losses[0]) + case.tolerance * abs(losses[0])
+        slack = NEAR * abs(constant - losses[0]) + case.tolerance * abs(losses[0])
         is_as_low = reruns.is_within_range(own, losses, slack) or not np.isfinite(losses[0])
-        if is_as_low and apart <= unseen.NEAR + 2 * reach:
+        if is_as_low and apart <= NEAR + 2 * reach:
             return as_good(_TIE)
     if is_as_low:
         return unverifiable(f"{_TIE}, and its outputs are unlike any of scikit-learn's")

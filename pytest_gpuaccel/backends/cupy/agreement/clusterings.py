@@ -8,38 +8,45 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.metrics import euclidean_distances
+from sklearn.utils.extmath import row_norms
 
 from pytest_gpuaccel.backends.comparison import Case
 from pytest_gpuaccel.backends.cupy.agreement import column_fits, reruns, unseen
 from pytest_gpuaccel.backends.findings import Finding, as_good, differs, unless
+from pytest_gpuaccel.backends.gaps import NEAR
 
 _TIE = "rounding decides a tie, which leads to other clusters"
+# A distance near zero that comes from products is this share of the rows' length off.
+_PRODUCT_NOISE = 1e-7
 _MIXTURE = ("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_")
 
 
 def kmeans(case: Case) -> Finding:
     ours, theirs, X = case.ours, case.theirs, case.X.astype(np.float64)
-    floor = case.magnitude**2 * case.tolerance
     rows = unseen.rows_like(X)
     origin = 0 if sparse.issparse(X) else X.mean(axis=0)  # or the products would lose digits
+    extent = float(row_norms(X - origin).max())
+    # By how much a centre moves when it is stored in the input's precision.
+    shift = 4 * float(np.finfo(case.X.dtype).eps) * case.magnitude * np.sqrt(X.shape[1])
+    floor = (case.rounding * extent + 2 * shift) * extent / case.tolerance
 
     def distances(model: Any, rows: Any) -> Any:
         return euclidean_distances(rows - origin, model.cluster_centers_ - np.float64(origin))
 
     expected = distances(theirs, rows).min(axis=1)
-    unit = max(expected.mean(), np.sqrt(case.tolerance) * case.magnitude)
+    unit = max(expected.mean(), (max(case.rounding, _PRODUCT_NOISE) * extent + shift) / NEAR)
 
     def apart(model: Any) -> float:
         return unseen.distance(distances(model, rows).min(axis=1), expected, unit)
 
     if not (gaps := case.attribute_gaps(["cluster_centers_", "labels_"])):
-        if (far := apart(ours)) > unseen.NEAR:
+        if (far := apart(ours)) > NEAR:
             return differs(unseen.in_words(far))
         return unless(case.gaps("inertia_", ours.inertia_, theirs.inertia_, floor))
     # Worked out again, since a wrong fit could report any labels and any inertia.
     squares = distances(ours, X) ** 2
     own = squares[np.arange(len(squares)), ours.labels_]
-    if (own - squares.min(axis=1) > case.rounding * case.magnitude**2 * X.shape[1]).any():
+    if (own - squares.min(axis=1) > 2 * floor * case.tolerance).any():
         return differs(*gaps, "some rows are not labelled with their nearest centre")
     inertia = float(case.weights @ own)
     if wrong := case.gaps("inertia_", ours.inertia_, inertia, floor * len(own)):
@@ -109,4 +116,4 @@ def _is_one_mixture(model: Any, tolerance: float) -> bool:
         units = np.maximum(abs(units) - 8 * abs(turned) @ rounding @ abs(factors), 0)
     errors = (model.precisions_ - precisions) / abs(precisions).max(), units
     is_whole = model.max_iter == 0 or abs(model.weights_.sum() - 1) < tolerance
-    return bool(is_whole and all(abs(each).max() < unseen.NEAR for each in errors))
+    return bool(is_whole and all(abs(each).max() < NEAR for each in errors))

@@ -17,7 +17,7 @@ def scaler(case: Case) -> Finding:
     rows = (sparse.vstack if sparse.issparse(X) else np.vstack)([X, unseen.rows_like(X)])
     # With `copy=False`, each would overwrite the rows.
     ours, theirs = (model.transform(rows.copy()) for model in (case.ours, case.theirs))
-    return unless(case.gaps("what its attributes make of the rows", ours, theirs, floor=1.0))
+    return unless(case.row_gaps("what its attributes make of the rows", ours, theirs, floor=1.0))
 
 
 def naive_bayes(case: Case) -> Finding:
@@ -48,7 +48,7 @@ def unseen_gaps(case: Case, method: str) -> list[str]:
     """Between what scikit-learn's own method makes of the two fits."""
     rows = unseen.rows_like(case.X).astype(np.float64)
     ours, theirs = (getattr(model, method)(rows) for model in (case.ours, case.theirs))
-    return case.gaps(f"{method} on unseen rows", ours, theirs, floor=1.0)
+    return case.row_gaps(f"{method} on unseen rows", ours, theirs, floor=1.0)
 
 
 def _column_sizes(X: Any) -> Any:

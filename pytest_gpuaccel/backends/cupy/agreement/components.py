@@ -9,9 +9,11 @@ import numpy as np
 
 from pytest_gpuaccel.backends.comparison import Case
 from pytest_gpuaccel.backends.cupy.agreement import column_fits
-from pytest_gpuaccel.backends.findings import SAME, Finding, as_good, differs, unless
+from pytest_gpuaccel.backends.findings import SAME, Finding, as_good, differs, unless, unverifiable
 
 _ARBITRARY = as_good("directions of equal variance, or their signs, are arbitrary")
+# What float64 leaves of a variance beside the largest, and beside the largest value's square.
+_BESIDE_LARGEST, _BESIDE_SQUARE = 1e-12, 1e-14
 
 
 def pca(case: Case) -> Finding:
@@ -21,13 +23,16 @@ def pca(case: Case) -> Finding:
         "noise_variance_", ours.noise_variance_, theirs.noise_variance_, variances.max(initial=0)
     )
     # Whitening makes a small component count as much as a large one.
-    noise = case.rounding * (variances.max(initial=0) + case.magnitude**2)
+    offset_noise = _BESIDE_SQUARE * case.magnitude**2
+    noise = case.rounding * variances.max(initial=0) + offset_noise
     sizes = variances + noise / case.tolerance + np.finfo(variances.dtype).tiny
     name = "explained_variance_, as a share of each,"
     found += case.gaps(name, ours.explained_variance_ / sizes, variances / sizes, floor=1.0)
     if found:
         return differs(*found)
-    return _by_components(case, variances, lambda projected: np.var(projected, axis=0))
+    return _by_components(
+        case, variances, lambda projected: np.var(projected, axis=0), offset_noise
+    )
 
 
 def truncated_svd(case: Case) -> Finding:
@@ -43,7 +48,7 @@ def truncated_svd(case: Case) -> Finding:
     found += case.gaps("the variance behind explained_variance_ratio_", *totals)
     if found:
         return differs(*found)
-    return _by_components(case, squares, lambda projected: np.square(projected).sum(axis=0))
+    return _by_components(case, squares, lambda projected: np.square(projected).sum(axis=0), 0)
 
 
 def discriminant(case: Case) -> Finding:
@@ -66,16 +71,28 @@ def discriminant(case: Case) -> Finding:
     return differs(*gaps) if case.gaps("", *lengths) and not is_cut_at_a_tie else _ARBITRARY
 
 
-def _by_components(case: Case, sizes: Any, measure: Callable[[Any], Any]) -> Finding:
-    """Rounding turns a component by more, the nearer its size is to another's."""
+def _by_components(
+    case: Case, sizes: Any, measure: Callable[[Any], Any], offset_noise: float
+) -> Finding:
     squares = (model.singular_values_**2 for model in (case.ours, case.theirs))
     found = case.gaps("singular_values_, squared,", *squares)
     if found or not (gaps := case.attribute_gaps(["components_"])):
         return unless(found)
+    sizes = sizes.astype(np.float64)
+    largest = sizes.max(initial=0)
+    if _are_right(case, sizes, measure, _BESIDE_LARGEST * largest + offset_noise):
+        return _ARBITRARY
+    if _are_right(case, sizes, measure, case.rounding * largest * len(sizes) + offset_noise):
+        return unverifiable("some variances differ by less than the largest one's rounding")
+    return differs(*gaps)
+
+
+def _are_right(case: Case, sizes: Any, measure: Callable[[Any], Any], noise: float) -> bool:
+    """Rounding turns a component by more, the nearer its size is to another's."""
     ours, theirs = (model.components_.astype(np.float64) for model in (case.ours, case.theirs))
-    cosines = (ours * theirs).sum(axis=1)
+    cosines, slack = (ours * theirs).sum(axis=1), case.tolerance * sizes + noise
     steps = -np.diff(sizes, prepend=np.inf, append=0)
-    allowed = case.tolerance * sizes.max(initial=0) / np.minimum(steps[:-1], steps[1:]).clip(0)
+    allowed = np.maximum(slack / np.minimum(steps[:-1], steps[1:]).clip(0), case.tolerance)
     if abs(cosines[-1]) < 1 - case.tolerance:  # the next size is not known, and may be equal
         allowed[-1] = np.inf
     else:
@@ -83,9 +100,9 @@ def _by_components(case: Case, sizes: Any, measure: Callable[[Any], Any]) -> Fin
     # The largest entry is made positive, so the sign is open where two are equally large.
     is_open = abs(theirs.max(axis=1) + theirs.min(axis=1)) <= 2 * allowed
     errors = abs(np.where(is_open, np.sign(cosines), 1)[:, None] * ours - theirs).max(axis=1)
-    is_wrong = (
+    own, expected = (measure(case.X @ each.T) for each in (ours, theirs))
+    return not (
         (errors > allowed).any()
         or case.gaps("", ours @ ours.T, theirs @ theirs.T)
-        or case.gaps("", *(measure(case.X @ each.T) for each in (ours, theirs)))
+        or (abs(own - expected) > slack).any()
     )
-    return differs(*gaps) if is_wrong else _ARBITRARY

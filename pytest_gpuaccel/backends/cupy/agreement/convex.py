@@ -17,10 +17,13 @@ import numpy as np
 from pytest_gpuaccel.backends.comparison import Case
 from pytest_gpuaccel.backends.cupy.agreement import reruns, unseen
 from pytest_gpuaccel.backends.findings import SAME, Finding, as_good, differs, unverifiable
+from pytest_gpuaccel.backends.gaps import NEAR
 
 NOT_CONVERGED = "scikit-learn used up max_iter without converging"
 # To find the optimum, scikit-learn gets this share of `tol`, and this many times its steps.
 _TIGHTER, _LONGER, _LEAST_STEPS = 1e-4, 30, 1000
+# After this many steps, an unfinished fit must have this share of what scikit-learn's has gained.
+_SOME_STEPS, _LEAST_GAIN = 10, 0.5
 _RESCALINGS = (0.9, 1.1)
 
 
@@ -76,13 +79,13 @@ def judge_outputs(
     """Of a fit whose objective is as good. `distance` is between two models, on unseen rows."""
     ours, theirs = case.ours, case.theirs
     apart, is_unfinished = distance(ours, theirs), is_cut_short(theirs)
-    if apart <= unseen.NEAR and not is_unfinished:
+    if apart <= NEAR and not is_unfinished:
         return as_good("the solvers stop at different points near the optimum")
     if is_unfinished and is_cut_short(ours):
         return unverifiable(NOT_CONVERGED)
     optimum = _optimum(case)
     is_known = not is_cut_short(optimum)
-    allowed = unseen.NEAR + (0 if is_unfinished else distance(theirs, optimum))
+    allowed = NEAR + (0 if is_unfinished else distance(theirs, optimum))
     if is_known and distance(ours, optimum) <= allowed:
         return as_good("it is as near the optimum as scikit-learn's fit, or nearer")
     if is_unfinished:
@@ -109,9 +112,11 @@ def _worse_objective(case: Case, problem: Problem) -> str | None:
     theirs, whose = np.nan_to_num(theirs), "scikit-learn's"
     others: Iterator[Any] = _reruns(case)
     if is_cut_short(case.theirs) and not problem.has_same_steps:
-        if is_cut_short(case.ours):  # either can be ahead, but neither behind its start
+        if is_cut_short(case.ours):  # either can be ahead
             start = problem.objective(_rescaled(case.theirs, 0))
-            theirs, others = np.maximum(theirs, start), iter(())
+            share = _LEAST_GAIN if np.max(case.ours.n_iter_) >= _SOME_STEPS else 0
+            theirs, others = np.maximum(theirs, start - share * (start - theirs)), iter(())
+            whose = "the most that an unfinished fit may have"
         else:  # scikit-learn sets no standard, but a fit that has converged cannot be improved
             rescaled = [problem.objective(_rescaled(case.ours, by)) for by in _RESCALINGS]
             least = np.atleast_1d(np.min(rescaled, axis=0)) * (1 + max(case.theirs.tol, 1e-3))

@@ -6,12 +6,14 @@ import copy
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import pairwise_distances
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
-from pytest_gpuaccel.backends.findings import SAME, Finding, as_good, differs, unless
+from pytest_gpuaccel.backends.findings import Finding, as_good, differs, unless, unverifiable
+from pytest_gpuaccel.backends.gaps import NEAR
 
 _LINKAGE = sklearn_private.HDBSCAN_LINKAGE
 HDBSCAN_JUDGED = (_LINKAGE, "labels_", "probabilities_", "centroids_", "medoids_")
@@ -19,6 +21,8 @@ HDBSCAN_JUDGED = (_LINKAGE, "labels_", "probabilities_", "centroids_", "medoids_
 # scikit-learn finds distances from products, which leaves them this share of a row's length off.
 _DISTANCE_NOISE = 1e-7
 _MOST_CUTS = 16
+_EUCLIDEAN = ("euclidean", "l2", "minkowski", "p")
+_TOO_FAR = unverifiable("the rows are too far from zero for scikit-learn's distances")
 
 
 def own_labels(case: Case) -> Finding:
@@ -30,18 +34,18 @@ def dbscan(case: Case) -> Finding:
     if not (gaps := case.attribute_gaps(["core_sample_indices_", "labels_"])):
         return unless(case.attribute_gaps(["components_"]))
     eps, weights = case.theirs.eps, case.weights
-    margin = min(_noise(case) + case.rounding * eps, eps / 2)
+    # A tree's distances come from differences, which lose no digits far from zero.
+    by_tree = case.theirs.metric in _EUCLIDEAN and not sparse.issparse(case.X)
+    margin = min((0 if by_tree else _noise(case)) + case.rounding * eps, eps / 2)
     inner, outer = (
         clone(case.theirs)
-        .set_params(eps=eps + sign * margin)
+        .set_params(eps=eps + sign * margin, algorithm="ball_tree" if by_tree else "auto")
         .fit(case.X, sample_weight=weights + sign * case.rounding * abs(weights))
         for sign in (-1, 1)
     )
-    is_settled = all(
-        np.array_equal(getattr(inner, name), getattr(outer, name))
-        for name in ("core_sample_indices_", "labels_")
-    )
-    if is_settled or not (_grows(inner, case.ours) and _grows(case.ours, outer)):
+    is_settled = _have_same_clusters(inner, outer)
+    is_between = _grows(inner, case.ours) and _grows(case.ours, outer)
+    if not (_have_same_clusters(case.ours, inner) if is_settled else is_between):
         return differs(*gaps)
     cores = case.X[case.ours.core_sample_indices_]
     is_wrong = (
@@ -50,6 +54,10 @@ def dbscan(case: Case) -> Finding:
     )
     if is_wrong and case.theirs.metric != "precomputed":
         return differs("components_ does not hold the core points")
+    if is_settled:
+        return as_good("it has the clusters of exact distances, which scikit-learn rounds")
+    if margin > NEAR * eps:
+        return _TOO_FAR
     return as_good("a pair is on the radius, or weights add up to min_samples, to rounding")
 
 
@@ -57,10 +65,12 @@ def hdbscan(case: Case) -> Finding:
     """Another tree must have scikit-learn's heights and cuts, and its own clusters."""
     ours, theirs = (getattr(model, _LINKAGE)["value"] for model in (case.ours, case.theirs))
     is_same = not case.attribute_gaps(name for name in HDBSCAN_JUDGED if name != _LINKAGE)
-    if found := case.gaps("the tree's heights", ours, theirs, _noise(case) / case.tolerance):
+    is_brute = case.theirs.algorithm == "brute" or sparse.issparse(case.X)
+    noise = _noise(case) if is_brute or case.theirs.metric == "cosine" else 0.0
+    if found := case.row_gaps("the tree's heights", ours, theirs, noise / case.tolerance):
         return differs(*found)
     heights = theirs[np.isfinite(theirs)]
-    steps = np.flatnonzero(np.diff(heights) > 4 * (_noise(case) + case.tolerance * heights[1:]))
+    steps = np.flatnonzero(np.diff(heights) > 4 * (noise + case.tolerance * heights[1:]))
     for step in steps[:: -(len(steps) // _MOST_CUTS + 1)]:
         cut = heights[step : step + 2].mean()
         a, b = (model.dbscan_clustering(cut, 1) for model in (case.ours, case.theirs))
@@ -73,9 +83,11 @@ def hdbscan(case: Case) -> Finding:
         *case.gaps("labels_", case.ours.labels_[kept].astype(labels.dtype), labels),
         *case.gaps("probabilities_", case.ours.probabilities_[kept], strengths),
     ] or _centers(case)
-    return unless(
-        found, SAME if is_same else as_good("equal distances are joined in another order")
-    )
+    if found or is_same:
+        return unless(found)
+    if noise > NEAR * heights.mean():
+        return _TOO_FAR
+    return as_good("equal distances are joined in another order")
 
 
 def _centers(case: Case) -> list[str]:
@@ -102,9 +114,15 @@ def _centers(case: Case) -> list[str]:
 
 
 def _noise(case: Case) -> float:
-    if case.theirs.metric in ("cosine", "precomputed"):
+    """By how much scikit-learn's brute force can miss a distance."""
+    if case.theirs.metric not in _EUCLIDEAN:
         return case.rounding * (case.theirs.metric == "cosine")
     return float(_DISTANCE_NOISE * case.magnitude * np.sqrt(case.X.shape[1]))
+
+
+def _have_same_clusters(first: Any, second: Any) -> bool:
+    names = "core_sample_indices_", "labels_"
+    return all(np.array_equal(getattr(first, name), getattr(second, name)) for name in names)
 
 
 def _grows(smaller: Any, larger: Any) -> bool:

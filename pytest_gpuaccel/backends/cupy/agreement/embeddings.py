@@ -10,8 +10,9 @@ from sklearn.neighbors import NearestNeighbors
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
-from pytest_gpuaccel.backends.cupy.agreement import reruns, unseen
+from pytest_gpuaccel.backends.cupy.agreement import reruns
 from pytest_gpuaccel.backends.findings import Finding, as_good, differs, unless
+from pytest_gpuaccel.backends.gaps import NEAR
 
 # scikit-learn approximates the forces with a tree, and the divergence that it reports too.
 _TREE_SHARE, _TREE_ERROR = 0.05, 0.1
@@ -41,7 +42,7 @@ def tsne(case: Case) -> Finding:
     own, seen = losses(ours), []
     for model in chain([theirs], reruns.with_other_rounding(case, _PERTURBATION)):
         seen.append(losses(model))
-        if reruns.is_within_range(own, seen, _TREE_SHARE * seen[0] + unseen.NEAR):
+        if reruns.is_within_range(own, seen, _TREE_SHARE * seen[0] + NEAR):
             return as_good("rounding parts two descents, and both keep neighbours together")
     most = np.max(seen, axis=0)
     return differs(

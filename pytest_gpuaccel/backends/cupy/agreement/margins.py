@@ -24,11 +24,12 @@ from pytest_gpuaccel.backends.findings import (
     unverifiable,
     worst,
 )
+from pytest_gpuaccel.backends.gaps import NEAR
 
 # Of liblinear's objective, for each unit of `tol`.
 _SLACK_PER_TOL = 0.1
-# Of an unfinished dual objective: a step within a working set gains less than libsvm's best pair.
-_FEWER_STEPS_SLACK = 0.3
+# Of an unfinished dual objective: after a tie between pairs, the steps gain other amounts.
+_OTHER_STEPS_SLACK = 0.1
 # Both solvers see the kernel's values in float32.
 _KERNEL_ROUNDING = float(np.finfo(np.float32).eps)
 
@@ -81,7 +82,7 @@ def kernel_fit(case: Case) -> Finding:
             return differs(*gaps, verdict)
     if convex.is_cut_short(ours):
         gain, best = (sum(each.gain for each in side) for side in (duals, _duals(case, theirs, X)))
-        if gain < best - _FEWER_STEPS_SLACK * abs(best):
+        if gain < best - _OTHER_STEPS_SLACK * abs(best):
             return differs(
                 *gaps, f"the dual objective is {gain:.6g}, and scikit-learn's {best:.6g}"
             )
@@ -95,7 +96,7 @@ def _on_unseen_rows(case: Case) -> Finding:
     rows = draw(case.X).astype(np.float64)
     unit = 1.0 if is_classifier(theirs) else np.std(np.asarray(case.argument("y"), np.float64))
     # Neither side's scores are meant to be right to less than `tol`.
-    unit = max(unit, theirs.tol / unseen.NEAR)
+    unit = max(unit, theirs.tol / NEAR)
 
     def distance(model: Any, other: Any) -> float:
         return unseen.distance(_decisions(model, rows), _decisions(other, rows), unit)
@@ -109,7 +110,7 @@ def _on_unseen_rows(case: Case) -> Finding:
     def gap_of(model: Any) -> float:
         return unseen.distance(model.predict_proba(rows), expected, 1.0)
 
-    if (gap := gap_of(case.ours)) <= unseen.NEAR:
+    if (gap := gap_of(case.ours)) <= NEAR:
         return found
     # The sigmoids are fitted to the scores of five more fits, which are each `tol` from optimal.
     if any(gap <= 2 * gap_of(each) for each in reruns.with_other_rounding(case, _KERNEL_ROUNDING)):

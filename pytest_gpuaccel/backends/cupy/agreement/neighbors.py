@@ -16,8 +16,9 @@ from sklearn.metrics import pairwise_distances, r2_score
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
-from pytest_gpuaccel.backends.cupy.agreement import outputs, unseen
+from pytest_gpuaccel.backends.cupy.agreement import outputs
 from pytest_gpuaccel.backends.findings import SAME, Finding, as_good, differs, unverifiable
+from pytest_gpuaccel.backends.gaps import NEAR
 
 _TIE = as_good("points are equally near, or on the radius, to rounding")
 _BLOCK_VALUES = 1 << 22
@@ -129,7 +130,7 @@ def _vote_bounds(case: Case) -> tuple[Any, Any, bool]:
             weights = (own == 0) * 1.0 if (own == 0).any() else 1 / own
             if noise and len(own) > 1:  # the nearest point's weight matters only beside the next's
                 doubt = noise / max(np.partition(own, 1)[1], noise)
-                has_noisy_weights |= doubt > unseen.NEAR
+                has_noisy_weights |= doubt > NEAR
         free, tied = wanted - is_sure.sum(), np.sort(values[near[~is_sure]], axis=0)
         sure, weight = weights[is_sure] @ values[near[is_sure]], weights[~is_sure].mean()
         total = weights[is_sure].sum() + free * weight

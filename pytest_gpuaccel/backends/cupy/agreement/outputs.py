@@ -5,9 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from sklearn.metrics import euclidean_distances
+from sklearn.utils.extmath import row_norms
 
 from pytest_gpuaccel.backends.comparison import Case
 from pytest_gpuaccel.backends.findings import Finding, as_good, differs, unless, unverifiable
+from pytest_gpuaccel.backends.gaps import NEAR
 
 _TIED_LABELS = as_good("two labels tie to rounding")
 _ROUNDING_ONLY = unverifiable("it divides by a variance that is nothing but rounding")
@@ -50,15 +54,24 @@ def mixture(case: Case) -> Finding:
 
 
 def kmeans(case: Case) -> Finding:
-    # Its distances come from products, in the input's own precision.
-    noise = case.tolerance**2 * case.magnitude**2 * case.X.shape[1]
-    if case.method == "transform":
-        ours, theirs = (np.asarray(each) ** 2 for each in (case.output, case.expected))
-        return unless(case.gaps("the output's square", ours, theirs, noise / case.tolerance))
-    if not (gaps := case.output_gaps()) or case.method != "predict":
+    """It is held to distances worked out again, since scikit-learn's lose digits far from zero."""
+    if not (gaps := case.output_gaps()) or case.method == "score" or not case.has_expected_form:
         return unless(gaps)
-    squares = np.asarray(case.theirs.transform(case.argument("X"))) ** 2
-    return among_labels(case, _near_best(-squares, case.rounding * squares.min(axis=1) + noise))
+    X, centers = (x.astype(np.float64) for x in (case.X, case.theirs.cluster_centers_))
+    if not sparse.issparse(X):
+        X, centers = (each - np.median(centers, axis=0) for each in (X, centers))
+    squares = euclidean_distances(X, centers, squared=True)
+    # Distances come from products, whose rounding grows with the lengths.
+    noise = case.rounding * (row_norms(X) + row_norms(centers).max()) ** 2
+    if case.method == "transform":
+        allowed = case.tolerance * squares + noise[:, None]
+        is_right = (abs(np.asarray(case.output, np.float64) ** 2 - squares) <= allowed).all()
+        return as_good("the distances are right to rounding") if is_right else differs(*gaps)
+    found = among_labels(case, _near_best(-squares, noise))
+    nearest = squares.min(axis=1)
+    if found.agrees and not among_labels(case, _near_best(-squares, NEAR * nearest)).agrees:
+        return unverifiable("the centres are too far apart to tell the nearest in this precision")
+    return found
 
 
 def pca(case: Case) -> Finding:
@@ -69,7 +82,7 @@ def pca(case: Case) -> Finding:
         variances = np.append(variances, model.noise_variance_)
     is_noise = variances <= case.tolerance**2 * variances.max(initial=0)
     is_whitened = model.whiten and case.method == "transform"
-    gaps = case.output_gaps()
+    gaps = case.output_gaps(floor=case.magnitude * case.rounding / case.tolerance)
     if not (is_noise.any() and case.has_expected_form):
         return unless(gaps)
     if is_whitened:  # the columns of rounding would dwarf the others

@@ -10,10 +10,9 @@ import numpy as np
 from scipy.special import xlogy
 from sklearn.tree import DecisionTreeRegressor
 
+from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy.agreement.tree_nodes import Nodes
 
-# scikit-learn takes values that are this near for equal.
-_FEATURE_THRESHOLD = np.float32(1e-7)
 _BATCH_VALUES = 1 << 21
 
 
@@ -76,7 +75,7 @@ def _scan(nodes: Nodes, chosen: Any, place: Any, row: Any, x: Any) -> Any:
     right = 1 - left
     least_share = np.maximum(limits.leaf_weight / nodes.weights[node] * (1 + 1e-9), 1e-9)
     is_allowed = (
-        (np.append(x[1:], -np.inf) > x + _FEATURE_THRESHOLD)
+        (np.append(x[1:], -np.inf) > x + np.float32(sklearn_private.TREE_FEATURE_TOLERANCE))
         & (np.minimum(on_left, nodes.counts[node] - on_left) >= limits.leaf_rows)
         & (np.minimum(left, right) >= least_share)
     )

@@ -29,6 +29,7 @@ from pytest_gpuaccel.backends.findings import (
     unverifiable,
     worst,
 )
+from pytest_gpuaccel.backends.gaps import NEAR
 
 _TIE = "rounding decides a tie between splits"
 _OUT_OF_BAG = ("oob_prediction_", "oob_decision_function_")
@@ -89,9 +90,10 @@ def _judge_tree(ours: Any, theirs: Any, rows: TrainingRows) -> Finding:
     if not tree_audit.is_well_formed(ours.tree_):
         return differs("its nodes do not form a tree")
     own, other = Nodes(ours, rows), Nodes(theirs, rows)
-    parting = _parting_without_a_tie(own, other) if _draws_matter(theirs) else None
+    step = _first_other_step(own, other)
+    parting = _parting_without_a_tie(own, other, step) if _draws_matter(theirs) else None
     fault = tree_audit.first_fault(own, _shared_nodes(ours.tree_, theirs.tree_))
-    fault = fault if theirs.ccp_alpha else parting or fault
+    fault = fault if _may_be_pruned_before(own, other, step) else parting or fault
     if fault and tree_audit.first_fault(other, np.ones(len(other.left), bool)):
         return unverifiable("scikit-learn's own tree does not describe its rows")
     if fault:
@@ -113,14 +115,28 @@ def _shared_nodes(ours: Any, theirs: Any) -> Any:
     return is_shared
 
 
-def _parting_without_a_tie(own: Nodes, other: Nodes) -> str | None:
-    """Up to the first node in which they differ, both trees have drawn the same features."""
-    ours, theirs, least = own.tree, other.tree, Limits.of(other).least_gain
+def _first_other_step(own: Nodes, other: Nodes) -> int:
+    """The place, in the order of growth, of the first node in which the trees differ."""
     orders = _growth_order(own), _growth_order(other)
     steps = min(map(len, orders))
     a, b = (order[:steps] for order in orders)
-    is_other = (a != b) | ~_split_alike(ours, a, theirs, b)
-    step = int(is_other.argmax()) if is_other.any() else steps
+    is_other = (a != b) | ~_split_alike(own.tree, a, other.tree, b)
+    return int(is_other.argmax()) if is_other.any() else steps
+
+
+def _may_be_pruned_before(own: Nodes, other: Nodes, step: int) -> bool:
+    """Whether the trees could have parted in a branch that pruning has since made a leaf."""
+    if not other.model.ccp_alpha:
+        return False
+    if other.model.max_leaf_nodes and step:  # the order of growth is lost, but for the root
+        return True
+    return not all(nodes.is_split[: step + 1].all() for nodes in (own, other))
+
+
+def _parting_without_a_tie(own: Nodes, other: Nodes, step: int) -> str | None:
+    """Up to the first node in which they differ, both trees have drawn the same features."""
+    ours, theirs, least = own.tree, other.tree, Limits.of(other).least_gain
+    orders = _growth_order(own), _growth_order(other)
     if step == len(orders[0]) == len(orders[1]):
         return None
     # A side that takes a node for impure draws features for it, even if it then finds no split.
@@ -184,7 +200,7 @@ def _on_unseen_rows(case: Case) -> Finding:
     unit = 1.0 if is_classifier(case.theirs) else _targets(case).std(axis=0)
     apart = unseen.distance(outputs(case.ours), expected, unit)
     others = (unseen.distance(outputs(x), expected, unit) for x in reruns.with_other_seeds(case))
-    if apart <= unseen.NEAR or any(apart <= 2 * each for each in others):
+    if apart <= NEAR or any(apart <= 2 * each for each in others):
         return as_good(_TIE)
     return unverifiable(f"{_TIE}, and its outputs are unlike any of scikit-learn's")
 

@@ -43,7 +43,7 @@ _SINGULAR = Reason(
 # scikit-learn divides such a column by the rounding of its class means, and then classifies by it.
 _SEPARATING = Reason(
     "unsupported-input",
-    "a column of fractions is constant within each class, and differs between them",
+    "a column is constant within each class, and differs between them",
     "drop that column, which gives the class away",
     "separating-column",
 )
@@ -188,7 +188,7 @@ def _by_svd(
     model, rows, classes = job.model, len(X), len(means)
     deviations = np.sqrt(columns.moments(job.device, X).squares / rows)
     constants = means[:, deviations == 0]
-    if ((constants != constants[0]).any(axis=0) & (constants % 1).any(axis=0)).any():
+    if (constants != constants[0]).any():  # rounding decides whether scikit-learn uses it
         raise RefusedInput(_SEPARATING)
     deviations[deviations == 0] = 1
     X /= job.put(deviations, X.dtype)

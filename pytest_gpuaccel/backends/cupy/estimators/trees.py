@@ -104,7 +104,7 @@ def _has_long_indices(matrix: Any) -> bool:
 def _load_training_rows(job: Job, features: Features, tree: Any) -> tuple[Matrix, bool]:
     """The rows, and whether any value is missing. The kernels cannot take infinity on trust."""
     X = dense_within_budget(job.load(features, np.float32, allow_nan=True), _SPARSE_VALUE_COST)
-    if len(X) > MOST_ROWS:
+    if max(X.shape) > MOST_ROWS:
         raise RefusedInput
     if all_finite(job.device, X):
         return X, False

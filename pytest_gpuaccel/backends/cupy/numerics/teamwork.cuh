@@ -10,15 +10,6 @@ DEVICE T warp_sum(T value) {
   return value;
 }
 
-// Ignores NaN.
-DEVICE float warp_min(float value) {
-  for (int flip = WARP / 2; flip; flip /= 2)
-    value = fminf(value, __shfl_xor_sync(ALL_LANES, value, flip));
-  return value;
-}
-
-DEVICE float warp_max(float value) { return -warp_min(-value); }
-
 // The sum over this lane and those before it. Only the first `lanes` get a right answer.
 template <class T>
 DEVICE T warp_scan(T value, int lanes = WARP) {
@@ -29,17 +20,25 @@ DEVICE T warp_scan(T value, int lanes = WARP) {
   return value;
 }
 
+// From `warp_scan`'s result, the sum over the lanes before this one. It subtracts nothing, so a
+// small sum keeps its digits beside a large one.
+template <class T>
+DEVICE T before_lane(T through) {
+  const T previous = __shfl_up_sync(ALL_LANES, through, 1);
+  return LANE ? previous : 0;
+}
+
 // The sum over the threads before this one, and over all of them. It holds two barriers.
 template <class T>
 DEVICE T block_scan(T value, T& total) {
   __shared__ T by_warp[WARPS];
-  const T so_far = warp_scan(value);
-  if (LANE == WARP - 1) by_warp[OWN_WARP] = so_far;
+  const T through = warp_scan(value);
+  T before = before_lane(through);
+  if (LANE == WARP - 1) by_warp[OWN_WARP] = through;
   __syncthreads();
-  T before = so_far - value;
   total = 0;
   for (int warp = 0; warp < WARPS; ++warp) {
-    if (warp < OWN_WARP) before += by_warp[warp];
+    if (warp == OWN_WARP) before += total;
     total += by_warp[warp];
   }
   __syncthreads();

@@ -119,7 +119,7 @@ class _Problem:
         self.order = device.xp.argsort(self.targets[:, 0]) if self.by_median else None
 
         draws = sampling.bootstrap.draws if sampling.bootstrap else self.rows
-        self.is_whole = _has_exact_sums(data, sampling, draws)
+        self.is_whole = _has_exact_sums(data, sampling)
         self.most_entries = min(self.rows, draws)
         leaves = min(max(self.most_entries // rules.min_leaf, 1), 1 << min(rules.max_depth, 31))
         # Best-first growth also stores the children that each leaf would have.
@@ -144,15 +144,19 @@ class _Problem:
         return 8 * (self.words_per_block + BLOCK_THREADS * self.channels)
 
 
-def _has_exact_sums(data: TrainingSet, sampling: Sampling, draws: int) -> bool:
+def _has_exact_sums(data: TrainingSet, sampling: Sampling) -> bool:
     """Whether weights and targets are whole numbers, too small for their squares' sum to round."""
-    bound = float(draws * data.targets.shape[1])
-    for values, power in ((sampling.weights, 1), (data.targets if data.classes == 1 else None, 2)):
-        if values is not None:
-            if (values != np.rint(values)).any():
-                return False
-            bound *= min(max(float(values.max()), -float(values.min())), 2.0**53) ** power
-    return bound < 2.0**53 and not sampling.balanced
+    weights, targets = sampling.weights, data.targets if data.classes == 1 else None
+    given = [values for values in (weights, targets) if values is not None]
+    if sampling.balanced or any((values != np.rint(values)).any() for values in given):
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        terms = np.ones(1) if targets is None else np.square(targets, dtype=np.float64).sum(axis=1)
+        terms = terms if weights is None else terms * weights
+        bound = terms.sum()
+        if bootstrap := sampling.bootstrap:
+            bound = min(bound * bootstrap.most_repeats, terms.max() * bootstrap.draws)
+    return bool(bound < 2.0**53)
 
 
 class _Records(NamedTuple):

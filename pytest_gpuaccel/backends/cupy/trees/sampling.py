@@ -19,6 +19,9 @@ class Bootstrap:
         self._device = device
         self._rows = rows
         self.draws = int(draws)
+        largest_share = 1 / rows if odds is None else float(odds.max() / odds.sum())
+        # The odds that a row is drawn more often are under 1e-20.
+        self.most_repeats = min(self.draws, 2 * self.draws * largest_share + 64)
         self._cumulative_odds = None
         if odds is not None:
             # Rounded step for step as by scikit-learn, then by NumPy's `choice`.

@@ -36,24 +36,14 @@ struct Team {
     return reduce(value, [](T a, T b) { return a + b; });
   }
 
-  // The sum over the threads before this one, and over all of them. It subtracts nothing, so a
-  // small sum keeps its digits beside a large one.
+  // The sum over the threads before this one, and over all of them.
   template <class T>
   static DEVICE T scan(T value, T& total) {
     if (SIZE == 1) return total = value, 0;
-    const T through = warp_scan(value), previous = __shfl_up_sync(ALL_LANES, through, 1);
-    T before = LANE ? previous : 0;
-    if (SIZE == WARP) return total = __shfl_sync(ALL_LANES, through, WARP - 1), before;
-    __shared__ T by_warp[WARPS];
-    if (LANE == WARP - 1) by_warp[OWN_WARP] = through;
-    __syncthreads();
-    total = 0;
-    for (int warp = 0; warp < WARPS; ++warp) {
-      if (warp == OWN_WARP) before += total;
-      total += by_warp[warp];
-    }
-    __syncthreads();
-    return before;
+    if (SIZE == BLOCK_THREADS) return block_scan(value, total);
+    const T through = warp_scan(value);
+    total = __shfl_sync(ALL_LANES, through, WARP - 1);
+    return before_lane(through);
   }
 };
 
