@@ -216,7 +216,7 @@ WORKLOADS = (
         "RandomForestClassifier(100, max_depth=10).fit",
         three_classes,
         "RandomForestClassifier",
-        100,
+        50,
         _unseen_accuracy,
     ),
     Workload(

@@ -1046,13 +1046,6 @@ def tsne_affinities(graph: Any, perplexity: float) -> Any:
     return _joint_probabilities_nn(graph, perplexity, 0)
 
 
-def tsne_divergence(affinities: Any, embedding: Array) -> float:
-    from sklearn.manifold._t_sne import _kl_divergence_bh
-
-    freedom = max(embedding.shape[1] - 1, 1)
-    return _kl_divergence_bh(embedding.flatten(), affinities, freedom, *embedding.shape, 0.2)[0]
-
-
 # Support vector machines
 
 # The attributes whose size is the number of support vectors; and all that the solver sets.

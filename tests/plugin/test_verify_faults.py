@@ -19,15 +19,16 @@ from sklearn.cluster import DBSCAN, KMeans
 from sklearn.datasets import load_breast_cancer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.manifold import trustworthiness
+from sklearn.manifold import TSNE, trustworthiness
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import KNeighborsRegressor, NearestNeighbors
 from sklearn.preprocessing import RobustScaler
 from sklearn.svm import LinearSVR
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.validation import has_fit_parameter
-from verified import outcomes, verifying
+from verified import judged, outcomes, verifying
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.cupy import logistic_solvers
@@ -386,3 +387,27 @@ def test_a_search_for_the_fitted_rows_is_repeated_on_those_very_rows():
         model.kneighbors(NORMAL)
         model.predict(NORMAL)
     assert outcomes(ledger) == ["same", "same"]
+
+
+def test_the_means_of_centred_columns_are_the_same_though_only_rounding():
+    centred = NORMAL - NORMAL.mean(axis=0)
+    ours, theirs = SimpleImputer().fit(centred[::-1]), SimpleImputer().fit(centred)
+    assert (ours.statistics_ != theirs.statistics_).any()
+    assert judged(ours, theirs, centred).outcome == "same"
+    ours.statistics_ += 1e-3
+    assert judged(ours, theirs, centred).outcome == "differs"
+
+
+def test_an_embedding_of_coinciding_points_has_its_exact_divergence():
+    with verifying("standin") as ledger:
+        TSNE(init=np.zeros((40, 2)), perplexity=10).fit(np.ones((40, 3)))
+    assert outcomes(ledger) == ["as-good"]
+
+
+@pytest.mark.parametrize(("steps", "outcome"), [(300, "unverifiable"), (1000, "differs")])
+def test_a_collapsed_embedding_never_passes(steps, outcome):
+    X = NORMAL[:30]
+    theirs = TSNE(perplexity=5, max_iter=steps, random_state=0).fit(X)
+    ours = copy.deepcopy(theirs)
+    ours.embedding_[:] = 0
+    assert judged(ours, theirs, X).outcome == outcome

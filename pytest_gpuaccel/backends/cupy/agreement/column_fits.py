@@ -27,7 +27,7 @@ def naive_bayes(case: Case) -> Finding:
 def imputer(case: Case) -> Finding:
     ours, theirs = case.ours.statistics_, case.theirs.statistics_
     if case.X is None or theirs.dtype.kind != "f":
-        return SAME
+        return unless(case.attribute_gaps(["statistics_"]))
     sizes = _column_sizes(case.X)
     name = "statistics_, as a share of each column,"
     return unless(case.gaps(name, ours / sizes, theirs / sizes, floor=1.0))

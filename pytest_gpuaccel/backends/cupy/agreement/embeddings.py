@@ -6,12 +6,14 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from scipy.special import rel_entr
+from sklearn.metrics import pairwise_distances_chunked
 from sklearn.neighbors import NearestNeighbors
 
 from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.comparison import Case
 from pytest_gpuaccel.backends.cupy.agreement import reruns
-from pytest_gpuaccel.backends.findings import Finding, as_good, differs, unless
+from pytest_gpuaccel.backends.findings import SAME, Finding, as_good, differs, unless, unverifiable
 from pytest_gpuaccel.backends.gaps import NEAR
 
 # scikit-learn approximates the forces with a tree, and the divergence that it reports too.
@@ -28,8 +30,7 @@ def tsne(case: Case) -> Finding:
     """It places no unseen rows, so another embedding must keep the same rows near each other."""
     ours, theirs = case.ours, case.theirs
     if not (gaps := case.attribute_gaps(["embedding_"])):
-        reported = ours.kl_divergence_, theirs.kl_divergence_
-        return unless(case.gaps("kl_divergence_", *reported, floor=_TREE_ERROR / case.tolerance))
+        return _by_reported_divergence(case)
     affinities = _affinities(theirs, case.X)
     nearby = int(np.clip(theirs.perplexity, 1, case.X.shape[0] - 1))
 
@@ -37,19 +38,57 @@ def tsne(case: Case) -> Finding:
         """Worked out again, since a wrong fit could report any divergence."""
         graph = NearestNeighbors(n_neighbors=nearby).fit(model.embedding_).kneighbors_graph()
         lost = 1 - affinities.multiply(graph).sum() / affinities.sum()
-        return np.array([sklearn_private.tsne_divergence(affinities, model.embedding_), lost])
+        return np.array([_divergence(affinities, model.embedding_), lost])
 
     own, seen = losses(ours), []
     for model in chain([theirs], reruns.with_other_rounding(case, _PERTURBATION)):
         seen.append(losses(model))
         if reruns.is_within_range(own, seen, _TREE_SHARE * seen[0] + NEAR):
-            return as_good("rounding parts two descents, and both keep neighbours together")
+            if own[0] < _divergence(affinities, 0 * ours.embedding_):
+                return as_good("rounding parts two descents, and both keep neighbours together")
+            return unverifiable("scikit-learn's own embeddings can be no better than one point")
+    if own[0] <= (1 + _TREE_SHARE) * losses(_descended_from_ours(case))[0]:
+        return unverifiable("it is at a local minimum that scikit-learn's reruns did not end in")
     most = np.max(seen, axis=0)
     return differs(
         *gaps,
         f"the divergence is {own[0]:.4g}, and scikit-learn's at most {most[0]:.4g}",
         f"it parts {100 * own[1]:.3g} % of neighbours, and scikit-learn {100 * most[1]:.3g} %",
     )
+
+
+def _descended_from_ours(case: Case) -> Any:
+    """From a little beside it, since points that coincide feel no force."""
+    start = case.ours.embedding_
+    start = start + np.random.default_rng(0).normal(0, _PERTURBATION, start.shape)
+    settings = {"early_exaggeration": 1.0, "learning_rate": case.theirs.learning_rate_}
+    return case.refit({}, init=start.astype(np.float32), **settings)
+
+
+def _by_reported_divergence(case: Case) -> Finding:
+    def gaps_to(expected: float) -> list[str]:
+        floor = _TREE_ERROR / case.tolerance
+        return case.gaps("kl_divergence_", case.ours.kl_divergence_, expected, floor)
+
+    if not (gaps := gaps_to(case.theirs.kl_divergence_)):
+        return SAME
+    if gaps_to(_divergence(_affinities(case.theirs, case.X), case.ours.embedding_)):
+        return differs(*gaps)
+    return as_good("its divergence is exact, where scikit-learn's leaves out coinciding points")
+
+
+def _divergence(affinities: Any, embedding: Any) -> float:
+    """Kullback and Leibler's, over all pairs."""
+    points, pairs = embedding.astype(np.float64), affinities.tocoo()
+    freedom = max(points.shape[1] - 1, 1)
+
+    def student(squares: Any) -> Any:
+        return (1 + squares / freedom) ** (-(freedom + 1) / 2)
+
+    blocks = pairwise_distances_chunked(points, metric="sqeuclidean", working_memory=64)
+    total = sum(student(block).sum() for block in blocks) - len(points)
+    weights = student(np.square(points[pairs.row] - points[pairs.col]).sum(axis=1))
+    return float(rel_entr(pairs.data, weights / total).sum())
 
 
 def _affinities(model: Any, X: Any) -> Any:

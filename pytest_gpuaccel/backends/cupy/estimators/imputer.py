@@ -215,7 +215,11 @@ SUPPORTED = (
         },
         (Rule("strategy", callable, "a callable", "use 'mean', 'median' or 'most_frequent'"),),
         check_call=_check_numbers,
-        agreement=Agreement(judge_fit=column_fits.imputer, judge_output=column_fits.by_column),
+        agreement=Agreement(
+            judged=("statistics_",),
+            judge_fit=column_fits.imputer,
+            judge_output=column_fits.by_column,
+        ),
         parameters=_PARAMETERS,
     ),
 )
