@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,8 +11,8 @@ from pathlib import Path
 from cuda.bindings import nvrtc
 
 import pytest_gpuaccel
-from pytest_gpuaccel.backends.cupy.support import supported_estimators
-from pytest_gpuaccel.device.interface import Kernel
+from pytest_gpuaccel.device.kernels import Kernel
+from pytest_gpuaccel.engine.registry import supported_estimators
 
 # From the oldest that CUDA 13 supports to Hopper.
 ARCHITECTURES = ("sm_75", "sm_90", "sm_80", "sm_86", "sm_89")
@@ -27,8 +26,7 @@ def declared_kernels() -> set[Kernel]:
 
 def builds(kernel: Kernel) -> Iterator[tuple[Kernel, str | None, str]]:
     """Each kernel meets each architecture, in a spread of its forms; with --all, in every form."""
-    dtypes = ("float32", "float64") if re.search(r"\breal\b", kernel.code(None)) else (None,)
-    forms = [(kernel.variant(i), dtype) for i in range(kernel.variants) for dtype in dtypes]
+    forms = [(kernel.variant(i), dtype) for i in range(kernel.variants) for dtype in kernel.dtypes]
     if "--all" in sys.argv:
         yield from ((*form, architecture) for form in forms for architecture in ARCHITECTURES)
         return

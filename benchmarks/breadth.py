@@ -17,10 +17,10 @@ import sklearn
 from shapes import FAMILIES, Family
 from timing import median_of, print_row, shown
 
-from pytest_gpuaccel.backends.cupy.support import supported_estimators
 from pytest_gpuaccel.benchmarking.sweep import Sweep
 from pytest_gpuaccel.dispatch import switch
 from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.engine.registry import supported_estimators
 from pytest_gpuaccel.results.run import Origin
 from pytest_gpuaccel.results.timings import Timing
 

@@ -14,8 +14,8 @@ from sklearn.utils import all_estimators
 from timing import median_of, once, print_row, shown
 
 import pytest_gpuaccel
-from pytest_gpuaccel.backends.cupy.support import supported_estimators
 from pytest_gpuaccel.benchmarking.workloads import data_for, normal
+from pytest_gpuaccel.engine.registry import supported_estimators
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

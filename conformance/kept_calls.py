@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from pytest_gpuaccel.backends.comparison import Agreement
-from pytest_gpuaccel.backends.contract import MethodCall
-from pytest_gpuaccel.backends.cupy.backend import CupyBackend
-from pytest_gpuaccel.backends.findings import Finding
+from pytest_gpuaccel.backends.cupy import CupyBackend
 from pytest_gpuaccel.dispatch.verification import Repeat
+from pytest_gpuaccel.engine.verification.comparison import Verifier
+from pytest_gpuaccel.engine.verification.findings import Finding
+from pytest_gpuaccel.method_call import MethodCall
 
 _MOST_BYTES = 4 << 20
 
@@ -29,8 +29,8 @@ def keep_in(folder: Path) -> Callable[[], Any]:
     folder.mkdir(parents=True, exist_ok=True)
     judge = Repeat.judge
 
-    def keeping(repeat: Repeat, result: Any, agreement: Agreement) -> Finding:
-        found = judge(repeat, result, agreement)
+    def keeping(repeat: Repeat, result: Any, verifier: Verifier) -> Finding:
+        found = judge(repeat, result, verifier)
         if found.outcome == "differs":
             call, name = repeat._call, f"{uuid.uuid4().hex[:8]}.pickle"
             kept = call.estimator, call.method, repeat._state, repeat._as_given, repeat._kwargs
@@ -54,7 +54,7 @@ def judge_again(path: Path) -> str:
     call = MethodCall(before, method, args, kwargs, lambda m, *a, **k: getattr(m, method)(*a, **k))
     repeat = Repeat(call)
     repeat._call = call._replace(estimator=ours)
-    outcome, cause = repeat.judge(result, CupyBackend().agreement(ours))
+    outcome, cause = repeat.judge(result, CupyBackend().verifier(ours))
     given = ", ".join(
         f"{getattr(x, 'dtype', type(x).__name__)}{getattr(x, 'shape', '')}" for x in args
     )

@@ -23,7 +23,7 @@ import sklearn
 import verified_run
 from sklearn_suite import DIFFERENCES, matches, read_differences
 
-from pytest_gpuaccel.backends.cupy.support import supported_estimators
+from pytest_gpuaccel.engine.registry import supported_estimators
 from pytest_gpuaccel.reports import json_reader
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import RunResults

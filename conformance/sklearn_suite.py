@@ -11,8 +11,8 @@ from typing import Any
 import kept_calls
 import pytest
 
-from pytest_gpuaccel.backends.cupy.support import supported_estimators
 from pytest_gpuaccel.compat import releases
+from pytest_gpuaccel.engine.registry import supported_estimators
 
 DIFFERENCES = Path(__file__).with_name("differences.toml")
 # Their tests go through every estimator, of which only ours are kept.

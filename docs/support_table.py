@@ -1,6 +1,6 @@
 """Print the table of supported estimators, for estimators.md, from the planner's own rules."""
 
-from pytest_gpuaccel.backends.cupy.support import supported_estimators
+from pytest_gpuaccel.engine.registry import supported_estimators
 
 print("| Estimator | Methods on the GPU | Falls back for |\n|---|---|---|")
 for name, support in sorted(supported_estimators().items()):

@@ -16,7 +16,7 @@ import pytest_gpuaccel
 import pytest_gpuaccel.dispatch.workers.pools
 import pytest_gpuaccel.dispatch.workers.processes
 import pytest_gpuaccel.explaining.forecast
-from pytest_gpuaccel.backends.cupy.backend import CupyBackend
+from pytest_gpuaccel.backends.cupy import CupyBackend
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.cli import main
 from pytest_gpuaccel.device import discovery

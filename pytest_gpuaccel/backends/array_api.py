@@ -12,14 +12,15 @@ import sklearn
 from scipy import sparse
 from sklearn.utils import all_estimators, get_tags
 
-from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.built_in import BuiltInBackend
-from pytest_gpuaccel.backends.contract import ON_GPU, Backend, MethodCall, Verdict, Watch
+from pytest_gpuaccel.backends.contract import ON_GPU, Backend, Verdict, Watch
 from pytest_gpuaccel.backends.hookspecs import hookimpl
-from pytest_gpuaccel.backends.lineage import descent
+from pytest_gpuaccel.compat import sklearn_private
+from pytest_gpuaccel.compat.lineage import lineage_of
+from pytest_gpuaccel.device.arrays import is_on_cuda
 from pytest_gpuaccel.device.discovery import describe_gpu
-from pytest_gpuaccel.device.interface import is_on_cuda
+from pytest_gpuaccel.engine import reasons
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
 
 _DISPATCH_OFF = Reason(
@@ -63,9 +64,9 @@ class ArrayApiBackend(BuiltInBackend):
     def plan(self, call: MethodCall) -> Verdict:
         """Where the input lies comes last, so that `cpu-tensor` says that nothing else is amiss."""
         model, X = call.estimator, call.data
-        found = descent(model.__class__)
+        found = lineage_of(model.__class__)
         if model is not None and (
-            reason := found.subclass_reason() or _lack_of_support(call, found.stock)
+            reason := found.subclass_reason() or _lack_of_support(call, found.base)
         ):
             return reason
         if not sklearn.get_config()["array_api_dispatch"]:

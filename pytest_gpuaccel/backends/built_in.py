@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from pytest_gpuaccel.backends.comparison import Agreement
-from pytest_gpuaccel.backends.contract import Backend, Extension, MethodCall, Placer, Verdict, Watch
+from pytest_gpuaccel.backends.contract import Backend, Extension, Placer, Verdict, Watch
+from pytest_gpuaccel.engine.verification.comparison import Verifier
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import NO_USAGE, Usage
 
 
@@ -32,9 +33,9 @@ class BuiltInBackend(Backend):
         """Compute a fallback that needs help, or return NotImplemented to leave it to stock."""
         return NotImplemented
 
-    def agreement(self, estimator: Any) -> Agreement:
+    def verifier(self, estimator: Any) -> Verifier:
         """How `--gpu-verify` compares this estimator's results with scikit-learn's."""
-        return Agreement()
+        return Verifier()
 
     @property
     def startup_seconds(self) -> float:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Generator, Sequence
+from collections.abc import Collection, Generator, Sequence
 from enum import Enum
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
-
-# The name of the file that holds the code of every method wrapper.
-WRAPPER_FILE = "wrapper_importlib_bootstrap.py"
 
 
 class _Place(Enum):
@@ -22,45 +20,6 @@ ON_GPU: Literal[_Place.GPU] = _Place.GPU
 Verdict = Literal[_Place.GPU] | Reason
 # Yields once, while the call runs; is sent its result; and returns where it ran.
 Watch = Generator[None, Any, Verdict]
-
-
-class MethodCall(NamedTuple):
-    # None for a function.
-    estimator: Any
-    method: str
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    # The function that would have run without dispatch.
-    stock: Callable[..., Any]
-    # A function's module.
-    module: str = ""
-    # Whether one of scikit-learn's containers made the estimator, for want of one from the user.
-    is_built_inside: bool = False
-    # Whether `explain` asks, and nothing will run.
-    is_forecast: bool = False
-
-    @property
-    def owner(self) -> str:
-        return self.module or type(self.estimator).__name__
-
-    @property
-    def name(self) -> str:
-        return f"{self.owner}.{self.method}"
-
-    @property
-    def data(self) -> Any:
-        """The first argument: `X`, or a label encoder's `y`."""
-        if self.args:
-            return self.args[0]
-        return self.kwargs.get("X", self.kwargs.get("y"))
-
-
-class Fallback(Exception):
-    """A GPU attempt gave up, leaving the estimator and the input as they were."""
-
-    def __init__(self, reason: Reason) -> None:
-        super().__init__(reason)
-        self.reason = reason
 
 
 class Placer(ABC):

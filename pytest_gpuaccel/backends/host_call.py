@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import sklearn
 
-from pytest_gpuaccel.backends.contract import MethodCall
-from pytest_gpuaccel.device.interface import is_cupy_array
+from pytest_gpuaccel.device.arrays import is_cupy_array
+from pytest_gpuaccel.method_call import MethodCall
 
 
 def needs_host_copies(call: MethodCall) -> bool:

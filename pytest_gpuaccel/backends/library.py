@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import Any
 
 from pytest_gpuaccel.backends.built_in import BuiltInExtension
-from pytest_gpuaccel.backends.contract import MethodCall
-from pytest_gpuaccel.backends.lineage import Descent
+from pytest_gpuaccel.compat.lineage import Lineage
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
 
 
@@ -20,21 +20,21 @@ class LibraryExtension(BuiltInExtension):
 
     def claims(self, cls: type) -> bool:
         if not self.base_class:
-            return _descent(cls, self.name).stock is not object
+            return _descent(cls, self.name).base is not object
         return any(
             base.__name__ == self.base_class and _is_in(base, self.name) for base in cls.__mro__
         )
 
     def library_class(self, estimator: Any) -> type:
         """The estimator's nearest class that is the library's own, or `object`."""
-        return _descent(estimator.__class__, self.name).stock
+        return _descent(estimator.__class__, self.name).base
 
     def subclass_reason(self, call: MethodCall) -> Reason | None:
         """Where a subclass's code does the work, the library's device says nothing about it."""
         if call.estimator is None:
             return None
         found = _descent(call.estimator.__class__, self.name)
-        if not hasattr(found.stock, call.method):
+        if not hasattr(found.base, call.method):
             message = f"its {call.method} is not {self.name}'s"
         elif call.method in getattr(call.estimator, "__dict__", ()):
             message = f"its {call.method} has been replaced"
@@ -97,9 +97,9 @@ def _is_in(cls: type, package: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _descent(cls: type[Any], package: str) -> Descent:
+def _descent(cls: type[Any], package: str) -> Lineage:
     """A native booster has no `fit`, and a mixin has neither method."""
     for stock in cls.__mro__:
         if _is_in(stock, package) and (hasattr(stock, "fit") or hasattr(stock, "predict")):
-            return Descent(stock, tuple(base for base in cls.__mro__ if base not in stock.__mro__))
-    return Descent(object, ())
+            return Lineage(stock, tuple(base for base in cls.__mro__ if base not in stock.__mro__))
+    return Lineage(object, ())

@@ -11,9 +11,10 @@ from itertools import chain
 from types import GeneratorType
 from typing import Any
 
-from pytest_gpuaccel.backends.contract import ON_GPU, Extension, MethodCall, Verdict, Watch
+from pytest_gpuaccel.backends.contract import ON_GPU, Extension, Verdict, Watch
 from pytest_gpuaccel.backends.hookspecs import hookimpl
 from pytest_gpuaccel.backends.library import LibraryExtension, on_the_cpu
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
 
 _MODULE_ON_CPU = Reason(

@@ -40,7 +40,7 @@ def run(options: argparse.Namespace) -> int:
     # Imported here, since the other commands start faster without scikit-learn.
     from tqdm import tqdm
 
-    from pytest_gpuaccel.backends.cupy.catalogue import look_up
+    from pytest_gpuaccel.engine.catalogue import look_up
 
     names = list(dict.fromkeys(options.estimators))
     for name in names:

@@ -17,8 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     # Imported here, since the other commands start faster without NumPy.
-    from pytest_gpuaccel import sklearn_private
-    from pytest_gpuaccel.compat import releases
+    from pytest_gpuaccel.compat import releases, sklearn_private
     from pytest_gpuaccel.device.diagnosis import Check, diagnose
 
     try:

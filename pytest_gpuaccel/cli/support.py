@@ -75,9 +75,9 @@ def _describe(page: Page, name: str) -> None:
 
 
 def _describe_ours(page: Page, name: str) -> None:
-    from pytest_gpuaccel.backends import reasons
-    from pytest_gpuaccel.backends.cupy.catalogue import look_up
-    from pytest_gpuaccel.backends.substitutes import SUBSTITUTES
+    from pytest_gpuaccel.engine import reasons
+    from pytest_gpuaccel.engine.catalogue import look_up
+    from pytest_gpuaccel.engine.substitutes import SUBSTITUTES
 
     support = look_up(name)
     if support is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import cupy
@@ -13,15 +13,10 @@ import cupy.cuda.nvtx
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.files import sparing_fake_files
-from pytest_gpuaccel.device.interface import (
-    BLOCK_THREADS,
-    DeviceArray,
-    DeviceFaultError,
-    DeviceMemoryError,
-    HostArray,
-    Kernel,
-)
+from pytest_gpuaccel.device.interface import DeviceFaultError, DeviceMemoryError
+from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel, KernelArgument, pack
 from pytest_gpuaccel.device.meter import Meter
 from pytest_gpuaccel.device.pipeline import PIPELINED_BYTES, map_blocks
 from pytest_gpuaccel.device.sharing import turn_at
@@ -40,6 +35,23 @@ _RANGE_COLOUR = 0xFF2B9348  # ARGB
 
 def gpu_for(turn: int) -> int:
     return (cupy.cuda.runtime.getDevice() + turn) % cupy.cuda.runtime.getDeviceCount()
+
+
+def _checked(argument: Any) -> Any:
+    if type(argument) is cupy.ndarray and not argument.flags.c_contiguous:
+        raise ValueError("a kernel needs C-ordered arrays")
+    return argument
+
+
+def _as_struct(fields: tuple[KernelArgument, ...]) -> HostArray:
+    """CuPy passes a NumPy array of one element by value."""
+    packed = pack(fields, lambda array: _checked(array).data.ptr)
+    return np.frombuffer(bytearray(packed), _struct_dtype(len(packed)))
+
+
+@cache
+def _struct_dtype(size: int) -> np.dtype[Any]:
+    return np.dtype([("bytes", np.uint8, (size,))])
 
 
 class CudaDevice:
@@ -105,7 +117,7 @@ class CudaDevice:
                 raise DeviceMemoryError from error
             raise DeviceFaultError(f"{type(error).__name__}: {error}") from error
 
-    def wait(self, stop_flag: DeviceArray = None) -> None:
+    def wait(self, stop_flag: Any = None) -> None:
         stream, began = cupy.cuda.get_current_stream(), time.perf_counter()
         try:
             while cupy.cuda.runtime.streamQuery(stream.ptr) == _NOT_READY:
@@ -135,8 +147,9 @@ class CudaDevice:
                 self._pool.free_all_blocks()
 
     def upload(self, array: HostArray | DeviceArray) -> DeviceArray:
-        if isinstance(array, cupy.ndarray):
+        if is_cupy_array(array):
             return cupy.array(array, order="C")
+        assert isinstance(array, np.ndarray)
         if array.nbytes >= STAGED_BYTES and np.isfortran(array):
             # As in most data frames. The GPU transposes far faster than the host.
             return cupy.ascontiguousarray(self.upload(array.T).T)
@@ -176,16 +189,16 @@ class CudaDevice:
         self.meter.bytes_from_gpu += output.nbytes
         return output
 
-    def launch(self, kernel: Kernel, dtype: DTypeLike | None, threads: int, *args: Any) -> None:
+    def launch(
+        self, kernel: Kernel, dtype: DTypeLike | None, threads: int, *args: KernelArgument
+    ) -> None:
         compiled = self._kernels.get((kernel, dtype))
         if compiled is None:
             compiled = cupy.RawKernel(kernel.code(dtype), kernel.name)
             self._as_compiling(compiled.compile)()
             self._kernels[kernel, dtype] = compiled
-        for arg in args:
-            if type(arg) is cupy.ndarray and not arg.flags.c_contiguous:
-                raise ValueError(f"{kernel.name} needs C-ordered arrays")
-        compiled((-(-threads // BLOCK_THREADS),), (BLOCK_THREADS,), args)
+        passed = [_as_struct(arg) if isinstance(arg, tuple) else _checked(arg) for arg in args]
+        compiled((-(-threads // BLOCK_THREADS),), (BLOCK_THREADS,), tuple(passed))
 
     @cached_property
     def _stager(self) -> Stager:

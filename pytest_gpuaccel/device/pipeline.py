@@ -8,7 +8,7 @@ from collections.abc import Callable
 import cupy
 import numpy as np
 
-from pytest_gpuaccel.device.interface import DeviceArray, HostArray
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.transfer import Stager, Transfer
 
 # Few blocks, since a small copy or a wait takes a millisecond while the lanes fill the bus.

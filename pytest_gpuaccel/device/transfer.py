@@ -15,7 +15,7 @@ from typing import NamedTuple
 import cupy
 import numpy as np
 
-from pytest_gpuaccel.device.interface import DeviceArray, HostArray
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 
 CHUNK_BYTES = 4 << 20
 # Below this, a plain copy is done before the threads are awake.

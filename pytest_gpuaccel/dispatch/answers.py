@@ -7,10 +7,11 @@ from collections.abc import Callable
 from types import GeneratorType
 from typing import Any, TypeVar
 
-from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.built_in import BuiltInBackend, BuiltInExtension, ForeignBackend
-from pytest_gpuaccel.backends.contract import ON_GPU, Backend, Fallback, MethodCall, Placer, Watch
+from pytest_gpuaccel.backends.contract import ON_GPU, Backend, Placer, Watch
+from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.errors import BackendError, GpuAccelError
+from pytest_gpuaccel.method_call import Fallback, MethodCall
 from pytest_gpuaccel.results.records import Reason
 
 T = TypeVar("T")

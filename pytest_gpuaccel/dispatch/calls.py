@@ -9,17 +9,18 @@ from itertools import islice
 from types import GeneratorType, TracebackType
 from typing import Any
 
-from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.built_in import BuiltInExtension
-from pytest_gpuaccel.backends.contract import ON_GPU, Extension, Fallback, MethodCall, Watch
-from pytest_gpuaccel.backends.lineage import descent
+from pytest_gpuaccel.backends.contract import ON_GPU, Extension, Watch
 from pytest_gpuaccel.clock import now
 from pytest_gpuaccel.compat.functions import Kind, kind_of
+from pytest_gpuaccel.compat.lineage import lineage_of
 from pytest_gpuaccel.dispatch import answers, context, logs, nesting, provenance, steps, timeline
 from pytest_gpuaccel.dispatch.context import Context, Enclosing
 from pytest_gpuaccel.dispatch.engine import Engine
 from pytest_gpuaccel.dispatch.verification import Repeat
+from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.errors import BackendError
+from pytest_gpuaccel.method_call import Fallback, MethodCall
 from pytest_gpuaccel.results.records import NO_USAGE, Call, Check, Ledger, Reason, Target
 
 _ALL_ON_ITS_OWN = Reason(
@@ -168,7 +169,7 @@ class ActiveCall:
             result = list(result)
         began = now()
         self._state.hides_all = True  # the repeat can run the user's scorer, and its estimators
-        outcome, cause = repeat.judge(result, self._engine.backend.agreement(self.call.estimator))
+        outcome, cause = repeat.judge(result, self._engine.backend.verifier(self.call.estimator))
         call = f"{self.call.name} at {self._state.site}"
         for ledger in self._ledgers:
             ledger.add_check(Check(outcome, call, "" if outcome == "differs" else cause))
@@ -279,8 +280,8 @@ class ActiveCall:
         call, state = self.call, self._state
         if call.estimator is None or self._placer is not self._engine.backend:
             return reason
-        found = descent(call.estimator.__class__)
-        is_sklearns = found.stock is not object and not found.additions
+        found = lineage_of(call.estimator.__class__)
+        is_sklearns = found.base is not object and not found.additions
         if is_sklearns or reason is _HIDDEN_STEP or reason.code not in _UNKNOWN_CLASS_CODES:
             return reason
         reached = state.reached_sklearn or provenance.is_sklearns_computation(call.stock)

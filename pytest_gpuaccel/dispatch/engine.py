@@ -6,13 +6,14 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from pytest_gpuaccel.backends import reasons
-from pytest_gpuaccel.backends.contract import Backend, Fallback, MethodCall, Placer
+from pytest_gpuaccel.backends.contract import Backend, Placer
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.clock import now
 from pytest_gpuaccel.dispatch import answers, forking
 from pytest_gpuaccel.dispatch.sites import SiteFinder
+from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.errors import GpuUnavailableError, NoDriverError, SettingError
+from pytest_gpuaccel.method_call import Fallback, MethodCall
 from pytest_gpuaccel.results.records import Reason
 from pytest_gpuaccel.results.run import Origin
 from pytest_gpuaccel.settings import Mode

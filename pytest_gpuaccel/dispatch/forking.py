@@ -13,8 +13,8 @@ import traceback
 from collections.abc import Callable
 from typing import TypeVar
 
-from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.device import discovery
+from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.errors import GpuUnavailableError
 from pytest_gpuaccel.results.records import Reason
 

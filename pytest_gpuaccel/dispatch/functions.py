@@ -14,10 +14,10 @@ from types import FunctionType, ModuleType
 from typing import Any
 from weakref import WeakSet
 
-from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.built_in import BuiltInExtension
-from pytest_gpuaccel.backends.contract import WRAPPER_FILE, Extension
+from pytest_gpuaccel.backends.contract import Extension
 from pytest_gpuaccel.child_start import ImportWatcher
+from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.compat.functions import (
     COUNTED,
     FUNCTIONS,
@@ -27,6 +27,7 @@ from pytest_gpuaccel.compat.functions import (
 )
 from pytest_gpuaccel.dispatch import wrapping
 from pytest_gpuaccel.dispatch.wrapper_importlib_bootstrap import keep_signature, wrap_function
+from pytest_gpuaccel.method_call import WRAPPER_FILE
 
 # New code for a function must close over as many variables as the old. It never reaches them.
 _RELAY = """

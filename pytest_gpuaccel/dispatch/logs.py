@@ -8,7 +8,7 @@ from contextlib import suppress
 from logging import DEBUG, INFO
 from typing import Any
 
-from pytest_gpuaccel.backends.contract import MethodCall
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.reports import wording
 from pytest_gpuaccel.results.records import NO_USAGE, Call, Reason, Usage
 from pytest_gpuaccel.results.run import Origin

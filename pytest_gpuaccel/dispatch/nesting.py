@@ -13,9 +13,9 @@ from weakref import WeakSet
 
 import numpy as np
 
-from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends.lineage import Descent, descent
 from pytest_gpuaccel.backends.registry import declared_containers
+from pytest_gpuaccel.compat import sklearn_private
+from pytest_gpuaccel.compat.lineage import Lineage, lineage_of
 from pytest_gpuaccel.dispatch.callers import package_of
 from pytest_gpuaccel.dispatch.context import Enclosing
 from pytest_gpuaccel.dispatch.wrapping import ESTIMATOR_ROOTS, is_wrapped, wrap_class
@@ -61,27 +61,27 @@ def is_container(estimator: Any, method: str, held: list[Any]) -> bool:
     Holding one proves nothing: only scikit-learn's own classes and declared ones qualify, and the
     subclasses that change none of their computation.
     """
-    found = descent(estimator.__class__)
-    if not found.additions and found.stock is not object:
+    found = lineage_of(estimator.__class__)
+    if not found.additions and found.base is not object:
         return bool(held)
     if declared := _declared_descent(estimator.__class__):
         found = declared
     elif not descends_from_container(estimator):
         return False
-    return hasattr(found.stock, method) and found.subclass_reason() is None
+    return hasattr(found.base, method) and found.subclass_reason() is None
 
 
 def descends_from_container(estimator: Any) -> bool:
-    return bool(held_estimators(estimator, descent(estimator.__class__).stock))
+    return bool(held_estimators(estimator, lineage_of(estimator.__class__).base))
 
 
 @lru_cache(maxsize=1024)
-def _declared_descent(cls: type) -> Descent | None:
+def _declared_descent(cls: type) -> Lineage | None:
     paths = (path.rpartition(".") for path in declared_containers())
     declared = [getattr(sys.modules.get(module), name, None) for module, _, name in paths]
     for base in cls.__mro__:
         if base in declared:
-            return Descent(base, tuple(each for each in cls.__mro__ if each not in base.__mro__))
+            return Lineage(base, tuple(each for each in cls.__mro__ if each not in base.__mro__))
     return None
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from pytest_gpuaccel.backends.contract import Backend, MethodCall, Placer
+from pytest_gpuaccel.backends.contract import Backend, Placer
 from pytest_gpuaccel.backends.registry import extensions_for
 from pytest_gpuaccel.compat.functions import kind_of
 from pytest_gpuaccel.dispatch import answers
+from pytest_gpuaccel.method_call import MethodCall
 
 
 def placer_of(backend: Backend, call: MethodCall) -> Placer | None:

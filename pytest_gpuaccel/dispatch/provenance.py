@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from pytest_gpuaccel.backends.built_in import BuiltInBackend
 from pytest_gpuaccel.backends.contract import Extension, Placer
-from pytest_gpuaccel.backends.lineage import descent
+from pytest_gpuaccel.compat.lineage import lineage_of
 from pytest_gpuaccel.dispatch.callers import package_of
 from pytest_gpuaccel.dispatch.context import Library
 from pytest_gpuaccel.dispatch.placers import placer_of_class, placer_of_function
@@ -28,9 +28,9 @@ class Provenance(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def of_class(backend: BuiltInBackend, cls: type) -> Provenance:
-    placer, found = placer_of_class(backend, cls), descent(cls)
+    placer, found = placer_of_class(backend, cls), lineage_of(cls)
     library = _of_class(cls, backend.packages) if placer is backend else _of_extension(placer)
-    is_stock = found.stock is not object and not found.additions
+    is_stock = found.base is not object and not found.additions
     return Provenance(placer, module_of(cls), library, is_stock)
 
 
@@ -52,10 +52,10 @@ def is_sklearns_computation(function: Any) -> bool:
 @lru_cache(maxsize=1024)
 def uses_sklearns_helpers(cls: type) -> bool:
     """Whether a subclass's code names an inherited private method, which has no wrapper to tell."""
-    found = descent(cls)
+    found = lineage_of(cls)
     helpers = {
         name
-        for base in found.stock.__mro__
+        for base in found.base.__mro__
         if is_sklearns_computation(base) and not base.__module__.startswith("sklearn.utils")
         for name, value in vars(base).items()
         if name.startswith("_") and not name.startswith("__") and callable(value)
@@ -84,7 +84,7 @@ def module_of(cls: type) -> str:
 
 
 def _of_class(cls: type, packages: tuple[str, ...]) -> Library | None:
-    stock = descent(cls).stock
+    stock = lineage_of(cls).base
     if stock is object and not any(package_of(base.__module__) in packages for base in cls.__mro__):
         return None
     names = [base.__name__ for base in stock.__mro__ if is_sklearns_computation(base)]

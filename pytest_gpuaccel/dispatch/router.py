@@ -7,13 +7,14 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from pytest_gpuaccel.backends.contract import MethodCall, Placer
+from pytest_gpuaccel.backends.contract import Placer
 from pytest_gpuaccel.dispatch import callers, context, nesting, provenance, wrapping
 from pytest_gpuaccel.dispatch.calls import ActiveCall
 from pytest_gpuaccel.dispatch.context import Context, Enclosing
 from pytest_gpuaccel.dispatch.engine import Engine
 from pytest_gpuaccel.dispatch.sites import UNKNOWN_SITE
 from pytest_gpuaccel.dispatch.wrapping import ESTIMATOR_ROOTS
+from pytest_gpuaccel.method_call import MethodCall
 
 
 def enter(

@@ -8,9 +8,9 @@ from pathlib import Path
 from types import FrameType
 from weakref import WeakSet
 
-from pytest_gpuaccel.backends.contract import WRAPPER_FILE
 from pytest_gpuaccel.dispatch import sources
 from pytest_gpuaccel.dispatch.notebooks import cell_name
+from pytest_gpuaccel.method_call import WRAPPER_FILE
 from pytest_gpuaccel.reports.files import locate, read_sources
 
 UNKNOWN_SITE = "<unknown>"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import cache
 from pathlib import Path
 
-from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.registry import declared_containers, extensions_for, find_backend
+from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.dispatch import answers, cached_steps, functions, logs, router, wrapping  # noqa: F401  (wrappers find router)
 from pytest_gpuaccel.dispatch.engine import Engine, settle_mode
 from pytest_gpuaccel.results.run import Origin

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from pytest_gpuaccel.backends.comparison import Agreement, Case
-from pytest_gpuaccel.backends.contract import MethodCall
-from pytest_gpuaccel.backends.findings import Finding, as_good, differs, unverifiable
-from pytest_gpuaccel.backends.gaps import tidied
-from pytest_gpuaccel.device.interface import is_cupy_array
+from pytest_gpuaccel.device.arrays import is_cupy_array
+from pytest_gpuaccel.engine.verification.comparison import Comparison, Verifier
+from pytest_gpuaccel.engine.verification.findings import Finding, as_good, differs, unverifiable
+from pytest_gpuaccel.engine.verification.gaps import tidied
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import is_fit_method
 
 # So that the repeat neither prints nor overwrites its input.
@@ -45,7 +45,7 @@ class Repeat:
             kept = [name for name, value in self._state.items() if value is call.args[0]]
             self._state |= dict.fromkeys(kept, self._args[0])
 
-    def judge(self, result: Any, agreement: Agreement) -> Finding:
+    def judge(self, result: Any, verifier: Verifier) -> Finding:
         """Call it inside the call, while the calls that it makes are hidden from dispatch."""
         once = [name for name, value in self._state.items() if isinstance(value, Iterator)]
         if once and self._changes:
@@ -55,7 +55,7 @@ class Repeat:
                 theirs, expected = self._on_cpu(self._args, self._kwargs)
             except Exception as error:
                 return differs(f"scikit-learn raises {type(error).__name__}, and the GPU did not")
-            case = Case(
+            case = Comparison(
                 self._call.method,
                 self._args,
                 self._kwargs,
@@ -64,15 +64,15 @@ class Repeat:
                 output=_on_host(result),
                 expected=expected,
                 repeat=lambda args, kwargs, changes: self._on_cpu(args, kwargs, **changes)[0],
-                tolerances=agreement.tolerances,
+                tolerances=verifier.tolerances,
             )
             try:
-                found = agreement.judge(case)
+                found = verifier.judge(case)
             except Exception as error:
                 return differs(f"verification itself failed on the GPU's result: {error!r}")
-            return self._by_other_readings(case, agreement, found)
+            return self._by_other_readings(case, verifier, found)
 
-    def _by_other_readings(self, case: Case, agreement: Agreement, found: Finding) -> Finding:
+    def _by_other_readings(self, case: Comparison, verifier: Verifier, found: Finding) -> Finding:
         """scikit-learn's answer can depend on the form in which it is given the same numbers."""
         readings = (
             (self._in_float64, "it agrees with scikit-learn's result in float64"),
@@ -82,21 +82,21 @@ class Repeat:
             if found.agrees:
                 break
             with suppress(Exception):  # where there is no other answer to be had
-                other = agreement.judge(reading(case))
+                other = verifier.judge(reading(case))
                 if other.outcome == "same":
                     found = as_good(cause)
                 elif other.severity < found.severity:
                     found = other
         return found
 
-    def _untidied(self, case: Case) -> Case:
+    def _untidied(self, case: Comparison) -> Comparison:
         """A result with the input's own structure takes each repeated entry for a value."""
         if self._as_given is self._args:
             raise TypeError
         theirs, expected = self._on_cpu(self._as_given, self._kwargs)
         return replace(case, theirs=theirs, expected=expected)
 
-    def _in_float64(self, case: Case) -> Case:
+    def _in_float64(self, case: Comparison) -> Comparison:
         """In float32 far from zero, and on whole numbers, it is scikit-learn that loses digits."""
         X, *rest = self._args
         if case.X.dtype != np.float32 and np.asarray(X).dtype.kind not in "biu":

@@ -17,7 +17,7 @@ from contextlib import suppress
 from types import CodeType
 from typing import Any
 
-from pytest_gpuaccel.backends.contract import WRAPPER_FILE
+from pytest_gpuaccel.method_call import WRAPPER_FILE
 
 
 def wrap_method(function: Callable[..., Any], name: str) -> Callable[..., Any]:

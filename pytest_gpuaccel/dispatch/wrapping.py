@@ -17,7 +17,7 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from sklearn import base
 
-from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.compat.functions import SEARCH_TREE_METHODS
 from pytest_gpuaccel.dispatch.bound_methods import rebind
 from pytest_gpuaccel.dispatch.wrapper_importlib_bootstrap import (

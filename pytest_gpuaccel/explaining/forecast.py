@@ -14,16 +14,17 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import LabelEncoder
 
-from pytest_gpuaccel import sklearn_private
-from pytest_gpuaccel.backends import reasons
-from pytest_gpuaccel.backends.contract import Backend, MethodCall
-from pytest_gpuaccel.backends.lineage import descent
+from pytest_gpuaccel.backends.contract import Backend
+from pytest_gpuaccel.compat import sklearn_private
+from pytest_gpuaccel.compat.lineage import lineage_of
 from pytest_gpuaccel.dispatch import answers, nesting
 from pytest_gpuaccel.dispatch.placers import placer_of
 from pytest_gpuaccel.dispatch.wrapping import is_compute_method
+from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.errors import SettingError
 from pytest_gpuaccel.explaining import handovers
 from pytest_gpuaccel.explaining.handovers import Inputs
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.placements import Placement
 from pytest_gpuaccel.results.records import is_fit_method
 
@@ -143,7 +144,7 @@ class _Walk:
 
 def _is_own_code(model: Any) -> bool:
     """Unless it descends from a plain estimator, whose computation it is taken to reach."""
-    return descent(model.__class__).stock is object or nesting.descends_from_container(model)
+    return lineage_of(model.__class__).base is object or nesting.descends_from_container(model)
 
 
 def _everyday(model: Any) -> list[str]:

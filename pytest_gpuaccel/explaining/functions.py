@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.registry import all_backends
-from pytest_gpuaccel.backends.substitutes import SUBSTITUTES
 from pytest_gpuaccel.compat.functions import FUNCTIONS, SEARCH_TREES, Kind
+from pytest_gpuaccel.engine import reasons
+from pytest_gpuaccel.engine.substitutes import SUBSTITUTES
 
 _MEANINGS: dict[Kind, str] = {
     "fit": "counts as a fit, on the CPU",

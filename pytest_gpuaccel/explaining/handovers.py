@@ -12,9 +12,9 @@ from scipy import sparse
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeCV
 from sklearn.preprocessing import FunctionTransformer
 
-from pytest_gpuaccel import sklearn_private
 from pytest_gpuaccel.backends.array_api import is_tensor
-from pytest_gpuaccel.backends.reasons import holds_text
+from pytest_gpuaccel.compat import sklearn_private
+from pytest_gpuaccel.engine.reasons import holds_text
 
 # Each form that an input might take.
 Inputs = Sequence[Any]

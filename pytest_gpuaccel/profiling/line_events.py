@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any
 
-from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.errors import GpuAccelError
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.profiling.statements import forget_files, statements_of
 
 OnLine = Callable[[FrameType, int], None]

@@ -14,8 +14,8 @@ from functools import lru_cache
 from types import FrameType, FunctionType, MethodType
 from typing import Any
 
-from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.dispatch.sites import is_library_file
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.profiling.line_events import LineEvents, running_frames
 from pytest_gpuaccel.profiling.statements import statements_of
 

@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_gpuaccel.backends.cupy.support import supported_estimators
+from pytest_gpuaccel.engine.registry import supported_estimators
 
 
 def test_support_shows_the_backends_side_by_side(gpuaccel):

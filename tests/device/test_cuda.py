@@ -15,7 +15,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.tree import DecisionTreeClassifier
 
 from pytest_gpuaccel import profile
-from pytest_gpuaccel.backends.cupy.backend import CupyBackend
+from pytest_gpuaccel.backends.cupy import CupyBackend
 
 pytestmark = [
     pytest.mark.gpu,

@@ -8,7 +8,7 @@ import pytest
 
 import pytest_gpuaccel
 from pytest_gpuaccel.device import files
-from pytest_gpuaccel.device.interface import Kernel
+from pytest_gpuaccel.device.kernels import Kernel
 from pytest_gpuaccel.device.sharing import turn_at
 
 KERNELS = [Kernel(path) for path in Path(pytest_gpuaccel.__file__).parent.rglob("*.cu")]

@@ -23,8 +23,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, LabelEncoder, MinMaxScaler, StandardScaler
 
 from pytest_gpuaccel import profile
-from pytest_gpuaccel.backends.cupy.support import supported_estimators
-from pytest_gpuaccel.backends.substitutes import ESTIMATOR_FOR_FUNCTION, SUBSTITUTES
+from pytest_gpuaccel.engine.registry import supported_estimators
+from pytest_gpuaccel.engine.substitutes import ESTIMATOR_FOR_FUNCTION, SUBSTITUTES
 
 X = np.random.default_rng(0).normal(size=(60, 4))
 y = (X[:, 0] > 0).astype(int)

@@ -4,8 +4,8 @@ import pytest
 
 from pytest_gpuaccel.backends import array_api
 from pytest_gpuaccel.backends.boosters.library import BoosterLibrary
-from pytest_gpuaccel.backends.cupy import job, planner
 from pytest_gpuaccel.dispatch import logs
+from pytest_gpuaccel.engine import job, planner
 
 SUITE = """
 @pytest.mark.no_gpu_accel

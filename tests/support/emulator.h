@@ -109,23 +109,37 @@ const long long* exchange(T value, Place place) {
   return scope ? slots : slots + thread / LANES * LANES;
 }
 
-template <class... Parameters, size_t... I>
-void call(void (*kernel)(Parameters...), const long long* arguments, std::index_sequence<I...>) {
-  kernel(from_bits<Parameters>(arguments[I])...);
+template <class T>
+T next_argument(const char*& packed) {
+  T value;
+  memcpy((void*)&value, packed, sizeof value);
+  packed += sizeof value;
+  return value;
+}
+
+// Unlike a function's arguments, those in braces are evaluated in order.
+template <class... Parameters>
+struct Call {
+  Call(void (*kernel)(Parameters...), Parameters... arguments) { kernel(arguments...); }
+};
+
+template <class... Parameters>
+void call(void (*kernel)(Parameters...), const char* packed) {
+  Call<Parameters...>{kernel, next_argument<Parameters>(packed)...};
 }
 
 // 0, or 1 for the wrong number of arguments, or 2 for a barrier that some threads missed.
 template <class... Parameters>
-int launch(void (*kernel)(Parameters...), int blocks, int copy, int copies, int given, const long long* arguments) {
-  static_assert(((sizeof(Parameters) == 8) && ...), "arguments are pointers, counts or doubles");
+int launch(void (*kernel)(Parameters...), int blocks, int copy, int copies, int bytes, const char* arguments) {
+  static_assert(((sizeof(Parameters) % 8 == 0) && ...), "each value takes eight bytes");
   static auto function = kernel;
-  static const long long* current;
+  static const char* current;
   static bool ready = false;
-  if (given != sizeof...(Parameters)) return 1;
+  if (bytes != (sizeof(Parameters) + ...)) return 1;
   for (int thread = 0; !ready && thread < THREADS; ++thread) make_fiber(thread);
   ready = true;
   current = arguments;
-  body = [] { call(function, current, std::index_sequence_for<Parameters...>()); };
+  body = [] { call(function, current); };
   memset(turns, 0, sizeof turns);
   gridDim.x = blocks, is_side_by_side = copies > 1;
   for (blockIdx.x = copy; blockIdx.x < gridDim.x; blockIdx.x += copies)

@@ -6,7 +6,6 @@ import hashlib
 import os
 import shlex
 import shutil
-import struct
 import subprocess
 import tempfile
 import threading
@@ -14,10 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from pytest_gpuaccel.device.interface import BLOCK_THREADS
+from pytest_gpuaccel.device.kernels import BLOCK_THREADS, pack
 
 HEADER = Path(__file__).with_name("emulator.h")
 CACHE = Path(__file__).parents[2] / "build" / "emulated"
@@ -32,7 +30,7 @@ FLAGS = [
 LINKING = ["-shared", "-nodefaultlibs", "-lm", "-lc", "-lgcc"]
 ENTRY = """
 extern "C" __attribute__((visibility("default")))
-int launch(int blocks, int copy, int copies, int given, const long long* arguments) {{
+int launch(int blocks, int copy, int copies, int given, const char* arguments) {{
   return emulator::launch({}, blocks, copy, copies, given, arguments);
 }}
 """
@@ -81,15 +79,10 @@ def _compiled(kernel, dtype):
     return ctypes.CDLL(str(library))
 
 
-def _bits(argument):
-    if isinstance(argument, np.ndarray):
-        return struct.pack("q", argument.ctypes.data)
-    return struct.pack("d" if isinstance(argument, float) else "q", argument or 0)
-
-
 def _run(library, kernel, threads, args, copy=0, copies=1):
     blocks = -(-threads // BLOCK_THREADS)
-    if fault := library.launch(blocks, copy, copies, len(args), b"".join(map(_bits, args))):
+    packed = pack(args, lambda array: array.ctypes.data)
+    if fault := library.launch(blocks, copy, copies, len(packed), packed):
         pytest.fail(f"{kernel.name} {FAULTS[fault]}")
 
 

@@ -13,9 +13,8 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import pytest_gpuaccel
-from pytest_gpuaccel.backends.cupy.estimators import trees
-from pytest_gpuaccel.backends.cupy.nearest import search
-from pytest_gpuaccel.backends.cupy.trees import growth
+from pytest_gpuaccel.engine.neighbors import search
+from pytest_gpuaccel.engine.tree import decision_tree, growth
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(333, 11)).astype(np.float32)
@@ -59,7 +58,7 @@ def use_the_rest(X):
 def use_sparse_rows():
     rows = sparse.csr_array(X * (X > 1))
     with (
-        mock.patch.object(trees, "dense_within_budget", lambda X, cost: X),
+        mock.patch.object(decision_tree, "dense_within_budget", lambda X, cost: X),
         mock.patch.object(search, "dense_within_budget", lambda X, cost: X),
     ):
         RandomForestClassifier(2, max_depth=3).fit(rows, y).predict(rows)

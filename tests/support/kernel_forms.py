@@ -1,13 +1,12 @@
 """The forms in which a kernel is compiled, and which of them a check undertakes to run."""
 
-import re
 import sys
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from pytest_gpuaccel.backends.cupy.support import supported_estimators
-from pytest_gpuaccel.device.interface import Kernel
+from pytest_gpuaccel.device.kernels import Kernel
+from pytest_gpuaccel.engine.registry import supported_estimators
 
 PRECISIONS = ("float32", "float64")
 # This variant reads bins, so its source names `real` only in a branch that it leaves out.
@@ -45,8 +44,7 @@ def form_of(name, variant, dtype):
     """Without a variant or a precision that the kernel does not have."""
     kernel = declared_kernels()[name]
     variant = variant if kernel.variants > 1 else 0
-    has_precision = re.search(r"\breal\b", kernel.code(None))
-    has_precision = has_precision and (name, variant) not in _WITHOUT_PRECISION
+    has_precision = kernel.dtypes == PRECISIONS and (name, variant) not in _WITHOUT_PRECISION
     return Form(name, variant, dtype if has_precision else None)
 
 

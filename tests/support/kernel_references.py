@@ -1,4 +1,4 @@
-"""What some kernels compute, in NumPy, for tests/device/test_kernels.py to compare them with."""
+"""What some kernels compute, in NumPy, for test_kernels.py to compare them with."""
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +19,7 @@ def center_rows(X, rows, columns, mean, weights, lanes, offset, width, block):
     block[:, offset : offset + columns] = (X - mean) * scale
 
 
-def best_scores(scores, bias, options, samples, best):
+def argmax_scores(scores, bias, options, samples, best):
     best[:] = (scores + bias[:, None]).argmax(axis=0)
 
 
@@ -43,7 +43,7 @@ def _matrix(values, columns, starts, width):
     return sparse.csr_matrix(parts, (len(starts) - 1, width))
 
 
-def check_columns(columns, starts, rows, width, faults):
+def check_csr_indices(columns, starts, rows, width, faults):
     steps = np.diff(np.arange(rows).repeat(np.diff(starts)) * 2**33 + columns)
     faults[:] = ((columns < 0) | (columns >= width)).any(), (steps <= 0).any()
 

@@ -7,7 +7,7 @@ from packaging.version import parse as parse_version
 from sklearn.base import is_classifier
 from sklearn.utils import all_estimators
 
-from pytest_gpuaccel.backends.cupy.support import supported_estimators
+from pytest_gpuaccel.engine.registry import supported_estimators
 
 CLASSES = {name: cls for name, cls in all_estimators() if name in supported_estimators()}
 ON_MATRICES = [name for name in CLASSES if traits_of(name).takes_matrix]

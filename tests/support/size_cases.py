@@ -1,6 +1,6 @@
 """For each size at which an algorithm changes, a fit to compare with scikit-learn's.
 
-docs/thresholds.md lists the sizes, and tests/backends/cupy/test_thresholds.py runs the cases.
+docs/thresholds.md lists the sizes, and tests/engine/test_thresholds.py runs the cases.
 """
 
 from collections.abc import Callable

@@ -2,22 +2,20 @@
 
 It registers as the backend "standin" through the entry point beside this file, as any other
 package's backend would. A kernel runs on the emulator, but for the few that are too slow there.
-Each of those has a NumPy twin here, and tests/device/test_kernels.py holds the two together.
+Each of those has a NumPy twin here, and test_kernels.py holds the two together.
 """
 
-from collections import ChainMap
-
 import emulator
-import families
+import kernel_arguments
 import numpy as np
 
-from pytest_gpuaccel.backends.cupy.backend import CupyBackend
+from pytest_gpuaccel.backends.cupy import CupyBackend
 from pytest_gpuaccel.backends.hookspecs import hookimpl
 from pytest_gpuaccel.device.meter import Meter
 from pytest_gpuaccel.device.sharing import turn_at
 
 
-def fold_lanes(partials, lanes, entries, sums, folded):
+def reduce_partials(partials, lanes, entries, sums, folded):
     table = partials.reshape(lanes, entries)
     folded.reshape(-1)[:] = np.r_[table[:, :sums].sum(axis=0), table[:, sums:].min(axis=0)]
 
@@ -27,7 +25,7 @@ def row_distances(X, rows, columns, points, point_count, labels, distances):
         distances[i] = np.square(X - point, dtype=np.float64).sum(axis=1)
 
 
-def cluster_sums(X, rows, columns, labels, weights, clusters, tiles, lanes, partials):
+def sum_rows_by_label(X, rows, columns, labels, weights, clusters, tiles, lanes, partials):
     partials[:] = 0
     np.add.at(partials[0], labels, np.column_stack([X * weights[:, None], weights]))
 
@@ -59,7 +57,7 @@ class NumpyDevice:
     startup_seconds = own_startup_seconds = compile_seconds = 0.0
 
     def __init__(self, *, with_twins=True):
-        self.twins = ChainMap(globals(), families.TWINS) if with_twins else {}
+        self.twins = dict(globals()) if with_twins else {}
         self.meter = Meter()
 
     def begin_range(self, name):
@@ -99,10 +97,11 @@ class NumpyDevice:
         return np.concatenate([self.download(compute(self.upload(block))) for block in blocks])
 
     def launch(self, kernel, dtype, threads, *args):
-        arrays = [arg for arg in args if isinstance(arg, np.ndarray)]
+        values = list(kernel_arguments.checked_values(kernel, args))
+        arrays = [arg for arg in values if isinstance(arg, np.ndarray)]
         assert all(array.flags.c_contiguous for array in arrays), kernel.name
-        assert all(type(arg) in (int, float) for arg in args if np.isscalar(arg)), kernel.name
-        assert dtype is None or arrays[0].dtype == dtype
+        assert all(type(arg) in (int, float) for arg in values if np.isscalar(arg)), kernel.name
+        assert dtype is None or any(array.dtype == dtype for array in arrays)
         assert threads > 0
         if kernel.name not in self.twins:
             return emulator.launch(kernel, dtype, threads, *args)

@@ -6,8 +6,9 @@ are all cuML's own. So its dispatch runs to the end with no GPU.
 
 import sklearn
 
-from pytest_gpuaccel import cuml_private, hooks
+from pytest_gpuaccel import hooks
 from pytest_gpuaccel.backends.cuml.backend import CumlBackend
+from pytest_gpuaccel.compat import cuml_private
 from pytest_gpuaccel.dispatch import context
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from sklearn.base import clone
 
-from pytest_gpuaccel.backends.comparison import Case
-from pytest_gpuaccel.backends.cupy.support import supported_estimators
 from pytest_gpuaccel.dispatch import context, switch
+from pytest_gpuaccel.engine.registry import supported_estimators
+from pytest_gpuaccel.engine.verification.comparison import Comparison
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import Origin
 
@@ -45,7 +45,7 @@ def judged(ours, theirs, *args):
     def repeat(args, kwargs, changes):
         return clone(theirs).set_params(**changes).fit(*args, **kwargs)
 
-    agreement = supported_estimators()[type(theirs).__name__].agreement
-    case = Case("fit", args, {}, ours, theirs, ours, theirs, repeat, agreement.tolerances)
+    verifier = supported_estimators()[type(theirs).__name__].verifier
+    case = Comparison("fit", args, {}, ours, theirs, ours, theirs, repeat, verifier.tolerances)
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        return agreement.judge(case)
+        return verifier.judge(case)

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from pytest_gpuaccel.backends.boosters import catboost_parameters, catboost_private
-from pytest_gpuaccel.backends.contract import ON_GPU, Extension, MethodCall, Verdict, Watch
+from pytest_gpuaccel.backends.contract import ON_GPU, Extension, Verdict, Watch
 from pytest_gpuaccel.backends.hookspecs import hookimpl
 from pytest_gpuaccel.backends.library import LibraryExtension, arguments_of, call_with, on_the_cpu
 from pytest_gpuaccel.device.discovery import has_gpu
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason, is_fit_method
 
 _SEARCHES = ("grid_search", "randomized_search", "select_features")

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pytest_gpuaccel.backends.boosters import catboost_private
-from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.library import arguments_of
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
 
 # Its check of the options passes every loss, and the GPU's trainer then raises for one it lacks.

@@ -7,8 +7,9 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
-from pytest_gpuaccel.backends.contract import ON_GPU, MethodCall, Verdict, Watch
+from pytest_gpuaccel.backends.contract import ON_GPU, Verdict, Watch
 from pytest_gpuaccel.backends.library import LibraryExtension
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
 
 _UNSEEN = Reason(

@@ -8,8 +8,9 @@ from typing import Any
 
 from pytest_gpuaccel.backends.boosters import lightgbm_parameters
 from pytest_gpuaccel.backends.boosters.library import BoosterLibrary, parameters_of
-from pytest_gpuaccel.backends.contract import ON_GPU, Extension, MethodCall, Verdict, Watch
+from pytest_gpuaccel.backends.contract import ON_GPU, Extension, Verdict, Watch
 from pytest_gpuaccel.backends.hookspecs import hookimpl
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason, is_fit_method
 
 _PREDICTS_ON_CPU = Reason(

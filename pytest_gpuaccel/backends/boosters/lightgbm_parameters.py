@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from pytest_gpuaccel.backends.boosters.library import parameters_of
-from pytest_gpuaccel.backends.contract import MethodCall
 from pytest_gpuaccel.backends.library import on_the_cpu, refused_on_gpu
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
 
 GPU_DEVICES = ("gpu", "cuda")

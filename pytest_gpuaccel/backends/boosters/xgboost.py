@@ -9,9 +9,10 @@ from typing import Any
 
 from pytest_gpuaccel.backends.boosters import xgboost_devices
 from pytest_gpuaccel.backends.boosters.library import BoosterLibrary
-from pytest_gpuaccel.backends.contract import ON_GPU, Extension, MethodCall, Verdict, Watch
+from pytest_gpuaccel.backends.contract import ON_GPU, Extension, Verdict, Watch
 from pytest_gpuaccel.backends.hookspecs import hookimpl
 from pytest_gpuaccel.backends.library import arguments_of, on_the_cpu, refused_on_gpu
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason, is_fit_method
 
 _GPU_UPDATERS = {"grow_gpu_hist", "grow_gpu_approx"}

@@ -10,15 +10,16 @@ from typing import Any
 
 from scipy import sparse
 
-from pytest_gpuaccel import cuml_private
-from pytest_gpuaccel.backends import reasons
 from pytest_gpuaccel.backends.built_in import BuiltInBackend
-from pytest_gpuaccel.backends.contract import ON_GPU, MethodCall, Verdict, Watch
+from pytest_gpuaccel.backends.contract import ON_GPU, Verdict, Watch
 from pytest_gpuaccel.backends.cuml import failures, fits, wording
 from pytest_gpuaccel.backends.host_call import call_on_host, needs_host_copies
-from pytest_gpuaccel.backends.lineage import changed_by_subclass, descent
+from pytest_gpuaccel.compat import cuml_private
+from pytest_gpuaccel.compat.lineage import changed_by_subclass, lineage_of
 from pytest_gpuaccel.device.discovery import brief, cuda_for_wheels, describe_gpu
+from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.errors import BackendError
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason, is_fit_method
 
 _WOULD_TRY_THE_GPU = (
@@ -131,7 +132,7 @@ def _unaccelerated(call: MethodCall) -> Reason:
     cls = call.estimator.__class__
     if _proxy_class(cls):
         return wording.NOT_ITS_CLASS
-    stock = descent(cls).stock
+    stock = lineage_of(cls).base
     if _proxy_class(stock):
         return changed_by_subclass(stock, "cuml.accel runs every subclass on the CPU")
     return reasons.host_only(call, stock.__name__) or reasons.no_implementation(cls.__name__)

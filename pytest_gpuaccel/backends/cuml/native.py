@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from pytest_gpuaccel.backends import reasons
-from pytest_gpuaccel.backends.contract import ON_GPU, MethodCall, Verdict, Watch
+from pytest_gpuaccel.backends.contract import ON_GPU, Verdict, Watch
 from pytest_gpuaccel.backends.cuml import without_gpu
 from pytest_gpuaccel.backends.library import LibraryExtension, on_the_cpu
 from pytest_gpuaccel.device.discovery import has_gpu
+from pytest_gpuaccel.engine import reasons
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason, is_fit_method
 
 CONTAINERS = (

@@ -7,8 +7,8 @@ import inspect
 from contextlib import suppress
 from typing import Any
 
-from pytest_gpuaccel import cuml_private
-from pytest_gpuaccel.backends.contract import MethodCall
+from pytest_gpuaccel.compat import cuml_private
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import is_fit_method
 
 # It is kept on the model, so that a copy or a pickle still predicts.

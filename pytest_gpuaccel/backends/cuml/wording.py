@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from pytest_gpuaccel import cuml_private
+from pytest_gpuaccel.compat import cuml_private
 from pytest_gpuaccel.results.records import Reason
 
 NOT_ITS_CLASS = Reason(

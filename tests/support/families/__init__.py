@@ -1,8 +1,6 @@
 """One module for each family of estimators, which may have any of these:
 
 - `TRAITS`: by class name, where the defaults of `traits.Traits` do not do.
-- `TWINS`: NumPy functions that stand in for the kernels of their names, where the emulator is too
-  slow. A test must hold each to its kernel, as tests/device/test_kernels.py does.
 - `use_kernels()`: calls that launch each of its kernels, on small and ragged data.
 """
 
@@ -17,7 +15,6 @@ _MODULES = [
 ]
 _TRAITS = {name: each for m in _MODULES for name, each in getattr(m, "TRAITS", {}).items()}
 
-TWINS = {twin.__name__: twin for module in _MODULES for twin in getattr(module, "TWINS", ())}
 KERNEL_USERS = [module.use_kernels for module in _MODULES if hasattr(module, "use_kernels")]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from traits import Traits
 
-from pytest_gpuaccel.backends.cupy.boosting import growth
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import growth
 
 _BOOSTER = Traits(
     parameters={"max_iter": 2, "max_depth": 2, "min_samples_leaf": 8, "learning_rate": 0.5},

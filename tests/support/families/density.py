@@ -7,7 +7,7 @@ from sklearn.cluster import DBSCAN, HDBSCAN
 from sklearn.manifold import TSNE
 from traits import Traits
 
-from pytest_gpuaccel.backends.cupy.density import spanning
+from pytest_gpuaccel.engine.cluster import spanning
 
 _EXEMPT = {
     "test_editing_a_fitted_attribute_changes_the_next_result": "it has only fits",

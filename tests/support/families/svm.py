@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 from traits import Traits
 
-from pytest_gpuaccel.backends.cupy.svm import dual
+from pytest_gpuaccel.engine.svm import dual
 
 
 def _modest(X):

@@ -1,7 +1,7 @@
 """Checks of every kernel's own source against scikit-learn, SciPy or NumPy, a module a family.
 
 Their shapes leave a ragged last block, and cross the tiles and strides that the kernels name.
-tests/device/test_kernel_forms.py runs them, and holds them complete.
+tests/engine/test_kernel_forms.py runs them, and holds them complete.
 """
 
 import importlib

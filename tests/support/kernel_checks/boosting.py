@@ -4,7 +4,7 @@ from kernel_forms import PRECISIONS, checks
 from parity import Pair
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from pytest_gpuaccel import sklearn_private
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn
 
 _SMALL = {"max_iter": 1, "max_leaf_nodes": 4, "min_samples_leaf": 5, "random_state": 0}
 
@@ -45,7 +45,7 @@ def weighted_medians(backend, device):
 
 
 # Each of these two has a variant for the newest releases, and one for the older.
-@checks("search_splits", "allow_features", variants=[int(sklearn_private.BOOSTER_SCANS_UPWARDS)])
+@checks("search_splits", "allow_features", variants=[int(_sklearn.BOOSTER_SCANS_UPWARDS)])
 def splits_of_this_release(backend, device, variant):
     X, y, _, _ = hard_data("rare tail", 301, 9)
     X[:, 8], X[::7, 2] = np.digitize(y, np.quantile(y, [0.2, 0.4, 0.6, 0.8])) * 2 % 5, np.nan

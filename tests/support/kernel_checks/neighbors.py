@@ -8,9 +8,9 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsClassifier
 
-from pytest_gpuaccel.backends.cupy.nearest import search
-from pytest_gpuaccel.backends.cupy.nearest.metrics import METRICS, PRECOMPUTED, Metric
-from pytest_gpuaccel.backends.cupy.numerics.sparse import SparseRows
+from pytest_gpuaccel.engine.neighbors import search
+from pytest_gpuaccel.engine.neighbors.metrics import METRICS, PRECOMPUTED, Metric
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 
 _SEARCHES = "mark_near_sparse", "keep_nearest"
 
@@ -35,7 +35,7 @@ def searches(backend, device, dtype, variant):
         radius = on_edge + margin * max(on_edge, 1)
         _check_within(device, dense, distances, radius)
 
-    given = [SparseRows.upload(device, sparse.csr_array(X)) for X in (points, queries[:37])]
+    given = [CsrMatrix.upload(device, sparse.csr_array(X)) for X in (points, queries[:37])]
     with mock.patch.object(search, "_SPARSE_VALUE_COST", 0):
         _check_within(device, search.Search(device, metric, *given), distances[:37], radius)
 
@@ -47,7 +47,7 @@ def searches_among_distances(backend, device, dtype, variant):
     _check_nearest(device, search.Search(device, PRECOMPUTED, given, given[:37]), distances[:37])
 
 
-@checks("poll_neighbors", "share_votes")
+@checks("poll_neighbors", "normalize_votes")
 def votes(backend, device):
     X, _, y, queries = hard_data("imbalance", 41, 3, classes=3, held_out=261)
     pair = Pair(KNeighborsClassifier(3, weights="distance", algorithm="brute"), backend, 1e-9)

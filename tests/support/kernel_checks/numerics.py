@@ -9,11 +9,11 @@ from sklearn.cluster import KMeans
 from sklearn.linear_model import ElasticNet, Ridge
 from sklearn.metrics import log_loss
 
-from pytest_gpuaccel.backends.cupy.numerics import columns, draws, structure
-from pytest_gpuaccel.backends.cupy.numerics.log_loss import LogLoss
-from pytest_gpuaccel.backends.cupy.numerics.scores import best_option
-from pytest_gpuaccel.backends.cupy.numerics.sparse import SparseRows
-from pytest_gpuaccel.backends.cupy.refusals import RefusedInput
+from pytest_gpuaccel.engine.linear_model.log_loss import LogLoss
+from pytest_gpuaccel.engine.primitives import columns, csr_structure, mersenne_twister
+from pytest_gpuaccel.engine.primitives.argmax import argmax_scores
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
+from pytest_gpuaccel.engine.refusals import RefusedInput
 
 TOLERANCE = {"float32": 2e-4, "float64": 1e-9}
 
@@ -29,14 +29,14 @@ def nonfinite_values(backend, device, dtype):
             assert allowed == np.isnan(values[place])
 
 
-@checks("column_moments", "sparse_moments", "fold_lanes", dtypes=PRECISIONS)
+@checks("column_moments", "sparse_moments", "reduce_partials", dtypes=PRECISIONS)
 def moments(backend, device, dtype):
     X, rng = hard_data("empty rows", 2101, 7, dtype=dtype).X, np.random.default_rng(0)
     X[:, 1], X[1::5, 0] = -1 - X[:, 1], np.nan
     weights, shift = rng.uniform(0.1, 2, len(X)), rng.normal(size=7)
     sums = [weights @ np.where(np.isnan(X), 0, (X - shift) ** power) for power in range(3)]
     expected = np.array([*sums, np.nanmin(X, axis=0), np.nanmax(X, axis=0)])
-    for given in (device.upload(X), SparseRows.upload(device, sparse.csr_array(X))):
+    for given in (device.upload(X), CsrMatrix.upload(device, sparse.csr_array(X))):
         found = columns.moments(device, given, device.upload(weights), shift)
         np.testing.assert_allclose(found, expected, rtol=1e-11)
 
@@ -48,24 +48,24 @@ def centered_rows(backend, device, dtype):
     Pair(Ridge(), backend, TOLERANCE[dtype]).call("fit", X, y.astype(dtype), sample_weight=weights)
 
 
-@checks("check_columns")
+@checks("check_csr_indices")
 def sparse_structure(backend, device):
     matrix = sparse.csr_array(np.ones((19, 45)))
-    starts = structure.upload_starts(device, matrix)
-    assert structure.ascend(device, device.upload(matrix.indices), starts, 45)
+    starts = csr_structure.upload_indptr(device, matrix)
+    assert csr_structure.has_sorted_indices(device, device.upload(matrix.indices), starts, 45)
     for place in (1, matrix.nnz - 1):
         indices = matrix.indices.copy()
         indices[place] -= 1
-        assert not structure.ascend(device, device.upload(indices), starts, 45)
+        assert not csr_structure.has_sorted_indices(device, device.upload(indices), starts, 45)
         for indices[place] in (-1, 45):
             with pytest.raises(RefusedInput):
-                structure.ascend(device, device.upload(indices), starts, 45)
+                csr_structure.has_sorted_indices(device, device.upload(indices), starts, 45)
 
 
 @checks("sparse_product", "densify_rows", dtypes=PRECISIONS)
 def sparse_products(backend, device, dtype):
     X, rng = hard_data("empty rows", 21, 2101, dtype=dtype).X, np.random.default_rng(0)
-    rows, weights = SparseRows.upload(device, sparse.csr_array(X)), rng.random(X.shape[1])
+    rows, weights = CsrMatrix.upload(device, sparse.csr_array(X)), rng.random(X.shape[1])
     np.testing.assert_array_equal(device.download(rows.dense()), X)
     for outputs in (1, 3, 33):
         right, labels = rng.normal(size=(len(weights), outputs)), np.arange(len(weights)) % outputs
@@ -89,16 +89,16 @@ def logistic_gradients(backend, device, dtype):
             np.testing.assert_allclose(ours, theirs, rtol=0, atol=TOLERANCE[dtype])
 
 
-@checks("best_scores", dtypes=PRECISIONS)
+@checks("argmax_scores", dtypes=PRECISIONS)
 def best_options(backend, device, dtype):
     """Whole numbers are exact in any order of addition, with ties that the first must win."""
     X, rng = hard_data("ties", 301, 4, dtype=dtype).X, np.random.default_rng(0)
     slopes, bias = (rng.integers(-2, 3, shape).astype(dtype) for shape in ((37, 4), 37))
-    found = best_option(device, *map(device.upload, (X, slopes, bias)))
+    found = argmax_scores(device, *map(device.upload, (X, slopes, bias)))
     np.testing.assert_array_equal(device.download(found), (X @ slopes.T + bias).argmax(axis=1))
 
 
-@checks("nearest_centers", "cluster_sums", "move_centers", "row_distances", dtypes=PRECISIONS)
+@checks("nearest_centers", "sum_rows_by_label", "move_centers", "row_distances", dtypes=PRECISIONS)
 def lloyds_steps(backend, device, dtype):
     for rows, width, clusters in ((531, 131, 3), (270, 9, 131)):
         X = hard_data("imbalance", rows, width, dtype=dtype).X
@@ -119,7 +119,7 @@ def proximal_steps(backend, device):
     assert fitted.n_iter_ < 100
 
 
-@checks("twister_words")
+@checks("generate_mt19937")
 def random_draws(backend, device):
-    found = draws.uniform(device, np.random.RandomState(0), 701)
+    found = mersenne_twister.uniform(device, np.random.RandomState(0), 701)
     np.testing.assert_array_equal(device.download(found), np.random.RandomState(0).rand(701))

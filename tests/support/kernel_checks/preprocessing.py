@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import Normalizer, OneHotEncoder, PolynomialFeatures, RobustScaler
 
-from pytest_gpuaccel.backends.cupy.numerics import order
+from pytest_gpuaccel.engine.primitives import sorting
 
 
 @checks("column_quantiles", "column_modes")
@@ -18,13 +18,13 @@ def order_statistics(backend, device):
         Pair(SimpleImputer(strategy="most_frequent"), backend, 0).call("fit", form(tall))
 
 
-@checks("find_places", variants=range(3))
+@checks("searchsorted_columns", variants=range(3))
 def places_among_categories(backend, device, variant):
     dtype = np.dtype(["float64", "int64", "uint64"][variant])
     first = np.array([-2.5, -(2**62), 2**63 - 3][variant], dtype)
     X = first + hard_data("ties", 131, 3).X.astype(dtype)
     known = [np.unique(column)[:-1] for column in X.T]
-    found = device.download(order.places(device, device.upload(X), known, dtype)[0])
+    found = device.download(sorting.searchsorted_columns(device, device.upload(X), known, dtype)[0])
     np.testing.assert_array_equal(found.T, [*map(np.searchsorted, known, X.T)])
 
 

@@ -6,7 +6,7 @@ from parity import assert_same_on_new_rows
 from scipy import sparse
 from sklearn.svm import SVC, LinearSVC
 
-from pytest_gpuaccel.backends.cupy.svm import dual
+from pytest_gpuaccel.engine.svm import dual
 
 
 @checks(

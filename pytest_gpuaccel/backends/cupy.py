@@ -1,0 +1,160 @@
+"""The default backend: it starts the GPU, gives calls to the engine, and codes its failures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import GeneratorType
+from typing import Any
+
+from pytest_gpuaccel.backends.built_in import BuiltInBackend
+from pytest_gpuaccel.backends.contract import ON_GPU, Backend, Verdict
+from pytest_gpuaccel.backends.hookspecs import hookimpl
+from pytest_gpuaccel.backends.host_call import call_on_host, needs_host_copies, to_device
+from pytest_gpuaccel.compat import cuml_private, releases
+from pytest_gpuaccel.device.arrays import is_cupy_array
+from pytest_gpuaccel.device.discovery import open_device
+from pytest_gpuaccel.device.interface import Device, DeviceFaultError, DeviceMemoryError
+from pytest_gpuaccel.engine import planner, reasons
+from pytest_gpuaccel.engine.execution import execute
+from pytest_gpuaccel.engine.refusals import RefusedInput
+from pytest_gpuaccel.engine.registry import spec_of, supported_estimators
+from pytest_gpuaccel.engine.verification.comparison import Verifier
+from pytest_gpuaccel.errors import BackendError, GpuUnavailableError
+from pytest_gpuaccel.method_call import Fallback, MethodCall
+from pytest_gpuaccel.results.records import NO_USAGE, Usage
+
+
+class CupyBackend(BuiltInBackend):
+    name = "cupy"
+
+    def __init__(self, find_device: Callable[[int], Device] = open_device) -> None:
+        self._find_device = find_device
+        self._device: Device | None = None
+        self._is_lost = False
+
+    def prepare(self, *, predicts: bool) -> None:
+        releases.check_installed()
+        if cuml_private.is_switched_on():
+            raise BackendError(
+                f"cuml.accel is on, and hides its calls from the {self.name} backend: "
+                f"choose the cuml backend, or {cuml_private.HOW_TO_LEAVE_OFF}"
+            )
+        supported_estimators()  # so that the first call is not charged for their imports
+
+    def estimators(self) -> list[str]:
+        releases.check_installed()
+        return list(supported_estimators())
+
+    def plan(self, call: MethodCall) -> Verdict:
+        try:
+            return planner.plan(call) or ON_GPU
+        except Exception:
+            # A rule may stumble on a value of the wrong type, which is no fault of ours.
+            if reason := planner.unknown_parameter(call.estimator):
+                return reason
+            raise
+
+    def verifier(self, estimator: Any) -> Verifier:
+        spec = spec_of(estimator)
+        return spec.verifier if spec else Verifier()
+
+    def start(self, turn: int) -> str:
+        releases.check_installed()
+        return self._started_device(turn).description
+
+    @property
+    def startup_seconds(self) -> float:
+        return self._device.startup_seconds if self._device else 0.0
+
+    @property
+    def own_startup_seconds(self) -> float:
+        return self._device.own_startup_seconds if self._device else 0.0
+
+    @property
+    def compile_seconds(self) -> float:
+        return self._device.compile_seconds if self._device else 0.0
+
+    def take_usage(self) -> Usage:
+        return self._device.meter.take() if self._device else NO_USAGE
+
+    def begin_range(self, name: str) -> int | None:
+        return self._device.begin_range(name) if self._device else None
+
+    def end_range(self, handle: int) -> None:
+        self._started_device().end_range(handle)
+
+    def run(self, call: MethodCall) -> Any:
+        if self._is_lost:
+            raise Fallback(reasons.DEVICE_LOST)
+        try:
+            return self._run(partial(self._attempt, call, alone=False))
+        except Fallback as fallback:
+            if fallback.reason is not reasons.OUT_OF_MEMORY:
+                raise
+        # Other workers may have held the memory.
+        return self._run(partial(self._attempt, call, alone=True))
+
+    def _in_stages(self, stages: Iterator[Any]) -> Iterator[Any]:
+        """A generator computes as it is read, so each stage is an attempt of its own."""
+
+        def attempt(undo: list[Callable[[], None]]) -> Any:
+            with self._started_device().session():
+                return next(stages, None)
+
+        while (stage := self._run(attempt)) is not None:
+            yield stage
+
+    def _run(self, attempt: Callable[[list[Callable[[], None]]], Any]) -> Any:
+        undo: list[Callable[[], None]] = []
+        try:
+            return attempt(undo)
+        except Warning:
+            raise  # the user's filter made it an error, as it would on the CPU
+        except DeviceMemoryError:
+            reason = reasons.OUT_OF_MEMORY
+        except (DeviceFaultError, GpuUnavailableError) as error:
+            reason = reasons.device_error(str(error))
+        except RefusedInput as refusal:
+            reason = refusal.reason
+        except MemoryError:
+            reason = reasons.device_error("the host ran out of memory")
+        except Exception as error:
+            # scikit-learn now gets the same input. Where that is bad, it raises in its
+            # own words, and this reason is never recorded.
+            reason = reasons.internal_error(error)
+        for step in reversed(undo):
+            step()
+        # Outside the handler, whose traceback would keep the attempt's GPU memory.
+        if self._device and self._device.is_lost():
+            if self._is_lost:  # another thread has met it first
+                raise Fallback(reasons.DEVICE_LOST)
+            self._is_lost = True
+        elif self._device:
+            self._device.release_memory()
+        raise Fallback(reason)
+
+    def run_on_cpu(self, call: MethodCall) -> Any:
+        """scikit-learn refuses the CuPy arrays that a supported estimator accepts."""
+        if not needs_host_copies(call) or spec_of(call.estimator) is None:
+            return NotImplemented
+        # A run that only predicts has started no device, and must not.
+        device = self._device
+        result = call_on_host(call, device.download if device else None)
+        if is_cupy_array(call.data):
+            return to_device(result, device.upload if device else None)
+        return result
+
+    def _started_device(self, turn: int = 0) -> Device:
+        if self._device is None:
+            self._device = self._find_device(turn)
+        return self._device
+
+    def _attempt(self, call: MethodCall, undo: list[Callable[[], None]], *, alone: bool) -> Any:
+        result = execute(self._started_device(), call, undo, alone=alone)
+        return self._in_stages(result) if isinstance(result, GeneratorType) else result
+
+
+@hookimpl
+def gpuaccel_backend() -> Backend:
+    return CupyBackend()

@@ -1,1 +1,0 @@
-"""Gradient boosting on histograms, step for step as scikit-learn does it."""

@@ -1,1 +1,0 @@
-"""Clusters of points that lie close together, found in bounded memory."""

@@ -1,1 +1,0 @@
-"""Numerics that estimator families share, each kernel beside the module that launches it."""

@@ -1,1 +1,0 @@
-"""Support vector machines: with a kernel by their dual problem, and linear by their primal."""

@@ -1,1 +1,0 @@
-"""The engine that grows and walks decision trees, for single trees and forests alike."""

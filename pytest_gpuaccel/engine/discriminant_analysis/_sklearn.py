@@ -1,0 +1,22 @@
+"""This family's use of scikit-learn's private names, and what differs between its releases."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from pytest_gpuaccel.compat.sklearn_private import RELEASE, Array
+from pytest_gpuaccel.compat.swapping import swapped
+
+DISCRIMINANT_DIVIDES_BY_ALL_ROWS = RELEASE >= (1, 9)
+
+
+def fit_discriminant(model: Any, X: Array, y: Array, solve: Callable[[int], None]) -> None:
+    """The stock fit around our solver, which is told the most components to keep."""
+    name = {"svd": "_solve_svd", "lsqr": "_solve_lstsq", "eigen": "_solve_eigen"}[model.solver]
+    with swapped(model, {name: lambda *_, **__: solve(model._max_components)}):
+        model.fit(X, y)
+
+
+def discriminant_components(model: Any) -> int:
+    return model._max_components

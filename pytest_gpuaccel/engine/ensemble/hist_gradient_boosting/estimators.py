@@ -1,0 +1,163 @@
+"""Histogram gradient boosting. The engine is in `..boosting`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score
+
+from pytest_gpuaccel.device.arrays import DeviceArray
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn, features
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.ensemble import Ensemble, Link, linked
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.training import fit
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.verification import VERIFIER
+from pytest_gpuaccel.engine.job import Job
+from pytest_gpuaccel.engine.labels import output_labels
+from pytest_gpuaccel.engine.metrics import r2
+from pytest_gpuaccel.engine.parameters import (
+    ANYTHING,
+    ARRAY,
+    CLASS_WEIGHT,
+    DICT,
+    NUMBER,
+    NUMBER_OR_NONE,
+    SEED,
+    Parameters,
+)
+from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
+from pytest_gpuaccel.method_call import MethodCall
+from pytest_gpuaccel.results.records import Reason
+
+# By the class of the fitted loss, which a later change of `loss` leaves as it is.
+_REGRESSION_LINKS = {
+    "HalfSquaredError": Link.IDENTITY,
+    "AbsoluteError": Link.IDENTITY,
+    "PinballLoss": Link.IDENTITY,
+    "HalfPoissonLoss": Link.EXPONENTIAL,
+    "HalfGammaLoss": Link.EXPONENTIAL,
+}
+_CLASSIFICATION_LOSSES = ("HalfBinomialLoss", "HalfMultinomialLoss")
+_NAME_THE_LOSS = "name one of scikit-learn's losses"
+_FOREIGN_LOSS = Reason(
+    "unsupported-parameter", "it was fitted with a loss object", _NAME_THE_LOSS, "loss=<callable>"
+)
+_UNFINISHED = Reason(
+    "unsupported-input", "its last fit did not finish", "fit it again", "unfinished-fit"
+)
+
+
+def _outputs(job: Job, X: Any, link: Link) -> Any:
+    ensemble = Ensemble(job.device, job.model)
+    return features.map_rows(job, X, lambda X: linked(job.device, ensemble.scores(X), link))
+
+
+def _stages(
+    job: Job, X: Any, link: Link, finish: Callable[[DeviceArray], Any] | None = None
+) -> Iterator[Any]:
+    """The input is checked and loaded now. Each stage is computed when it is asked for."""
+    ensemble, X = Ensemble(job.device, job.model), features.load(job, X)
+    scores = ensemble.first_scores(len(X))
+
+    def stage(iteration: int) -> Any:
+        ensemble.add(X, scores, iteration, 1)
+        return (finish or job.output)(linked(job.device, scores, link))
+
+    return (stage(iteration) for iteration in range(ensemble.iterations))
+
+
+def _regression_link(job: Job) -> Link:
+    return _REGRESSION_LINKS[type(_sklearn.booster_loss(job.model)).__name__]
+
+
+def predict_values(job: Job, X: Any) -> Any:
+    return _outputs(job, X, _regression_link(job))
+
+
+def staged_values(job: Job, X: Any) -> Iterator[Any]:
+    return _stages(job, X, _regression_link(job))
+
+
+def score_values(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
+    return r2(job, predict_values(job.on_device, X), y, sample_weight)
+
+
+def predict_labels(job: Job, X: Any) -> Any:
+    return output_labels(job, job.model.classes_[_outputs(job.to_host, X, Link.WINNER)])
+
+
+def staged_labels(job: Job, X: Any) -> Iterator[Any]:
+    def labels(winners: DeviceArray) -> Any:
+        return output_labels(job, job.model.classes_[job.device.download(winners)])
+
+    return _stages(job, X, Link.WINNER, labels)
+
+
+def score_labels(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
+    return accuracy_score(y, predict_labels(job.to_host, X), sample_weight=sample_weight)
+
+
+def _check_call(call: MethodCall) -> Reason | None:
+    model = call.estimator
+    loss = type(_sklearn.booster_loss(model))
+    if call.method == "fit" or loss is type(None):
+        return None
+    known = _CLASSIFICATION_LOSSES if is_classifier(model) else _REGRESSION_LINKS
+    if loss.__name__ not in known or not loss.__module__.startswith("sklearn."):
+        return _FOREIGN_LOSS
+    return _UNFINISHED if _sklearn.is_in_fit(model) else None
+
+
+_support = partial(
+    EstimatorSpec,
+    rules=(
+        FallbackRule("loss", lambda loss: not isinstance(loss, str), "an object", _NAME_THE_LOSS),
+    ),
+    check_call=_check_call,
+    verifier=VERIFIER,
+)
+
+_PARAMETERS = Parameters(
+    *("l2_regularization", "learning_rate", "max_bins", "max_features", "max_iter"),
+    *("min_samples_leaf", "n_iter_no_change", "tol", "verbose", "warm_start"),
+    categorical_features=(ARRAY, "from_dtype", None),
+    early_stopping=(NUMBER, "auto"),
+    interaction_cst=(ARRAY, "no_interactions", "pairwise", None),
+    max_depth=NUMBER_OR_NONE,
+    max_leaf_nodes=NUMBER_OR_NONE,
+    monotonic_cst=(ARRAY, DICT, None),
+    random_state=SEED,
+    scoring=(ANYTHING,),
+    validation_fraction=NUMBER_OR_NONE,
+)
+SPECS = (
+    _support(
+        "HistGradientBoostingClassifier",
+        {
+            "fit": fit,
+            "predict": predict_labels,
+            "predict_proba": partial(_outputs, link=Link.CHANCES),
+            "decision_function": partial(_outputs, link=Link.IDENTITY),
+            "staged_predict": staged_labels,
+            "staged_predict_proba": partial(_stages, link=Link.CHANCES),
+            "staged_decision_function": partial(_stages, link=Link.IDENTITY),
+            "score": score_labels,
+        },
+        parameters=_PARAMETERS.plus(class_weight=CLASS_WEIGHT, loss=("log_loss",)),
+    ),
+    _support(
+        "HistGradientBoostingRegressor",
+        {
+            "fit": fit,
+            "predict": predict_values,
+            "staged_predict": staged_values,
+            "score": score_values,
+        },
+        parameters=_PARAMETERS.plus(
+            loss=("absolute_error", "gamma", "poisson", "quantile", "squared_error"),
+            quantile=NUMBER_OR_NONE,
+        ),
+    ),
+)

@@ -1,0 +1,16 @@
+"""How `--gpu-verify` judges an imputer."""
+
+from __future__ import annotations
+
+from pytest_gpuaccel.engine.verification.column_fits import column_sizes
+from pytest_gpuaccel.engine.verification.comparison import Comparison
+from pytest_gpuaccel.engine.verification.findings import Finding, unless
+
+
+def judge_fit(case: Comparison) -> Finding:
+    ours, theirs = case.ours.statistics_, case.theirs.statistics_
+    if case.X is None or theirs.dtype.kind != "f":
+        return unless(case.attribute_gaps(["statistics_"]))
+    sizes = column_sizes(case.X)
+    name = "statistics_, as a share of each column,"
+    return unless(case.gaps(name, ours / sizes, theirs / sizes, floor=1.0))

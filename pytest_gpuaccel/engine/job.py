@@ -1,0 +1,285 @@
+"""One GPU call's way in and out: scikit-learn's validation, then the transfers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
+from typing import Any, Generic, Self, TypeAlias, TypeGuard, TypeVar, overload
+
+import numpy as np
+import sklearn
+from numpy.typing import ArrayLike, DTypeLike
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_array, validate_data
+
+from pytest_gpuaccel.compat import sklearn_private
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
+from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.engine.primitives.columns import all_finite
+from pytest_gpuaccel.engine.primitives.entries import SparseEntries
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.refusals import RefusedInput
+
+FLOATS = [np.float64, np.float32]
+# For `accept_sparse`. scikit-learn converts any other format to the first.
+COMPRESSED = ("csr", "csc")
+# The host checks this many values before an answer could come from the device.
+_HOST_CHECK_LIMIT = 1 << 17
+_FEATURE_ATTRIBUTES = ("n_features_in_", "feature_names_in_")
+
+
+# An argument as the user gave it, which can be anything until it is validated.
+UserInput: TypeAlias = object
+# A result for the user: on the device if their `X` was, and otherwise on the host.
+Output: TypeAlias = HostArray | DeviceArray
+# scikit-learn's `dtype` for validation: those that are kept, one to convert to, or None for any.
+_Dtypes: TypeAlias = Sequence[DTypeLike] | DTypeLike | None
+
+Model = TypeVar("Model", bound=BaseEstimator, covariant=True)
+_Loaded = TypeVar("_Loaded", DeviceArray, CsrMatrix)
+
+
+@dataclass(frozen=True)
+class Features:
+    """A validated `X` that has not been uploaded yet."""
+
+    # NumPy's or CuPy's array, or SciPy's sparse matrix, which has no static type.
+    array: Any
+    dtype: np.dtype[Any]
+    # Whether whole numbers and booleans stay as they are, where they would become floats.
+    keeps_dtype: bool = False
+
+    @property
+    def is_sparse(self) -> bool:
+        return type(self.array) is not np.ndarray and sparse.issparse(self.array)
+
+
+@dataclass(frozen=True)
+class Job(Generic[Model]):
+    """What every method of the engine takes first, in place of `self`."""
+
+    device: Device
+    # For a fit, a copy whose attributes reach the user's estimator only on success.
+    model: Model
+    # What to call, last first, if the attempt fails.
+    undo: list[Callable[[], None]]
+    stays_on_device: bool
+
+    @property
+    def to_host(self) -> Self:
+        """The same job, with its output on the host wherever the input was."""
+        return replace(self, stays_on_device=False)
+
+    @property
+    def on_device(self) -> Self:
+        """The same job, with its output left on the device."""
+        return replace(self, stays_on_device=True)
+
+    def validate(
+        self,
+        X: UserInput,
+        *,
+        reset: bool,
+        dtype: _Dtypes = FLOATS,
+        in_place: bool = False,
+        **checks: object,
+    ) -> Features:
+        """Run scikit-learn's `validate_data`, but for finiteness, which `load` checks faster.
+
+        A `dtype` of None keeps the input's own, on the device too.
+        """
+        own = vars(self.model)
+        # What needs no conversion and has no names to compare: a quarter of a small call's time.
+        if _is_plain(X) and not in_place and "feature_names_in_" not in own:
+            if reset:
+                own["n_features_in_"] = X.shape[1]
+            if own.get("n_features_in_") == X.shape[1]:
+                return Features(X, X.dtype)
+        checked = validate_data(
+            self.model,
+            host_view(X, keeps_dtype=dtype is None),
+            reset=reset,
+            dtype=dtype,
+            ensure_all_finite=False,
+            force_writeable=in_place,
+            **checks,
+        )
+        return _features(X, checked, keeps_dtype=dtype is None)
+
+    def validate_with_target(
+        self, X: UserInput, y: UserInput, **checks: object
+    ) -> tuple[Features, HostArray]:
+        """As `validate`, for a fit's `X` and `y` together."""
+        checked, targets = validate_data(
+            self.model, host_view(X), y, ensure_all_finite=False, **checks
+        )
+        return _features(X, checked), targets
+
+    def validate_unnamed(self, X: UserInput, dtype: _Dtypes = FLOATS, **checks: object) -> Features:
+        """As `validate`, for input that is not the model's features, as in `inverse_transform`."""
+        view = host_view(X, keeps_dtype=dtype is None)
+        checked = check_array(view, dtype=dtype, ensure_all_finite=False, **checks)
+        return _features(X, checked, keeps_dtype=dtype is None)
+
+    def load(
+        self, features: Features, dtype: DTypeLike | None = None, *, allow_nan: bool = False
+    ) -> Matrix:
+        """Upload dense or sparse features, as finite floats that the algorithm may overwrite."""
+        if not features.is_sparse:
+            return self.load_dense(features, dtype, allow_nan=allow_nan)
+        rows = CsrMatrix.upload(self.device, features.array)
+        return self._checked(rows, replace(features, keeps_dtype=False), dtype, allow_nan=allow_nan)
+
+    def load_dense(
+        self, features: Features, dtype: DTypeLike | None = None, *, allow_nan: bool = False
+    ) -> DeviceArray:
+        """As `load`, for features that are known to be dense. The result is C-ordered."""
+        loaded = self.device.upload(_native(features.array))
+        return self._checked(loaded, features, dtype, allow_nan=allow_nan)
+
+    def load_entries(self, features: Features, *, allow_nan: bool = False) -> SparseEntries:
+        """Upload a sparse matrix as it is stored, for a result with the same structure."""
+        entries = SparseEntries.upload(self.device, features.array)
+        values = self._checked(entries.values, features, None, allow_nan=allow_nan)
+        return replace(entries, values=values)
+
+    def load_as_stored(self, features: Features) -> DeviceArray | SparseEntries:
+        """Upload for work on the values alone, which needs no sparse matrix turned into rows."""
+        return self.load_entries(features) if features.is_sparse else self.load_dense(features)
+
+    def map_rows(
+        self,
+        features: Features,
+        compute: Callable[[Matrix], DeviceArray],
+        dtype: DTypeLike | None = None,
+        *,
+        allow_nan: bool = False,
+    ) -> Output:
+        """As `output(compute(load(...)))`, where each row's result needs only that row.
+
+        Large input goes in blocks, so that computing overlaps with the transfers.
+        """
+        if features.is_sparse:
+            return self.output(compute(self.load(features, dtype, allow_nan=allow_nan)))
+        return self.map_dense_rows(features, compute, dtype, allow_nan=allow_nan)
+
+    def map_dense_rows(
+        self,
+        features: Features,
+        compute: Callable[[DeviceArray], DeviceArray],
+        dtype: DTypeLike | None = None,
+        *,
+        allow_nan: bool = False,
+    ) -> Output:
+        """As `map_rows`, for features that are known to be dense."""
+        if self.stays_on_device or is_cupy_array(features.array):
+            return self.output(compute(self.load_dense(features, dtype, allow_nan=allow_nan)))
+        return self.device.map_rows(
+            _native(features.array),
+            lambda X: compute(self._checked(X, features, dtype, allow_nan=allow_nan)),
+        )
+
+    def _checked(
+        self, X: _Loaded, features: Features, dtype: DTypeLike | None, *, allow_nan: bool
+    ) -> _Loaded:
+        wanted = np.dtype(dtype or features.dtype)
+        if features.keeps_dtype and not dtype:
+            if wanted.kind in "biu":
+                return X
+            wanted = X.dtype
+        X = X.astype(wanted if wanted in FLOATS else np.float64, copy=False)
+        if not _is_small_and_finite(features.array, X.dtype):
+            self.check_finite(X, allow_nan=allow_nan)
+        return X
+
+    def check_finite(self, X: Matrix, *, allow_nan: bool = False) -> None:
+        """Hand the call back to scikit-learn for infinity or NaN, unless `assume_finite` is set."""
+        is_assumed = sklearn.get_config()["assume_finite"]
+        if not (is_assumed or all_finite(self.device, X, allow_nan=allow_nan)):
+            raise RefusedInput
+
+    @contextmanager
+    def features_kept(self) -> Iterator[None]:
+        """Keep the features' number and names through scikit-learn's fit on a placeholder."""
+        own = vars(self.model)
+        kept = {name: own[name] for name in _FEATURE_ATTRIBUTES if name in own}
+        own.pop("feature_names_in_", None)
+        yield
+        own.update(kept)
+
+    def check_n_jobs(self) -> None:
+        """Call it where scikit-learn would start joblib, which alone refuses `n_jobs=0`."""
+        if getattr(self.model, "n_jobs", None) == 0:
+            raise RefusedInput
+
+    def generator(self) -> np.random.RandomState:
+        """Return the model's. Others may share it, so a failed attempt puts it back as it was."""
+        seed = getattr(self.model, "random_state", None)
+        generator = check_random_state(seed)
+        if not isinstance(seed, Integral):
+            self.undo.append(partial(generator.set_state, generator.get_state(legacy=False)))
+        return generator
+
+    def skip_seeds(self, count: int, least: int = 0) -> None:
+        """Leave a shared generator where the draws of seeds by scikit-learn's solver would."""
+        self.generator().randint(least, np.iinfo(np.int32).max, count)
+
+    def weights(self, sample_weight: UserInput, X: Matrix) -> HostArray | None:
+        """Return the validated `sample_weight` in the dtype of `X`, if there is one."""
+        if sample_weight is None:
+            return None
+        return sklearn_private.check_sample_weight(sample_weight, len(X), X.dtype)
+
+    @overload
+    def put(self, values: ArrayLike, dtype: DTypeLike | None = ...) -> DeviceArray: ...
+    @overload
+    def put(self, values: None, dtype: DTypeLike | None = ...) -> None: ...
+    def put(
+        self, values: ArrayLike | None, dtype: DTypeLike | None = np.float64
+    ) -> DeviceArray | None:
+        """Upload fitted attributes or weights afresh, so that edits to them always show."""
+        return None if values is None else self.device.upload(np.asarray(values, dtype=dtype))
+
+    def output(self, array: DeviceArray) -> Output:
+        """Download a result, unless the user's input was on the device."""
+        return array if self.stays_on_device else self.device.download(array)
+
+
+def _is_plain(X: UserInput) -> TypeGuard[HostArray]:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
+
+
+def _is_small_and_finite(array: object, dtype: np.dtype[Any]) -> bool:
+    if not isinstance(array, np.ndarray) or array.size > _HOST_CHECK_LIMIT:
+        return False
+    # Narrowing can make an infinity, which only the device would see.
+    return array.itemsize <= dtype.itemsize and bool(np.isfinite(array).all())
+
+
+def _native(array: HostArray) -> HostArray:
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def host_view(X: UserInput, *, keeps_dtype: bool = False) -> UserInput:
+    """For a CuPy array, return a host array of its shape that takes no memory."""
+    if not is_cupy_array(X):
+        return X
+    dtype = np.float64 if X.dtype.kind in "biu" and not keeps_dtype else X.dtype
+    return np.broadcast_to(np.zeros((), dtype), X.shape)
+
+
+def as_numbers(checked: HostArray) -> HostArray:
+    """Convert the objects that validation leaves of a frame with the same categories throughout."""
+    return checked.astype(np.float64) if checked.dtype.kind == "O" else checked
+
+
+def _features(X: UserInput, checked: HostArray, *, keeps_dtype: bool = False) -> Features:
+    if keeps_dtype and checked.dtype.kind not in "biuf":
+        raise RefusedInput
+    checked = as_numbers(checked)
+    return Features(X if is_cupy_array(X) else checked, checked.dtype, keeps_dtype)

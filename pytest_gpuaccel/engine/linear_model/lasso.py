@@ -1,0 +1,140 @@
+"""Lasso and ElasticNet.
+
+The GPU reduces the centred data to a Gram matrix, on which scikit-learn's own coordinate descent
+takes the very steps that it would on the data. Wider data takes proximal steps on the GPU.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import ElasticNet
+
+from pytest_gpuaccel.compat import sklearn_private
+from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.engine.job import FLOATS, Job
+from pytest_gpuaccel.engine.linear_model import _sklearn, prediction, regression, verification
+from pytest_gpuaccel.engine.linear_model.iterative import Operator
+from pytest_gpuaccel.engine.linear_model.proximal import ElasticProblem
+from pytest_gpuaccel.engine.linear_model.ridge_solvers import HOST_SOLVE_LIMIT
+from pytest_gpuaccel.engine.parameters import NUMBER_OR_NONE, SEED, Parameters
+from pytest_gpuaccel.engine.primitives import columns
+from pytest_gpuaccel.engine.primitives.centered import CenteredData
+from pytest_gpuaccel.engine.primitives.host_blas import one_blas_thread
+from pytest_gpuaccel.engine.refusals import RefusedInput
+from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
+from pytest_gpuaccel.engine.verification.comparison import Verifier
+from pytest_gpuaccel.method_call import MethodCall
+from pytest_gpuaccel.results.records import Reason
+
+# The widest data that is reduced to a Gram matrix, over which a sweep then takes milliseconds.
+GRAM_LIMIT = 2048
+_UNCHECKED = Reason(
+    "unsupported-input",
+    "check_input=False is not supported on the GPU",
+    "leave check_input out",
+    "check_input",
+)
+
+# For each target: the coefficients, the duality gap and the iterations.
+_Solutions = Iterator[tuple[HostArray, float, int]]
+
+
+def fit(job: Job, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> None:
+    model = job.model
+    X, Y, y = regression.load(job, X, y, dtype=FLOATS, accept_large_sparse=False)
+    weights = None if isinstance(sample_weight, Number) else job.weights(sample_weight, X)
+    if weights is not None:
+        with np.errstate(all="ignore"):
+            weights = weights * (len(X) / weights.sum(dtype=np.float64))
+    data = regression.centred(job, X, Y, weights)
+    starts = np.zeros((data.targets, data.features))
+    if model.warm_start and hasattr(model, "coef_"):
+        if np.atleast_2d(model.coef_).shape != starts.shape:
+            raise RefusedInput
+        starts[:] = model.coef_
+    if model.alpha == 0:  # scikit-learn warns of that before it looks at the data
+        with suppress(ValueError):
+            ElasticNet(0).fit(np.empty((0, 0)), [])
+    strength = float(model.alpha) * len(X)
+    penalties = strength * float(model.l1_ratio), strength * (1 - float(model.l1_ratio))
+    # With more columns than rows a Gram matrix reduces nothing, and the host would do the work.
+    is_reduced = data.features <= min(GRAM_LIMIT, max(len(X), HOST_SOLVE_LIMIT))
+    solve = _on_gram if is_reduced else _by_products
+    coefficients, gaps, steps = zip(*solve(job, data, starts, penalties), strict=True)
+    regression.set_solution(model, data, np.stack(coefficients), y.ndim)
+    if not (np.isfinite(model.coef_).all() and np.isfinite(model.intercept_).all()):
+        raise RefusedInput
+    per_row = (np.array(gaps) / len(X)).astype(X.dtype)
+    model.n_iter_, model.dual_gap_ = (
+        (list(steps), per_row) if data.targets > 1 else (steps[0], per_row[0])
+    )
+
+
+def _on_gram(
+    job: Job, data: CenteredData, starts: HostArray, penalties: tuple[float, float]
+) -> _Solutions:
+    gram, moments = (job.device.download(each.T.copy()) for each in data.gram())
+    squares = columns.moments(job.device, data.parts[1], data.weights, data.means[1]).squares
+    for start, moment, square in zip(starts, moments, squares, strict=True):
+        with one_blas_thread():
+            found = _sklearn.descend_on_gram(
+                job.model, start, penalties, gram, moment, square, job.generator()
+            )
+        yield found
+
+
+def _by_products(
+    job: Job, data: CenteredData, starts: HostArray, penalties: tuple[float, float]
+) -> _Solutions:
+    model, device, operator = job.model, job.device, Operator(data)
+    lengths = job.put(columns.moments(device, data.parts[0], data.weights, data.means[0]).squares)
+    problem = ElasticProblem(device, operator, lengths, *penalties, bool(model.positive))
+    for target, start in zip(operator.targets, starts, strict=True):
+        job.skip_seeds(1)
+        found, gap, rounds = problem.solve(target, start, float(model.tol), model.max_iter)
+        if gap > (enough := model.tol * float(device.download(target @ target))):
+            message = f"Objective did not converge. Duality gap: {gap:.3e}, tolerance: {enough:.3e}"
+            sklearn_private.call_from(ElasticNet, warnings.warn, message, ConvergenceWarning)
+        yield found, gap, rounds
+
+
+def _check_input_is_checked(call: MethodCall) -> Reason | None:
+    checks = call.args[3] if len(call.args) > 3 else call.kwargs.get("check_input", True)
+    return None if checks else _UNCHECKED
+
+
+_PARAMETERS = Parameters(
+    *("alpha", "copy_X", "fit_intercept", "l1_ratio", "positive", "precompute", "tol"),
+    "warm_start",
+    max_iter=NUMBER_OR_NONE,
+    random_state=SEED,
+    selection=("cyclic", "random"),
+)
+SPECS = tuple(
+    EstimatorSpec(
+        name,
+        {"fit": fit, **prediction.REGRESSOR_METHODS},
+        (
+            FallbackRule(
+                "precompute",
+                lambda given: hasattr(given, "__len__"),
+                "an array",
+                "use precompute=False: the GPU makes the Gram matrix itself",
+            ),
+        ),
+        check_call=_check_input_is_checked,
+        verifier=Verifier(
+            judged=("coef_", "intercept_", "n_iter_", "dual_gap_"),
+            judge_fit=verification.elastic_net,
+        ),
+        parameters=_PARAMETERS,
+    )
+    for name in ("ElasticNet", "Lasso")
+)

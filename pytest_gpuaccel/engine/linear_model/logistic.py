@@ -1,0 +1,186 @@
+"""LogisticRegression: its arguments, its attributes and its predictions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.validation import check_array
+
+from pytest_gpuaccel.compat import sklearn_private
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.engine.job import COMPRESSED, FLOATS, Features, Job
+from pytest_gpuaccel.engine.labels import read_labels
+from pytest_gpuaccel.engine.linear_model import _sklearn, logistic_solvers, prediction, verification
+from pytest_gpuaccel.engine.linear_model.log_loss import LogLoss
+from pytest_gpuaccel.engine.linear_model.newton import Solution
+from pytest_gpuaccel.engine.parameters import CLASS_WEIGHT, NUMBER, NUMBER_OR_NONE, SEED, Parameters
+from pytest_gpuaccel.engine.primitives import columns
+from pytest_gpuaccel.engine.primitives.sparse import Matrix
+from pytest_gpuaccel.engine.refusals import RefusedInput
+from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
+from pytest_gpuaccel.engine.verification import outputs
+from pytest_gpuaccel.engine.verification.comparison import Verifier
+
+# Parameters whose other values are deprecated or clash, in ways that change with each release.
+_DELICATE = ("penalty", "l1_ratio", "dual", "n_jobs", "multi_class", "solver", "intercept_scaling")
+# The values of `C` and `alpha` that scikit-learn checks for, and one to stand for all the rest.
+_SPECIAL_STRENGTHS = ("deprecated", 0, 1, np.inf)
+_ORDINARY_STRENGTH = 2
+# liblinear refuses larger values, on which it would never finish.
+_LIBLINEAR_LARGEST = 1e30
+
+
+def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
+    model = job.model
+    takes_seed = model.solver in ("liblinear", "sag", "saga")
+    features, y = job.validate_with_target(
+        X, y, dtype=FLOATS, accept_sparse=COMPRESSED, accept_large_sparse=not takes_seed
+    )
+    solver = _choose_solver(model, features)
+    sklearn_private.check_routing(model, "fit", sample_weight)
+    classes, labels = read_labels(job.model, y)
+    if len(classes) < 2:
+        raise RefusedInput
+    in_float64 = solver == "liblinear" or (solver == "lbfgs" and not _sklearn.LBFGS_KEEPS_FLOAT32)
+    dtype = np.dtype(np.float64) if in_float64 else features.dtype
+    # Newton's method tells its last steps apart only in float64.
+    X = job.load(features, dtype if solver == "lbfgs" else np.float64)
+    weights = job.weights(sample_weight, X)
+    by_class = np.ones(len(classes))
+    if model.class_weight is not None:
+        by_class = sklearn_private.class_weights(model.class_weight, classes, y, weights)
+    if solver == "liblinear" and columns.moments(job.device, X).high.max() > _LIBLINEAR_LARGEST:
+        raise RefusedInput
+    start = _starting_point(model, len(classes), X.shape[1], dtype)
+    _rehearse_parameters(model, len(classes))
+    if takes_seed:
+        job.skip_seeds(1, least=int(solver != "liblinear"))
+
+    def solve(labels: HostArray, by_class: HostArray, start: HostArray) -> Solution:
+        scaled = weights
+        if model.class_weight is not None:
+            scaled = by_class[labels] * (1 if weights is None else weights)
+        return logistic_solvers.solve(model, LogLoss(job.device, X, labels, scaled), start)
+
+    if solver == "liblinear" and len(classes) > 2:  # before 1.8; it weighs only the one class
+        found = [
+            solve((labels == one).astype(int), np.array([1, by_class[one]]), start[:1])
+            for one in range(len(classes))
+        ]
+    else:
+        found = [solve(labels, by_class, start)]
+    if solver != "lbfgs" and not all(each.converged for each in found):
+        _sklearn.warn_unconverged(solver, model.max_iter, found[0].objective)
+    parameters, width = np.vstack([each.point for each in found]), X.shape[1]
+    if _sklearn.LBFGS_CENTRES_INTERCEPTS and solver == "lbfgs" and len(parameters) > 1:
+        parameters[:, width:] -= parameters[:, width:].mean(axis=0)
+    model.classes_ = classes
+    model.n_iter_ = np.array([each.steps for each in found], np.int32)
+    model.coef_ = parameters[:, :width].astype(dtype, order="C")
+    model.intercept_ = logistic_solvers.intercepts(parameters, width).astype(dtype)
+    if solver == "liblinear" and not model.fit_intercept:
+        is_array = _sklearn.LIBLINEAR_INTERCEPT_IS_ARRAY
+        model.intercept_ = np.zeros(1, features.dtype) if is_array else 0.0
+
+
+def predict_proba(job: Job, X: Any) -> Any:
+    return prediction.map_rows(job, X, _probabilities)
+
+
+def predict_log_proba(job: Job, X: Any) -> Any:
+    return prediction.map_rows(job, X, lambda job, X: job.device.xp.log(_probabilities(job, X)))
+
+
+def _choose_solver(model: Any, features: Features) -> str:
+    """Also sets `solver_`, in the releases that have it."""
+    solver, (rows, columns) = model.solver, features.array.shape
+    if solver == "auto":
+        solver = "lbfgs"
+        if logistic_solvers.penalty_strengths(model)[0]:
+            solver = "newton-cd-gram" if rows >= columns else "newton-cd"
+    X: Any = features.array
+    if solver == "newton-cd" and features.is_sparse and X.indices.itemsize > 4:
+        check_array(X, "csc", accept_large_sparse=False)
+    if _sklearn.LOGISTIC_CHOOSES_SOLVER:
+        model.solver_ = solver
+    return solver
+
+
+def _rehearse_parameters(model: Any, classes: int) -> None:
+    """Have scikit-learn give its own warnings and errors, on a few rows that need no solving."""
+    twin = LogisticRegression(tol=1e9, random_state=0)
+    delicate = {name: getattr(model, name) for name in _DELICATE if hasattr(twin, name)}
+    for name in ("C", "alpha"):
+        if hasattr(twin, name):
+            value = getattr(model, name)
+            delicate[name] = value if value in _SPECIAL_STRENGTHS else _ORDINARY_STRENGTH
+            # An ordinary value is no cause for a fit by itself, unless the name is deprecated.
+            if delicate[name] == _ORDINARY_STRENGTH and getattr(twin, name) != "deprecated":
+                setattr(twin, name, _ORDINARY_STRENGTH)
+    if any(value != getattr(twin, name) for name, value in delicate.items()):
+        vars(twin).update(delicate)
+        labels = range(min(classes, 3))
+        twin.fit([[x] for label in labels for x in (-1.0, 1.0, label)], np.repeat(labels, 3))
+
+
+def _starting_point(model: Any, classes: int, width: int, dtype: Any) -> HostArray:
+    """One row for each score, with the intercept last."""
+    shape = (1 if classes == 2 else classes, width + int(model.fit_intercept))
+    if not (model.warm_start and hasattr(model, "coef_")) or model.solver == "liblinear":
+        return np.zeros(shape, dtype)
+    start = np.column_stack([model.coef_, model.intercept_]) if model.fit_intercept else model.coef_
+    if start.shape != shape:
+        raise RefusedInput
+    return start.astype(dtype)
+
+
+def _probabilities(job: Job, X: Matrix) -> DeviceArray:
+    against_rest = job.model.solver == "liblinear" and _sklearn.LIBLINEAR_TAKES_MANY_CLASSES
+    return prediction.probabilities(job, X, against_rest=against_rest)
+
+
+_PARAMETERS = Parameters(
+    *("alpha", "fit_intercept", "max_iter", "tol", "verbose", "warm_start"),
+    C=(NUMBER, "deprecated"),
+    class_weight=CLASS_WEIGHT,
+    dual=(NUMBER, "deprecated"),
+    intercept_scaling=(NUMBER, "deprecated"),
+    l1_ratio=NUMBER_OR_NONE,
+    multi_class=("auto", "deprecated"),
+    n_jobs=NUMBER_OR_NONE,
+    penalty=("deprecated", "elasticnet", "l1", "l2", None),
+    random_state=SEED,
+    solver=(
+        *("auto", "lbfgs", "liblinear", "sag", "saga"),
+        *("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"),
+    ),
+)
+SPECS = (
+    EstimatorSpec(
+        "LogisticRegression",
+        {
+            "fit": fit,
+            **prediction.CLASSIFIER_METHODS,
+            "predict_proba": predict_proba,
+            "predict_log_proba": predict_log_proba,
+        },
+        (
+            FallbackRule(
+                "multi_class",
+                lambda scheme: scheme in ("ovr", "multinomial"),
+                "`'ovr'`, `'multinomial'`",
+                "leave multi_class out; for one-versus-rest, use OneVsRestClassifier",
+            ),
+            prediction.DENSE_COEFFICIENTS,
+        ),
+        verifier=Verifier(
+            tolerances={"float64": 1e-6, "float32": 5e-3},
+            judged=("coef_", "intercept_", "n_iter_"),
+            judge_fit=verification.logistic,
+            judge_output=outputs.linear_classifier,
+        ),
+        parameters=_PARAMETERS,
+    ),
+)

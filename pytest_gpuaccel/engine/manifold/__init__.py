@@ -1,0 +1,5 @@
+"""t-SNE."""
+
+from pytest_gpuaccel.engine.manifold import tsne
+
+SPECS = tsne.SPECS

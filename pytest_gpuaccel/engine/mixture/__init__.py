@@ -1,0 +1,5 @@
+"""GaussianMixture."""
+
+from pytest_gpuaccel.engine.mixture import gaussian_mixture
+
+SPECS = gaussian_mixture.SPECS

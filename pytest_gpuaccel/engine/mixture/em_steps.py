@@ -1,0 +1,158 @@
+"""The steps of expectation-maximisation for a GaussianMixture, which they read and write."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import KMeans
+
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.engine.cluster import lloyd
+from pytest_gpuaccel.engine.job import Job
+from pytest_gpuaccel.engine.mixture import _sklearn
+from pytest_gpuaccel.engine.primitives import gaussians, mersenne_twister, softmax
+from pytest_gpuaccel.engine.primitives.centered import CenteredData
+from pytest_gpuaccel.engine.primitives.host_blas import one_blas_thread
+
+
+def weighted_log_densities(job: Job, X: DeviceArray, origin: Any = 0.0) -> DeviceArray:
+    """A row for each component. `origin` has been taken from `X`."""
+    model, factors = job.model, job.model.precisions_cholesky_
+    if model.covariance_type == "tied":
+        factors = factors[None]
+    elif model.covariance_type == "spherical":
+        factors = np.broadcast_to(factors[:, None], model.means_.shape)
+    means = model.means_.astype(np.float64) - origin
+    return gaussians.log_densities(job.device, X, means, factors, np.log(model.weights_))
+
+
+def result_dtype(model: Any, dtype: Any) -> np.dtype[Any]:
+    """That of scikit-learn's densities, for input of this dtype."""
+    arrays = [model.weights_, model.precisions_cholesky_]
+    if model.covariance_type in ("diag", "spherical"):
+        arrays.append(model.means_)
+    elif not _sklearn.MIXTURE_KEEPS_FLOAT32:
+        return np.dtype(np.float64)
+    return np.result_type(dtype, *arrays)
+
+
+class Steps:
+    def __init__(self, job: Job, X: DeviceArray, generator: np.random.RandomState) -> None:
+        self._job, self._device, self._model, self._generator = (
+            job,
+            job.device,
+            job.model,
+            generator,
+        )
+        self._samples, self._variances = lloyd.centred_samples(job, X)
+        self._X, self._origin = X, self._samples.origin.astype(np.float64)
+        # Each component's share of each row, by the last step of expectation.
+        self.shares: DeviceArray | None = None
+
+    def start(self) -> None:
+        model = self._model
+        given = model.weights_init, model.means_init, model.precisions_init
+        if any(each is None for each in given):
+            dtype = self._X.dtype if _sklearn.MIXTURE_KEEPS_FLOAT32 else np.dtype(np.float64)
+            self.shares, is_partial = self._first_shares()
+            sizes, model.means_, covariances = self._estimate(dtype, is_partial=is_partial)
+            model.weights_ = (sizes / len(self._X)).astype(dtype)
+        if model.weights_init is not None:
+            model.weights_ = model.weights_init
+        if model.means_init is not None:
+            model.means_ = model.means_init
+        if model.precisions_init is None:
+            self._set_covariances(covariances, dtype)
+        else:
+            factors = _sklearn.precision_factors(
+                model.covariance_type, precisions=model.precisions_init
+            )
+            model.precisions_cholesky_ = factors
+
+    def expect(self) -> Any:
+        """Gives the mean log likelihood."""
+        self.shares = None  # before the next are allocated
+        logs = weighted_log_densities(self._job, self._X, self._origin)
+        likelihoods = softmax.log_softmax(self._device, logs)
+        self.shares = self._device.xp.exp(logs, out=logs)
+        return result_dtype(self._model, self._X.dtype).type(
+            self._device.download(likelihoods.mean())
+        )
+
+    def maximise(self) -> None:
+        model, dtype = self._model, result_dtype(self._model, self._X.dtype)
+        sizes, model.means_, covariances = self._estimate(dtype)
+        model.weights_ = (sizes / sizes.sum()).astype(dtype)
+        self._set_covariances(covariances, dtype)
+
+    def _set_covariances(self, covariances: HostArray, dtype: Any) -> None:
+        """They are factored in float64, since rounding can leave a thin one short of positive."""
+        model = self._model
+        if model.covariance_type == "full" and _sklearn.MIXTURE_KEEPS_FLOAT32:
+            dtype = self._X.dtype
+        model.covariances_ = covariances.astype(dtype)
+        # With no floor, one that is zero once rounded must raise, as in scikit-learn.
+        factored = covariances if model.reg_covar else model.covariances_
+        with one_blas_thread():
+            factors = _sklearn.precision_factors(model.covariance_type, factored)
+        model.precisions_cholesky_ = factors.astype(dtype, copy=False)
+
+    def _first_shares(self) -> tuple[DeviceArray, bool]:
+        """And whether only some rows have any."""
+        device, generator, method = self._device, self._generator, self._model.init_params
+        xp, rows, count = device.xp, len(self._X), self._model.n_components
+        if method == "random":
+            shares = (
+                mersenne_twister.uniform(device, generator, rows * count)
+                .reshape(rows, count)
+                .T.copy()
+            )
+            return shares / shares.sum(axis=0), False
+        if method == "kmeans":
+            labels = lloyd.cluster(
+                KMeans(count, n_init=1), self._samples, self._variances, generator
+            ).labels
+            return (device.upload(labels) == xp.arange(count)[:, None]).astype(np.float64), False
+        if method == "k-means++":
+            chosen: Any = lloyd.spread_seeds(self._samples, count, generator)
+        else:
+            chosen = generator.choice(rows, count, replace=False)
+        return (xp.arange(rows) == self._job.put(chosen, np.int64)[:, None]).astype(
+            np.float64
+        ), True
+
+    def _estimate(
+        self, dtype: Any, *, is_partial: bool = False
+    ) -> tuple[HostArray, HostArray, HostArray]:
+        """Each component's size, mean and covariance. Only the means are rounded to `dtype`."""
+        device, X, kind = self._device, self._X, self._model.covariance_type
+        totals = device.download(self.shares @ device.xp.ones(len(X)))[:, None]
+        sizes = totals + 10 * float(np.finfo(dtype).eps)
+        means = (gaussians.weighted_sums(device, X, self.shares) + totals * self._origin) / sizes
+        moved, floor, rounded = means - self._origin, self._model.reg_covar, means.astype(dtype)
+        if kind == "tied":
+            # All the scatter, less that of the means. Where rows have no share, the origin matters.
+            scatter, centres = (
+                (self._scatter_around_zero, means) if is_partial else (self._scatter, moved)
+            )
+            covariances = (scatter - (sizes * centres).T @ centres) / sizes.sum()
+        elif kind == "full":
+            covariances = (
+                gaussians.scatters(device, X, self.shares, moved, diagonal=False) / sizes[:, None]
+            )
+        else:
+            covariances = gaussians.scatters(device, X, self.shares, moved, diagonal=True) / sizes
+        covariances += floor * np.eye(X.shape[1]) if kind in ("tied", "full") else floor
+        if kind == "spherical":
+            covariances = covariances.mean(axis=1)
+        return sizes[:, 0], rounded, covariances
+
+    @cached_property
+    def _scatter(self) -> HostArray:
+        return self._device.download(CenteredData(self._device, self._X, center=False).gram()[0])
+
+    @property
+    def _scatter_around_zero(self) -> HostArray:
+        return self._scatter + len(self._X) * np.outer(self._origin, self._origin)

@@ -1,0 +1,139 @@
+"""GaussianMixture."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.engine.job import Job
+from pytest_gpuaccel.engine.mixture import _sklearn, verification
+from pytest_gpuaccel.engine.mixture.em_steps import Steps, result_dtype, weighted_log_densities
+from pytest_gpuaccel.engine.parameters import ARRAY_OR_NONE, SEED, Parameters
+from pytest_gpuaccel.engine.primitives import columns, mersenne_twister, softmax
+from pytest_gpuaccel.engine.refusals import RefusedInput
+from pytest_gpuaccel.engine.spec import EstimatorSpec
+from pytest_gpuaccel.engine.verification.comparison import Verifier
+
+
+def fit(job: Job, X: Any, y: Any = None) -> None:
+    fit_predict(job.on_device, X)
+
+
+def fit_predict(job: Job, X: Any, y: Any = None) -> Any:
+    model, generator = job.model, job.generator()
+    X = job.load(job.validate(X, reset=True))
+    # As many rows as scikit-learn's checks ask for.
+    rows = np.zeros((min(len(X), max(model.n_components, 2)), X.shape[1]), X.dtype)
+    steps = Steps(job, X, generator)
+    with job.features_kept():
+        _sklearn.fit_mixture(model, rows, generator, steps.start, steps.expect, steps.maximise)
+    return job.output(steps.shares.argmax(axis=0))
+
+
+def predict(job: Job, X: Any) -> Any:
+    return _map_rows(job, X, lambda logs, _: logs.argmax(axis=0))
+
+
+def predict_proba(job: Job, X: Any) -> Any:
+    def shares(logs: DeviceArray, dtype: Any) -> DeviceArray:
+        softmax.log_softmax(job.device, logs)
+        return job.device.xp.exp(logs).T.astype(dtype, order="C")
+
+    return _map_rows(job, X, shares)
+
+
+def score_samples(job: Job, X: Any) -> Any:
+    return _map_rows(
+        job, X, lambda logs, dtype: softmax.log_softmax(job.device, logs).astype(dtype)
+    )
+
+
+def score(job: Job, X: Any, y: Any = None) -> Any:
+    likelihoods = score_samples(job.on_device, X)
+    mean = likelihoods.dtype.type(columns.mean(job.device, likelihoods.reshape(-1, 1))[0])
+    return float(mean) if _sklearn.MIXTURE_SCORES_IN_PYTHON_FLOATS else mean
+
+
+def aic(job: Job, X: Any) -> Any:
+    return 2 * _sklearn.mixture_parameter_count(job.model) - 2 * score(job, X) * X.shape[0]
+
+
+def bic(job: Job, X: Any) -> Any:
+    log = math.log if _sklearn.MIXTURE_SCORES_IN_PYTHON_FLOATS else np.log
+    deviance = -2 * score(job, X) * X.shape[0]
+    return deviance + _sklearn.mixture_parameter_count(job.model) * log(X.shape[0])
+
+
+def sample(job: Job, n_samples: int = 1) -> tuple[Any, HostArray]:
+    model, generator, width = job.model, job.generator(), job.model.means_.shape[1]
+    if n_samples < 1:
+        raise RefusedInput
+    counts = generator.multinomial(n_samples, model.weights_)
+    X = mersenne_twister.standard_normal(job.device, generator, int(counts.sum()) * width).reshape(
+        -1, width
+    )
+    for component, end in enumerate(counts.cumsum().tolist()):
+        own = X[end - int(counts[component]) : end]
+        covariance = (
+            model.covariances_ if model.covariance_type == "tied" else model.covariances_[component]
+        )
+        if covariance.ndim == 2:  # the root that NumPy's multivariate_normal takes
+            _, values, directions = np.linalg.svd(covariance.astype(np.float64))
+            own[...] = own @ job.put(np.sqrt(values)[:, None] * directions)
+        else:
+            own *= job.put(np.sqrt(covariance))
+        own += job.put(model.means_[component])
+    return job.output(X), np.repeat(np.arange(len(counts)), counts)
+
+
+def _map_rows(job: Job, X: Any, finish: Callable[[DeviceArray, Any], DeviceArray]) -> Any:
+    features = job.validate(X, reset=False, dtype="numeric")
+    dtype = result_dtype(job.model, features.array.dtype)
+    return job.map_rows(features, lambda X: finish(weighted_log_densities(job, X), dtype))
+
+
+_PARAMETERS = Parameters(
+    *("max_iter", "n_components", "n_init", "reg_covar", "tol", "verbose"),
+    *("verbose_interval", "warm_start"),
+    covariance_type=("diag", "full", "spherical", "tied"),
+    init_params=("k-means++", "kmeans", "random", "random_from_data"),
+    means_init=ARRAY_OR_NONE,
+    precisions_init=ARRAY_OR_NONE,
+    random_state=SEED,
+    weights_init=ARRAY_OR_NONE,
+)
+SPECS = (
+    EstimatorSpec(
+        "GaussianMixture",
+        {
+            "aic": aic,
+            "bic": bic,
+            "fit": fit,
+            "fit_predict": fit_predict,
+            "predict": predict,
+            "predict_proba": predict_proba,
+            "sample": sample,
+            "score": score,
+            "score_samples": score_samples,
+        },
+        delegates={
+            "fit": ("fit_predict",),
+            **dict.fromkeys(("aic", "bic"), ("score", "score_samples")),
+        },
+        verifier=Verifier(
+            judged=(
+                *("weights_", "means_", "covariances_", "precisions_", "precisions_cholesky_"),
+                *("converged_", "n_iter_", "lower_bound_", "lower_bounds_"),
+            ),
+            resized=("lower_bounds_",),
+            ignored=_sklearn.MIXTURE_CLOCKS,
+            judge_fit=verification.judge_fit,
+            judge_output=verification.judge_output,
+        ),
+        parameters=_PARAMETERS,
+    ),
+)

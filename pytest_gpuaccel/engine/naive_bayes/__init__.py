@@ -1,0 +1,5 @@
+"""GaussianNB and MultinomialNB."""
+
+from pytest_gpuaccel.engine.naive_bayes import estimators
+
+SPECS = estimators.SPECS

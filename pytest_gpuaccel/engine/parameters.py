@@ -1,0 +1,107 @@
+"""The parameters and values that an estimator's GPU code was written for.
+
+Anything else that a user sets falls back, so that what a release of scikit-learn adds is never
+ignored.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pytest_gpuaccel.compat.lineage import lineage_of
+
+
+class Kind(NamedTuple):
+    """Values that are too many to list."""
+
+    name: str
+    includes: Callable[[object], bool]
+
+
+def _is_array(value: object) -> bool:
+    is_sized = hasattr(value, "__len__") or hasattr(value, "__array__")
+    return is_sized and not (isinstance(value, Mapping) or np.isscalar(value))
+
+
+_NUMBERS = (int, float, np.bool_, Real)  # the abstract class last, since it is slow
+_PLAIN_NUMBERS = frozenset({int, float, bool})
+NUMBER = Kind("a number or a boolean", lambda value: isinstance(value, _NUMBERS))
+ARRAY = Kind("an array or a list", _is_array)
+DICT = Kind("a dict", lambda value: isinstance(value, dict))
+CALLABLE = Kind("a callable", callable)
+RANDOM_STATE = Kind("a RandomState", lambda value: isinstance(value, np.random.RandomState))
+# For a parameter that only scikit-learn's own code reads, or that a rule judges.
+ANYTHING = Kind("anything", lambda _: True)
+
+Value = Kind | str | None
+
+NUMBER_OR_NONE = (NUMBER, None)
+ARRAY_OR_NONE = (ARRAY, None)
+SEED = (NUMBER, RANDOM_STATE, None)
+CLASS_WEIGHT = (DICT, "balanced", None)
+
+
+class Parameters:
+    """`numbers` take a number or a boolean, and each of `others` takes the values that it lists.
+
+    A parameter may be one that only some of the supported releases have.
+    """
+
+    def __init__(self, *numbers: str, **others: tuple[Value, ...]) -> None:
+        self.values: dict[str, tuple[Value, ...]] = dict.fromkeys(numbers, (NUMBER,)) | others
+
+    def plus(self, *numbers: str, **others: tuple[Value, ...]) -> Parameters:
+        return Parameters(**self.values | Parameters(*numbers, **others).values)
+
+    def takes(self, name: str, value: object) -> bool:
+        options = self.values.get(name, ())
+        if (value is None or isinstance(value, str)) and value in options:
+            return True
+        if type(value) in _PLAIN_NUMBERS and options and options[0] is NUMBER:  # the usual case
+            return True
+        return any(isinstance(each, Kind) and each.includes(value) for each in options)
+
+    def first_unknown(self, model: object, stock: type) -> str | None:
+        """One of `stock`'s with an undeclared value; or undeclared, and not at its default."""
+        for name, default, is_default_known in _defaults(self, stock):
+            value = getattr(model, name, default)
+            if is_default_known and value is default:
+                continue
+            if name in self.values:
+                if not self.takes(name, value):
+                    return name
+            elif not _is_same(value, default):
+                return name
+        return None
+
+
+def has_parameter(model: Any, name: str) -> bool:
+    """In the installed release. A subclass can have an attribute that scikit-learn never reads."""
+    return name in _names(model.__class__)
+
+
+def parameter(model: object, name: str, absent: Any) -> Any:
+    """One that only some releases or estimators have."""
+    return getattr(model, name) if has_parameter(model, name) else absent
+
+
+@lru_cache(maxsize=1024)
+def _names(cls: type) -> frozenset[str]:
+    return frozenset(inspect.signature(lineage_of(cls).base).parameters)
+
+
+@cache
+def _defaults(declared: Parameters, stock: type) -> list[tuple[str, Any, bool]]:
+    given = inspect.signature(stock).parameters.items()
+    return [(name, each.default, declared.takes(name, each.default)) for name, each in given]
+
+
+def _is_same(value: object, default: object) -> bool:
+    """Pickling and `clone` make equal copies."""
+    return value is default or (type(value) is type(default) and repr(value) == repr(default))

@@ -1,0 +1,18 @@
+"""How `--gpu-verify` judges a scaler."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+
+from pytest_gpuaccel.engine.verification import unseen
+from pytest_gpuaccel.engine.verification.comparison import Comparison
+from pytest_gpuaccel.engine.verification.findings import Finding, unless
+
+
+def judge_scaler(case: Comparison) -> Finding:
+    X = case.X.astype(np.float64)
+    rows = (sparse.vstack if sparse.issparse(X) else np.vstack)([X, unseen.rows_like(X)])
+    # With `copy=False`, each would overwrite the rows.
+    ours, theirs = (model.transform(rows.copy()) for model in (case.ours, case.theirs))
+    return unless(case.row_gaps("what its attributes make of the rows", ours, theirs, floor=1.0))

@@ -1,0 +1,1 @@
+"""Reductions, sorting, sparse products, statistics and linear algebra that families share."""

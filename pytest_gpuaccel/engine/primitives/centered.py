@@ -1,0 +1,194 @@
+"""Products and factors of centred data, in float64 whatever the input's precision."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.device.kernels import Kernel
+from pytest_gpuaccel.engine.primitives import columns
+from pytest_gpuaccel.engine.primitives.blocks import row_blocks
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, dense_block
+
+_CENTER_ROWS = Kernel.for_module(__file__, "center_rows")
+
+# The widest Gram matrix for the host, which is done with it before cuSOLVER has begun.
+HOST_MATRIX_LIMIT = 64
+# The widest sparse data that is reduced to a Gram matrix, a dense block of rows at a time.
+SPARSE_GRAM_LIMIT = 4096
+# A Gram matrix squares the condition number. Up to these ratios of its eigenvalues, the squaring
+# costs less than float32's last digit, or leaves float64 ten; past them, QR does the work.
+_GRAM_CONDITION_LIMIT = {"float32": 1e9, "float64": 1e6}
+# The most that rounding leaves of a dependence between columns of length 1.
+_ROUNDING = 1e-13
+
+
+class SingularVectors(NamedTuple):
+    """Right singular vectors, as rows. Large ones stay on the device."""
+
+    rows: DeviceArray | HostArray
+    # None where they are on the host.
+    device: Device | None
+
+    def first(self, count: int) -> HostArray:
+        """Return so many of them, on the host."""
+        if self.device is None:
+            return cast("HostArray", self.rows)[:count]
+        return self.device.download(cast("DeviceArray", self.rows)[:count])
+
+    def combined(self, amounts: HostArray) -> HostArray:
+        """Return `amounts @ rows`, on the host."""
+        if self.device is None:
+            return amounts @ cast("HostArray", self.rows)
+        return self.device.download(self.device.upload(amounts) @ cast("DeviceArray", self.rows))
+
+
+class ThinSvd(NamedTuple):
+    """The thin SVD `X = U @ diag(values) @ directions`, with `U.T @ Y` in place of `U`."""
+
+    values: HostArray
+    directions: SingularVectors
+    projected_targets: HostArray
+
+    def coefficients(self, gains: HostArray) -> HostArray:
+        """One row a target, from how much of each singular direction to take."""
+        return self.directions.combined((gains * self.projected_targets).T)
+
+
+class CenteredData:
+    """`[X | Y]` less its means, each row scaled by the root of its weight, formed on demand."""
+
+    def __init__(
+        self,
+        device: Device,
+        X: Matrix,
+        Y: DeviceArray | None = None,
+        weights: DeviceArray | None = None,
+        *,
+        center: bool = True,
+    ) -> None:
+        self.device = device
+        self.rows, self.features = X.shape
+        self.targets = 0 if Y is None else Y.shape[1]
+        self.dtype, self.is_sparse = X.dtype, isinstance(X, CsrMatrix)
+        self.parts = [X] if Y is None else [X, Y]
+        self.weights = weights
+        self.means = [
+            columns.mean(device, part, weights) if center else np.zeros(part.shape[1])
+            for part in self.parts
+        ]
+        self._device_means = [device.upload(mean) for mean in self.means]
+        self._width = sum(part.shape[1] for part in self.parts)
+
+    @property
+    def is_wide(self) -> bool:
+        return self.features > self.rows
+
+    def whole(self) -> tuple[DeviceArray, DeviceArray]:
+        block = self._block(slice(0, self.rows))
+        return block[:, : self.features], block[:, self.features :]
+
+    def blocks(self, spare_columns: int = 0) -> Iterator[tuple[slice, DeviceArray]]:
+        """Some rows at a time, few enough for the caller to make so many more columns of."""
+        size = self.rows * self.features * self.dtype.itemsize
+        for rows in row_blocks(self.rows, 8 * (self._width + spare_columns), self.features, size):
+            yield rows, self._block(rows)
+
+    def gram(self) -> tuple[DeviceArray, DeviceArray]:
+        """`X.T @ X` and `X.T @ Y`."""
+        product = None
+        for _, block in self.blocks():
+            part = (
+                block[:, : self.features].T @ block if self._is_mostly_targets else block.T @ block
+            )
+            product = part if product is None else product + part
+        assert product is not None
+        return product[: self.features, : self.features], product[: self.features, self.features :]
+
+    def eigen_factors(self) -> ThinSvd:
+        """Fast, but singular values under 1e-8 of the largest are noise."""
+        download = self.device.download
+        gram, moments = self.gram()
+        if self.features <= HOST_MATRIX_LIMIT:
+            ascending, vectors = np.linalg.eigh(download(gram))
+            directions = SingularVectors(vectors.T[::-1], None)
+            projected = vectors.T[::-1] @ download(moments)
+        else:
+            eigenvalues, eigenvectors = self.device.linalg.eigh(gram)
+            ascending = download(eigenvalues)
+            rows = self.device.xp.ascontiguousarray(eigenvectors.T[::-1])
+            directions, projected = SingularVectors(rows, self.device), download(rows @ moments)
+        values = np.sqrt(np.maximum(ascending[::-1], 0))
+        return ThinSvd(values, directions, projected / np.where(values, values, np.inf)[:, None])
+
+    def factors(self) -> ThinSvd:
+        """As accurate as an SVD of the whole matrix."""
+        if self.is_wide:
+            return self._svd(*self.whole())
+        quick = self.eigen_factors()
+        if quick.values[-1] ** 2 * _GRAM_CONDITION_LIMIT[self.dtype.name] > quick.values[0] ** 2:
+            return quick
+        return self._svd(*self._triangle())
+
+    def independent_factors(self) -> ThinSvd:
+        """As `factors`, without the directions that hold nothing but rounding.
+
+        Only on columns of one length can such a direction be told from a column of small values.
+        """
+        device = self.device
+        norms = np.sqrt(columns.moments(device, self.parts[0], self.weights).squares)
+        lengths = device.upload(np.where(norms, norms, 1))
+        X, Y = self.whole() if self.is_wide else self._triangle()
+        left, values, directions = device.linalg.svd(X / lengths, full_matrices=False)
+        on_host = device.download(values)
+        rank = max(int(np.count_nonzero(on_host > _ROUNDING * max(on_host[0], 1))), 1)
+        kept = values[:rank, None] * directions[:rank] * lengths
+        return self._svd(kept, left[:, :rank].T @ Y)
+
+    def _triangle(self) -> tuple[DeviceArray, DeviceArray]:
+        """`R` of `X = Q @ R`, and `Q.T @ Y`."""
+        triangle = None
+        for _, block in self.blocks():
+            stacked = block if triangle is None else self.device.xp.concatenate([triangle, block])
+            triangle = self.device.linalg.qr(stacked, mode="r")
+        assert triangle is not None
+        top = triangle[: self.features]
+        return top[:, : self.features], top[:, self.features :]
+
+    @property
+    def _is_mostly_targets(self) -> bool:
+        return self._width > 2 * self.features
+
+    def _svd(self, X: DeviceArray, Y: DeviceArray) -> ThinSvd:
+        left, values, directions = self.device.linalg.svd(X, full_matrices=False)
+        projected = self.device.download(left.T @ Y)
+        return ThinSvd(
+            self.device.download(values), SingularVectors(directions, self.device), projected
+        )
+
+    def _block(self, rows: slice) -> DeviceArray:
+        height = rows.stop - rows.start
+        block = self.device.xp.empty((height, self._width), np.float64)
+        weights = None if self.weights is None else self.weights[rows]
+        offset = 0
+        for part, mean in zip(self.parts, self._device_means, strict=True):
+            width = part.shape[1]
+            lanes = columns.partials_for(height, width)
+            arguments = (
+                dense_block(part, rows),
+                height,
+                width,
+                mean,
+                weights,
+                lanes,
+                offset,
+                self._width,
+                block,
+            )
+            self.device.launch(_CENTER_ROWS, part.dtype, lanes * width, *arguments)
+            offset += width
+        return block

@@ -1,0 +1,42 @@
+"""Squared Euclidean distances from rows to a few points, in float64."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pytest_gpuaccel.device.arrays import DeviceArray
+from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.device.kernels import Kernel
+from pytest_gpuaccel.engine.primitives.blocks import row_blocks
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+
+_ROW_DISTANCES = Kernel.for_module(__file__, "row_distances")
+# As the kernels divide their work.
+_THREADS_PER_ROW = 8
+
+
+def squared_distances(
+    device: Device, X: Matrix, points: DeviceArray, labels: DeviceArray | None = None
+) -> DeviceArray:
+    """One row for each point; with `labels`, one row of each sample's distance to its own."""
+    if isinstance(X, CsrMatrix):
+        return _distances_to_sparse_rows(device, X, points, labels)
+    rows, columns = X.shape
+    count = len(points) if labels is None else 1
+    distances = device.xp.empty((count, rows), np.float64)
+    arguments = X, rows, columns, points, count, labels, distances
+    device.launch(_ROW_DISTANCES, X.dtype, rows * _THREADS_PER_ROW, *arguments)
+    return distances
+
+
+def _distances_to_sparse_rows(
+    device: Device, X: CsrMatrix, points: DeviceArray, labels: DeviceArray | None
+) -> DeviceArray:
+    xp, by_column = device.xp, device.xp.ascontiguousarray(points.T, np.float64)
+    lengths = (by_column * by_column).sum(axis=0)
+    distances = xp.empty((len(points) if labels is None else 1, len(X)), np.float64)
+    for rows in row_blocks(len(X), 24 * len(points)):
+        rest = lengths - 2 * (X[rows] @ by_column)
+        distances[:, rows] = rest.T if labels is None else rest[xp.arange(len(rest)), labels[rows]]
+    distances += X.squared_lengths
+    return xp.maximum(distances, 0, out=distances)

@@ -1,0 +1,88 @@
+"""Statistics of the rows of each class."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.device.kernels import RESIDENT_THREADS, WARP_THREADS, Kernel
+from pytest_gpuaccel.engine.primitives.blocks import row_blocks
+from pytest_gpuaccel.engine.primitives.columns import reduce_partials
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+
+
+class LabelGroups(NamedTuple):
+    device: Device
+    labels: DeviceArray
+    weights: DeviceArray
+    size: int
+
+    @classmethod
+    def upload(
+        cls, device: Device, labels: HostArray, size: int, weights: HostArray | None = None
+    ) -> LabelGroups:
+        on_device = (
+            device.xp.ones(len(labels))
+            if weights is None
+            else device.upload(weights.astype(np.float64))
+        )
+        return cls(device, device.upload(labels.astype(np.int32)), on_device, size)
+
+    def sums(self, X: Matrix) -> tuple[HostArray, HostArray]:
+        """Each group's weighted sum of rows, and its weight."""
+        return sum_rows_by_label(self.device, X, self.labels, self.weights, self.size)
+
+    def means(self, X: DeviceArray) -> tuple[HostArray, HostArray]:
+        """With each group's weight. Zeros for a group that has none."""
+        sums, weights = self.sums(X)
+        return sums / np.where(weights, weights, np.inf)[:, None], weights
+
+    def centre(self, X: DeviceArray) -> tuple[HostArray, HostArray]:
+        """As `means`, and takes them from the rows in place.
+
+        It goes round twice, so that a column that is constant in a group becomes exactly zero.
+        """
+        total = np.zeros((self.size, X.shape[1]))
+        for _ in range(2):
+            means, weights = self.means(X)
+            means = means.astype(X.dtype)
+            on_device = self.device.upload(means)
+            for rows in row_blocks(len(X), X[:1].nbytes, beside=X.nbytes):
+                X[rows] -= on_device[self.labels[rows]]
+            total += means
+        return total, weights
+
+
+_SUM_ROWS_BY_LABEL = Kernel.for_module(__file__, "sum_rows_by_label")
+_COLUMNS_PER_TILE = 128
+
+
+def sum_rows_by_label(
+    device: Device, X: Matrix, labels: DeviceArray, weights: DeviceArray, clusters: int
+) -> tuple[HostArray, HostArray]:
+    """Each cluster's weighted sum of rows, and its weight."""
+    sums = reduce_partials(device, partial_sums_by_label(device, X, labels, weights, clusters))
+    return sums[:, :-1], sums[:, -1]
+
+
+def partial_sums_by_label(
+    device: Device, X: Matrix, labels: DeviceArray, weights: DeviceArray, clusters: int
+) -> DeviceArray:
+    if isinstance(X, CsrMatrix):
+        no_columns = device.xp.empty((len(X), 0), X.dtype)
+        totals = partial_sums_by_label(device, no_columns, labels, weights, clusters).sum(axis=0)
+        sums = X.T.sums_by_label(labels, weights, clusters).T
+        return device.xp.ascontiguousarray(device.xp.concatenate([sums, totals], axis=1)[None])
+    rows, columns = X.shape
+    tiles = columns // _COLUMNS_PER_TILE + 1
+    lanes = max(
+        1,
+        min(rows // (8 * WARP_THREADS), 2 * RESIDENT_THREADS // (WARP_THREADS * clusters * tiles)),
+    )
+    partials = device.xp.empty((lanes, clusters, columns + 1), np.float64)
+    arguments = X, rows, columns, labels, weights, clusters, tiles, lanes, partials
+    device.launch(_SUM_ROWS_BY_LABEL, X.dtype, lanes * tiles * clusters * WARP_THREADS, *arguments)
+    return partials

@@ -1,0 +1,101 @@
+"""Statistics of columns that need their values in order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel
+from pytest_gpuaccel.engine.primitives.blocks import row_blocks
+from pytest_gpuaccel.engine.primitives.csr_structure import row_of_each_value
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+
+_COLUMN_QUANTILES = Kernel.for_module(__file__, "column_quantiles")
+_COLUMN_MODES = Kernel.for_module(__file__, "column_modes")
+_SEARCHSORTED_COLUMNS = Kernel.for_module(__file__, "searchsorted_columns", variants=3)
+_WIDEST: list[np.dtype[Any]] = [np.dtype(np.float64), np.dtype(np.int64), np.dtype(np.uint64)]
+
+# What CuPy's sort holds for each value, its result included.
+_SORT_BYTES = 48
+
+
+def quantiles(device: Device, X: Matrix, shares: HostArray) -> HostArray:
+    """A row for each share, interpolated as NumPy's `nanquantile` does."""
+    found, wanted = device.xp.empty((X.shape[1], len(shares))), device.upload(shares)
+    for own, values, starts in _sorted_columns(device, X):
+        arguments = values, starts, len(starts) - 1, len(X), wanted, len(shares), found[own]
+        device.launch(_COLUMN_QUANTILES, None, found[own].size, *arguments)
+    return device.download(found).T
+
+
+def modes(device: Device, X: Matrix) -> HostArray:
+    """The least of each column's commonest values other than NaN, if it has any."""
+    found = device.xp.empty(X.shape[1])
+    for own, values, starts in _sorted_columns(device, X):
+        threads = (len(starts) - 1) * BLOCK_THREADS
+        device.launch(_COLUMN_MODES, None, threads, values, starts, len(X), found[own])
+    return device.download(found)
+
+
+def unique_by_column(device: Device, X: DeviceArray) -> Iterator[tuple[HostArray, HostArray]]:
+    """Each column's values, ascending, with one NaN last; and how often each occurs."""
+    xp, rows = device.xp, len(X)
+    for _, block in _sorted_blocks(X, widest_dtype(X.dtype)):
+        ordered = block.reshape(-1)
+        begins = xp.empty(len(ordered), bool)
+        begins[1:] = (ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1])
+        begins[:: max(rows, 1)] = True
+        found = xp.flatnonzero(begins)
+        values, firsts = device.download(ordered[found]).astype(X.dtype), device.download(found)
+        counts, cuts = np.diff(firsts, append=block.size), np.arange(1, len(block)) * rows
+        cuts = np.searchsorted(firsts, cuts)
+        for own, times in zip(np.split(values, cuts), np.split(counts, cuts), strict=True):
+            yield own.copy(), times
+
+
+def searchsorted_columns(
+    device: Device, X: DeviceArray, known: Sequence[HostArray], dtype: np.dtype[Any]
+) -> tuple[DeviceArray, DeviceArray]:
+    """Where each value stands among its column's `known`, as `dtype`; for any other, their number.
+
+    Also, for each column, a row with such a value, or else 0.
+    """
+    found, strays = device.xp.empty(X.shape, np.int64), device.xp.zeros(len(known), np.int64)
+    joined = device.upload(np.concatenate(known, dtype=dtype, casting="unsafe"))
+    bounds = device.upload(np.cumsum([0, *map(len, known)], dtype=np.int64))
+    rows, columns = X.shape
+    arguments = X.astype(dtype, order="C", copy=False), rows, columns, joined, bounds, found, strays
+    device.launch(_SEARCHSORTED_COLUMNS.variant(_WIDEST.index(dtype)), None, X.size, *arguments)
+    return found, strays
+
+
+def widest_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Of its kind, so that few forms of each operation are compiled."""
+    return _WIDEST[0 if dtype.kind == "f" else 2 if dtype == np.uint64 else 1]
+
+
+def _sorted_blocks(X: DeviceArray, dtype: Any) -> Iterator[tuple[slice, DeviceArray]]:
+    """Some columns, each as an ascending row."""
+    for own in row_blocks(X.shape[1], _SORT_BYTES * len(X), beside=4 * X.nbytes):
+        block = X[:, own].T.astype(dtype, order="C")
+        (block if len(block) > 1 else block[0]).sort()  # CuPy sorts a vector far faster
+        yield own, block
+
+
+def _sorted_columns(device: Device, X: Matrix) -> Iterator[tuple[slice, DeviceArray, DeviceArray]]:
+    """Some columns; their stored values in float64, each column's ascending; their starts."""
+    xp, (rows, width) = device.xp, X.shape
+    if isinstance(X, CsrMatrix):
+        values, starts = X.T.values.astype(np.float64), X.T.indptr
+        by_value = xp.argsort(values)
+        by_column = xp.argsort(
+            row_of_each_value(device, starts, len(values))[by_value], kind="stable"
+        )
+        yield slice(0, width), values[by_value[by_column]], starts
+        return
+    for own, block in _sorted_blocks(X, np.float64):
+        yield own, block, device.upload(np.arange(len(block) + 1, dtype=np.int64) * rows)

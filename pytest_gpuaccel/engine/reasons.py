@@ -1,0 +1,145 @@
+"""Reasons for falling back that do not depend on the backend."""
+
+from __future__ import annotations
+
+import traceback
+from typing import Any
+
+import numpy as np
+
+from pytest_gpuaccel.engine.substitutes import ESTIMATOR_FOR_FUNCTION
+from pytest_gpuaccel.method_call import MethodCall
+from pytest_gpuaccel.results.records import AFTER_FATAL_ERROR, INTERNAL_ERROR, OWN_CODE, Reason
+
+_TRACEBACK_LINES = 200
+
+OUT_OF_MEMORY = Reason(
+    "out-of-memory",
+    "the GPU ran out of memory",
+    "use float32 or smaller batches, or free the GPU of other work",
+)
+DEVICE_LOST = Reason(
+    "device-error",
+    "an earlier CUDA error left the GPU unusable in this process",
+    "look at that first error; only a new process gets the GPU back",
+    AFTER_FATAL_ERROR,
+)
+FORKED_PROCESS = Reason(
+    "forked-process",
+    "CUDA cannot be used in a forked process",
+    "start workers with 'spawn' or 'forkserver', or use joblib's default backend",
+)
+
+_HOST_ONLY_HINT = "--gpu-allow='*:host-only' leaves all such calls out of the share"
+ON_TEXT = Reason("host-only", "it works on Python strings or objects", _HOST_ONLY_HINT)
+_ON_CALLABLES = Reason("host-only", "it runs a Python function", _HOST_ONLY_HINT)
+
+_ALWAYS_ON_HOST = {
+    "CountVectorizer": ON_TEXT,
+    "DictVectorizer": ON_TEXT,
+    "FeatureHasher": ON_TEXT,
+    "FunctionTransformer": _ON_CALLABLES,
+    "HashingVectorizer": ON_TEXT,
+    "MultiLabelBinarizer": ON_TEXT,
+    "TfidfVectorizer": ON_TEXT,
+}
+# Each encoder, and the fitted attribute that holds what it has seen.
+_ENCODERS = {
+    "LabelBinarizer": "classes_",
+    "LabelEncoder": "classes_",
+    "OneHotEncoder": "categories_",
+    "OrdinalEncoder": "categories_",
+    "TargetEncoder": "categories_",
+}
+
+
+def no_implementation(name: str, instead: str = "") -> Reason:
+    """`instead` is what the backend has for the same job."""
+    advice = f"use {instead}, which runs on the GPU" if instead else "use a supported estimator"
+    return Reason(
+        "no-implementation",
+        "there is no GPU implementation",
+        f"{advice}, or accept it with --gpu-allow={name}",
+    )
+
+
+def function_on_cpu(name: str) -> Reason:
+    advice = f"use {instead}, or " if (instead := ESTIMATOR_FOR_FUNCTION.get(name)) else ""
+    return Reason(
+        "no-implementation",
+        "there is no GPU implementation",
+        f"{advice}accept it with --gpu-allow={name}",
+    )
+
+
+def own_code(name: str) -> Reason:
+    return Reason(
+        OWN_CODE,
+        "its own code runs on the CPU, beside the calls that it makes",
+        f"if it is a thin wrapper, accept it with --gpu-allow={name}:{OWN_CODE}",
+    )
+
+
+def device_error(detail: str) -> Reason:
+    return Reason(
+        "device-error",
+        f"the GPU attempt failed: {detail.strip().splitlines()[0][:160]}",
+        "check nvidia-smi; if the GPU is healthy, report this as a bug in pytest-gpuaccel",
+    )
+
+
+def internal_error(error: BaseException) -> Reason:
+    summary = traceback.format_exception_only(error)[0].strip().splitlines()[0]
+    # An exception's message can hold a whole array.
+    lines = "".join(traceback.format_exception(error)).splitlines()
+    return Reason(
+        INTERNAL_ERROR,
+        f"pytest-gpuaccel failed: {summary[:160]}",
+        "report this as a bug, with the traceback from --gpu-report=term-full or the JSON report",
+        traceback="\n".join(line[:300] for line in lines[:_TRACEBACK_LINES]),
+    )
+
+
+def host_only(call: MethodCall, sklearn_name: str) -> Reason | None:
+    """The reason for work that no GPU could take, given the scikit-learn class that does it."""
+    if sklearn_name not in _ENCODERS:
+        return _ALWAYS_ON_HOST.get(sklearn_name)
+    return ON_TEXT if any(map(is_text_dtype, encoded_dtypes(call, sklearn_name))) else None
+
+
+def encoded_dtypes(call: MethodCall, sklearn_name: str) -> list[Any]:
+    """Those of an encoder's input and, after a fit, of the categories that it has seen."""
+    seen = (
+        []
+        if call.method.startswith("fit")
+        else getattr(call.estimator, _ENCODERS[sklearn_name], [])
+    )
+    involved = call.data, *(seen if isinstance(seen, list) else [seen])
+    return [dtype for each in involved for dtype in dtypes_of(each)]
+
+
+def holds_text(data: Any) -> bool:
+    """Or any other Python objects, as NumPy makes of pandas columns with the same categories."""
+    dtypes = dtypes_of(data)
+    if len(dtypes) > 1 and str(dtypes[0]) == "category" and all(d == dtypes[0] for d in dtypes):
+        return True
+    return any(map(is_text_dtype, dtypes))
+
+
+def dtypes_of(data: Any) -> list[Any]:
+    """Those of an array, of a frame's columns, or of the array that a list would make."""
+    if hasattr(data, "dtype"):
+        return [data.dtype]
+    if hasattr(data, "dtypes"):
+        return list(data.dtypes)
+    try:
+        return [np.asarray(data).dtype]
+    except (ValueError, TypeError):  # ragged, for which scikit-learn has its words
+        return []
+
+
+def is_text_dtype(dtype: Any) -> bool:
+    if hasattr(dtype, "is_numeric"):  # polars
+        return str(dtype).startswith(("String", "Categorical", "Enum", "Object", "Binary"))
+    categories = getattr(dtype, "categories", None)  # pandas
+    return getattr(dtype if categories is None else categories.dtype, "kind", "f") in "OSTU"

@@ -1,0 +1,24 @@
+"""The estimators that the engine runs, gathered from its families."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from functools import cache
+from pathlib import Path
+
+from pytest_gpuaccel.compat.lineage import sklearn_class_of
+from pytest_gpuaccel.engine.spec import EstimatorSpec
+
+
+@cache
+def supported_estimators() -> dict[str, EstimatorSpec]:
+    """Return the `SPECS` of every package in the engine, by scikit-learn's class name."""
+    packages = pkgutil.iter_modules([str(Path(__file__).parent)], f"{__package__}.")
+    families = [importlib.import_module(each.name) for each in packages if each.ispkg]
+    return {spec.name: spec for family in families for spec in getattr(family, "SPECS", ())}
+
+
+def spec_of(estimator: object) -> EstimatorSpec | None:
+    """Return the spec of the scikit-learn class that it is or descends from, if there is one."""
+    return supported_estimators().get(sklearn_class_of(estimator).__name__)

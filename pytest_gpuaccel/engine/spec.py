@@ -1,0 +1,67 @@
+"""How an estimator family declares what it runs on the GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pytest_gpuaccel.engine.parameters import Parameters, has_parameter
+from pytest_gpuaccel.engine.verification.comparison import Verifier
+from pytest_gpuaccel.method_call import MethodCall
+from pytest_gpuaccel.results.records import Reason
+
+_ABSENT = object()
+
+
+@dataclass(frozen=True)
+class FallbackRule:
+    """Values of one attribute that send all of a model's methods to the CPU."""
+
+    attribute: str
+    refuses: Callable[[Any], object]
+    # The refused values in words, for the support table.
+    refused: str
+    hint: str
+    # Applies only where this holds for the model.
+    when: Callable[[Any], object] = lambda _: True
+
+    def check(self, model: Any) -> Reason | None:
+        name = self.attribute
+        # Parameters come and go between releases, and fitted attributes come with `fit`.
+        is_read = name[-1] == "_" or has_parameter(model, name)
+        value = getattr(model, name, _ABSENT) if is_read else _ABSENT
+        if value is _ABSENT or not (self.refuses(value) and self.when(model)):
+            return None
+        return unsupported_setting(self.attribute, value, self.hint)
+
+
+@dataclass(frozen=True)
+class EstimatorSpec:
+    """One estimator. Each method takes a `Job`, then the stock method's own arguments."""
+
+    name: str
+    methods: Mapping[str, Callable[..., Any]]
+    parameters: Parameters = field(kw_only=True)
+    rules: tuple[FallbackRule, ...] = ()
+    # The public methods that a stock one calls, beyond those usual in every estimator.
+    delegates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # For what rules cannot say. Like them, it must need no GPU.
+    check_call: Callable[[MethodCall], Reason | None] = lambda _: None
+    verifier: Verifier = field(default_factory=Verifier)
+
+
+def unsupported_setting(name: str, value: object, hint: str) -> Reason:
+    setting = f"{name}={_shown(value)}"
+    return Reason("unsupported-parameter", f"{setting} is not supported on the GPU", hint, setting)
+
+
+def _shown(value: Any) -> str:
+    """Never an address or a whole array, so that equal causes make one record."""
+    if hasattr(value, "item") and getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return repr(value)
+    if callable(value):
+        return "<callable>"
+    return "<array>" if hasattr(value, "__len__") and not isinstance(value, dict) else "<object>"

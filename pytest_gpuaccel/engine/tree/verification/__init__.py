@@ -1,0 +1,1 @@
+"""How `--gpu-verify` judges trees and forests. Start at `judge.py`."""

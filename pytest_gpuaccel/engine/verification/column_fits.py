@@ -1,0 +1,39 @@
+"""Fits that are statistics of each column. A small column's vanish beside a large one's."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pytest_gpuaccel.engine.verification import unseen
+from pytest_gpuaccel.engine.verification.comparison import Comparison
+from pytest_gpuaccel.engine.verification.findings import SAME, Finding, unless
+
+
+def by_column(case: Comparison) -> Finding:
+    """For an output whose columns keep their own units."""
+    if (gaps := case.output_gaps()) or sparse.issparse(case.expected):
+        return unless(gaps)
+    ours, theirs = np.asarray(case.output), np.asarray(case.expected)
+    if theirs.dtype.kind != "f":
+        return SAME
+    sizes = np.maximum(column_sizes(theirs), np.finfo(theirs.dtype).tiny / case.tolerance)
+    return unless(case.gaps("the output, as a share of each column,", ours / sizes, theirs / sizes))
+
+
+def unseen_gaps(case: Comparison, method: str) -> list[str]:
+    """Between what scikit-learn's own method makes of the two fits."""
+    rows = unseen.rows_like(case.X).astype(np.float64)
+    ours, theirs = (getattr(model, method)(rows) for model in (case.ours, case.theirs))
+    return case.row_gaps(f"{method} on unseen rows", ours, theirs, floor=1.0)
+
+
+def column_sizes(X: Any) -> Any:
+    if sparse.issparse(X):
+        sizes = np.zeros(X.shape[1])
+        np.fmax.at(sizes, X.indices, abs(X.data))
+    else:
+        sizes = np.where(np.isfinite(X), abs(X), 0).max(axis=0, initial=0)
+    return np.where(sizes > 0, sizes, 1)

@@ -1,0 +1,174 @@
+"""Whether a call on the GPU gave what scikit-learn gives, and if not, by how much."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_array
+
+from pytest_gpuaccel.compat import sklearn_private
+from pytest_gpuaccel.engine.verification.findings import SAME, Finding, differs, unless, worst
+from pytest_gpuaccel.engine.verification.gaps import form_gaps, gaps, kind_of, largest, spread_gaps
+from pytest_gpuaccel.results.records import is_fit_method
+
+# Attributes that are rightly near zero on centred data, by the power of the data's unit in them.
+_DIMENSIONS = {"mean_": 1, "means_": 1, "theta_": 1, "xbar_": 1, "var_": 2}
+# What rounding can do to a sum, as a share of its terms. Values that are this near are tied.
+_ROUNDING = {"float64": 1e-12, "float32": 1e-5}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One call, made on both sides."""
+
+    method: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    # The estimators after the call, and what it returned for each.
+    ours: Any
+    theirs: Any
+    output: Any
+    expected: Any
+    # Makes the call again on scikit-learn, from the same state but for the given attributes.
+    repeat: Callable[[tuple[Any, ...], dict[str, Any], dict[str, Any]], Any]
+    tolerances: Mapping[str, float]
+
+    def argument(self, name: str) -> Any:
+        """Targets and weights come as arrays, since not all array-likes take NumPy's functions."""
+        given = self._bound().arguments.get(name, self.kwargs.get(name))
+        is_array = name in ("y", "sample_weight") and hasattr(given, "__array__")
+        return np.asarray(given) if is_array else given
+
+    def refit(self, arguments: Mapping[str, Any], **parameters: Any) -> Any:
+        """scikit-learn's model after this call, with some arguments and parameters replaced."""
+        bound = self._bound()
+        bound.arguments.update(arguments)
+        return self.repeat(bound.args, bound.kwargs, parameters)
+
+    def _bound(self) -> inspect.BoundArguments:
+        return inspect.signature(getattr(self.theirs, self.method)).bind(*self.args, **self.kwargs)
+
+    @cached_property
+    def X(self) -> Any:
+        """The first argument as floats, or None where there is none or it holds no numbers."""
+        given = self.args[0] if self.args else self.kwargs.get("X")
+        try:
+            floats = [np.float64, np.float32]
+            return check_array(given, accept_sparse="csr", dtype=floats, ensure_all_finite=False)
+        except (ValueError, TypeError):
+            return None
+
+    @cached_property
+    def weights(self) -> Any:
+        given = self.argument("sample_weight")
+        given = given if np.size(given) else None  # libsvm takes an empty list for none
+        return sklearn_private.check_sample_weight(given, self.X.shape[0], np.float64)
+
+    @cached_property
+    def magnitude(self) -> float:
+        if self.X is None:
+            return 0.0
+        return largest(self.X.data if sparse.issparse(self.X) else self.X)
+
+    @cached_property
+    def precision(self) -> str:
+        """The least among the input and the fitted attributes."""
+        arrays = self.X, *vars(self.theirs).values()
+        is_narrow = any(getattr(each, "dtype", None) == np.dtype(np.float32) for each in arrays)
+        return "float32" if is_narrow else "float64"
+
+    @property
+    def tolerance(self) -> float:
+        return self.tolerances[self.precision]
+
+    @property
+    def rounding(self) -> float:
+        return _ROUNDING[self.precision]
+
+    def gaps(self, name: str, ours: Any, theirs: Any, floor: float = 0.0) -> list[str]:
+        """`floor` is the least that the result's largest value is taken to be."""
+        return list(gaps(name, ours, theirs, self.tolerance, floor))
+
+    def row_gaps(self, name: str, ours: Any, theirs: Any, floor: float = 0.0) -> list[str]:
+        """For results that have a row for each sample."""
+        return self.gaps(name, ours, theirs, floor) or list(
+            spread_gaps(name, ours, theirs, self.rounding, self.tolerance * floor)
+        )
+
+    def attribute_gaps(self, names: Iterable[str]) -> list[str]:
+        found = []
+        for name in names:
+            power = _DIMENSIONS.get(name, 0)
+            floor = (self.magnitude * math.sqrt(self.tolerance)) ** power if power else 0.0
+            ours, theirs = (getattr(model, name, None) for model in (self.ours, self.theirs))
+            found += self.gaps(name, ours, theirs, floor)
+        return found
+
+    def output_gaps(self, floor: float = 0.0) -> list[str]:
+        floor = 1.0 if self.method == "score" else floor
+        return self.row_gaps("the output", self.output, self.expected, floor)
+
+    @property
+    def has_expected_form(self) -> bool:
+        """Whether the output has the type, the dtype and the shape of scikit-learn's."""
+        ours, theirs = self.output, self.expected
+        if form_gaps("", ours, theirs):
+            return False
+        parts = zip(ours, theirs, strict=True) if isinstance(theirs, tuple) else ()
+        return not any(form_gaps("", *pair) for pair in parts)
+
+
+@dataclass(frozen=True)
+class Verifier:
+    """What it takes for one estimator to agree with scikit-learn."""
+
+    # Shares of a result's largest value.
+    tolerances: Mapping[str, float] = field(
+        default_factory=lambda: {"float64": 1e-6, "float32": 1e-3}
+    )
+    # Fitted attributes that can rightly differ, for which `judge_fit` answers.
+    judged: tuple[str, ...] = ()
+    # Those of them whose shape can differ too.
+    resized: tuple[str, ...] = ()
+    # Those that only `verbose` sets, which the repeat leaves off.
+    ignored: tuple[str, ...] = ()
+    judge_fit: Callable[[Comparison], Finding] = lambda case: SAME
+    judge_output: Callable[[Comparison], Finding] = lambda case: unless(case.output_gaps())
+
+    def judge(self, case: Comparison) -> Finding:
+        if not is_fit_method(case.method):
+            return self.judge_output(case)
+        if found := self._state_gaps(case):
+            return differs(*found)
+        fit = self.judge_fit(case)
+        if fit.outcome == "differs" or case.expected is case.theirs or not case.output_gaps():
+            return fit
+        # The output of another fit must be what scikit-learn makes of that fit.
+        use = case.method.removeprefix("fit_")
+        if hasattr(case.ours, use):
+            X = case.args[0] if case.args else case.kwargs.get("X", case.kwargs.get("y"))
+            expected = getattr(case.ours, use)(X)
+            case = replace(
+                case, method=use, args=(X,), kwargs={}, theirs=case.ours, expected=expected
+            )
+        return worst(fit, self.judge_output(case))
+
+    def _state_gaps(self, case: Comparison) -> list[str]:
+        ours, theirs = (vars(each).keys() - self.ignored for each in (case.ours, case.theirs))
+        found = [f"{name} is missing" for name in sorted(theirs - ours)]
+        found += [f"{name} is not set by scikit-learn" for name in sorted(ours - theirs)]
+        state = [
+            name for name in vars(case.theirs) if name in theirs and "_" in (name[0], name[-1])
+        ]
+        for name in () if found else state:
+            values = vars(case.ours)[name], vars(case.theirs)[name]
+            if name not in self.resized or len(set(map(kind_of, values))) > 1:
+                found += form_gaps(name, *values)
+        return found or case.attribute_gaps(name for name in state if name not in self.judged)

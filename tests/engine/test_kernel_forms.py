@@ -1,0 +1,45 @@
+"""Every kernel's own source, in each precision and variant, with no NumPy twin in its place."""
+
+from collections import Counter
+from pathlib import Path
+
+import kernel_checks  # noqa: F401
+import numpy as np
+import pytest
+from kernel_forms import CHECKS, declared_kernels, form_of, forms_of
+
+import pytest_gpuaccel
+from pytest_gpuaccel.device.kernels import BLOCK_THREADS
+
+# Their work is serial, so they are always launched as one block.
+ONE_BLOCK = {"allow_features", "grow_tree", "plant_root", "generate_mt19937"}
+# The installed scikit-learn chooses their variant. CI runs their check on an older one too.
+BY_RELEASE = {"allow_features", "pack_nodes", "pack_steps", "search_splits"}
+
+
+@pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.name)
+def test_each_form_gives_right_results_on_several_blocks(check, backend, device, monkeypatch):
+    launch, most_threads = device.launch, Counter()
+
+    def record(kernel, dtype, threads, *args):
+        form = form_of(kernel.name, kernel.chosen, np.dtype(dtype).name)
+        most_threads[form] = max(most_threads[form], threads)
+        launch(kernel, dtype, threads, *args)
+
+    monkeypatch.setattr(device, "twins", {}, raising=False)
+    monkeypatch.setattr(device, "launch", record)
+    check.run(backend, device, **check.arguments)
+    for form in check.forms:
+        assert most_threads[form] > (0 if form.name in ONE_BLOCK else BLOCK_THREADS), form
+
+
+def test_every_form_of_every_kernel_has_a_check():
+    sources = Path(pytest_gpuaccel.__file__).parent.rglob("*.cu")
+    names = {source.stem for source in sources}
+    wanted = {
+        form
+        for name in names
+        for form in forms_of(name)
+        if name not in BY_RELEASE or form.variant == declared_kernels()[name].chosen
+    }
+    assert {form for check in CHECKS for form in check.forms} == wanted
