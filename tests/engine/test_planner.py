@@ -124,7 +124,7 @@ def test_work_on_text_or_callables_is_host_only(model, data, code, predicted):
 
 
 def test_the_support_table_in_the_docs_is_the_planners():
-    docs = Path(__file__).parents[3] / "docs"
+    docs = Path(__file__).parents[2] / "docs"
     table = subprocess.check_output([sys.executable, docs / "support_table.py"], text=True)
     assert "| `Ridge` |" in table
     assert table in (docs / "estimators.md").read_text(encoding="utf-8")

@@ -173,7 +173,7 @@ def _fill_sparse(job: Job, features: Features, kept: HostArray, fills: HostArray
     model, device, marker = job.model, job.device, _marker(job.model)
     X = job.load_entries(features, allow_nan=marker is None).as_csc()
     gaps = _gaps(X.values, marker)
-    values = device.download(device.xp.where(gaps, job.put(fills, None)[X.indices], X.values))
+    values = device.download(device.xp.where(gaps, job.put(fills, None)[X.columns], X.values))
     missing = sparse.csc_matrix(X.holding(device.download(gaps))) if model.add_indicator else None
     if len(kept) < len(fills):
         result = X.holding(values)[:, kept]

@@ -16,7 +16,6 @@ from sklearn.model_selection import train_test_split
 from verified import agreeing_on_the_gpu, judged, verifying
 
 from pytest_gpuaccel import profile
-from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.interface import DeviceMemoryError
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import (
     _sklearn,
@@ -181,7 +180,7 @@ def test_the_host_encodes_one_row_for_each_nullable_category(dtype, backend, mon
     frame = pd.DataFrame(X, columns=list("abcd"))
     frame["b"] = (frame["b"] % 2).astype("Int64").astype(dtype)
     encode = mock.Mock(wraps=_sklearn.encode_categories)
-    monkeypatch.setattr(sklearn_private, "encode_categories", encode)
+    monkeypatch.setattr(_sklearn, "encode_categories", encode)
     fit_and_use(model, backend, frame, y)
     assert max(len(call.args[1]) for call in encode.call_args_list) <= 3
 
