@@ -111,7 +111,9 @@ def test_every_report_tells_the_outcomes_apart_across_workers(project, gpuaccel)
 def test_a_stored_report_with_no_outcomes_still_says_what_agreed(project, gpuaccel):
     project.write("def test_a(): gpu()")
     report = project.record(*VERIFY).report
-    del report["tests"][0]["checks"]
+    (test,) = report["tests"]
+    del test["checks"]
+    test.get("own", {}).pop("checks", None)
     (project.path / "report.json").write_text(json.dumps(report))
     assert "Verified: 1 GPU call agreed with" in gpuaccel("report", "report.json")[1]
 

@@ -204,9 +204,10 @@ def test_the_planner_foresees_what_is_left_out(model, X):
 
 def test_verify_accepts_a_pair_on_the_radius_either_way_but_no_other_change():
     X = np.array([0, 0.1, 0.2, 1.2, 1.3, 1.4, 5, 5.1, 5.2])[:, None]
-    joined, apart = (DBSCAN(1 + each, min_samples=3).fit(X) for each in (1e-9, -1e-9))
+    joined, apart = (DBSCAN(1 + each, min_samples=3).fit(X) for each in (1e-13, -1e-13))
     assert (joined.labels_.max(), apart.labels_.max()) == (1, 2)
     assert judged(apart, joined, X).outcome == "as-good"
+    assert judged(apart, DBSCAN(1 + 1e-9, min_samples=3).fit(X), X).outcome == "differs"
     apart.labels_[-3:] = 0
     assert judged(apart, joined, X).outcome == "differs"
 
