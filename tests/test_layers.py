@@ -87,7 +87,7 @@ def sklearns_private_names():
     files = (path for path in Path(sklearn.__path__[0]).rglob("*.py") if "tests" not in path.parts)
     files = (path for path in files if "externals" not in path.parts)
     found = {name for path in files for name in definition.findall(path.read_text("utf-8"))}
-    return found - {"_asdict", "_fields", "_replace"}  # those of every named tuple
+    return found - {"_asdict", "_fields", "_replace", "_repr_html_"}  # Python's and IPython's
 
 
 def private_uses(module, source):

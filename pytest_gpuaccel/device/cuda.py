@@ -29,7 +29,7 @@ _NOT_READY = 600  # cudaErrorNotReady
 # Even the shortest sleep would add a twentieth to a wait of this length.
 _SPIN_SECONDS = 0.002
 _PEAK_PRECISION = 50
-_MOST_CACHED_BYTES = 256 << 20
+_MAX_CACHED_BYTES = 256 << 20
 _RANGE_COLOUR = 0xFF2B9348  # ARGB
 
 
@@ -143,7 +143,7 @@ class CudaDevice:
 
     def release_memory(self) -> None:
         with cupy.cuda.Device(self._id):
-            if self._pool.free_bytes() > _MOST_CACHED_BYTES:
+            if self._pool.free_bytes() > _MAX_CACHED_BYTES:
                 self._pool.free_all_blocks()
 
     def upload(self, array: HostArray | DeviceArray) -> DeviceArray:

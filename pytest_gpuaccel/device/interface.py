@@ -13,9 +13,9 @@ from pytest_gpuaccel.device.kernels import Kernel, KernelArgument
 from pytest_gpuaccel.device.meter import Meter
 
 # For kernels that number rows in 32 bits. None does so for all the elements.
-MOST_ROWS = 1 << 29
+MAX_ROWS = 1 << 29
 # For those that find a tile's rows by 32-bit offsets.
-MOST_COLUMNS = 1 << 22
+MAX_COLUMNS = 1 << 22
 
 
 class DeviceMemoryError(Exception):

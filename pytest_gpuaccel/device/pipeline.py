@@ -13,7 +13,7 @@ from pytest_gpuaccel.device.transfer import Stager, Transfer
 
 # Few blocks, since a small copy or a wait takes a millisecond while the lanes fill the bus.
 _BLOCKS = 6
-_MOST_BLOCK_BYTES = 512 << 20
+_MAX_BLOCK_BYTES = 512 << 20
 # Under this, those waits cost more than overlapping saves.
 PIPELINED_BYTES = 256 << 20
 # Blocks under way in each direction. More than one, so that no lane idles between blocks.
@@ -23,7 +23,7 @@ _DEPTH = 2
 def map_blocks(
     stager: Stager, array: HostArray, compute: Callable[[DeviceArray], DeviceArray]
 ) -> HostArray:
-    block_bytes = min(-(-array.nbytes // _BLOCKS), _MOST_BLOCK_BYTES)
+    block_bytes = min(-(-array.nbytes // _BLOCKS), _MAX_BLOCK_BYTES)
     step = -(-block_bytes // array[0].nbytes)
     starts = range(0, len(array), step)
     arriving: deque[Transfer] = deque()

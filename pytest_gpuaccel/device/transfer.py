@@ -20,7 +20,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 CHUNK_BYTES = 4 << 20
 # Below this, a plain copy is done before the threads are awake.
 STAGED_BYTES = 4 * CHUNK_BYTES
-_MOST_LANES = 14
+_MAX_LANES = 14
 
 
 class _Lane:
@@ -77,7 +77,7 @@ class Stager:
 
     def __init__(self, device_id: int) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self._lane_count = min(cores or 1, _MOST_LANES)
+        self._lane_count = min(cores or 1, _MAX_LANES)
         self._idle: SimpleQueue[_Lane] = SimpleQueue()
         for _ in range(self._lane_count):
             self._idle.put(_Lane())

@@ -72,7 +72,9 @@ class Repeat:
                 return differs(f"verification itself failed on the GPU's result: {error!r}")
             return self._by_other_readings(case, verifier, found)
 
-    def _by_other_readings(self, case: Comparison, verifier: Verifier, found: Finding) -> Finding:
+    def _by_other_readings(
+        self, case: Comparison[Any], verifier: Verifier, found: Finding
+    ) -> Finding:
         """scikit-learn's answer can depend on the form in which it is given the same numbers."""
         readings = (
             (self._in_float64, "it agrees with scikit-learn's result in float64"),
@@ -89,14 +91,14 @@ class Repeat:
                     found = other
         return found
 
-    def _untidied(self, case: Comparison) -> Comparison:
+    def _untidied(self, case: Comparison[Any]) -> Comparison[Any]:
         """A result with the input's own structure takes each repeated entry for a value."""
         if self._as_given is self._args:
             raise TypeError
         theirs, expected = self._on_cpu(self._as_given, self._kwargs)
         return replace(case, theirs=theirs, expected=expected)
 
-    def _in_float64(self, case: Comparison) -> Comparison:
+    def _in_float64(self, case: Comparison[Any]) -> Comparison[Any]:
         """In float32 far from zero, and on whole numbers, it is scikit-learn that loses digits."""
         X, *rest = self._args
         if case.X.dtype != np.float32 and np.asarray(X).dtype.kind not in "biu":

@@ -45,7 +45,7 @@ def test_cosine_puts_a_zero_row_at_zero_from_itself_only_where_scikit_learn_does
     form, n_jobs, working_memory, backend, monkeypatch
 ):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(search, "_MOST_QUERIES", 9)
+    monkeypatch.setattr(search, "_MAX_QUERIES", 9)
     X, cosine = form(hard_data("empty rows", 30, 9).X), {"metric": "cosine", "n_jobs": n_jobs}
     model = NearestNeighbors(radius=0.1, **cosine)
     calls = [

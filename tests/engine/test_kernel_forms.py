@@ -3,13 +3,15 @@
 from collections import Counter
 from pathlib import Path
 
-import kernel_checks  # noqa: F401
 import numpy as np
 import pytest
+from families import load_from_each_family
 from kernel_forms import CHECKS, declared_kernels, form_of, forms_of
 
 import pytest_gpuaccel
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS
+
+load_from_each_family("kernel_checks.py")
 
 # Their work is serial, so they are always launched as one block.
 ONE_BLOCK = {"allow_features", "grow_tree", "plant_root", "generate_mt19937"}

@@ -18,13 +18,13 @@ PAGE = Path(__file__).parents[2] / "docs" / "thresholds.md"
 # These need a GPU, and tests/device/test_cuda.py crosses them.
 OF_TRANSFERS = {"STAGED_BYTES", "PIPELINED_BYTES"}
 # Past these the call falls back, as docs/estimators.md says.
-FALLBACKS = {"MOST_ROWS", "MOST_COLUMNS", "MOST_PER_SIDE"}
+FALLBACKS = {"MAX_ROWS", "MAX_COLUMNS", "MAX_PER_SIDE"}
 NO_THRESHOLDS = {
     # How kernels and copies divide their work, which tests/device/ crosses.
     *("BINS", "BLOCK_THREADS", "CHUNK_BYTES", "TILE_ROWS", "_COLUMNS_PER_TILE", "_FILL_BLOCKS"),
-    *("_FILL_ROWS", "_MOST_BLOCK_BYTES", "_PART_BLOCKS", "_PART_TILE", "_WORD", "_WORDS"),
+    *("_FILL_ROWS", "_MAX_BLOCK_BYTES", "_PART_BLOCKS", "_PART_TILE", "_WORD", "_WORDS"),
     # Limits on iterations, and how often the host looks for Ctrl-C.
-    *("_MOST_PRODUCTS", "_MOST_STEPS", "_SAG_STEPS", "_STEPS_PER_LAUNCH", "_STEPS_PER_ROUND"),
+    *("_MAX_PRODUCTS", "_MAX_STEPS", "_SAG_STEPS", "_STEPS_PER_LAUNCH", "_STEPS_PER_ROUND"),
     *("_LONG_LAUNCH_PAIRS", "_PAIRS_BETWEEN_WAITS"),
 }
 

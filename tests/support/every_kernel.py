@@ -35,7 +35,7 @@ def use_large_nodes():
     """Blocks sort them, and share their features; and with few blocks, bound their scores first."""
     tall, labels = np.tile(GAPPED[:, :4], (5, 1)), np.tile(y, 5)
     for blocks in (2, 8):
-        with mock.patch.object(growth, "_MOST_BLOCKS", blocks):
+        with mock.patch.object(growth, "_MAX_BLOCKS", blocks):
             DecisionTreeClassifier(max_depth=2).fit(tall, labels)
             DecisionTreeRegressor(max_leaf_nodes=3).fit(tall, labels)
     DecisionTreeClassifier(splitter="random", max_depth=1).fit(tall, labels)

@@ -161,16 +161,16 @@ CASES = [
     Case("_VALUES_PER_SET", scores(SVC(tol=1e-6, cache_size=9), 1e-4), None, 0, ((9000, 4),)),
     Case("ALL_PAIRS_POINTS", hdbscan, (70, 3), 0, ((4096, 3), (4097, 3))),
     Case("_LAUNCH_WORK", hdbscan, (70, 3), 1000, ((23_200, 2),)),
-    Case("_MOST_NEIGHBOR_EDGES", hdbscan_of_many_neighbors, (70, 3), 70, ((8193, 2),)),
+    Case("_MAX_NEIGHBOR_EDGES", hdbscan_of_many_neighbors, (70, 3), 70, ((8193, 2),)),
     Case("_FEW_POINTS", tsne, (40, 3), 0, ((128, 3), (129, 3))),
-    Case("_MOST_QUERIES", many_queries, (70, 4), 32, ((32_768, 4), (32_769, 4))),
+    Case("_MAX_QUERIES", many_queries, (70, 4), 32, ((32_768, 4), (32_769, 4))),
     Case("_SPARSE_VALUE_COST", sparse_neighbors, (70, 4)),
     Case("_SPARSE_VALUE_COST", rarely_stored_neighbors, None, 0, ((2000, 200), (2000, 400))),
     Case("DENSE_BUDGET_BYTES", rarely_stored_neighbors, (70, 60)),
-    Case("_MOST_FRACTIONS", _MIXTURE, (150, 3), 100),
+    Case("_MAX_FRACTIONS", _MIXTURE, (150, 3), 100),
     Case("KEPT_HISTOGRAM_BYTES", boosted(max_leaf_nodes=7), (150, 4)),
-    Case("_MOST_QUEUED_STEPS", boosted(), (150, 4), 1),
-    Case("_MOST_QUEUED_STEPS", boosted(max_leaf_nodes=300), None, 0, ((9000, 4),)),
+    Case("_MAX_QUEUED_STEPS", boosted(), (150, 4), 1),
+    Case("_MAX_QUEUED_STEPS", boosted(max_leaf_nodes=300), None, 0, ((9000, 4),)),
     Case("_MANY_ROWS", boosted(max_iter=9), None, 0, ((10_000, 4), (10_001, 4))),
     # Past 65,535 rows gradients lose bits, and past 200,000 the bins come from a sample.
     Case("RESIDENT_THREADS", boosted(max_iter=9), None, 0, ((72_000, 4), (300_000, 4))),
@@ -192,8 +192,8 @@ CASES = [
 ]
 # A case of a constant that acts only past another threshold lowers that one on both sides.
 ALSO_LOWERED = {
-    "_MOST_NEIGHBOR_EDGES": {"ALL_PAIRS_POINTS": 0},
-    "_MOST_QUERIES": {"BLOCK_BYTES": 1 << 15},
+    "_MAX_NEIGHBOR_EDGES": {"ALL_PAIRS_POINTS": 0},
+    "_MAX_QUERIES": {"BLOCK_BYTES": 1 << 15},
 }
 BY_SHAPE = [
     (check, shape)

@@ -26,7 +26,7 @@ HDBSCAN_JUDGED = (_LINKAGE, "labels_", "probabilities_", "centroids_", "medoids_
 
 # scikit-learn finds distances from products, which leaves them this share of a row's length off.
 _DISTANCE_NOISE = 1e-7
-_MOST_CUTS = 16
+_MAX_CUTS = 16
 _EUCLIDEAN = ("euclidean", "l2", "minkowski", "p")
 _TOO_FAR = unverifiable("the rows are too far from zero for scikit-learn's distances")
 
@@ -77,7 +77,7 @@ def hdbscan(case: Comparison) -> Finding:
         return differs(*found)
     heights = theirs[np.isfinite(theirs)]
     steps = np.flatnonzero(np.diff(heights) > 4 * (noise + case.tolerance * heights[1:]))
-    for step in steps[:: -(len(steps) // _MOST_CUTS + 1)]:
+    for step in steps[:: -(len(steps) // _MAX_CUTS + 1)]:
         cut = heights[step : step + 2].mean()
         a, b = (model.dbscan_clustering(cut, 1) for model in (case.ours, case.theirs))
         if not (_is_within(a, b) and _is_within(b, a)):

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.extmath import row_norms
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
-from pytest_gpuaccel.device.interface import MOST_COLUMNS, Device
+from pytest_gpuaccel.device.interface import MAX_COLUMNS, Device
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel
 from pytest_gpuaccel.engine.primitives.argmax import argmax_scores
 from pytest_gpuaccel.engine.primitives.blocks import TILE_ROWS
@@ -54,7 +54,7 @@ def nearest_center(
     """
     if isinstance(X, CsrMatrix):
         return _nearest_to_sparse_rows(device, X, centers, labels, changed)
-    if X.shape[1] > MOST_COLUMNS:
+    if X.shape[1] > MAX_COLUMNS:
         raise RefusedInput
     labels = device.xp.empty(len(X), np.int32) if labels is None else labels
     arguments = X, *X.shape, *centers, len(centers.points), labels, changed

@@ -25,7 +25,7 @@ _GROW_TREE = Kernel.for_module(__file__, "grow_tree")
 
 # Up to so many points, all the distances fit one block of memory, and Prim gets them all.
 ALL_PAIRS_POINTS = 4096
-_MOST_NEIGHBOR_EDGES = 1 << 22
+_MAX_NEIGHBOR_EDGES = 1 << 22
 # Steps times points, in a launch that Ctrl-C must wait for.
 _LAUNCH_WORK = 1 << 29
 # How far a core distance can move, on its way to a reduced distance and back.
@@ -51,7 +51,7 @@ def spanning_tree(device: Device, metric: Metric, X: Matrix, reach: Reachability
     if metric != PRECOMPUTED and len(X) <= ALL_PAIRS_POINTS:
         metric, X = PRECOMPUTED, Search(device, metric, X).distances()
     xp, points = device.xp, len(X)
-    kept = 0 if metric == PRECOMPUTED else min(reach.min_samples, _MOST_NEIGHBOR_EDGES // points)
+    kept = 0 if metric == PRECOMPUTED else min(reach.min_samples, _MAX_NEIGHBOR_EDGES // points)
     cores, near = _cores_and_neighbors(device, metric, X, reach.min_samples, kept)
     cores /= reach.core_alpha
     if metric == PRECOMPUTED:

@@ -22,7 +22,7 @@ from pytest_gpuaccel.engine.primitives.sparse import (
 
 # The most parameters whose Hessian is formed whole, for the host to factor.
 WHOLE_HESSIAN_LIMIT = 768
-_MOST_PRODUCTS = 250
+_MAX_PRODUCTS = 250
 
 
 class Hessian(Protocol):
@@ -71,7 +71,7 @@ def _by_conjugate_gradients(
         vector[free] = part
         return (hessian.times(vector) + added * vector)[free]
 
-    return conjugate_gradients(times, side, slack, _MOST_PRODUCTS, (hessian.diagonal + added)[free])
+    return conjugate_gradients(times, side, slack, _MAX_PRODUCTS, (hessian.diagonal + added)[free])
 
 
 class Part:
@@ -108,7 +108,7 @@ class _Whole:
             return linalg.cho_solve(linalg.cho_factor(system, check_finite=False), side)
         except linalg.LinAlgError:  # rounding has left it just short of positive
             scale = self.diagonal[free] + added[free]
-            return conjugate_gradients(system.dot, side, slack, _MOST_PRODUCTS, scale)
+            return conjugate_gradients(system.dot, side, slack, _MAX_PRODUCTS, scale)
 
 
 class _ByProducts:

@@ -15,7 +15,7 @@ from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, dense_block
 
 _EPSILON = float(np.finfo(np.float64).eps)
 # SciPy's default, past which LSQR gives up.
-_MOST_CONDITION = 1e8
+_MAX_CONDITION = 1e8
 
 
 class Operator:
@@ -122,7 +122,7 @@ class Operator:
             if (
                 error <= tolerance * (target_length + norm * np.linalg.norm(solution))
                 or abs(diagonal * sine * amount) <= tolerance * norm * error
-                or norm * math.sqrt(inverse_squared) >= _MOST_CONDITION
+                or norm * math.sqrt(inverse_squared) >= _MAX_CONDITION
             ):
                 return solution, step
         return solution, most_steps

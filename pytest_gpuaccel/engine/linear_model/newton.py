@@ -28,10 +28,10 @@ class _Effort(NamedTuple):
 
 _EPSILON = float(np.finfo(np.float64).eps)
 # Shares of the Hessian's diagonal that keep a singular one solvable, at first and at the end.
-_FIRST_DAMPING, _LEAST_DAMPING = 1e-4, 1e-12
+_FIRST_DAMPING, _MIN_DAMPING = 1e-4, 1e-12
 # With a whole Hessian and with one whose every product needs the data.
 _WITH_WHOLE, _BY_PRODUCTS = _Effort(10, 20, 10), _Effort(3, 100, 1)
-_MOST_HALVINGS = 40
+_MAX_HALVINGS = 40
 # Where columns far from zero nearly repeat each other, the damping can outweigh the curvature along
 # a step. Such a step says nothing of what is left to gain, and the damping is then cut by this.
 _EASING = 0.01
@@ -67,7 +67,7 @@ def minimise(
     point: HostArray,
     tolerance: float,
     most_steps: int,
-    least_damping: float = _LEAST_DAMPING,
+    least_damping: float = _MIN_DAMPING,
 ) -> Solution:
     """It stops after a step that was to gain under `tolerance` squared, as a share of the whole."""
     value, gradient = loss(point)
@@ -80,7 +80,7 @@ def minimise(
         objective = value + penalty.of(point)
         gain = max(penalty.of(point) - penalty.of(goal) - gradient @ (goal - point), 0.0)
         noise = 16 * _EPSILON * abs(objective)
-        for halvings in range(_MOST_HALVINGS):
+        for halvings in range(_MAX_HALVINGS):
             share = 0.5**halvings
             trial = point + share * (goal - point) if halvings else goal
             value, gradient = loss(trial)

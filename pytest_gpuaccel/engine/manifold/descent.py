@@ -12,10 +12,10 @@ from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, RESIDENT_THREADS, WARP_THREADS, Kernel
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays
 
-MOST_DIMENSIONS = 3
+MAX_DIMENSIONS = 3
 
-_REPEL_POINTS = Kernel.for_module(__file__, "repel_points", variants=MOST_DIMENSIONS)
-_MOVE_POINTS = Kernel.for_module(__file__, "move_points", variants=MOST_DIMENSIONS)
+_REPEL_POINTS = Kernel.for_module(__file__, "repel_points", variants=MAX_DIMENSIONS)
+_MOVE_POINTS = Kernel.for_module(__file__, "move_points", variants=MAX_DIMENSIONS)
 
 # Up to so many points, one thread does a point's sums before the next launch could start.
 _FEW_POINTS = 128

@@ -15,7 +15,7 @@ from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.decomposition import pca
 from pytest_gpuaccel.engine.job import FLOATS, Features, Job
 from pytest_gpuaccel.engine.manifold import _sklearn, affinities, verification
-from pytest_gpuaccel.engine.manifold.descent import MOST_DIMENSIONS, Embedding, Pace
+from pytest_gpuaccel.engine.manifold.descent import MAX_DIMENSIONS, Embedding, Pace
 from pytest_gpuaccel.engine.neighbors import (
     PARAMETERS_WITH_PRECOMPUTED,
     PRECOMPUTED,
@@ -35,7 +35,7 @@ from pytest_gpuaccel.results.records import Reason
 
 _START_SPREAD = 1e-4
 # Under this, scikit-learn takes the first principal component for a constant.
-_LEAST_SPREAD = 1e-12
+_MIN_SPREAD = 1e-12
 _WIDE_SPARSE_INPUT = Reason(
     "unsupported-input",
     f"init='pca' on sparse input of over {SPARSE_GRAM_LIMIT:,} columns is not supported on the GPU",
@@ -107,7 +107,7 @@ def _start(job: Job, features: Features) -> HostArray:
     start = pca.fit_transform(replace(job, model=projection).to_host, features.array)
     start = start.astype(np.float32, copy=False)
     spread = start[:, 0].std()
-    if _sklearn.TSNE_RESTARTS_AT_RANDOM and spread < _LEAST_SPREAD:
+    if _sklearn.TSNE_RESTARTS_AT_RANDOM and spread < _MIN_SPREAD:
         _sklearn.warn_of_constant_embedding()
         return _random_start(job, shape)
     if not spread > 0:
@@ -214,9 +214,9 @@ SPECS = (
             *RULES_WITH_PRECOMPUTED,
             FallbackRule(
                 "n_components",
-                lambda wanted: isinstance(wanted, int | np.integer) and wanted > MOST_DIMENSIONS,
-                f"over {MOST_DIMENSIONS}",
-                f"embed in at most {MOST_DIMENSIONS} dimensions",
+                lambda wanted: isinstance(wanted, int | np.integer) and wanted > MAX_DIMENSIONS,
+                f"over {MAX_DIMENSIONS}",
+                f"embed in at most {MAX_DIMENSIONS} dimensions",
             ),
             FallbackRule(
                 "init",

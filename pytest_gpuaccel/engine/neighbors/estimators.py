@@ -14,7 +14,7 @@ from sklearn.utils import assert_all_finite
 
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import HostArray, is_cupy_array
-from pytest_gpuaccel.device.interface import MOST_COLUMNS, MOST_ROWS
+from pytest_gpuaccel.device.interface import MAX_COLUMNS, MAX_ROWS
 from pytest_gpuaccel.engine import voting
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, as_numbers
 from pytest_gpuaccel.engine.neighbors import _sklearn, inputs, metrics
@@ -100,7 +100,7 @@ def _search(job: Job, X: Any) -> tuple[Search, Any]:
         if X is None
         else job.validate(X, reset=False, dtype="numeric", accept_sparse=COMPRESSED)
     )
-    if points.shape[0] > MOST_ROWS or points.shape[1] > MOST_COLUMNS:
+    if points.shape[0] > MAX_ROWS or points.shape[1] > MAX_COLUMNS:
         raise RefusedInput
     if queries and queries.is_sparse and _sklearn.has_search_tree(model):
         raise RefusedInput

@@ -10,7 +10,7 @@ from joblib import effective_n_jobs
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
-from pytest_gpuaccel.device.interface import MOST_COLUMNS, MOST_ROWS
+from pytest_gpuaccel.device.interface import MAX_COLUMNS, MAX_ROWS
 from pytest_gpuaccel.engine.job import Features
 from pytest_gpuaccel.engine.neighbors.metrics import Metric, fitted_metric
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
@@ -18,7 +18,7 @@ from pytest_gpuaccel.engine.refusals import RefusedInput
 
 
 def check_size(X: Matrix) -> None:
-    if X.shape[0] > MOST_ROWS or X.shape[1] > MOST_COLUMNS:
+    if X.shape[0] > MAX_ROWS or X.shape[1] > MAX_COLUMNS:
         raise RefusedInput
 
 

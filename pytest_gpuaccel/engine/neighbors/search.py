@@ -32,7 +32,7 @@ _SETTLE_MARKS = Kernel.for_module(__file__, "settle_marks", variants=_MEASURED)
 _MEASURE_PAIRS = Kernel.for_module(__file__, "measure_pairs", variants=_MEASURED)
 
 # Enough to fill a GPU, and few enough that a block of marks covers many points for each.
-_MOST_QUERIES = 1 << 15
+_MAX_QUERIES = 1 << 15
 # Past so many pairs in one launch, the host waits for it, where Ctrl-C can reach it.
 _LONG_LAUNCH_PAIRS = 1 << 26
 # Merging two sparse rows costs about so many dense columns for each value.
@@ -118,7 +118,7 @@ class Search:
         xp, points, shape = self._device.xp, self._points, (len(self._queries), wanted)
         found = Neighbors(xp.empty(shape, np.float64), xp.empty(shape, np.int64))
         stride = _scattering_stride(len(points))
-        for rows in blocks.row_blocks(len(self._queries), blocks.BLOCK_BYTES // _MOST_QUERIES):
+        for rows in blocks.row_blocks(len(self._queries), blocks.BLOCK_BYTES // _MAX_QUERIES):
             queries, distances = self._queries[rows], found.distances[rows]
             for turns in _growing_turns(len(points), len(queries), wanted):
                 # Until a query has its neighbours, every point is within its reach.

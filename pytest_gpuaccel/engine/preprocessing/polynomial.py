@@ -14,7 +14,7 @@ from pytest_gpuaccel.device.kernels import Kernel
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job
 from pytest_gpuaccel.engine.parameters import ARRAY, NUMBER, Parameters
 from pytest_gpuaccel.engine.preprocessing import _sklearn
-from pytest_gpuaccel.engine.primitives.csr_structure import MOST_PER_SIDE, row_of_each_value
+from pytest_gpuaccel.engine.primitives.csr_structure import MAX_PER_SIDE, row_of_each_value
 from pytest_gpuaccel.engine.primitives.entries import index_dtype
 from pytest_gpuaccel.engine.primitives.sparse import csr_arrays
 from pytest_gpuaccel.engine.refusals import RefusedInput
@@ -130,9 +130,7 @@ def _expand_sparse(job: Job, features: Features) -> Any:
 
 
 def _check_width(call: MethodCall) -> Reason | None:
-    return (
-        _TOO_WIDE if sparse.issparse(call.data) and max(call.data.shape) > MOST_PER_SIDE else None
-    )
+    return _TOO_WIDE if sparse.issparse(call.data) and max(call.data.shape) > MAX_PER_SIDE else None
 
 
 _PARAMETERS = Parameters(

@@ -17,13 +17,13 @@ from pytest_gpuaccel.engine.refusals import RefusedInput
 _CHECK_CSR_INDICES = Kernel.for_module(__file__, "check_csr_indices")
 
 # Rows and columns are numbered in 32 bits.
-MOST_PER_SIDE = 2**31 - 1
+MAX_PER_SIDE = 2**31 - 1
 
 
 def upload_indptr(device: Device, matrix: Any) -> DeviceArray:
     starts = matrix.indptr
     if (
-        max(matrix.shape) > MOST_PER_SIDE
+        max(matrix.shape) > MAX_PER_SIDE
         or len(starts) != matrix.shape[0] + 1
         or starts[0] != 0
         or starts[-1] > min(len(matrix.indices), len(matrix.data))
@@ -37,7 +37,7 @@ def upload_indices(device: Device, matrix: Any, starts: DeviceArray) -> tuple[De
     """Also whether each row's are ascending and distinct."""
     columns = device.upload(matrix.indices[: matrix.nnz])
     if columns.dtype != np.int32:  # narrowing must not bring a stray one into range
-        columns = columns.clip(-1, MOST_PER_SIDE).astype(np.int32)
+        columns = columns.clip(-1, MAX_PER_SIDE).astype(np.int32)
     return columns, has_sorted_indices(device, columns, starts, int(matrix.shape[1]))
 
 

@@ -12,15 +12,15 @@ from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel
 
 _GENERATE_MT19937 = Kernel.for_module(__file__, "generate_mt19937")
 _WORDS = 624
-_MOST_FRACTIONS = 1 << 22
+_MAX_FRACTIONS = 1 << 22
 
 
 def uniform(device: Device, generator: np.random.RandomState, size: int) -> DeviceArray:
     if not _is_twister(generator):
         return device.upload(generator.uniform(size=size))
     found = device.xp.empty(size)
-    for start in range(0, size, _MOST_FRACTIONS):
-        ahead = _Lookahead(device, generator, min(size - start, _MOST_FRACTIONS))
+    for start in range(0, size, _MAX_FRACTIONS):
+        ahead = _Lookahead(device, generator, min(size - start, _MAX_FRACTIONS))
         found[start : start + len(ahead.fractions)] = ahead.fractions
         ahead.use(len(ahead.fractions))
     return found
@@ -34,7 +34,7 @@ def standard_normal(device: Device, generator: np.random.RandomState, size: int)
     if size and _state(generator)["has_gauss"]:  # the second of an earlier pair
         found[0], done = generator.standard_normal(), 1
     while pairs := (size - done) // 2:
-        ahead = _Lookahead(device, generator, min(2 * (pairs + pairs // 3 + 8), _MOST_FRACTIONS))
+        ahead = _Lookahead(device, generator, min(2 * (pairs + pairs // 3 + 8), _MAX_FRACTIONS))
         points = 2 * ahead.fractions.reshape(-1, 2) - 1
         squares = points[:, 0] * points[:, 0] + points[:, 1] * points[:, 1]
         inside = xp.flatnonzero((squares < 1) & (squares > 0))[:pairs]

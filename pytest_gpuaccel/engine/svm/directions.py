@@ -23,7 +23,7 @@ _HOST_LIMIT = 128
 # Up to this many values, one product for every problem beats leaving out the flat rows.
 _SMALL_VALUES = 1 << 21
 # Conjugate gradients stop after so many products, or with this share of the gradient left.
-_MOST_PRODUCTS, _SLACK = 250, 0.1
+_MAX_PRODUCTS, _SLACK = 250, 0.1
 # The whole diagonal would scatter the many eigenvalues that are exactly 1.
 _DIAGONAL_SHARE = 0.01
 # Of the diagonal, where rounding would lose the identity beside collinear columns.
@@ -95,7 +95,7 @@ class Directions:
         heading = residuals / scales
         left = dots(residuals, heading)
         enough = _SLACK**2 * left
-        for _ in range(_MOST_PRODUCTS):
+        for _ in range(_MAX_PRODUCTS):
             wanted = wanted & (left > enough)
             if not wanted.any():
                 break

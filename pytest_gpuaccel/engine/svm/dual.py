@@ -35,7 +35,7 @@ _ROUND_SHARE = 0.1
 _STEPS_PER_ROUND, _STEPS_PER_LAUNCH = 4096, 100_000
 # A step within a set gains less than libsvm's, which picks from all the variables. So this many
 # count as one of `max_iter`; and they are spread over rounds, or they would fit only the first set.
-_STEPS_PER_ITERATION, _LEAST_ROUNDS = 4, 32
+_STEPS_PER_ITERATION, _MIN_ROUNDS = 4, 32
 
 
 class Problem(NamedTuple):
@@ -129,7 +129,7 @@ class _Batch:
         starts = device.upload(self._starts)
         members = device.upload(np.full((problems, self._width), -1, np.int64))
         is_member = device.xp.zeros(len(self._rows), bool)
-        allowed = np.full(problems, min(-(-most_steps // _LEAST_ROUNDS), _STEPS_PER_ROUND))
+        allowed = np.full(problems, min(-(-most_steps // _MIN_ROUNDS), _STEPS_PER_ROUND))
         for turn in count():
             arguments = *self._state, starts, buckets, turn % 2, is_member, members
             device.launch(_CHOOSE_MEMBERS, None, problems * buckets * BLOCK_THREADS, *arguments)

@@ -9,7 +9,7 @@ from pytest_gpuaccel.device.arrays import HostArray
 
 FOLDS = 5
 # As in Lin, Lin and Weng (2007), whose steps libsvm takes.
-_MOST_STEPS, _MOST_HALVINGS, _TOLERANCE, _RIDGE, _ENOUGH_GAIN = 100, 34, 1e-5, 1e-12, 1e-4
+_MAX_STEPS, _MAX_HALVINGS, _TOLERANCE, _RIDGE, _ENOUGH_GAIN = 100, 34, 1e-5, 1e-12, 1e-4
 _WORD = 1 << 32
 
 
@@ -39,7 +39,7 @@ def sigmoid(scores: HostArray, is_positive: HostArray) -> HostArray:
 
     point = np.array([0, np.log((negatives + 1) / (positives + 1))])
     value = loss(point)
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         odds = point @ inputs
         chances = expit(-odds)
         gradient = inputs @ (goals - chances)
@@ -47,7 +47,7 @@ def sigmoid(scores: HostArray, is_positive: HostArray) -> HostArray:
             break
         (a, b), (_, c) = (inputs * (chances * expit(odds))) @ inputs.T + _RIDGE * np.eye(2)
         move = np.array([[-c, b], [b, -a]]) @ gradient / (a * c - b * b)
-        for halvings in range(_MOST_HALVINGS):
+        for halvings in range(_MAX_HALVINGS):
             trial = point + move / 2**halvings
             if (new := loss(trial)) < value + _ENOUGH_GAIN * (gradient @ move) / 2**halvings:
                 point, value = trial, new

@@ -39,9 +39,9 @@ _PATIENCE = 5
 # With L1 the optimum is often flat in some direction, along which rounding would wander.
 _L1_DAMPING = 1e-8
 _FIRST_STRIDES = 2.0 ** np.arange(-28, 4)
-_MOST_SEARCHES, _FLAT_ENOUGH = 4, 0.01
+_MAX_SEARCHES, _FLAT_ENOUGH = 4, 0.01
 # Searches of ever shorter strides, as a column of timestamps needs, while all of them overshoot.
-_MOST_DESCENTS = 8
+_MAX_DESCENTS = 8
 
 
 class Fit(NamedTuple):
@@ -131,7 +131,7 @@ def _search(
     each, trials = np.arange(len(slope)), len(_FIRST_STRIDES)
     low, at_low, strides = np.zeros(len(slope)), slope, np.tile(_FIRST_STRIDES, (len(slope), 1))
     searches = 0
-    for _ in range(_MOST_DESCENTS + _MOST_SEARCHES):
+    for _ in range(_MAX_DESCENTS + _MAX_SEARCHES):
         slopes = slope[:, None] + strides * length[:, None] + loss.growth(moves, strides)
         falling = np.minimum((slopes < 0).sum(axis=1), trials - 1)
         high, at_high = strides[each, falling], slopes[each, falling]
@@ -139,7 +139,7 @@ def _search(
         at_low = np.where(falling, slopes[each, falling - 1], at_low)
         searches += bool(low[wanted].all())
         is_flat = np.minimum(-at_low, at_high) <= -_FLAT_ENOUGH * slope
-        if searches == _MOST_SEARCHES or is_flat[wanted].all():
+        if searches == _MAX_SEARCHES or is_flat[wanted].all():
             break
         even = low[:, None] + (high - low)[:, None] * (np.arange(1, trials + 1) / trials)
         strides = np.where(low[:, None], even, high[:, None] * _FIRST_STRIDES / _FIRST_STRIDES[-1])

@@ -20,7 +20,7 @@ _SPARSE_DOTS = Kernel.for_module(__file__, "sparse_dots")
 _KINDS = {"linear": 0, "precomputed": 0, "poly": 1, "rbf": 2, "sigmoid": 3}
 _SPAN = 8 * BLOCK_THREADS
 # With fewer, launches would take longer than the work in them.
-_LEAST_CACHED_ROWS = 32
+_MIN_CACHED_ROWS = 32
 # About so many of the kernel's values take as long as the launches for one working set.
 _VALUES_PER_SET = 1 << 23
 
@@ -79,7 +79,7 @@ class RowCache:
         self._similarity = Similarity(
             device, function, None if function.name == "precomputed" else X
         )
-        slots = min(max(int(megabytes * 2**20) // (4 * rows), _LEAST_CACHED_ROWS), rows)
+        slots = min(max(int(megabytes * 2**20) // (4 * rows), _MIN_CACHED_ROWS), rows)
         self.values = device.xp.empty((slots, rows), np.float32)
         # In float64, for each row that has been in the cache.
         self.diagonal = device.xp.empty(rows)

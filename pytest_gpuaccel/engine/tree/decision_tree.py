@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import HostArray
-from pytest_gpuaccel.device.interface import MOST_ROWS
+from pytest_gpuaccel.device.interface import MAX_ROWS
 from pytest_gpuaccel.engine import voting
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job
 from pytest_gpuaccel.engine.primitives.columns import all_finite
@@ -105,7 +105,7 @@ def _has_long_indices(matrix: Any) -> bool:
 def _load_training_rows(job: Job, features: Features, tree: Any) -> tuple[Matrix, bool]:
     """The rows, and whether any value is missing. The kernels cannot take infinity on trust."""
     X = dense_within_budget(job.load(features, np.float32, allow_nan=True), _SPARSE_VALUE_COST)
-    if max(X.shape) > MOST_ROWS:
+    if max(X.shape) > MAX_ROWS:
         raise RefusedInput
     if all_finite(job.device, X):
         return X, False

@@ -38,7 +38,7 @@ _ENTRY_BYTES, _RECORD_BYTES, _FRONTIER_BYTES, _TRIAL_BYTES = 16, 64, 16, 16
 _POSTED_SEARCH_BYTES = 88 + 40 * BLOCK_THREADS
 _KEY_WORDS_PER_ROW, _MEDIAN_WORDS_PER_ROW = 2, 10
 # As many as the largest GPUs run at once. On a smaller one, those that start late end at once.
-_MOST_BLOCKS = 264
+_MAX_BLOCKS = 264
 
 
 class Rules(NamedTuple):
@@ -77,7 +77,7 @@ def grow(
     batches = -(-len(seeds) // max(BATCH_BYTES // problem.bytes_per_tree, 1))
     step = -(-len(seeds) // batches)
     # More blocks than that would find no feature to take.
-    useful_blocks = min(step * rules.max_features, _MOST_BLOCKS)
+    useful_blocks = min(step * rules.max_features, _MAX_BLOCKS)
     blocks = max(min(useful_blocks, SCRATCH_BYTES // problem.bytes_per_block), 1)
     while seeds:
         try:

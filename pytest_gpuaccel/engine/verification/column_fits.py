@@ -12,7 +12,7 @@ from pytest_gpuaccel.engine.verification.comparison import Comparison
 from pytest_gpuaccel.engine.verification.findings import SAME, Finding, unless
 
 
-def by_column(case: Comparison) -> Finding:
+def by_column(case: Comparison[Any]) -> Finding:
     """For an output whose columns keep their own units."""
     if (gaps := case.output_gaps()) or sparse.issparse(case.expected):
         return unless(gaps)
@@ -23,7 +23,7 @@ def by_column(case: Comparison) -> Finding:
     return unless(case.gaps("the output, as a share of each column,", ours / sizes, theirs / sizes))
 
 
-def unseen_gaps(case: Comparison, method: str) -> list[str]:
+def unseen_gaps(case: Comparison[Any], method: str) -> list[str]:
     """Between what scikit-learn's own method makes of the two fits."""
     rows = unseen.rows_like(case.X).astype(np.float64)
     ours, theirs = (getattr(model, method)(rows) for model in (case.ours, case.theirs))

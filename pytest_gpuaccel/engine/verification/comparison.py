@@ -7,13 +7,14 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel.compat import sklearn_private
+from pytest_gpuaccel.engine.job import Model
 from pytest_gpuaccel.engine.verification.findings import SAME, Finding, differs, unless, worst
 from pytest_gpuaccel.engine.verification.gaps import form_gaps, gaps, kind_of, largest, spread_gaps
 from pytest_gpuaccel.results.records import is_fit_method
@@ -25,15 +26,15 @@ _ROUNDING = {"float64": 1e-12, "float32": 1e-5}
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Generic[Model]):
     """One call, made on both sides."""
 
     method: str
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     # The estimators after the call, and what it returned for each.
-    ours: Any
-    theirs: Any
+    ours: Model
+    theirs: Model
     output: Any
     expected: Any
     # Makes the call again on scikit-learn, from the same state but for the given attributes.
@@ -139,10 +140,10 @@ class Verifier:
     resized: tuple[str, ...] = ()
     # Those that only `verbose` sets, which the repeat leaves off.
     ignored: tuple[str, ...] = ()
-    judge_fit: Callable[[Comparison], Finding] = lambda case: SAME
-    judge_output: Callable[[Comparison], Finding] = lambda case: unless(case.output_gaps())
+    judge_fit: Callable[[Comparison[Any]], Finding] = lambda case: SAME
+    judge_output: Callable[[Comparison[Any]], Finding] = lambda case: unless(case.output_gaps())
 
-    def judge(self, case: Comparison) -> Finding:
+    def judge(self, case: Comparison[Any]) -> Finding:
         if not is_fit_method(case.method):
             return self.judge_output(case)
         if found := self._state_gaps(case):
@@ -160,7 +161,7 @@ class Verifier:
             )
         return worst(fit, self.judge_output(case))
 
-    def _state_gaps(self, case: Comparison) -> list[str]:
+    def _state_gaps(self, case: Comparison[Any]) -> list[str]:
         ours, theirs = (vars(each).keys() - self.ignored for each in (case.ours, case.theirs))
         found = [f"{name} is missing" for name in sorted(theirs - ours)]
         found += [f"{name} is not set by scikit-learn" for name in sorted(ours - theirs)]

@@ -27,9 +27,9 @@ from pytest_gpuaccel.engine.verification.gaps import NEAR
 
 NOT_CONVERGED = "scikit-learn used up max_iter without converging"
 # To find the optimum, scikit-learn gets this share of `tol`, and this many times its steps.
-_TIGHTER, _LONGER, _LEAST_STEPS = 1e-4, 30, 1000
+_TIGHTER, _LONGER, _MIN_STEPS = 1e-4, 30, 1000
 # After this many steps, an unfinished fit must have this share of what scikit-learn's has gained.
-_SOME_STEPS, _LEAST_GAIN = 10, 0.5
+_SOME_STEPS, _MIN_GAIN = 10, 0.5
 _RESCALINGS = (0.9, 1.1)
 
 
@@ -49,7 +49,7 @@ class Problem:
     is_softmax: bool = False
 
 
-def judge_linear(case: Comparison, problem: Problem) -> Finding:
+def judge_linear(case: Comparison[Any], problem: Problem) -> Finding:
     rows = unseen.rows_like(case.X).astype(np.float64)
 
     def outputs(model: Any) -> Any:
@@ -76,7 +76,7 @@ def judge_linear(case: Comparison, problem: Problem) -> Finding:
 
 
 def judge_outputs(
-    case: Comparison,
+    case: Comparison[Any],
     distance: Callable[[Any, Any], float],
     *,
     has_one_optimum: bool,
@@ -112,7 +112,7 @@ def is_cut_short(model: Any) -> bool:
     return steps is not None and most is not None and 0 <= most <= np.max(steps)
 
 
-def _worse_objective(case: Comparison, problem: Problem) -> str | None:
+def _worse_objective(case: Comparison[Any], problem: Problem) -> str | None:
     ours, theirs = (np.atleast_1d(problem.objective(each)) for each in (case.ours, case.theirs))
     slack = np.where(np.isnan(theirs), np.inf, problem.slack)
     theirs, whose = np.nan_to_num(theirs), "scikit-learn's"
@@ -120,7 +120,7 @@ def _worse_objective(case: Comparison, problem: Problem) -> str | None:
     if is_cut_short(case.theirs) and not problem.has_same_steps:
         if is_cut_short(case.ours):  # either can be ahead
             start = problem.objective(_rescaled(case.theirs, 0))
-            share = _LEAST_GAIN if np.max(case.ours.n_iter_) >= _SOME_STEPS else 0
+            share = _MIN_GAIN if np.max(case.ours.n_iter_) >= _SOME_STEPS else 0
             theirs, others = np.maximum(theirs, start - share * (start - theirs)), iter(())
             whose = "the most that an unfinished fit may have"
         else:  # scikit-learn sets no standard, but a fit that has converged cannot be improved
@@ -143,16 +143,16 @@ def _rescaled(model: Any, factor: float) -> Any:
     return model
 
 
-def _reruns(case: Comparison) -> Iterator[Any]:
+def _reruns(case: Comparison[Any]) -> Iterator[Any]:
     """The GPU's solvers draw nothing, so scikit-learn's draws are no part of the answer."""
     for seed in reruns.SEEDS:
         seeded = {"random_state": seed} if hasattr(case.theirs, "random_state") else {}
         yield case.refit({"X": reruns.perturbed(case.X, seed)}, **seeded)
 
 
-def _optimum(case: Comparison) -> Any:
+def _optimum(case: Comparison[Any]) -> Any:
     model = case.theirs
     changes = {"tol": model.tol * _TIGHTER} if hasattr(model, "tol") else {}
     if (steps := getattr(model, "n_iter_", None)) is not None:
-        changes["max_iter"] = min(max(_LONGER * int(np.max(steps)), _LEAST_STEPS), 2**31 - 1)
+        changes["max_iter"] = min(max(_LONGER * int(np.max(steps)), _MIN_STEPS), 2**31 - 1)
     return case.refit({"X": case.X.astype(np.float64)}, **changes)

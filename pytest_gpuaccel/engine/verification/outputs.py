@@ -17,7 +17,7 @@ from pytest_gpuaccel.engine.verification.findings import (
 _TIED_LABELS = as_good("two labels tie to rounding")
 
 
-def linear_classifier(case: Comparison) -> Finding:
+def linear_classifier(case: Comparison[Any]) -> Finding:
     if case.method == "predict_log_proba":
         return log_probabilities(case)
     if not (gaps := case.output_gaps()) or case.method not in ("predict", "score"):
@@ -33,12 +33,12 @@ def linear_classifier(case: Comparison) -> Finding:
     return among_labels(case, near_best(scores, case.rounding * terms.max(axis=1)))
 
 
-def log_probabilities(case: Comparison) -> Finding:
+def log_probabilities(case: Comparison[Any]) -> Finding:
     """One side's 1e-300 can be the other's 0."""
     return unless(case.gaps("the output's exponential", np.exp(case.output), np.exp(case.expected)))
 
 
-def among_labels(case: Comparison, is_allowed: Any) -> Finding:
+def among_labels(case: Comparison[Any], is_allowed: Any) -> Finding:
     """For `predict` or `score` that is not scikit-learn's: each row must take an allowed label."""
     labels = getattr(case.theirs, "classes_", np.arange(is_allowed.shape[1]))
     if not case.has_expected_form:
@@ -53,7 +53,7 @@ def among_labels(case: Comparison, is_allowed: Any) -> Finding:
     return _TIED_LABELS if is_tie else differs(*case.output_gaps())
 
 
-def is_accuracy_between(case: Comparison, must_hit: Any, can_hit: Any) -> bool:
+def is_accuracy_between(case: Comparison[Any], must_hit: Any, can_hit: Any) -> bool:
     weights = case.argument("sample_weight")
     least, most = (np.average(each, weights=weights) for each in (must_hit, can_hit))
     return bool(least - case.rounding <= case.output <= most + case.rounding)

@@ -30,14 +30,14 @@ def perturbed(X: Any, seed: int, share: float = 0.0) -> Any:
     return X
 
 
-def with_other_rounding(case: Comparison, share: float = 0.0) -> Iterator[Any]:
+def with_other_rounding(case: Comparison[Any], share: float = 0.0) -> Iterator[Any]:
     """scikit-learn's fits with the same seed, on input whose last digits are changed."""
     for seed in SEEDS:
         with suppress(ValueError):  # as where a mixture's component collapses
             yield case.refit({"X": perturbed(case.X, seed, share)})
 
 
-def with_other_seeds(case: Comparison) -> Iterator[Any]:
+def with_other_seeds(case: Comparison[Any]) -> Iterator[Any]:
     for seed in SEEDS:
         with suppress(ValueError):
             yield case.refit({}, random_state=seed)
@@ -49,7 +49,7 @@ def is_within_range(ours: Any, seen: list[Any], slack: Any) -> bool:
 
 
 def judge_among(
-    case: Comparison,
+    case: Comparison[Any],
     reruns: Iterable[Any],
     loss: tuple[str, Callable[[Any], float]],
     distance: Callable[[Any], float],

@@ -15,7 +15,7 @@ from pytest_gpuaccel.engine.verification.findings import Finding, differs
 TIE = "rounding decides a tie, which leads to other clusters"
 
 
-def after_a_tie(case: Comparison, apart: Callable[[Any], float]) -> Iterator[Any]:
+def after_a_tie(case: Comparison[Any], apart: Callable[[Any], float]) -> Iterator[Any]:
     """Only where rounding is seen to change the fit can it end wherever another seed does."""
     has_tie = False
     for model in reruns.with_other_rounding(case):
@@ -29,7 +29,7 @@ def with_gaps(gaps: list[str], found: Finding) -> Finding:
     return differs(*gaps[:2], found.cause) if found.outcome == "differs" else found
 
 
-def are_reordered(case: Comparison, ours: Any, theirs: Any) -> bool:
+def are_reordered(case: Comparison[Any], ours: Any, theirs: Any) -> bool:
     """Starts that reach one clustering tie in inertia, and either can be kept."""
     order = euclidean_distances(theirs.astype(np.float64), ours.astype(np.float64)).argmin(axis=1)
     is_moved = len(set(order)) == len(order) and (order != np.arange(len(order))).any()

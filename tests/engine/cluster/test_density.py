@@ -56,7 +56,7 @@ def fitted_alike(model, X, backend, **arguments):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 9000)
-    monkeypatch.setattr(search, "_MOST_QUERIES", 70)
+    monkeypatch.setattr(search, "_MAX_QUERIES", 70)
 
 
 @pytest.fixture

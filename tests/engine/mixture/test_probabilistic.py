@@ -42,7 +42,7 @@ def test_a_mixture_starts_from_what_it_is_given_and_goes_on_warm(backend):
 @pytest.mark.parametrize("size", [0, 1, 2, 1001])
 @pytest.mark.parametrize("kind", ["uniform", "standard_normal"])
 def test_the_devices_draws_are_numpys_and_leave_its_state(kind, size, device, monkeypatch):
-    monkeypatch.setattr(mersenne_twister, "_MOST_FRACTIONS", 400)
+    monkeypatch.setattr(mersenne_twister, "_MAX_FRACTIONS", 400)
     ours, theirs = np.random.RandomState(size), np.random.RandomState(size)
     for _ in range(2):
         with device.session():

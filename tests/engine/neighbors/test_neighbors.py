@@ -131,7 +131,7 @@ def test_a_row_of_zeros_is_at_cosine_distance_one(backend):
 
 def test_the_smallest_blocks_give_the_same(backend, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 2000)
-    monkeypatch.setattr("pytest_gpuaccel.engine.neighbors.search._MOST_QUERIES", 100)
+    monkeypatch.setattr("pytest_gpuaccel.engine.neighbors.search._MAX_QUERIES", 100)
     pair = Pair(NearestNeighbors(radius=0.3), backend, 1e-12)
     pair.call("fit", np.sort(points(400, 2), axis=0) + points(400, 2, seed=1) / 9)
     pair.call("kneighbors")

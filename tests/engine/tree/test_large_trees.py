@@ -38,7 +38,7 @@ def with_gaps(X):
 @pytest.fixture
 def few_blocks(monkeypatch):
     """With fewer blocks than features, a large node bounds their scores before it sorts any."""
-    monkeypatch.setattr(growth, "_MOST_BLOCKS", 2)
+    monkeypatch.setattr(growth, "_MAX_BLOCKS", 2)
 
 
 def test_a_rare_tail_wins_the_root(backend):
@@ -215,7 +215,7 @@ def test_a_forest_on_500_000_rows_is_sklearns(forest, kind):
 @pytest.mark.parametrize("forest", [RandomForestClassifier, RandomForestRegressor])
 def test_a_forest_that_bounds_its_scores_is_sklearns(forest, kind, monkeypatch):
     """With two blocks for each tree, as a hundred trees have."""
-    monkeypatch.setattr(growth, "_MOST_BLOCKS", 8)
+    monkeypatch.setattr(growth, "_MAX_BLOCKS", 8)
     model = forest(4, max_features=None, max_depth=7, random_state=0, n_jobs=4)
     X, y = at_full_size(model.criterion, kind, 60_000)
     assert_sklearns_trees(model, "cupy", with_gaps(X), y)

@@ -39,7 +39,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 MATERIAL = 0.05
 USES = ("predict_proba", "decision_function", "predict", "transform", "kneighbors")
 # How many faults must be material, where it is not two. These learn only the number of columns.
-LEAST_MATERIAL = {"Normalizer": 0, "PolynomialFeatures": 0}
+MIN_MATERIAL = {"Normalizer": 0, "PolynomialFeatures": 0}
 
 
 @contextmanager
@@ -154,7 +154,7 @@ def test_every_fault_in_a_fit_that_changes_its_outputs_is_a_difference(name):
         if is_material(wrong, right, X, held_out):
             material[fault] = outcomes(ledger)
     assert material == {fault: ["differs"] for fault in material}
-    assert len(material) >= LEAST_MATERIAL.get(name, 2), material
+    assert len(material) >= MIN_MATERIAL.get(name, 2), material
 
 
 def with_one_row_replaced(result):

@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
-from pytest_gpuaccel.device.interface import MOST_ROWS
+from pytest_gpuaccel.device.interface import MAX_ROWS
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import (
     _sklearn,
     binning,
@@ -78,7 +78,7 @@ def prepare(job: Job, given: Given, validation: Given) -> tuple[Examples, _sklea
     columns = np.zeros(X.shape[1], layout.COLUMN)
     columns["bins"], columns["has_missing"] = mapper.n_bins_non_missing_, has_missing
     columns["is_categorical"], columns["direction"] = mapper.is_categorical_, start.directions
-    if len(binned) > MOST_ROWS or (columns["is_categorical"] * columns["direction"]).any():
+    if len(binned) > MAX_ROWS or (columns["is_categorical"] * columns["direction"]).any():
         raise RefusedInput
     both_weights = weights, other_weights if stops else None
     return Examples(binned, targets, both_weights, rows, columns), start

@@ -34,7 +34,7 @@ KEPT_HISTOGRAM_BYTES = 1 << 30
 _FILL_BLOCKS, _FILL_ROWS = 264, 1024
 _PART_BLOCKS, _PART_TILE = 1024, 2048
 _SEARCH_FEATURES = 4
-_MOST_QUEUED_STEPS = 256
+_MAX_QUEUED_STEPS = 256
 _WORD = 1 << 64
 
 
@@ -86,7 +86,7 @@ class Grower:
         self._search_newest(slopes)
         taken, wanted = 0, self._likely_steps
         while True:
-            steps = min(wanted, self._most_steps - taken, _MOST_QUEUED_STEPS)
+            steps = min(wanted, self._most_steps - taken, _MAX_QUEUED_STEPS)
             for _ in range(steps):
                 device.launch(_PART_ROWS, None, self._part_threads, *self._part)
                 self._search_newest(slopes)

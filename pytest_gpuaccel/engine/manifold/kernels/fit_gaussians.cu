@@ -5,8 +5,8 @@
 #include "device/prelude.cuh"
 #include "engine/primitives/kernels/reduce.cuh"
 
-constexpr int MOST_STEPS = 100;
-constexpr float ENTROPY_TOLERANCE = 1e-5f, LEAST_TOTAL = 1e-8f;
+constexpr int MAX_STEPS = 100;
+constexpr float ENTROPY_TOLERANCE = 1e-5f, MIN_TOTAL = 1e-8f;
 constexpr double NEAR_UNDERFLOW = 1e-250;
 
 extern "C" __global__ void fit_gaussians(
@@ -23,7 +23,7 @@ extern "C" __global__ void fit_gaussians(
       total += odds, moment += own[i] * odds;
     }
     total = warp_sum(total), moment = warp_sum(moment);
-    if (total == 0) total = LEAST_TOTAL;
+    if (total == 0) total = MIN_TOTAL;
     double mean = moment / total;
     // With more equally near points than the perplexity, the search ends where their odds
     // underflow. There the products lose their digits, unless the odds are divided first, as in
@@ -35,7 +35,7 @@ extern "C" __global__ void fit_gaussians(
       mean = warp_sum(mean);
     }
     const double excess = log(total) + precision * mean - wanted;
-    if (fabs(excess) <= ENTROPY_TOLERANCE || step == MOST_STEPS) break;
+    if (fabs(excess) <= ENTROPY_TOLERANCE || step == MAX_STEPS) break;
     (excess > 0 ? low : high) = precision;
     precision = high == INF ? 2 * precision : (low + high) / 2;
   }

@@ -8,7 +8,7 @@
 #include "engine/primitives/kernels/reduce.cuh"
 #include "student.cuh"
 
-constexpr double EPSILON = 2.220446049250313e-16, LEAST_GAIN = 0.01;
+constexpr double EPSILON = 2.220446049250313e-16, MIN_GAIN = 0.01;
 
 extern "C" __global__ void move_points(
     const real* __restrict__ values, const int* __restrict__ columns,
@@ -45,7 +45,7 @@ extern "C" __global__ void move_points(
     if (member) continue;
     double *own_state = state + point * 3 * DIMENSIONS + d, &speed = own_state[DIMENSIONS],
            &gain = own_state[2 * DIMENSIONS];
-    gain = fmax(speed * slope < 0 ? gain + 0.2 : gain * 0.8, LEAST_GAIN);
+    gain = fmax(speed * slope < 0 ? gain + 0.2 : gain * 0.8, MIN_GAIN);
     speed = momentum * speed - rate * gain * slope;
     moved[point].at[d] = *own_state += speed;
     squares += gain * slope * gain * slope;

@@ -20,7 +20,7 @@ struct alignas(16) Four {
 // The next TILE rows of a matrix, its last row repeating where it ends. Offsets spare registers.
 struct AdjacentRows {
   const real* first;
-  unsigned offsets[LOADS_PER_THREAD];  // in bytes, which bounds the columns: see MOST_COLUMNS
+  unsigned offsets[LOADS_PER_THREAD];  // in bytes, which bounds the columns: see MAX_COLUMNS
 
   DEVICE AdjacentRows(const real* matrix, int64 rows, int64 columns, int64 first_row)
       : first(matrix + first_row * columns) {

@@ -4,8 +4,8 @@
 #include "device/prelude.cuh"
 #include "pairs.cuh"
 
-constexpr double LEAST_CHANCE = 1e-7, TOLERANCE = 0.005;
-constexpr int64 LEAST_SWEEPS = 100;
+constexpr double MIN_CHANCE = 1e-7, TOLERANCE = 0.005;
+constexpr int64 MIN_SWEEPS = 100;
 
 extern "C" __global__ void couple_chances(
     double* decisions, int64 rows, int64 classes, const double* __restrict__ sigmoids,
@@ -15,7 +15,7 @@ extern "C" __global__ void couple_chances(
   decisions += row * pairs, pulls += row * classes, chances += row * classes;
   for (int64 pair = 0; pair < pairs; ++pair) {
     const double chance = 1 / (1 + exp(sigmoids[pair] * decisions[pair] + sigmoids[pairs + pair]));
-    decisions[pair] = fmin(fmax(chance, LEAST_CHANCE), 1 - LEAST_CHANCE);
+    decisions[pair] = fmin(fmax(chance, MIN_CHANCE), 1 - MIN_CHANCE);
   }
   const auto loses = [&](int64 own, int64 other) {
     const double first_wins = decisions[pair_of(own, other, classes)];
@@ -30,7 +30,7 @@ extern "C" __global__ void couple_chances(
   };
 
   for (int64 own = 0; own < classes; ++own) chances[own] = 1.0 / classes;
-  for (int64 sweep = 0; sweep < max(LEAST_SWEEPS, classes); ++sweep) {
+  for (int64 sweep = 0; sweep < max(MIN_SWEEPS, classes); ++sweep) {
     double mean_pull = 0, error = 0;
     for (int64 own = 0; own < classes; ++own) {
       double pull = 0;

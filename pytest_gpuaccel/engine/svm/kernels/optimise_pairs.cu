@@ -8,9 +8,9 @@
 #include "device/prelude.cuh"
 #include "contest.cuh"
 
-constexpr int OWN = 4, MOST_MEMBERS = OWN * BLOCK_THREADS;
+constexpr int OWN = 4, MAX_MEMBERS = OWN * BLOCK_THREADS;
 // In place of a curvature that is not positive.
-constexpr double LEAST_CURVATURE = 1e-12;
+constexpr double MIN_CURVATURE = 1e-12;
 
 struct alignas(16) Values {
   float of[OWN];
@@ -27,7 +27,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) optimise_pairs(
     const double* __restrict__ lows, const double* __restrict__ highs, double tolerance,
     double share, const int64* __restrict__ allowed, double* changes) {
   __shared__ Candidate risers[WARPS], fallers[WARPS];
-  __shared__ double low_at[MOST_MEMBERS], high_at[MOST_MEMBERS], diagonal_at[MOST_MEMBERS];
+  __shared__ double low_at[MAX_MEMBERS], high_at[MAX_MEMBERS], diagonal_at[MAX_MEMBERS];
   const int64 problem = blockIdx.x, most_steps = allowed[problem];
   const int size = width, first = threadIdx.x * OWN,
             warps = (size + OWN * WARP_SIZE - 1) / (OWN * WARP_SIZE);
@@ -74,7 +74,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) optimise_pairs(
     for (int k = 0; k < OWN; ++k) {
       const double gap = coefficient[k] > low[k] ? gradient[k] - i.gradient : 0, square = gap * gap;
       const double exact = diagonal_at[i.place] + own_diagonal[k] - 2.0 * with_i.of[k];
-      const double curvature = exact > 0 ? exact : LEAST_CURVATURE;
+      const double curvature = exact > 0 ? exact : MIN_CURVATURE;
       is_violated |= gap >= tolerance;
       if (gap > 0 && (own.place < 0 || square * best_curvature >= best_square * curvature)) {
         own = {0, gradient[k], coefficient[k], first + k};
@@ -89,8 +89,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) optimise_pairs(
 
     const double curvature =
         diagonal_at[i.place] + diagonal_at[j.place] - 2.0 * matrix[i.place * size + j.place];
-    const double stride =
-        (j.gradient - i.gradient) / (curvature <= 0 ? LEAST_CURVATURE : curvature);
+    const double stride = (j.gradient - i.gradient) / (curvature <= 0 ? MIN_CURVATURE : curvature);
     const double total = i.coefficient + j.coefficient, ceiling = high_at[i.place],
                  bottom = low_at[j.place];
     double raised = i.coefficient + stride, lowered = j.coefficient - stride;

@@ -36,7 +36,7 @@ DEVICE bool is_surely_zero(const Rows& rows, int feature) {
 // It reads no further than it must, and a thread alone gives up soon.
 template <int TEAM>
 DEVICE Variation variation_of(const Problem& problem, const Rows& rows, int feature) {
-  constexpr int AT_ONCE = 4, MOST_THREAD_READS = 32;
+  constexpr int AT_ONCE = 4, MAX_THREAD_READS = 32;
   if (is_surely_zero(rows, feature)) return CONSTANT;
   const NodeColumn column(problem, rows, feature);
   const bool seeks_missing = RANDOM_SPLITS && problem.has_missing && problem.has_missing[feature];
@@ -46,7 +46,7 @@ DEVICE Variation variation_of(const Problem& problem, const Rows& rows, int feat
   bool missing = false;
   int met = 0;
   for (int first = 0; first < column.length; first += TEAM * AT_ONCE) {
-    if (TEAM == 1 && first >= MOST_THREAD_READS) return UNDECIDED;
+    if (TEAM == 1 && first >= MAX_THREAD_READS) return UNDECIDED;
 #pragma unroll
     for (int j = 0; j < AT_ONCE; ++j) {
       const Cell cell = column.at(problem, rows, first + j * TEAM + Team<TEAM>::rank());

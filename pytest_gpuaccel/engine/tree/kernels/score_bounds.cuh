@@ -12,19 +12,19 @@
 
 constexpr bool HAS_SCORE_BOUNDS = !RANDOM_SPLITS && !BY_MEDIAN && !SPARSE;
 // Bins divide evenly each of the segments between quantiles of a sample of the node's values.
-constexpr int SEGMENTS = WARP_SIZE, LEAST_BINS_PER_SEGMENT = 4, MOST_BINS_PER_SEGMENT = 32;
+constexpr int SEGMENTS = WARP_SIZE, MIN_BINS_PER_SEGMENT = 4, MAX_BINS_PER_SEGMENT = 32;
 constexpr int HISTOGRAM_WORDS = WARPS * WARP_WORDS - BLOCK_THREADS;
 
 DEVICE int histogram_classes(const Problem& problem) { return CLASSIFIES ? problem.classes : 2; }
 
 DEVICE int bins_per_segment(const Problem& problem, const Rows& rows) {
   const int room = (HISTOGRAM_WORDS / histogram_classes(problem) - 1) / SEGMENTS;
-  return min(min(room, MOST_BINS_PER_SEGMENT), rows.size / (4 * SEGMENTS));
+  return min(min(room, MAX_BINS_PER_SEGMENT), rows.size / (4 * SEGMENTS));
 }
 
 DEVICE bool can_bound_scores(const Problem& problem, const Rows& rows) {
   return HAS_SCORE_BOUNDS && problem.outputs == 1 && rows.size > WARP_KEYS &&
-         bins_per_segment(problem, rows) >= LEAST_BINS_PER_SEGMENT;
+         bins_per_segment(problem, rows) >= MIN_BINS_PER_SEGMENT;
 }
 
 // Any order-keeping map would do. A segment's first bin holds its starting value and no other, so
@@ -156,7 +156,7 @@ struct ScoreBounder {
 
   // A thread takes a few bins in a row.
   DEVICE ScoreBounds scan_histogram(const Binning& binning, bool missing_left) const {
-    constexpr int AT_ONCE = SEGMENTS * MOST_BINS_PER_SEGMENT / BLOCK_THREADS;
+    constexpr int AT_ONCE = SEGMENTS * MAX_BINS_PER_SEGMENT / BLOCK_THREADS;
     const int first = AT_ONCE * threadIdx.x, missing = binning.missing_bin(),
               classes = histogram_classes(problem);
     const auto weight_in = [&](int bin, int label) -> int64 {

@@ -4,16 +4,16 @@
 #pragma once
 #include "device/prelude.cuh"
 
-constexpr int MOST_PARTS = BLOCK_THREADS;
+constexpr int MAX_PARTS = BLOCK_THREADS;
 // The host sets the last on Ctrl-C, while the kernel runs.
 enum Counter { STARTED_TREES, FINISHED_TREES, STARTED_BLOCKS, INTERRUPTED };
 
 struct PostedSearch {
   SplitSearch search;
   int parts, finished;
-  Split best[MOST_PARTS];
+  Split best[MAX_PARTS];
 };
-static_assert(sizeof(PostedSearch) == 88 + 40 * MOST_PARTS, "see growth.py");
+static_assert(sizeof(PostedSearch) == 88 + 40 * MAX_PARTS, "see growth.py");
 
 struct Claim {
   int tree, part;  // a negative part is none
@@ -48,7 +48,7 @@ struct WorkQueue {
     const int rounds = (search.trial_count + at_once - 1) / at_once;
     if (rounds < (is_large ? 2 : 4)) return 1;
     const int blocks = blocks_per_tree();
-    return blocks == 1 ? 1 : min(min(rounds, MOST_PARTS), blocks * (is_large ? 4 : 1));
+    return blocks == 1 ? 1 : min(min(rounds, MAX_PARTS), blocks * (is_large ? 4 : 1));
   }
 
   // A barrier must come first, so that the fence covers what all threads wrote.

@@ -103,7 +103,7 @@ extern "C" __global__ void allow_features(
   if (!newest) {  // scikit-learn makes no draws for a root that weighs too little to be split
     int64 weight;
     block_scan(histograms[HESSIANS * BINS + threadIdx.x], weight);
-    if (weight / tree->scales[HESSIANS] < LEAST_HESSIAN) generator = nullptr;
+    if (weight / tree->scales[HESSIANS] < MIN_HESSIAN) generator = nullptr;
   }
   for (int i = threadIdx.x; i < 2 * features; i += BLOCK_THREADS) allowed[i] = !sets;
   __syncthreads();

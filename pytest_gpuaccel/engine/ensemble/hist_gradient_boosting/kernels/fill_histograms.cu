@@ -9,7 +9,7 @@
 
 constexpr int LIMBS = 4, CELLS = BINS * GROUP, OWN_CELLS = CELLS / BLOCK_THREADS;
 // Fewer are not worth a block's adding its histogram to the others'.
-constexpr int LEAST_SHARE = 1024;
+constexpr int MIN_SHARE = 1024;
 
 struct alignas(16) Cell {
   unsigned limbs[LIMBS];
@@ -58,7 +58,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) fill_histograms(
 
   for (int side = 0; side < min(tree->size, 2); ++side) {
     const Node& node = nodes[tree->newest() + side];
-    const int share = max(node.rows / (int)(gridDim.x / groups) + 1, LEAST_SHARE);
+    const int share = max(node.rows / (int)(gridDim.x / groups) + 1, MIN_SHARE);
     const int begin = blockIdx.x / groups * share, end = min(begin + share, node.rows);
     if (!node.is_summed || begin >= end) continue;
     const int* own = node.depth ? order + node.depth % 2 * (int64)tree->rows + node.start : nullptr;

@@ -71,7 +71,7 @@ struct Appraiser {
   DEVICE double gain_of(Sums left) const {
     const Sums right = total - left;
     if (min(left.rows, right.rows) < min_leaf) return -1;
-    if (min(left.hessian, right.hessian) * hessian_unit < LEAST_HESSIAN) return -1;
+    if (min(left.hessian, right.hessian) * hessian_unit < MIN_HESSIAN) return -1;
     const double left_value = value_of(left), right_value = value_of(right);
     if (direction * (right_value - left_value) < 0) return -1;
     const double gain =

@@ -9,7 +9,7 @@ constexpr int GROUP = 8;
 enum { GRADIENTS, HESSIANS, ROWS, SUMS };
 // Of the slots for histograms, two take new sums, and two serve the nodes that cannot keep one.
 constexpr int FIRST_SPARE = 2, FIRST_KEPT = 4;
-constexpr double LEAST_HESSIAN = 1e-3;
+constexpr double MIN_HESSIAN = 1e-3;
 
 struct alignas(8) Slope {
   float gradient, hessian;

@@ -13,7 +13,6 @@ TRAITS = {
     "ElasticNet": _DESCENT,
     "Lasso": _DESCENT,
     "LogisticRegression": Traits(tolerance=ITERATIVE_TOLERANCE, rough=("n_iter_",)),
-    "PCA": Traits(exempt={_LARGE_SPARSE: "it falls back at that width"}),
     "RidgeCV": Traits(
         exempt={
             _LARGE_SPARSE: "it needs the square of the rows, as stock does",
