@@ -13,19 +13,24 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import sklearn
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils import validation
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metadata_routing import process_routing
 
 from pytest_gpuaccel.compat import releases
 
-Array = NDArray[Any]
+# As in device/arrays.py, which is a layer above.
+HostArray = NDArray[Any]
+
+Array = HostArray
+Estimator = TypeVar("Estimator", bound=BaseEstimator)
 
 RELEASE = releases.installed()
 
@@ -77,52 +82,59 @@ def _private(name: str) -> Any:
 
 
 def check_common_names() -> None:
-    """Raise at the start for what every call needs, or dispatch itself."""
+    """Raise at the start if a name is missing that dispatch or every call needs."""
     for name in (_CONDITIONAL, _OUTPUT_CONFIG, _WRAP_OUTPUT, _INDEXING, _VALIDATE_PARAMETERS):
         _private(name)
 
 
 def conditional_function(attribute: Any) -> Callable[..., Any] | None:
-    """The function behind a method decorated with `available_if`."""
+    """Return the function behind a method decorated with `available_if`, if it is one."""
     return attribute.fn if isinstance(attribute, _private(_CONDITIONAL)) else None
 
 
 def with_function(conditional: Any, function: Callable[..., Any]) -> object:
-    """The same `available_if` condition around another function."""
+    """Put the same `available_if` condition around another function."""
     return _private(_CONDITIONAL)(function, conditional.check, conditional.attribute_name)
 
 
-def wants_data_frames(transformer: Any) -> bool:
+def wants_data_frames(transformer: BaseEstimator) -> bool:
+    """Tell whether `set_output` or the global configuration asks for frames."""
     return _private(_OUTPUT_CONFIG)("transform", transformer)["dense"] != "default"
 
 
-def as_configured_output(transformer: Any, output: Array, X: Any) -> Any:
+def as_configured_output(transformer: BaseEstimator, output: object, X: object) -> object:
+    """Wrap a transformer's output in the frame that `set_output` asks for."""
     return _private(_WRAP_OUTPUT)("transform", output, X, transformer)
 
 
-def has_callbacks(estimator: Any) -> bool:
+def has_callbacks(estimator: BaseEstimator) -> bool:
+    """Tell whether `set_callbacks` has given it any."""
     return "_skl_callbacks" in vars(estimator)
 
 
 def take_columns(X: Any, key: Any) -> Any:
+    """Select columns as a `ColumnTransformer` does."""
     return _private(_INDEXING)(X, key, axis=1)
 
 
 def calibrator(method: str) -> Any:
-    """What `CalibratedClassifierCV` fits to a model's scores."""
+    """Return what `CalibratedClassifierCV` fits to a model's scores."""
     from sklearn import calibration
 
     names = {"isotonic": "IsotonicRegression", "temperature": "_TemperatureScaling"}
     return getattr(calibration, names.get(method, "_SigmoidCalibration"))()
 
 
-def csr(parts: tuple[Array, Array, Array], shape: tuple[int, int], like: Any = None) -> Any:
-    """A sparse matrix or a sparse array, as configured; in older releases, as `like` is."""
+def csr(
+    parts: tuple[HostArray, HostArray, HostArray], shape: tuple[int, int], like: Any = None
+) -> Any:
+    """Build a sparse matrix or a sparse array: as configured, or in older releases as `like` is."""
     is_array = RELEASE >= (1, 9) or isinstance(like, sparse.sparray)
     return as_configured_sparse((sparse.csr_array if is_array else sparse.csr_matrix)(parts, shape))
 
 
 def as_configured_sparse(matrix: Any) -> Any:
+    """Convert between sparse matrices and sparse arrays, as `sparse_interface` asks."""
     if RELEASE < (1, 9):
         return matrix
     from sklearn.utils._sparse import _align_api_if_sparse
@@ -130,12 +142,12 @@ def as_configured_sparse(matrix: Any) -> Any:
     return _align_api_if_sparse(matrix)
 
 
-def plain_copy(model: Any) -> Any:
-    """A shallow copy for stock to work on a few rows with: no feature names, and no frames."""
-    twin = object.__new__(type(model))
-    vars(twin).update(vars(model), _sklearn_output_config={"transform": "default"})
-    vars(twin).pop("feature_names_in_", None)
-    return twin
+def plain_copy(model: Estimator) -> Estimator:
+    """Return a shallow copy with no feature names and no frames, to run on a few bare rows."""
+    copy = object.__new__(type(model))
+    vars(copy).update(vars(model), _sklearn_output_config={"transform": "default"})
+    vars(copy).pop("feature_names_in_", None)
+    return copy
 
 
 # Validation and warnings
@@ -151,7 +163,8 @@ def _relay(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     return function(*args, **kwargs)
 
 
-def validate_parameters(estimator: Any) -> None:
+def validate_parameters(estimator: BaseEstimator) -> None:
+    """Raise scikit-learn's own error for an invalid parameter, as its `fit` would."""
     if sklearn.get_config()["skip_parameter_validation"]:
         return
     cls: Any = type(estimator)
@@ -170,31 +183,35 @@ def _parameter_names(cls: Any) -> list[str]:
     return cls._get_param_names()
 
 
-def check_routing(model: Any, method: str, sample_weight: Any) -> None:
+def check_routing(model: Any, method: str, sample_weight: object) -> None:
     """Raise where the model's metadata requests refuse these weights."""
     if _FITS_ROUTE_METADATA and sklearn.get_config()["enable_metadata_routing"]:
         process_routing(model, method, sample_weight=sample_weight)
 
 
-def check_sample_weight(sample_weight: Any, rows: int, dtype: Any) -> Array:
+def check_sample_weight(sample_weight: object, rows: int, dtype: DTypeLike | None) -> HostArray:
+    """Validate `sample_weight` as scikit-learn does, and give ones for None."""
     return validation._check_sample_weight(sample_weight, np.empty((rows, 0)), dtype=dtype)
 
 
-def class_weights(class_weight: Any, classes: Array, y: Array, sample_weight: Any) -> Array:
+def class_weights(
+    class_weight: Any, classes: HostArray, y: HostArray, sample_weight: object
+) -> HostArray:
+    """Return each class's weight. From 1.7, `balanced` follows the sample weights."""
     weighted = {"sample_weight": sample_weight} if RELEASE >= (1, 7) else {}
     return compute_class_weight(class_weight, classes=classes, y=y, **weighted)
 
 
-def scale_from_variance(variance: Array, mean: Array, rows: Any) -> Array:
-    """The standard deviation, or 1 for a feature that is constant up to rounding."""
+def scale_from_variance(variance: HostArray, mean: HostArray, rows: Any) -> HostArray:
+    """Return the standard deviation, or 1 for a feature that is constant up to rounding."""
     from sklearn.preprocessing._data import _handle_zeros_in_scale, _is_constant_feature
 
     constant = _is_constant_feature(variance, mean, rows)
     return _handle_zeros_in_scale(np.sqrt(variance), copy=False, constant_mask=constant)
 
 
-def categorical_mask(model: Any, X: Any) -> Array | None:
-    """Of a booster, or of a tree or a forest in the releases where they take categories."""
+def categorical_mask(model: Any, X: Any) -> HostArray | None:
+    """Return which features a booster or a tree takes for categorical, or None if none."""
     if RELEASE < (1, 9):
         return model._check_categorical_features(X)
     return validation._check_categorical_features(X, model.categorical_features)

@@ -19,7 +19,7 @@ from pytest_gpuaccel.device.interface import DeviceFaultError, DeviceMemoryError
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel, KernelArgument, pack
 from pytest_gpuaccel.device.meter import Meter
 from pytest_gpuaccel.device.pipeline import PIPELINED_BYTES, map_blocks
-from pytest_gpuaccel.device.sharing import turn_at
+from pytest_gpuaccel.device.sharing import gpu_lock
 from pytest_gpuaccel.device.startup import StartupClock
 from pytest_gpuaccel.device.transfer import STAGED_BYTES, Stager
 
@@ -103,7 +103,7 @@ class CudaDevice:
     def session(self, *, alone: bool = False) -> Iterator[None]:
         try:
             with (
-                turn_at(self._bus_id, alone=alone),
+                gpu_lock(self._bus_id, alone=alone),
                 cupy.cuda.Device(self._id),
                 cupy.cuda.using_allocator(partial(self._allocate, cupy.cuda.get_allocator())),
             ):

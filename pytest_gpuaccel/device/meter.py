@@ -8,6 +8,8 @@ from pytest_gpuaccel.results.records import Usage
 
 
 class Meter(threading.local):
+    """The bytes that one thread has moved, and the most that the memory pool has held."""
+
     bytes_to_gpu = 0
     bytes_from_gpu = 0
     peak_bytes = 0

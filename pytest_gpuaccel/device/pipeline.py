@@ -11,18 +11,19 @@ import numpy as np
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.transfer import Stager, Transfer
 
-# Few blocks, since a small copy or a wait takes a millisecond while the lanes fill the bus.
+# Few blocks, since a small copy or a wait takes a millisecond while the threads fill the bus.
 _BLOCKS = 6
 _MAX_BLOCK_BYTES = 512 << 20
 # Under this, those waits cost more than overlapping saves.
 PIPELINED_BYTES = 256 << 20
-# Blocks under way in each direction. More than one, so that no lane idles between blocks.
+# Blocks under way in each direction. More than one, so that no thread idles between blocks.
 _DEPTH = 2
 
 
 def map_blocks(
     stager: Stager, array: HostArray, compute: Callable[[DeviceArray], DeviceArray]
 ) -> HostArray:
+    """As `Device.map_rows`, with the uploads, the computing and the downloads overlapped."""
     block_bytes = min(-(-array.nbytes // _BLOCKS), _MAX_BLOCK_BYTES)
     step = -(-block_bytes // array[0].nbytes)
     starts = range(0, len(array), step)

@@ -1,4 +1,4 @@
-"""Taking turns at one GPU with this user's other threads and processes.
+"""Sharing one GPU with this user's other threads and processes.
 
 Calls run side by side. One that runs out of memory waits until it has the GPU to itself, and tries
 again, so that a verdict does not depend on what other workers were doing at that moment.
@@ -21,12 +21,15 @@ if sys.platform != "win32":
 # Chosen now, since a test may point `tempfile` elsewhere.
 _LOCK_FOLDER = tempfile.gettempdir()
 # A process stopped in a debugger must not hang the others.
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 @contextmanager
-def turn_at(gpu: str, *, alone: bool) -> Iterator[None]:
-    """Without file locks, or once patience runs out, the call goes ahead regardless."""
+def gpu_lock(gpu: str, *, alone: bool) -> Iterator[None]:
+    """Hold a shared lock on the GPU, or with `alone` an exclusive one.
+
+    Without file locks, or after the timeout, the call goes ahead regardless.
+    """
     descriptor = _open_lock(gpu)
     if descriptor is None:
         yield
@@ -51,7 +54,7 @@ def _open_lock(gpu: str) -> int | None:
 
 
 def _lock(descriptor: int, kind: int) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while True:
         try:
             return fcntl.flock(descriptor, kind | fcntl.LOCK_NB)

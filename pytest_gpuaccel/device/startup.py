@@ -17,6 +17,8 @@ class _OnThread(threading.local):
 
 
 class StartupClock:
+    """Seconds of start-up, in all and for each thread."""
+
     def __init__(self) -> None:
         self.seconds = 0.0
         self.on_thread = _OnThread()
@@ -35,6 +37,7 @@ class StartupClock:
         return timed_function
 
     def advance_to(self, on_thread: float) -> None:
+        """Raise this thread's seconds to so many, and the total by as much."""
         added = max(on_thread - self.on_thread.seconds, 0.0)
         self.on_thread.seconds += added
         self.seconds += added

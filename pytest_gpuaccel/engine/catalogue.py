@@ -1,4 +1,4 @@
-"""What the planner's rules say of each estimator, for people to read. Needs no GPU."""
+"""Finding an estimator by a name that a user typed."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pytest_gpuaccel.errors import GpuAccelError
 
 
 def look_up(name: str) -> EstimatorSpec | None:
-    """None for one of scikit-learn's estimators that has no GPU implementation."""
+    """Return an estimator's spec, or None if scikit-learn has it and the engine does not."""
     if name in supported_estimators():
         return supported_estimators()[name]
     known = {each.casefold(): each for each, _ in all_estimators()}

@@ -130,8 +130,13 @@ class Job(Generic[Model]):
         self, features: Features, dtype: DTypeLike | None = None, *, allow_nan: bool = False
     ) -> Matrix:
         """Upload dense or sparse features, as finite floats that the algorithm may overwrite."""
-        if not features.is_sparse:
-            return self.load_dense(features, dtype, allow_nan=allow_nan)
+        load = self.load_csr if features.is_sparse else self.load_dense
+        return load(features, dtype, allow_nan=allow_nan)
+
+    def load_csr(
+        self, features: Features, dtype: DTypeLike | None = None, *, allow_nan: bool = False
+    ) -> CsrMatrix:
+        """As `load`, for features that are known to be sparse."""
         rows = CsrMatrix.upload(self.device, features.array)
         return self._checked(rows, replace(features, keeps_dtype=False), dtype, allow_nan=allow_nan)
 
@@ -148,9 +153,13 @@ class Job(Generic[Model]):
         values = self._checked(entries.values, features, None, allow_nan=allow_nan)
         return replace(entries, values=values)
 
-    def load_as_stored(self, features: Features) -> DeviceArray | SparseEntries:
+    def load_as_stored(
+        self, features: Features, *, allow_nan: bool = False
+    ) -> DeviceArray | SparseEntries:
         """Upload for work on the values alone, which needs no sparse matrix turned into rows."""
-        return self.load_entries(features) if features.is_sparse else self.load_dense(features)
+        if features.is_sparse:
+            return self.load_entries(features, allow_nan=allow_nan)
+        return self.load_dense(features, allow_nan=allow_nan)
 
     def map_rows(
         self,

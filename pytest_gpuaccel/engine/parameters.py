@@ -18,7 +18,7 @@ from pytest_gpuaccel.compat.lineage import lineage_of
 
 
 class Kind(NamedTuple):
-    """Values that are too many to list."""
+    """A kind of value, for those that are too many to list."""
 
     name: str
     includes: Callable[[object], bool]
@@ -57,9 +57,11 @@ class Parameters:
         self.values: dict[str, tuple[Value, ...]] = dict.fromkeys(numbers, (NUMBER,)) | others
 
     def plus(self, *numbers: str, **others: tuple[Value, ...]) -> Parameters:
+        """Return these parameters with some more, or with other values for some."""
         return Parameters(**self.values | Parameters(*numbers, **others).values)
 
     def takes(self, name: str, value: object) -> bool:
+        """Tell whether this value of a parameter is declared."""
         options = self.values.get(name, ())
         if (value is None or isinstance(value, str)) and value in options:
             return True
@@ -67,9 +69,9 @@ class Parameters:
             return True
         return any(isinstance(each, Kind) and each.includes(value) for each in options)
 
-    def first_unknown(self, model: object, stock: type) -> str | None:
-        """One of `stock`'s with an undeclared value; or undeclared, and not at its default."""
-        for name, default, is_default_known in _defaults(self, stock):
+    def first_unknown(self, model: object, sklearn_class: type) -> str | None:
+        """Return a parameter with an undeclared value, or an undeclared one that the user set."""
+        for name, default, is_default_known in _defaults(self, sklearn_class):
             value = getattr(model, name, default)
             if is_default_known and value is default:
                 continue
@@ -81,13 +83,14 @@ class Parameters:
         return None
 
 
-def has_parameter(model: Any, name: str) -> bool:
-    """In the installed release. A subclass can have an attribute that scikit-learn never reads."""
-    return name in _names(model.__class__)
+def has_parameter(model: object, name: str) -> bool:
+    """Tell whether the installed release has it. A subclass's own attribute does not count."""
+    cls: type = model.__class__
+    return name in _names(cls)
 
 
 def parameter(model: object, name: str, absent: Any) -> Any:
-    """One that only some releases or estimators have."""
+    """Return a parameter that only some releases or estimators have, or else `absent`."""
     return getattr(model, name) if has_parameter(model, name) else absent
 
 
@@ -97,8 +100,8 @@ def _names(cls: type) -> frozenset[str]:
 
 
 @cache
-def _defaults(declared: Parameters, stock: type) -> list[tuple[str, Any, bool]]:
-    given = inspect.signature(stock).parameters.items()
+def _defaults(declared: Parameters, sklearn_class: type) -> list[tuple[str, Any, bool]]:
+    given = inspect.signature(sklearn_class).parameters.items()
     return [(name, each.default, declared.takes(name, each.default)) for name, each in given]
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.method_call import WRAPPER_FILE, MethodCall
 
-# The methods that stock ones call on the same object.
+# The methods that scikit-learn's own call on the same object.
 _DELEGATES = {
     "fit": ("partial_fit",),
     "fit_predict": ("fit",),
@@ -25,36 +25,37 @@ _DELEGATES = {
 _COMMON_MODULES = ("sklearn.base", "sklearn.utils", "sklearn.callback", "builtins", "abc")
 
 
-def patched_name(call: MethodCall, stock: type, delegates: tuple[str, ...]) -> str | None:
+def patched_name(call: MethodCall, sklearn_class: type, delegates: tuple[str, ...]) -> str | None:
+    """Return the name of a method that this call would reach and that is patched, if any."""
     if not _is_sklearn_function(call.stock):
         return call.method
-    return _helpers_of(stock, call.method, delegates).patched_on(call.estimator)
+    return _helpers_of(sklearn_class, call.method, delegates).patched_on(call.estimator)
 
 
-def altered_member(members: Sequence[Any], stock: type, method: str) -> str | None:
-    """What is not stock about the members of an ensemble, on which it would call `method`."""
+def altered_member(members: Sequence[Any], sklearn_class: type, method: str) -> str | None:
+    """Describe what is changed about an ensemble's members, on which it would call `method`."""
     for member in members:
-        if type(member) is not stock:
+        if type(member) is not sklearn_class:
             return f"it holds a {type(member).__name__}"
         if method in member.__dict__:
-            return f"{stock.__name__}.{method} is patched"
-    patched = _helpers_of(stock, method, (method,)).patched_on(members[0])
-    return patched and f"{stock.__name__}.{patched} is patched"
+            return f"{sklearn_class.__name__}.{method} is patched"
+    patched = _helpers_of(sklearn_class, method, (method,)).patched_on(members[0])
+    return patched and f"{sklearn_class.__name__}.{patched} is patched"
 
 
 class _Helpers:
-    """The methods that one stock method may call. Planning checks them at every call."""
+    """The methods that one of scikit-learn's may call. Planning checks them at every call."""
 
     def __init__(self, names: tuple[str, ...]) -> None:
         self._names = names
         # With two more names, so that it gives a tuple however few these are.
         self._read = attrgetter(*names, "__name__", "__name__")
-        self._last_found_stock: tuple[Any, ...] = ()
+        self._last_unpatched: tuple[Any, ...] = ()
 
     def patched_on(self, estimator: Any) -> str | None:
         own = vars(estimator)
         methods = self._read(type(estimator))
-        if methods == self._last_found_stock and own.keys().isdisjoint(self._names):
+        if methods == self._last_unpatched and own.keys().isdisjoint(self._names):
             return None
         for name, method in zip(self._names, methods, strict=False):
             if not (type(method) is FunctionType and _is_sklearn_function(method)):
@@ -62,7 +63,7 @@ class _Helpers:
             # Undoing a patch by assignment, as a booster's fit does, leaves the bound method.
             if name in own and not _is_bound(own[name], method, estimator):
                 return name
-        self._last_found_stock = methods
+        self._last_unpatched = methods
         return None
 
 
@@ -71,22 +72,22 @@ def _is_bound(value: Any, function: Any, estimator: Any) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _helpers_of(stock: type, method: str, delegates: tuple[str, ...]) -> _Helpers:
-    """The public methods that it calls, and every private helper, since any might be called."""
+def _helpers_of(sklearn_class: type, method: str, delegates: tuple[str, ...]) -> _Helpers:
+    """Gather the public methods that it calls, and every private one, since it may call any."""
     helpers = {
         name
-        for owner in stock.__mro__
+        for owner in sklearn_class.__mro__
         if not owner.__module__.startswith(_COMMON_MODULES)
         for name, value in vars(owner).items()
         if name.startswith("_") and not name.startswith("__") and callable(value)
     }
     public = *_DELEGATES.get(method, ()), *delegates
-    return _Helpers((*(name for name in public if hasattr(stock, name)), *sorted(helpers)))
+    return _Helpers((*(name for name in public if hasattr(sklearn_class, name)), *sorted(helpers)))
 
 
 @lru_cache(maxsize=1024)
 def _is_sklearn_function(function: Any) -> bool:
-    """By its code and that of all it wraps, since a patch can borrow any name."""
+    """Judge by its code and that of all it wraps, since a patch can borrow any name."""
     while function is not None:
         file = getattr(getattr(function, "__code__", None), "co_filename", "")
         if not (file.endswith(WRAPPER_FILE) or file.startswith(sklearn_private.SOURCE_FOLDER)):

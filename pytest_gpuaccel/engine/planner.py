@@ -1,4 +1,4 @@
-"""Where a call belongs, from its class, its parameters and its input. Needs no GPU."""
+"""Deciding where a call runs, from its class, its parameters and its input. It needs no GPU."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ CALLBACKS = Reason(
 
 
 def plan(call: MethodCall) -> Reason | None:
+    """Return why the call must run on the CPU, or None if the engine can run it."""
     model = call.estimator
     cls = model.__class__
     sklearn_class, spec = _class_and_spec(cls)
@@ -69,6 +70,7 @@ def plan(call: MethodCall) -> Reason | None:
 
 
 def unknown_parameter(model: Any) -> Reason | None:
+    """Return the reason for a parameter or a value that the estimator's spec does not declare."""
     sklearn_class, spec = _class_and_spec(model.__class__)
     return _unknown_parameter(model, sklearn_class, spec) if spec else None
 
@@ -88,12 +90,13 @@ def _unknown_parameter(model: Any, sklearn_class: type, spec: EstimatorSpec) -> 
 
 @lru_cache(maxsize=1024)
 def _no_implementation(cls: type) -> Reason:
-    """A search tree is scikit-learn's own, though it descends from none of its estimators."""
+    """Word the reason, with a supported estimator for the same job where there is one."""
     if cls.__name__ in supported_estimators():  # another package's class of the same name
         package = cls.__module__.partition(".")[0]
         return reasons.no_implementation(
             f"{package}.{cls.__name__}", f"scikit-learn's own {cls.__name__}"
         )
+    # A search tree is scikit-learn's own, though it descends from none of its estimators.
     sklearn_class = cls if cls.__module__.startswith("sklearn.") else lineage_of(cls).base
     return reasons.no_implementation(cls.__name__, SUBSTITUTES.get(sklearn_class.__name__, ""))
 
@@ -112,7 +115,7 @@ def _check_arguments(call: MethodCall, sklearn_class: type) -> Reason | None:
 
 @cache
 def known_arguments(sklearn_class: type, method: str) -> tuple[int, frozenset[str]]:
-    """How many both scikit-learn's method and ours take by position, and which by name."""
+    """Return how many arguments both scikit-learn and we take by position, and which by name."""
     functions = (
         getattr(sklearn_class, method),
         supported_estimators()[sklearn_class.__name__].methods[method],

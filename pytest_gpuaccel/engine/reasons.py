@@ -54,7 +54,7 @@ _ENCODERS = {
 
 
 def no_implementation(name: str, instead: str = "") -> Reason:
-    """`instead` is what the backend has for the same job."""
+    """Word the reason for an estimator. `instead` is what the backend has for the same job."""
     advice = f"use {instead}, which runs on the GPU" if instead else "use a supported estimator"
     return Reason(
         "no-implementation",
@@ -64,6 +64,7 @@ def no_implementation(name: str, instead: str = "") -> Reason:
 
 
 def function_on_cpu(name: str) -> Reason:
+    """Word the reason for one of scikit-learn's functions."""
     advice = f"use {instead}, or " if (instead := ESTIMATOR_FOR_FUNCTION.get(name)) else ""
     return Reason(
         "no-implementation",
@@ -73,6 +74,7 @@ def function_on_cpu(name: str) -> Reason:
 
 
 def own_code(name: str) -> Reason:
+    """Word the reason for a class that runs code of its own around other estimators."""
     return Reason(
         OWN_CODE,
         "its own code runs on the CPU, beside the calls that it makes",
@@ -81,6 +83,7 @@ def own_code(name: str) -> Reason:
 
 
 def device_error(detail: str) -> Reason:
+    """Word the reason for a failure of CUDA, from the first line of its message."""
     return Reason(
         "device-error",
         f"the GPU attempt failed: {detail.strip().splitlines()[0][:160]}",
@@ -89,6 +92,7 @@ def device_error(detail: str) -> Reason:
 
 
 def internal_error(error: BaseException) -> Reason:
+    """Word the reason for an exception in this package, with its traceback."""
     summary = traceback.format_exception_only(error)[0].strip().splitlines()[0]
     # An exception's message can hold a whole array.
     lines = "".join(traceback.format_exception(error)).splitlines()
@@ -101,14 +105,14 @@ def internal_error(error: BaseException) -> Reason:
 
 
 def host_only(call: MethodCall, sklearn_name: str) -> Reason | None:
-    """The reason for work that no GPU could take, given the scikit-learn class that does it."""
+    """Return the reason for work that no GPU could take, such as that on Python strings."""
     if sklearn_name not in _ENCODERS:
         return _ALWAYS_ON_HOST.get(sklearn_name)
     return ON_TEXT if any(map(is_text_dtype, encoded_dtypes(call, sklearn_name))) else None
 
 
 def encoded_dtypes(call: MethodCall, sklearn_name: str) -> list[Any]:
-    """Those of an encoder's input and, after a fit, of the categories that it has seen."""
+    """Return the dtypes of an encoder's input and, after a fit, of its categories."""
     seen = (
         []
         if call.method.startswith("fit")
@@ -119,7 +123,10 @@ def encoded_dtypes(call: MethodCall, sklearn_name: str) -> list[Any]:
 
 
 def holds_text(data: Any) -> bool:
-    """Or any other Python objects, as NumPy makes of pandas columns with the same categories."""
+    """Tell whether it holds strings or other Python objects.
+
+    NumPy also makes objects of pandas columns that all have the same categories.
+    """
     dtypes = dtypes_of(data)
     if len(dtypes) > 1 and str(dtypes[0]) == "category" and all(d == dtypes[0] for d in dtypes):
         return True
@@ -127,7 +134,7 @@ def holds_text(data: Any) -> bool:
 
 
 def dtypes_of(data: Any) -> list[Any]:
-    """Those of an array, of a frame's columns, or of the array that a list would make."""
+    """Return the dtypes of an array, of a frame's columns, or of the array that a list makes."""
     if hasattr(data, "dtype"):
         return [data.dtype]
     if hasattr(data, "dtypes"):
@@ -139,6 +146,7 @@ def dtypes_of(data: Any) -> list[Any]:
 
 
 def is_text_dtype(dtype: Any) -> bool:
+    """Tell whether a dtype of NumPy, pandas or polars holds strings or objects."""
     if hasattr(dtype, "is_numeric"):  # polars
         return str(dtype).startswith(("String", "Categorical", "Enum", "Object", "Binary"))
     categories = getattr(dtype, "categories", None)  # pandas

@@ -27,6 +27,7 @@ class FallbackRule:
     when: Callable[[Any], object] = lambda _: True
 
     def check(self, model: Any) -> Reason | None:
+        """Return the reason to fall back, if the rule applies to this model."""
         name = self.attribute
         # Parameters come and go between releases, and fitted attributes come with `fit`.
         is_read = name[-1] == "_" or has_parameter(model, name)
@@ -38,26 +39,30 @@ class FallbackRule:
 
 @dataclass(frozen=True)
 class EstimatorSpec:
-    """One estimator. Each method takes a `Job`, then the stock method's own arguments."""
+    """What the engine runs of one estimator."""
 
+    # scikit-learn's name for the class.
     name: str
-    methods: Mapping[str, Callable[..., Any]]
+    # Each takes a `Job`, then the arguments of scikit-learn's method under the same names.
+    methods: Mapping[str, Callable[..., object]]
     parameters: Parameters = field(kw_only=True)
     rules: tuple[FallbackRule, ...] = ()
-    # The public methods that a stock one calls, beyond those usual in every estimator.
+    # The public methods that each of scikit-learn's calls, beyond those usual in every estimator.
+    # A patch on one of them sends the call to the CPU.
     delegates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    # For what rules cannot say. Like them, it must need no GPU.
+    # For a fallback that depends on the input. Like the rules, it must need no GPU.
     check_call: Callable[[MethodCall], Reason | None] = lambda _: None
     verifier: Verifier = field(default_factory=Verifier)
 
 
 def unsupported_setting(name: str, value: object, hint: str) -> Reason:
+    """Word the reason for a parameter's value that the GPU does not run."""
     setting = f"{name}={_shown(value)}"
     return Reason("unsupported-parameter", f"{setting} is not supported on the GPU", hint, setting)
 
 
 def _shown(value: Any) -> str:
-    """Never an address or a whole array, so that equal causes make one record."""
+    """Never show an address or a whole array, so that equal causes make one record."""
     if hasattr(value, "item") and getattr(value, "ndim", None) == 0:
         value = value.item()
     if value is None or isinstance(value, str | int | float):

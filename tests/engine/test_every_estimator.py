@@ -22,6 +22,8 @@ from samples import (
     methods_of,
     validated_methods,
 )
+from scipy import sparse
+from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
@@ -348,3 +350,32 @@ def test_predict_mode_gives_the_same_records(name, backend):
         runs.append([{**call, "seconds": 0} for call in result.to_dict()["calls"]])
     assert runs[0] == runs[1]
     assert len(runs[0]) == len(methods_of(model))
+
+
+FITTING_WITH_OUTPUT = [
+    (name, method, form)
+    for name in ON_MATRICES
+    for method in ("fit_transform", "fit_predict")
+    if method in supported_estimators()[name].methods
+    for form in ("dense", "csr")
+    if form == "dense" or traits_of(name).takes_sparse
+]
+
+
+@pytest.mark.parametrize(("name", "method", "form"), FITTING_WITH_OUTPUT)
+def test_fitting_with_an_output_uploads_the_rows_once(name, method, form, backend):
+    model = make(name)
+    X, y = data_for(model, 400, 12)
+    if form == "csr":
+        X = sparse.csr_array(X)
+        model.set_params(**traits_of(name).sparse_parameters)
+
+    def uploaded(method):
+        with profile(mode="gpu", backend=backend) as result:
+            getattr(clone(model), method)(X.copy(), y)
+        assert result.pct == 100
+        return result.transfers.bytes_to_gpu
+
+    n_values = X.shape[0] * X.shape[1] if form == "dense" else X.nnz
+    # Column indices take half as much as the values, and a fit need not have read them.
+    assert uploaded(method) - uploaded("fit") < 0.75 * n_values * X.dtype.itemsize

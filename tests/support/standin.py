@@ -12,7 +12,7 @@ import numpy as np
 from pytest_gpuaccel.backends.cupy import CupyBackend
 from pytest_gpuaccel.backends.hookspecs import hookimpl
 from pytest_gpuaccel.device.meter import Meter
-from pytest_gpuaccel.device.sharing import turn_at
+from pytest_gpuaccel.device.sharing import gpu_lock
 
 
 def reduce_partials(partials, lanes, entries, sums, folded):
@@ -67,7 +67,7 @@ class NumpyDevice:
         """There is no Nsight to tell."""
 
     def session(self, *, alone=False):
-        return turn_at("standin", alone=alone)
+        return gpu_lock("standin", alone=alone)
 
     def wait(self, stop_flag=None):
         """A launch has ended by the time that it returns."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from pytest_gpuaccel.engine.verification import column_fits
@@ -13,9 +15,12 @@ from pytest_gpuaccel.engine.verification.findings import (
     differs,
 )
 
+if TYPE_CHECKING:
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-def judge_fit(case: Comparison) -> Finding:
-    """Only the directions that part the classes are settled, and of those not the signs."""
+
+def judge_fit(case: Comparison[LinearDiscriminantAnalysis]) -> Finding:
+    """Compare only the directions that separate the classes, and ignore their signs."""
     if found := column_fits.unseen_gaps(case, "decision_function"):
         return differs(*found)
     ratios = getattr(case.theirs, "explained_variance_ratio_", None)
@@ -26,7 +31,7 @@ def judge_fit(case: Comparison) -> Finding:
     ours, theirs = (model.scalings_[:, distinct] for model in (case.ours, case.theirs))
     if case.gaps("", ours * np.sign((ours * theirs).sum(axis=0)), theirs):
         return differs(*gaps)
-    # However the others are turned, they must leave the classes' means as far apart.
+    # However the others are rotated, they must leave the classes' means as far apart.
     kept = np.flatnonzero(ratios > np.sqrt(case.tolerance))
     means = case.theirs.means_ - case.theirs.means_.mean(axis=0)
     lengths = [np.linalg.norm(means @ m.scalings_[:, kept]) for m in (case.ours, case.theirs)]

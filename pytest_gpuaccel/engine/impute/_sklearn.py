@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pytest_gpuaccel.compat.sklearn_private import plain_copy
 from pytest_gpuaccel.compat.swapping import swapped
+from pytest_gpuaccel.device.arrays import HostArray
+
+if TYPE_CHECKING:
+    from sklearn.impute import SimpleImputer
 
 
-def impute_row(imputer: Any, row: Any) -> Any:
-    """The stock `transform`, whose warning names the features though the row does not."""
-    twin = plain_copy(imputer)
+def impute_row(imputer: SimpleImputer, row: HostArray) -> HostArray:
+    """Run scikit-learn's `transform`, whose warning names the features though the row does not."""
+    plain = plain_copy(imputer)
     if hasattr(imputer, "feature_names_in_"):
-        twin.feature_names_in_ = imputer.feature_names_in_
+        vars(plain)["feature_names_in_"] = imputer.feature_names_in_
     if getattr(imputer, "indicator_", None) is not None:
-        twin.indicator_ = plain_copy(imputer.indicator_)
-    with swapped(twin, {"_validate_input": plain_copy(imputer)._validate_input}):
-        return twin.transform(row)
+        plain.indicator_ = plain_copy(imputer.indicator_)
+    with swapped(plain, {"_validate_input": plain_copy(imputer)._validate_input}):
+        return plain.transform(row)
 
 
-def was_fitted_on_objects(imputer: Any) -> bool:
+def was_fitted_on_objects(imputer: SimpleImputer) -> bool:
+    """Tell whether its fit read Python objects, to which `transform` then converts all input."""
     return getattr(imputer, "_fit_dtype", np.dtype(float)).kind == "O"
 
 
-def with_indicator(imputer: Any, imputed: Any, missing: Any) -> Any:
-    """For sparse matrices."""
-    return imputer._concatenate_indicator(
-        imputed, plain_copy(imputer.indicator_).transform(missing)
-    )
+def with_indicator(imputer: SimpleImputer, imputed: Any, missing_mask: Any) -> Any:
+    """Append the indicator's columns to a sparse result."""
+    indicators = plain_copy(imputer.indicator_).transform(missing_mask)
+    return imputer._concatenate_indicator(imputed, indicators)

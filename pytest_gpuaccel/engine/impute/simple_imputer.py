@@ -1,26 +1,29 @@
-"""SimpleImputer on numbers.
+"""SimpleImputer, on numbers.
 
-Its checks, its warnings and what it does with an empty column change with each release. So stock
-runs on a row or two that have the same gaps as the data, and the GPU supplies the values.
+Its checks, its warnings and what it does with an empty column change with each release. So
+scikit-learn runs on a row or two that lack values where the data does, and the GPU supplies the
+statistics.
 """
 
 from __future__ import annotations
 
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.engine.impute import _sklearn, verification
-from pytest_gpuaccel.engine.job import FLOATS, Features, Job
+from pytest_gpuaccel.engine.job import FLOATS, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.parameters import ANYTHING, Parameters
-from pytest_gpuaccel.engine.preprocessing import written_over
+from pytest_gpuaccel.engine.preprocessing import rescaling
 from pytest_gpuaccel.engine.primitives import columns, sorting
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.primitives.entries import SparseEntries
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.engine.verification import column_fits
@@ -28,89 +31,54 @@ from pytest_gpuaccel.engine.verification.comparison import Verifier
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason, is_fit_method
 
+if TYPE_CHECKING:
+    from sklearn.impute import SimpleImputer
+
+
 _KEEP_DTYPE = ("most_frequent", "constant")
 
 
-def fit(job: Job, X: Any, y: Any = None) -> None:
+def fit(job: Job[SimpleImputer], X: UserInput, y: UserInput = None) -> None:
     features = _validate(job, X, reset=True)
-    marker = _marker(job.model)
-    X = job.load(
-        features,
-        np.float32 if features.dtype == np.float32 else np.float64,
-        allow_nan=marker is None,
-    )
-    if marker is not None:
-        X = _with_nan_for(job, X, marker)
-    found = columns.moments(job.device, X)
-    has_gaps, has_values = found.weight < len(X), found.weight > 0
-    strategy = job.model.strategy
-    if isinstance(X, CsrMatrix) and strategy == "constant":  # where only stored values count
-        has_values = np.diff(job.device.download(X.T.indptr)) > len(X) - found.weight
-    rows = np.full((2, X.shape[1]), 2 if marker == 1 else 1, features.dtype)
-    rows[:, ~has_values] = 0
-    if has_gaps.any():
-        rows[np.stack([has_gaps & ~has_values, has_gaps])] = np.nan if marker is None else marker
-    if features.is_sparse and marker == 0:
-        raise RefusedInput
-    with job.features_kept():
-        job.model.fit(
-            sparse.csc_matrix(rows) if features.is_sparse and strategy == "constant" else rows
-        )
-    if strategy != "constant":
-        dtype = np.float64 if features.is_sparse else job.model.statistics_.dtype
-        learnt = np.where(has_values, _statistics(job, X, found), job.model.statistics_)
-        job.model.statistics_ = learnt.astype(dtype)
+    loaded = job.load(features, _float_dtype(features), allow_nan=_marker(job.model) is None)
+    _learn(job, features, loaded)
 
 
-def fit_transform(job: Job, X: Any, y: Any = None) -> Any:
-    fit(job, X)
-    return transform(job, X)
+def fit_transform(job: Job[SimpleImputer], X: UserInput, y: UserInput = None) -> Output:
+    features, has_marker = _validate(job, X, reset=True), _marker(job.model) is not None
+    loaded = job.load_as_stored(features, allow_nan=not has_marker)
+    matrix = loaded.as_csr() if isinstance(loaded, SparseEntries) else loaded
+    # A copy, where learning would overwrite the marker.
+    _learn(job, features, matrix.astype(_float_dtype(features), copy=has_marker))
+    del matrix
+    return _fill(job, _validate(job, X, reset=False), loaded)
 
 
-def transform(job: Job, X: Any) -> Any:
-    model, xp, marker = job.model, job.device.xp, _marker(job.model)
-    features = _validate(job, X, reset=False)
-    kept, fills = _rehearse_transform(model, features)
-    if features.is_sparse:
-        return _fill_sparse(job, features, kept, fills)
-    marked = model.indicator_.features_ if model.add_indicator else kept[:0]
-    keeps_shape = len(kept) == features.array.shape[1] and not model.add_indicator
-    on_device = job.put(fills, None), job.put(kept, np.int64), job.put(marked, np.int64)
-
-    def filled(X: DeviceArray) -> DeviceArray:
-        fills, kept, marked = on_device
-        gaps = _gaps(X, marker)
-        X = xp.where(gaps, fills, X)
-        return (
-            X
-            if keeps_shape
-            else xp.concatenate([X[:, kept], gaps[:, marked].astype(X.dtype)], axis=1)
-        )
-
-    result = job.map_rows(features, filled, allow_nan=marker is None)
-    return written_over(features.array, result) if keeps_shape and not model.copy else result
+def transform(job: Job[SimpleImputer], X: UserInput) -> Output:
+    return _fill(job, _validate(job, X, reset=False), None)
 
 
-def inverse_transform(job: Job, X: Any) -> Any:
+def inverse_transform(job: Job[SimpleImputer], X: UserInput) -> Output:
     model, xp = job.model, job.device.xp
-    is_array = isinstance(X, np.ndarray) or is_cupy_array(X)
-    if not (model.add_indicator and is_array and X.dtype.kind in "biuf"):
+    if not (model.add_indicator and (is_cupy_array(X) or isinstance(X, np.ndarray))):
         raise RefusedInput
-    marked, width = model.indicator_.features_, len(model.statistics_)
-    X = job.device.upload(X if is_cupy_array(X) else X.astype(np.float64, copy=False))
-    imputed = X.shape[1] - len(marked)
-    gaps = xp.zeros((len(X), width), bool)
-    gaps[:, job.put(marked, np.int64)] = X[:, imputed:] != 0
-    # scikit-learn takes a column that is all gaps for one that was dropped.
-    kept = np.flatnonzero(~job.device.download(gaps.all(axis=0)))[:imputed]
-    if len(kept) < imputed:
+    if X.dtype.kind not in "biuf":
         raise RefusedInput
-    restored = xp.zeros(gaps.shape)
-    restored[:, job.put(kept, np.int64)] = X[:, :imputed]
-    return job.output(xp.where(gaps, float(np.float64(model.missing_values)), restored))
+    indicated, n_columns = model.indicator_.features_, len(model.statistics_)
+    given = job.device.upload(X if is_cupy_array(X) else X.astype(np.float64, copy=False))
+    n_imputed = given.shape[1] - len(indicated)
+    is_missing = xp.zeros((len(given), n_columns), bool)
+    is_missing[:, job.put(indicated, np.int64)] = given[:, n_imputed:] != 0
+    # scikit-learn takes a column that is missing throughout for one that was dropped.
+    kept = np.flatnonzero(~job.device.download(is_missing.all(axis=0)))[:n_imputed]
+    if len(kept) < n_imputed:
+        raise RefusedInput
+    restored = xp.zeros(is_missing.shape)
+    restored[:, job.put(kept, np.int64)] = given[:, :n_imputed]
+    return job.output(xp.where(is_missing, float(np.float64(model.missing_values)), restored))
 
 
-def _validate(job: Job, X: Any, *, reset: bool) -> Features:
+def _validate(job: Job[SimpleImputer], X: UserInput, *, reset: bool) -> Features:
     model = job.model
     dtype = None if model.strategy in _KEEP_DTYPE else FLOATS
     in_place = not (reset or model.copy or is_cupy_array(X))
@@ -119,19 +87,23 @@ def _validate(job: Job, X: Any, *, reset: bool) -> Features:
     )
 
 
-def _marker(model: Any) -> Any:
-    """The number that stands for a gap, or None where NaN does."""
+def _float_dtype(features: Features) -> DTypeLike:
+    return np.float32 if features.dtype == np.float32 else np.float64
+
+
+def _marker(model: SimpleImputer) -> float | None:
+    """Return the number that stands for a missing value, or None where NaN does."""
     marker = model.missing_values
     return np.asarray(marker).item() if isinstance(marker, Real) and marker == marker else None
 
 
-def _gaps(values: DeviceArray, marker: Any) -> DeviceArray:
+def _missing_mask(values: DeviceArray, marker: float | None) -> DeviceArray:
     if marker is None or (values.dtype.kind != "f" and not _can_hold(values.dtype, marker)):
         return values != values
     return values == values.dtype.type(marker)
 
 
-def _can_hold(dtype: np.dtype[Any], marker: Any) -> bool:
+def _can_hold(dtype: np.dtype[Any], marker: float | None) -> bool:
     if dtype.kind == "f":
         return True
     if marker is None or dtype.kind == "b":
@@ -139,14 +111,35 @@ def _can_hold(dtype: np.dtype[Any], marker: Any) -> bool:
     return bool(np.iinfo(dtype).min <= marker <= np.iinfo(dtype).max and marker == int(marker))
 
 
-def _with_nan_for(job: Job, X: Matrix, marker: Any) -> Matrix:
-    if isinstance(X, CsrMatrix):
-        return replace(X, values=_with_nan_for(job, X.values, marker))
-    job.device.xp.copyto(X, np.nan, where=_gaps(X, marker))
-    return X
+def _learn(job: Job[SimpleImputer], features: Features, X: Matrix) -> None:
+    """It overwrites the marker in `X` with NaN."""
+    model, marker = job.model, _marker(job.model)
+    if marker is not None:
+        values = csr_arrays(X)[0]
+        job.device.xp.copyto(values, np.nan, where=_missing_mask(values, marker))
+        X = replace(X) if isinstance(X, CsrMatrix) else X  # without its cached transpose
+    found = columns.moments(job.device, X)
+    has_missing, has_values = found.weight < len(X), found.weight > 0
+    is_constant = model.strategy == "constant"
+    if isinstance(X, CsrMatrix) and is_constant:  # where only stored values count
+        has_values = np.diff(job.device.download(X.T.indptr)) > len(X) - found.weight
+
+    rows = np.full((2, X.shape[1]), 2 if marker == 1 else 1, features.dtype)
+    rows[:, ~has_values] = 0
+    if has_missing.any():
+        missing = np.stack([has_missing & ~has_values, has_missing])
+        rows[missing] = np.nan if marker is None else marker
+    if features.is_sparse and marker == 0:
+        raise RefusedInput
+    with job.features_kept():
+        model.fit(sparse.csc_matrix(rows) if features.is_sparse and is_constant else rows)
+    if not is_constant:
+        dtype = np.float64 if features.is_sparse else model.statistics_.dtype
+        statistics = np.where(has_values, _statistics(job, X, found), model.statistics_)
+        model.statistics_ = statistics.astype(dtype)
 
 
-def _statistics(job: Job, X: Matrix, found: columns.Moments) -> HostArray:
+def _statistics(job: Job[SimpleImputer], X: Matrix, found: columns.Moments) -> HostArray:
     if job.model.strategy == "mean":
         return found.sum / np.maximum(found.weight, 1)
     if job.model.strategy == "median":
@@ -154,35 +147,68 @@ def _statistics(job: Job, X: Matrix, found: columns.Moments) -> HostArray:
     return sorting.modes(job.device, X)
 
 
-def _rehearse_transform(model: Any, features: Features) -> tuple[HostArray, HostArray]:
-    """The columns that are kept, and what fills each column's gaps."""
-    width, marker = features.array.shape[1], _marker(model)
+def _fill(job: Job[SimpleImputer], features: Features, loaded: rescaling.Values | None) -> Output:
+    """`loaded` is the upload of the features, if there is one already."""
+    model, xp, marker = job.model, job.device.xp, _marker(job.model)
+    kept, fill_values = _kept_columns_and_fill_values(model, features)
+    if features.is_sparse and loaded is None:
+        loaded = job.load_entries(features, allow_nan=marker is None)
+    if isinstance(loaded, SparseEntries):
+        return _fill_sparse(job, loaded.of(features.array).as_csc(), kept, fill_values)
+    indicated = model.indicator_.features_ if model.add_indicator else kept[:0]
+    keeps_shape = len(kept) == features.array.shape[1] and not model.add_indicator
+    on_device = job.put(fill_values, None), job.put(kept, np.int64), job.put(indicated, np.int64)
+
+    def filled(X: DeviceArray) -> DeviceArray:
+        fill_values, kept, indicated = on_device
+        is_missing = _missing_mask(X, marker)
+        X = xp.where(is_missing, fill_values, X)
+        if keeps_shape:
+            return X
+        return xp.concatenate([X[:, kept], is_missing[:, indicated].astype(X.dtype)], axis=1)
+
+    if loaded is None:
+        result = job.map_dense_rows(features, filled, allow_nan=marker is None)
+    else:
+        result = job.output(filled(loaded))
+    in_place = keeps_shape and not model.copy
+    return rescaling.written_over(features.array, result) if in_place else result
+
+
+def _kept_columns_and_fill_values(
+    model: SimpleImputer, features: Features
+) -> tuple[HostArray, HostArray]:
+    """Ask scikit-learn, by having it transform a row of missing values."""
+    n_columns, marker = features.array.shape[1], _marker(model)
     if features.is_sparse and marker == 0:
         raise RefusedInput
-    row = np.zeros((1, width), features.dtype.newbyteorder("="))
+    row = np.zeros((1, n_columns), features.dtype.newbyteorder("="))
     if _can_hold(row.dtype, marker):
         row[:] = np.nan if marker is None else marker
     filled = _sklearn.impute_row(model, row)[0]
     filled = filled[: len(filled) - (len(model.indicator_.features_) if model.add_indicator else 0)]
-    kept = np.flatnonzero((model.statistics_ == model.statistics_) | (len(filled) == width))
+    kept = np.flatnonzero((model.statistics_ == model.statistics_) | (len(filled) == n_columns))
     row[0, kept] = filled
     return kept, row[0]
 
 
-def _fill_sparse(job: Job, features: Features, kept: HostArray, fills: HostArray) -> Any:
-    model, device, marker = job.model, job.device, _marker(job.model)
-    X = job.load_entries(features, allow_nan=marker is None).as_csc()
-    gaps = _gaps(X.values, marker)
-    values = device.download(device.xp.where(gaps, job.put(fills, None)[X.columns], X.values))
-    missing = sparse.csc_matrix(X.holding(device.download(gaps))) if model.add_indicator else None
-    if len(kept) < len(fills):
-        result = X.holding(values)[:, kept]
+def _fill_sparse(
+    job: Job[SimpleImputer], X: SparseEntries, kept: HostArray, fill_values: HostArray
+) -> Output:
+    model, device = job.model, job.device
+    is_missing = _missing_mask(X.values, _marker(model))
+    filled = device.xp.where(is_missing, job.put(fill_values, None)[X.columns], X.values)
+    values, mask = device.download(filled), None
+    if model.add_indicator:
+        mask = sparse.csc_matrix(X.with_values(device.download(is_missing)))
+    if len(kept) < len(fill_values):
+        result = X.with_values(values)[:, kept]
     elif model.copy:
-        result = X.holding(values)
+        result = X.with_values(values)
     else:
         result = X.matrix
         result.data[: len(values)] = values
-    return result if missing is None else _sklearn.with_indicator(model, result, missing)
+    return result if mask is None else _sklearn.with_indicator(model, result, mask)
 
 
 def _check_numbers(call: MethodCall) -> Reason | None:

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from pytest_gpuaccel.engine.verification.column_fits import column_sizes
 from pytest_gpuaccel.engine.verification.comparison import Comparison
 from pytest_gpuaccel.engine.verification.findings import Finding, unless
 
+if TYPE_CHECKING:
+    from sklearn.impute import SimpleImputer
 
-def judge_fit(case: Comparison) -> Finding:
+
+def judge_fit(case: Comparison[SimpleImputer]) -> Finding:
+    """Hold each statistic to its own column's size, since a mean can be nothing but rounding."""
     ours, theirs = case.ours.statistics_, case.theirs.statistics_
     if case.X is None or theirs.dtype.kind != "f":
         return unless(case.attribute_gaps(["statistics_"]))

@@ -1,11 +1,17 @@
-"""The steps of expectation-maximisation for a GaussianMixture, which they read and write."""
+"""Expectation-maximisation for a GaussianMixture, whose attributes the steps read and write.
+
+E step:  r[k, i] = w[k] N(x[i] | mean[k], cov[k]) / the sum of the same over k
+M step:  n[k] = sum_i r[k, i],  w[k] = n[k] / sum(n),  mean[k] = sum_i r[k, i] x[i] / n[k]
+         cov[k] = sum_i r[k, i] (x[i] - mean[k]) (x[i] - mean[k]).T / n[k] + reg_covar I
+"""
 
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from sklearn.cluster import KMeans
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
@@ -16,9 +22,14 @@ from pytest_gpuaccel.engine.primitives import gaussians, mersenne_twister, softm
 from pytest_gpuaccel.engine.primitives.centered import CenteredData
 from pytest_gpuaccel.engine.primitives.host_blas import one_blas_thread
 
+if TYPE_CHECKING:
+    from sklearn.mixture import GaussianMixture
 
-def weighted_log_densities(job: Job, X: DeviceArray, origin: Any = 0.0) -> DeviceArray:
-    """A row for each component. `origin` has been taken from `X`."""
+
+def weighted_log_densities(
+    job: Job[GaussianMixture], X: DeviceArray, origin: HostArray | float = 0.0
+) -> DeviceArray:
+    """Return a row for each component. `origin` has been subtracted from `X`."""
     model, factors = job.model, job.model.precisions_cholesky_
     if model.covariance_type == "tied":
         factors = factors[None]
@@ -28,8 +39,8 @@ def weighted_log_densities(job: Job, X: DeviceArray, origin: Any = 0.0) -> Devic
     return gaussians.log_densities(job.device, X, means, factors, np.log(model.weights_))
 
 
-def result_dtype(model: Any, dtype: Any) -> np.dtype[Any]:
-    """That of scikit-learn's densities, for input of this dtype."""
+def result_dtype(model: GaussianMixture, dtype: DTypeLike) -> np.dtype[Any]:
+    """Return the dtype of scikit-learn's densities, for input of this dtype."""
     arrays = [model.weights_, model.precisions_cholesky_]
     if model.covariance_type in ("diag", "spherical"):
         arrays.append(model.means_)
@@ -38,25 +49,27 @@ def result_dtype(model: Any, dtype: Any) -> np.dtype[Any]:
     return np.result_type(dtype, *arrays)
 
 
-class Steps:
-    def __init__(self, job: Job, X: DeviceArray, generator: np.random.RandomState) -> None:
-        self._job, self._device, self._model, self._generator = (
-            job,
-            job.device,
-            job.model,
-            generator,
-        )
+class ExpectationMaximization:
+    """The steps of one fit. It centers `X` in place."""
+
+    # r[k, i], by the last E step.
+    responsibilities: DeviceArray
+
+    def __init__(
+        self, job: Job[GaussianMixture], X: DeviceArray, generator: np.random.RandomState
+    ) -> None:
+        self._job, self._device, self._model = job, job.device, job.model
+        self._generator = generator
         self._samples, self._variances = lloyd.centred_samples(job, X)
         self._X, self._origin = X, self._samples.origin.astype(np.float64)
-        # Each component's share of each row, by the last step of expectation.
-        self.shares: DeviceArray | None = None
 
-    def start(self) -> None:
+    def initialize(self) -> None:
+        """Set the first parameters, from `init_params` and from those that the user gave."""
         model = self._model
         given = model.weights_init, model.means_init, model.precisions_init
         if any(each is None for each in given):
             dtype = self._X.dtype if _sklearn.MIXTURE_KEEPS_FLOAT32 else np.dtype(np.float64)
-            self.shares, is_partial = self._first_shares()
+            self.responsibilities, is_partial = self._first_responsibilities()
             sizes, model.means_, covariances = self._estimate(dtype, is_partial=is_partial)
             model.weights_ = (sizes / len(self._X)).astype(dtype)
         if model.weights_init is not None:
@@ -71,23 +84,24 @@ class Steps:
             )
             model.precisions_cholesky_ = factors
 
-    def expect(self) -> Any:
-        """Gives the mean log likelihood."""
-        self.shares = None  # before the next are allocated
+    def e_step(self) -> float:
+        """Update the responsibilities, and return the mean log likelihood."""
+        vars(self).pop("responsibilities", None)  # before the next are allocated
         logs = weighted_log_densities(self._job, self._X, self._origin)
         likelihoods = softmax.log_softmax(self._device, logs)
-        self.shares = self._device.xp.exp(logs, out=logs)
+        self.responsibilities = self._device.xp.exp(logs, out=logs)
         return result_dtype(self._model, self._X.dtype).type(
             self._device.download(likelihoods.mean())
         )
 
-    def maximise(self) -> None:
+    def m_step(self) -> None:
+        """Update the weights, the means and the covariances."""
         model, dtype = self._model, result_dtype(self._model, self._X.dtype)
         sizes, model.means_, covariances = self._estimate(dtype)
         model.weights_ = (sizes / sizes.sum()).astype(dtype)
         self._set_covariances(covariances, dtype)
 
-    def _set_covariances(self, covariances: HostArray, dtype: Any) -> None:
+    def _set_covariances(self, covariances: HostArray, dtype: DTypeLike) -> None:
         """They are factored in float64, since rounding can leave a thin one short of positive."""
         model = self._model
         if model.covariance_type == "full" and _sklearn.MIXTURE_KEEPS_FLOAT32:
@@ -99,24 +113,24 @@ class Steps:
             factors = _sklearn.precision_factors(model.covariance_type, factored)
         model.precisions_cholesky_ = factors.astype(dtype, copy=False)
 
-    def _first_shares(self) -> tuple[DeviceArray, bool]:
-        """And whether only some rows have any."""
+    def _first_responsibilities(self) -> tuple[DeviceArray, bool]:
+        """Return them, and whether only some rows have any."""
         device, generator, method = self._device, self._generator, self._model.init_params
         xp, rows, count = device.xp, len(self._X), self._model.n_components
         if method == "random":
-            shares = (
+            responsibilities = (
                 mersenne_twister.uniform(device, generator, rows * count)
                 .reshape(rows, count)
                 .T.copy()
             )
-            return shares / shares.sum(axis=0), False
+            return responsibilities / responsibilities.sum(axis=0), False
         if method == "kmeans":
             labels = lloyd.cluster(
                 KMeans(count, n_init=1), self._samples, self._variances, generator
             ).labels
             return (device.upload(labels) == xp.arange(count)[:, None]).astype(np.float64), False
         if method == "k-means++":
-            chosen: Any = lloyd.spread_seeds(self._samples, count, generator)
+            chosen = lloyd.spread_seeds(self._samples, count, generator)
         else:
             chosen = generator.choice(rows, count, replace=False)
         return (xp.arange(rows) == self._job.put(chosen, np.int64)[:, None]).astype(
@@ -124,26 +138,38 @@ class Steps:
         ), True
 
     def _estimate(
-        self, dtype: Any, *, is_partial: bool = False
+        self, dtype: DTypeLike, *, is_partial: bool = False
     ) -> tuple[HostArray, HostArray, HostArray]:
-        """Each component's size, mean and covariance. Only the means are rounded to `dtype`."""
+        """Return each component's size, mean and covariance. Only means are rounded to `dtype`."""
         device, X, kind = self._device, self._X, self._model.covariance_type
-        totals = device.download(self.shares @ device.xp.ones(len(X)))[:, None]
+        totals = device.download(self.responsibilities @ device.xp.ones(len(X)))[:, None]
         sizes = totals + 10 * float(np.finfo(dtype).eps)
-        means = (gaussians.weighted_sums(device, X, self.shares) + totals * self._origin) / sizes
-        moved, floor, rounded = means - self._origin, self._model.reg_covar, means.astype(dtype)
+        means = (
+            gaussians.weighted_sums(device, X, self.responsibilities) + totals * self._origin
+        ) / sizes
+        centered_means, floor, rounded = (
+            means - self._origin,
+            self._model.reg_covar,
+            means.astype(dtype),
+        )
         if kind == "tied":
-            # All the scatter, less that of the means. Where rows have no share, the origin matters.
-            scatter, centres = (
-                (self._scatter_around_zero, means) if is_partial else (self._scatter, moved)
+            # All the scatter, less that of the means. With rows left out, the origin matters.
+            scatter, centers = (
+                (self._scatter_around_zero, means)
+                if is_partial
+                else (self._scatter, centered_means)
             )
-            covariances = (scatter - (sizes * centres).T @ centres) / sizes.sum()
+            covariances = (scatter - (sizes * centers).T @ centers) / sizes.sum()
         elif kind == "full":
             covariances = (
-                gaussians.scatters(device, X, self.shares, moved, diagonal=False) / sizes[:, None]
+                gaussians.scatters(device, X, self.responsibilities, centered_means, diagonal=False)
+                / sizes[:, None]
             )
         else:
-            covariances = gaussians.scatters(device, X, self.shares, moved, diagonal=True) / sizes
+            covariances = (
+                gaussians.scatters(device, X, self.responsibilities, centered_means, diagonal=True)
+                / sizes
+            )
         covariances += floor * np.eye(X.shape[1]) if kind in ("tied", "full") else floor
         if kind == "spherical":
             covariances = covariances.mean(axis=1)

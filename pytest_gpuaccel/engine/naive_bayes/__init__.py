@@ -1,5 +1,5 @@
 """GaussianNB and MultinomialNB."""
 
-from pytest_gpuaccel.engine.naive_bayes import estimators
+from pytest_gpuaccel.engine.naive_bayes import gaussian, multinomial
 
-SPECS = estimators.SPECS
+SPECS = (*gaussian.SPECS, *multinomial.SPECS)

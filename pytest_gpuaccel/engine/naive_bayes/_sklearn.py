@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
-from pytest_gpuaccel.compat.sklearn_private import Array
 from pytest_gpuaccel.compat.swapping import swapped
+from pytest_gpuaccel.device.arrays import HostArray
+
+if TYPE_CHECKING:
+    from sklearn.naive_bayes import MultinomialNB
 
 
 def fit_counts(
-    model: Any, method: str, arguments: tuple[Any, ...], count: Callable[[Array], Any]
+    model: MultinomialNB,
+    method: str,
+    arguments: tuple[object, ...],
+    count: Callable[[HostArray], tuple[HostArray, HostArray]],
 ) -> None:
-    """A stock fit of discrete naive Bayes. `count` turns its binarised labels into both tallies."""
+    """Run scikit-learn's fit with `count`, which gives the sums by feature and by class.
 
-    def add(_: Any, Y: Array) -> None:
+    `count` takes the binarised labels of the rows in `arguments`.
+    """
+
+    def add(_: object, Y: HostArray) -> None:
         by_feature, by_class = count(Y)
         model.feature_count_ = model.feature_count_ + by_feature
         model.class_count_ = model.class_count_ + by_class

@@ -2,19 +2,26 @@
 
 from pytest_gpuaccel.engine.preprocessing import (
     encoders,
+    label_encoder,
+    max_abs_scaler,
+    min_max_scaler,
     normalizer,
     polynomial,
-    range_scalers,
-    scalers,
+    rescaling,
+    robust_scaler,
+    standard_scaler,
 )
-from pytest_gpuaccel.engine.preprocessing.rescaling import written_over
+from pytest_gpuaccel.engine.preprocessing.normalizer import normalize_rows
 
-__all__ = ["SPECS", "written_over"]
+__all__ = ["SPECS", "normalize_rows", "rescaling"]
 
 SPECS = (
     *encoders.SPECS,
+    *label_encoder.SPECS,
+    *max_abs_scaler.SPECS,
+    *min_max_scaler.SPECS,
     *normalizer.SPECS,
     *polynomial.SPECS,
-    *range_scalers.SPECS,
-    *scalers.SPECS,
+    *robust_scaler.SPECS,
+    *standard_scaler.SPECS,
 )

@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from pytest_gpuaccel.compat.sklearn_private import RELEASE, Array, plain_copy
+from pytest_gpuaccel.compat.sklearn_private import RELEASE, plain_copy
 from pytest_gpuaccel.compat.swapping import swapped
+from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.engine.job import UserInput
+
+if TYPE_CHECKING:
+    from sklearn.preprocessing import (
+        MaxAbsScaler,
+        MinMaxScaler,
+        OneHotEncoder,
+        OrdinalEncoder,
+        PolynomialFeatures,
+        StandardScaler,
+    )
+
 
 SCALER_COUNTS_IN_FLOATS = RELEASE >= (1, 8)
 SCALER_ROUNDS_TO_INPUT_DTYPE = RELEASE >= (1, 8)
@@ -16,79 +29,86 @@ RANGE_ROUNDS_TO_INPUT_DTYPE = RELEASE >= (1, 7)
 # The highest degree to which a sparse expansion stores the products of stored zeros.
 POLYNOMIAL_KEEPS_ZEROS_TO = 3
 
+Encoder: TypeAlias = "OneHotEncoder | OrdinalEncoder"
 
-def reset_scaler(model: Any) -> None:
+
+def reset_scaler(model: StandardScaler | MinMaxScaler | MaxAbsScaler) -> None:
+    """Forget an earlier fit, which `partial_fit` would add to."""
     model._reset()
 
 
-def without_zeros(scale: Array) -> Array:
+def min_scale(dtype: np.dtype[Any]) -> float:
+    """Return the size under which scikit-learn takes a scale or a norm for zero."""
+    return 10 * float(np.finfo(dtype).eps)
+
+
+def without_zeros(scale: HostArray) -> HostArray:
+    """Return a copy with 1 for each scale that is zero up to rounding."""
     from sklearn.preprocessing._data import _handle_zeros_in_scale
 
     return _handle_zeros_in_scale(scale, copy=True)
 
 
-def least_scale(dtype: np.dtype[Any]) -> float:
-    """What `without_zeros` takes for zero."""
-    return 10 * float(np.finfo(dtype).eps)
-
-
-def frame_columns(encoder: Any, frame: Any) -> list[Array]:
-    """Each in its own dtype, and not checked for infinity."""
+def frame_columns(encoder: Encoder, frame: UserInput) -> list[HostArray]:
+    """Return a frame's columns, each in its own dtype, and not checked for infinity."""
     return encoder._check_X(frame, ensure_all_finite=False)[0]
 
 
-def fit_encoder(encoder: Any, X: Any, rows: int, values: list[Array], counts: list[Array]) -> None:
-    """The stock fit, given each column's distinct values and their counts in place of `X`'s."""
+def fit_encoder(
+    encoder: Encoder, X: UserInput, n_rows: int, uniques: list[HostArray], counts: list[HostArray]
+) -> None:
+    """Run scikit-learn's fit on each column's unique values and their counts, in place of `X`."""
 
-    def group_infrequent(rows: int, _: Any, missing: Any) -> None:
+    def group_infrequent(n_rows: int, _: object, missing: object) -> None:
         by_category = [np.zeros(len(each), np.int64) for each in encoder.categories_]
         for known, own, seen, times in zip(
-            encoder.categories_, by_category, values, counts, strict=True
+            encoder.categories_, by_category, uniques, counts, strict=True
         ):
             is_known = np.isin(seen, known) | ((seen != seen) & (known[-1] != known[-1]))
             own[np.searchsorted(known, seen[is_known])] = times[is_known]
-        type(encoder)._fit_infrequent_category_mapping(encoder, rows, by_category, missing)
+        type(encoder)._fit_infrequent_category_mapping(encoder, n_rows, by_category, missing)
 
-    reading = {"_check_X": lambda *_, **__: (values, rows, len(values))}
+    reading = {"_check_X": lambda *_, **__: (uniques, n_rows, len(uniques))}
     grouping = {"_fit_infrequent_category_mapping": group_infrequent}
     is_grouped = encoder.max_categories is not None or encoder.min_frequency is not None
     with swapped(encoder, reading | (grouping if is_grouped else {}), grouping):
         encoder.fit(X)
 
 
-def encode_row(encoder: Any, row: list[Array]) -> Any:
-    """The stock `transform` of one row, given as columns that each have their own dtype."""
-    twin = plain_copy(encoder)
-    with swapped(twin, {"_check_X": lambda *_, **__: (row, 1, len(row))}):
-        return twin.transform(np.zeros((1, len(row))))
+def encode_row(encoder: Encoder, row: list[HostArray]) -> Any:
+    """Run scikit-learn's `transform` on one row, given as columns with their own dtypes."""
+    plain = plain_copy(encoder)
+    with swapped(plain, {"_check_X": lambda *_, **__: (row, 1, len(row))}):
+        return plain.transform(np.zeros((1, len(row))))
 
 
-def category_numbers(encoder: Any, feature: int) -> Array:
-    """Each category's number, which the infrequent ones share."""
-    numbers = np.arange(len(encoder.categories_[feature]))
+def category_codes(encoder: Encoder, feature: int) -> HostArray:
+    """Return the code of each of a feature's categories. The infrequent ones share a code."""
+    codes = np.arange(len(encoder.categories_[feature]))
     if encoder._infrequent_enabled:
         grouped = encoder._default_to_infrequent_mappings[feature]
         if grouped is not None:
-            numbers[: len(grouped)] = grouped
-    return numbers
+            codes[: len(grouped)] = grouped
+    return codes
 
 
-def missing_category(ordinal_encoder: Any, feature: int) -> int | None:
-    return ordinal_encoder._missing_indices.get(feature)
+def missing_category(encoder: OrdinalEncoder, feature: int) -> int | None:
+    """Return the index of NaN among a feature's categories, if it is one."""
+    return encoder._missing_indices.get(feature)
 
 
-def one_hot_layout(encoder: Any) -> tuple[Array, Sequence[int | None]]:
-    """Where each feature's columns begin, and the last ones end; and each one's dropped number."""
+def one_hot_layout(encoder: OneHotEncoder) -> tuple[HostArray, Sequence[int | None]]:
+    """Return the offsets of the features' output columns, and the code that each one drops."""
     dropped = encoder._drop_idx_after_grouping
-    bounds = np.cumsum([0, *encoder._n_features_outs])
-    return bounds, [None] * len(encoder.categories_) if dropped is None else dropped
+    offsets = np.cumsum([0, *encoder._n_features_outs])
+    return offsets, [None] * len(encoder.categories_) if dropped is None else dropped
 
 
-def one_hot_categories(encoder: Any, feature: int) -> Array:
-    """What each of a feature's columns stands for."""
+def one_hot_categories(encoder: OneHotEncoder, feature: int) -> HostArray:
+    """Return the category that each of a feature's output columns stands for."""
     return encoder._compute_transformed_categories(feature)
 
 
-def polynomial_degrees(model: Any) -> range:
-    """Without the bias."""
+def polynomial_degrees(model: PolynomialFeatures) -> range:
+    """Return the degrees of the terms, without the bias."""
     return range(max(model._min_degree, 1), model._max_degree + 1)

@@ -1,4 +1,4 @@
-"""Choosing each row's best option, by linear scores or by votes."""
+"""Choosing each row's best class or centre, by linear scores or by votes."""
 
 from __future__ import annotations
 
@@ -14,32 +14,34 @@ _ARGMAX_SCORES = Kernel.for_module(__file__, "argmax_scores")
 _NORMALIZE_VOTES = Kernel.for_module(__file__, "normalize_votes")
 
 
-def argmax_scores(device: Device, X: Matrix, slopes: DeviceArray, bias: DeviceArray) -> DeviceArray:
-    """The argmax of `X @ slopes.T + bias` along each row, as int32."""
-    options = len(slopes)
+def argmax_scores(device: Device, X: Matrix, coef: DeviceArray, bias: DeviceArray) -> DeviceArray:
+    """Return the argmax of `X @ coef.T + bias` along each row, as int32."""
+    n_classes = len(coef)
     best = device.xp.empty(len(X), np.int32)
-    for rows in row_blocks(len(X), options * slopes.itemsize, beside=X.nbytes):
-        scores = scores_by_sample(device, X[rows], slopes)
-        samples = scores.shape[1]
+    for rows in row_blocks(len(X), n_classes * coef.itemsize, beside=X.nbytes):
+        scores = scores_by_sample(device, X[rows], coef)
+        n_rows = scores.shape[1]
         device.launch(
-            _ARGMAX_SCORES, slopes.dtype, samples, scores, bias, options, samples, best[rows]
+            _ARGMAX_SCORES, coef.dtype, n_rows, scores, bias, n_classes, n_rows, best[rows]
         )
         del scores  # before the next block is allocated
     return best
 
 
 def normalize_votes(
-    device: Device, votes: DeviceArray, voters: int, winners: DeviceArray | None = None
+    device: Device, votes: DeviceArray, n_voters: int, winners: DeviceArray | None = None
 ) -> DeviceArray:
-    """Divide in place. The last axis holds the options."""
-    options = votes.shape[-1]
-    ballots = votes.size // options
-    device.launch(_NORMALIZE_VOTES, None, ballots, votes, ballots, options, float(voters), winners)
+    """Divide the votes by the number of voters, in place. The last axis holds the classes."""
+    n_classes = votes.shape[-1]
+    n_rows = votes.size // n_classes
+    device.launch(
+        _NORMALIZE_VOTES, None, n_rows, votes, n_rows, n_classes, float(n_voters), winners
+    )
     return votes
 
 
-def argmax_votes(device: Device, votes: DeviceArray, voters: int) -> DeviceArray:
-    """The argmax of the shares, as int32. Dividing can make a tie, which the first option wins."""
+def argmax_votes(device: Device, votes: DeviceArray, n_voters: int) -> DeviceArray:
+    """Return the argmax of the shares, as int32. Dividing can make a tie, which the first wins."""
     winners = device.xp.empty(votes.shape[:-1], np.int32)
-    normalize_votes(device, votes, voters, winners)
+    normalize_votes(device, votes, n_voters, winners)
     return winners

@@ -55,7 +55,7 @@ class ThinSvd(NamedTuple):
     projected_targets: HostArray
 
     def coefficients(self, gains: HostArray) -> HostArray:
-        """One row a target, from how much of each singular direction to take."""
+        """Return a row for each target, given the factor for each singular direction."""
         return self.directions.combined((gains * self.projected_targets).T)
 
 
@@ -89,17 +89,18 @@ class CenteredData:
         return self.features > self.rows
 
     def whole(self) -> tuple[DeviceArray, DeviceArray]:
+        """Return `X` and `Y`, centred and weighted."""
         block = self._block(slice(0, self.rows))
         return block[:, : self.features], block[:, self.features :]
 
     def blocks(self, spare_columns: int = 0) -> Iterator[tuple[slice, DeviceArray]]:
-        """Some rows at a time, few enough for the caller to make so many more columns of."""
+        """Yield some rows at a time, few enough for the caller to add `spare_columns` to them."""
         size = self.rows * self.features * self.dtype.itemsize
         for rows in row_blocks(self.rows, 8 * (self._width + spare_columns), self.features, size):
             yield rows, self._block(rows)
 
     def gram(self) -> tuple[DeviceArray, DeviceArray]:
-        """`X.T @ X` and `X.T @ Y`."""
+        """Return `X.T @ X` and `X.T @ Y`."""
         product = None
         for _, block in self.blocks():
             part = (
@@ -110,7 +111,7 @@ class CenteredData:
         return product[: self.features, : self.features], product[: self.features, self.features :]
 
     def eigen_factors(self) -> ThinSvd:
-        """Fast, but singular values under 1e-8 of the largest are noise."""
+        """Find the SVD from the Gram matrix. Values under 1e-8 of the largest are then noise."""
         download = self.device.download
         gram, moments = self.gram()
         if self.features <= HOST_MATRIX_LIMIT:
@@ -126,12 +127,15 @@ class CenteredData:
         return ThinSvd(values, directions, projected / np.where(values, values, np.inf)[:, None])
 
     def factors(self) -> ThinSvd:
-        """As accurate as an SVD of the whole matrix."""
+        """Return the SVD, as accurate as one of the whole matrix."""
         if self.is_wide:
             return self._svd(*self.whole())
-        quick = self.eigen_factors()
-        if quick.values[-1] ** 2 * _GRAM_CONDITION_LIMIT[self.dtype.name] > quick.values[0] ** 2:
-            return quick
+        by_gram = self.eigen_factors()
+        if (
+            by_gram.values[-1] ** 2 * _GRAM_CONDITION_LIMIT[self.dtype.name]
+            > by_gram.values[0] ** 2
+        ):
+            return by_gram
         return self._svd(*self._triangle())
 
     def independent_factors(self) -> ThinSvd:
@@ -150,7 +154,7 @@ class CenteredData:
         return self._svd(kept, left[:, :rank].T @ Y)
 
     def _triangle(self) -> tuple[DeviceArray, DeviceArray]:
-        """`R` of `X = Q @ R`, and `Q.T @ Y`."""
+        """Return `R` of `X = Q @ R`, and `Q.T @ Y`."""
         triangle = None
         for _, block in self.blocks():
             stacked = block if triangle is None else self.device.xp.concatenate([triangle, block])
@@ -177,18 +181,18 @@ class CenteredData:
         offset = 0
         for part, mean in zip(self.parts, self._device_means, strict=True):
             width = part.shape[1]
-            lanes = columns.partials_for(height, width)
+            row_step = columns.partials_for(height, width)
             arguments = (
                 dense_block(part, rows),
                 height,
                 width,
                 mean,
                 weights,
-                lanes,
+                row_step,
                 offset,
                 self._width,
                 block,
             )
-            self.device.launch(_CENTER_ROWS, part.dtype, lanes * width, *arguments)
+            self.device.launch(_CENTER_ROWS, part.dtype, row_step * width, *arguments)
             offset += width
         return block

@@ -18,7 +18,7 @@ _REDUCE_PARTIALS = Kernel.for_module(__file__, "reduce_partials")
 
 
 class Moments(NamedTuple):
-    """Per column, without its NaNs. The two sums are weighted, and taken around a shift."""
+    """Statistics of each column, without its NaNs. The sums are weighted, and around a shift."""
 
     weight: HostArray
     sum: HostArray
@@ -28,6 +28,8 @@ class Moments(NamedTuple):
 
 
 class MeanAndSquares(NamedTuple):
+    """What a weighted variance needs, for each column."""
+
     weight: HostArray
     mean: HostArray
     # The weighted sum of squared deviations from the mean.
@@ -35,6 +37,7 @@ class MeanAndSquares(NamedTuple):
 
 
 def all_finite(device: Device, X: Matrix, *, allow_nan: bool = False) -> bool:
+    """Tell whether no stored value is infinite, or NaN unless that is allowed."""
     array = csr_arrays(X)[0]
     if not array.size:
         return True
@@ -44,47 +47,48 @@ def all_finite(device: Device, X: Matrix, *, allow_nan: bool = False) -> bool:
     return not device.download(found)[0]
 
 
-def partials_for(rows: int, columns: int) -> int:
-    """How many threads share a column, where each takes every so-many-th row."""
-    return max(1, min(rows // 8, RESIDENT_THREADS // columns, 1 << 15))
+def partials_for(n_rows: int, n_columns: int) -> int:
+    """Return how many threads should share a column, each with a partial result of its own."""
+    return max(1, min(n_rows // 8, RESIDENT_THREADS // n_columns, 1 << 15))
 
 
-def reduce_partials(device: Device, partials: DeviceArray, sums: int | None = None) -> HostArray:
-    """Fold the first axis: by adding the first `sums` entries (all by default), else by minimum."""
-    folded = device.xp.empty(partials.shape[1:], np.float64)
-    entries = folded.size
-    arguments = partials, len(partials), entries, entries if sums is None else sums, folded
-    device.launch(_REDUCE_PARTIALS, np.float64, entries * BLOCK_THREADS, *arguments)
-    return device.download(folded)
+def reduce_partials(device: Device, partials: DeviceArray, n_sums: int | None = None) -> HostArray:
+    """Reduce the first axis: the first `n_sums` entries (or all) by adding, the rest by minimum."""
+    reduced = device.xp.empty(partials.shape[1:], np.float64)
+    n_entries = reduced.size
+    arguments = partials, len(partials), n_entries, n_entries if n_sums is None else n_sums, reduced
+    device.launch(_REDUCE_PARTIALS, np.float64, n_entries * BLOCK_THREADS, *arguments)
+    return device.download(reduced)
 
 
 def moments(
     device: Device, X: Matrix, weights: DeviceArray | None = None, shift: HostArray | None = None
 ) -> Moments:
+    """Return each column's moments and extremes, in one pass."""
     if isinstance(X, CsrMatrix):
         return _sparse_moments(device, X, weights, shift)
-    rows, columns = X.shape
-    lanes = partials_for(rows, columns)
+    n_rows, n_columns = X.shape
+    n_partials = partials_for(n_rows, n_columns)
     origin = None if shift is None else device.upload(shift)
-    partials = device.xp.empty((lanes, 5, columns), np.float64)
-    arguments = X, rows, columns, weights, origin, lanes, partials
-    device.launch(_COLUMN_MOMENTS, X.dtype, lanes * columns, *arguments)
-    weight, total, squares, low, negated_high = reduce_partials(device, partials, 3 * columns)
+    partials = device.xp.empty((n_partials, 5, n_columns), np.float64)
+    arguments = X, n_rows, n_columns, weights, origin, n_partials, partials
+    device.launch(_COLUMN_MOMENTS, X.dtype, n_partials * n_columns, *arguments)
+    weight, total, squares, low, negated_high = reduce_partials(device, partials, 3 * n_columns)
     return Moments(weight, total, squares, low, -negated_high)
 
 
 def _sparse_moments(
     device: Device, X: CsrMatrix, weights: DeviceArray | None, shift: HostArray | None
 ) -> Moments:
-    rows, columns = X.shape
-    lanes = max(min(X.T.longest_row // 16, 4 * RESIDENT_THREADS // columns), 1)
-    origin = np.zeros(columns) if shift is None else shift
-    partials = device.xp.empty((lanes, 6, columns), np.float64)
-    arguments = *csr_arrays(X.T), columns, weights, device.upload(origin), lanes, partials
-    device.launch(_SPARSE_MOMENTS, X.dtype, lanes * columns, *arguments)
-    missing, stored, total, squares, *extremes = reduce_partials(device, partials, 4 * columns)
-    has_zeros = np.diff(device.download(X.T.indptr)) < rows
-    whole = float(rows) if weights is None else float(device.download(weights.sum()))
+    n_rows, n_columns = X.shape
+    n_partials = max(min(X.T.longest_row // 16, 4 * RESIDENT_THREADS // n_columns), 1)
+    origin = np.zeros(n_columns) if shift is None else shift
+    partials = device.xp.empty((n_partials, 6, n_columns), np.float64)
+    arguments = *csr_arrays(X.T), n_columns, weights, device.upload(origin), n_partials, partials
+    device.launch(_SPARSE_MOMENTS, X.dtype, n_partials * n_columns, *arguments)
+    missing, stored, total, squares, *extremes = reduce_partials(device, partials, 4 * n_columns)
+    has_zeros = np.diff(device.download(X.T.indptr)) < n_rows
+    whole = float(n_rows) if weights is None else float(device.download(weights.sum()))
     zeros = np.maximum(whole - missing - stored, 0) * has_zeros
     low, negated_high = np.minimum(extremes, np.where(has_zeros, 0, np.inf))
     return Moments(
@@ -93,7 +97,7 @@ def _sparse_moments(
 
 
 def mean(device: Device, X: Matrix, weights: DeviceArray | None = None) -> HostArray:
-    """Exact for a constant column, which centring must turn into zeros. NaN for an empty one."""
+    """Return each column's mean, or NaN for an empty one. That of a constant column is exact."""
     first = moments(device, X, weights)
     with np.errstate(invalid="ignore", divide="ignore"):
         return np.where(first.low == first.high, first.low, first.sum / first.weight)

@@ -1,6 +1,6 @@
-"""Where a CSR matrix's values lie.
+"""Checking, uploading and transposing the `indices` and `indptr` of a CSR matrix.
 
-SciPy checks that only on request, and a kernel that read out of range would kill the GPU.
+SciPy checks them only on request, and a kernel that read out of range would kill the GPU.
 """
 
 from __future__ import annotations
@@ -21,49 +21,51 @@ MAX_PER_SIDE = 2**31 - 1
 
 
 def upload_indptr(device: Device, matrix: Any) -> DeviceArray:
-    starts = matrix.indptr
+    """Check and upload a CSR matrix's `indptr`, as int64."""
+    indptr = matrix.indptr
     if (
         max(matrix.shape) > MAX_PER_SIDE
-        or len(starts) != matrix.shape[0] + 1
-        or starts[0] != 0
-        or starts[-1] > min(len(matrix.indices), len(matrix.data))
-        or (starts[1:] < starts[:-1]).any()
+        or len(indptr) != matrix.shape[0] + 1
+        or indptr[0] != 0
+        or indptr[-1] > min(len(matrix.indices), len(matrix.data))
+        or (indptr[1:] < indptr[:-1]).any()
     ):
         raise RefusedInput
-    return device.upload(starts.astype(np.int64, copy=False))
+    return device.upload(indptr.astype(np.int64, copy=False))
 
 
-def upload_indices(device: Device, matrix: Any, starts: DeviceArray) -> tuple[DeviceArray, bool]:
-    """Also whether each row's are ascending and distinct."""
-    columns = device.upload(matrix.indices[: matrix.nnz])
-    if columns.dtype != np.int32:  # narrowing must not bring a stray one into range
-        columns = columns.clip(-1, MAX_PER_SIDE).astype(np.int32)
-    return columns, has_sorted_indices(device, columns, starts, int(matrix.shape[1]))
+def upload_indices(device: Device, matrix: Any, indptr: DeviceArray) -> tuple[DeviceArray, bool]:
+    """Check and upload its `indices`, and tell whether each row's are strictly ascending."""
+    indices = device.upload(matrix.indices[: matrix.nnz])
+    if indices.dtype != np.int32:  # narrowing must not bring a wrong one into range
+        indices = indices.clip(-1, MAX_PER_SIDE).astype(np.int32)
+    return indices, has_sorted_indices(device, indices, indptr, int(matrix.shape[1]))
 
 
 def has_sorted_indices(
-    device: Device, columns: DeviceArray, starts: DeviceArray, width: int
+    device: Device, indices: DeviceArray, indptr: DeviceArray, n_columns: int
 ) -> bool:
-    rows, faults = len(starts) - 1, device.xp.zeros(2, np.int32)
+    """Tell whether each row's indices are strictly ascending. Refuse one that is out of range."""
+    rows, faults = len(indptr) - 1, device.xp.zeros(2, np.int32)
     device.launch(
-        _CHECK_CSR_INDICES, None, rows * WARP_THREADS, columns, starts, rows, width, faults
+        _CHECK_CSR_INDICES, None, rows * WARP_THREADS, indices, indptr, rows, n_columns, faults
     )
-    strays, is_untidy = device.download(faults)
-    if strays:
+    is_out_of_range, is_unsorted = device.download(faults)
+    if is_out_of_range:
         raise RefusedInput
-    return not is_untidy
+    return not is_unsorted
 
 
 def transposed(
-    device: Device, columns: DeviceArray, starts: DeviceArray, width: int
+    device: Device, indices: DeviceArray, indptr: DeviceArray, n_columns: int
 ) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
-    """The order that takes the values column by column; their rows; and each column's start."""
+    """Return the order that takes the values by column, and the transpose's indices and indptr."""
     xp = device.xp
-    order = xp.argsort(columns, kind="stable")
-    rows = xp.searchsorted(starts[1:], order, side="right").astype(np.int32)
-    return order, rows, xp.searchsorted(columns[order], xp.arange(width + 1, dtype=np.int32))
+    order = xp.argsort(indices, kind="stable")
+    rows = xp.searchsorted(indptr[1:], order, side="right").astype(np.int32)
+    return order, rows, xp.searchsorted(indices[order], xp.arange(n_columns + 1, dtype=np.int32))
 
 
-def row_of_each_value(device: Device, starts: DeviceArray, size: int) -> DeviceArray:
-    """For each of `size` values, the run that it lies in."""
-    return device.xp.searchsorted(starts[1:], device.xp.arange(size), side="right")
+def row_of_each_value(device: Device, indptr: DeviceArray, size: int) -> DeviceArray:
+    """Expand `indptr` into a row number for each of `size` values."""
+    return device.xp.searchsorted(indptr[1:], device.xp.arange(size), side="right")

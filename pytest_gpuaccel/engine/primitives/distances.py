@@ -11,20 +11,20 @@ from pytest_gpuaccel.engine.primitives.blocks import row_blocks
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 
 _ROW_DISTANCES = Kernel.for_module(__file__, "row_distances")
-# As the kernels divide their work.
+# As the kernel divides its work.
 _THREADS_PER_ROW = 8
 
 
 def squared_distances(
     device: Device, X: Matrix, points: DeviceArray, labels: DeviceArray | None = None
 ) -> DeviceArray:
-    """One row for each point; with `labels`, one row of each sample's distance to its own."""
+    """Return a row for each point; or with `labels`, one row with each sample's own point."""
     if isinstance(X, CsrMatrix):
         return _distances_to_sparse_rows(device, X, points, labels)
-    rows, columns = X.shape
-    count = len(points) if labels is None else 1
-    distances = device.xp.empty((count, rows), np.float64)
-    arguments = X, rows, columns, points, count, labels, distances
+    rows, n_columns = X.shape
+    n_points = len(points) if labels is None else 1
+    distances = device.xp.empty((n_points, rows), np.float64)
+    arguments = X, rows, n_columns, points, n_points, labels, distances
     device.launch(_ROW_DISTANCES, X.dtype, rows * _THREADS_PER_ROW, *arguments)
     return distances
 
@@ -33,10 +33,10 @@ def _distances_to_sparse_rows(
     device: Device, X: CsrMatrix, points: DeviceArray, labels: DeviceArray | None
 ) -> DeviceArray:
     xp, by_column = device.xp, device.xp.ascontiguousarray(points.T, np.float64)
-    lengths = (by_column * by_column).sum(axis=0)
+    squared_norms = (by_column * by_column).sum(axis=0)
     distances = xp.empty((len(points) if labels is None else 1, len(X)), np.float64)
     for rows in row_blocks(len(X), 24 * len(points)):
-        rest = lengths - 2 * (X[rows] @ by_column)
+        rest = squared_norms - 2 * (X[rows] @ by_column)
         distances[:, rows] = rest.T if labels is None else rest[xp.arange(len(rest)), labels[rows]]
     distances += X.squared_lengths
     return xp.maximum(distances, 0, out=distances)

@@ -21,56 +21,62 @@ from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 def log_densities(
     device: Device, X: DeviceArray, means: HostArray, factors: HostArray, log_weights: HostArray
 ) -> DeviceArray:
-    """`factors` standardise deviations: a vector or a triangle for each mean, or for all."""
-    (count, width), is_diagonal = means.shape, factors.ndim == 2
+    """Return the log of each distribution's weighted density at each row.
+
+    `factors` are Cholesky factors of the precisions: a vector or a triangle for each mean, or
+    one for all.
+    """
+    (n_means, n_columns), is_diagonal = means.shape, factors.ndim == 2
     means, factors = means.astype(np.float64), factors.astype(np.float64)
-    if width != X.shape[1]:
+    if n_columns != X.shape[1]:
         raise RefusedInput(EDITED_MODEL)
     diagonals = factors if is_diagonal else np.diagonal(factors, axis1=1, axis2=2)
-    peaks = log_weights + np.log(diagonals).sum(axis=1) - width * math.log(2 * math.pi) / 2
+    log_constants = (
+        log_weights + np.log(diagonals).sum(axis=1) - n_columns * math.log(2 * math.pi) / 2
+    )
     if is_diagonal:
         scales, offsets = device.upload(factors[:, :, None]), device.upload(means[:, :, None])
     else:
-        scales = device.upload(factors.transpose(0, 2, 1).reshape(-1, width))
-        offsets = device.upload((means[:, None] @ factors).reshape(count, width, 1))
-    found = device.xp.empty((count, len(X)))
-    for rows, block in _by_column(X, count):
+        scales = device.upload(factors.transpose(0, 2, 1).reshape(-1, n_columns))
+        offsets = device.upload((means[:, None] @ factors).reshape(n_means, n_columns, 1))
+    found = device.xp.empty((n_means, len(X)))
+    for rows, block in _by_column(X, n_means):
         if is_diagonal:
-            standard = block - offsets
-            standard *= scales
+            whitened = block - offsets
+            whitened *= scales
         else:
-            standard = (scales @ block).reshape(len(factors), width, -1) - offsets
-        standard *= standard
-        found[:, rows] = standard.sum(axis=1)
+            whitened = (scales @ block).reshape(len(factors), n_columns, -1) - offsets
+        whitened *= whitened
+        found[:, rows] = whitened.sum(axis=1)
     found *= -0.5
-    found += device.upload(peaks[:, None])
+    found += device.upload(log_constants[:, None])
     return found
 
 
-def weighted_sums(device: Device, X: DeviceArray, shares: DeviceArray) -> HostArray:
-    """`shares @ X`."""
-    products = (shares[:, rows] @ block.T for rows, block in _by_column(X, 1))
+def weighted_sums(device: Device, X: DeviceArray, weights: DeviceArray) -> HostArray:
+    """Return `weights @ X`."""
+    products = (weights[:, rows] @ block.T for rows, block in _by_column(X, 1))
     return device.download(reduce(operator.add, products))
 
 
 def scatters(
-    device: Device, X: DeviceArray, shares: DeviceArray, means: HostArray, *, diagonal: bool
+    device: Device, X: DeviceArray, weights: DeviceArray, means: HostArray, *, diagonal: bool
 ) -> HostArray:
-    """Around each mean, the deviations' outer products or squares, weighted by its shares."""
-    (count, width), on_device = means.shape, device.upload(means[:, :, None])
-    total = device.xp.zeros((count, width, 1 if diagonal else width))
-    for rows, block in _by_column(X, count):
+    """Return the weighted scatter matrix around each mean, or only its diagonal."""
+    (n_means, n_columns), on_device = means.shape, device.upload(means[:, :, None])
+    total = device.xp.zeros((n_means, n_columns, 1 if diagonal else n_columns))
+    for rows, block in _by_column(X, n_means):
         deviations = block - on_device
         if diagonal:
             deviations *= deviations
-            total += deviations @ shares[:, rows, None]
+            total += deviations @ weights[:, rows, None]
         else:
-            total += (deviations * shares[:, None, rows]) @ deviations.transpose(0, 2, 1)
+            total += (deviations * weights[:, None, rows]) @ deviations.transpose(0, 2, 1)
     found = device.download(total)
     return found[:, :, 0] if diagonal else found
 
 
 def _by_column(X: DeviceArray, copies: int) -> Iterator[tuple[slice, DeviceArray]]:
-    """Some rows, transposed; few enough for so many copies of them."""
+    """Yield some rows at a time, transposed, and few enough to make so many copies of."""
     for rows in row_blocks(len(X), 8 * X.shape[1] * copies, beside=copies * X.nbytes // 4):
         yield rows, X[rows].T.astype(np.float64, order="C")

@@ -15,6 +15,8 @@ from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 
 
 class LabelGroups(NamedTuple):
+    """The rows' labels, numbered from 0 up to `size`, and their weights."""
+
     device: Device
     labels: DeviceArray
     weights: DeviceArray
@@ -24,6 +26,7 @@ class LabelGroups(NamedTuple):
     def upload(
         cls, device: Device, labels: HostArray, size: int, weights: HostArray | None = None
     ) -> LabelGroups:
+        """Upload labels and weights. Without weights, each row has 1."""
         on_device = (
             device.xp.ones(len(labels))
             if weights is None
@@ -32,18 +35,18 @@ class LabelGroups(NamedTuple):
         return cls(device, device.upload(labels.astype(np.int32)), on_device, size)
 
     def sums(self, X: Matrix) -> tuple[HostArray, HostArray]:
-        """Each group's weighted sum of rows, and its weight."""
+        """Return each group's weighted sum of rows, and its weight."""
         return sum_rows_by_label(self.device, X, self.labels, self.weights, self.size)
 
     def means(self, X: DeviceArray) -> tuple[HostArray, HostArray]:
-        """With each group's weight. Zeros for a group that has none."""
+        """Return each group's mean, which is zero if it has no weight, and its weight."""
         sums, weights = self.sums(X)
         return sums / np.where(weights, weights, np.inf)[:, None], weights
 
-    def centre(self, X: DeviceArray) -> tuple[HostArray, HostArray]:
-        """As `means`, and takes them from the rows in place.
+    def center(self, X: DeviceArray) -> tuple[HostArray, HostArray]:
+        """As `means`, and subtract them from the rows in place.
 
-        It goes round twice, so that a column that is constant in a group becomes exactly zero.
+        It does so twice, so that a column that is constant in a group becomes exactly zero.
         """
         total = np.zeros((self.size, X.shape[1]))
         for _ in range(2):
@@ -61,28 +64,33 @@ _COLUMNS_PER_TILE = 128
 
 
 def sum_rows_by_label(
-    device: Device, X: Matrix, labels: DeviceArray, weights: DeviceArray, clusters: int
+    device: Device, X: Matrix, labels: DeviceArray, weights: DeviceArray, n_labels: int
 ) -> tuple[HostArray, HostArray]:
-    """Each cluster's weighted sum of rows, and its weight."""
-    sums = reduce_partials(device, partial_sums_by_label(device, X, labels, weights, clusters))
+    """Return each label's weighted sum of rows, and its weight."""
+    sums = reduce_partials(device, partial_sums_by_label(device, X, labels, weights, n_labels))
     return sums[:, :-1], sums[:, -1]
 
 
 def partial_sums_by_label(
-    device: Device, X: Matrix, labels: DeviceArray, weights: DeviceArray, clusters: int
+    device: Device, X: Matrix, labels: DeviceArray, weights: DeviceArray, n_labels: int
 ) -> DeviceArray:
+    """Return partial sums, which add up along the first axis. The last column is the weight."""
     if isinstance(X, CsrMatrix):
         no_columns = device.xp.empty((len(X), 0), X.dtype)
-        totals = partial_sums_by_label(device, no_columns, labels, weights, clusters).sum(axis=0)
-        sums = X.T.sums_by_label(labels, weights, clusters).T
+        totals = partial_sums_by_label(device, no_columns, labels, weights, n_labels).sum(axis=0)
+        sums = X.T.sums_by_label(labels, weights, n_labels).T
         return device.xp.ascontiguousarray(device.xp.concatenate([sums, totals], axis=1)[None])
-    rows, columns = X.shape
-    tiles = columns // _COLUMNS_PER_TILE + 1
-    lanes = max(
+    rows, n_columns = X.shape
+    n_tiles = n_columns // _COLUMNS_PER_TILE + 1
+    n_partials = max(
         1,
-        min(rows // (8 * WARP_THREADS), 2 * RESIDENT_THREADS // (WARP_THREADS * clusters * tiles)),
+        min(
+            rows // (8 * WARP_THREADS), 2 * RESIDENT_THREADS // (WARP_THREADS * n_labels * n_tiles)
+        ),
     )
-    partials = device.xp.empty((lanes, clusters, columns + 1), np.float64)
-    arguments = X, rows, columns, labels, weights, clusters, tiles, lanes, partials
-    device.launch(_SUM_ROWS_BY_LABEL, X.dtype, lanes * tiles * clusters * WARP_THREADS, *arguments)
+    partials = device.xp.empty((n_partials, n_labels, n_columns + 1), np.float64)
+    arguments = X, rows, n_columns, labels, weights, n_labels, n_tiles, n_partials, partials
+    device.launch(
+        _SUM_ROWS_BY_LABEL, X.dtype, n_partials * n_tiles * n_labels * WARP_THREADS, *arguments
+    )
     return partials

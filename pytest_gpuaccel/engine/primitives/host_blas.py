@@ -27,6 +27,7 @@ def _libraries() -> Any:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
+    """Limit the host's BLAS to one thread inside the block."""
     global _users
     with _lock:
         if not _users:

@@ -16,6 +16,7 @@ _MAX_FRACTIONS = 1 << 22
 
 
 def uniform(device: Device, generator: np.random.RandomState, size: int) -> DeviceArray:
+    """Return what `generator.uniform(size=size)` would."""
     if not _is_twister(generator):
         return device.upload(generator.uniform(size=size))
     found = device.xp.empty(size)
@@ -27,7 +28,7 @@ def uniform(device: Device, generator: np.random.RandomState, size: int) -> Devi
 
 
 def standard_normal(device: Device, generator: np.random.RandomState, size: int) -> DeviceArray:
-    """By Marsaglia's polar method: a point that falls inside the unit circle gives two."""
+    """Return what `generator.standard_normal(size)` would, by Marsaglia's polar method."""
     if not _is_twister(generator):
         return device.upload(generator.standard_normal(size))
     xp, found, done = device.xp, device.xp.empty(size), 0
@@ -36,12 +37,10 @@ def standard_normal(device: Device, generator: np.random.RandomState, size: int)
     while pairs := (size - done) // 2:
         ahead = _Lookahead(device, generator, min(2 * (pairs + pairs // 3 + 8), _MAX_FRACTIONS))
         points = 2 * ahead.fractions.reshape(-1, 2) - 1
-        squares = points[:, 0] * points[:, 0] + points[:, 1] * points[:, 1]
-        inside = xp.flatnonzero((squares < 1) & (squares > 0))[:pairs]
-        stretches = xp.sqrt(-2 * xp.log(squares[inside]) / squares[inside])
-        found[done : done + 2 * len(inside)] = (
-            points[inside][:, ::-1] * stretches[:, None]
-        ).ravel()
+        squared_radii = points[:, 0] * points[:, 0] + points[:, 1] * points[:, 1]
+        inside = xp.flatnonzero((squared_radii < 1) & (squared_radii > 0))[:pairs]
+        factors = xp.sqrt(-2 * xp.log(squared_radii[inside]) / squared_radii[inside])
+        found[done : done + 2 * len(inside)] = (points[inside][:, ::-1] * factors[:, None]).ravel()
         done += 2 * len(inside)
         ahead.use(
             2 * int(device.download(inside[-1:])[0]) + 2 if len(inside) == pairs else points.size
@@ -52,21 +51,22 @@ def standard_normal(device: Device, generator: np.random.RandomState, size: int)
 
 
 class _Lookahead:
-    """The generator's next fractions, of 53 bits from two words each."""
+    """The generator's next uniform doubles, of 53 bits from two words each."""
 
     def __init__(self, device: Device, generator: np.random.RandomState, wanted: int) -> None:
         self._device, self._generator, twister = device, generator, _state(generator)["state"]
         self._first = int(twister["pos"])
-        turns = (self._first + 2 * wanted) // _WORDS + 1
-        self._states, words = (device.xp.empty((turns, _WORDS), np.uint32) for _ in range(2))
+        n_states = (self._first + 2 * wanted) // _WORDS + 1
+        self._states, words = (device.xp.empty((n_states, _WORDS), np.uint32) for _ in range(2))
         self._states[0] = device.upload(twister["key"])
-        device.launch(_GENERATE_MT19937, None, BLOCK_THREADS, self._states, turns, words)
+        device.launch(_GENERATE_MT19937, None, BLOCK_THREADS, self._states, n_states, words)
         words = words.ravel()[self._first : self._first + 2 * wanted]
         self.fractions = ((words[::2] >> 5).astype(np.float64) * 2**26 + (words[1::2] >> 6)) / 2**53
 
     def use(self, fractions: int) -> None:
-        turn, last = divmod(self._first + 2 * fractions - 1, _WORDS)
-        twister = {"key": self._device.download(self._states[turn]), "pos": last + 1}
+        """Advance the generator past so many of them."""
+        state_index, last = divmod(self._first + 2 * fractions - 1, _WORDS)
+        twister = {"key": self._device.download(self._states[state_index]), "pos": last + 1}
         self._generator.set_state(_state(self._generator) | {"state": twister})
 
 

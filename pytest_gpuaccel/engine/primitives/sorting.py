@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
@@ -23,63 +24,72 @@ _WIDEST: list[np.dtype[Any]] = [np.dtype(np.float64), np.dtype(np.int64), np.dty
 _SORT_BYTES = 48
 
 
-def quantiles(device: Device, X: Matrix, shares: HostArray) -> HostArray:
-    """A row for each share, interpolated as NumPy's `nanquantile` does."""
-    found, wanted = device.xp.empty((X.shape[1], len(shares))), device.upload(shares)
-    for own, values, starts in _sorted_columns(device, X):
-        arguments = values, starts, len(starts) - 1, len(X), wanted, len(shares), found[own]
+def quantiles(device: Device, X: Matrix, q: HostArray) -> HostArray:
+    """Return a row for each of `q`, interpolated as NumPy's `nanquantile` does."""
+    found, wanted = device.xp.empty((X.shape[1], len(q))), device.upload(q)
+    for own, values, indptr in _sorted_columns(device, X):
+        arguments = values, indptr, len(indptr) - 1, len(X), wanted, len(q), found[own]
         device.launch(_COLUMN_QUANTILES, None, found[own].size, *arguments)
     return device.download(found).T
 
 
 def modes(device: Device, X: Matrix) -> HostArray:
-    """The least of each column's commonest values other than NaN, if it has any."""
+    """Return the least of each column's commonest values other than NaN, if it has any."""
     found = device.xp.empty(X.shape[1])
-    for own, values, starts in _sorted_columns(device, X):
-        threads = (len(starts) - 1) * BLOCK_THREADS
-        device.launch(_COLUMN_MODES, None, threads, values, starts, len(X), found[own])
+    for own, values, indptr in _sorted_columns(device, X):
+        threads = (len(indptr) - 1) * BLOCK_THREADS
+        device.launch(_COLUMN_MODES, None, threads, values, indptr, len(X), found[own])
     return device.download(found)
 
 
 def unique_by_column(device: Device, X: DeviceArray) -> Iterator[tuple[HostArray, HostArray]]:
-    """Each column's values, ascending, with one NaN last; and how often each occurs."""
-    xp, rows = device.xp, len(X)
+    """Yield each column's unique values, ascending with one NaN last, and their counts."""
+    xp, n_rows = device.xp, len(X)
     for _, block in _sorted_blocks(X, widest_dtype(X.dtype)):
         ordered = block.reshape(-1)
         begins = xp.empty(len(ordered), bool)
         begins[1:] = (ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1])
-        begins[:: max(rows, 1)] = True
+        begins[:: max(n_rows, 1)] = True
         found = xp.flatnonzero(begins)
         values, firsts = device.download(ordered[found]).astype(X.dtype), device.download(found)
-        counts, cuts = np.diff(firsts, append=block.size), np.arange(1, len(block)) * rows
+        counts, cuts = np.diff(firsts, append=block.size), np.arange(1, len(block)) * n_rows
         cuts = np.searchsorted(firsts, cuts)
-        for own, times in zip(np.split(values, cuts), np.split(counts, cuts), strict=True):
-            yield own.copy(), times
+        for own, own_counts in zip(np.split(values, cuts), np.split(counts, cuts), strict=True):
+            yield own.copy(), own_counts
 
 
 def searchsorted_columns(
     device: Device, X: DeviceArray, known: Sequence[HostArray], dtype: np.dtype[Any]
 ) -> tuple[DeviceArray, DeviceArray]:
-    """Where each value stands among its column's `known`, as `dtype`; for any other, their number.
+    """Return each value's index among its column's `known`, compared as `dtype`.
 
-    Also, for each column, a row with such a value, or else 0.
+    An unknown value gets their number. The second result is, for each column, a row that has an
+    unknown value, or else 0.
     """
-    found, strays = device.xp.empty(X.shape, np.int64), device.xp.zeros(len(known), np.int64)
+    found, unknown_rows = device.xp.empty(X.shape, np.int64), device.xp.zeros(len(known), np.int64)
     joined = device.upload(np.concatenate(known, dtype=dtype, casting="unsafe"))
-    bounds = device.upload(np.cumsum([0, *map(len, known)], dtype=np.int64))
-    rows, columns = X.shape
-    arguments = X.astype(dtype, order="C", copy=False), rows, columns, joined, bounds, found, strays
+    offsets = device.upload(np.cumsum([0, *map(len, known)], dtype=np.int64))
+    n_rows, n_columns = X.shape
+    arguments = (
+        X.astype(dtype, order="C", copy=False),
+        n_rows,
+        n_columns,
+        joined,
+        offsets,
+        found,
+        unknown_rows,
+    )
     device.launch(_SEARCHSORTED_COLUMNS.variant(_WIDEST.index(dtype)), None, X.size, *arguments)
-    return found, strays
+    return found, unknown_rows
 
 
 def widest_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """Of its kind, so that few forms of each operation are compiled."""
+    """Return the widest of its kind, so that few forms of each operation are compiled."""
     return _WIDEST[0 if dtype.kind == "f" else 2 if dtype == np.uint64 else 1]
 
 
-def _sorted_blocks(X: DeviceArray, dtype: Any) -> Iterator[tuple[slice, DeviceArray]]:
-    """Some columns, each as an ascending row."""
+def _sorted_blocks(X: DeviceArray, dtype: DTypeLike) -> Iterator[tuple[slice, DeviceArray]]:
+    """Yield some columns at a time, each as an ascending row."""
     for own in row_blocks(X.shape[1], _SORT_BYTES * len(X), beside=4 * X.nbytes):
         block = X[:, own].T.astype(dtype, order="C")
         (block if len(block) > 1 else block[0]).sort()  # CuPy sorts a vector far faster
@@ -87,15 +97,15 @@ def _sorted_blocks(X: DeviceArray, dtype: Any) -> Iterator[tuple[slice, DeviceAr
 
 
 def _sorted_columns(device: Device, X: Matrix) -> Iterator[tuple[slice, DeviceArray, DeviceArray]]:
-    """Some columns; their stored values in float64, each column's ascending; their starts."""
-    xp, (rows, width) = device.xp, X.shape
+    """Yield a slice of columns, their stored values in order as float64, and their `indptr`."""
+    xp, (n_rows, n_columns) = device.xp, X.shape
     if isinstance(X, CsrMatrix):
-        values, starts = X.T.values.astype(np.float64), X.T.indptr
+        values, indptr = X.T.values.astype(np.float64), X.T.indptr
         by_value = xp.argsort(values)
         by_column = xp.argsort(
-            row_of_each_value(device, starts, len(values))[by_value], kind="stable"
+            row_of_each_value(device, indptr, len(values))[by_value], kind="stable"
         )
-        yield slice(0, width), values[by_value[by_column]], starts
+        yield slice(0, n_columns), values[by_value[by_column]], indptr
         return
     for own, block in _sorted_blocks(X, np.float64):
-        yield own, block, device.upload(np.arange(len(block) + 1, dtype=np.int64) * rows)
+        yield own, block, device.upload(np.arange(len(block) + 1, dtype=np.int64) * n_rows)

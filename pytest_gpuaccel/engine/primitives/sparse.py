@@ -26,45 +26,59 @@ _VALUES_PER_THREAD = 16
 
 @dataclass(frozen=True, eq=False)
 class CsrMatrix:
-    """CSR, with each row's columns ascending and distinct."""
+    """A CSR matrix on the device, with each row's indices strictly ascending."""
 
     device: Device
     values: DeviceArray
     indices: DeviceArray
-    # A slice of rows has a slice of these, and all the values.
+    # A slice of rows has a slice of this, and all the values.
     indptr: DeviceArray
     shape: tuple[int, int]
     longest_row: int
 
     @classmethod
     def upload(cls, device: Device, matrix: Any) -> CsrMatrix:
-        """From SciPy's CSR or CSC, which is left as it is. Whole numbers become float64."""
+        """Upload SciPy's CSR or CSC, which is left as it is. Whole numbers become float64."""
         if matrix.format == "csc":
-            by_column = cls.upload(device, matrix.T)
-            by_row = by_column._transposed()
-            vars(by_row)["T"] = by_column
-            return by_row
-        rows, width = map(int, matrix.shape)
+            return cls.upload(device, matrix.T).transposed_with_cache()
         indptr = csr_structure.upload_indptr(device, matrix)
-        columns, is_tidy = csr_structure.upload_indices(device, matrix, indptr)
+        indices, is_sorted = csr_structure.upload_indices(device, matrix, indptr)
         values = device.upload(matrix.data[: matrix.nnz])
-        if not is_tidy:  # as from scikit-learn's text vectorisers
-            order = device.xp.argsort(
-                csr_structure.row_of_each_value(device, indptr, len(values)) * width + columns
-            )
-            values, columns = values[order], columns[order]
-            if not csr_structure.has_sorted_indices(device, columns, indptr, width):
+        return cls.from_uploaded(device, matrix, values, indices, is_sorted, indptr)
+
+    @classmethod
+    def from_uploaded(
+        cls,
+        device: Device,
+        matrix: Any,
+        values: DeviceArray,
+        indices: DeviceArray,
+        is_sorted: bool,
+        indptr: DeviceArray,
+    ) -> CsrMatrix:
+        """As `upload`, for a CSR matrix whose arrays are on the device already."""
+        n_rows, n_columns = map(int, matrix.shape)
+        if not is_sorted:  # as from scikit-learn's text vectorisers
+            rows = csr_structure.row_of_each_value(device, indptr, len(values))
+            order = device.xp.argsort(rows * n_columns + indices)
+            del rows
+            values, indices = values[order], indices[order]
+            if not csr_structure.has_sorted_indices(device, indices, indptr, n_columns):
                 # A new matrix, since the flags of the given one may be out of date.
-                merged = type(matrix)(
-                    (matrix.data, matrix.indices, matrix.indptr), (rows, width), copy=True
-                )
+                parts = matrix.data, matrix.indices, matrix.indptr
+                merged = type(matrix)(parts, (n_rows, n_columns), copy=True)
                 merged.sum_duplicates()
                 return cls.upload(device, merged)
         if values.dtype != np.float32:
             values = values.astype(np.float64, copy=False)
-        return cls(
-            device, values, columns, indptr, (rows, width), int(np.diff(matrix.indptr).max())
-        )
+        longest_row = int(np.diff(matrix.indptr).max())
+        return cls(device, values, indices, indptr, (n_rows, n_columns), longest_row)
+
+    def transposed_with_cache(self) -> CsrMatrix:
+        """Return a new transpose, whose own `T` is this matrix."""
+        transpose = self._transposed()
+        vars(transpose)["T"] = self
+        return transpose
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -76,34 +90,39 @@ class CsrMatrix:
 
     @cached_property
     def T(self) -> CsrMatrix:
+        """The transpose, which is made once."""
         return self._transposed()
 
     @cached_property
     def squared_lengths(self) -> DeviceArray:
+        """Each row's squared norm."""
         return self.squared() @ self.device.xp.ones(self.shape[1])
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, rows: slice) -> CsrMatrix:
-        """It can be multiplied and made dense, but not transposed."""
+        """Return a slice of rows, which can be multiplied and made dense, but not transposed."""
         first, end, _ = rows.indices(len(self))
         return replace(
             self, indptr=self.indptr[first : end + 1], shape=(end - first, self.shape[1])
         )
 
     def __matmul__(self, right: DeviceArray) -> DeviceArray:
-        """In float64."""
+        """Multiply by a dense matrix or vector, in float64."""
         right = self.device.xp.ascontiguousarray(right, np.float64)
         if len(right) != self.shape[1]:
             raise RefusedInput(EDITED_MODEL)
         return self._product(right, None, right.size // len(right)).reshape(-1, *right.shape[1:])
 
-    def sums_by_label(self, labels: DeviceArray, weights: DeviceArray, groups: int) -> DeviceArray:
-        """For each row and group, the weighted sum over the columns that bear its label."""
-        return self._product(weights, labels, groups)
+    def sums_by_label(
+        self, labels: DeviceArray, weights: DeviceArray, n_labels: int
+    ) -> DeviceArray:
+        """Return, for each row and label, the weighted sum over the columns with that label."""
+        return self._product(weights, labels, n_labels)
 
     def squared(self) -> CsrMatrix:
+        """Return the squares of the values, in float64."""
         return replace(self, values=self.device.xp.square(self.values, dtype=np.float64))
 
     def squared_by_column(self) -> CsrMatrix:
@@ -113,33 +132,57 @@ class CsrMatrix:
         return squares
 
     def astype(self, dtype: DTypeLike, copy: bool = False) -> CsrMatrix:
-        return self if dtype == self.dtype else replace(self, values=self.values.astype(dtype))
+        """Convert the values. The structure is always shared."""
+        is_kept = dtype == self.dtype and not copy
+        return self if is_kept else replace(self, values=self.values.astype(dtype))
 
     def dense(self, chosen: DeviceArray | None = None) -> DeviceArray:
-        rows, width = len(self if chosen is None else chosen), self.shape[1]
-        dense = self.device.xp.zeros((rows, width), self.dtype)
-        arguments = *csr_arrays(self), chosen, rows, width, dense
+        """Return all the rows, or the chosen ones, as a dense matrix."""
+        rows, n_columns = len(self if chosen is None else chosen), self.shape[1]
+        dense = self.device.xp.zeros((rows, n_columns), self.dtype)
+        arguments = *csr_arrays(self), chosen, rows, n_columns, dense
         self.device.launch(_DENSIFY_ROWS, self.dtype, rows * WARP_THREADS, *arguments)
         return dense
 
-    def _product(self, right: DeviceArray, labels: DeviceArray | None, outputs: int) -> DeviceArray:
-        entries = len(self) * outputs
-        sharers = max(self.longest_row // _VALUES_PER_THREAD, 1)
+    def _product(
+        self, right: DeviceArray, labels: DeviceArray | None, n_outputs: int
+    ) -> DeviceArray:
+        n_entries = len(self) * n_outputs
+        useful_threads = max(self.longest_row // _VALUES_PER_THREAD, 1)
         # With many outputs a warp already reads adjacent values of `right`.
-        team = 1 if outputs >= WARP_THREADS else threads_per_row_for(sharers)
-        lanes = max(min(sharers // team, 4 * RESIDENT_THREADS // (entries * team)), 1)
-        out = self.device.xp.empty((lanes, len(self), outputs), np.float64)
-        arguments = *csr_arrays(self), len(self), right, labels, outputs, team, lanes, out
-        self.device.launch(_SPARSE_PRODUCT, self.dtype, lanes * entries * team, *arguments)
-        return out[0] if lanes == 1 else out.sum(axis=0)
+        threads_per_row = 1 if n_outputs >= WARP_THREADS else threads_per_row_for(useful_threads)
+        n_partials = max(
+            min(
+                useful_threads // threads_per_row,
+                4 * RESIDENT_THREADS // (n_entries * threads_per_row),
+            ),
+            1,
+        )
+        out = self.device.xp.empty((n_partials, len(self), n_outputs), np.float64)
+        arguments = (
+            *csr_arrays(self),
+            len(self),
+            right,
+            labels,
+            n_outputs,
+            threads_per_row,
+            n_partials,
+            out,
+        )
+        self.device.launch(
+            _SPARSE_PRODUCT, self.dtype, n_partials * n_entries * threads_per_row, *arguments
+        )
+        return out[0] if n_partials == 1 else out.sum(axis=0)
 
     def _transposed(self) -> CsrMatrix:
-        rows, width = self.shape
+        rows, n_columns = self.shape
         order, row_of, indptr = csr_structure.transposed(
-            self.device, self.indices, self.indptr, width
+            self.device, self.indices, self.indptr, n_columns
         )
         longest = int(np.diff(self.device.download(indptr)).max())
-        return CsrMatrix(self.device, self.values[order], row_of, indptr, (width, rows), longest)
+        return CsrMatrix(
+            self.device, self.values[order], row_of, indptr, (n_columns, rows), longest
+        )
 
 
 # What `Job.load` gives.
@@ -152,12 +195,12 @@ class MatrixView(NamedTuple):
     values: DeviceArray | None
     indices: DeviceArray | None
     indptr: DeviceArray | None
-    width: int
+    n_columns: int
 
 
-def threads_per_row_for(sharers: int) -> int:
-    """How many threads of a warp take one row, where that many could share it: a power of two."""
-    return min(1 << max(sharers, 1).bit_length() - 1, WARP_THREADS)
+def threads_per_row_for(useful_threads: int) -> int:
+    """Round a number of threads down to a power of two, up to a warp."""
+    return min(1 << max(useful_threads, 1).bit_length() - 1, WARP_THREADS)
 
 
 def csr_arrays(X: Matrix) -> tuple[DeviceArray, DeviceArray | None, DeviceArray | None]:
@@ -171,11 +214,15 @@ def matrix_view(X: Matrix | None) -> MatrixView:
 
 
 def dense_block(X: Matrix, rows: slice) -> DeviceArray:
+    """Return these rows of either kind of matrix as a dense one."""
     return X[rows].dense() if isinstance(X, CsrMatrix) else X[rows]
 
 
 def dense_within_budget(X: Matrix, value_cost: int) -> Matrix:
-    """Where that is quicker, given how many dense values take as long as a stored one."""
+    """Make a sparse matrix dense if that fits in memory and is quicker.
+
+    `value_cost` is how many dense values take as long as one stored value.
+    """
     if not isinstance(X, CsrMatrix):
         return X
     cells = X.shape[0] * X.shape[1]
@@ -183,13 +230,13 @@ def dense_within_budget(X: Matrix, value_cost: int) -> Matrix:
     return X.dense() if fits and X.values.size * value_cost > cells else X
 
 
-def scores_by_sample(device: Device, X: Matrix, slopes: DeviceArray) -> DeviceArray:
-    """`slopes @ X.T`, in the precision of `slopes`."""
+def scores_by_sample(device: Device, X: Matrix, coef: DeviceArray) -> DeviceArray:
+    """Return `coef @ X.T`, in the precision of `coef`."""
     if isinstance(X, CsrMatrix):
-        return device.xp.ascontiguousarray((X @ slopes.T).T, slopes.dtype)
-    return slopes @ X.T
+        return device.xp.ascontiguousarray((X @ coef.T).T, coef.dtype)
+    return coef @ X.T
 
 
 def sums_over_samples(X: Matrix, amounts: DeviceArray) -> DeviceArray:
-    """`amounts @ X`."""
+    """Return `amounts @ X`."""
     return (X.T @ amounts.T).T if isinstance(X, CsrMatrix) else amounts @ X

@@ -1,4 +1,4 @@
-"""Fits that are statistics of each column. A small column's vanish beside a large one's."""
+"""Comparing column by column, so that a small column cannot hide beside a large one."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.verification import unseen
 from pytest_gpuaccel.engine.verification.comparison import Comparison
 from pytest_gpuaccel.engine.verification.findings import SAME, Finding, unless
 
 
 def by_column(case: Comparison[Any]) -> Finding:
-    """For an output whose columns keep their own units."""
+    """Judge an output whose columns keep their own units, each against its own size."""
     if (gaps := case.output_gaps()) or sparse.issparse(case.expected):
         return unless(gaps)
     ours, theirs = np.asarray(case.output), np.asarray(case.expected)
@@ -24,13 +25,14 @@ def by_column(case: Comparison[Any]) -> Finding:
 
 
 def unseen_gaps(case: Comparison[Any], method: str) -> list[str]:
-    """Between what scikit-learn's own method makes of the two fits."""
+    """Describe where a method of scikit-learn's gives other outputs for the two fits."""
     rows = unseen.rows_like(case.X).astype(np.float64)
     ours, theirs = (getattr(model, method)(rows) for model in (case.ours, case.theirs))
     return case.row_gaps(f"{method} on unseen rows", ours, theirs, floor=1.0)
 
 
-def column_sizes(X: Any) -> Any:
+def column_sizes(X: Any) -> HostArray:
+    """Return each column's largest finite magnitude, or 1 where that is zero."""
     if sparse.issparse(X):
         sizes = np.zeros(X.shape[1])
         np.fmax.at(sizes, X.indices, abs(X.data))

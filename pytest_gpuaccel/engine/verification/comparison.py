@@ -27,7 +27,7 @@ _ROUNDING = {"float64": 1e-12, "float32": 1e-5}
 
 @dataclass(frozen=True)
 class Comparison(Generic[Model]):
-    """One call, made on both sides."""
+    """One call, made on the GPU (`ours`) and by scikit-learn (`theirs`)."""
 
     method: str
     args: tuple[Any, ...]
@@ -42,13 +42,13 @@ class Comparison(Generic[Model]):
     tolerances: Mapping[str, float]
 
     def argument(self, name: str) -> Any:
-        """Targets and weights come as arrays, since not all array-likes take NumPy's functions."""
+        """Return an argument by name. Targets and weights come as arrays."""
         given = self._bound().arguments.get(name, self.kwargs.get(name))
         is_array = name in ("y", "sample_weight") and hasattr(given, "__array__")
         return np.asarray(given) if is_array else given
 
     def refit(self, arguments: Mapping[str, Any], **parameters: Any) -> Any:
-        """scikit-learn's model after this call, with some arguments and parameters replaced."""
+        """Return scikit-learn's model after this call, with other arguments or parameters."""
         bound = self._bound()
         bound.arguments.update(arguments)
         return self.repeat(bound.args, bound.kwargs, parameters)
@@ -68,42 +68,47 @@ class Comparison(Generic[Model]):
 
     @cached_property
     def weights(self) -> Any:
+        """`sample_weight` in float64, or ones."""
         given = self.argument("sample_weight")
         given = given if np.size(given) else None  # libsvm takes an empty list for none
         return sklearn_private.check_sample_weight(given, self.X.shape[0], np.float64)
 
     @cached_property
     def magnitude(self) -> float:
+        """The largest finite magnitude in `X`."""
         if self.X is None:
             return 0.0
         return largest(self.X.data if sparse.issparse(self.X) else self.X)
 
     @cached_property
     def precision(self) -> str:
-        """The least among the input and the fitted attributes."""
+        """The lowest precision among the input and the fitted attributes."""
         arrays = self.X, *vars(self.theirs).values()
         is_narrow = any(getattr(each, "dtype", None) == np.dtype(np.float32) for each in arrays)
         return "float32" if is_narrow else "float64"
 
     @property
     def tolerance(self) -> float:
+        """By what share of a result's largest value the two may differ."""
         return self.tolerances[self.precision]
 
     @property
     def rounding(self) -> float:
+        """What rounding can do to a sum, as a share of its terms."""
         return _ROUNDING[self.precision]
 
     def gaps(self, name: str, ours: Any, theirs: Any, floor: float = 0.0) -> list[str]:
-        """`floor` is the least that the result's largest value is taken to be."""
+        """Describe where two values differ. Their largest is taken to be at least `floor`."""
         return list(gaps(name, ours, theirs, self.tolerance, floor))
 
     def row_gaps(self, name: str, ours: Any, theirs: Any, floor: float = 0.0) -> list[str]:
-        """For results that have a row for each sample."""
+        """As `gaps`, and by each column's spread, for results with a row for each sample."""
         return self.gaps(name, ours, theirs, floor) or list(
             spread_gaps(name, ours, theirs, self.rounding, self.tolerance * floor)
         )
 
     def attribute_gaps(self, names: Iterable[str]) -> list[str]:
+        """Describe where these fitted attributes differ."""
         found = []
         for name in names:
             power = _DIMENSIONS.get(name, 0)
@@ -113,6 +118,7 @@ class Comparison(Generic[Model]):
         return found
 
     def output_gaps(self, floor: float = 0.0) -> list[str]:
+        """Describe where the two outputs differ."""
         floor = 1.0 if self.method == "score" else floor
         return self.row_gaps("the output", self.output, self.expected, floor)
 
@@ -128,7 +134,7 @@ class Comparison(Generic[Model]):
 
 @dataclass(frozen=True)
 class Verifier:
-    """What it takes for one estimator to agree with scikit-learn."""
+    """How `--gpu-verify` judges one estimator. By default it must equal scikit-learn's."""
 
     # Shares of a result's largest value.
     tolerances: Mapping[str, float] = field(
@@ -144,6 +150,7 @@ class Verifier:
     judge_output: Callable[[Comparison[Any]], Finding] = lambda case: unless(case.output_gaps())
 
     def judge(self, case: Comparison[Any]) -> Finding:
+        """Conclude whether the GPU's call agrees with scikit-learn's."""
         if not is_fit_method(case.method):
             return self.judge_output(case)
         if found := self._state_gaps(case):

@@ -1,7 +1,7 @@
 """Fits that minimise a convex objective, where solvers can rightly stop at different points.
 
-The objective on the training rows can only convict. To agree, a fit's outputs on unseen rows must
-be near scikit-learn's, or as near the optimum as those are.
+The objective on the training rows can only show a difference. To agree, a fit's outputs on unseen
+rows must be near scikit-learn's, or as near the optimum as those are.
 """
 
 from __future__ import annotations
@@ -35,6 +35,8 @@ _RESCALINGS = (0.9, 1.1)
 
 @dataclass(frozen=True)
 class Problem:
+    """What a linear model minimises, and how exactly."""
+
     # One value for each target, or for each class that is fitted by itself.
     objective: Callable[[Any], Any]
     # By how much the solver's rule for stopping lets an objective miss the least.
@@ -50,6 +52,7 @@ class Problem:
 
 
 def judge_linear(case: Comparison[Any], problem: Problem) -> Finding:
+    """Judge `coef_` and `intercept_` by the objective, and then by outputs on unseen rows."""
     rows = unseen.rows_like(case.X).astype(np.float64)
 
     def outputs(model: Any) -> Any:
@@ -82,7 +85,7 @@ def judge_outputs(
     has_one_optimum: bool,
     is_ahead: bool = False,
 ) -> Finding:
-    """Of a fit whose objective is as good. `distance` is between two models, on unseen rows."""
+    """Judge a fit whose objective is as good. `distance` is between two models, on unseen rows."""
     ours, theirs = case.ours, case.theirs
     apart, is_unfinished = distance(ours, theirs), is_cut_short(theirs)
     if apart <= NEAR and not is_unfinished:
@@ -106,6 +109,7 @@ def judge_outputs(
 
 
 def is_cut_short(model: Any) -> bool:
+    """Tell whether a fit used up its `max_iter`."""
     steps, most = getattr(model, "n_iter_", None), getattr(model, "max_iter", None)
     if most is None and getattr(model, "solver_", "") in ("sag", "saga"):
         most = 1000  # Ridge's default for these

@@ -10,26 +10,32 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from pytest_gpuaccel.device.arrays import HostArray
+
 # Outputs that are this share of their spread apart serve a user equally well.
 NEAR = 0.01
 
 
 def tidied(matrix: Any) -> Any:
-    """A copy with sorted, distinct entries: scikit-learn miscounts repeated ones."""
+    """Return a copy with sorted, distinct entries, since scikit-learn miscounts repeated ones."""
     matrix = matrix.copy()
     if hasattr(matrix, "sum_duplicates"):
         matrix.sum_duplicates()
     return matrix
 
 
-def form_gaps(name: str, ours: Any, theirs: Any) -> list[str]:
+def form_gaps(name: str, ours: object, theirs: object) -> list[str]:
+    """Describe a difference in type, dtype or shape, if there is one."""
     if _form(ours) == _form(theirs):
         return []
     return [f"{name} is {_form(ours)}, where scikit-learn gives {_form(theirs)}"]
 
 
 def gaps(name: str, ours: Any, theirs: Any, tolerance: float, floor: float) -> Iterator[str]:
-    """Of any other object, such as a tree, only the type is compared: a judge must do the rest."""
+    """Describe each difference beyond `tolerance`, as a share of the largest value or `floor`.
+
+    Of an object such as a tree, only the type is compared, and a judge must do the rest.
+    """
     if hasattr(ours, "to_numpy") or hasattr(theirs, "to_numpy"):  # `set_output` may wrap either
         ours, theirs = np.asarray(ours), np.asarray(theirs)
     if wrong_form := form_gaps(name, ours, theirs):
@@ -57,7 +63,9 @@ def gaps(name: str, ours: Any, theirs: Any, tolerance: float, floor: float) -> I
         yield from _value_gaps(name, np.asarray(ours), np.asarray(theirs), tolerance, floor)
 
 
-def _value_gaps(name: str, ours: Any, theirs: Any, tolerance: float, floor: float) -> Iterator[str]:
+def _value_gaps(
+    name: str, ours: HostArray, theirs: HostArray, tolerance: float, floor: float
+) -> Iterator[str]:
     if theirs.dtype.kind != "f":
         if wrong := np.count_nonzero((ours != theirs) & ((ours == ours) | (theirs == theirs))):
             yield (
@@ -75,9 +83,10 @@ def _value_gaps(name: str, ours: Any, theirs: Any, tolerance: float, floor: floa
 
 
 def spread_gaps(name: str, ours: Any, theirs: Any, rounding: float, floor: float) -> Iterator[str]:
-    """For results of one form with a row for each sample, where the largest value is no measure.
+    """Describe a value that is off by more than `NEAR` of its column's spread.
 
-    An offset or one outlier makes it large, so each value is held to its column's spread too.
+    It is for results with a row for each sample, where an offset or one outlier makes the largest
+    value a poor measure. Both must have one form.
     """
     if isinstance(theirs, list | tuple):
         for part, pair in enumerate(zip(ours, theirs, strict=True)):
@@ -113,12 +122,12 @@ def _form(value: Any) -> str:
     return f"a {type(value).__name__}"
 
 
-def kind_of(value: Any) -> tuple[Any, ...]:
+def kind_of(value: object) -> tuple[Any, ...]:
     """Its form, but for its size."""
     return type(value), getattr(value, "dtype", None), getattr(value, "ndim", None)
 
 
-def _is_ragged(value: Any) -> bool:
+def _is_ragged(value: object) -> bool:
     return (
         isinstance(value, np.ndarray) and value.size > 0 and isinstance(value.flat[0], np.ndarray)
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.verification.comparison import Comparison
 from pytest_gpuaccel.engine.verification.findings import (
     Finding,
@@ -18,6 +19,7 @@ _TIED_LABELS = as_good("two labels tie to rounding")
 
 
 def linear_classifier(case: Comparison[Any]) -> Finding:
+    """Judge a linear classifier's output, where a score within rounding of another is a tie."""
     if case.method == "predict_log_proba":
         return log_probabilities(case)
     if not (gaps := case.output_gaps()) or case.method not in ("predict", "score"):
@@ -34,12 +36,12 @@ def linear_classifier(case: Comparison[Any]) -> Finding:
 
 
 def log_probabilities(case: Comparison[Any]) -> Finding:
-    """One side's 1e-300 can be the other's 0."""
+    """Compare the probabilities themselves, since one side's 1e-300 can be the other's 0."""
     return unless(case.gaps("the output's exponential", np.exp(case.output), np.exp(case.expected)))
 
 
-def among_labels(case: Comparison[Any], is_allowed: Any) -> Finding:
-    """For `predict` or `score` that is not scikit-learn's: each row must take an allowed label."""
+def among_labels(case: Comparison[Any], is_allowed: HostArray) -> Finding:
+    """Judge a `predict` or `score` that is not scikit-learn's, given each row's allowed labels."""
     labels = getattr(case.theirs, "classes_", np.arange(is_allowed.shape[1]))
     if not case.has_expected_form:
         is_tie = False
@@ -53,11 +55,13 @@ def among_labels(case: Comparison[Any], is_allowed: Any) -> Finding:
     return _TIED_LABELS if is_tie else differs(*case.output_gaps())
 
 
-def is_accuracy_between(case: Comparison[Any], must_hit: Any, can_hit: Any) -> bool:
+def is_accuracy_between(case: Comparison[Any], must_hit: HostArray, can_hit: HostArray) -> bool:
+    """Tell whether the score lies between those of the worst and the best way to break ties."""
     weights = case.argument("sample_weight")
     least, most = (np.average(each, weights=weights) for each in (must_hit, can_hit))
     return bool(least - case.rounding <= case.output <= most + case.rounding)
 
 
-def near_best(scores: Any, margins: Any) -> Any:
+def near_best(scores: HostArray, margins: HostArray) -> HostArray:
+    """Mark each row's scores that are within its margin of the best."""
     return scores >= (scores.max(axis=1) - margins)[:, None]

@@ -19,7 +19,7 @@ _PERTURBATION = 16
 
 
 def perturbed(X: Any, seed: int, share: float = 0.0) -> Any:
-    """A copy with other last digits. A square matrix that is symmetric stays so."""
+    """Return a copy with other last digits. A square matrix that is symmetric stays so."""
     share = max(share, _PERTURBATION * float(np.finfo(X.dtype).eps))
     X = X.copy()
     values = X.data if sparse.issparse(X) else X
@@ -31,20 +31,21 @@ def perturbed(X: Any, seed: int, share: float = 0.0) -> Any:
 
 
 def with_other_rounding(case: Comparison[Any], share: float = 0.0) -> Iterator[Any]:
-    """scikit-learn's fits with the same seed, on input whose last digits are changed."""
+    """Yield scikit-learn's fits with the same seed, on input whose last digits are changed."""
     for seed in SEEDS:
         with suppress(ValueError):  # as where a mixture's component collapses
             yield case.refit({"X": perturbed(case.X, seed, share)})
 
 
 def with_other_seeds(case: Comparison[Any]) -> Iterator[Any]:
+    """Yield scikit-learn's fits of the same input with other seeds."""
     for seed in SEEDS:
         with suppress(ValueError):
             yield case.refit({}, random_state=seed)
 
 
 def is_within_range(ours: Any, seen: list[Any], slack: Any) -> bool:
-    """Whether a loss is at most the worst of a few, plus twice their range."""
+    """Tell whether a loss is at most the worst of a few, plus twice their range."""
     return bool(np.all(ours <= np.max(seen, axis=0) + 2 * np.ptp(seen, axis=0) + slack))
 
 
@@ -55,7 +56,7 @@ def judge_among(
     distance: Callable[[Any], float],
     cause: str,
 ) -> Finding:
-    """Ours must be as good as scikit-learn's reruns, and as near its first fit on unseen rows."""
+    """Hold our fit to the loss of scikit-learn's reruns, and to their distance from its first."""
     name, loss_of = loss
     ours, losses = loss_of(case.ours), [loss_of(case.theirs)]
     apart, reach, slack = distance(case.ours), 0.0, case.tolerance * abs(losses[0])

@@ -13,7 +13,7 @@ _WORST_ROW = 10
 
 
 def rows_like(X: Any) -> Any:
-    """Each takes some columns from one training row and the rest from another.
+    """Return new rows, each with some columns from one training row and the rest from another.
 
     So every value is one that its column can hold, and the rows leave the training rows' span.
     Further rows hold the rare values that those miss, such as a flag that is seldom set.
@@ -58,13 +58,13 @@ def _extremes(X: Any) -> Any:
 
 
 def rows_between(X: Any) -> Any:
-    """Midpoints of training rows, for a kernel matrix, whose columns cannot be mixed."""
+    """Return midpoints of training rows, for a kernel matrix, whose columns cannot be mixed."""
     pairs = np.random.default_rng(0).integers(X.shape[0], size=(2, _ROWS))
     return (X[pairs[0]] + X[pairs[1]]) / 2
 
 
 def distance(ours: Any, theirs: Any, least_spread: Any) -> float:
-    """The gap in the worst column, as a share of that column's spread.
+    """Return the gap in the worst column of two outputs, as a share of that column's spread.
 
     It is the root mean square, or a part of the worst row's if that is more. An output far from
     the mean is its own unit.
@@ -79,4 +79,5 @@ def distance(ours: Any, theirs: Any, least_spread: Any) -> float:
 
 
 def in_words(apart: float) -> str:
+    """Describe a `distance`, for a report."""
     return f"on unseen rows its outputs are off by {100 * apart:.3g} % of their spread"

@@ -2,11 +2,6 @@ import numpy as np
 from sklearn.mixture import GaussianMixture
 from traits import Traits
 
-
-def _with_classes(model, X, y):
-    return X, y, np.unique(y)
-
-
 TRAITS = {
     "GaussianMixture": Traits(
         {"reg_covar": 1e-2},
@@ -20,17 +15,6 @@ TRAITS = {
             "list": "stock's aic needs a shape",
             "test_8_rows_of_50_columns_give_stock_results": "equal variances have no one root",
         },
-    ),
-    "GaussianNB": Traits(
-        arguments={"partial_fit": _with_classes},
-        learned=lambda model: model.theta_,
-        takes_sparse=False,
-    ),
-    "LinearDiscriminantAnalysis": Traits({"n_components": None}, takes_sparse=False),
-    "MultinomialNB": Traits(
-        prepare=abs,
-        arguments={"partial_fit": _with_classes},
-        learned=lambda model: model.feature_log_prob_,
     ),
 }
 

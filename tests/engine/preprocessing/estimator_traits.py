@@ -21,12 +21,6 @@ def _one_hot(model, X, y):
     return (np.hstack(hot).astype(float),)
 
 
-def _imputed(model, X, y):
-    marked = getattr(getattr(model, "indicator_", None), "features_", ())
-    X = np.nan_to_num(np.asarray(X, float))
-    return (np.hstack([X, _rows(X) % 3 == np.arange(len(marked))]),)
-
-
 def _first_column(model, X, y):
     column = (X.toarray() if sparse.issparse(X) else np.asarray(X))[:, 0]
     return (column,)
@@ -70,18 +64,7 @@ TRAITS = {
     ),
     "PolynomialFeatures": Traits(fixed=("degree",), exempt=_NO_LESSON | _NO_ARRAY),
     "RobustScaler": Traits(sparse_parameters={"with_centering": False}),
-    "SimpleImputer": Traits(
-        {"missing_values": -1, "add_indicator": True},
-        prepare=lambda X: np.where(abs(X + 1) < 0.3, -1, X),
-        arguments={"inverse_transform": _imputed},
-        learned=lambda model: model.statistics_,
-    ),
     "StandardScaler": Traits(sparse_parameters={"with_mean": False}),
-    "TfidfTransformer": Traits(
-        prepare=lambda X: X.clip(0),
-        learned=lambda model: model.idf_[:1],
-        exempt={"big-endian": "stock refuses it"},
-    ),
 }
 
 

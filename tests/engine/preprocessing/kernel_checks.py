@@ -19,7 +19,7 @@ def order_statistics(backend, device):
 
 
 @checks("searchsorted_columns", variants=range(3))
-def places_among_categories(backend, device, variant):
+def indices_among_categories(backend, device, variant):
     dtype = np.dtype(["float64", "int64", "uint64"][variant])
     first = np.array([-2.5, -(2**62), 2**63 - 3][variant], dtype)
     X = first + hard_data("ties", 131, 3).X.astype(dtype)
@@ -28,7 +28,7 @@ def places_among_categories(backend, device, variant):
     np.testing.assert_array_equal(found.T, [*map(np.searchsorted, known, X.T)])
 
 
-@checks("hottest_columns")
+@checks("argmax_by_feature")
 def one_hot_inverse(backend, device):
     X = hard_data("ties", 131, 3).X
     for is_sparse in (False, True):

@@ -1,5 +1,7 @@
 // found[column] = the least of the commonest values of a sorted column.
-// A block takes a column, and a thread the runs of equal values that begin at its places.
+// A block takes a column, and a thread the runs of equal values that begin at its indices.
+//   values, indptr  in   the columns' stored values, as in sorted_column.cuh
+//   found           out  [gridDim.x]
 #include "device/prelude.cuh"
 #include "sorted_column.cuh"
 
@@ -13,9 +15,9 @@ struct Run {
 };
 
 extern "C" __global__ void column_modes(
-    const double* values, const int64* starts, int64 rows, double* found) {
+    const double* values, const int64* indptr, int64 n_rows, double* found) {
   __shared__ Run best[BLOCK_THREADS];
-  const SortedColumn column(values, starts, blockIdx.x, rows);
+  const SortedColumn column(values, indptr, blockIdx.x, n_rows);
   Run own = {column.zeros ? 0 : NOT_A_NUMBER, column.zeros};
   for (int64 i = threadIdx.x; i < column.stored; i += BLOCK_THREADS) {
     const double value = column.values[i];

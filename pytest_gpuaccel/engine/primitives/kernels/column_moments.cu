@@ -1,18 +1,22 @@
-// Weighted moments and extremes of each column, around `shift`, skipping NaN.
-// A thread takes one column and every `lanes`-th row, so that a warp reads adjacent values.
-// Blocks do not cooperate: reduce_partials finishes partials[lane][statistic][column].
+// Weighted moments of each column around `shift`, and its extremes, without its NaNs.
+// A thread takes one column and every `n_partials`-th row, so that a warp reads adjacent values.
+// Blocks do not cooperate: reduce_partials finishes the result.
+//   X         in   [n_rows][n_columns]
+//   weights   in   [n_rows], or null
+//   shift     in   [n_columns], or null
+//   partials  out  [n_partials][5][n_columns]: weight, sum, sum of squares, minimum, -maximum
 #include "device/prelude.cuh"
 
 extern "C" __global__ void column_moments(
-    const real* __restrict__ X, int64 rows, int64 columns, const double* __restrict__ weights,
-    const double* __restrict__ shift, int64 lanes, double* partials) {
-  const int64 lane = GLOBAL_THREAD / columns, column = GLOBAL_THREAD % columns;
-  if (lane >= lanes) return;
+    const real* __restrict__ X, int64 n_rows, int64 n_columns, const double* __restrict__ weights,
+    const double* __restrict__ shift, int64 n_partials, double* partials) {
+  const int64 partial = GLOBAL_THREAD / n_columns, column = GLOBAL_THREAD % n_columns;
+  if (partial >= n_partials) return;
   const double origin = shift ? shift[column] : 0.0;
   double total = 0, sum = 0, squares = 0, low = INF, high = -INF;
 #pragma unroll 4
-  for (int64 row = lane; row < rows; row += lanes) {
-    const double value = X[row * columns + column];
+  for (int64 row = partial; row < n_rows; row += n_partials) {
+    const double value = X[row * n_columns + column];
     const double weight = weights ? weights[row] : 1.0;
     if (!isnan(value)) {
       const double deviation = value - origin;
@@ -23,10 +27,10 @@ extern "C" __global__ void column_moments(
       high = fmax(high, value);
     }
   }
-  double* out = partials + lane * 5 * columns + column;
+  double* out = partials + partial * 5 * n_columns + column;
   out[0] = total;
-  out[columns] = sum;
-  out[2 * columns] = squares;
-  out[3 * columns] = low;
-  out[4 * columns] = -high;  // negated, so that both extremes fold as minima
+  out[n_columns] = sum;
+  out[2 * n_columns] = squares;
+  out[3 * n_columns] = low;
+  out[4 * n_columns] = -high;  // negated, so that both extremes are reduced as minima
 }

@@ -1,14 +1,16 @@
-// Writes the values of sparse rows into `dense`, which starts as zeros. With `chosen`, dense[i] is
-// the row chosen[i]. A warp takes one row; blocks do not cooperate.
+// Writes rows of a CSR matrix into a dense one. A warp takes one row. Blocks do not cooperate.
+//   values, indices, indptr  in   the CSR matrix
+//   chosen                   in   [n_rows], which of its rows to take; or null for all in order
+//   dense                    out  [n_rows][n_columns], zero before
 #include "device/prelude.cuh"
 
 extern "C" __global__ void densify_rows(
-    const real* __restrict__ values, const int* __restrict__ columns,
-    const int64* __restrict__ starts, const int64* __restrict__ chosen, int64 rows, int64 width,
-    real* dense) {
-  const int64 place = GLOBAL_THREAD / WARP_SIZE;
-  if (place >= rows) return;
-  const int64 row = chosen ? chosen[place] : place;
-  for (int64 i = starts[row] + GLOBAL_THREAD % WARP_SIZE; i < starts[row + 1]; i += WARP_SIZE)
-    dense[place * width + columns[i]] = values[i];
+    const real* __restrict__ values, const int* __restrict__ indices,
+    const int64* __restrict__ indptr, const int64* __restrict__ chosen, int64 n_rows,
+    int64 n_columns, real* dense) {
+  const int64 out_row = GLOBAL_THREAD / WARP_SIZE;
+  if (out_row >= n_rows) return;
+  const int64 row = chosen ? chosen[out_row] : out_row;
+  for (int64 i = indptr[row] + GLOBAL_THREAD % WARP_SIZE; i < indptr[row + 1]; i += WARP_SIZE)
+    dense[out_row * n_columns + indices[i]] = values[i];
 }

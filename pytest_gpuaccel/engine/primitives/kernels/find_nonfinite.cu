@@ -1,5 +1,7 @@
-// Sets *found where any value is infinite, or NaN unless NaN is allowed.
-// A thread strides over the whole array; blocks do not cooperate.
+// Looks for a value that is infinite, or NaN unless `allow_nan`.
+// A thread strides over the whole array. Blocks do not cooperate.
+//   values  in   [size]
+//   found   out  [1], zero before
 #include "device/prelude.cuh"
 
 extern "C" __global__ void find_nonfinite(

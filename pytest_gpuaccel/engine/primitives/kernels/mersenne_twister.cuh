@@ -3,17 +3,17 @@
 #pragma once
 #include "device/prelude.cuh"
 
-constexpr int WORDS = 624, REACH = 397;
+constexpr int WORDS = 624, MT_M = 397;
 
 DEVICE void advance(unsigned* state) {
-  // A word depends on the new value of the one WORDS - REACH before it.
-  for (int first = 0; first < WORDS; first += WORDS - REACH) {
+  // A word depends on the new value of the one WORDS - MT_M before it.
+  for (int first = 0; first < WORDS; first += WORDS - MT_M) {
     const int i = first + threadIdx.x;
-    const bool mine = threadIdx.x < WORDS - REACH && i < WORDS;
+    const bool mine = threadIdx.x < WORDS - MT_M && i < WORDS;
     unsigned next = 0;
     if (mine) {
       const unsigned joined = (state[i] & 0x80000000u) | (state[(i + 1) % WORDS] & 0x7fffffffu);
-      next = state[(i + REACH) % WORDS] ^ (joined >> 1) ^ (joined & 1 ? 0x9908b0dfu : 0);
+      next = state[(i + MT_M) % WORDS] ^ (joined >> 1) ^ (joined & 1 ? 0x9908b0dfu : 0);
     }
     __syncthreads();
     if (mine) state[i] = next;

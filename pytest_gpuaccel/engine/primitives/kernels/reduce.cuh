@@ -11,9 +11,9 @@ DEVICE T warp_sum(T value) {
 // The sum over this lane and those before it. Only the first `lanes` get a right answer.
 template <class T>
 DEVICE T warp_scan(T value, int lanes = WARP_SIZE) {
-  for (int reach = 1; reach < WARP_SIZE && reach < lanes; reach *= 2) {
-    const T earlier = __shfl_up_sync(FULL_MASK, value, reach);
-    if (LANE >= reach) value += earlier;
+  for (int distance = 1; distance < WARP_SIZE && distance < lanes; distance *= 2) {
+    const T earlier = __shfl_up_sync(FULL_MASK, value, distance);
+    if (LANE >= distance) value += earlier;
   }
   return value;
 }

@@ -1,16 +1,19 @@
-// Folds partials[lane][entry] over lanes: a sum for the first `sums` entries, a minimum after.
-// A block takes one entry. Its threads stride over the lanes, then combine in a fixed order,
-// so that the result repeats exactly, which atomic additions would not.
+// Reduces partial results over their first axis: the first `n_sums` entries by adding, the rest by
+// minimum. A block takes one entry. Its threads stride over the partials, then combine in a fixed
+// order, so that the result repeats exactly, which atomic additions would not.
+//   partials  in   [n_partials][n_entries]
+//   reduced   out  [n_entries]
 #include "device/prelude.cuh"
 
 extern "C" __global__ void reduce_partials(
-    const double* __restrict__ partials, int64 lanes, int64 entries, int64 sums, double* folded) {
+    const double* __restrict__ partials, int64 n_partials, int64 n_entries, int64 n_sums,
+    double* reduced) {
   __shared__ double shared[BLOCK_THREADS];
   const int64 entry = blockIdx.x;
-  const bool adds = entry < sums;
+  const bool adds = entry < n_sums;
   double value = adds ? 0.0 : INF;
-  for (int64 lane = threadIdx.x; lane < lanes; lane += BLOCK_THREADS) {
-    const double next = partials[lane * entries + entry];
+  for (int64 partial = threadIdx.x; partial < n_partials; partial += BLOCK_THREADS) {
+    const double next = partials[partial * n_entries + entry];
     value = adds ? value + next : fmin(value, next);
   }
   for (int half = BLOCK_THREADS / 2; half > 0; half /= 2) {
@@ -21,5 +24,5 @@ extern "C" __global__ void reduce_partials(
       value = adds ? value + next : fmin(value, next);
     }
   }
-  if (threadIdx.x == 0) folded[entry] = value;
+  if (threadIdx.x == 0) reduced[entry] = value;
 }

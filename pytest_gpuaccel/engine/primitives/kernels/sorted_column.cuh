@@ -1,4 +1,5 @@
 // A column's stored values, ascending with any NaN last, and the zeros that are not stored.
+// The columns lie one after another in `all`, each from its `indptr`.
 #pragma once
 #include "device/prelude.cuh"
 
@@ -6,10 +7,10 @@ struct SortedColumn {
   const double* values;
   int64 stored, zeros;  // `stored` leaves NaN out
 
-  DEVICE SortedColumn(const double* all, const int64* starts, int64 column, int64 rows)
-      : values(all + starts[column]),
-        stored(starts[column + 1] - starts[column]),
-        zeros(rows - stored) {
+  DEVICE SortedColumn(const double* all, const int64* indptr, int64 column, int64 n_rows)
+      : values(all + indptr[column]),
+        stored(indptr[column + 1] - indptr[column]),
+        zeros(n_rows - stored) {
     stored = up_to(INF);
   }
 

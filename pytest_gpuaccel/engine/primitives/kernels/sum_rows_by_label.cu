@@ -1,51 +1,56 @@
-// Weighted sums of each cluster's rows, with the cluster's weight as one more column.
-// A warp takes one cluster, one tile of columns and every `lanes`-th run of 256 labels, and adds
+// The weighted sum of the rows of each label, with the label's weight as one more column.
+// A warp takes one label, one tile of columns and every `n_partials`-th run of 256 rows. It adds
 // the matching rows in a fixed order: with no atomics, a fit repeats exactly. Blocks do not
-// cooperate: reduce_partials finishes partials[lane][cluster][column].
+// cooperate: reduce_partials finishes the result.
+//   X         in   [n_rows][n_columns]
+//   labels    in   [n_rows]
+//   weights   in   [n_rows]
+//   partials  out  [n_partials][n_labels][n_columns + 1]
 #include "device/prelude.cuh"
 
 extern "C" __global__ void sum_rows_by_label(
-    const real* __restrict__ X, int64 rows, int64 columns, const int* __restrict__ labels,
-    const double* __restrict__ weights, int64 clusters, int64 tiles, int64 lanes,
+    const real* __restrict__ X, int64 n_rows, int64 n_columns, const int* __restrict__ labels,
+    const double* __restrict__ weights, int64 n_labels, int64 n_tiles, int64 n_partials,
     double* partials) {
   constexpr int COLUMNS_PER_THREAD = 4, LABELS_PER_THREAD = 8;
   const int64 warp = GLOBAL_THREAD / WARP_SIZE;
-  const int64 cluster = warp % clusters, tile = warp / clusters % tiles;
-  const int64 lane = warp / clusters / tiles;
-  if (lane >= lanes) return;
-  const int member = threadIdx.x % WARP_SIZE;
-  const int64 first_column = tile * WARP_SIZE * COLUMNS_PER_THREAD + member;
+  const int64 label = warp % n_labels, tile = warp / n_labels % n_tiles;
+  const int64 partial = warp / n_labels / n_tiles;
+  if (partial >= n_partials) return;
+  const int lane = threadIdx.x % WARP_SIZE;
+  const int64 first_column = tile * WARP_SIZE * COLUMNS_PER_THREAD + lane;
   double sums[COLUMNS_PER_THREAD] = {};
-  for (int64 run = lane * WARP_SIZE * LABELS_PER_THREAD; run < rows;
-       run += lanes * WARP_SIZE * LABELS_PER_THREAD) {
-    const int last = min(rows - run, (int64)WARP_SIZE * LABELS_PER_THREAD) - 1;
+  for (int64 run = partial * WARP_SIZE * LABELS_PER_THREAD; run < n_rows;
+       run += n_partials * WARP_SIZE * LABELS_PER_THREAD) {
+    const int last = min(n_rows - run, (int64)WARP_SIZE * LABELS_PER_THREAD) - 1;
     unsigned own_matches = 0;
 #pragma unroll
     for (int j = 0; j < LABELS_PER_THREAD; ++j) {
-      const int place = j * WARP_SIZE + member;
-      own_matches |= ((place <= last) & (labels[run + min(place, last)] == (int)cluster)) << j;
+      const int offset = j * WARP_SIZE + lane;
+      own_matches |= ((offset <= last) & (labels[run + min(offset, last)] == (int)label)) << j;
     }
-    for (unsigned finders = __ballot_sync(FULL_MASK, own_matches); finders;
-         finders &= finders - 1) {
-      const int finder = __ffs(finders) - 1;
-      for (unsigned left = __shfl_sync(FULL_MASK, own_matches, finder); left; left &= left - 1) {
-        const int64 row = run + (__ffs(left) - 1) * WARP_SIZE + finder;
+    for (unsigned lanes_left = __ballot_sync(FULL_MASK, own_matches); lanes_left;
+         lanes_left &= lanes_left - 1) {
+      const int source_lane = __ffs(lanes_left) - 1;
+      for (unsigned left = __shfl_sync(FULL_MASK, own_matches, source_lane); left;
+           left &= left - 1) {
+        const int64 row = run + (__ffs(left) - 1) * WARP_SIZE + source_lane;
         const double weight = weights[row];
         real values[COLUMNS_PER_THREAD];
 #pragma unroll
         for (int i = 0; i < COLUMNS_PER_THREAD; ++i) {
           const int64 column = first_column + i * WARP_SIZE;
-          values[i] = column < columns ? X[row * columns + column] : 1;
+          values[i] = column < n_columns ? X[row * n_columns + column] : 1;
         }
 #pragma unroll
         for (int i = 0; i < COLUMNS_PER_THREAD; ++i) sums[i] += weight * values[i];
       }
     }
   }
-  double* out = partials + (lane * clusters + cluster) * (columns + 1);
+  double* out = partials + (partial * n_labels + label) * (n_columns + 1);
 #pragma unroll
   for (int i = 0; i < COLUMNS_PER_THREAD; ++i) {
     const int64 column = first_column + i * WARP_SIZE;
-    if (column <= columns) out[column] = sums[i];
+    if (column <= n_columns) out[column] = sums[i];
   }
 }

@@ -9,11 +9,12 @@ constexpr int TILE = 128, THREAD_TILE = 8, THREADS_ACROSS = TILE / THREAD_TILE, 
 #define THREAD_ROW_A ((int)threadIdx.x / THREADS_ACROSS * THREAD_TILE)
 #define THREAD_ROW_B ((int)threadIdx.x % THREADS_ACROSS * THREAD_TILE)
 
-// The rows of a tile, numbered from 0 to LOADS_PER_THREAD, that this thread carries to shared
+// The rows of a tile, numbered from 0 to LOADS_PER_THREAD, that this thread loads into shared
 // memory.
 DEVICE int loaded_row(int i) { return threadIdx.x / TILE_DEPTH + i * (BLOCK_THREADS / TILE_DEPTH); }
 
-struct alignas(16) Four {
+// For 128-bit accesses to shared memory.
+struct alignas(16) Vector4 {
   real of[4];
 };
 
@@ -34,14 +35,14 @@ struct AdjacentRows {
   }
 };
 
-// `add(sum, 0, 0)` must leave the sum as it is, since zeros fill the last slab.
+// `add(sum, 0, 0)` must leave the sum as it is, since zeros fill the last buffer.
 template <class Rows, class Add>
 DEVICE void accumulate_tile(
     const AdjacentRows& a_rows, const Rows& b_rows, int columns,
     real (&sums)[THREAD_TILE][THREAD_TILE], Add add) {
-  // A thread's 8 rows lie as two fours, half a tile apart, and one more four pads each column:
-  // then neither reads nor writes meet in a bank. One slab is filled while the other is used.
-  __shared__ Four slabs[2][2][TILE_DEPTH][TILE / 4 + 1];
+  // A thread's 8 rows lie as two vectors, half a tile apart, and one more vector pads each column:
+  // then neither reads nor writes conflict in a bank. One buffer is filled while the other is used.
+  __shared__ Vector4 buffers[2][2][TILE_DEPTH][TILE / 4 + 1];
   const int own_column = threadIdx.x % TILE_DEPTH;
   real next[2][LOADS_PER_THREAD];
   const auto fetch = [&](int column) {
@@ -53,22 +54,24 @@ DEVICE void accumulate_tile(
   };
   fetch(own_column);
   __syncthreads();  // the last tile may still be in use
-  for (int first = 0, turn = 0; first < columns; first += TILE_DEPTH, turn ^= 1) {
+  for (int first = 0, stage = 0; first < columns; first += TILE_DEPTH, stage ^= 1) {
 #pragma unroll
     for (int i = 0; i < LOADS_PER_THREAD; ++i) {
-      const int row = loaded_row(i), four = row / 4 % 2 * THREADS_ACROSS + row / THREAD_TILE;
-      slabs[turn][0][own_column][four].of[row % 4] = first + own_column < columns ? next[0][i] : 0;
-      slabs[turn][1][own_column][four].of[row % 4] = first + own_column < columns ? next[1][i] : 0;
+      const int row = loaded_row(i), vector = row / 4 % 2 * THREADS_ACROSS + row / THREAD_TILE;
+      buffers[stage][0][own_column][vector].of[row % 4] =
+          first + own_column < columns ? next[0][i] : 0;
+      buffers[stage][1][own_column][vector].of[row % 4] =
+          first + own_column < columns ? next[1][i] : 0;
     }
     // Before the barrier, and not through __restrict__, or the compiler delays these reads.
     fetch(first + TILE_DEPTH + own_column);
     __syncthreads();
 #pragma unroll
     for (int column = 0; column < TILE_DEPTH; ++column) {
-      const Four *a_fours = slabs[turn][0][column] + threadIdx.x / THREADS_ACROSS,
-                 *b_fours = slabs[turn][1][column] + threadIdx.x % THREADS_ACROSS;
-      const Four a[2] = {a_fours[0], a_fours[THREADS_ACROSS]},
-                 b[2] = {b_fours[0], b_fours[THREADS_ACROSS]};
+      const Vector4 *a_vectors = buffers[stage][0][column] + threadIdx.x / THREADS_ACROSS,
+                    *b_vectors = buffers[stage][1][column] + threadIdx.x % THREADS_ACROSS;
+      const Vector4 a[2] = {a_vectors[0], a_vectors[THREADS_ACROSS]},
+                    b[2] = {b_vectors[0], b_vectors[THREADS_ACROSS]};
 #pragma unroll
       for (int i = 0; i < THREAD_TILE; ++i) {
 #pragma unroll

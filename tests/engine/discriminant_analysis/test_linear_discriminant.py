@@ -1,63 +1,16 @@
-"""GaussianMixture, naive Bayes and LinearDiscriminantAnalysis."""
-
 import numpy as np
 import pytest
 from parity import Pair, assert_same, outcome, peak_bytes, records
 from samples import data_for
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.mixture import GaussianMixture
-from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.naive_bayes import GaussianNB
 from verified import agreeing_on_the_gpu
 
 from pytest_gpuaccel import profile
 from pytest_gpuaccel.engine.discriminant_analysis import linear_discriminant
-from pytest_gpuaccel.engine.primitives import mersenne_twister
 
 X, y = data_for(GaussianNB(), 80, 4)
 X += 50
-
-
-@pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
-@pytest.mark.parametrize("start", ["kmeans", "k-means++", "random", "random_from_data"])
-def test_a_mixture_takes_stocks_steps_from_stocks_draws(kind, start, backend):
-    generator = np.random.RandomState(1)
-    model = GaussianMixture(
-        3, covariance_type=kind, init_params=start, n_init=2, max_iter=8, random_state=generator
-    )
-    pair = Pair(model.set_params(reg_covar=0.01), backend, 1e-7)
-    pair.call("fit_predict", X)
-    pair.call("bic", X)
-    pair.call("sample", 31)
-
-
-def test_a_mixture_starts_from_what_it_is_given_and_goes_on_warm(backend):
-    given = {"means_init": X[:2], "precisions_init": np.stack([np.eye(4)] * 2)}
-    pair = Pair(
-        GaussianMixture(2, max_iter=2, warm_start=True, random_state=0, **given), backend, 1e-8
-    )
-    pair.call("fit", X)
-    pair.call("fit", X[:60])
-
-
-@pytest.mark.parametrize("size", [0, 1, 2, 1001])
-@pytest.mark.parametrize("kind", ["uniform", "standard_normal"])
-def test_the_devices_draws_are_numpys_and_leave_its_state(kind, size, device, monkeypatch):
-    monkeypatch.setattr(mersenne_twister, "_MAX_FRACTIONS", 400)
-    ours, theirs = np.random.RandomState(size), np.random.RandomState(size)
-    for _ in range(2):
-        with device.session():
-            found = device.download(getattr(mersenne_twister, kind)(device, ours, size))
-        assert_same(found, getattr(theirs, kind)(size=size), 1e-13)
-        assert_same(ours, theirs, 0)
-
-
-@pytest.mark.parametrize("model", [GaussianNB(), MultinomialNB(alpha=0.3)], ids=str)
-def test_batches_that_lack_a_class_add_up_as_on_stock(model, backend):
-    pair = Pair(model, backend, 1e-9)
-    weights = np.linspace(0, 2, len(y))
-    for batch in (y == 2, y < 2, slice(30)):
-        pair.call("partial_fit", X[batch], y[batch], [0, 1, 2], sample_weight=weights[batch])
-    pair.call("predict_log_proba", X)
 
 
 @pytest.mark.parametrize("solver", ["lsqr", "eigen"])
@@ -125,18 +78,3 @@ def test_shrinking_each_class_holds_one_covariance_at_a_time(backend):
     rows, labels = np.random.default_rng(0).normal(size=(300, 100)), np.arange(300) % 100
     model = LinearDiscriminantAnalysis("lsqr", "auto")
     assert peak_bytes(lambda: model.fit(rows, labels), backend) < 30 * rows.shape[1] ** 2 * 8
-
-
-@pytest.mark.parametrize("seed", [1, 2, 3, 7])
-def test_a_float32_mixture_with_a_nearly_flat_covariance_verifies(seed, backend):
-    rng = np.random.default_rng(seed)
-    kind = rng.integers(0, 2, 150)
-    table = rng.integers(1990, 2020, 150), rng.lognormal(12, 1, 150), rng.normal(size=150) + kind
-    with agreeing_on_the_gpu(backend):
-        GaussianMixture(3, random_state=0).fit(np.c_[*table, rng.random(150) < 0.3].astype("f4"))
-
-
-def test_an_alpha_for_each_feature_serves_later_batches_too(backend):
-    pair = Pair(MultinomialNB(alpha=np.arange(1.0, 5)), backend, 1e-9)
-    pair.call("partial_fit", X, y, [0, 1, 2])
-    pair.call("partial_fit", X, y)
