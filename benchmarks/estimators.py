@@ -26,7 +26,7 @@ from workloads import WORKLOADS, Data, Workload
 import pytest_gpuaccel
 
 # The largest difference from stock, as a share of the largest value, that counts as agreement.
-VERIFIER = 0.01
+MAX_DIFFERENCE = 0.01
 BY_KEY = {workload.key: workload for workload in WORKLOADS}
 
 
@@ -168,9 +168,9 @@ def compare(workload: Workload, ours: OnGpu, fitted: Any) -> bool:
         *(shown(ours.warm), shown(stock), f"{stock / ours.warm:.1f}x"),
         f"{workload.target}x" if workload.target else "",
         *((shown(peer), f"{peer / ours.warm:.1f}x") if peer else ("", "")),
-        f"{difference:.0e}" if difference <= VERIFIER else f"DISAGREES by {difference:.0e}",
+        f"{difference:.0e}" if difference <= MAX_DIFFERENCE else f"DISAGREES by {difference:.0e}",
     )
-    return difference <= VERIFIER
+    return difference <= MAX_DIFFERENCE
 
 
 def describe(workload: Workload, ours: OnGpu, bus: float) -> None:

@@ -195,7 +195,7 @@ class MatrixView(NamedTuple):
     values: DeviceArray | None
     indices: DeviceArray | None
     indptr: DeviceArray | None
-    n_columns: int
+    width: int
 
 
 def threads_per_row_for(useful_threads: int) -> int:

@@ -7,7 +7,7 @@ from sklearn.naive_bayes import GaussianNB
 from verified import agreeing_on_the_gpu
 
 from pytest_gpuaccel import profile
-from pytest_gpuaccel.engine.discriminant_analysis import linear_discriminant
+from pytest_gpuaccel.engine.discriminant_analysis import solvers
 
 X, y = data_for(GaussianNB(), 80, 4)
 X += 50
@@ -33,7 +33,7 @@ def test_a_discriminants_directions_have_stocks_signs(seed, backend):
 
 
 def test_a_wide_discriminant_agrees_but_for_its_signs(backend, monkeypatch):
-    monkeypatch.setattr(linear_discriminant, "HOST_SVD_LIMIT", 2)
+    monkeypatch.setattr(solvers, "HOST_SVD_LIMIT", 2)
     with agreeing_on_the_gpu(backend):
         LinearDiscriminantAnalysis().fit_transform(np.c_[X, X[:, 0], np.ones(len(X))], y)
 
