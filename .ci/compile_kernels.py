@@ -1,4 +1,7 @@
-"""Compile every kernel with NVRTC. Needs the `nvrtc` extra, and no GPU."""
+"""Compile every kernel with NVRTC, and every header by itself, as an editor would open it.
+
+It needs the `nvrtc` extra, and no GPU.
+"""
 
 from __future__ import annotations
 
@@ -44,18 +47,24 @@ def complaints(build: tuple[Kernel, str | None, str]) -> str:
     log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
     nvrtc.nvrtcGetProgramLog(program, log)
     text = log.decode().strip("\0 \n")
+    if kernel.source.suffix == ".cuh" and status == nvrtc.nvrtcResult.NVRTC_SUCCESS:
+        return ""  # its warnings are of names that only a kernel uses
     text = text or ("" if status == nvrtc.nvrtcResult.NVRTC_SUCCESS else str(status))
     return text and f"{kernel.name} (variant {kernel.chosen}, {dtype}, {architecture}):\n{text}"
 
 
 def main() -> int:
     kernels = declared_kernels()
-    sources = set(Path(pytest_gpuaccel.__file__).parent.rglob("*.cu"))
+    package = Path(pytest_gpuaccel.__file__).parent
+    sources = set(package.rglob("*.cu"))
     problems = [f"{path} is never launched" for path in sources - {k.source for k in kernels}]
     wanted = [build for kernel in sorted(kernels) for build in builds(kernel)]
+    wanted += [
+        (Kernel(header), None, ARCHITECTURES[0]) for header in sorted(package.rglob("*.cuh"))
+    ]
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         problems += filter(None, threads.map(complaints, wanted))
-    print("\n".join(problems) or f"Compiled {len(kernels)} kernels in {len(wanted)} ways")
+    print("\n".join(problems) or f"Compiled {len(kernels)} kernels and their headers")
     return 1 if problems or not kernels else 0
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import sklearn
 from shapes import FAMILIES, Family
-from timing import median_of, print_row, shown
+from timing import median_of, print_row, shown, times_as_long
 
 from pytest_gpuaccel.benchmarking.sweep import Sweep
 from pytest_gpuaccel.dispatch import switch
@@ -34,8 +34,7 @@ def seconds_of(call: Callable[[], object]) -> float:
 def cells(timing: Timing) -> tuple[str, str]:
     if timing.problem:
         return "", timing.problem
-    ratio = timing.cpu_seconds / timing.gpu_seconds
-    return shown(timing.gpu_seconds), f"{ratio:.1f}x" if ratio < 10 else f"{ratio:,.0f}x"
+    return shown(timing.gpu_seconds), times_as_long(timing.cpu_seconds, timing.gpu_seconds)
 
 
 def misses_of(engine: Engine, family: Family, names: list[str]) -> list[str]:

@@ -1,6 +1,6 @@
-"""Time each estimator on the GPU beside stock scikit-learn and its array API on CuPy.
+"""Time estimators on large data on the GPU, beside scikit-learn and its array API on CuPy.
 
-Every time is from host data to host result. Needs Linux and a GPU. Prints Markdown tables.
+Every time is from host data to host result. It needs Linux and a GPU, and prints a Markdown table.
 """
 
 from __future__ import annotations
@@ -20,24 +20,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sklearn
-from timing import median_of, once, print_row, shown
+from timing import median_of, once, print_row, shown, times_as_long
 from workloads import WORKLOADS, Data, Workload
 
 import pytest_gpuaccel
 
-# The largest difference from stock, as a share of the largest value, that counts as agreement.
+# The largest difference from scikit-learn, as a share of the largest value, that counts as agreement.
 MAX_DIFFERENCE = 0.01
 BY_KEY = {workload.key: workload for workload in WORKLOADS}
 
 
 class OnGpu(NamedTuple):
+    seconds: float
+    answer: Any
+    # The model that a prediction was timed on.
+    fitted: Any
+
+
+class Costs(NamedTuple):
+    """The costs of one call, beyond its time when warm."""
+
     cold: float
     warm: float
     # Warm, on a tenth of the rows.
     tenth: float
     peak_bytes: int
     output_bytes: int
-    answer: Any
 
 
 def timed_call(
@@ -67,7 +75,7 @@ def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def fitted_models(keys: list[str]) -> dict[str, tuple[Any, Any]]:
-    """On all the rows, and on a tenth. Both sides use these, so that their answers can agree."""
+    """Fit the models that predictions are timed on: to all the rows, and to a tenth."""
     workloads = [BY_KEY[key] for key in keys if BY_KEY[key].use]
     with on_the_gpu():
         return {
@@ -82,7 +90,7 @@ def a_tenth(data: Data) -> Data:
     return tuple(array[: len(array) // 10] for array in data)
 
 
-def measure_ours(key: str, fitted: Any, fitted_on_tenth: Any) -> OnGpu:
+def measure_costs(key: str, fitted: Any, fitted_on_tenth: Any) -> Costs:
     workload = BY_KEY[key]
     call = timed_call(workload, workload.data(), fitted)
 
@@ -97,10 +105,9 @@ def measure_ours(key: str, fitted: Any, fitted_on_tenth: Any) -> OnGpu:
             warm, returned = median_of(call)
             tenth = median_of(timed_call(workload, a_tenth(workload.data()), fitted_on_tenth))
             peak = peak_gpu_bytes(call)
-            answer = workload.answer(returned)
     outputs = returned if isinstance(returned, tuple) else [returned]
     output_bytes = sum(getattr(each, "nbytes", 0) for each in outputs)
-    return OnGpu(cold, warm, tenth.seconds, peak, output_bytes, answer)
+    return Costs(cold, warm, tenth.seconds, peak, output_bytes)
 
 
 def peak_gpu_bytes(call: Callable[[], Any]) -> int:
@@ -156,24 +163,35 @@ def on_array_api(workload: Workload) -> float | None:
     return seconds
 
 
-def compare(workload: Workload, ours: OnGpu, fitted: Any) -> bool:
-    """Print the row, and say whether the answers agree."""
-    stock, returned = median_of(timed_call(workload, workload.data(), fitted), most=5)
+def measure_speed(workload: Workload) -> OnGpu:
+    data = workload.data()
+    with on_the_gpu():
+        # Both sides use this fit, so that their answers can agree.
+        fitted = workload.model(data[0]).fit(*data) if workload.use else None
+        call = timed_call(workload, data, fitted)
+        call()
+        seconds, returned = median_of(call)
+        return OnGpu(seconds, workload.answer(returned), fitted)
+
+
+def compare(workload: Workload, ours: OnGpu) -> bool:
+    """Print the row, and tell whether the answers agree."""
+    on_cpu, returned = median_of(timed_call(workload, workload.data(), ours.fitted), most=5)
     expected = workload.answer(returned)
     difference = np.abs(ours.answer - expected).max() / np.abs(expected).max()
     peer = on_array_api(workload)
     print_row(
         f"`{workload.title}`",
         "{:,} x {}".format(*workload.data()[0].shape),
-        *(shown(ours.warm), shown(stock), f"{stock / ours.warm:.1f}x"),
+        *(shown(ours.seconds), shown(on_cpu), times_as_long(on_cpu, ours.seconds)),
         f"{workload.target}x" if workload.target else "",
-        *((shown(peer), f"{peer / ours.warm:.1f}x") if peer else ("", "")),
+        times_as_long(peer, ours.seconds) if peer else "",
         f"{difference:.0e}" if difference <= MAX_DIFFERENCE else f"DISAGREES by {difference:.0e}",
     )
     return difference <= MAX_DIFFERENCE
 
 
-def describe(workload: Workload, ours: OnGpu, bus: float) -> None:
+def describe(workload: Workload, ours: Costs, bus: float) -> None:
     input_bytes = sum(array.nbytes for array in workload.data()[: 1 if workload.use else None])
     print_row(
         f"`{workload.key}`",
@@ -184,43 +202,47 @@ def describe(workload: Workload, ours: OnGpu, bus: float) -> None:
     )
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--rows", nargs="+", choices=BY_KEY, default=list(BY_KEY), help="which to run"
-    )
-    parser.add_argument("--no-peers", action="store_true", help="skip the slow comparison")
-    options = parser.parse_args()
-    for key in options.rows:
-        BY_KEY[key].data()
-    fitted = dict.fromkeys(options.rows, (None, None)) | in_new_process(fitted_models, options.rows)
-    ours = {key: in_new_process(measure_ours, key, *fitted[key]) for key in options.rows}
-
+def print_machine() -> None:
     with pytest_gpuaccel.profile(mode="gpu") as result:
-        device, bus = result.to_dict()["device"], bus_bytes_per_second()
-    print(f"{device}, bus {bus / 1e9:.0f} GB/s, {os.cpu_count()} cores", end=", ")
-    print(f"scikit-learn {sklearn.__version__}\n")
+        device = result.to_dict()["device"]
+    print(f"{device}, {os.cpu_count()} cores, scikit-learn {sklearn.__version__}\n")
+
+
+def print_speed(keys: list[str]) -> bool:
+    """The GPU goes first, since the host's BLAS threads spin for a while after their work."""
+    print_machine()
+    ours = {key: measure_speed(BY_KEY[key]) for key in keys}
+    print_row("Call", "Data", "GPU", "scikit-learn", "Ratio", "Target", "Array API", "Difference")
+    print_row("---", "---", *["--:"] * 6)
+    agreements = [compare(BY_KEY[key], measured) for key, measured in ours.items()]
+    return all(agreements)
+
+
+def print_costs(keys: list[str]) -> None:
+    fitted = dict.fromkeys(keys, (None, None)) | in_new_process(fitted_models, keys)
+    ours = {key: in_new_process(measure_costs, key, *fitted[key]) for key in keys}
+    print_machine()
+    bus = bus_bytes_per_second()
     print_row(
-        "Row",
-        "Cold",
-        "Warm",
-        "Transfer floor",
-        "Over a tenth of the rows",
-        "Peak GPU memory",
-        "Over input and output",
+        *("Row", "Cold", "Warm", f"Transfer at {bus / 1e9:.0f} GB/s"),
+        *("Over a tenth of the rows", "Peak GPU memory", "Over input and output"),
     )
     print_row("---", *["--:"] * 6)
     for key, measured in ours.items():
         describe(BY_KEY[key], measured, bus)
-    if options.no_peers:
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", nargs="+", choices=BY_KEY, default=list(BY_KEY))
+    parser.add_argument("--costs", action="store_true", help="show first calls and memory instead")
+    options = parser.parse_args()
+    for key in options.rows:
+        BY_KEY[key].data()
+    if options.costs:
+        print_costs(options.rows)
         return 0
-    print()
-    print_row(
-        "Call", "Data", "GPU", "scikit-learn", "Ratio", "Target", "Array API", "Ratio", "Difference"
-    )
-    print_row("---", "---", *["--:"] * 7)
-    agreements = [compare(BY_KEY[key], measured, fitted[key][0]) for key, measured in ours.items()]
-    return 0 if all(agreements) else 1
+    return 0 if print_speed(options.rows) else 1
 
 
 if __name__ == "__main__":

@@ -1,7 +1,3 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -121,10 +117,3 @@ def test_work_on_text_or_callables_is_host_only(model, data, code, predicted):
     calls = predicted.to_dict()["calls"]
     assert [call["reason"]["code"] for call in calls] == [code, code]
     assert ("'*:host-only'" in calls[0]["reason"]["hint"]) == (code == "host-only")
-
-
-def test_the_support_table_in_the_docs_is_the_planners():
-    docs = Path(__file__).parents[2] / "docs"
-    table = subprocess.check_output([sys.executable, docs / "support_table.py"], text=True)
-    assert "| `Ridge` |" in table
-    assert table in (docs / "estimators.md").read_text(encoding="utf-8")

@@ -1,4 +1,5 @@
 // Sums and scans by a whole warp or a whole block. Each adds in a fixed order.
+// They are our own, since CUB's headers add two seconds to the compilation of each kernel.
 #pragma once
 #include "device/prelude.cuh"
 
