@@ -25,7 +25,7 @@ from workloads import WORKLOADS, Data, Workload
 
 import pytest_gpuaccel
 
-# The largest difference from scikit-learn, as a share of the largest value, that counts as agreement.
+# The largest difference from scikit-learn, as a share of the largest value, that is accepted.
 MAX_DIFFERENCE = 0.01
 BY_KEY = {workload.key: workload for workload in WORKLOADS}
 

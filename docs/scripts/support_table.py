@@ -10,13 +10,13 @@ HEAD = """\
 
 # Supported estimators
 
-These {count} estimators run on the GPU. Every other one is a fallback, and so is a method that is not
-listed, such as a tree's `decision_path`. `gpuaccel support Ridge` shows one estimator's fallbacks with
-their hints.
+These {count} estimators run on the GPU. Every other one is a fallback, and so is a method that is
+not listed, such as a tree's `decision_path`. `gpuaccel support Ridge` shows one estimator's
+fallbacks with their hints.
 
-Every parameter of scikit-learn 1.6 to 1.10 runs on the GPU unless the last column names it. A
-parameter, a value or an argument that the engine does not know falls back as `unsupported-parameter`.
-The [notes by family](estimators.md) give the limits that depend on the input.
+Every parameter of scikit-learn 1.6 to 1.10 runs on the GPU unless the last column names it. One
+that the engine does not know falls back as `unsupported-parameter`, and so does an unknown value or
+argument. The [notes by family](estimators.md) give the limits that depend on the input.
 
 | Estimator | Methods on the GPU | Falls back for |
 |---|---|---|
