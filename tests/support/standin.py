@@ -30,20 +30,20 @@ def sum_rows_by_label(X, rows, columns, labels, weights, clusters, tiles, lanes,
     np.add.at(partials[0], labels, np.column_stack([X * weights[:, None], weights]))
 
 
-def nearest_centers(X, rows, columns, centers, bias, clusters, labels, changed):
+def nearest_centers(X, n_rows, n_features, centers, bias, n_clusters, labels, changed):
     nearest = (X @ centers.T + bias).argmax(axis=1)
     if changed is not None and (labels != nearest).any():
         changed[0] = 1
     labels[:] = nearest
 
 
-def move_centers(centers, clusters, columns, partials, lanes, moved, bias, report):
+def update_centers(centers, n_clusters, n_features, partials, n_partials, new, bias, statistics):
     sums = partials.sum(axis=0)
     with np.errstate(all="ignore"):
-        moved[:] = sums[:, :-1] / sums[:, -1:]
-    bias[:] = -np.square(moved, dtype=np.float64).sum(axis=1) / 2
-    shifts = np.square(moved - centers, dtype=np.float64).sum(axis=1)
-    report[:] = np.column_stack([sums[:, -1], shifts]).ravel()
+        new[:] = sums[:, :-1] / sums[:, -1:]
+    bias[:] = -np.square(new, dtype=np.float64).sum(axis=1) / 2
+    shifts = np.square(new - centers, dtype=np.float64).sum(axis=1)
+    statistics[:] = np.column_stack([sums[:, -1], shifts]).ravel()
 
 
 class DeviceOnly(np.ndarray):

@@ -1,7 +1,10 @@
-"""KMeans, DBSCAN and HDBSCAN."""
+"""KMeans, DBSCAN and HDBSCAN, and the parts of k-means that start a Gaussian mixture."""
 
-from pytest_gpuaccel.engine.cluster import dbscan, hdbscan, kmeans, lloyd
+from pytest_gpuaccel.engine.cluster import dbscan, hdbscan, kmeans
+from pytest_gpuaccel.engine.cluster.kmeans_init import kmeans_plusplus
+from pytest_gpuaccel.engine.cluster.lloyd import run_kmeans
+from pytest_gpuaccel.engine.cluster.samples import center_samples
 
-__all__ = ["SPECS", "lloyd"]
+__all__ = ["SPECS", "center_samples", "kmeans_plusplus", "run_kmeans"]
 
 SPECS = (*dbscan.SPECS, *hdbscan.SPECS, *kmeans.SPECS)

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
-from pytest_gpuaccel.compat.sklearn_private import RELEASE, Array
+from pytest_gpuaccel.compat.sklearn_private import RELEASE
+from pytest_gpuaccel.device.arrays import HostArray
+
+if TYPE_CHECKING:
+    from sklearn.cluster import HDBSCAN, KMeans
+
+HDBSCAN_LINKAGE = "_single_linkage_tree_"
 
 
 def prepare_kmeans(
-    model: Any, shape: tuple[int, int], variances: Array, *, is_sparse: bool
+    model: KMeans, shape: tuple[int, ...], variances: HostArray, *, is_sparse: bool
 ) -> tuple[int, float]:
     """Check the parameters and set the private attributes. Return `n_init` and the tolerance."""
     from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
@@ -26,14 +32,15 @@ def prepare_kmeans(
     return model._n_init, model._tol
 
 
-def is_same_clustering(labels: Array, others: Array, clusters: int) -> bool:
+def is_same_clustering(labels: HostArray, others: HostArray, n_clusters: int) -> bool:
+    """Tell whether two labellings differ only in how they number the clusters."""
     from sklearn.cluster._k_means_common import _is_same_clustering
 
-    return _is_same_clustering(labels, others, clusters)
+    return _is_same_clustering(labels, others, n_clusters)
 
 
 def dbscan_graph(distances: Any) -> Any:
-    """A sparse matrix of distances, in the form from which DBSCAN takes `components_`."""
+    """Return sparse distances in the form from which DBSCAN takes `components_`."""
     from sklearn.neighbors import sort_graph_by_row_values
 
     graph = distances.copy()
@@ -46,11 +53,8 @@ def dbscan_graph(distances: Any) -> Any:
     return graph
 
 
-HDBSCAN_LINKAGE = "_single_linkage_tree_"
-
-
-def prepare_hdbscan(model: Any, points: Any) -> int:
-    """Set the private attributes, and return `min_samples`. Distances are not kept as points."""
+def prepare_hdbscan(model: HDBSCAN, points: Any) -> int:
+    """Set the private attributes, and return `min_samples`. `points` is None for distances."""
     model._metric_params = model.metric_params or {}
     if points is not None:
         model._raw_data = points
@@ -59,38 +63,46 @@ def prepare_hdbscan(model: Any, points: Any) -> int:
 
 
 def set_hdbscan_clusters(
-    model: Any, tails: Array, heads: Array, lengths: Array, row_sums: Array | None
+    model: HDBSCAN,
+    sources: HostArray,
+    targets: HostArray,
+    weights: HostArray,
+    row_sums: HostArray | None,
 ) -> None:
-    """From the edges of a spanning tree, which leaves out the rows whose sums are not finite."""
+    """Set the tree, the labels and the probabilities from the edges of a spanning tree.
+
+    With `row_sums`, the edges leave out the rows whose sums are not finite.
+    """
     from sklearn.cluster._hdbscan import hdbscan
 
-    edges = np.empty(len(lengths), hdbscan.MST_edge_dtype)
-    edges["current_node"], edges["next_node"], edges["distance"] = tails, heads, lengths
+    edges = np.empty(len(weights), hdbscan.MST_edge_dtype)
+    edges["current_node"], edges["next_node"], edges["distance"] = sources, targets, weights
     linkage = hdbscan._process_mst(edges)
-    labels, strengths = _hdbscan_clusters(model, linkage)
+    labels, probabilities = _hdbscan_clusters(model, linkage)
     if row_sums is not None:
         is_finite, is_missing = np.isfinite(row_sums), np.isnan(row_sums)
         left_out = set(np.r_[np.flatnonzero(np.isinf(row_sums)), np.flatnonzero(is_missing)])
-        kept = dict(enumerate(np.flatnonzero(is_finite)))
-        linkage = hdbscan.remap_single_linkage_tree(linkage, kept, left_out)
+        original_index = dict(enumerate(np.flatnonzero(is_finite)))
+        linkage = hdbscan.remap_single_linkage_tree(linkage, original_index, left_out)
         missing, infinite = (hdbscan._OUTLIER_ENCODING[kind] for kind in ("missing", "infinite"))
-        found = labels, strengths
+        found = labels, probabilities
         labels = np.where(is_missing, missing["label"], infinite["label"]).astype(np.int32)
-        strengths = np.where(is_missing, missing["prob"], infinite["prob"])
-        labels[is_finite], strengths[is_finite] = found
-    model._single_linkage_tree_, model.labels_, model.probabilities_ = linkage, labels, strengths
+        probabilities = np.where(is_missing, missing["prob"], infinite["prob"])
+        labels[is_finite], probabilities[is_finite] = found
+    model._single_linkage_tree_ = linkage
+    model.labels_, model.probabilities_ = labels, probabilities
 
 
-def hdbscan_clusters_of_own_tree(model: Any, kept: Array) -> tuple[Array, Array]:
-    """The labels and probabilities of the finite rows, which `kept` marks."""
-    linkage = model._single_linkage_tree_[: kept.sum() - 1].copy()
-    numbers = np.append(kept, np.ones(len(kept), bool)).cumsum() - 1
+def recompute_hdbscan_clusters(model: HDBSCAN, is_finite: HostArray) -> tuple[HostArray, HostArray]:
+    """Return the finite rows' labels and probabilities, recomputed from the model's own tree."""
+    linkage = model._single_linkage_tree_[: is_finite.sum() - 1].copy()
+    compact_index = np.append(is_finite, np.ones(len(is_finite), bool)).cumsum() - 1
     for side in ("left_node", "right_node"):
-        linkage[side] = numbers[linkage[side]]
+        linkage[side] = compact_index[linkage[side]]
     return _hdbscan_clusters(model, linkage)
 
 
-def _hdbscan_clusters(model: Any, linkage: Array) -> tuple[Array, Array]:
+def _hdbscan_clusters(model: HDBSCAN, linkage: HostArray) -> tuple[HostArray, HostArray]:
     from sklearn.cluster._hdbscan._tree import tree_to_labels
 
     return tree_to_labels(
@@ -103,12 +115,14 @@ def _hdbscan_clusters(model: Any, linkage: Array) -> tuple[Array, Array]:
     )
 
 
-def set_stock_hdbscan_centers(model: Any, points: Any) -> None:
+def set_hdbscan_centers(model: HDBSCAN, points: HostArray) -> None:
+    """Set the centroids or the medoids with scikit-learn's own code."""
     model._weighted_cluster_center(points)
 
 
-def warn_of_unused_clusters(wanted: int, found: int) -> None:
+def warn_of_unused_clusters(n_clusters: int, n_distinct: int) -> None:
+    """Have scikit-learn warn that it found fewer distinct clusters, by a tiny fit that does."""
     from sklearn.cluster import KMeans
 
-    points = np.minimum(np.arange(wanted), found - 1).reshape(-1, 1) * float(wanted)
-    KMeans(wanted, init=points, n_init=1, max_iter=1).fit(points)
+    points = np.minimum(np.arange(n_clusters), n_distinct - 1).reshape(-1, 1) * float(n_clusters)
+    KMeans(n_clusters, init=points, n_init=1, max_iter=1).fit(points)

@@ -1,15 +1,15 @@
-"""DBSCAN, with scikit-learn's very labels, and none of its lists of neighbours."""
+"""The methods of DBSCAN, which give scikit-learn's labels. dbscan_labels.py has the algorithm."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import HostArray, is_cupy_array
-from pytest_gpuaccel.engine.cluster import _sklearn, cores, density_verification
-from pytest_gpuaccel.engine.job import Features, Job
+from pytest_gpuaccel.engine.cluster import _sklearn, dbscan_labels, density_verification
+from pytest_gpuaccel.engine.job import Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
 from pytest_gpuaccel.engine.neighbors import (
     ALGORITHMS,
@@ -19,55 +19,68 @@ from pytest_gpuaccel.engine.neighbors import (
     inputs,
 )
 from pytest_gpuaccel.engine.parameters import NUMBER_OR_NONE
+from pytest_gpuaccel.engine.primitives.sparse import Matrix
 from pytest_gpuaccel.engine.spec import EstimatorSpec
 from pytest_gpuaccel.engine.verification.comparison import Verifier
+
+if TYPE_CHECKING:
+    from sklearn.cluster import DBSCAN
 
 _SEARCH_PARAMETERS = ("algorithm", "leaf_size", "metric", "metric_params", "p")
 
 
-def fit(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> None:
+def fit(
+    job: Job[DBSCAN], X: UserInput, y: UserInput = None, sample_weight: UserInput = None
+) -> None:
+    """Find the core samples and the clusters."""
     model = job.model
     job.check_n_jobs()
     features = job.validate(X, reset=True, dtype="numeric", accept_sparse="csr")
-    X = job.load(features)
-    inputs.check_size(X)
+    loaded = job.load(features)
+    inputs.check_size(loaded)
     if model.metric == PRECOMPUTED.name:
-        inputs.check_distances(X)
+        inputs.check_distances(loaded)
+    weights = None
     if sample_weight is not None:
-        sample_weight = sklearn_private.check_sample_weight(sample_weight, len(X), np.float64)
-    metric = inputs.metric_of_neighbors(
+        weights = sklearn_private.check_sample_weight(sample_weight, len(loaded), np.float64)
+    metric = inputs.effective_metric(
         features, **{name: getattr(model, name) for name in _SEARCH_PARAMETERS}
     )
-    wanted = cores.Density(float(model.eps), job.put(sample_weight), float(model.min_samples))
+    eps = _round_to(model.eps, loaded) if metric == PRECOMPUTED else float(model.eps)
+    condition = dbscan_labels.CoreCondition(eps, job.put(weights), float(model.min_samples))
     if metric == PRECOMPUTED:
-        found = cores.in_graph(job.device, X, wanted._replace(radius=_as_compared(model.eps, X)))
+        clusters = dbscan_labels.from_distances(job.device, loaded, condition)
     else:
-        diagonal = inputs.diagonal_among_own_points(metric, features.array, model.n_jobs)
-        found = cores.among_points(job.device, metric, X, wanted, diagonal)
-    model.core_sample_indices_, model.labels_ = found
-    model.components_ = _components(job, features, found.cores)
+        diagonal = inputs.self_query_diagonal(metric, features.array, model.n_jobs)
+        clusters = dbscan_labels.from_points(job.device, metric, loaded, condition, diagonal)
+    model.core_sample_indices_, model.labels_ = clusters
+    model.components_ = _components(job, features, clusters.core_sample_indices)
 
 
-def fit_predict(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+def fit_predict(
+    job: Job[DBSCAN], X: UserInput, y: UserInput = None, sample_weight: UserInput = None
+) -> Output:
+    """Find the clusters, and return their labels."""
     fit(job, X, y, sample_weight)
     return output_labels(job, job.model.labels_)
 
 
-def _as_compared(eps: Any, distances: Any) -> float:
-    """NumPy rounds a Python number to the precision of the array that it is compared with."""
+def _round_to(eps: float, distances: Matrix) -> float:
+    """Round `eps` as NumPy does when it compares a number with an array of that precision."""
     with np.errstate(over="ignore"):
         return float((np.zeros(1, distances.dtype) + eps)[0])
 
 
-def _components(job: Job, features: Features, chosen: HostArray) -> Any:
+def _components(job: Job[DBSCAN], features: Features, indices: HostArray) -> Any:
+    """Return the core samples' rows on the host, as an array or a sparse matrix."""
     X = features.array
     if features.is_sparse and job.model.metric == PRECOMPUTED.name:
         X = _sklearn.dbscan_graph(X)
-    if not len(chosen):
+    if not len(indices):
         return np.empty((0, X.shape[1]))
     if is_cupy_array(X):
-        return job.device.download(X[job.device.upload(chosen)])
-    return X[chosen] if features.is_sparse else np.ascontiguousarray(X[chosen])
+        return job.device.download(X[job.device.upload(indices)])
+    return X[indices] if features.is_sparse else np.ascontiguousarray(X[indices])
 
 
 _PARAMETERS = PARAMETERS_WITH_PRECOMPUTED.plus(
@@ -81,8 +94,8 @@ SPECS = (
         verifier=Verifier(
             judged=("core_sample_indices_", "labels_", "components_"),
             resized=("core_sample_indices_", "components_"),
-            judge_fit=density_verification.dbscan,
-            judge_output=density_verification.own_labels,
+            judge_fit=density_verification.judge_dbscan,
+            judge_output=density_verification.judge_labels,
         ),
         parameters=_PARAMETERS,
     ),

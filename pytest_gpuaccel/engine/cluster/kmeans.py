@@ -1,85 +1,107 @@
-"""KMeans: its attributes, and what it does with new rows."""
+"""The methods of KMeans. lloyd.py has the algorithm, and kmeans_init.py its initial centres."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.engine.cluster import kmeans_verification, lloyd, lloyd_step
-from pytest_gpuaccel.engine.cluster.lloyd import Samples
-from pytest_gpuaccel.engine.cluster.lloyd_step import Centers
-from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job
+from pytest_gpuaccel.engine.cluster import kmeans_verification
+from pytest_gpuaccel.engine.cluster.lloyd import run_kmeans
+from pytest_gpuaccel.engine.cluster.lloyd_step import Centers, nearest_centers
+from pytest_gpuaccel.engine.cluster.samples import Samples, center_samples
+from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
 from pytest_gpuaccel.engine.parameters import ARRAY, NUMBER, SEED, Parameters
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
 from pytest_gpuaccel.engine.primitives.distances import squared_distances
-from pytest_gpuaccel.engine.primitives.sparse import Matrix
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.engine.verification.comparison import Verifier
 
-_SPARSE: dict[str, Any] = {"accept_sparse": COMPRESSED, "accept_large_sparse": False}
-# The median of all the centres would take longer than a prediction on wide data.
+if TYPE_CHECKING:
+    from sklearn.cluster import KMeans
+
+# How many centres give a prediction's origin. On wide data, the median of all would take longer
+# than the prediction.
 _ORIGIN_CENTERS = 9
 
 
-def fit(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> None:
+def fit(
+    job: Job[KMeans], X: UserInput, y: UserInput = None, sample_weight: UserInput = None
+) -> None:
+    """Compute the clustering."""
     _fit(job, X, sample_weight)
 
 
-def fit_predict(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+def fit_predict(
+    job: Job[KMeans], X: UserInput, y: UserInput = None, sample_weight: UserInput = None
+) -> Output:
+    """Compute the clustering, and return its labels."""
     _fit(job, X, sample_weight)
     return output_labels(job, job.model.labels_)
 
 
-def fit_transform(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+def fit_transform(
+    job: Job[KMeans], X: UserInput, y: UserInput = None, sample_weight: UserInput = None
+) -> Output:
+    """Compute the clustering, and return each row's distances to the centres."""
     samples, centers = _fit(job, X, sample_weight)
-    return job.output(_all_distances(job.device, samples.X, centers))
+    return job.output(_distances_to_centers(job.device, samples.X, centers))
 
 
-def predict(job: Job, X: Any) -> Any:
-    features, origin, centers = _validate_beside_centers(job, X)
-    on_device = job.device.upload(origin)
+def predict(job: Job[KMeans], X: UserInput) -> Output:
+    """Return the index of each row's nearest centre."""
+    features, origin, centers = _prepare_prediction(job, X)
+    device_origin = job.device.upload(origin)
 
-    def nearest(X: Matrix) -> DeviceArray:
-        if not features.is_sparse:
-            X -= on_device
-        return lloyd_step.nearest_center(job.device, X, centers)
+    def label(X: Matrix) -> DeviceArray:
+        if not isinstance(X, CsrMatrix):
+            X -= device_origin
+        return nearest_centers(job.device, X, centers)
 
-    return job.map_rows(features, nearest)
+    return job.map_rows(features, label)
 
 
-def score(job: Job, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-    features, origin, centers = _validate_beside_centers(job, X)
+def score(
+    job: Job[KMeans], X: UserInput, y: UserInput = None, sample_weight: UserInput = None
+) -> float:
+    """Return minus the inertia of `X`."""
+    features, origin, centers = _prepare_prediction(job, X)
     samples = Samples(job, job.load(features), origin, sample_weight)
-    return -samples.inertia(centers, samples.nearest(centers))
+    return -samples.inertia(centers, samples.nearest_centers(centers))
 
 
-def transform(job: Job, X: Any) -> Any:
-    features = job.validate(X, reset=False, **_SPARSE)
+def transform(job: Job[KMeans], X: UserInput) -> Output:
+    """Return each row's distances to the centres."""
+    features = _validate(job, X, reset=False)
     centers = np.asarray(job.model.cluster_centers_)
     if centers.shape[1:] != features.array.shape[1:]:
         raise RefusedInput
     dtype = np.result_type(features.dtype, centers.dtype)
     return job.map_rows(
-        features, lambda X: _all_distances(job.device, X, centers.astype(X.dtype)), dtype
+        features, lambda X: _distances_to_centers(job.device, X, centers.astype(X.dtype)), dtype
     )
 
 
-def _validate_beside_centers(job: Job, X: Any) -> tuple[Features, HostArray, Centers]:
-    """Also gives an origin among the centres, and the centres as seen from there."""
-    features, centers = job.validate(X, reset=False, **_SPARSE), job.model.cluster_centers_
+def _validate(job: Job[KMeans], X: UserInput, *, reset: bool) -> Features:
+    return job.validate(X, reset=reset, accept_sparse=COMPRESSED, accept_large_sparse=False)
+
+
+def _prepare_prediction(job: Job[KMeans], X: UserInput) -> tuple[Features, HostArray, Centers]:
+    """Return the validated `X`, an origin among the centres, and the centres relative to it."""
+    features, centers = _validate(job, X, reset=False), job.model.cluster_centers_
     if centers.dtype != features.dtype or centers.shape[1:] != features.array.shape[1:]:
         raise RefusedInput  # scikit-learn's compiled loops take one precision at a time
-    some = centers[:: -(-len(centers) // _ORIGIN_CENTERS)]
-    origin = np.zeros_like(centers[0]) if features.is_sparse else np.median(some, axis=0)
-    return features, origin, Centers.at(job.device, centers - origin)
+    subset = centers[:: -(-len(centers) // _ORIGIN_CENTERS)]
+    origin = np.zeros_like(centers[0]) if features.is_sparse else np.median(subset, axis=0)
+    return features, origin, Centers.upload(job.device, centers - origin)
 
 
-def _all_distances(device: Device, X: Matrix, centers: HostArray) -> DeviceArray:
+def _distances_to_centers(device: Device, X: Matrix, centers: HostArray) -> DeviceArray:
     points = device.upload(centers)
     distances = device.xp.empty((len(X), len(centers)), X.dtype)
     for rows in row_blocks(len(X), 16 * len(centers), beside=distances.nbytes):
@@ -87,16 +109,16 @@ def _all_distances(device: Device, X: Matrix, centers: HostArray) -> DeviceArray
     return distances
 
 
-def _fit(job: Job, X: Any, sample_weight: Any) -> tuple[Samples, HostArray]:
-    """Return the moved samples, and the centres moved with them."""
+def _fit(job: Job[KMeans], X: UserInput, sample_weight: UserInput) -> tuple[Samples, HostArray]:
+    """Set the fitted attributes. Return the samples, and the centres relative to their origin."""
     model = job.model
-    X = job.load(job.validate(X, reset=True, **_SPARSE))
-    samples, variances = lloyd.centred_samples(job, X, sample_weight)
-    best = lloyd.cluster(model, samples, variances, job.generator())
+    loaded = job.load(_validate(job, X, reset=True))
+    samples, variances = center_samples(job, loaded, sample_weight)
+    best = run_kmeans(model, samples, variances, job.generator())
     model.cluster_centers_ = best.centers + samples.origin
     model.labels_ = best.labels
     model.inertia_ = best.inertia
-    model.n_iter_ = best.iterations
+    model.n_iter_ = best.n_iter
     return samples, best.centers
 
 

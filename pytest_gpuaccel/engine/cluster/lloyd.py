@@ -1,143 +1,80 @@
-"""Lloyd's iterations, seeded with the same random draws as scikit-learn's KMeans."""
+"""Lloyd's algorithm, with scikit-learn's restarts, stopping rules and handling of empty clusters.
+
+It lowers the inertia, sum_i w_i |x_i - c_label(i)|^2, by repeating two steps:
+
+    label(i) = argmin_k |x_i - c_k|^2
+    c_k      = sum w_i x_i / sum w_i, over the rows with label k
+
+It stops when no label changes, or when sum_k |shift of c_k|^2 <= tol * the columns' mean variance.
+"""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
-from pytest_gpuaccel.engine.cluster import _sklearn, lloyd_step
-from pytest_gpuaccel.engine.cluster.lloyd_step import Centers
-from pytest_gpuaccel.engine.job import Job
-from pytest_gpuaccel.engine.primitives import columns, groups
-from pytest_gpuaccel.engine.primitives.distances import squared_distances
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, dense_block
-from pytest_gpuaccel.engine.refusals import RefusedInput
+from pytest_gpuaccel.engine.cluster import _sklearn
+from pytest_gpuaccel.engine.cluster.kmeans_init import initial_centers
+from pytest_gpuaccel.engine.cluster.lloyd_step import Centers, LloydUpdate, lloyd_step
+from pytest_gpuaccel.engine.cluster.samples import Samples
+from pytest_gpuaccel.engine.primitives import groups
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
+
+if TYPE_CHECKING:
+    from sklearn.cluster import KMeans
 
 
 class Clustering(NamedTuple):
+    """The result of k-means. The centres are relative to the samples' origin."""
+
     centers: HostArray
     labels: HostArray
     inertia: float
-    iterations: int
+    n_iter: int
 
 
-class Samples:
-    """Weighted rows, moved by `origin` if dense, so that products of them keep their digits."""
-
-    def __init__(self, job: Job, X: Matrix, origin: HostArray, sample_weight: Any) -> None:
-        self.device = job.device
-        self.origin = np.zeros(X.shape[1], X.dtype)
-        if not isinstance(X, CsrMatrix):
-            self.origin = origin.astype(X.dtype)
-            X -= job.device.upload(self.origin)
-        self.X = X
-        weights = job.weights(sample_weight, X)
-        self.host_weights = np.ones(len(X), X.dtype) if weights is None else weights
-        self.weights = job.device.xp.ones(len(X)) if weights is None else job.put(weights)
-
-    @property
-    def odds(self) -> HostArray:
-        return self.host_weights / self.host_weights.sum()
-
-    def rows(self, indices: Any) -> HostArray:
-        return self.device.download(self.take(self.device.upload(np.asarray(indices, np.int64))))
-
-    def take(self, indices: DeviceArray) -> DeviceArray:
-        return self.X.dense(indices) if isinstance(self.X, CsrMatrix) else self.X[indices]
-
-    def nearest(self, centers: Centers) -> DeviceArray:
-        return lloyd_step.nearest_center(self.device, self.X, centers)
-
-    def distances(self, centers: Centers, labels: DeviceArray) -> DeviceArray:
-        return squared_distances(self.device, self.X, centers.points, labels)
-
-    def inertia(self, centers: Centers, labels: DeviceArray) -> float:
-        return float(self.device.download(self.distances(centers, labels) @ self.weights)[0])
-
-
-def centred_samples(job: Job, X: Matrix, sample_weight: Any = None) -> tuple[Samples, HostArray]:
-    """With each column's variance."""
-    # On whole numbers the plain mean is scikit-learn's to the last bit, so ties round alike.
-    mean = columns.mean(job.device, X)
-    squares = columns.moments(job.device, X, shift=mean).squares
-    return Samples(job, X, mean, sample_weight), (squares / len(X)).astype(X.dtype)
-
-
-def cluster(
-    model: Any, samples: Samples, variances: HostArray, generator: np.random.RandomState
+def run_kmeans(
+    model: KMeans, samples: Samples, variances: HostArray, generator: np.random.RandomState
 ) -> Clustering:
-    """By the parameters of a KMeans, whose private attributes it sets."""
-    attempts, tolerance = _sklearn.prepare_kmeans(
+    """Return the best of `n_init` runs with the model's parameters. Set its private attributes."""
+    n_init, tolerance = _sklearn.prepare_kmeans(
         model, samples.X.shape, variances, is_sparse=isinstance(samples.X, CsrMatrix)
     )
-    best = _lloyd(model, samples, _seed(model, samples, generator), tolerance)
-    for _ in range(attempts - 1):
-        other = _lloyd(model, samples, _seed(model, samples, generator), tolerance)
+    best = _run_lloyd(model, samples, initial_centers(model, samples, generator), tolerance)
+    for _ in range(n_init - 1):
+        other = _run_lloyd(model, samples, initial_centers(model, samples, generator), tolerance)
         if other.inertia < best.inertia and not _sklearn.is_same_clustering(
             other.labels, best.labels, model.n_clusters
         ):
             best = other
 
-    if (found := int(np.count_nonzero(np.bincount(best.labels)))) < model.n_clusters:
-        _sklearn.warn_of_unused_clusters(model.n_clusters, found)
+    if (n_distinct := int(np.count_nonzero(np.bincount(best.labels)))) < model.n_clusters:
+        _sklearn.warn_of_unused_clusters(model.n_clusters, n_distinct)
     return best
 
 
-def _seed(model: Any, samples: Samples, generator: np.random.RandomState) -> HostArray:
-    rows, features = samples.X.shape
-    if not isinstance(model.init, str):
-        given = check_array(model.init, dtype=samples.X.dtype, order="C")
-        if given.shape != (model.n_clusters, features):
-            raise RefusedInput
-        return given - samples.origin
-    if model.init == "random":
-        return samples.rows(generator.choice(rows, model.n_clusters, replace=False, p=samples.odds))
-    return samples.rows(spread_seeds(samples, model.n_clusters, generator))
-
-
-def spread_seeds(samples: Samples, wanted: int, generator: np.random.RandomState) -> list[int]:
-    """Greedy k-means++: of a few rows drawn by squared distance, keep the one that helps most."""
-    device, xp, X = samples.device, samples.device.xp, samples.X
-    trials = 2 + int(np.log(wanted))
-    first = generator.choice(len(X), p=samples.odds)
-    chosen = [first]
-    closest = squared_distances(device, X, dense_block(X, slice(first, first + 1)))[0]
-    while len(chosen) < wanted:
-        cumulative = xp.cumsum(closest * samples.weights)
-        marks = device.upload(generator.uniform(size=trials)) * cumulative[-1]
-        candidates = xp.searchsorted(cumulative[:-1], marks)
-        outcomes = squared_distances(device, X, samples.take(candidates))
-        xp.minimum(outcomes, closest, out=outcomes)
-        winner = int(device.download(outcomes @ samples.weights).argmin())
-        chosen.append(int(device.download(candidates)[winner]))
-        closest = outcomes[winner].copy()
-        del cumulative, outcomes  # before the next are allocated
-    return chosen
-
-
-def _lloyd(model: Any, samples: Samples, seeds: HostArray, tolerance: float) -> Clustering:
-    """Elkan's algorithm only skips distances, so this gives its result too."""
+def _run_lloyd(model: KMeans, samples: Samples, initial: HostArray, tolerance: float) -> Clustering:
+    """Run from one start. Elkan's algorithm only skips distances, so this gives its result too."""
     device = samples.device
-    say = print if model.verbose else lambda _: None
-    say("Initialization complete")
-    centers, labels = Centers.at(device, seeds), device.xp.zeros(len(samples.X), np.int32)
+    log = print if model.verbose else lambda _: None
+    log("Initialization complete")
+    centers, labels = Centers.upload(device, initial), device.xp.zeros(len(samples.X), np.int32)
     for iteration in range(model.max_iter):
-        move = lloyd_step.lloyd_step(device, samples.X, samples.weights, centers, labels)
-        if move.has_empty_cluster:
-            move = _move_with_empty_clusters(samples, centers, labels, move)
+        update = lloyd_step(device, samples.X, samples.weights, centers, labels)
+        if update.has_empty_cluster:
+            update = _update_with_empty_clusters(samples, centers, labels, update)
         if model.verbose:
-            say(f"Iteration {iteration}, inertia {samples.inertia(centers, labels)}.")
-        centers, shift = move.centers, move.shift
-        if iteration and not move.relabelled:
-            say(f"Converged at iteration {iteration}: strict convergence.")
+            log(f"Iteration {iteration}, inertia {samples.inertia(centers, labels)}.")
+        centers, shift = update.centers, update.center_shift
+        if iteration and not update.labels_changed:
+            log(f"Converged at iteration {iteration}: strict convergence.")
             break
         if shift <= tolerance or iteration + 1 == model.max_iter:
             if shift <= tolerance:
-                say(f"Converged at iteration {iteration}: center shift {shift} within tolerance.")
-            labels = samples.nearest(centers)
+                log(f"Converged at iteration {iteration}: center shift {shift} within tolerance.")
+            labels = samples.nearest_centers(centers)
             break
     inertia = samples.inertia(centers, labels)
     return Clustering(
@@ -145,35 +82,34 @@ def _lloyd(model: Any, samples: Samples, seeds: HostArray, tolerance: float) -> 
     )
 
 
-def _move_with_empty_clusters(
-    samples: Samples, centers: Centers, labels: DeviceArray, move: lloyd_step.Move
-) -> lloyd_step.Move:
-    device, before = samples.device, samples.device.download(centers.points)
-    sums, weights = groups.sum_rows_by_label(
-        device, samples.X, labels, samples.weights, len(before)
-    )
+def _update_with_empty_clusters(
+    samples: Samples, centers: Centers, labels: DeviceArray, update: LloydUpdate
+) -> LloydUpdate:
+    """Compute the new centres again on the host. One that stays empty goes to the heaviest."""
+    device, old = samples.device, samples.device.download(centers.points)
+    sums, weights = groups.sum_rows_by_label(device, samples.X, labels, samples.weights, len(old))
     if not weights.all():
-        _refill_empty_clusters(samples, centers, labels, sums, weights)
+        _relocate_empty_clusters(samples, centers, labels, sums, weights)
     source = np.where(weights > 0, np.arange(len(weights)), weights.argmax())
-    moved = (sums[source] / weights[source, None]).astype(before.dtype)
-    shift = np.square(moved - before, dtype=np.float64).sum()
-    return move._replace(centers=Centers.at(device, moved), shift=shift)
+    new = (sums[source] / weights[source, None]).astype(old.dtype)
+    shift = np.square(new - old, dtype=np.float64).sum()
+    return update._replace(centers=Centers.upload(device, new), center_shift=shift)
 
 
-def _refill_empty_clusters(
+def _relocate_empty_clusters(
     samples: Samples, centers: Centers, labels: DeviceArray, sums: HostArray, weights: HostArray
 ) -> None:
     """Give each empty cluster one of the rows that lie farthest from their centres."""
     empty = np.flatnonzero(weights == 0)
-    distances = samples.device.download(samples.distances(centers, labels))[0]
+    distances = samples.device.download(samples.squared_distances(centers, labels))[0]
     if not distances.any():
         return
     # The partition's order decides which cluster gets which row, so it must be NumPy's.
     farthest = np.argpartition(distances.astype(samples.X.dtype), -len(empty))[::-1][: len(empty)]
-    donors = samples.device.download(labels)[farthest]
-    moves = zip(empty, donors, samples.rows(farthest), samples.host_weights[farthest], strict=True)
-    for cluster, donor, row, weight in moves:
+    old_labels = samples.device.download(labels)[farthest]
+    rows, row_weights = samples.download_rows(farthest), samples.host_weights[farthest]
+    for new_label, old_label, row, weight in zip(empty, old_labels, rows, row_weights, strict=True):
         contribution = row.astype(np.float64) * weight
-        sums[donor] -= contribution
-        weights[donor] -= weight
-        sums[cluster], weights[cluster] = contribution, weight
+        sums[old_label] -= contribution
+        weights[old_label] -= weight
+        sums[new_label], weights[new_label] = contribution, weight

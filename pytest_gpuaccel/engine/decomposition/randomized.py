@@ -1,4 +1,10 @@
-"""Halko's randomised SVD, from the draws that scikit-learn makes."""
+"""The randomised SVD of Halko, Martinsson and Tropp (2011), from scikit-learn's random draws.
+
+With A the taller of X and its transpose, and Omega a Gaussian matrix:
+
+    Q = an orthonormal basis of (A A^T)^n_iter A Omega
+    B = Q^T A = U_B S V^T,  so that A is about (Q U_B) S V^T
+"""
 
 from __future__ import annotations
 
@@ -12,23 +18,23 @@ from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 def randomized_svd(
     device: Device,
     X: Matrix,
-    wanted: int,
-    spare: int,
-    rounds: int,
+    n_components: int,
+    n_oversamples: int,
+    n_iter: int,
     generator: np.random.RandomState,
 ) -> tuple[DeviceArray, HostArray, DeviceArray]:
-    """Left vectors as columns, values, and right vectors as rows.
+    """Return the left singular vectors as columns, the values, and the right vectors as rows.
 
-    QR stands in for every normaliser, since all keep the same subspace.
+    QR stands in for every `power_iteration_normalizer`, since all keep the same subspace.
     """
-    wide = X.shape[0] < X.shape[1]
-    tall, flat = (X.T, X) if wide else (X, X.T)
-    probes = generator.normal(size=(tall.shape[1], wanted + spare)).astype(X.dtype)
-    basis = device.linalg.qr(tall @ device.upload(probes))[0]
-    for _ in range(rounds):
-        basis = device.linalg.qr(tall @ device.linalg.qr(flat @ basis)[0])[0]
-    reduced = (flat @ basis).T if isinstance(X, CsrMatrix) else basis.T @ tall
-    rotation, values, short_side = device.linalg.svd(reduced, full_matrices=False)
-    long_side, short_side = basis @ rotation[:, :wanted], short_side[:wanted]
-    left, right = (short_side.T, long_side.T) if wide else (long_side, short_side)
-    return left, device.download(values[:wanted]).astype(np.float64), right
+    is_wide = X.shape[0] < X.shape[1]
+    A, A_transposed = (X.T, X) if is_wide else (X, X.T)
+    omega = generator.normal(size=(A.shape[1], n_components + n_oversamples)).astype(X.dtype)
+    Q = device.linalg.qr(A @ device.upload(omega))[0]
+    for _ in range(n_iter):
+        Q = device.linalg.qr(A @ device.linalg.qr(A_transposed @ Q)[0])[0]
+    B = (A_transposed @ Q).T if isinstance(A, CsrMatrix) else Q.T @ A
+    U_of_B, values, Vt = device.linalg.svd(B, full_matrices=False)
+    U, Vt = Q @ U_of_B[:, :n_components], Vt[:n_components]
+    left, right = (Vt.T, U.T) if is_wide else (U, Vt)
+    return left, device.download(values[:n_components]).astype(np.float64), right

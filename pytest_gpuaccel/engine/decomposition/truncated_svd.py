@@ -1,8 +1,9 @@
-"""TruncatedSVD. `randomized` repeats stock's draws; `arpack` is exact on dense data."""
+"""TruncatedSVD. `randomized` repeats scikit-learn's draws; `arpack` is exact on dense data."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, svds
@@ -11,7 +12,7 @@ from sklearn.utils.extmath import svd_flip
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine.decomposition import _sklearn, verification
 from pytest_gpuaccel.engine.decomposition.randomized import randomized_svd
-from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job
+from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.parameters import SEED, Parameters
 from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.centered import CenteredData
@@ -20,67 +21,75 @@ from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec
 from pytest_gpuaccel.engine.verification.comparison import Verifier
 
+if TYPE_CHECKING:
+    from sklearn.decomposition import TruncatedSVD
 
-def fit(job: Job, X: Any, y: Any = None) -> None:
+
+def fit(job: Job[TruncatedSVD], X: UserInput, y: UserInput = None) -> None:
+    """Find the components. Their explained variances need the projection too."""
     fit_transform(job.on_device, X)
 
 
-def fit_transform(job: Job, X: Any, y: Any = None) -> Any:
+def fit_transform(job: Job[TruncatedSVD], X: UserInput, y: UserInput = None) -> Output:
+    """Find the components, and return the projection of `X` on them."""
     model, device = job.model, job.device
-    X = job.load(job.validate(X, reset=True, dtype="numeric", accept_sparse=COMPRESSED))
-    if X.shape[1] < max(2, model.n_components):
+    loaded = job.load(job.validate(X, reset=True, dtype="numeric", accept_sparse=COMPRESSED))
+    if loaded.shape[1] < max(2, model.n_components):
         raise RefusedInput
     if model.algorithm == "randomized":
         options = model.n_components, model.n_oversamples, model.n_iter, job.generator()
-        _, values, directions = randomized_svd(device, X, *options)
-        components = device.download(directions)
+        _, values, right_vectors = randomized_svd(device, loaded, *options)
+        components = device.download(right_vectors)
     else:
-        values, components = _exact(job, X)
-    model.components_ = components.astype(X.dtype, order="C")
+        values, components = _arpack_svd(job, loaded)
+    model.components_ = components.astype(loaded.dtype, order="C")
     svd_flip(np.ones((1, len(values))), model.components_, u_based_decision=False)
-    projected = _times(job, X, model.components_.T)
-    variances, total = (
-        columns.mean_and_squares(device, each).squares / len(X) for each in (projected, X)
+    projected = _multiply(job, loaded, model.components_.T)
+    explained, feature_variances = (
+        columns.mean_and_squares(device, each).squares / len(loaded) for each in (projected, loaded)
     )
-    model.explained_variance_ = variances.astype(X.dtype)
-    model.explained_variance_ratio_ = (variances / total.sum()).astype(X.dtype)
-    model.singular_values_ = values.astype(X.dtype)
+    model.explained_variance_ = explained.astype(loaded.dtype)
+    model.explained_variance_ratio_ = (explained / feature_variances.sum()).astype(loaded.dtype)
+    model.singular_values_ = values.astype(loaded.dtype)
     return job.output(projected)
 
 
-def transform(job: Job, X: Any) -> Any:
+def transform(job: Job[TruncatedSVD], X: UserInput) -> Output:
+    """Return the projection of `X` on the components."""
     features = job.validate(X, reset=False, dtype="numeric", accept_sparse=COMPRESSED)
-    return _map_rows(job, features, job.model.components_.T)
+    return _multiply_rows(job, features, job.model.components_.T)
 
 
-def inverse_transform(job: Job, X: Any) -> Any:
-    return _map_rows(job, job.validate_unnamed(X, "numeric"), job.model.components_)
+def inverse_transform(job: Job[TruncatedSVD], X: UserInput) -> Output:
+    """Return the rows in the original space that have these projections."""
+    return _multiply_rows(job, job.validate_unnamed(X, "numeric"), job.model.components_)
 
 
-def _map_rows(job: Job, features: Features, right: HostArray) -> Any:
+def _multiply_rows(job: Job[TruncatedSVD], features: Features, right: HostArray) -> Output:
     dtype = np.result_type(features.array.dtype, right.dtype)
-    return job.map_rows(features, lambda X: _times(job, X, right), dtype)
+    return job.map_rows(features, lambda X: _multiply(job, X, right), dtype)
 
 
-def _times(job: Job, X: Matrix, right: HostArray) -> DeviceArray:
+def _multiply(job: Job[TruncatedSVD], X: Matrix, right: HostArray) -> DeviceArray:
     return (X @ job.put(right, X.dtype)).astype(X.dtype, copy=False)
 
 
-def _exact(job: Job, X: Matrix) -> tuple[HostArray, HostArray]:
-    wanted, device = job.model.n_components, job.device
-    if wanted >= min(X.shape):
+def _arpack_svd(job: Job[TruncatedSVD], X: Matrix) -> tuple[HostArray, HostArray]:
+    """Return the singular values and the components. Only sparse input really goes to ARPACK."""
+    n_components, device = job.model.n_components, job.device
+    if n_components >= min(X.shape):
         raise RefusedInput
-    start = _sklearn.draw_arpack_start(min(X.shape), job.generator())
+    v0 = _sklearn.draw_arpack_start(min(X.shape), job.generator())
     if not isinstance(X, CsrMatrix):
-        values, directions, _ = CenteredData(device, X, center=False).factors()
-        return values[:wanted], directions.first(wanted)
+        values, right_vectors, _ = CenteredData(device, X, center=False).factors()
+        return values[:n_components], right_vectors.first(n_components)
 
-    def product_with(matrix: Matrix) -> Any:
+    def product_with(matrix: CsrMatrix) -> Callable[[HostArray], HostArray]:
         return lambda right: device.download(matrix @ job.put(right))
 
-    forward, backward = product_with(X), product_with(X.T)
-    operator = LinearOperator(X.shape, forward, backward, forward, np.float64, backward)
-    _, values, components = svds(operator, wanted, tol=job.model.tol, v0=start)
+    matvec, rmatvec = product_with(X), product_with(X.T)
+    operator = LinearOperator(X.shape, matvec, rmatvec, matvec, np.float64, rmatvec)
+    _, values, components = svds(operator, n_components, tol=job.model.tol, v0=v0)
     return values[::-1], components[::-1]
 
 
@@ -107,7 +116,7 @@ SPECS = (
                 "explained_variance_",
                 "explained_variance_ratio_",
             ),
-            judge_fit=verification.truncated_svd,
+            judge_fit=verification.judge_truncated_svd,
         ),
         parameters=_PARAMETERS,
     ),

@@ -1,4 +1,4 @@
-"""t-SNE."""
+"""TSNE."""
 
 from pytest_gpuaccel.engine.manifold import tsne
 

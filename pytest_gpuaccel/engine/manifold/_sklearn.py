@@ -2,52 +2,59 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pytest_gpuaccel.compat.sklearn_private import RELEASE
 from pytest_gpuaccel.compat.swapping import swapped
 
-TSNE_RESTARTS_AT_RANDOM = RELEASE >= (1, 10)
+if TYPE_CHECKING:
+    from sklearn.decomposition import PCA
+    from sklearn.manifold import TSNE
+
+CONSTANT_PCA_FALLS_BACK_TO_RANDOM = RELEASE >= (1, 10)
 
 
-def prepare_tsne(model: Any, X: Any) -> int:
+def prepare_tsne(model: TSNE, X: Any) -> int:
     """Check the parameters against the input as it was given, and return `max_iter`."""
     model._check_params_vs_input(X)
     if RELEASE >= (1, 7):
         return int(model.max_iter)
-    # The stock method settles the deprecated `n_iter`, and warns of it.
+    # scikit-learn's method resolves the deprecated `n_iter`, and warns of it.
     rows = np.zeros((X.shape[0], 1))
     with swapped(model, {"_fit": lambda rows: rows}):
         model.fit_transform(rows)
-    return int(model._max_iter)
+    return int(vars(model)["_max_iter"])
 
 
-def tsne_exploring_steps(model: Any) -> int:
+def exploration_n_iter(model: TSNE) -> int:
+    """Return the number of iterations with early exaggeration."""
     return model._EXPLORATION_MAX_ITER
 
 
-def tsne_steps_between_checks(model: Any) -> int:
+def n_iter_check(model: TSNE) -> int:
+    """Return the number of iterations from one check of progress to the next."""
     return model._N_ITER_CHECK
 
 
-def tsne_pca(model: Any, generator: np.random.RandomState) -> Any:
-    """Before 1.8 its solver is one that refuses sparse input, as TSNE then does."""
+def initial_pca(model: TSNE, generator: np.random.RandomState) -> PCA:
+    """Return the PCA for `init="pca"`. Before 1.8 it refuses sparse input, as TSNE then does."""
     from sklearn.decomposition import PCA
 
     solver = "auto" if RELEASE >= (1, 8) else "randomized"
     return PCA(model.n_components, svd_solver=solver, random_state=generator)
 
 
-def tsne_affinities(graph: Any, perplexity: float) -> Any:
-    """From a graph of the squared distances to each point's neighbours."""
+def joint_probabilities(graph: Any, perplexity: float) -> Any:
+    """Return sparse joint probabilities, from the squared distances to each point's neighbours."""
     from sklearn.manifold._t_sne import _joint_probabilities_nn
 
     return _joint_probabilities_nn(graph, perplexity, 0)
 
 
 def warn_of_constant_embedding() -> None:
+    """Have scikit-learn warn that the PCA is constant, by a tiny fit on constant input."""
     from sklearn.manifold import TSNE
 
     with np.errstate(all="ignore"):

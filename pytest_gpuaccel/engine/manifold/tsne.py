@@ -1,21 +1,25 @@
-"""t-SNE, on scikit-learn's schedule. "barnes_hut" has its sparse affinities, and exact forces."""
+"""The methods of TSNE, with scikit-learn's schedule and stopping rules.
+
+`method="barnes_hut"` has scikit-learn's sparse joint probabilities, but exact forces.
+"""
 
 from __future__ import annotations
 
 import math
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import sort_graph_by_row_values
 
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.decomposition import pca
-from pytest_gpuaccel.engine.job import FLOATS, Features, Job
-from pytest_gpuaccel.engine.manifold import _sklearn, affinities, verification
-from pytest_gpuaccel.engine.manifold.descent import MAX_DIMENSIONS, Embedding, Pace
+from pytest_gpuaccel.engine.job import FLOATS, Features, Job, Output, UserInput
+from pytest_gpuaccel.engine.manifold import _sklearn, joint_probabilities, verification
+from pytest_gpuaccel.engine.manifold.gradient_descent import MAX_COMPONENTS, GradientDescent
+from pytest_gpuaccel.engine.manifold.joint_probabilities import JointProbabilities
 from pytest_gpuaccel.engine.neighbors import (
     PARAMETERS_WITH_PRECOMPUTED,
     PRECOMPUTED,
@@ -26,16 +30,20 @@ from pytest_gpuaccel.engine.neighbors import (
 )
 from pytest_gpuaccel.engine.parameters import ARRAY, NUMBER, NUMBER_OR_NONE, SEED
 from pytest_gpuaccel.engine.primitives.centered import SPARSE_GRAM_LIMIT
-from pytest_gpuaccel.engine.primitives.sparse import Matrix
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.engine.verification.comparison import Verifier
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
 
-_START_SPREAD = 1e-4
+if TYPE_CHECKING:
+    from sklearn.manifold import TSNE
+
+# The standard deviation of the initial embedding's first column.
+_INITIAL_DEVIATION = 1e-4
 # Under this, scikit-learn takes the first principal component for a constant.
-_MIN_SPREAD = 1e-12
+_MIN_DEVIATION = 1e-12
 _WIDE_SPARSE_INPUT = Reason(
     "unsupported-input",
     f"init='pca' on sparse input of over {SPARSE_GRAM_LIMIT:,} columns is not supported on the GPU",
@@ -45,13 +53,16 @@ _WIDE_SPARSE_INPUT = Reason(
 
 
 class _Stage(NamedTuple):
-    steps: range
-    pace: Pace
-    # It ends once so many steps have brought no progress.
-    patience: int
+    """The iterations with early exaggeration, or those after them."""
+
+    iterations: range
+    exaggeration: float
+    momentum: float
+    n_iter_without_progress: int
 
 
-def fit(job: Job, X: Any, y: Any = None) -> None:
+def fit(job: Job[TSNE], X: UserInput, y: UserInput = None) -> None:
+    """Compute the embedding."""
     model = job.model
     features = job.validate(X, reset=True, accept_sparse="csr")
     loaded = job.load(features)
@@ -63,129 +74,130 @@ def fit(job: Job, X: Any, y: Any = None) -> None:
     if model.learning_rate == "auto":
         model.learning_rate_ = np.maximum(len(loaded) / model.early_exaggeration / 4, 50)
 
-    start = _start(job, features)
+    initial = _initial_embedding(job, features)
     if model.method == "exact":
-        found = _of_all_pairs(job, features, loaded, start.dtype)
+        P, mean_sigma = _dense_probabilities(job, loaded, initial.dtype)
     else:
-        found = _of_neighbors(job, features, loaded)
-    _say(model, f"Computed conditional probabilities for sample {len(start)} / {len(start)}")
-    _say(model, f"Mean sigma: {found.sigma:f}")
+        P, mean_sigma = _sparse_probabilities(job, features, loaded)
+    _log(model, f"Computed conditional probabilities for sample {len(initial)} / {len(initial)}")
+    _log(model, f"Mean sigma: {mean_sigma:f}")
     del loaded
 
-    embedding, rate = Embedding(job.device, found.odds, start), float(model.learning_rate_)
-    exploring = _sklearn.tsne_exploring_steps(model)
-    early = _Stage(range(exploring), Pace(float(model.early_exaggeration), 0.5, rate), exploring)
-    divergence, last = _descend(model, embedding, early)
-    _say(
+    descent = GradientDescent(job.device, P, initial)
+    n_early = _sklearn.exploration_n_iter(model)
+    early = _Stage(range(n_early), float(model.early_exaggeration), 0.5, n_early)
+    divergence, last = _run_stage(model, descent, early)
+    _log(
         model, f"KL divergence after {last + 1} iterations with early exaggeration: {divergence:f}"
     )
-    if last < exploring or max_iter > exploring:
-        late = _Stage(
-            range(last + 1, max_iter), Pace(1.0, 0.8, rate), model.n_iter_without_progress
-        )
-        divergence, last = _descend(model, embedding, late)
-    _say(model, f"KL divergence after {last + 1} iterations: {divergence:f}")
+    if last < n_early or max_iter > n_early:
+        late = _Stage(range(last + 1, max_iter), 1.0, 0.8, model.n_iter_without_progress)
+        divergence, last = _run_stage(model, descent, late)
+    _log(model, f"KL divergence after {last + 1} iterations: {divergence:f}")
     model.n_iter_, model.kl_divergence_ = last, divergence
-    model.embedding_ = embedding.places.astype(start.dtype)
+    model.embedding_ = descent.download_embedding().astype(initial.dtype)
 
 
-def fit_transform(job: Job, X: Any, y: Any = None) -> Any:
+def fit_transform(job: Job[TSNE], X: UserInput, y: UserInput = None) -> Output:
+    """Compute the embedding, and return it."""
     fit(job, X)
     return job.device.upload(job.model.embedding_) if job.stays_on_device else job.model.embedding_
 
 
-def _start(job: Job, features: Features) -> HostArray:
+def _initial_embedding(job: Job[TSNE], features: Features) -> HostArray:
     model = job.model
     shape = features.array.shape[0], model.n_components
     if isinstance(model.init, np.ndarray):
         return np.asarray(model.init).reshape(shape)
     if model.init == "random":
-        return _random_start(job, shape)
+        return _random_embedding(job, shape)
     if model.metric == PRECOMPUTED.name:
         raise RefusedInput
-    projection = _sklearn.tsne_pca(model, job.generator())
-    start = pca.fit_transform(replace(job, model=projection).to_host, features.array)
-    start = start.astype(np.float32, copy=False)
-    spread = start[:, 0].std()
-    if _sklearn.TSNE_RESTARTS_AT_RANDOM and spread < _MIN_SPREAD:
+    pca_job = Job(job.device, _sklearn.initial_pca(model, job.generator()), job.undo, False)
+    projected = pca.fit_transform(pca_job, features.array)
+    projected = projected.astype(np.float32, copy=False)
+    deviation = projected[:, 0].std()
+    if _sklearn.CONSTANT_PCA_FALLS_BACK_TO_RANDOM and deviation < _MIN_DEVIATION:
         _sklearn.warn_of_constant_embedding()
-        return _random_start(job, shape)
-    if not spread > 0:
+        return _random_embedding(job, shape)
+    if not deviation > 0:
         raise RefusedInput
-    return start / spread * _START_SPREAD
+    return projected / deviation * _INITIAL_DEVIATION
 
 
-def _random_start(job: Job, shape: tuple[int, int]) -> HostArray:
-    return _START_SPREAD * job.generator().standard_normal(shape).astype(np.float32)
+def _random_embedding(job: Job[TSNE], shape: tuple[int, int]) -> HostArray:
+    return _INITIAL_DEVIATION * job.generator().standard_normal(shape).astype(np.float32)
 
 
-def _of_all_pairs(job: Job, features: Features, X: Matrix, dtype: Any) -> affinities.Affinities:
+def _dense_probabilities(job: Job[TSNE], X: Matrix, dtype: DTypeLike) -> JointProbabilities:
     model = job.model
     metric = named_metric(model.metric, model.metric_params)
     if model.metric != "euclidean":
         job.check_n_jobs()
     if metric == PRECOMPUTED:
-        if features.is_sparse:
+        if isinstance(X, CsrMatrix):
             raise RefusedInput
         distances = X.astype(np.float64, copy=False)
     else:
-        if features.is_sparse:  # not every metric takes it
+        if isinstance(X, CsrMatrix):  # not every metric takes it
             pairwise_distances(inputs.two_points(is_sparse=True), metric=model.metric)
-        _say(model, "Computing pairwise distances...")
-        distances = Search(job.device, metric, X).distances()
-    return affinities.of_all_pairs(job.device, distances, model.perplexity, dtype)
+        _log(model, "Computing pairwise distances...")
+        distances = Search(job.device, metric, X).pairwise_distances()
+    return joint_probabilities.from_distances(job.device, distances, model.perplexity, dtype)
 
 
-def _of_neighbors(job: Job, features: Features, X: Matrix) -> affinities.Affinities:
+def _sparse_probabilities(job: Job[TSNE], features: Features, X: Matrix) -> JointProbabilities:
     model = job.model
     job.check_n_jobs()
-    wanted = min(len(X) - 1, int(3.0 * model.perplexity + 1))
-    if not wanted:
+    n_neighbors = min(len(X) - 1, int(3.0 * model.perplexity + 1))
+    if not n_neighbors:
         raise RefusedInput
-    metric = inputs.metric_of_neighbors(
+    metric = inputs.effective_metric(
         features, metric=model.metric, metric_params=model.metric_params
     )
-    if metric == PRECOMPUTED and features.is_sparse:
-        if np.diff(job.device.download(X.indptr)).min() <= wanted:
+    if metric == PRECOMPUTED and isinstance(X, CsrMatrix):
+        if np.diff(job.device.download(X.indptr)).min() <= n_neighbors:
             raise RefusedInput
         sort_graph_by_row_values(features.array, copy=True)  # for its warning
-    _say(model, f"Computing {wanted} nearest neighbors...")
-    found = Search(job.device, metric, X).nearest(wanted)
-    return affinities.of_neighbors(job.device, found, model.perplexity)
+    _log(model, f"Computing {n_neighbors} nearest neighbors...")
+    neighbors = Search(job.device, metric, X).kneighbors(n_neighbors)
+    return joint_probabilities.from_neighbors(job.device, neighbors, model.perplexity)
 
 
-def _descend(model: Any, embedding: Embedding, stage: _Stage) -> tuple[Any, int]:
-    """The last divergence, and the last step. A stage of no steps gives what stock's does."""
-    embedding.come_to_rest()
-    between_checks = _sklearn.tsne_steps_between_checks(model)
-    divergence: Any = np.finfo(float).max
-    best, best_step, step = divergence, stage.steps.start, stage.steps.start
-    for step in stage.steps:
-        checks = (step + 1) % between_checks == 0
-        if not (report := embedding.step(stage.pace, report=checks or step == stage.steps[-1])):
+def _run_stage(model: TSNE, descent: GradientDescent, stage: _Stage) -> tuple[float, int]:
+    """Return the last divergence and iteration. With no iterations, return scikit-learn's."""
+    descent.begin_stage(stage.exaggeration, stage.momentum, float(model.learning_rate_))
+    n_iter_check = _sklearn.n_iter_check(model)
+    divergence: float = np.finfo(float).max
+    best_divergence = divergence
+    best_iteration = iteration = stage.iterations.start
+    for iteration in stage.iterations:
+        is_check = (iteration + 1) % n_iter_check == 0
+        progress = descent.step(compute_error=is_check or iteration == stage.iterations[-1])
+        if progress is None:
             continue
-        divergence, norm = report
+        divergence, norm = progress
         if model.method == "exact":
             divergence = np.float64(divergence)
-        if not checks:
+        if not is_check:
             continue
         if not math.isfinite(norm):
             raise RefusedInput
-        now = f"Iteration {step + 1}:"
-        _say(model, f"{now} error = {divergence:.7f}, gradient norm = {norm:.7f}", level=2)
-        if divergence < best:
-            best, best_step = divergence, step
-        elif step - best_step > stage.patience:
-            stalled = f"did not make any progress during the last {stage.patience} episodes"
-            _say(model, f"{now} {stalled}. Finished.", level=2)
+        prefix = f"Iteration {iteration + 1}:"
+        _log(model, f"{prefix} error = {divergence:.7f}, gradient norm = {norm:.7f}", level=2)
+        if divergence < best_divergence:
+            best_divergence, best_iteration = divergence, iteration
+        elif iteration - best_iteration > (patience := stage.n_iter_without_progress):
+            stalled = f"did not make any progress during the last {patience} episodes"
+            _log(model, f"{prefix} {stalled}. Finished.", level=2)
             break
         if norm <= model.min_grad_norm:
-            _say(model, f"{now} gradient norm {norm:f}. Finished.", level=2)
+            _log(model, f"{prefix} gradient norm {norm:f}. Finished.", level=2)
             break
-    return divergence, step
+    return divergence, iteration
 
 
-def _say(model: Any, line: str, level: int = 1) -> None:
+def _log(model: TSNE, line: str, level: int = 1) -> None:
     if model.verbose >= level:
         print(f"[t-SNE] {line}")
 
@@ -214,13 +226,13 @@ SPECS = (
             *RULES_WITH_PRECOMPUTED,
             FallbackRule(
                 "n_components",
-                lambda wanted: isinstance(wanted, int | np.integer) and wanted > MAX_DIMENSIONS,
-                f"over {MAX_DIMENSIONS}",
-                f"embed in at most {MAX_DIMENSIONS} dimensions",
+                lambda value: isinstance(value, int | np.integer) and value > MAX_COMPONENTS,
+                f"over {MAX_COMPONENTS}",
+                f"embed in at most {MAX_COMPONENTS} dimensions",
             ),
             FallbackRule(
                 "init",
-                lambda start: isinstance(start, np.ndarray) and start.dtype not in FLOATS,
+                lambda init: isinstance(init, np.ndarray) and init.dtype not in FLOATS,
                 "an array of other than float32 or float64",
                 "convert it to float32",
             ),
@@ -229,8 +241,8 @@ SPECS = (
         check_call=_check_width,
         verifier=Verifier(
             judged=("embedding_", "kl_divergence_", "n_iter_"),
-            judge_fit=verification.tsne,
-            judge_output=verification.own_embedding,
+            judge_fit=verification.judge_fit,
+            judge_output=verification.judge_output,
         ),
         parameters=_PARAMETERS,
     ),

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
-from pytest_gpuaccel.engine.cluster import lloyd
+from pytest_gpuaccel.engine.cluster import center_samples, kmeans_plusplus, run_kmeans
 from pytest_gpuaccel.engine.job import Job
 from pytest_gpuaccel.engine.mixture import _sklearn
 from pytest_gpuaccel.engine.primitives import gaussians, mersenne_twister, softmax
@@ -46,7 +46,7 @@ class Steps:
             job.model,
             generator,
         )
-        self._samples, self._variances = lloyd.centred_samples(job, X)
+        self._samples, self._variances = center_samples(job, X)
         self._X, self._origin = X, self._samples.origin.astype(np.float64)
         # Each component's share of each row, by the last step of expectation.
         self.shares: DeviceArray | None = None
@@ -111,12 +111,12 @@ class Steps:
             )
             return shares / shares.sum(axis=0), False
         if method == "kmeans":
-            labels = lloyd.cluster(
+            labels = run_kmeans(
                 KMeans(count, n_init=1), self._samples, self._variances, generator
             ).labels
             return (device.upload(labels) == xp.arange(count)[:, None]).astype(np.float64), False
         if method == "k-means++":
-            chosen: Any = lloyd.spread_seeds(self._samples, count, generator)
+            chosen: Any = kmeans_plusplus(self._samples, count, generator)
         else:
             chosen = generator.choice(rows, count, replace=False)
         return (xp.arange(rows) == self._job.put(chosen, np.int64)[:, None]).astype(

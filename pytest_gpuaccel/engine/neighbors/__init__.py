@@ -1,7 +1,7 @@
-"""Exact searches for near rows, in bounded memory, and the estimators that use them."""
+"""Exact nearest-neighbour searches in bounded memory, and the estimators that use them."""
 
 from pytest_gpuaccel.engine.neighbors import estimators, inputs
-from pytest_gpuaccel.engine.neighbors.graphs import undirected
+from pytest_gpuaccel.engine.neighbors.graphs import undirected_graph
 from pytest_gpuaccel.engine.neighbors.metrics import (
     ALGORITHMS,
     PARAMETERS_WITH_PRECOMPUTED,
@@ -23,7 +23,7 @@ __all__ = [
     "Search",
     "inputs",
     "named_metric",
-    "undirected",
+    "undirected_graph",
 ]
 
 SPECS = estimators.SPECS

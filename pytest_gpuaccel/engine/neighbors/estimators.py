@@ -1,32 +1,37 @@
-"""Nearest neighbours. Whatever `algorithm` says, a search is exact, and the same one."""
+"""NearestNeighbors and the k-nearest-neighbour predictors. Every `algorithm` is brute force."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sklearn
+from numpy.typing import DTypeLike
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils import assert_all_finite
 
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import HostArray, is_cupy_array
-from pytest_gpuaccel.device.interface import MAX_COLUMNS, MAX_ROWS
 from pytest_gpuaccel.engine import voting
-from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, as_numbers
+from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput, as_numbers
 from pytest_gpuaccel.engine.neighbors import _sklearn, inputs, metrics
-from pytest_gpuaccel.engine.neighbors.polls import poll
-from pytest_gpuaccel.engine.neighbors.search import Neighbors, Search
+from pytest_gpuaccel.engine.neighbors._sklearn import NeighborsModel, NeighborsPredictor
+from pytest_gpuaccel.engine.neighbors.search import Neighbors, RadiusNeighbors, Search
 from pytest_gpuaccel.engine.neighbors.verification import judge_output
+from pytest_gpuaccel.engine.neighbors.votes import classes_by_output, knn_vote
 from pytest_gpuaccel.engine.parameters import NUMBER_OR_NONE, Parameters
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.engine.verification.comparison import Verifier
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
+
+if TYPE_CHECKING:
+    from sklearn.neighbors import NearestNeighbors
 
 _NOT_POINTS = Reason(
     "unsupported-input",
@@ -36,175 +41,193 @@ _NOT_POINTS = Reason(
 )
 
 
-def fit(job: Job, X: Any, y: Any = None) -> None:
-    """Load the points and check them on the GPU. scikit-learn then keeps them in its own way."""
+def fit(job: Job[NeighborsModel], X: UserInput, y: UserInput = None) -> None:
+    """Check the points on the GPU, then let scikit-learn store them in its own way."""
     job.load(job.validate(X, reset=True, accept_sparse=COMPRESSED))
     if y is not None and hasattr(job.model, "predict") and not sparse.issparse(y):
         assert_all_finite(np.asarray(y))
     with sklearn.config_context(assume_finite=True):
-        _sklearn.keep_points(job.model, job.device.download(X) if is_cupy_array(X) else X, y)
+        host_X = job.device.download(X) if is_cupy_array(X) else X
+        _sklearn.store_training_data(job.model, host_X, y)
 
 
 def kneighbors(
-    job: Job, X: Any = None, n_neighbors: Any = None, return_distance: bool = True
-) -> Any:
-    found, dtype = _nearest(job, X, n_neighbors)
+    job: Job[NeighborsModel],
+    X: UserInput = None,
+    n_neighbors: UserInput = None,
+    return_distance: bool = True,
+) -> Output | tuple[Output, Output]:
+    """Return the distances to each query's nearest points, if asked for, and their indices."""
+    neighbors, dtype = _find_kneighbors(job, X, n_neighbors)
     if not return_distance:
-        return job.output(found.indices)
-    return job.output(found.distances).astype(dtype, copy=False), job.output(found.indices)
+        return job.output(neighbors.indices)
+    return job.output(neighbors.distances).astype(dtype, copy=False), job.output(neighbors.indices)
 
 
 def kneighbors_graph(
-    job: Job, X: Any = None, n_neighbors: Any = None, mode: str = "connectivity"
+    job: Job[NeighborsModel],
+    X: UserInput = None,
+    n_neighbors: UserInput = None,
+    mode: str = "connectivity",
 ) -> Any:
-    distances, indices = kneighbors(job.to_host, X, n_neighbors)
-    sizes = np.full(len(indices), indices.shape[1])
-    return _graph(job.model, sizes, distances.ravel(), indices.ravel(), mode)
+    """Return a CSR matrix with an entry for each query's nearest points."""
+    neighbors, dtype = _find_kneighbors(job, X, n_neighbors)
+    distances = job.device.download(neighbors.distances).astype(dtype, copy=False)
+    indices = job.device.download(neighbors.indices)
+    del neighbors
+    counts = np.full(len(indices), indices.shape[1])
+    return _to_graph(job.model, counts, distances.ravel(), indices.ravel(), mode)
 
 
 def radius_neighbors(
-    job: Job,
-    X: Any = None,
-    radius: Any = None,
+    job: Job[NearestNeighbors],
+    X: UserInput = None,
+    radius: UserInput = None,
     return_distance: bool = True,
     sort_results: bool = False,
-) -> Any:
+) -> HostArray | tuple[HostArray, HostArray]:
+    """Return the distances to the points within the radius, if asked for, and their indices."""
     if sort_results and not return_distance:
         raise RefusedInput
-    sizes, *flat = _within(job, X, radius, sort=sort_results)
+    counts, *flat = _find_radius_neighbors(job, X, radius, sort=sort_results)
     distances, indices = (
-        _sklearn.object_array(np.split(each, sizes.cumsum()[:-1])) for each in flat
+        _sklearn.to_object_array(np.split(each, counts.cumsum()[:-1])) for each in flat
     )
     return (distances, indices) if return_distance else indices
 
 
 def radius_neighbors_graph(
-    job: Job,
-    X: Any = None,
-    radius: Any = None,
+    job: Job[NearestNeighbors],
+    X: UserInput = None,
+    radius: UserInput = None,
     mode: str = "connectivity",
     sort_results: bool = False,
 ) -> Any:
-    return _graph(
-        job.model, *_within(job, X, radius, sort=sort_results and mode == "distance"), mode
-    )
+    """Return a CSR matrix with an entry for each point within a query's radius."""
+    neighbors = _find_radius_neighbors(job, X, radius, sort=sort_results and mode == "distance")
+    return _to_graph(job.model, *neighbors, mode)
 
 
-def _search(job: Job, X: Any) -> tuple[Search, Any]:
-    """The search, and the dtype in which scikit-learn gives its distances."""
+def _prepare_search(job: Job[NeighborsModel], X: UserInput) -> tuple[Search, DTypeLike]:
+    """Return the search, and the dtype in which scikit-learn gives its distances."""
     model = job.model
     job.check_n_jobs()
-    points = as_numbers(_sklearn.kept_points(model))
-    queries = (
-        None
-        if X is None
-        else job.validate(X, reset=False, dtype="numeric", accept_sparse=COMPRESSED)
-    )
-    if points.shape[0] > MAX_ROWS or points.shape[1] > MAX_COLUMNS:
-        raise RefusedInput
+    points: Any = as_numbers(_sklearn.training_points(model))  # an array or a sparse matrix
+    queries = None
+    if X is not None:
+        queries = job.validate(X, reset=False, dtype="numeric", accept_sparse=COMPRESSED)
+    inputs.check_size(points)
     if queries and queries.is_sparse and _sklearn.has_search_tree(model):
         raise RefusedInput
-    narrow = all(each.dtype == np.float32 for each in (points, queries) if each is not None)
-    dtype = np.float32 if narrow else np.float64
+    is_float32 = all(each.dtype == np.float32 for each in (points, queries) if each is not None)
+    dtype = np.float32 if is_float32 else np.float64
     metric = metrics.fitted_metric(model)
-    on_device = job.load(Features(points, points.dtype), dtype)
-    is_own = queries is not None and queries.array is points
-    diagonal = inputs.diagonal_among_own_points(metric, points, model.n_jobs) if is_own else None
-    search = Search(job.device, metric, on_device, queries and job.load(queries, dtype), diagonal)
+    device_points = job.load(Features(points, points.dtype), dtype)
+    is_self_query = queries is not None and queries.array is points
+    diagonal = inputs.self_query_diagonal(metric, points, model.n_jobs) if is_self_query else None
+    device_queries = None if queries is None else job.load(queries, dtype)
+    search = Search(job.device, metric, device_points, device_queries, diagonal)
     both_sparse = sparse.issparse(points) and (queries is None or queries.is_sparse)
     # scikit-learn goes by the metric's name, so "l2" takes another path.
     name = model.effective_metric_
-    by_products = name == "cosine" or (name == "euclidean" and both_sparse)
-    return search, dtype if by_products else np.float64
+    uses_dot_products = name == "cosine" or (name == "euclidean" and both_sparse)
+    return search, dtype if uses_dot_products else np.float64
 
 
-def _nearest(job: Job, X: Any, wanted: Any) -> tuple[Neighbors, Any]:
-    wanted = job.model.n_neighbors if wanted is None else wanted
+def _find_kneighbors(
+    job: Job[NeighborsModel], X: UserInput, n_neighbors: UserInput
+) -> tuple[Neighbors, DTypeLike]:
+    n_neighbors = job.model.n_neighbors if n_neighbors is None else n_neighbors
     if not (
-        isinstance(wanted, Integral) and 0 < int(wanted) <= job.model.n_samples_fit_ - (X is None)
+        isinstance(n_neighbors, Integral)
+        and 0 < int(n_neighbors) <= job.model.n_samples_fit_ - (X is None)
     ):
         raise RefusedInput
-    search, dtype = _search(job, X)
-    return search.nearest(int(wanted)), dtype
+    search, dtype = _prepare_search(job, X)
+    return search.kneighbors(int(n_neighbors)), dtype
 
 
-def _within(job: Job, X: Any, radius: Any, *, sort: bool) -> tuple[HostArray, HostArray, HostArray]:
+def _find_radius_neighbors(
+    job: Job[NearestNeighbors], X: UserInput, radius: UserInput, *, sort: bool
+) -> RadiusNeighbors:
     radii = np.asarray(job.model.radius if radius is None else radius)
     # Only scikit-learn's search trees take a radius for each query.
     if not (radii >= 0).all() or (radii.ndim and not _sklearn.has_search_tree(job.model)):
         raise RefusedInput
-    search, dtype = _search(job, X)
-    sizes, distances, indices = search.within(radii.astype(np.float64), sort=sort)
-    return sizes, distances.astype(dtype, copy=False), indices
+    search, dtype = _prepare_search(job, X)
+    counts, distances, indices = search.radius_neighbors(radii.astype(np.float64), sort=sort)
+    return RadiusNeighbors(counts, distances.astype(dtype, copy=False), indices)
 
 
-def _graph(
-    model: Any, sizes: HostArray, distances: HostArray, indices: HostArray, mode: str
+def _to_graph(
+    model: NeighborsModel, counts: HostArray, distances: HostArray, indices: HostArray, mode: str
 ) -> Any:
     if mode not in ("connectivity", "distance"):
         raise RefusedInput
-    edges = distances if mode == "distance" else np.ones(len(indices))
-    shape = len(sizes), model.n_samples_fit_
-    return sklearn_private.csr((edges, indices, np.append(0, sizes.cumsum())), shape)
+    values = distances if mode == "distance" else np.ones(len(indices))
+    shape = len(counts), model.n_samples_fit_
+    return sklearn_private.csr((values, indices, np.append(0, counts.cumsum())), shape)
 
 
-def _ballot(job: Job, tally: voting.VoteReduction, X: Any, _check_input: bool) -> Any:
+def _collect_votes(
+    job: Job[NeighborsPredictor], reduce: voting.VoteReduction, X: UserInput, _check_input: bool
+) -> Output:
     model = job.model
-    targets = _sklearn.kept_targets(model)
-    classes = 0
-    if is_classifier(model):
-        classes = max(map(len, model.classes_ if model.outputs_2d_ else [model.classes_]))
+    targets = _sklearn.training_targets(model)
+    n_classes = max(map(len, classes_by_output(model))) if is_classifier(model) else 0
     # The kernel indexes by these, and a user can edit a model.
-    if len(targets) != _sklearn.kept_points(model).shape[0] or (
-        classes and not 0 <= targets.min() <= targets.max() < classes
+    if len(targets) != _sklearn.training_points(model).shape[0] or (
+        n_classes and not 0 <= targets.min() <= targets.max() < n_classes
     ):
         raise RefusedInput
     if targets.dtype.kind in "SU":
         raise RefusedInput
-    found, of_distances = _nearest(job, X, None)
-    on_device = job.put(targets.reshape(len(targets), -1))
-    votes = poll(job.device, found, on_device, classes, by_distance=model.weights == "distance")
-    result = tally(job.device, votes, 1)
-    return job.output(
-        result if classes else result.astype(_mean_dtype(model, of_distances), copy=False)
-    )
+    neighbors, distance_dtype = _find_kneighbors(job, X, None)
+    device_targets = job.put(targets.reshape(len(targets), -1))
+    by_distance = model.weights == "distance"
+    votes = knn_vote(job.device, neighbors, device_targets, n_classes, by_distance=by_distance)
+    result = reduce(job.device, votes, 1)
+    if not n_classes:
+        result = result.astype(_mean_dtype(model, distance_dtype), copy=False)
+    return job.output(result)
 
 
-def _mean_dtype(model: Any, of_distances: Any) -> Any:
-    of_targets = _sklearn.kept_targets(model).dtype
+def _mean_dtype(model: NeighborsPredictor, distance_dtype: DTypeLike) -> DTypeLike:
+    target_dtype = _sklearn.training_targets(model).dtype
     if model.weights != "distance":
-        return of_targets if of_targets.kind == "f" else np.float64
-    if _sklearn.WEIGHTED_NEIGHBORS_KEEP_FLOAT32 and of_targets.kind in "biuf":
-        return np.result_type(of_targets, of_distances)
+        return target_dtype if target_dtype.kind == "f" else np.float64
+    if _sklearn.WEIGHTED_NEIGHBORS_KEEP_FLOAT32 and target_dtype.kind in "biuf":
+        return np.result_type(target_dtype, distance_dtype)
     return np.float64
 
 
-def _like_targets(model: Any, means: Any) -> Any:
-    return means if _sklearn.kept_targets(model).ndim > 1 else means[:, 0]
+def _shape_like_targets(model: NeighborsPredictor, means: Output) -> Output:
+    return means if _sklearn.training_targets(model).ndim > 1 else means[:, 0]
 
 
 def _check_points(call: MethodCall) -> Reason | None:
     if call.method == "fit":  # which also takes a search tree, or another model
         is_index = hasattr(call.data, "query_radius") or hasattr(call.data, "get_params")
         return _NOT_POINTS if is_index else None
-    points = _sklearn.kept_points(call.estimator)
+    points = _sklearn.training_points(call.estimator)
     is_matrix = isinstance(points, np.ndarray) or sparse.issparse(points)
+    # "e" and "g" are float16 and long double.
     if points is not None and not (is_matrix and points.dtype.char not in "eg"):
         return _NOT_POINTS
     return _FITTED_METRIC.check(call.estimator)
 
 
 # A search goes by the metric of the last fit, whatever has been set since.
-_FITTED_METRIC = replace(metrics.KNOWN_METRIC, attribute="effective_metric_")
+_FITTED_METRIC = replace(metrics.SUPPORTED_METRIC, attribute="effective_metric_")
 _PARAMETERS = metrics.PARAMETERS.plus(
     "leaf_size", algorithm=metrics.ALGORITHMS, n_neighbors=NUMBER_OR_NONE, p=NUMBER_OR_NONE
 )
-_WEIGHTED = _PARAMETERS.plus(weights=("distance", "uniform", None))
-_RULES = metrics.KNOWN_METRIC, metrics.ONLY_POWER
+_PREDICTOR_PARAMETERS = _PARAMETERS.plus(weights=("distance", "uniform", None))
+_RULES = metrics.SUPPORTED_METRIC, metrics.ONLY_MINKOWSKI_P
 _NAMED_WEIGHTS = FallbackRule(
     "weights", callable, "a callable", "use weights='uniform' or 'distance'"
 )
-_SEARCHES: dict[str, Any] = {
+_COMMON_METHODS: dict[str, Callable[..., object]] = {
     "fit": fit,
     "kneighbors": kneighbors,
     "kneighbors_graph": kneighbors_graph,
@@ -216,15 +239,19 @@ _DELEGATES = {
     **dict.fromkeys(("predict", "score"), ("kneighbors", "predict_proba")),
 }
 _VERIFIER = Verifier(judge_output=judge_output)
-_LABELS, _MEANS = voting.Classification(_ballot), voting.Regression(_ballot, _like_targets)
+_CLASSIFIER = voting.Classification(_collect_votes)
+_REGRESSOR = voting.Regression(_collect_votes, _shape_like_targets)
 
 
-def _support(
-    name: str, parameters: Parameters, rules: tuple[FallbackRule, ...], **methods: Any
+def _spec(
+    name: str,
+    parameters: Parameters,
+    rules: tuple[FallbackRule, ...],
+    **methods: Callable[..., object],
 ) -> EstimatorSpec:
     return EstimatorSpec(
         name,
-        _SEARCHES | methods,
+        _COMMON_METHODS | methods,
         rules,
         _DELEGATES,
         _check_points,
@@ -234,22 +261,22 @@ def _support(
 
 
 SPECS = (
-    _support(
+    _spec(
         "KNeighborsClassifier",
-        _WEIGHTED,
+        _PREDICTOR_PARAMETERS,
         (*_RULES, _NAMED_WEIGHTS),
-        predict=_LABELS.predict,
-        predict_proba=_LABELS.predict_proba,
-        score=_LABELS.score,
+        predict=_CLASSIFIER.predict,
+        predict_proba=_CLASSIFIER.predict_proba,
+        score=_CLASSIFIER.score,
     ),
-    _support(
+    _spec(
         "KNeighborsRegressor",
-        _WEIGHTED,
+        _PREDICTOR_PARAMETERS,
         (*_RULES, _NAMED_WEIGHTS),
-        predict=_MEANS.predict,
-        score=_MEANS.score,
+        predict=_REGRESSOR.predict,
+        score=_REGRESSOR.score,
     ),
-    _support(
+    _spec(
         "NearestNeighbors",
         _PARAMETERS.plus(radius=NUMBER_OR_NONE),
         _RULES,

@@ -1,4 +1,4 @@
-"""Graphs of neighbours, kept as sparse rows."""
+"""Neighbour graphs as CSR matrices on the device."""
 
 from __future__ import annotations
 
@@ -9,28 +9,31 @@ from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 
 
-def undirected(
+def undirected_graph(
     device: Device,
-    points: int,
-    tails: DeviceArray,
-    heads: DeviceArray,
+    n_points: int,
+    sources: DeviceArray,
+    targets: DeviceArray,
     values: DeviceArray,
     *,
-    add: bool,
+    sum_duplicates: bool,
 ) -> CsrMatrix:
-    """Each edge both ways. A repeated one keeps its first value; with `add`, the sum of two."""
+    """Return the symmetric matrix that has each edge in both directions.
+
+    A repeated edge keeps its first value, or with `sum_duplicates` the sum of its first two.
+    """
     xp = device.xp
-    keys = xp.concatenate([tails * points + heads, heads * points + tails])
+    keys = xp.concatenate([sources * n_points + targets, targets * n_points + sources])
     order = xp.argsort(keys, kind="stable")
     keys, values = keys[order], xp.concatenate([values, values])[order]
     del order
     is_first = xp.ones(len(keys), bool)
     is_first[1:] = keys[1:] != keys[:-1]
-    if add:
+    if sum_duplicates:
         values[:-1] += values[1:] * ~is_first[1:]
     firsts = xp.flatnonzero(is_first)
     keys, values = keys[firsts], values[firsts]
-    starts = xp.searchsorted(keys, xp.arange(points + 1) * points)
-    longest = int(np.diff(device.download(starts)).max())
-    columns = (keys % points).astype(np.int32)
-    return CsrMatrix(device, values, columns, starts, (points, points), longest)
+    indptr = xp.searchsorted(keys, xp.arange(n_points + 1) * n_points)
+    longest_row = int(np.diff(device.download(indptr)).max())
+    indices = (keys % n_points).astype(np.int32)
+    return CsrMatrix(device, values, indices, indptr, (n_points, n_points), longest_row)

@@ -1,16 +1,22 @@
-"""Each search marks the pairs that may be near, quickly, then measures those in float64."""
+"""Exact brute-force searches, by filter and refine.
+
+The filter step goes over all pairs in the input's precision, and gives a mask: a row of 32-bit
+words for each query, with a bit set for each point that may be within its radius. The refine step
+computes only those candidates' distances in float64. A search for the k nearest scans the points in
+growing ranges, each with the distance to the k-th nearest so far as its radius.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import BLOCK_THREADS, WARP_THREADS, Kernel
+from pytest_gpuaccel.device.kernels import BLOCK_THREADS, WARP_THREADS, Kernel, KernelArgument
 from pytest_gpuaccel.engine.neighbors.metrics import METRICS, PRECOMPUTED, Metric
 from pytest_gpuaccel.engine.primitives import blocks
 from pytest_gpuaccel.engine.primitives.blocks import TILE_ROWS
@@ -18,20 +24,21 @@ from pytest_gpuaccel.engine.primitives.distances import squared_distances
 from pytest_gpuaccel.engine.primitives.sparse import (
     CsrMatrix,
     Matrix,
-    csr_arrays,
+    MatrixView,
     dense_within_budget,
+    matrix_view,
 )
 
-# All the metrics but the last, which only a search for the nearest takes.
-_MEASURED = METRICS.index(PRECOMPUTED.name)
-_MARK_NEAR = Kernel.for_module(__file__, "mark_near", variants=_MEASURED)
-_MARK_NEAR_SPARSE = Kernel.for_module(__file__, "mark_near_sparse", variants=len(METRICS))
-_KEEP_NEAREST = Kernel.for_module(__file__, "keep_nearest", variants=len(METRICS))
-_LIST_WITHIN = Kernel.for_module(__file__, "list_within", variants=_MEASURED)
-_SETTLE_MARKS = Kernel.for_module(__file__, "settle_marks", variants=_MEASURED)
-_MEASURE_PAIRS = Kernel.for_module(__file__, "measure_pairs", variants=_MEASURED)
+# All the metrics but the last, "precomputed", which only a search for the k nearest takes.
+_N_COMPUTED = METRICS.index(PRECOMPUTED.name)
+_FILTER_CANDIDATES = Kernel.for_module(__file__, "filter_candidates", _N_COMPUTED)
+_FILTER_CANDIDATES_SPARSE = Kernel.for_module(__file__, "filter_candidates_sparse", len(METRICS))
+_SELECT_K_NEAREST = Kernel.for_module(__file__, "select_k_nearest", len(METRICS))
+_LIST_RADIUS_NEIGHBORS = Kernel.for_module(__file__, "list_radius_neighbors", _N_COMPUTED)
+_REFINE_CANDIDATES = Kernel.for_module(__file__, "refine_candidates", _N_COMPUTED)
+_PAIRWISE_DISTANCES = Kernel.for_module(__file__, "pairwise_distances", _N_COMPUTED)
 
-# Enough to fill a GPU, and few enough that a block of marks covers many points for each.
+# Enough to fill a GPU, and few enough that one mask covers many points for each.
 _MAX_QUERIES = 1 << 15
 # Past so many pairs in one launch, the host waits for it, where Ctrl-C can reach it.
 _LONG_LAUNCH_PAIRS = 1 << 26
@@ -40,15 +47,53 @@ _SPARSE_VALUE_COST = 64
 
 
 class Neighbors(NamedTuple):
+    """The nearest points, in a row for each query."""
+
     distances: DeviceArray
     indices: DeviceArray
 
 
-class Search:
-    """Queries against points of the same precision. With none, each point against the others.
+class RadiusNeighbors(NamedTuple):
+    """The number of points within each query's radius, and those of all queries end to end."""
 
-    Cosine puts a row of zeros at 1 from every row, itself included. With `diagonal`, the queries
-    are the points from that one on, and each is at 0 from itself.
+    counts: HostArray
+    distances: HostArray
+    indices: HostArray
+
+
+class _Pairs(NamedTuple):
+    """The struct in metrics.cuh."""
+
+    queries: MatrixView
+    points: MatrixView
+    n_queries: int
+    n_points: int
+    power: float
+    diagonal: int
+
+
+class _ScanRange(NamedTuple):
+    """The struct in scan_range.cuh."""
+
+    stride: int
+    start: int
+    size: int
+
+
+class _ErrorBound(NamedTuple):
+    """The struct in filter_candidates.cu."""
+
+    factor: float
+    offset: float
+
+
+class Search:
+    """Searches points for the neighbours of queries, which have the same precision.
+
+    With no queries, it finds each point's neighbours among the other points.
+
+    The cosine metric puts a row of zeros at 1 from every row, itself included. With `diagonal`, the
+    queries are the points from that one on, and each is at 0 from itself.
     """
 
     def __init__(
@@ -56,197 +101,203 @@ class Search:
         device: Device,
         metric: Metric,
         points: Matrix,
-        queries: Matrix = None,
+        queries: Matrix | None = None,
         diagonal: int | None = None,
     ) -> None:
         if metric != PRECOMPUTED:
             # Both forms give the very same distances.
-            points, queries = (
-                dense_within_budget(X, _SPARSE_VALUE_COST) for X in (points, queries)
-            )
-        is_sparse = isinstance(points, CsrMatrix) or isinstance(queries, CsrMatrix)
-        self._marks_exactly = is_sparse or metric == PRECOMPUTED
+            points = dense_within_budget(points, _SPARSE_VALUE_COST)
+            if queries is not None:
+                queries = dense_within_budget(queries, _SPARSE_VALUE_COST)
         self._device, self._metric, self._points = device, metric, points
         self._variant = METRICS.index(metric.name)
-        self._among_points, self._diagonal = queries is None, diagonal
+        self._queries_are_points, self._diagonal = queries is None, diagonal
         self._queries = points if queries is None else queries
-        self._rough_points, self._rough_queries = self._points, self._queries
-        if metric.name == "cosine" and not is_sparse:
-            self._rough_points = self._rough_queries = self._unit_rows(points)
+        self._all_points = _ScanRange(stride=1, start=0, size=len(points))
+        # The filter step reads these, which for dense cosine distances have unit norm.
+        self._filter_points, self._filter_queries = self._points, self._queries
+        self._filter_is_exact = metric == PRECOMPUTED
+        if isinstance(points, CsrMatrix) or isinstance(queries, CsrMatrix):
+            self._filter_is_exact = True
+        elif metric.name == "cosine":
+            self._filter_points = self._filter_queries = _normalize(device, points)
             if queries is not None:
-                self._rough_queries = self._unit_rows(queries)
+                self._filter_queries = _normalize(device, queries)
 
-    def nearest(self, wanted: int) -> Neighbors:
-        """Nearest first, and at equal distances the earlier point first."""
-        if not self._among_points:
-            return self._nearest(wanted)
+    def kneighbors(self, n_neighbors: int) -> Neighbors:
+        """Return each query's nearest points, by distance and then by index."""
+        if not self._queries_are_points:
+            return self._kneighbors(n_neighbors)
         # As in scikit-learn: one more, less the point itself or, among its duplicates, the first.
-        xp, found = self._device.xp, self._nearest(wanted + 1)
-        own = (found.indices == xp.arange(len(self._points))[:, None]).argmax(axis=1)
-        before = xp.arange(wanted) < own[:, None]
-        return Neighbors(*(xp.where(before, each[:, :-1], each[:, 1:]) for each in found))
+        xp, found = self._device.xp, self._kneighbors(n_neighbors + 1)
+        own_rank = (found.indices == xp.arange(len(self._points))[:, None]).argmax(axis=1)
+        is_before = xp.arange(n_neighbors) < own_rank[:, None]
+        return Neighbors(*(xp.where(is_before, each[:, :-1], each[:, 1:]) for each in found))
 
-    def nearest_outside(self, groups: DeviceArray, floors: HostArray) -> Neighbors:
-        """For each point, one of another group. No distance is less than either end's floor."""
-        return self._nearest(1, groups, self._device.upload(self._metric.reduced(floors)))
+    def nearest_in_other_component(
+        self, components: DeviceArray, core_distances: HostArray
+    ) -> Neighbors:
+        """Return each point's nearest outside its component, by mutual reachability distance."""
+        reduced = self._device.upload(self._metric.reduced(core_distances))
+        return self._kneighbors(1, components, reduced)
 
-    def distances(self) -> DeviceArray:
-        """From every query to every point."""
+    def pairwise_distances(self) -> DeviceArray:
+        """Return the float64 distances from every query to every point."""
         distances = self._device.xp.empty((len(self._queries), len(self._points)), np.float64)
         for rows in blocks.row_blocks(len(distances), 8 * len(self._points)):
-            self._launch(_MEASURE_PAIRS, distances[rows].size, rows, distances[rows])
+            block = distances[rows]
+            self._launch(_PAIRWISE_DISTANCES, block.size, self._exact_pairs(rows), block)
             self._device.wait()
         return distances
 
-    def marks_within(self, radius: float) -> Iterator[tuple[slice, DeviceArray]]:
-        """For each block of queries, a row of words with a bit set for each point within reach."""
-        xp, turns = self._device.xp, range(len(self._points))
-        reach = float(self._metric.reduced(np.array(radius, np.float64)))
-        for rows in blocks.row_blocks(len(self._queries), len(turns) // 4 + TILE_ROWS):
-            reaches = xp.full((rows.stop - rows.start, 1), reach)
-            doubts = None if self._marks_exactly else self._blank_marks(rows, turns)
-            marks = self._mark(rows, turns, 1, reaches, doubts)
-            if doubts is not None:
-                self._launch(_SETTLE_MARKS, marks.size, rows, reach, marks.shape[1], doubts, marks)
-            yield rows, marks
-            del marks, doubts  # before the next are allocated
+    def radius_masks(self, radius: float) -> Iterator[tuple[slice, DeviceArray]]:
+        """Yield each block of queries, with an exact mask of the points within the radius."""
+        xp, scan = self._device.xp, self._all_points
+        reduced = float(self._metric.reduced(np.array(radius, np.float64)))
+        for rows in blocks.row_blocks(len(self._queries), scan.size // 4 + TILE_ROWS):
+            radii = xp.full((rows.stop - rows.start, 1), reduced)
+            uncertain = None if self._filter_is_exact else self._empty_mask(rows, scan)
+            mask = self._filter(rows, scan, radii, uncertain)
+            if uncertain is not None:
+                pairs, n_words = self._exact_pairs(rows), mask.shape[1]
+                self._launch(
+                    _REFINE_CANDIDATES, mask.size, pairs, reduced, n_words, uncertain, mask
+                )
+            yield rows, mask
+            del mask, uncertain  # before the next are allocated
             self._device.wait()
 
-    def _nearest(
-        self, wanted: int, groups: DeviceArray | None = None, floors: DeviceArray | None = None
+    def radius_neighbors(self, radii: HostArray, *, sort: bool) -> RadiusNeighbors:
+        """Return the points within one radius, or each query's own. `sort` orders by distance."""
+        radii = np.broadcast_to(radii, len(self._queries))
+        found = [
+            self._radius_neighbors(rows, radii[rows], sort=sort)
+            for rows in blocks.row_blocks(len(self._queries), len(self._points) // 8 + TILE_ROWS)
+        ]
+        return RadiusNeighbors(*map(np.concatenate, zip(*found, strict=True)))
+
+    def _kneighbors(
+        self,
+        n_neighbors: int,
+        components: DeviceArray | None = None,
+        core_distances: DeviceArray | None = None,
     ) -> Neighbors:
-        xp, points, shape = self._device.xp, self._points, (len(self._queries), wanted)
+        xp, shape = self._device.xp, (len(self._queries), n_neighbors)
         found = Neighbors(xp.empty(shape, np.float64), xp.empty(shape, np.int64))
-        stride = _scattering_stride(len(points))
         for rows in blocks.row_blocks(len(self._queries), blocks.BLOCK_BYTES // _MAX_QUERIES):
-            queries, distances = self._queries[rows], found.distances[rows]
-            for turns in _growing_turns(len(points), len(queries), wanted):
-                # Until a query has its neighbours, every point is within its reach.
-                marks = self._mark(rows, turns, stride, distances if turns.start else None)
+            pairs = self._exact_pairs(rows)
+            distances, indices = found.distances[rows], found.indices[rows]
+            for scan in _growing_ranges(pairs.n_points, pairs.n_queries, n_neighbors):
+                # Until a query has its neighbours, every point is a candidate.
+                mask = self._filter(rows, scan, distances if scan.start else None)
                 self._launch(
-                    *(_KEEP_NEAREST, len(queries) * WARP_THREADS, rows),
-                    *(stride, turns.start, len(turns), marks, marks.shape[1]),
-                    *(groups, floors, rows.start, wanted, distances, found.indices[rows]),
+                    _SELECT_K_NEAREST,
+                    pairs.n_queries * WARP_THREADS,
+                    *(pairs, scan, mask, mask.shape[1], components, core_distances),
+                    *(rows.start, n_neighbors, distances, indices),
                 )
-                del marks  # before the next are allocated
-                if len(queries) * len(turns) > _LONG_LAUNCH_PAIRS:
+                del mask  # before the next is allocated
+                if pairs.n_queries * scan.size > _LONG_LAUNCH_PAIRS:
                     self._device.wait()
         return found
 
-    def within(self, radii: HostArray, *, sort: bool) -> tuple[HostArray, HostArray, HostArray]:
-        """How many points each query has within its radius; all their distances; their indices."""
-        radii = np.broadcast_to(radii, len(self._queries))
-        found = [
-            self._within(rows, radii[rows], sort=sort)
-            for rows in blocks.row_blocks(len(self._queries), len(self._points) // 8 + TILE_ROWS)
-        ]
-        sizes, distances, indices = map(np.concatenate, zip(*found, strict=True))
-        return sizes, distances, indices
+    def _radius_neighbors(self, rows: slice, radii: HostArray, *, sort: bool) -> RadiusNeighbors:
+        device, xp, pairs = self._device, self._device.xp, self._exact_pairs(rows)
+        reduced = device.upload(self._metric.reduced(radii)[:, None])
+        mask = self._filter(rows, self._all_points, reduced)
+        counts = xp.empty(pairs.n_queries, np.int64)
+        first_query = rows.start if self._queries_are_points else -1
 
-    def _within(self, rows: slice, radii: HostArray, *, sort: bool) -> tuple[HostArray, ...]:
-        device, xp, points, queries = (
-            self._device,
-            self._device.xp,
-            self._points,
-            self._queries[rows],
-        )
-        reaches = device.upload(self._metric.reduced(radii)[:, None])
-        marks = self._mark(rows, range(len(points)), 1, reaches)
-        sizes = xp.empty(len(queries), np.int64)
-        first_own = rows.start if self._among_points else -1
-
-        def run(starts: DeviceArray, found: Neighbors) -> None:
+        def launch(
+            indptr: DeviceArray | None, distances: DeviceArray | None, indices: DeviceArray | None
+        ) -> None:
             self._launch(
-                *(_LIST_WITHIN, len(queries) * WARP_THREADS, rows, reaches),
-                *(marks, marks.shape[1], first_own, sizes, starts, int(sort), *found),
+                _LIST_RADIUS_NEIGHBORS,
+                pairs.n_queries * WARP_THREADS,
+                *(pairs, reduced, mask, mask.shape[1], first_query),
+                *(counts, indptr, int(sort), distances, indices),
             )
 
-        run(None, Neighbors(None, None))
-        counted = device.download(sizes)
-        total = int(counted.sum())
-        found = Neighbors(xp.empty(total, np.float64), xp.empty(total, np.int64))
-        run(device.upload(counted.cumsum() - counted), found)
-        return counted, *map(device.download, found)
+        launch(None, None, None)
+        host_counts = device.download(counts)
+        total = int(host_counts.sum())
+        distances, indices = xp.empty(total, np.float64), xp.empty(total, np.int64)
+        launch(device.upload(host_counts.cumsum() - host_counts), distances, indices)
+        return RadiusNeighbors(host_counts, device.download(distances), device.download(indices))
 
-    def _launch(self, kernel: Kernel, threads: int, rows: slice, *arguments: Any) -> None:
-        """For a kernel that begins with PAIRS_PARAMETERS."""
-        queries, points = self._queries[rows], self._points
-        pairs = (
-            *csr_arrays(queries),
-            len(queries),
-            *csr_arrays(points),
-            *points.shape,
-            *self._measure(rows),
-        )
-        self._device.launch(
-            kernel.variant(self._variant), points.dtype, threads, *pairs, *arguments
-        )
-
-    def _measure(self, rows: slice) -> tuple[float, int]:
-        """The `power` and `diagonal` of metrics.cuh."""
-        return self._metric.power, -1 if self._diagonal is None else self._diagonal + rows.start
-
-    def _blank_marks(self, rows: slice, turns: range) -> DeviceArray:
-        words = -(-len(turns) // TILE_ROWS) * TILE_ROWS // 32
-        return self._device.xp.empty((rows.stop - rows.start, words), np.uint32)
-
-    def _mark(
+    def _filter(
         self,
         rows: slice,
-        turns: range,
-        stride: int,
-        reaches: DeviceArray,
-        doubts: DeviceArray | None = None,
+        scan: _ScanRange,
+        radii: DeviceArray | None,
+        uncertain: DeviceArray | None = None,
     ) -> DeviceArray:
-        """`reaches` has each query's in its first column."""
-        queries, points = self._rough_queries[rows], self._rough_points
-        marks = self._blank_marks(rows, turns)
-        schedule = (
-            stride,
-            turns.start,
-            len(turns),
-            reaches,
-            0 if reaches is None else reaches.shape[1],
+        """Return the mask of candidates. The first column of `radii` has the reduced radii."""
+        pairs = self._pairs(self._filter_queries, self._filter_points, rows)
+        mask = self._empty_mask(rows, scan)
+        arguments = pairs, scan, radii, 0 if radii is None else radii.shape[1]
+        if self._filter_is_exact:
+            row_bytes = mask.nbytes // len(mask)
+            self._launch(_FILTER_CANDIDATES_SPARSE, mask.nbytes, *arguments, row_bytes, mask)
+        else:
+            n_threads = -(-len(mask) // TILE_ROWS) * -(-scan.size // TILE_ROWS) * BLOCK_THREADS
+            error = _error_bound(self._metric, self._points)
+            self._launch(_FILTER_CANDIDATES, n_threads, *arguments, error, mask, uncertain)
+        return mask
+
+    def _empty_mask(self, rows: slice, scan: _ScanRange) -> DeviceArray:
+        n_words = -(-scan.size // TILE_ROWS) * TILE_ROWS // 32
+        return self._device.xp.empty((rows.stop - rows.start, n_words), np.uint32)
+
+    def _exact_pairs(self, rows: slice) -> _Pairs:
+        return self._pairs(self._queries, self._points, rows)
+
+    def _pairs(self, queries: Matrix, points: Matrix, rows: slice) -> _Pairs:
+        return _Pairs(
+            queries=matrix_view(queries[rows]),
+            points=matrix_view(points),
+            n_queries=rows.stop - rows.start,
+            n_points=len(points),
+            power=self._metric.power,
+            diagonal=-1 if self._diagonal is None else self._diagonal + rows.start,
         )
-        if self._marks_exactly:
-            row_bytes = marks.nbytes // len(marks)
-            self._launch(_MARK_NEAR_SPARSE, marks.nbytes, rows, *schedule, row_bytes, marks)
-            return marks
-        # The most that rounding adds to a sum: an epsilon a column, and some for powers.
-        limits = np.finfo(points.dtype)
-        epsilons = points.shape[1] + 128 + 2 * self._metric.power
-        error = math.expm1(min(epsilons * float(limits.eps), 700))
-        allowance = error if self._metric.name == "cosine" else points.shape[1] * limits.tiny
-        self._device.launch(
-            _MARK_NEAR.variant(self._variant),
-            points.dtype,
-            -(-len(queries) // TILE_ROWS) * -(-len(turns) // TILE_ROWS) * BLOCK_THREADS,
-            *(queries, len(queries), points, *points.shape, *self._measure(rows)),
-            *schedule,
-            *(1 + error, float(allowance), marks, doubts),
-        )
-        return marks
 
-    def _unit_rows(self, X: DeviceArray) -> DeviceArray:
-        xp = self._device.xp
-        squares = squared_distances(self._device, X, xp.zeros((1, X.shape[1]), X.dtype))
-        lengths = xp.sqrt(squares + (squares == 0)).T
-        return xp.divide(X, lengths, out=xp.empty(X.shape, X.dtype))
+    def _launch(self, kernel: Kernel, n_threads: int, *arguments: KernelArgument) -> None:
+        form = kernel.variant(self._variant)
+        self._device.launch(form, self._points.dtype, n_threads, *arguments)
 
 
-def _scattering_stride(points: int) -> int:
-    """Near the golden section, which spreads any run of turns most evenly; and missing no point."""
-    stride = max(round(points * (math.sqrt(5) - 1) / 2), 1)
-    while math.gcd(stride, points) > 1:
+def _normalize(device: Device, X: DeviceArray) -> DeviceArray:
+    """Return a copy with rows of unit norm. Rows of zeros stay as they are."""
+    xp = device.xp
+    squares = squared_distances(device, X, xp.zeros((1, X.shape[1]), X.dtype))
+    norms = xp.sqrt(squares + (squares == 0)).T
+    return xp.divide(X, norms, out=xp.empty(X.shape, X.dtype))
+
+
+def _error_bound(metric: Metric, points: Matrix) -> _ErrorBound:
+    """Return the most that rounding adds to a sum: an epsilon a column, and some for powers."""
+    limits, n_columns = np.finfo(points.dtype), points.shape[1]
+    n_epsilons = n_columns + 128 + 2 * metric.power
+    relative = math.expm1(min(n_epsilons * float(limits.eps), 700))
+    absolute = relative if metric.name == "cosine" else n_columns * limits.tiny
+    return _ErrorBound(factor=1 + relative, offset=float(absolute))
+
+
+def _scan_stride(n_points: int) -> int:
+    """Return a stride that misses no point, near the golden section, which spreads most evenly."""
+    stride = max(round(n_points * (math.sqrt(5) - 1) / 2), 1)
+    while math.gcd(stride, n_points) > 1:
         stride += 1
     return stride
 
 
-def _growing_turns(points: int, queries: int, wanted: int) -> Iterator[range]:
-    """Each run is three times all before it, so about three times `wanted` are marked in each."""
-    most = max(8 * blocks.BLOCK_BYTES // queries // TILE_ROWS, 1) * TILE_ROWS
+def _growing_ranges(n_points: int, n_queries: int, n_neighbors: int) -> Iterator[_ScanRange]:
+    """Yield ranges of three times all before, which hold about `3 * n_neighbors` candidates."""
+    stride = _scan_stride(n_points)
+    max_size = max(8 * blocks.BLOCK_BYTES // n_queries // TILE_ROWS, 1) * TILE_ROWS
     start = 0
-    while start < points:
-        end = min(start + min(max(3 * start, 2 * wanted, TILE_ROWS), most), points)
-        yield range(start, end)
-        start = end
+    while start < n_points:
+        size = min(max(3 * start, 2 * n_neighbors, TILE_ROWS), max_size, n_points - start)
+        yield _ScanRange(stride=stride, start=start, size=size)
+        start += size

@@ -4,45 +4,29 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN, HDBSCAN
-from sklearn.manifold import TSNE
 from traits import Traits
 
-from pytest_gpuaccel.engine.cluster import spanning
+from pytest_gpuaccel.engine.cluster import mst
 
 _EXEMPT = {
     "test_editing_a_fitted_attribute_changes_the_next_result": "it has only fits",
     "test_a_matrix_of_16_gb_when_dense_fits_in_a_small_pool": "it has only fits",
-    "test_a_fit_takes_at_most_two_and_a_half_times_its_input": "a block of marks is more",
+    "test_a_fit_takes_at_most_two_and_a_half_times_its_input": "the search's mask is larger",
 }
 
 
-def _cut_to(rows):
-    """For the emulator's sake, so the large data of the GPU's own tests stays whole."""
-    return lambda X: X[:rows] if len(X) < 1000 else X
+def _truncate_to(n_rows):
+    """Shorten small data for the emulator. The large data of the GPU's own tests stays whole."""
+    return lambda X: X[:n_rows] if len(X) < 1000 else X
 
 
 TRAITS = {
     "DBSCAN": Traits({"eps": 1.7}, most_rows=5000, exempt=_EXEMPT),
     "HDBSCAN": Traits(
         {"copy": True, "min_cluster_size": 3},
-        prepare=_cut_to(60),
+        prepare=_truncate_to(60),
         most_rows=2000,
         exempt=_EXEMPT | {"test_what_stock_refuses_gets_its_exception": "it labels rows with NaN"},
-    ),
-    # Each stage stops at its first check.
-    "TSNE": Traits(
-        {
-            "n_components": 2,
-            "init": "random",
-            "perplexity": 5,
-            "learning_rate": 5,
-            "min_grad_norm": 1e3,
-        },
-        fixed=("max_iter", "min_grad_norm", "perplexity", "learning_rate"),
-        prepare=_cut_to(45),
-        judged=True,
-        most_rows=500,
-        exempt=_EXEMPT | {"list": "stock reads its shape before it converts it"},
     ),
 }
 
@@ -52,9 +36,5 @@ def use_kernels():
     DBSCAN(0.5).fit(X, sample_weight=np.arange(len(X)) % 3)
     DBSCAN(0.5, metric="precomputed").fit(sparse.csr_array(cdist(X[:70], X[:70]).astype(X.dtype)))
     HDBSCAN(store_centers="both").fit(X[:70])
-    with mock.patch.object(spanning, "ALL_PAIRS_POINTS", 0):
+    with mock.patch.object(mst, "ALL_PAIRS_POINTS", 0):
         HDBSCAN().fit(X)
-    for method, rows in (("barnes_hut", 261), ("exact", 35)):
-        model = TSNE(perplexity=2, min_grad_norm=1e9, method=method)
-        model._N_ITER_CHECK = 2
-        model.fit(X[:rows])

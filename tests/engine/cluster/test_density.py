@@ -12,7 +12,7 @@ from sklearn.neighbors import kneighbors_graph
 from verified import agreeing_on_the_gpu, judged
 
 from pytest_gpuaccel import explain, profile
-from pytest_gpuaccel.engine.cluster import spanning
+from pytest_gpuaccel.engine.cluster import mst
 from pytest_gpuaccel.engine.neighbors import search
 from pytest_gpuaccel.engine.primitives import blocks
 
@@ -33,21 +33,21 @@ every_metric = pytest.mark.parametrize(
 )
 
 
-def blobs(rows=150, columns=4, dtype=np.float64, centers=4):
-    return make_blobs(rows, columns, centers=centers, cluster_std=2, random_state=0)[0].astype(
+def blobs(n_rows=150, n_columns=4, dtype=np.float64, centers=4):
+    return make_blobs(n_rows, n_columns, centers=centers, cluster_std=2, random_state=0)[0].astype(
         dtype
     )
 
 
 def radius_for(X, **metric):
-    """One that leaves cores, borders and noise."""
+    """Return an `eps` that leaves core samples, border samples and noise."""
     distances = pairwise_distances(
         X, metric=metric.get("metric", "l2"), **metric.get("metric_params", {})
     )
     return float(np.quantile(np.sort(distances)[:, 4], 0.4)) * 1.001
 
 
-def fitted_alike(model, X, backend, **arguments):
+def fit_like_sklearn(model, X, backend, **arguments):
     pair = Pair(model, backend, 1e-9)
     pair.call("fit_predict", X, **arguments)
     return pair.gpu
@@ -61,41 +61,43 @@ def small_blocks(monkeypatch):
 
 @pytest.fixture
 def many_points(monkeypatch):
-    monkeypatch.setattr(spanning, "ALL_PAIRS_POINTS", 0)
-    monkeypatch.setattr(spanning, "_LAUNCH_WORK", 20_000)
+    monkeypatch.setattr(mst, "ALL_PAIRS_POINTS", 0)
+    monkeypatch.setattr(mst, "_LAUNCH_WORK", 20_000)
 
 
 @every_metric
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_dbscan_gives_stocks_labels_block_by_block(metric, dtype, backend, small_blocks):
+def test_dbscan_gives_sklearns_labels_block_by_block(metric, dtype, backend, small_blocks):
     X = blobs(dtype=dtype)
-    model = fitted_alike(DBSCAN(radius_for(X, **METRICS[metric]), **METRICS[metric]), X, backend)
+    model = fit_like_sklearn(
+        DBSCAN(radius_for(X, **METRICS[metric]), **METRICS[metric]), X, backend
+    )
     assert len(model.core_sample_indices_) < (model.labels_ >= 0).sum() < len(X)
 
 
 def test_a_border_point_joins_the_first_cluster_that_reaches_it(backend):
     line = np.array([4, 4.2, 4.4, 4.6, 3, 2, 1.8, 1.6, 1.4])[:, None]
     for X in (line, line[::-1]):
-        assert fitted_alike(DBSCAN(1, min_samples=4), X, backend).labels_[4] == 0
+        assert fit_like_sklearn(DBSCAN(1, min_samples=4), X, backend).labels_[4] == 0
 
 
 @pytest.mark.parametrize(("eps", "clusters"), [(1, 1), (np.nextafter(1, 0), 40)])
 def test_a_pair_exactly_on_the_radius_is_within_it(eps, clusters, backend):
     X = 1000 + np.random.default_rng(0).permutation(40).astype(np.float32)[:, None]
-    assert fitted_alike(DBSCAN(eps, min_samples=1), X, backend).labels_.max() + 1 == clusters
+    assert fit_like_sklearn(DBSCAN(eps, min_samples=1), X, backend).labels_.max() + 1 == clusters
 
 
-def test_weights_of_any_sign_make_the_cores(backend):
+def test_weights_of_any_sign_make_the_core_samples(backend):
     X, weights = blobs(), np.random.default_rng(0).integers(-1, 4, 150) / 2
-    fitted_alike(DBSCAN(radius_for(X), min_samples=3), X, backend, sample_weight=weights)
+    fit_like_sklearn(DBSCAN(radius_for(X), min_samples=3), X, backend, sample_weight=weights)
 
 
 def test_sparse_rows_need_not_be_made_dense(backend, monkeypatch, many_points):
     monkeypatch.setattr(search, "dense_within_budget", lambda X, cost: X)
     X = blobs(60, 6)
     X[abs(X) < 4] = X[7] = 0
-    fitted_alike(DBSCAN(radius_for(X)), sparse.csr_array(X), backend)
-    fitted_alike(HDBSCAN(copy=True), sparse.csr_array(X), backend)
+    fit_like_sklearn(DBSCAN(radius_for(X)), sparse.csr_array(X), backend)
+    fit_like_sklearn(HDBSCAN(copy=True), sparse.csr_array(X), backend)
 
 
 GRAPHS = {
@@ -111,17 +113,17 @@ GRAPHS = {
 def test_dbscan_follows_given_distances_in_their_own_direction(graph, backend):
     X = blobs()
     model = DBSCAN(radius_for(X), min_samples=4, metric="precomputed")
-    assert fitted_alike(model, GRAPHS[graph](X), backend).labels_.max() > 1
+    assert fit_like_sklearn(model, GRAPHS[graph](X), backend).labels_.max() > 1
 
 
 def assert_same_tree(model, X, backend):
-    ours = fitted_alike(model, X, backend)
+    ours = fit_like_sklearn(model, X, backend)
     assert ours.labels_.max() > 0
     return ours
 
 
 @every_metric
-def test_hdbscan_breaks_ties_as_stock_does_on_many_points(
+def test_hdbscan_breaks_ties_as_sklearn_does_on_many_points(
     metric, backend, many_points, small_blocks
 ):
     assert_same_tree(HDBSCAN(copy=True, **METRICS[metric]), blobs(), backend)
@@ -141,12 +143,12 @@ def test_threads_of_prim_own_several_points(backend, many_points):
     ],
     ids=str,
 )
-def test_hdbscans_parameters_act_as_on_stock(parameters, backend):
+def test_hdbscans_parameters_act_as_on_sklearn(parameters, backend):
     assert_same_tree(HDBSCAN(copy=True, **parameters), blobs(80), backend)
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
-def test_rows_that_are_not_finite_get_stocks_labels(form, backend):
+def test_rows_that_are_not_finite_get_sklearns_labels(form, backend):
     X = blobs(60)
     X[3, 0], X[9, 1], X[20, :2] = np.nan, np.inf, (np.inf, -np.inf)
     with agreeing_on_the_gpu(backend), np.errstate(all="ignore"):
@@ -154,10 +156,10 @@ def test_rows_that_are_not_finite_get_stocks_labels(form, backend):
     assert labels[[3, 9, 20]].tolist() == [-3, -2, -3]
 
 
-def test_missing_distances_and_the_default_copy_get_stocks_warnings(backend):
+def test_missing_distances_and_the_default_copy_get_sklearns_warnings(backend):
     distances = pairwise_distances(blobs(60))
     distances[:20, 20:] = distances[20:, :20] = np.inf
-    fitted_alike(HDBSCAN(metric="precomputed"), distances, backend)
+    fit_like_sklearn(HDBSCAN(metric="precomputed"), distances, backend)
 
 
 def test_a_grids_ties_can_fall_otherwise_on_many_points_and_still_agree(backend, many_points):
@@ -180,7 +182,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("case", REFUSED)
-def test_what_stock_refuses_gets_its_exception_and_warnings(case, backend):
+def test_what_sklearn_refuses_gets_its_exception_and_warnings(case, backend):
     model, X = REFUSED[case]
     expected, expected_warnings = outcome(lambda: clone(model).fit(X))
     with profile(mode="gpu", backend=backend):
@@ -198,7 +200,7 @@ def test_what_stock_refuses_gets_its_exception_and_warnings(case, backend):
         (HDBSCAN(metric="precomputed"), sparse.eye(9, format="csr")),
     ],
 )
-def test_the_planner_foresees_what_is_left_out(model, X):
+def test_the_planner_predicts_the_fallbacks(model, X):
     assert not explain(model, X).on_gpu
 
 
@@ -226,15 +228,15 @@ def test_verify_catches_a_wrong_hdbscan(name):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("columns", "eps"), [(2, 0.1), (32, 11)])
-def test_dbscan_gives_stocks_labels_on_40_000_rows(columns, eps):
-    fitted_alike(DBSCAN(eps), blobs(40_000, columns, np.float32, 20), "cupy")
+@pytest.mark.parametrize(("n_columns", "eps"), [(2, 0.1), (32, 11)])
+def test_dbscan_gives_sklearns_labels_on_40_000_rows(n_columns, eps):
+    fit_like_sklearn(DBSCAN(eps), blobs(40_000, n_columns, np.float32, 20), "cupy")
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("columns", "min_samples"), [(2, 5), (16, 5), (3, 60)])
-def test_hdbscan_gives_stocks_tree_on_9_000_rows(columns, min_samples):
-    X = blobs(9000, columns, np.float32, 20)
+@pytest.mark.parametrize(("n_columns", "min_samples"), [(2, 5), (16, 5), (3, 60)])
+def test_hdbscan_gives_sklearns_tree_on_9_000_rows(n_columns, min_samples):
+    X = blobs(9000, n_columns, np.float32, 20)
     assert_same_tree(HDBSCAN(copy=True, min_samples=min_samples), X, "cupy")
 
 

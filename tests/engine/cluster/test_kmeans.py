@@ -9,8 +9,8 @@ from pytest_gpuaccel import profile
 from pytest_gpuaccel.engine.primitives import blocks
 
 
-def blobs(rows=400, columns=4, dtype="float64"):
-    return make_blobs(rows, columns, centers=6, cluster_std=2, random_state=0)[0].astype(dtype)
+def blobs(n_rows=400, n_columns=4, dtype="float64"):
+    return make_blobs(n_rows, n_columns, centers=6, cluster_std=2, random_state=0)[0].astype(dtype)
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
@@ -31,7 +31,7 @@ def blobs(rows=400, columns=4, dtype="float64"):
     ],
     ids=lambda parameters: "-".join(parameters),
 )
-def test_a_seed_gives_stocks_clustering(dtype, weighted, parameters, backend):
+def test_a_seed_gives_sklearns_clustering(dtype, weighted, parameters, backend):
     X = blobs(dtype=dtype)
     weights = np.random.default_rng(0).uniform(0, 2, len(X)) if weighted else None
     pair = Pair(KMeans(6, random_state=1).set_params(**parameters), backend, TOLERANCE[dtype])
@@ -39,14 +39,14 @@ def test_a_seed_gives_stocks_clustering(dtype, weighted, parameters, backend):
     pair.call("score", X, sample_weight=weights)
 
 
-@pytest.mark.parametrize("columns", [1, 127, 128, 300])
-def test_any_width_in_several_blocks(columns, backend, monkeypatch):
+@pytest.mark.parametrize("n_columns", [1, 127, 128, 300])
+def test_any_width_in_several_blocks(n_columns, backend, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 20_000)
-    Pair(KMeans(6, random_state=0), backend, 1e-8).call("fit_transform", blobs(1500, columns))
+    Pair(KMeans(6, random_state=0), backend, 1e-8).call("fit_transform", blobs(1500, n_columns))
 
 
 def test_digits(backend, device, monkeypatch):
-    """Its pixels are whole numbers, so rounding has ties to break: no twin stands in here."""
+    """Its pixels are whole numbers, so rounding has ties to break: it needs the real kernels."""
     monkeypatch.setattr(device, "twins", {}, raising=False)
     Pair(KMeans(10, n_init=3, random_state=0), backend, 1e-8).call("fit", load_digits().data)
 
@@ -65,7 +65,7 @@ def test_an_empty_cluster_takes_the_farthest_row(backend):
     Pair(KMeans(5, init=init), backend, 1e-8).call("fit", X)
 
 
-def test_fewer_distinct_rows_than_clusters_warns_as_stock(backend):
+def test_fewer_distinct_rows_than_clusters_warns_as_sklearn(backend):
     X = np.repeat([[0.0, 0], [4, 0], [0, 8], [4, 8]], 4, axis=0)
     pair = Pair(
         KMeans(6, random_state=0), backend, 1e-8, ignore=("cluster_centers_", "labels_", "n_iter_")
@@ -74,7 +74,7 @@ def test_fewer_distinct_rows_than_clusters_warns_as_stock(backend):
     np.testing.assert_array_equal(pair.gpu.cluster_centers_[pair.gpu.labels_], X)
 
 
-def test_float32_centres_far_from_zero_are_each_nearest_to_themselves(backend):
+def test_float32_centers_far_from_zero_are_each_nearest_to_themselves(backend):
     X = (1000 + np.random.default_rng(0).normal(0, 0.05, size=(500, 8))).astype("float32")
     with profile(mode="gpu", backend=backend):
         model = KMeans(20, random_state=0).fit(X)
@@ -83,7 +83,7 @@ def test_float32_centres_far_from_zero_are_each_nearest_to_themselves(backend):
         np.testing.assert_array_equal(model.transform(centers).diagonal(), 0)
 
 
-def test_a_shared_generator_is_left_where_stock_leaves_it(backend):
+def test_a_shared_generator_is_left_where_sklearn_leaves_it(backend):
     ours, theirs = np.random.RandomState(0), np.random.RandomState(0)
     KMeans(4, n_init=2, random_state=theirs).fit(blobs())
     with profile(mode="gpu", backend=backend):

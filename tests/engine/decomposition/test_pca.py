@@ -10,24 +10,23 @@ from pytest_gpuaccel import profile
 SOLVERS = ["auto", "full", "covariance_eigh", "arpack", "randomized"]
 
 
-def data(rows, columns, dtype="float64"):
+def data(n_rows, n_columns, dtype="float64"):
     rng = np.random.default_rng(0)
-    rotation = np.linalg.qr(rng.normal(size=(columns, columns)))[0]
-    spread = np.maximum(8 * 0.7 ** np.arange(columns), 0.5)
-    return (rng.normal(size=(rows, columns)) * spread @ rotation + 1).astype(dtype)
+    rotation = np.linalg.qr(rng.normal(size=(n_columns, n_columns)))[0]
+    spread = np.maximum(8 * 0.7 ** np.arange(n_columns), 0.5)
+    return (rng.normal(size=(n_rows, n_columns)) * spread @ rotation + 1).astype(dtype)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("shape", [(300, 12), (60, 20), (15, 40), (520, 60), (30, 520)])
 @pytest.mark.parametrize("whiten", [False, True])
 @pytest.mark.parametrize("dtype", TOLERANCE)
-def test_every_solver_gives_stocks_components_and_signs(solver, shape, whiten, dtype, backend):
+def test_every_solver_gives_sklearns_components_and_signs(solver, shape, whiten, dtype, backend):
     X = data(*shape, dtype)
     pair = Pair(PCA(4, svd_solver=solver, whiten=whiten, random_state=0), backend, TOLERANCE[dtype])
     if dtype == "float32" and solver == "covariance_eigh" and shape[1] > 500:
-        pair.ignore = (
-            "noise_variance_",
-        )  # stock's is the mean of 490 rounding errors and 26 values
+        # scikit-learn's is the mean of 490 rounding errors and 26 values.
+        pair.ignore = ("noise_variance_",)
     reduced = pair.call("fit_transform", X)
     pair.call("transform", X)
     pair.call("inverse_transform", reduced)
@@ -36,10 +35,10 @@ def test_every_solver_gives_stocks_components_and_signs(solver, shape, whiten, d
         pair.call("score", X)
 
 
-@pytest.mark.parametrize("wanted", [None, 0, 0.5, 0.95, "mle", 12, np.int64(2)])
+@pytest.mark.parametrize("n_components", [None, 0, 0.5, 0.95, "mle", 12, np.int64(2)])
 @pytest.mark.parametrize("solver", ["auto", "full", "covariance_eigh"])
-def test_every_way_to_choose_the_number_of_components(wanted, solver, backend):
-    pair = Pair(PCA(wanted, svd_solver=solver), backend, 1e-8)
+def test_every_way_to_choose_the_number_of_components(n_components, solver, backend):
+    pair = Pair(PCA(n_components, svd_solver=solver), backend, 1e-8)
     pair.call("fit_transform", data(200, 12))
     pair.call("score_samples", data(200, 12))
 
@@ -49,11 +48,11 @@ def test_arpack_keeps_all_but_one_component_by_default(backend):
 
 
 @pytest.mark.parametrize("normalizer", ["auto", "QR", "LU", "none"])
-@pytest.mark.parametrize("rounds", [0, 2])
-def test_the_randomized_solver_repeats_stocks_approximation(normalizer, rounds, backend):
+@pytest.mark.parametrize("n_iter", [0, 2])
+def test_the_randomized_solver_repeats_sklearns_approximation(normalizer, n_iter, backend):
     X = np.random.default_rng(0).normal(size=(200, 50))  # a flat spectrum, approximated badly
     options = {
-        "iterated_power": rounds,
+        "iterated_power": n_iter,
         "power_iteration_normalizer": normalizer,
         "n_oversamples": 3,
     }
@@ -75,7 +74,7 @@ def test_the_full_solver_resolves_tiny_singular_values(backend):
 
 
 @pytest.mark.parametrize(
-    ("wanted", "solver", "shape"),
+    ("n_components", "solver", "shape"),
     [
         (9, "full", (20, 5)),
         ("mle", "auto", (4, 9)),
@@ -83,10 +82,10 @@ def test_the_full_solver_resolves_tiny_singular_values(backend):
         (5, "arpack", (20, 5)),
     ],
 )
-def test_an_impossible_number_of_components_gets_the_stock_exception(
-    wanted, solver, shape, backend
+def test_an_impossible_number_of_components_gets_the_sklearn_exception(
+    n_components, solver, shape, backend
 ):
-    model = PCA(wanted, svd_solver=solver)
+    model = PCA(n_components, svd_solver=solver)
     expected, _ = outcome(lambda: model.fit(data(*shape)))
     with profile(mode="gpu", backend=backend):
         actual, _ = outcome(lambda: model.fit(data(*shape)))

@@ -1,4 +1,4 @@
-"""Rounding parts two descents within tens of steps, so most of these take only a few."""
+"""Rounding separates two descents within tens of steps, so most of these take only a few."""
 
 import copy
 
@@ -14,58 +14,62 @@ from sklearn.neighbors import kneighbors_graph
 from verified import agreeing_on_the_gpu, judged
 
 from pytest_gpuaccel import explain, profile
-from pytest_gpuaccel.engine.manifold import descent
+from pytest_gpuaccel.engine.manifold import gradient_descent
 
 
-def blobs(rows=40, columns=5):
-    return make_blobs(rows, columns, cluster_std=3, random_state=0)[0]
+def blobs(n_rows=40, n_columns=5):
+    return make_blobs(n_rows, n_columns, cluster_std=3, random_state=0)[0]
 
 
-def brief_pair(backend, between_checks=3, **parameters):
-    """Each stage ends at its first check. With no angle, stock's forces are exact too."""
+def short_fit_pair(backend, n_iter_check=3, **parameters):
+    """Each stage ends at its first check. With no angle, scikit-learn's forces are exact too."""
     usual = {"perplexity": 5, "angle": 0.0, "min_grad_norm": 1e9, "random_state": 0}
     pair = Pair(TSNE(**usual | parameters), backend, 2e-3)
     for model in (pair.gpu, pair.stock):
-        model._N_ITER_CHECK = between_checks
+        model._N_ITER_CHECK = n_iter_check
     return pair
 
 
-def spread_start(rows, dimensions=2):
-    """Stock's tree takes points within 1e-6 of each other for one, as its own starts have them."""
-    return np.random.default_rng(0).normal(size=(rows, dimensions)).astype(np.float32)
+def wide_init(n_rows, dimensions=2):
+    """scikit-learn's tree merges points within 1e-6 of each other, as its own inits have them."""
+    return np.random.default_rng(0).normal(size=(n_rows, dimensions)).astype(np.float32)
 
 
 @pytest.mark.parametrize("method", ["barnes_hut", "exact"])
 @pytest.mark.parametrize("dimensions", [1, 2, 3])
-def test_the_first_steps_are_stocks(method, dimensions, backend):
-    start = spread_start(40, dimensions)
-    pair = brief_pair(backend, method=method, n_components=dimensions, init=start, learning_rate=5)
+def test_the_first_steps_are_sklearns(method, dimensions, backend):
+    start = wide_init(40, dimensions)
+    pair = short_fit_pair(
+        backend, method=method, n_components=dimensions, init=start, learning_rate=5
+    )
     assert abs(pair.call("fit_transform", blobs()) - start).max() > 0.5
 
 
-@pytest.mark.parametrize("resident", [128, 1 << 18], ids=["one lane", "two lanes"])
-def test_the_first_steps_are_stocks_over_several_tiles(resident, backend, monkeypatch):
-    monkeypatch.setattr(descent, "RESIDENT_THREADS", resident)
-    brief_pair(backend, 2, init=spread_start(290)).call("fit", blobs(290).astype(np.float32))
+@pytest.mark.parametrize("resident", [128, 1 << 18], ids=["one partial", "two partials"])
+def test_the_first_steps_are_sklearns_over_several_tiles(resident, backend, monkeypatch):
+    monkeypatch.setattr(gradient_descent, "RESIDENT_THREADS", resident)
+    short_fit_pair(backend, 2, init=wide_init(290)).call("fit", blobs(290).astype(np.float32))
 
 
-@pytest.mark.parametrize("init", ["pca", "random", spread_start(40).astype(float)], ids=type)
-def test_it_starts_where_stock_does_and_leaves_a_generator_there(init, backend):
-    pair = brief_pair(backend, init=init, method="exact", random_state=np.random.RandomState(0))
+@pytest.mark.parametrize("init", ["pca", "random", wide_init(40).astype(float)], ids=type)
+def test_it_starts_where_sklearn_does_and_leaves_a_generator_there(init, backend):
+    pair = short_fit_pair(backend, init=init, method="exact", random_state=np.random.RandomState(0))
     assert abs(pair.call("fit_transform", blobs())).max() > 0.01
 
 
 @pytest.mark.parametrize("method", ["barnes_hut", "exact"])
 @pytest.mark.parametrize("metric", ["cosine", "precomputed"])
-def test_other_metrics_give_stocks_affinities(method, metric, backend):
+def test_other_metrics_give_sklearns_joint_probabilities(method, metric, backend):
     X = pairwise_distances(blobs()) if metric == "precomputed" else blobs()
-    pair = brief_pair(backend, method=method, metric=metric, init=spread_start(40), learning_rate=5)
+    pair = short_fit_pair(
+        backend, method=method, metric=metric, init=wide_init(40), learning_rate=5
+    )
     pair.call("fit", X)
 
 
-def test_a_graph_of_neighbours_can_stand_for_the_distances(backend):
+def test_a_graph_of_neighbors_can_stand_for_the_distances(backend):
     graph = kneighbors_graph(blobs(), 20, mode="distance", include_self=True).sorted_indices()
-    brief_pair(backend, metric="precomputed", init=spread_start(40), learning_rate=5).call(
+    short_fit_pair(backend, metric="precomputed", init=wide_init(40), learning_rate=5).call(
         "fit", graph
     )
 
@@ -79,16 +83,16 @@ STOPS = {
 
 
 @pytest.mark.parametrize("case", STOPS)
-def test_it_stops_when_stock_does(case, backend):
+def test_it_stops_when_sklearn_does(case, backend):
     parameters, last = STOPS[case]
-    pair = brief_pair(backend, 50, init=spread_start(8), learning_rate=1e-30, **parameters)
+    pair = short_fit_pair(backend, 50, init=wide_init(8), learning_rate=1e-30, **parameters)
     pair.call("fit", blobs(8))
     assert pair.gpu.n_iter_ == last
 
 
 def test_verbose_reports_each_check(backend, capsys):
     with profile(mode="gpu", backend=backend):
-        model = brief_pair(backend, verbose=2).gpu.fit(blobs())
+        model = short_fit_pair(backend, verbose=2).gpu.fit(blobs())
     assert f"[t-SNE] Iteration 6: error = {model.kl_divergence_:.7f}" in capsys.readouterr().out
 
 
@@ -105,7 +109,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("case", REFUSED)
-def test_what_stock_refuses_gets_its_exception(case, backend):
+def test_what_sklearn_refuses_gets_its_exception(case, backend):
     parameters, X = REFUSED[case]
     expected, _ = outcome(lambda: TSNE(**parameters).fit(X))
     with profile(mode="gpu", backend=backend):
@@ -114,7 +118,7 @@ def test_what_stock_refuses_gets_its_exception(case, backend):
     assert repr(actual) == repr(expected)
 
 
-def test_the_planner_foresees_what_is_left_out():
+def test_the_planner_predicts_the_fallbacks():
     wide = sparse.csr_array((50, 5000))
     assert explain(TSNE(init="random"), wide).on_gpu
     assert not explain(TSNE(), wide).on_gpu
@@ -122,7 +126,7 @@ def test_the_planner_foresees_what_is_left_out():
     assert not explain(TSNE(init=np.zeros((50, 2), np.float16))).on_gpu
 
 
-def test_verify_accepts_a_turned_embedding_but_not_a_shuffled_or_shrunken_one():
+def test_verify_accepts_a_reflected_embedding_but_not_a_shuffled_or_shrunken_one():
     X = blobs()
     theirs = TSNE(perplexity=5, learning_rate=5, min_grad_norm=1e9, random_state=0).fit(X)
 
@@ -138,7 +142,7 @@ def test_verify_accepts_a_turned_embedding_but_not_a_shuffled_or_shrunken_one():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("method", ["barnes_hut", "exact"])
-def test_a_whole_fit_of_the_digits_is_as_good_as_stocks(method):
+def test_a_whole_fit_of_the_digits_is_as_good_as_sklearns(method):
     X = load_digits().data[:400]
     with agreeing_on_the_gpu("cupy"):
         embedding = TSNE(method=method, random_state=0).fit_transform(X)
@@ -146,8 +150,8 @@ def test_a_whole_fit_of_the_digits_is_as_good_as_stocks(method):
 
 
 @pytest.mark.gpu
-def test_the_first_steps_are_stocks_on_6_000_rows():
-    brief_pair("cupy", 2, perplexity=30, init=spread_start(6000)).call("fit", blobs(6000))
+def test_the_first_steps_are_sklearns_on_6_000_rows():
+    short_fit_pair("cupy", 2, perplexity=30, init=wide_init(6000)).call("fit", blobs(6000))
 
 
 @pytest.mark.gpu
@@ -168,7 +172,7 @@ def test_50_000_rows_fit_in_a_small_pool_and_repeat_exactly():
 
 @since("1.10")
 def test_constant_input_starts_at_random_with_scikit_learns_warning(backend):
-    pair, X = brief_pair(backend), np.ones((20, 3))
+    pair, X = short_fit_pair(backend), np.ones((20, 3))
     _, expected = outcome(lambda: pair.stock.fit(X))
     with profile(mode="gpu", backend=backend) as result:
         _, found = outcome(lambda: pair.gpu.fit(X))

@@ -12,11 +12,17 @@ from pytest_gpuaccel.engine.neighbors import search
 from pytest_gpuaccel.engine.neighbors.metrics import METRICS, PRECOMPUTED, Metric
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 
-_SEARCHES = "mark_near_sparse", "keep_nearest"
+_FOR_EVERY_METRIC = "filter_candidates_sparse", "select_k_nearest"
 
 
 @checks(
-    *(*_SEARCHES, "mark_near", "list_within", "settle_marks", "measure_pairs"),
+    *(
+        *_FOR_EVERY_METRIC,
+        "filter_candidates",
+        "list_radius_neighbors",
+        "refine_candidates",
+        "pairwise_distances",
+    ),
     dtypes=PRECISIONS,
     variants=range(5),
 )
@@ -28,26 +34,28 @@ def searches(backend, device, dtype, variant):
     options = {"p": 3} if name == "minkowski" else {}
     distances = cdist(queries, points, name.replace("manhattan", "cityblock"), **options)
     dense = search.Search(device, metric, device.upload(points), device.upload(queries))
-    np.testing.assert_allclose(device.download(dense.distances()), distances, atol=1e-13)
-    _check_nearest(device, dense, distances)
+    np.testing.assert_allclose(device.download(dense.pairwise_distances()), distances, atol=1e-13)
+    _check_kneighbors(device, dense, distances)
     on_edge = np.sort(distances[-1])[14]
     for margin in (-5e-15, 5e-15):
         radius = on_edge + margin * max(on_edge, 1)
-        _check_within(device, dense, distances, radius)
+        _check_radius_neighbors(device, dense, distances, radius)
 
     given = [CsrMatrix.upload(device, sparse.csr_array(X)) for X in (points, queries[:37])]
     with mock.patch.object(search, "_SPARSE_VALUE_COST", 0):
-        _check_within(device, search.Search(device, metric, *given), distances[:37], radius)
+        _check_radius_neighbors(
+            device, search.Search(device, metric, *given), distances[:37], radius
+        )
 
 
-@checks(*_SEARCHES, dtypes=PRECISIONS, variants=[METRICS.index(PRECOMPUTED.name)])
-def searches_among_distances(backend, device, dtype, variant):
+@checks(*_FOR_EVERY_METRIC, dtypes=PRECISIONS, variants=[METRICS.index(PRECOMPUTED.name)])
+def searches_of_precomputed_distances(backend, device, dtype, variant):
     distances = hard_data("imbalance", 141, 141, dtype=dtype).X
     given = device.upload(distances)
-    _check_nearest(device, search.Search(device, PRECOMPUTED, given, given[:37]), distances[:37])
+    _check_kneighbors(device, search.Search(device, PRECOMPUTED, given, given[:37]), distances[:37])
 
 
-@checks("poll_neighbors", "normalize_votes")
+@checks("knn_vote", "normalize_votes")
 def votes(backend, device):
     X, _, y, queries = hard_data("imbalance", 41, 3, classes=3, held_out=261)
     pair = Pair(KNeighborsClassifier(3, weights="distance", algorithm="brute"), backend, 1e-9)
@@ -56,18 +64,18 @@ def votes(backend, device):
     pair.call("predict", queries)
 
 
-def _check_nearest(device, searching, distances):
-    found, indices = map(device.download, searching.nearest(3))
+def _check_kneighbors(device, searcher, distances):
+    found, indices = map(device.download, searcher.kneighbors(3))
     np.testing.assert_allclose(found, np.sort(distances)[:, :3], atol=1e-13)
     np.testing.assert_allclose(found, np.take_along_axis(distances, indices, 1), atol=1e-13)
 
 
-def _check_within(device, searching, distances, radius):
+def _check_radius_neighbors(device, searcher, distances, radius):
     is_within = distances <= radius
-    sizes, found, indices = searching.within(np.array(radius), sort=False)
-    np.testing.assert_array_equal(sizes, is_within.sum(axis=1))
+    counts, found, indices = searcher.radius_neighbors(np.array(radius), sort=False)
+    np.testing.assert_array_equal(counts, is_within.sum(axis=1))
     np.testing.assert_array_equal(indices, is_within.nonzero()[1])
     np.testing.assert_allclose(found, distances[is_within], atol=1e-13)
-    words = np.vstack([device.download(marks) for _, marks in searching.marks_within(radius)])
+    words = np.vstack([device.download(mask) for _, mask in searcher.radius_masks(radius)])
     bits = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")
     np.testing.assert_array_equal(bits.nonzero(), is_within.nonzero())

@@ -18,8 +18,8 @@ METRICS = {
 }
 
 
-def points(rows=300, columns=5, dtype="float64", seed=0):
-    return np.random.default_rng(seed).normal(size=(rows, columns)).astype(dtype)
+def points(n_rows=300, n_columns=5, dtype="float64", seed=0):
+    return np.random.default_rng(seed).normal(size=(n_rows, n_columns)).astype(dtype)
 
 
 def search(backend, X, *args, **parameters):
@@ -31,7 +31,7 @@ def search(backend, X, *args, **parameters):
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_each_metric_gives_stocks_neighbours(metric, dtype, backend):
+def test_each_metric_gives_sklearns_neighbors(metric, dtype, backend):
     X, queries = points(300, 19, dtype), points(131, 19, dtype, seed=1)
     radius = float(NearestNeighbors(**METRICS[metric]).fit(X).kneighbors(queries)[0].mean())
     pair = Pair(NearestNeighbors(radius=radius, **METRICS[metric]), backend, 2e-6)
@@ -70,7 +70,7 @@ def test_a_radius_for_each_query_includes_its_edge(backend):
 
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 @pytest.mark.parametrize("outputs", [(), (1,), (3,)], ids=str)
-def test_votes_and_means_are_stocks(weights, outputs, backend):
+def test_votes_and_means_are_sklearns(weights, outputs, backend):
     X = points(120)
     queries = np.r_[points(40, seed=1), X[:5]]  # some at no distance from a point
     y = np.random.default_rng(2).integers(0, 3, (len(X), *outputs))
@@ -113,7 +113,7 @@ def test_of_equally_near_points_the_earlier_come_first(dtype, backend):
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_values_taken_on_trust_still_give_real_points(metric, value, backend):
+def test_nan_and_infinity_under_assume_finite_still_give_valid_indices(metric, value, backend):
     with sklearn.config_context(assume_finite=True), np.errstate(invalid="ignore"):
         _, indices = search(backend, points(9), np.full((1, 5), value), 9, **METRICS[metric])
     assert sorted(indices[0]) == list(range(9))
@@ -161,7 +161,7 @@ def test_a_graph_is_a_sparse_array_where_configured(backend):
         lambda model: NearestNeighbors(n_jobs=0).fit(points(10)).kneighbors(),
     ],
 )
-def test_a_bad_argument_gets_the_stock_exception(call, backend):
+def test_a_bad_argument_gets_the_sklearn_exception(call, backend):
     model = NearestNeighbors().fit(points(10))
     expected, _ = outcome(lambda: call(model))
     with profile(mode="gpu", backend=backend):
@@ -189,10 +189,10 @@ def test_what_the_gpu_cannot_search_falls_back_in_both_modes(model, X, code, mod
 
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 @pytest.mark.parametrize("metric", ["minkowski", "cosine"])
-@pytest.mark.parametrize("of_targets", ["float32", "float64", "int8", "int32"])
-@pytest.mark.parametrize("of_points", ["float32", "float64"])
-def test_means_have_scikit_learns_dtype(of_points, of_targets, metric, weights, backend):
-    X = np.random.default_rng(0).normal(size=(40, 3)).astype(of_points)
+@pytest.mark.parametrize("target_dtype", ["float32", "float64", "int8", "int32"])
+@pytest.mark.parametrize("point_dtype", ["float32", "float64"])
+def test_means_have_scikit_learns_dtype(point_dtype, target_dtype, metric, weights, backend):
+    X = np.random.default_rng(0).normal(size=(40, 3)).astype(point_dtype)
     pair = Pair(KNeighborsRegressor(weights=weights, metric=metric), backend, 1e-4)
-    pair.call("fit", X[:30], (X[:30, 0] * 9).astype(of_targets))
+    pair.call("fit", X[:30], (X[:30, 0] * 9).astype(target_dtype))
     pair.call("predict", X[30:])

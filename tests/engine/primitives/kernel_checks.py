@@ -5,7 +5,6 @@ from kernel_forms import PRECISIONS, checks
 from parity import Pair, assert_same, assert_same_on_new_rows
 from scipy import sparse
 from scipy.special import softmax
-from sklearn.cluster import KMeans
 from sklearn.linear_model import ElasticNet, Ridge
 from sklearn.metrics import log_loss
 
@@ -96,17 +95,6 @@ def best_options(backend, device, dtype):
     slopes, bias = (rng.integers(-2, 3, shape).astype(dtype) for shape in ((37, 4), 37))
     found = argmax_scores(device, *map(device.upload, (X, slopes, bias)))
     np.testing.assert_array_equal(device.download(found), (X @ slopes.T + bias).argmax(axis=1))
-
-
-@checks("nearest_centers", "sum_rows_by_label", "move_centers", "row_distances", dtypes=PRECISIONS)
-def lloyds_steps(backend, device, dtype):
-    for rows, width, clusters in ((531, 131, 3), (270, 9, 131)):
-        X = hard_data("imbalance", rows, width, dtype=dtype).X
-        pair = Pair(
-            KMeans(clusters, init=X[:clusters] * 0.9, max_iter=2), backend, TOLERANCE[dtype]
-        )
-        pair.call("fit", X, sample_weight=np.arange(rows) % 4 + 1)
-        pair.call("transform", X[:41] + 1)
 
 
 @checks("proximal_step")

@@ -7,7 +7,6 @@ from scipy import sparse
 from standin import NumpyDevice
 
 from pytest_gpuaccel.backends.registry import find_backend
-from pytest_gpuaccel.engine.cluster import lloyd_step
 from pytest_gpuaccel.engine.linear_model.log_loss import LogLoss
 from pytest_gpuaccel.engine.primitives import columns, csr_structure, distances, groups
 from pytest_gpuaccel.engine.primitives.argmax import argmax_scores
@@ -112,32 +111,6 @@ def test_row_distances_and_cluster_sums(device, X, weights):
         yield from groups.sum_rows_by_label(d, rows, own, d.upload(weights), len(points))
 
     assert_twins_agree(device, compute)
-
-
-@pytest.mark.parametrize("count", [1, 9, 300])
-def test_nearest_centers(device, X, count):
-    X = X.round()  # exact in any order of addition, with ties that the first centre must win
-    points = np.random.default_rng(2).integers(-2, 3, (count, X.shape[1])).astype(X.dtype)
-    assert_twins_agree(
-        device,
-        lambda d: [lloyd_step.nearest_center(d, d.upload(X), lloyd_step.Centers.at(d, points))],
-        0,
-    )
-
-
-def test_move_centers(device, X, weights):
-    X = (X * 4).round()
-    points = np.unique(X, axis=0)[:: len(X) // 4 + 1]
-
-    def compute(d):
-        rows, labels = d.upload(X), d.upload(np.full(len(X), -1, np.int32))
-        for _ in "12":
-            move = lloyd_step.lloyd_step(
-                d, rows, d.upload(weights), lloyd_step.Centers.at(d, points), labels
-            )
-            yield from (*move.centers, *map(float, move[1:]))
-
-    assert_twins_agree(device, compute, 1e-5 if X.dtype == "float32" else 1e-11)
 
 
 @pytest.mark.parametrize("outputs", [1, 3, 33])

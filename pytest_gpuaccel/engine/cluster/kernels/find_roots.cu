@@ -1,10 +1,12 @@
-// roots[point] = the first point of its set, or `points` where it is in none.
-// A thread takes one point.
+// Finds the root of each point's set. A thread takes one point.
+//
+//   parents  in/out  [n_points] as in union_find.cuh; its paths get shorter
+//   roots    out     [n_points] the first point of the set, or n_points for a point in none
 #include "device/prelude.cuh"
-#include "forest.cuh"
+#include "union_find.cuh"
 
-extern "C" __global__ void find_roots(int* parents, int64 points, int* roots) {
-  if (GLOBAL_THREAD < points)
-    roots[GLOBAL_THREAD] =
-        parents[GLOBAL_THREAD] == points ? points : root_of(parents, GLOBAL_THREAD);
+extern "C" __global__ void find_roots(int* parents, int64 n_points, int* roots) {
+  const int64 point = GLOBAL_THREAD;
+  if (point >= n_points) return;
+  roots[point] = parents[point] == n_points ? n_points : find_root(parents, point);
 }

@@ -1,34 +1,42 @@
-// One query's neighbours as a heap, for one thread. The farthest is on top; of two at the same
-// distance, the later point is the farther.
+// One query's neighbours as a max-heap, for use by one thread. The farthest is at the root. Of two
+// at the same distance, the one with the higher index counts as the farther.
 #pragma once
 #include "device/prelude.cuh"
 
-struct Heap {
+struct NeighborsHeap {
   double* distances;
   int64* indices;
 
-  DEVICE bool farther(int64 place, double distance, int64 index) const {
-    return distances[place] > distance || (distances[place] == distance && indices[place] > index);
+  // Tells whether the neighbour at `node` is farther than the given one.
+  DEVICE bool is_farther(int64 node, double distance, int64 index) const {
+    return distances[node] > distance || (distances[node] == distance && indices[node] > index);
   }
 
-  // Puts a neighbour where the one at `place` was, or as far below as it belongs.
-  DEVICE void sink(int64 place, int64 size, double distance, int64 index) const {
-    for (int64 child; (child = 2 * place + 1) < size; place = child) {
-      if (child + 1 < size && farther(child + 1, distances[child], indices[child])) ++child;
-      if (!farther(child, distance, index)) break;
-      distances[place] = distances[child], indices[place] = indices[child];
+  DEVICE void set(int64 node, double distance, int64 index) const {
+    distances[node] = distance;
+    indices[node] = index;
+  }
+
+  // Replaces the neighbour at `node`, and moves the new one down as far as it belongs.
+  DEVICE void sift_down(int64 node, int64 size, double distance, int64 index) const {
+    for (int64 child; (child = 2 * node + 1) < size; node = child) {
+      if (child + 1 < size && is_farther(child + 1, distances[child], indices[child])) ++child;
+      if (!is_farther(child, distance, index)) break;
+      distances[node] = distances[child];
+      indices[node] = indices[child];
     }
-    distances[place] = distance, indices[place] = index;
+    set(node, distance, index);
   }
 
-  // Leaves them nearest first.
+  // Heapsort, from any order to nearest first.
   DEVICE void sort(int64 size) const {
-    for (int64 place = size / 2; place--;) sink(place, size, distances[place], indices[place]);
+    for (int64 node = size / 2; node--;) sift_down(node, size, distances[node], indices[node]);
     while (size-- > 1) {
       const double distance = distances[size];
       const int64 index = indices[size];
-      distances[size] = distances[0], indices[size] = indices[0];
-      sink(0, size, distance, index);
+      distances[size] = distances[0];
+      indices[size] = indices[0];
+      sift_down(0, size, distance, index);
     }
   }
 };

@@ -1,4 +1,12 @@
-// A reduced distance orders pairs as the distance does, and needs no root. VARIANT is the metric.
+// Distances in float64. VARIANT is the metric. As in scikit-learn, a reduced distance orders pairs
+// as the distance does, and needs no root:
+//
+//   EUCLIDEAN    sum_i (x_i - y_i)^2
+//   MANHATTAN    sum_i |x_i - y_i|
+//   CHEBYSHEV    max_i |x_i - y_i|
+//   MINKOWSKI    sum_i |x_i - y_i|^power
+//   COSINE       1 - x . y / (|x| |y|)
+//   PRECOMPUTED  x[index of y], where each query is a row of its distances to the points
 #pragma once
 #include "device/prelude.cuh"
 #include "engine/primitives/kernels/matrix.cuh"
@@ -6,20 +14,21 @@
 enum Metric { EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, PRECOMPUTED };
 constexpr Metric METRIC = Metric(VARIANT);
 
-// Points are visited `stride` apart, round and round, so that sorted data acts as if shuffled.
-DEVICE int64 point_at(int64 turn, int64 stride, int64 points) { return turn * stride % points; }
-
-// In doubles, column by column and unfused, as scikit-learn does, so that near ties fall alike.
-struct Measure {
-  double power, sum = 0, a_squares = 0, b_squares = 0;
+// It adds column by column and unfused, as scikit-learn does, so that near ties fall alike.
+struct DistanceAccumulator {
+  double power, sum = 0, x_squares = 0, y_squares = 0;
 
   DEVICE void add(double x, double y) {
-    const double gap = fabs(x - y);
-    if (METRIC == EUCLIDEAN) sum += __dmul_rn(gap, gap);
-    if (METRIC == MANHATTAN) sum += gap;
-    if (METRIC == CHEBYSHEV) sum = fmax(sum, gap);
-    if (METRIC == MINKOWSKI) sum += pow(gap, power);
-    if (METRIC == COSINE) sum += x * y, a_squares += x * x, b_squares += y * y;
+    const double difference = fabs(x - y);
+    if (METRIC == EUCLIDEAN) sum += __dmul_rn(difference, difference);
+    if (METRIC == MANHATTAN) sum += difference;
+    if (METRIC == CHEBYSHEV) sum = fmax(sum, difference);
+    if (METRIC == MINKOWSKI) sum += pow(difference, power);
+    if (METRIC == COSINE) {
+      sum += x * y;
+      x_squares += x * x;
+      y_squares += y * y;
+    }
   }
 
   DEVICE double reduced() const {
@@ -27,53 +36,46 @@ struct Measure {
     if (METRIC != COSINE) return fmin(sum, INF);
     if (sum == 0) return 1;  // also where a row is all zeros
     // One root leaves a row at exactly 0 from itself; two cannot overflow.
-    const double both = a_squares * b_squares;
-    const double lengths = both > 0 && both < INF ? sqrt(both) : sqrt(a_squares) * sqrt(b_squares);
-    return fmin(fmax(1 - sum / lengths, 0.0), 2.0);
+    const double both = x_squares * y_squares;
+    const double norms = both > 0 && both < INF ? sqrt(both) : sqrt(x_squares) * sqrt(y_squares);
+    return fmin(fmax(1 - sum / norms, 0.0), 2.0);
   }
 };
 
+// The pairs of a query and a point that one launch works on.
 struct Pairs {
   MatrixView<real> queries, points;
+  int64 n_queries, n_points;
+  // Minkowski's p.
   double power;
-  // Query i is at no distance from point `diagonal + i`, even as a row of zeros; or this is
-  // negative.
+  // Unless this is negative, query i is at distance 0 from point `diagonal + i`, even if it is a
+  // row of zeros.
   int64 diagonal;
 
   DEVICE double reduced_distance(int64 query, int64 point) const {
     if (METRIC == COSINE && diagonal >= 0 && point == diagonal + query) return 0;
-    const RowView<real> a = queries.row(query);
-    // A point that a sparse row of distances leaves out is out of reach.
-    if (METRIC == PRECOMPUTED) return fmin((double)a.at(point, INF), INF);
-    const RowView<real> b = points.row(point);
-    Measure measure{power};
-    if (a.is_dense && b.is_dense) {
+    const RowView<real> x = queries.row(query);
+    // A point that a sparse row of distances leaves out is infinitely far.
+    if (METRIC == PRECOMPUTED) return fmin((double)x.at(point, INF), INF);
+    const RowView<real> y = points.row(point);
+    DistanceAccumulator distance{power};
+    if (x.is_dense && y.is_dense) {
 #pragma unroll 4
-      for (int i = 0; i < a.size; ++i) measure.add(a.values[i], b.values[i]);
-      return measure.reduced();
+      for (int i = 0; i < x.size; ++i) distance.add(x.values[i], y.values[i]);
+      return distance.reduced();
     }
-    for (int i = 0, j = 0; i < a.size || j < b.size;) {
-      const bool in_a = j == b.size || (i < a.size && a.column(i) <= b.column(j));
-      const bool in_b = i == a.size || (j < b.size && b.column(j) <= a.column(i));
-      measure.add(in_a ? a.values[i] : 0, in_b ? b.values[j] : 0);
-      i += in_a, j += in_b;
+    for (int i = 0, j = 0; i < x.size || j < y.size;) {
+      const bool in_x = j == y.size || (i < x.size && x.column(i) <= y.column(j));
+      const bool in_y = i == x.size || (j < y.size && y.column(j) <= x.column(i));
+      distance.add(in_x ? x.values[i] : 0, in_y ? y.values[j] : 0);
+      i += in_x;
+      j += in_y;
     }
-    return measure.reduced();
+    return distance.reduced();
   }
 };
 
-// What `Search._launch` passes to a kernel, and the `Pairs` made of it.
-#define PAIRS_PARAMETERS                                                                          \
-  const real *queries, const int *query_columns, const int64 *query_starts, int64 query_count,    \
-      const real *points, const int *point_columns, const int64 *point_starts, int64 point_count, \
-      int64 columns, double power, int64 diagonal
-#define PAIRS                                       \
-  {{queries, query_columns, query_starts, columns}, \
-   {points, point_columns, point_starts, columns},  \
-   power,                                           \
-   diagonal}
-
-DEVICE double full_distance(double reduced, double power) {
+DEVICE double reduced_to_distance(double reduced, double power) {
   return METRIC == EUCLIDEAN   ? sqrt(reduced)
          : METRIC == MINKOWSKI ? pow(reduced, 1 / power)
                                : reduced;

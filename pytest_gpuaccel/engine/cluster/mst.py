@@ -1,0 +1,152 @@
+"""HDBSCAN's minimum spanning tree, with its edges in the order that scikit-learn finds them.
+
+With core(a) the distance from a to its `min_samples`-th nearest point, itself included, an edge's
+weight is the mutual reachability distance
+
+    w(a, b) = max(core(a) / core_alpha, core(b) / core_alpha, d(a, b) / alpha)
+
+Many edges tie, each at one point's core distance, and their order decides the clusters. So the
+last step is always Prim's algorithm, as in scikit-learn. On many points it is given only the edges
+that it could choose: those of Boruvka's tree, and those to each point's neighbours.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel
+from pytest_gpuaccel.engine.neighbors import (
+    PRECOMPUTED,
+    Metric,
+    Neighbors,
+    Search,
+    undirected_graph,
+)
+from pytest_gpuaccel.engine.primitives.blocks import row_blocks
+from pytest_gpuaccel.engine.primitives.sparse import Matrix, csr_arrays
+
+_PRIM_MST = Kernel.for_module(__file__, "prim_mst")
+
+# Up to so many points, all the distances fit one block of memory, and Prim's gets them all.
+ALL_PAIRS_POINTS = 4096
+_MAX_NEIGHBOR_EDGES = 1 << 22
+# The most steps times points in one launch, which Ctrl-C must wait for.
+_LAUNCH_WORK = 1 << 29
+# How far a core distance can move, on its way to a reduced distance and back.
+_ROUNDING = 1 + 16 * np.finfo(np.float64).eps
+
+
+class MutualReachability(NamedTuple):
+    """The parameters of the edges' weights."""
+
+    min_samples: int
+    alpha: float
+    core_alpha: float
+
+
+class SpanningTree(NamedTuple):
+    """The points in the order that they were added, and the edge that added each but the first."""
+
+    order: HostArray
+    sources: HostArray
+    weights: HostArray
+
+
+class _PrimState(NamedTuple):
+    """The struct in prim_mst.cu."""
+
+    keys: DeviceArray
+    sources: DeviceArray
+    order: DeviceArray
+    weights: DeviceArray
+
+
+def minimum_spanning_tree(
+    device: Device, metric: Metric, X: Matrix, reachability: MutualReachability
+) -> SpanningTree:
+    """Return the tree over the rows of `X`, which are points or precomputed distances."""
+    if metric != PRECOMPUTED and len(X) <= ALL_PAIRS_POINTS:
+        metric, X = PRECOMPUTED, Search(device, metric, X).pairwise_distances()
+    xp, n_points = device.xp, len(X)
+    min_samples, alpha, core_alpha = reachability
+    n_kept = 0 if metric == PRECOMPUTED else min(min_samples, _MAX_NEIGHBOR_EDGES // n_points)
+    core_distances, neighbors = _core_distances(device, metric, X, min_samples, n_kept)
+    core_distances /= core_alpha
+    if metric == PRECOMPUTED:
+        return _prim(device, X, core_distances, alpha)
+    rounds = _boruvka(device, Search(device, metric, X), core_distances * alpha)
+    tree_edges = (device.upload(np.concatenate(each)) for each in zip(*rounds, strict=True))
+    neighbor_edges = (
+        xp.repeat(xp.arange(n_points), n_kept),
+        neighbors.indices.ravel(),
+        neighbors.distances.ravel(),
+    )
+    edges = (xp.concatenate(each) for each in zip(neighbor_edges, tree_edges, strict=True))
+    graph = undirected_graph(device, n_points, *edges, sum_duplicates=False)
+    return _prim(device, graph, core_distances, alpha)
+
+
+def _core_distances(
+    device: Device, metric: Metric, X: Matrix, min_samples: int, n_kept: int
+) -> tuple[HostArray, Neighbors]:
+    """Return them, with the first `n_kept` neighbours. A point is its own first neighbour."""
+    xp, core_distances = device.xp, np.empty(len(X))
+    kept = Neighbors(xp.empty((len(X), n_kept)), xp.empty((len(X), n_kept), np.int64))
+    for rows in row_blocks(len(X), 16 * min_samples):
+        found = Search(device, metric, X, X[rows]).kneighbors(min_samples)
+        core_distances[rows] = device.download(found.distances[:, -1])
+        kept.distances[rows], kept.indices[rows] = (each[:, :n_kept] for each in found)
+        del found  # before the next are allocated
+    return core_distances, kept
+
+
+def _boruvka(
+    device: Device, search: Search, core_distances: HostArray
+) -> Iterator[tuple[HostArray, HostArray, HostArray]]:
+    """Yield, for each round, the ends and the distance of each component's lightest edge out."""
+    n_components = n_points = len(core_distances)
+    components = np.arange(n_points, dtype=np.int32)
+    while n_components > 1:
+        found = search.nearest_in_other_component(device.upload(components), core_distances)
+        weights, nearest = (device.download(each)[:, 0] for each in found)
+        min_weights = np.full(n_components, np.inf)
+        np.minimum.at(min_weights, components, weights)
+        tied = np.flatnonzero(weights == min_weights[components])
+        sources = np.full(n_components, n_points)
+        np.minimum.at(sources, components[tied], tied)
+        targets, weights = nearest[sources], weights[sources]
+        # Where a core distance is the weight, the distance must not spoil the tie by its rounding.
+        larger_core = np.maximum(core_distances[sources], core_distances[targets])
+        yield sources, targets, np.where(weights <= larger_core * _ROUNDING, 0, weights)
+        indptr = np.arange(n_components + 1, dtype=np.int32)
+        links = np.ones(n_components), components[targets], indptr
+        n_components, merged = connected_components(sparse.csr_array(links, (n_components,) * 2))
+        components = merged[components]
+
+
+def _prim(
+    device: Device, distances: Matrix, core_distances: HostArray, alpha: float
+) -> SpanningTree:
+    xp, n_points = device.xp, len(core_distances)
+    graph = *csr_arrays(distances), n_points, device.upload(core_distances), alpha
+    state = _PrimState(
+        keys=xp.full(n_points, np.inf),
+        sources=xp.zeros(n_points, np.int32),
+        order=xp.zeros(n_points, np.int32),
+        weights=xp.empty(n_points - 1),
+    )
+    max_steps = max(_LAUNCH_WORK // n_points, 1)
+    for first_step in range(0, n_points - 1, max_steps):
+        n_steps = min(max_steps, n_points - 1 - first_step)
+        device.launch(_PRIM_MST, distances.dtype, BLOCK_THREADS, *graph, first_step, n_steps, state)
+        device.wait()
+    order = device.download(state.order)
+    sources = device.download(state.sources)[order[1:]]
+    return SpanningTree(order, sources, device.download(state.weights))
