@@ -14,6 +14,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.cluster import _sklearn, density_verification
 from pytest_gpuaccel.engine.cluster.mst import MutualReachability, minimum_spanning_tree
+from pytest_gpuaccel.engine.cluster.rows import take_rows
 from pytest_gpuaccel.engine.job import FLOATS, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
 from pytest_gpuaccel.engine.neighbors import (
@@ -112,13 +113,18 @@ def _load_finite_rows(
     """Return the finite rows. If any are left out, also return every row's sum, which says why."""
     if features.is_sparse and host_X.format == "lil":
         return job.load(Features(host_X.tocsr(), features.dtype)), None
+    with sklearn.config_context(assume_finite=True):
+        X = job.load(features)
     with suppress(RefusedInput):
-        return job.load(features), None
+        job.check_finite(X)
+        return X, None
     with np.errstate(all="ignore"):
         sums = np.ravel(host_X.sum(axis=1))
     if not np.isfinite(sums).any():
         raise RefusedInput
-    return job.load(Features(host_X[np.isfinite(sums)], features.dtype)), sums
+    X = take_rows(X, job.device.upload(np.flatnonzero(np.isfinite(sums))))
+    job.check_finite(X)  # repeated sparse entries can add up to more than float32 holds
+    return X, sums
 
 
 def _set_centers(job: Job[HDBSCAN], metric: Metric, X: DeviceArray, host_X: HostArray) -> None:

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import sort_graph_by_row_values
 
 from pytest_gpuaccel.device.arrays import HostArray
-from pytest_gpuaccel.engine.decomposition import pca
+from pytest_gpuaccel.engine.decomposition import fit_transform_pca
 from pytest_gpuaccel.engine.job import FLOATS, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.manifold import _sklearn, joint_probabilities, verification
 from pytest_gpuaccel.engine.manifold.gradient_descent import MAX_COMPONENTS, GradientDescent
@@ -74,7 +75,7 @@ def fit(job: Job[TSNE], X: UserInput, y: UserInput = None) -> None:
     if model.learning_rate == "auto":
         model.learning_rate_ = np.maximum(len(loaded) / model.early_exaggeration / 4, 50)
 
-    initial = _initial_embedding(job, features)
+    initial = _initial_embedding(job, loaded)
     if model.method == "exact":
         P, mean_sigma = _dense_probabilities(job, loaded, initial.dtype)
     else:
@@ -104,18 +105,20 @@ def fit_transform(job: Job[TSNE], X: UserInput, y: UserInput = None) -> Output:
     return job.device.upload(job.model.embedding_) if job.stays_on_device else job.model.embedding_
 
 
-def _initial_embedding(job: Job[TSNE], features: Features) -> HostArray:
+def _initial_embedding(job: Job[TSNE], X: Matrix) -> HostArray:
     model = job.model
-    shape = features.array.shape[0], model.n_components
+    shape = len(X), model.n_components
     if isinstance(model.init, np.ndarray):
         return np.asarray(model.init).reshape(shape)
     if model.init == "random":
         return _random_embedding(job, shape)
     if model.metric == PRECOMPUTED.name:
         raise RefusedInput
-    pca_job = Job(job.device, _sklearn.initial_pca(model, job.generator()), job.undo, False)
-    projected = pca.fit_transform(pca_job, features.array)
-    projected = projected.astype(np.float32, copy=False)
+    pca = _sklearn.initial_pca(model, job.generator())
+    pca_job = Job(job.device, pca, job.undo, stays_on_device=False)
+    # The PCA overwrites dense data, and may cache a sparse matrix's transpose, so it gets a copy.
+    projection = fit_transform_pca(pca_job, replace(X) if isinstance(X, CsrMatrix) else X.copy())
+    projected = job.device.download(projection).astype(np.float32, copy=False)
     deviation = projected[:, 0].std()
     if _sklearn.CONSTANT_PCA_FALLS_BACK_TO_RANDOM and deviation < _MIN_DEVIATION:
         _sklearn.warn_of_constant_embedding()

@@ -256,3 +256,22 @@ def test_100_000_rows_fit_in_a_small_pool_and_repeat_exactly(model):
     assert records(result) == {f"{type(model).__name__}.fit_predict gpu": 2}
     assert first.max() == 19
     assert_same(first, second, 0)
+
+
+@pytest.mark.parametrize("model", [DBSCAN(30), HDBSCAN(copy=True, store_centers="both")], ids=repr)
+def test_fit_predict_uploads_its_input_once(model, backend):
+    X = blobs(60, 100)
+    with profile(mode="gpu", backend=backend) as result:
+        clone(model).fit_predict(X)
+    assert result.pct == 100
+    assert X.nbytes <= result.transfers.bytes_to_gpu < 1.5 * X.nbytes
+
+
+@pytest.mark.parametrize(("form", "bytes_per_value"), [(np.array, 8), (sparse.csr_array, 12)])
+def test_hdbscan_uploads_input_with_nan_once(form, bytes_per_value, backend):
+    X = blobs(60, 100)
+    X[3, 0] = np.nan
+    with profile(mode="gpu", backend=backend) as result:
+        labels = HDBSCAN(copy=True).fit_predict(form(X))
+    assert (result.pct, labels[3]) == (100, -3)
+    assert 1 <= result.transfers.bytes_to_gpu / (X.size * bytes_per_value) < 1.5

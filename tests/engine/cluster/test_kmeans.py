@@ -101,3 +101,12 @@ def test_verbose_reports_each_iteration(backend, capsys):
 def test_no_tolerance_leaves_scikit_learns_private_attributes(dtype, backend):
     X = np.random.default_rng(0).normal(size=(40, 2)).astype(dtype)
     Pair(KMeans(2, init=X[:2], tol=0), backend, 1e-5).call("fit", X)
+
+
+@pytest.mark.parametrize("method", ["fit_predict", "fit_transform"])
+def test_a_fit_with_an_output_uploads_its_input_once(method, backend):
+    X = blobs(400, 20)
+    with profile(mode="gpu", backend=backend) as result:
+        getattr(KMeans(6, random_state=0), method)(X)
+    assert result.pct == 100
+    assert X.nbytes <= result.transfers.bytes_to_gpu < 1.5 * X.nbytes

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from parity import Pair, outcome
+from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_digits
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, TruncatedSVD
 from traits import TOLERANCE
 
 from pytest_gpuaccel import profile
@@ -91,3 +92,19 @@ def test_an_impossible_number_of_components_gets_the_sklearn_exception(
         actual, _ = outcome(lambda: model.fit(data(*shape)))
     assert isinstance(expected, ValueError)
     assert repr(actual) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(PCA(2, svd_solver=solver) for solver in SOLVERS),
+        *(TruncatedSVD(2, algorithm=name) for name in ("arpack", "randomized")),
+    ],
+    ids=repr,
+)
+def test_fit_transform_uploads_its_input_once(model, backend):
+    X = data(300, 20)
+    with profile(mode="gpu", backend=backend) as result:
+        clone(model).fit_transform(X)
+    assert result.pct == 100
+    assert X.nbytes <= result.transfers.bytes_to_gpu < 1.5 * X.nbytes

@@ -181,3 +181,23 @@ def test_constant_input_starts_at_random_with_scikit_learns_warning(backend):
     assert ours == theirs
     assert np.isfinite(pair.gpu.embedding_).all()
     assert pair.gpu.embedding_.std() > 0
+
+
+@pytest.mark.parametrize("init", ["pca", "random"])
+def test_fit_transform_uploads_its_input_once(init, backend):
+    X = blobs(40, 200)
+    with profile(mode="gpu", backend=backend) as result:
+        short_fit_pair(backend, init=init).gpu.fit_transform(X)
+    assert records(result) == {"TSNE.fit_transform gpu": 1}
+    assert X.nbytes <= result.transfers.bytes_to_gpu < 1.5 * X.nbytes
+
+
+@since("1.8")
+def test_a_pca_of_sparse_input_shares_its_upload(backend):
+    X = sparse.csr_array(blobs(60, 40))
+    pair = short_fit_pair(backend, method="exact")
+    with profile(mode="gpu", backend=backend) as result:
+        copy.copy(pair.gpu).fit_transform(X)
+    assert records(result) == {"TSNE.fit_transform gpu": 1}
+    assert result.transfers.bytes_to_gpu < 1.5 * (X.data.nbytes + X.indices.nbytes)
+    pair.call("fit_transform", X)
