@@ -63,9 +63,16 @@ def test_both_sides_of_a_lowered_threshold(case, backend, device, monkeypatch):
     assert run_every_kind() != under, "the data did not cross the threshold"
 
 
+def _sizes_in(argument):
+    """Return an array's shape, or the shapes and whole numbers in a struct."""
+    if isinstance(argument, tuple):
+        return [_sizes_in(each) for each in argument if type(each) is not float]
+    return getattr(argument, "shape", argument)
+
+
 def _noting(function, work):
     def noted(*arguments):
-        work.append([getattr(each, "shape", each) for each in arguments if type(each) is not float])
+        work.append(_sizes_in(arguments))
         return function(*arguments)
 
     return noted
