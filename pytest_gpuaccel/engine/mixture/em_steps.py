@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from sklearn.cluster import KMeans
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
-from pytest_gpuaccel.engine.cluster import lloyd
+from pytest_gpuaccel.engine.cluster import center_samples, kmeans_plusplus, run_kmeans
 from pytest_gpuaccel.engine.job import Job
 from pytest_gpuaccel.engine.mixture import _sklearn
 from pytest_gpuaccel.engine.primitives import gaussians, mersenne_twister, softmax
@@ -50,7 +50,7 @@ def result_dtype(model: GaussianMixture, dtype: DTypeLike) -> np.dtype[Any]:
 
 
 class ExpectationMaximization:
-    """The steps of one fit. It centers `X` in place."""
+    """The steps of one fit. It centres `X` in place."""
 
     # r[k, i], by the last E step.
     responsibilities: DeviceArray
@@ -60,7 +60,7 @@ class ExpectationMaximization:
     ) -> None:
         self._job, self._device, self._model = job, job.device, job.model
         self._generator = generator
-        self._samples, self._variances = lloyd.centred_samples(job, X)
+        self._samples, self._variances = center_samples(job, X)
         self._X, self._origin = X, self._samples.origin.astype(np.float64)
 
     def initialize(self) -> None:
@@ -125,12 +125,12 @@ class ExpectationMaximization:
             )
             return responsibilities / responsibilities.sum(axis=0), False
         if method == "kmeans":
-            labels = lloyd.cluster(
+            labels = run_kmeans(
                 KMeans(count, n_init=1), self._samples, self._variances, generator
             ).labels
             return (device.upload(labels) == xp.arange(count)[:, None]).astype(np.float64), False
         if method == "k-means++":
-            chosen = lloyd.spread_seeds(self._samples, count, generator)
+            chosen = kmeans_plusplus(self._samples, count, generator)
         else:
             chosen = generator.choice(rows, count, replace=False)
         return (xp.arange(rows) == self._job.put(chosen, np.int64)[:, None]).astype(

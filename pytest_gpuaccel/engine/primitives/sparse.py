@@ -240,3 +240,15 @@ def scores_by_sample(device: Device, X: Matrix, coef: DeviceArray) -> DeviceArra
 def sums_over_samples(X: Matrix, amounts: DeviceArray) -> DeviceArray:
     """Return `amounts @ X`."""
     return (X.T @ amounts.T).T if isinstance(X, CsrMatrix) else amounts @ X
+
+
+def take_rows(X: Matrix, rows: DeviceArray) -> Matrix:
+    """Return a copy of the rows with those indices, at least one. Sparse rows stay sparse."""
+    if not isinstance(X, CsrMatrix):
+        return X[rows]
+    device, xp = X.device, X.device.xp
+    sizes = device.download(X.indptr[rows + 1] - X.indptr[rows])
+    indptr, entries = device.upload(np.append(0, sizes.cumsum())), xp.arange(int(sizes.sum()))
+    entries += (X.indptr[rows] - indptr[:-1])[xp.searchsorted(indptr[1:], entries, side="right")]
+    shape = len(rows), X.shape[1]
+    return CsrMatrix(device, X.values[entries], X.indices[entries], indptr, shape, int(sizes.max()))
