@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import sklearn
 from shapes import documents
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from timing import Timing, median_of, once, print_row, shown
@@ -30,7 +30,8 @@ SINGLE_TREES = (
 )
 
 
-def on_gpu(model: Any, data: tuple[Any, ...]) -> Timing:
+def on_gpu(model: BaseEstimator, data: tuple[object, ...]) -> Timing:
+    """Time the model's fit on the GPU, after one fit that compiles its kernels."""
     with pytest_gpuaccel.profile(mode="gpu") as result:
         clone(model).fit(*data)
         timing = median_of(lambda: clone(model).fit(*data), most=5, budget=1.5)
@@ -40,6 +41,7 @@ def on_gpu(model: Any, data: tuple[Any, ...]) -> Timing:
 
 
 def compare_forests() -> None:
+    """Print a table of a forest's fit times and held-out accuracies."""
     model = RandomForestClassifier(max_depth=10, n_jobs=-1, random_state=0)
     X, y = data_for(model, normal(520_000, 64))
     data, held_out = (X[:500_000], y[:500_000]), (X[500_000:], y[500_000:])
@@ -57,7 +59,8 @@ def compare_forests() -> None:
         print_row(name, shown(seconds), f"{ratio:.1f}x", f"{fitted.score(*held_out):.4f}")
 
 
-def compare_tree(model: Any, X: Any) -> None:
+def compare_tree(model: BaseEstimator, X: Any) -> None:
+    """Print the table's row for one tree on this dense or sparse `X`."""
     data = data_for(model, X)
     seeded = clone(model).set_params(random_state=0)
     ours, expected = on_gpu(seeded, data), once(lambda: seeded.fit(*data))

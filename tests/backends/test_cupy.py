@@ -71,8 +71,9 @@ def test_ctrl_c_stops_a_running_kernel_and_leaves_the_model_and_the_gpu_usable(m
 
     def watched(kernel, dtype, threads, *arguments):
         if kernel.name == "grow_trees":
-            counters.extend(a for a in arguments if getattr(a, "shape", None) == (4,))
-            sizes.append(arguments[-1])
+            *_, buffers, workspace = arguments
+            counters.append(workspace.counters)
+            sizes.append(buffers.sizes)
         launch(kernel, dtype, threads, *arguments)
 
     def ctrl_c(seconds):

@@ -14,9 +14,9 @@ from pytest_gpuaccel.device.kernels import BLOCK_THREADS
 load_from_each_family("kernel_checks.py")
 
 # Their work is serial, so they are always launched as one block.
-ONE_BLOCK = {"allow_features", "grow_tree", "plant_root", "generate_mt19937"}
+ONE_BLOCK = {"allow_features", "grow_tree", "init_root", "generate_mt19937"}
 # The installed scikit-learn chooses their variant. CI runs their check on an older one too.
-BY_RELEASE = {"allow_features", "pack_nodes", "pack_steps", "search_splits"}
+BY_RELEASE = {"allow_features", "pack_nodes", "compact_nodes", "search_splits"}
 
 
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.name)

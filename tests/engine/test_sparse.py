@@ -16,7 +16,7 @@ from pytest_gpuaccel import profile
 from pytest_gpuaccel.engine.neighbors import search
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
-from pytest_gpuaccel.engine.tree import decision_tree
+from pytest_gpuaccel.engine.tree import inputs as tree_inputs
 
 pytestmark = pytest.mark.filterwarnings("ignore:divide by zero", "ignore:cannot use tree")
 TAKE_SPARSE = [name for name in CLASSES if traits_of(name).takes_sparse]
@@ -62,7 +62,7 @@ def use_every_method(model, X, y):
 
 @pytest.fixture
 def never_dense(monkeypatch):
-    for module in (search, decision_tree):
+    for module in (search, tree_inputs):
         monkeypatch.setattr(module, "dense_within_budget", lambda X, cost: X)
 
 

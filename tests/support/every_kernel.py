@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import pytest_gpuaccel
 from pytest_gpuaccel.engine.neighbors import search
-from pytest_gpuaccel.engine.tree import decision_tree, growth
+from pytest_gpuaccel.engine.tree import growth, inputs
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(333, 11)).astype(np.float32)
@@ -58,7 +58,7 @@ def use_the_rest(X):
 def use_sparse_rows():
     rows = sparse.csr_array(X * (X > 1))
     with (
-        mock.patch.object(decision_tree, "dense_within_budget", lambda X, cost: X),
+        mock.patch.object(inputs, "dense_within_budget", lambda X, cost: X),
         mock.patch.object(search, "dense_within_budget", lambda X, cost: X),
     ):
         RandomForestClassifier(2, max_depth=3).fit(rows, y).predict(rows)

@@ -1,10 +1,19 @@
-"""Holding a fitted tree to scikit-learn's, and to the rows that it was fitted on."""
+"""Data and checks that the tests of trees and of forests share."""
 
 import numpy as np
-from parity import assert_same, records
+import pytest
+from hard_data import hard_data
+from parity import assert_same, outcome, records
+from releases import RELEASE
 from scipy import sparse
 from scipy.special import xlogy
 from sklearn.base import clone, is_classifier
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from pytest_gpuaccel import profile
@@ -18,8 +27,8 @@ def tree_for(criterion, **parameters):
     return kind(criterion=criterion, **{"random_state": 0} | parameters)
 
 
-def whole_targets(criterion, data):
-    """Of `hard_data`. Their sums are exact, so rounding breaks no tie."""
+def integer_targets(criterion, data):
+    """Return targets of `hard_data` whose sums are exact, so that rounding breaks no tie."""
     if criterion in CRITERIA[:2]:
         return data.labels
     return ((data.values - data.values.min()) * 10).round()
@@ -42,7 +51,7 @@ def drawn_weights(model, rows):
 
 
 def assert_sklearns_trees(model, backend, X, y, weights=None):
-    """Node for node. Returns the model that the GPU fitted."""
+    """Compare node for node, and return the model that the GPU fitted."""
     ours = fit_on_gpu(clone(model), backend, X, y, sample_weight=weights)
     expected = clone(model).fit(X, y, sample_weight=weights)
     for tree, expected_tree in zip(trees_of(ours), trees_of(expected), strict=True):
@@ -63,7 +72,7 @@ def assert_sklearns_trees(model, backend, X, y, weights=None):
 
 
 def rows_reaching(tree, X):
-    """As `decision_path(X).T`, which mishandles NaN before scikit-learn 1.8."""
+    """Return `decision_path(X).T`, which itself mishandles NaN before scikit-learn 1.8."""
     nodes = tree.tree_
     splits = np.flatnonzero(nodes.children_left > 0)
     parents = np.full(nodes.node_count, -1)
@@ -90,7 +99,7 @@ def assert_describes_its_rows(tree, X, y, weights):
 
 
 def _loss(criterion, y, weights):
-    """A set's impurity, times its weight."""
+    """Return a set's impurity times its weight."""
     total = weights.sum()
     if criterion in CRITERIA[:2]:
         shares = np.bincount(y, weights) / total
@@ -104,7 +113,7 @@ def _loss(criterion, y, weights):
 
 
 def assert_each_split_is_the_best(tree, X, y, weights):
-    """Of a tree that tries every feature: scikit-learn's stump on a node's rows gains no more."""
+    """For a tree that tries every feature, no stump on a node's rows may gain more."""
     nodes, reached = tree.tree_, rows_reaching(tree, X)
     stump = tree_for(tree.criterion, max_depth=1, min_samples_leaf=tree.min_samples_leaf)
     for node in np.flatnonzero(nodes.children_left > 0):
@@ -121,3 +130,60 @@ def assert_each_split_is_the_best(tree, X, y, weights):
             for parts in [(rows[is_left], rows[~is_left])]
         )
         assert ours <= best + 1e-9 * unsplit, node
+
+
+KINDS = [
+    DecisionTreeClassifier(),
+    DecisionTreeRegressor(),
+    RandomForestClassifier(2),
+    RandomForestRegressor(2),
+    ExtraTreesClassifier(2),
+    ExtraTreesRegressor(2),
+]
+every_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: type(kind).__name__)
+
+
+def seeded(kind, **parameters):
+    return clone(kind).set_params(**{"random_state": 0} | parameters)
+
+
+def sample(kind, rows=60, columns=5, outputs=1, seed=0):
+    """Return data with a constant column, a discrete one, and integer targets for exact sums."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, columns)).astype(np.float32)
+    X[:, 1], X[:, 2] = 7, X[:, 2].round()
+    signal = X[:, :1] + X[:, 2:3] * X[:, 3:4] + rng.normal(0, 0.4, size=(rows, outputs))
+    y = np.digitize(signal, [-0.5, 0.5]) if is_classifier(kind) else np.abs(signal * 20).round()
+    return X, y if outputs > 1 else y[:, 0]
+
+
+def assert_same_exception(model, y, backend):
+    """Fitting on three rows must raise just what scikit-learn raises."""
+    expected, _ = outcome(lambda: clone(model).fit(np.eye(3), y))
+    with profile(mode="gpu", backend=backend):
+        actual, _ = outcome(lambda: clone(model).fit(np.eye(3), y))
+    assert isinstance(expected, Exception)
+    assert (type(actual), str(actual)) == (type(expected), str(expected))
+
+
+def regression(rows=200):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 4))
+    return X, X[:, 0] + X[:, 1] ** 2 + rng.normal(size=rows) / 3
+
+
+def with_gaps_if_comparable(X):
+    """Add missing values, except where this scikit-learn splits on them in another way."""
+    is_missing = np.random.default_rng(1).random(X.shape) < np.arange(X.shape[1]) % 2 / 5
+    return np.where(is_missing, np.nan, X) if RELEASE >= (1, 9) else X
+
+
+def at_full_size(criterion, kind, rows, columns=8):
+    data = hard_data(kind, rows, columns, classes=3)
+    return data.X, integer_targets(criterion, data)
+
+
+def mostly_empty(X):
+    """Return a matrix that stays sparse. The first column is full, and later ones are emptier."""
+    is_stored = np.random.default_rng(0).random(X.shape) < 1 / np.arange(1, X.shape[1] + 1) ** 2
+    return sparse.csr_array(X * is_stored)

@@ -1,5 +1,5 @@
 """Forests and histogram gradient boosting."""
 
-from pytest_gpuaccel.engine.ensemble import hist_gradient_boosting
+from pytest_gpuaccel.engine.ensemble import forest, hist_gradient_boosting
 
-SPECS = hist_gradient_boosting.SPECS
+SPECS = (*forest.SPECS, *hist_gradient_boosting.SPECS)

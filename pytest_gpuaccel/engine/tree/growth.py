@@ -1,4 +1,4 @@
-"""Growing many trees together. `grow_trees.cu` says how."""
+"""Grows many trees together on the device. `grow_trees.cu` says how."""
 
 from __future__ import annotations
 
@@ -13,6 +13,13 @@ from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays
 from pytest_gpuaccel.engine.tree.layout import NODE, NODE_VARIANT, FlatTree
 from pytest_gpuaccel.engine.tree.sampling import Sampling, Seeds
+from pytest_gpuaccel.engine.tree.structs import (
+    DataShape,
+    FitSettings,
+    ForestBuffers,
+    TreeParameters,
+    Workspace,
+)
 
 # As criteria.cuh numbers them.
 CRITERIA = {
@@ -24,121 +31,233 @@ CRITERIA = {
     "poisson": 3,
     "absolute_error": 4,
 }
-# Trees are grown in batches that need no more than the first, by as many blocks as the second has
-# working memory for. Both shrink if they must.
+# The device memory for one batch of trees, and the working memory for all of its blocks. After a
+# `MemoryError`, both the batch and the number of blocks are halved.
 BATCH_BYTES = 4 << 30
 SCRATCH_BYTES = 2 << 30
 
-_PLANT_TREES = Kernel.for_module(__file__, "plant_trees")
+_INIT_ROOT_SAMPLES = Kernel.for_module(__file__, "init_root_samples")
 _GROW_TREES = Kernel.for_module(__file__, "grow_trees", variants=20)
 _PACK_NODES = Kernel.for_module(__file__, "pack_nodes", variants=2).variant(NODE_VARIANT)
 
 # As the kernels lay out their memory.
-_ENTRY_BYTES, _RECORD_BYTES, _FRONTIER_BYTES, _TRIAL_BYTES = 16, 64, 16, 16
-_POSTED_SEARCH_BYTES = 88 + 40 * BLOCK_THREADS
+_SAMPLE_BYTES, _RECORD_BYTES, _FRONTIER_BYTES, _CANDIDATE_BYTES = 16, 64, 16, 16
+_PUBLISHED_SEARCH_BYTES = 88 + 40 * BLOCK_THREADS
 _KEY_WORDS_PER_ROW, _MEDIAN_WORDS_PER_ROW = 2, 10
+# The index of the last `Counter` in work_sharing.cuh.
+_INTERRUPTED = 3
 # As many as the largest GPUs run at once. On a smaller one, those that start late end at once.
 _MAX_BLOCKS = 264
 
 
-class Rules(NamedTuple):
-    """A tree's parameters, with every share turned into a number of rows or features."""
+class Splitter(NamedTuple):
+    """How splits are chosen, which selects the variant of the kernel."""
 
     criterion: str
-    random_splits: bool
-    max_features: int
-    max_depth: int
-    # Zero for no limit, which grows depth first.
-    max_leaves: int
-    min_split: int
-    min_leaf: int
-    min_weight_share: float
-    min_decrease: float
-    # Values of a feature that are no farther apart than this count as equal.
-    tolerance: float
-    # Whether a random split draws the side for missing values before its threshold.
-    draws_side_first: bool
+    is_random: bool
 
 
 class TrainingSet(NamedTuple):
+    """The data that all the trees are grown on."""
+
     X: Matrix
     has_missing: bool
-    # One column an output, of float64: values, or the numbers of classes.
+    # A column for each output: values, or class indices.
     targets: HostArray
     # The most classes of any output, or 1 for regression.
-    classes: int
+    n_classes: int
 
 
 def grow(
-    device: Device, data: TrainingSet, rules: Rules, sampling: Sampling, seeds: Sequence[Seeds]
+    device: Device,
+    data: TrainingSet,
+    splitter: Splitter,
+    parameters: TreeParameters,
+    sampling: Sampling,
+    seeds: Sequence[Seeds],
 ) -> Iterator[FlatTree]:
-    """A tree depends on its own seeds alone, not on the batch that it is grown in."""
-    problem = _Problem(device, data, rules, sampling)
-    batches = -(-len(seeds) // max(BATCH_BYTES // problem.bytes_per_tree, 1))
-    step = -(-len(seeds) // batches)
+    """Yield a tree for each of `seeds`. No tree depends on the batch that it is grown in."""
+    grower = _BatchGrower(device, data, splitter, parameters, sampling)
+    n_batches = -(-len(seeds) // max(BATCH_BYTES // grower.bytes_per_tree, 1))
+    batch_size = -(-len(seeds) // n_batches)
     # More blocks than that would find no feature to take.
-    useful_blocks = min(step * rules.max_features, _MAX_BLOCKS)
-    blocks = max(min(useful_blocks, SCRATCH_BYTES // problem.bytes_per_block), 1)
+    useful_blocks = min(batch_size * parameters.max_features, _MAX_BLOCKS)
+    n_blocks = max(min(useful_blocks, SCRATCH_BYTES // grower.bytes_per_block), 1)
     while seeds:
         try:
-            grown = _grow_batch(problem, seeds[:step], blocks)
+            grown = grower.grow(seeds[:batch_size], n_blocks)
         except MemoryError:
-            if step == blocks == 1:
+            if batch_size == n_blocks == 1:
                 raise
-            step, blocks = max(step // 2, 1), max(blocks // 2, 1)
+            batch_size, n_blocks = max(batch_size // 2, 1), max(n_blocks // 2, 1)
             continue
-        seeds = seeds[step:]
+        seeds = seeds[batch_size:]
         yield from grown
 
 
-class _Problem:
-    """What all batches share."""
+class _GrownTrees(NamedTuple):
+    """The outputs among `ForestBuffers`, apart so that the rest is freed before a download."""
 
-    def __init__(self, device: Device, data: TrainingSet, rules: Rules, sampling: Sampling) -> None:
-        self.device, self.data, self.rules, self.sampling = device, data, rules, sampling
-        self.rows, self.features = data.X.shape
-        self.is_sparse = isinstance(data.X, CsrMatrix)
-        self.by_column = data.X.T if self.is_sparse else None
-        self.has_missing = None
-        if data.has_missing and rules.random_splits:
-            self.has_missing = device.xp.isnan(data.X).any(axis=0)
-        self.outputs = data.targets.shape[1]
-        self.channels = self.outputs * data.classes
-        self.targets = device.upload(data.targets.astype(np.float64, copy=False))
+    nodes: DeviceArray
+    sums: DeviceArray
+    # For each tree: the nodes stored, the nodes in the tree, and its depth.
+    sizes: DeviceArray
+
+
+class _BatchGrower:
+    """Holds what all batches of trees share, and grows one batch at a time."""
+
+    def __init__(
+        self,
+        device: Device,
+        data: TrainingSet,
+        splitter: Splitter,
+        parameters: TreeParameters,
+        sampling: Sampling,
+    ) -> None:
+        self._device, self._X, self._sampling = device, data.X, sampling
+        self._parameters = parameters
+        n_rows, n_features = data.X.shape
+        self._shape = DataShape(n_rows, n_features, data.targets.shape[1], data.n_classes)
+        self._n_stats = self._shape.n_outputs * data.n_classes
+        self._is_sparse = isinstance(data.X, CsrMatrix)
+        self._variant = 10 * self._is_sparse + 2 * CRITERIA[splitter.criterion] + splitter.is_random
+        self._csc_arrays = csr_arrays(data.X.T) if self._is_sparse else (None, None, None)
+        has_missing = None
+        if data.has_missing and splitter.is_random:
+            has_missing = device.xp.isnan(data.X).any(axis=0)
+        self._targets = device.upload(data.targets.astype(np.float64, copy=False))
         weights = sampling.weights
-        self.weights = None if weights is None else device.upload(weights.astype(np.float64))
-        self.by_median = rules.criterion == "absolute_error"
-        self.order = device.xp.argsort(self.targets[:, 0]) if self.by_median else None
+        self._weights = None if weights is None else device.upload(weights.astype(np.float64))
+        self._uses_median = splitter.criterion == "absolute_error"
+        self._row_order = device.xp.argsort(self._targets[:, 0]) if self._uses_median else None
+        self._settings = FitSettings(
+            shape=self._shape,
+            parameters=parameters,
+            has_missing=has_missing,
+            has_exact_sums=int(_has_exact_sums(data, sampling)),
+        )
 
-        draws = sampling.bootstrap.draws if sampling.bootstrap else self.rows
-        self.is_whole = _has_exact_sums(data, sampling)
-        self.most_entries = min(self.rows, draws)
-        leaves = min(max(self.most_entries // rules.min_leaf, 1), 1 << min(rules.max_depth, 31))
+        n_draws = sampling.bootstrap.n_draws if sampling.bootstrap else n_rows
+        self._sample_capacity = min(n_rows, n_draws)
+        max_leaves = max(self._sample_capacity // parameters.min_samples_leaf, 1)
+        max_leaves = min(max_leaves, 1 << min(parameters.max_depth, 31))
         # Best-first growth also stores the children that each leaf would have.
-        self.most_nodes = 2 * min(leaves, 2 * rules.max_leaves or leaves) - 1
-        words_per_row = _KEY_WORDS_PER_ROW + _MEDIAN_WORDS_PER_ROW * self.by_median
-        self.words_per_block = (self.most_entries + 1) * words_per_row
+        self._node_capacity = 2 * min(max_leaves, 2 * parameters.max_leaf_nodes or max_leaves) - 1
+        words_per_row = _KEY_WORDS_PER_ROW + _MEDIAN_WORDS_PER_ROW * self._uses_median
+        self._words_per_block = (self._sample_capacity + 1) * words_per_row
 
     @property
     def bytes_per_tree(self) -> int:
-        per_node = _RECORD_BYTES + NODE.itemsize + 16 * self.channels
+        per_node = _RECORD_BYTES + NODE.itemsize + 16 * self._n_stats
         return (
-            self.rows * (8 if self.is_sparse else 4)
-            + self.most_entries * 2 * _ENTRY_BYTES
-            + self.most_nodes * per_node
-            + self.features * 4
-            + self.rules.max_features * _TRIAL_BYTES
-            + _POSTED_SEARCH_BYTES
+            self._shape.n_rows * (8 if self._is_sparse else 4)
+            + self._sample_capacity * 2 * _SAMPLE_BYTES
+            + self._node_capacity * per_node
+            + self._shape.n_features * 4
+            + self._parameters.max_features * _CANDIDATE_BYTES
+            + _PUBLISHED_SEARCH_BYTES
         )
 
     @property
     def bytes_per_block(self) -> int:
-        return 8 * (self.words_per_block + BLOCK_THREADS * self.channels)
+        return 8 * (self._words_per_block + BLOCK_THREADS * self._n_stats)
+
+    def grow(self, seeds: Sequence[Seeds], n_blocks: int) -> list[FlatTree]:
+        return self._download(self._grow_on_device(seeds, n_blocks))
+
+    def _grow_on_device(self, seeds: Sequence[Seeds], n_blocks: int) -> _GrownTrees:
+        buffers = self._new_buffers(seeds)
+        workspace = self._new_workspace(len(seeds), n_blocks)
+        self._device.launch(
+            _GROW_TREES.variant(self._variant),
+            None,
+            n_blocks * BLOCK_THREADS,
+            *(*csr_arrays(self._X), *self._csc_arrays, self._targets),
+            *(self._settings, buffers, workspace),
+        )
+        self._device.wait(stop_flag=workspace.counters[_INTERRUPTED:])
+        return _GrownTrees(buffers.nodes, buffers.sums, buffers.sizes)
+
+    def _new_buffers(self, seeds: Sequence[Seeds]) -> ForestBuffers:
+        xp, shape, parameters = self._device.xp, self._shape, self._parameters
+        splitter_seeds = self._device.upload(np.array([each.splitter for each in seeds], np.uint32))
+        samples, root_sizes = self._root_samples(seeds)
+        n_trees = len(seeds)
+        by_node = n_trees, self._node_capacity
+        is_best_first = parameters.max_leaf_nodes > 0
+        return ForestBuffers(
+            n_rows=shape.n_rows,
+            sample_capacity=self._sample_capacity,
+            node_capacity=self._node_capacity,
+            seeds=splitter_seeds,
+            root_sizes=root_sizes,
+            samples=samples,
+            positions=xp.full((n_trees, shape.n_rows), -1, np.int32) if self._is_sparse else None,
+            nodes=xp.empty((*by_node, _RECORD_BYTES), np.uint8),
+            sums=xp.empty((*by_node, self._n_stats), np.float64),
+            sizes=xp.empty((n_trees, 3), np.int32),
+            orders=xp.empty((n_trees, shape.n_features), np.int32),
+            candidates=xp.empty((n_trees, parameters.max_features, _CANDIDATE_BYTES), np.uint8),
+            frontiers=xp.empty((*by_node, _FRONTIER_BYTES), np.uint8) if is_best_first else None,
+        )
+
+    def _new_workspace(self, n_trees: int, n_blocks: int) -> Workspace:
+        xp = self._device.xp
+        return Workspace(
+            n_trees=n_trees,
+            counters=xp.zeros(_INTERRUPTED + 1, np.int32),
+            unclaimed=xp.zeros(n_trees, np.int32),
+            published=xp.empty((n_trees, _PUBLISHED_SEARCH_BYTES), np.uint8),
+            words_per_block=self._words_per_block,
+            words=xp.empty((n_blocks, self._words_per_block), np.uint64),
+            carries=xp.empty((n_blocks, BLOCK_THREADS, self._n_stats), np.float64),
+        )
+
+    def _root_samples(self, seeds: Sequence[Seeds]) -> tuple[DeviceArray, DeviceArray]:
+        """Return each tree's lists of samples, and how many samples its root has."""
+        xp, shape, n_trees = self._device.xp, self._shape, len(seeds)
+        bootstrap = self._sampling.bootstrap
+        counts = bootstrap.counts([each.bootstrap for each in seeds]) if bootstrap else None
+        class_counts = None
+        if self._sampling.balanced:
+            class_counts = xp.zeros((n_trees, shape.n_outputs, shape.n_classes + 1), np.int64)
+        samples = xp.empty((n_trees, 2, self._sample_capacity, _SAMPLE_BYTES), np.uint8)
+        root_sizes = xp.empty(n_trees, np.int32)
+        self._device.launch(
+            _INIT_ROOT_SAMPLES,
+            None,
+            n_trees * BLOCK_THREADS,
+            *(shape, self._targets, self._weights, self._row_order),
+            *(counts, bootstrap.n_draws if bootstrap else 0, class_counts),
+            *(2 * self._sample_capacity, samples, root_sizes),
+        )
+        return samples, root_sizes
+
+    def _download(self, grown: _GrownTrees) -> list[FlatTree]:
+        device, xp = self._device, self._device.xp
+        _, sizes, depths = device.download(grown.sizes).T
+        starts = np.append(0, sizes).cumsum(dtype=np.int64)
+        n_nodes = int(starts[-1])
+        nodes = xp.empty((n_nodes, NODE.itemsize), np.uint8)
+        values = xp.empty((n_nodes, self._shape.n_outputs, self._shape.n_classes), np.float64)
+        device.launch(
+            _PACK_NODES,
+            None,
+            len(sizes) * BLOCK_THREADS,
+            *(grown.nodes, grown.sums, self._node_capacity, grown.sizes),
+            *(self._n_stats, int(self._uses_median), device.upload(starts), nodes, values),
+        )
+        all_nodes, all_values = device.download(nodes).view(NODE)[:, 0], device.download(values)
+        return [
+            FlatTree(all_nodes[start:end], all_values[start:end], int(depth))
+            for start, end, depth in zip(starts, starts[1:], depths, strict=False)
+        ]
 
 
 def _has_exact_sums(data: TrainingSet, sampling: Sampling) -> bool:
-    """Whether weights and targets are whole numbers, too small for their squares' sum to round."""
-    weights, targets = sampling.weights, data.targets if data.classes == 1 else None
+    """Tell whether weights and targets are integers, too small for their squares' sum to round."""
+    weights, targets = sampling.weights, data.targets if data.n_classes == 1 else None
     given = [values for values in (weights, targets) if values is not None]
     if sampling.balanced or any((values != np.rint(values)).any() for values in given):
         return False
@@ -147,105 +266,5 @@ def _has_exact_sums(data: TrainingSet, sampling: Sampling) -> bool:
         terms = terms if weights is None else terms * weights
         bound = terms.sum()
         if bootstrap := sampling.bootstrap:
-            bound = min(bound * bootstrap.most_repeats, terms.max() * bootstrap.draws)
+            bound = min(bound * bootstrap.max_repeats, terms.max() * bootstrap.n_draws)
     return bool(bound < 2.0**53)
-
-
-class _Records(NamedTuple):
-    """Grown trees, as `grow_trees.cu` leaves them."""
-
-    nodes: DeviceArray
-    sums: DeviceArray
-    # For each tree: the nodes stored, the nodes in the tree, and its depth.
-    sizes: DeviceArray
-
-
-def _grow_batch(problem: _Problem, seeds: Sequence[Seeds], blocks: int) -> list[FlatTree]:
-    return _download(problem, _grow_records(problem, seeds, blocks))
-
-
-def _plant(problem: _Problem, seeds: Sequence[Seeds]) -> tuple[DeviceArray, DeviceArray]:
-    """Each tree's entries, and how many its root has."""
-    device, xp, trees = problem.device, problem.device.xp, len(seeds)
-    bootstrap, classes = problem.sampling.bootstrap, problem.data.classes
-    counts = bootstrap.counts([each.bootstrap for each in seeds]) if bootstrap else None
-    tallies = None
-    if problem.sampling.balanced:
-        tallies = xp.zeros((trees, problem.outputs, classes + 1), np.int64)
-    entries = xp.empty((trees, 2, problem.most_entries, _ENTRY_BYTES), np.uint8)
-    root_sizes = xp.empty(trees, np.int32)
-    device.launch(
-        _PLANT_TREES,
-        None,
-        trees * BLOCK_THREADS,
-        *(counts, bootstrap.draws if bootstrap else 0, problem.weights, tallies),
-        *(problem.targets, problem.rows, problem.outputs, classes),
-        *(problem.order, 2 * problem.most_entries, entries, root_sizes),
-    )
-    return entries, root_sizes
-
-
-def _grow_records(problem: _Problem, seeds: Sequence[Seeds], blocks: int) -> _Records:
-    device, xp, trees = problem.device, problem.device.xp, len(seeds)
-    data, rules = problem.data, problem.rules
-    split_seeds = device.upload(np.array([each.splits for each in seeds], np.uint32))
-    entries, root_sizes = _plant(problem, seeds)
-    node_slots = trees, problem.most_nodes
-    records = _Records(
-        xp.empty((*node_slots, _RECORD_BYTES), np.uint8),
-        xp.empty((*node_slots, problem.channels), np.float64),
-        xp.empty((trees, 3), np.int32),
-    )
-    places = xp.full((trees, problem.rows), -1, np.int32) if problem.is_sparse else None
-    frontiers = xp.empty((*node_slots, _FRONTIER_BYTES), np.uint8) if rules.max_leaves else None
-    orders = xp.empty((trees, problem.features), np.int32)
-    trials = xp.empty((trees, rules.max_features, _TRIAL_BYTES), np.uint8)
-    counters, unclaimed = xp.zeros(4, np.int32), xp.zeros(trees, np.int32)
-    posted = xp.empty((trees, _POSTED_SEARCH_BYTES), np.uint8)
-    words = xp.empty((blocks, problem.words_per_block), np.uint64)
-    carries = xp.empty((blocks, BLOCK_THREADS, problem.channels), np.float64)
-    variant = 10 * problem.is_sparse + 2 * CRITERIA[rules.criterion] + rules.random_splits
-    device.launch(
-        _GROW_TREES.variant(variant),
-        None,
-        blocks * BLOCK_THREADS,
-        *(
-            *csr_arrays(data.X),
-            *csr_arrays(problem.by_column),
-            problem.has_missing,
-            problem.targets,
-        ),
-        *(problem.rows, problem.features, problem.outputs, data.classes),
-        *(rules.max_features, rules.min_leaf, rules.tolerance),
-        *(int(problem.is_whole), int(rules.draws_side_first)),
-        *(rules.max_depth, rules.min_split, rules.max_leaves),
-        *(rules.min_weight_share, rules.min_decrease),
-        *(problem.most_entries, problem.most_nodes, entries, places, records.nodes, records.sums),
-        *(orders, trials, frontiers),
-        *(trees, counters, unclaimed, posted),
-        *(words, problem.words_per_block, carries),
-        *(root_sizes, split_seeds, records.sizes),
-    )
-    device.wait(stop_flag=counters[3:])
-    return records
-
-
-def _download(problem: _Problem, records: _Records) -> list[FlatTree]:
-    device, xp = problem.device, problem.device.xp
-    _, sizes, depths = device.download(records.sizes).T
-    starts = np.append(0, sizes).cumsum(dtype=np.int64)
-    total = int(starts[-1])
-    nodes = xp.empty((total, NODE.itemsize), np.uint8)
-    values = xp.empty((total, problem.outputs, problem.data.classes), np.float64)
-    device.launch(
-        _PACK_NODES,
-        None,
-        len(sizes) * BLOCK_THREADS,
-        *(records.nodes, records.sums, problem.most_nodes, records.sizes),
-        *(problem.channels, int(problem.by_median), device.upload(starts), nodes, values),
-    )
-    all_nodes, all_values = device.download(nodes).view(NODE)[:, 0], device.download(values)
-    return [
-        FlatTree(all_nodes[start:end], all_values[start:end], int(depth))
-        for start, end, depth in zip(starts, starts[1:], depths, strict=False)
-    ]

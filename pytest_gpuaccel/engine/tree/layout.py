@@ -1,4 +1,4 @@
-"""A tree as plain arrays."""
+"""A tree as plain arrays, in scikit-learn's memory layout."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pytest_gpuaccel.engine.tree import _sklearn
 NO_CHILD = -1
 UNDEFINED = -2
 # What scikit-learn 1.10 adds to a node for splits on categories, which the GPU never makes.
-_HAS_CATEGORIES = _sklearn.TREES_TAKE_CATEGORIES
+_HAS_CATEGORIES = _sklearn.HAS_CATEGORICAL_SPLITS
 _BITSET = [("left_cat_bitset", np.uint32, (8,))] if _HAS_CATEGORIES else []
 _SPLIT_KIND = [("split_kind", np.int8)] if _HAS_CATEGORIES else []
 # The variant of the kernels that read or write nodes.
@@ -36,7 +36,9 @@ NODE = np.dtype(
 
 
 class FlatTree(NamedTuple):
+    """The state of one scikit-learn `Tree`."""
+
     nodes: HostArray
-    # values[node][output][class]: the shares of the classes, or the mean as the only class.
+    # values[node][output][class]: the fractions of the classes, or the mean as the only class.
     values: HostArray
     depth: int

@@ -1,29 +1,29 @@
-"""Which calls on trees and forests stay on the CPU."""
+"""The parameters that trees take on the GPU, and the calls that stay on the CPU."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
-from sklearn import tree
+from sklearn.tree import BaseDecisionTree
 
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.engine.parameters import (
     ARRAY,
-    CALLABLE,
     CLASS_WEIGHT,
     NUMBER,
     NUMBER_OR_NONE,
     SEED,
     Parameters,
 )
-from pytest_gpuaccel.engine.patch_detection import altered_member
 from pytest_gpuaccel.engine.spec import FallbackRule
 from pytest_gpuaccel.engine.tree import _sklearn, growth
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
 
-_PARAMETERS = Parameters(
+# Those of a tree that a forest has too.
+SHARED_PARAMETERS = Parameters(
     *("ccp_alpha", "min_impurity_decrease", "min_samples_leaf", "min_samples_split"),
     "min_weight_fraction_leaf",
     categorical_features=("from_dtype", None),
@@ -34,14 +34,6 @@ _PARAMETERS = Parameters(
     max_leaf_nodes=NUMBER_OR_NONE,
     monotonic_cst=(None,),
     random_state=SEED,
-)
-TREE_PARAMETERS = _PARAMETERS.plus(splitter=("best", "random"))
-FOREST_PARAMETERS = _PARAMETERS.plus(
-    *("bootstrap", "n_estimators", "verbose", "warm_start"),
-    class_weight=(ARRAY, *CLASS_WEIGHT, "balanced_subsample"),
-    max_samples=NUMBER_OR_NONE,
-    n_jobs=NUMBER_OR_NONE,
-    oob_score=(NUMBER, CALLABLE),
 )
 _ENCODE_CATEGORIES = "encode those columns as numbers first, or use a histogram booster"
 RULES = (
@@ -72,7 +64,7 @@ RULES = (
         _ENCODE_CATEGORIES,
     ),
 )
-_SEVERAL_MEDIANS = Reason(
+_SEVERAL_TARGETS = Reason(
     "unsupported-input",
     "criterion='absolute_error' takes only one target on the GPU",
     "use criterion='squared_error', or MultiOutputRegressor",
@@ -86,22 +78,23 @@ _CATEGORIES = Reason(
 )
 
 
-def check_tree_call(call: MethodCall) -> Reason | None:
-    if _has_categories(call):
+def check_tree_call(call: MethodCall, trees: Sequence[BaseDecisionTree] = ()) -> Reason | None:
+    """Return why a call must stay on the CPU, if it must. An ensemble gives its fitted `trees`."""
+    if _has_categories(call, trees):
         return _CATEGORIES
     if call.method != "fit" or call.estimator.criterion != "absolute_error":
         return None
     y = call.args[1] if len(call.args) > 1 else call.kwargs.get("y")
     first_row = np.shape(y[0]) if isinstance(y, list | tuple) and y else getattr(y, "shape", ())[1:]
-    return _SEVERAL_MEDIANS if math.prod(first_row) > 1 else None
+    return _SEVERAL_TARGETS if math.prod(first_row) > 1 else None
 
 
-def _has_categories(call: MethodCall) -> bool:
+def _has_categories(call: MethodCall, trees: Sequence[BaseDecisionTree]) -> bool:
     model = call.estimator
-    if not _sklearn.TREES_TAKE_CATEGORIES:
+    if not _sklearn.HAS_CATEGORICAL_SPLITS:
         return False
     # A forest can hold trees from fits with other features.
-    fitted = model, *getattr(model, "estimators_", ())
+    fitted = model, *trees
     keeps_trees = call.method != "fit" or getattr(model, "warm_start", False)
     if keeps_trees and any(getattr(each, "is_categorical_", None) is not None for each in fitted):
         return True
@@ -109,17 +102,3 @@ def _has_categories(call: MethodCall) -> bool:
     if model.categorical_features is None or not (call.method == "fit" or call.is_forecast):
         return False
     return sklearn_private.categorical_mask(model, call.data) is not None
-
-
-def check_forest_call(call: MethodCall) -> Reason | None:
-    """One GPU call would skip whatever a user changed about the forest's trees."""
-    forest, method = call.estimator, call.method
-    members = [forest.estimator] if method == "fit" else getattr(forest, "estimators_", None)
-    if not members:
-        return None
-    if method not in ("fit", "apply"):
-        method = "predict_proba" if hasattr(forest, "predict_proba") else "predict"
-    stock = getattr(tree, type(members[0]).__name__, tree.BaseDecisionTree)
-    if alteration := altered_member(members, stock, method):
-        return Reason("subclass", alteration, "leave the forest's trees as scikit-learn makes them")
-    return check_tree_call(call)

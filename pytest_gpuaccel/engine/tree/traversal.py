@@ -1,33 +1,51 @@
-"""Walking rows down trees, wherever those were grown."""
+"""Finds the leaves that rows reach in trees, wherever those were grown."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel
-from pytest_gpuaccel.engine.primitives.blocks import row_blocks
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays
+from pytest_gpuaccel.engine.primitives.sparse import (
+    CsrMatrix,
+    Matrix,
+    csr_arrays,
+)
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.engine.tree.layout import NODE, NODE_VARIANT, FlatTree
-from pytest_gpuaccel.engine.tree.sampling import Bootstrap
 
-_PACK_STEPS = Kernel.for_module(__file__, "pack_steps", variants=2).variant(NODE_VARIANT)
-_WALK_TREES = Kernel.for_module(__file__, "walk_trees", variants=2)
-_STEP_BYTES = 16
+_COMPACT_NODES = Kernel.for_module(__file__, "compact_nodes", variants=2).variant(NODE_VARIANT)
+_TRAVERSE_TREES = Kernel.for_module(__file__, "traverse_trees", variants=2)
+_COMPACT_NODE_BYTES = 16
 
 
-class Woods:
-    """Trees on the device. Nothing keeps them there between calls, so an edit always shows."""
+class _TraversalShape(NamedTuple):
+    n_rows: int
+    n_features: int
+    n_trees: int
+    n_stats: int
 
-    def __init__(self, device: Device, trees: Sequence[FlatTree], features: int) -> None:
+
+class _TraversalOutputs(NamedTuple):
+    leaves: DeviceArray | None = None
+    totals: DeviceArray | None = None
+    n_oob_trees: DeviceArray | None = None
+
+
+class DeviceForest:
+    """One or more trees on the device. None stays there between calls, so an edit always shows."""
+
+    def __init__(self, device: Device, trees: Sequence[FlatTree], n_features: int) -> None:
         self._device = device
-        self.size = len(trees)
-        self._value_shape = trees[0].values.shape[1:]
-        if not all(len(t.nodes) and t.values.shape[1:] == self._value_shape for t in trees):
+        self.n_trees = len(trees)
+        # (n_outputs, n_classes)
+        self.value_shape = trees[0].values.shape[1:]
+        if not all(len(t.nodes) and t.values.shape[1:] == self.value_shape for t in trees):
             raise RefusedInput(EDITED_MODEL)
         sizes = [0, *(len(tree.nodes) for tree in trees)]
         self._starts = device.upload(np.cumsum(sizes, dtype=np.int64))
@@ -35,47 +53,49 @@ class Woods:
         nodes = device.upload_joined(
             [tree.nodes.astype(NODE, copy=False).view(np.uint8) for tree in trees]
         )
-        self._steps = device.xp.empty((sum(sizes), _STEP_BYTES), np.uint8)
-        broken = device.xp.zeros(1, np.int32)
-        arguments = nodes, self._starts, features, self._steps, broken
-        device.launch(_PACK_STEPS, None, self.size * BLOCK_THREADS, *arguments)
-        if device.download(broken)[0]:
+        self._nodes = device.xp.empty((sum(sizes), _COMPACT_NODE_BYTES), np.uint8)
+        is_invalid = device.xp.zeros(1, np.int32)
+        arguments = nodes, self._starts, n_features, self._nodes, is_invalid
+        device.launch(_COMPACT_NODES, None, self.n_trees * BLOCK_THREADS, *arguments)
+        if device.download(is_invalid)[0]:
             raise RefusedInput(EDITED_MODEL)
 
     def leaves(self, X: Matrix) -> DeviceArray:
-        leaves = self._device.xp.empty((len(X), self.size), np.int64)
-        self._walk(X, slice(0, self.size), leaves=leaves)
+        """Return leaves[row][tree], as scikit-learn's `apply` does."""
+        leaves = self._device.xp.empty((len(X), self.n_trees), np.int64)
+        self._traverse(X, slice(0, self.n_trees), _TraversalOutputs(leaves=leaves))
         return leaves
 
     def totals(self, X: Matrix) -> DeviceArray:
-        """The sum of each row's leaves' values."""
-        totals = self._device.xp.zeros((len(X), *self._value_shape), np.float64)
-        self._walk(X, slice(0, self.size), totals=totals)
+        """Return totals[row][output][class]: the sum of the values of the row's leaves."""
+        totals = self._device.xp.zeros((len(X), *self.value_shape), np.float64)
+        self._traverse(X, slice(0, self.n_trees), _TraversalOutputs(totals=totals))
         return totals
 
-    def out_of_bag_totals(
-        self, X: Matrix, bootstrap: Bootstrap, seeds: Sequence[int]
-    ) -> tuple[DeviceArray, DeviceArray]:
-        """As `totals`, over the trees that did not draw each row; and how many those are."""
-        totals = self._device.xp.zeros((len(X), *self._value_shape), np.float64)
-        voters = self._device.xp.zeros(len(X), np.int32)
-        for trees in row_blocks(self.size, 4 * len(X)):
-            self._walk(X, trees, None, totals, bootstrap.counts(seeds[trees]), voters)
-        return totals, voters
-
-    def _walk(
+    def add_undrawn(
         self,
         X: Matrix,
         trees: slice,
-        leaves: DeviceArray | None = None,
-        totals: DeviceArray | None = None,
-        counts: DeviceArray | None = None,
-        voters: DeviceArray | None = None,
+        counts: DeviceArray,
+        totals: DeviceArray,
+        n_added: DeviceArray,
     ) -> None:
+        """Add to `totals` those of `trees` with counts[tree][row] == 0, and count them."""
+        self._traverse(X, trees, _TraversalOutputs(totals=totals, n_oob_trees=n_added), counts)
+
+    def _traverse(
+        self, X: Matrix, trees: slice, outputs: _TraversalOutputs, counts: DeviceArray | None = None
+    ) -> None:
+        shape = _TraversalShape(
+            n_rows=len(X),
+            n_features=X.shape[1],
+            n_trees=trees.stop - trees.start,
+            n_stats=math.prod(self.value_shape),
+        )
         self._device.launch(
-            _WALK_TREES.variant(int(isinstance(X, CsrMatrix))),
+            _TRAVERSE_TREES.variant(int(isinstance(X, CsrMatrix))),
             None,
             len(X),
-            *(*csr_arrays(X), *X.shape, self._steps, self._starts[trees], trees.stop - trees.start),
-            *(leaves, self._values, int(np.prod(self._value_shape)), totals, counts, voters),
+            *(shape, *csr_arrays(X), self._nodes, self._starts[trees]),
+            *(self._values, counts, outputs),
         )

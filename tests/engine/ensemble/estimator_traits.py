@@ -11,7 +11,20 @@ _BOOSTER = Traits(
     takes_sparse=False,
     learned=lambda model: model._predictors[0][0].nodes["value"],
 )
-TRAITS = {"HistGradientBoostingClassifier": _BOOSTER, "HistGradientBoostingRegressor": _BOOSTER}
+_FOREST = Traits(
+    learned=lambda model: model.estimators_[0].tree_.threshold,
+    most_rows=5000,  # or scikit-learn takes minutes
+    exempt={"test_a_fit_takes_at_most_two_and_a_half_times_its_input": "nodes take more"},
+)
+TRAITS = {
+    kind + task: traits
+    for kind, traits in (
+        ("ExtraTrees", _FOREST),
+        ("RandomForest", _FOREST),
+        ("HistGradientBoosting", _BOOSTER),
+    )
+    for task in ("Classifier", "Regressor")
+}
 
 
 def use_kernels():

@@ -2,7 +2,12 @@ import numpy as np
 from hard_data import hard_data
 from kernel_forms import PRECISIONS, checks
 from parity import Pair
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+)
+from tree_checks import mostly_empty
 
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn
 
@@ -10,8 +15,8 @@ _SMALL = {"max_iter": 1, "max_leaf_nodes": 4, "min_samples_leaf": 5, "random_sta
 
 
 @checks(
-    *("bin_rows", "loss_slopes", "plant_root", "part_rows", "fill_histograms", "apply_tree"),
-    *("sum_trees", "link_scores"),
+    *("bin_rows", "compute_gradients", "init_root", "partition_rows", "build_histograms"),
+    *("apply_tree", "sum_trees", "inverse_link"),
     dtypes=PRECISIONS,
 )
 def boosted_trees(backend, device, dtype):
@@ -37,7 +42,7 @@ def bin_edges(backend, device):
     Pair(model, backend, 1e-9).call("fit", X, y)
 
 
-@checks("running_totals")
+@checks("cumulative_weights")
 def weighted_medians(backend, device):
     X, y, _, _ = hard_data("imbalance", 2333, 2)
     model = HistGradientBoostingRegressor("absolute_error", **_SMALL | {"max_leaf_nodes": 2})
@@ -45,9 +50,19 @@ def weighted_medians(backend, device):
 
 
 # Each of these two has a variant for the newest releases, and one for the older.
-@checks("search_splits", "allow_features", variants=[int(_sklearn.BOOSTER_SCANS_UPWARDS)])
+@checks("search_splits", "allow_features", variants=[int(_sklearn.SCANS_UPWARDS)])
 def splits_of_this_release(backend, device, variant):
     X, y, _, _ = hard_data("rare tail", 301, 9)
     X[:, 8], X[::7, 2] = np.digitize(y, np.quantile(y, [0.2, 0.4, 0.6, 0.8])) * 2 % 5, np.nan
     model = HistGradientBoostingRegressor(max_features=0.7, categorical_features=[8], **_SMALL)
     Pair(model.set_params(max_leaf_nodes=9), backend, 1e-9).call("fit", X, y)
+
+
+@checks("draw_bootstrap", "init_root_samples", "traverse_trees", variants=[0, 1])
+def a_forest_and_its_votes(backend, device, variant):
+    data = hard_data("ties", 700, 40, classes=3)
+    X = mostly_empty(data.X) if variant else data.X
+    forest = RandomForestClassifier(9, max_depth=1, max_features=2, oob_score=True, random_state=0)
+    pair = Pair(forest, backend, 1e-12)
+    pair.call("fit", X, data.labels)
+    pair.call("predict_proba", X)

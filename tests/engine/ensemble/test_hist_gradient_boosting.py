@@ -24,7 +24,7 @@ from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import (
     holdout,
     predictors,
 )
-from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.ensemble import Ensemble
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.prediction import DeviceBooster
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
 SMALL = {"max_iter": 3, "max_leaf_nodes": 7, "min_samples_leaf": 5, "random_state": 0}
@@ -49,7 +49,7 @@ def weights_for(y):
 
 
 def fit_and_use(model, backend, X, y, others=None, **fit_arguments):
-    """Every node of every tree must be stock's."""
+    """Every node of every tree must be scikit-learn's."""
     pair = Pair(model, backend, 1e-9)
     pair.call("fit", X, y, **fit_arguments)
     for method in ("predict", "predict_proba", "staged_predict"):
@@ -62,7 +62,7 @@ def fit_and_use(model, backend, X, y, others=None, **fit_arguments):
 @pytest.mark.parametrize(
     "loss", ["squared_error", "absolute_error", "quantile", "poisson", "gamma"]
 )
-def test_each_regression_loss_gives_stocks_trees_and_scores(loss, weighted, backend):
+def test_each_regression_loss_gives_sklearns_trees_and_scores(loss, weighted, backend):
     model = Regressor(loss=loss, quantile=0.25, early_stopping=True, max_bins=16)
     X, y = problem(model)
     fit_and_use(model, backend, X, y, sample_weight=weights_for(y) if weighted else None)
@@ -70,7 +70,7 @@ def test_each_regression_loss_gives_stocks_trees_and_scores(loss, weighted, back
 
 @pytest.mark.parametrize("classes", [1, 2, 4])
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
-def test_any_number_of_classes_gives_stocks_trees_and_scores(classes, class_weight, backend):
+def test_any_number_of_classes_gives_sklearns_trees_and_scores(classes, class_weight, backend):
     model = Classifier(class_weight=class_weight, early_stopping=True, max_bins=16)
     X, y = problem(model, classes=classes)
     fit_and_use(model, backend, X, np.array(list("dcba"))[y])
@@ -96,7 +96,7 @@ def test_any_number_of_classes_gives_stocks_trees_and_scores(classes, class_weig
     ids=str,
 )
 @pytest.mark.parametrize("make", [Classifier, Regressor], ids=["classifier", "regressor"])
-def test_each_parameter_gives_stocks_trees(make, parameters, backend):
+def test_each_parameter_gives_sklearns_trees(make, parameters, backend):
     model = make(**parameters)
     X, y = problem(model, columns=6)
     fit_and_use(
@@ -104,7 +104,7 @@ def test_each_parameter_gives_stocks_trees(make, parameters, backend):
     )
 
 
-def test_values_that_were_never_missing_and_infinities_go_where_stock_sends_them(backend):
+def test_values_that_were_never_missing_and_infinities_go_where_sklearn_sends_them(backend):
     X, y = problem(Regressor(), 200, gaps=0)
     X[:9, 0], X[9:30, 0] = -np.inf, np.inf
     others = np.where(np.random.default_rng(0).random(X.shape) < 0.3, np.nan, X)
@@ -124,20 +124,20 @@ def test_many_rows_and_features_are_shared_among_blocks(backend):
 
 def test_gradients_that_overflow_grow_no_tree(backend):
     X, y = problem(Regressor())
-    with np.errstate(invalid="ignore"):  # stock adds infinities up
+    with np.errstate(invalid="ignore"):  # scikit-learn adds infinities up
         fit_and_use(Regressor(), backend, X, y * 1e60)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_the_edges_come_from_stocks_sample_of_the_rows(weighted, device):
+def test_the_edges_come_from_sklearns_sample_of_the_rows(weighted, device):
     X, y = problem(Regressor(), 900)
     X[:, 2] = X[:, 2].clip(0)
     weights = weights_for(y) if weighted else None
     ours, theirs = (clone(Regressor(max_iter=1).fit(X, y)._bin_mapper) for _ in range(2))
     ours.subsample = theirs.subsample = 700
     with device.session():
-        binning.fit_mapper(device, ours, binning.Rows(device.upload(X)), weights)
-    by_weight = {"sample_weight": weights} if _sklearn.BOOSTER_BINS_BY_WEIGHT else {}
+        binning.fit_mapper(device, ours, binning.RowSelection(device.upload(X)), weights)
+    by_weight = {"sample_weight": weights} if _sklearn.BINS_BY_WEIGHT else {}
     assert_same(ours, theirs.fit(X, **by_weight), 0)
 
 
@@ -165,7 +165,7 @@ def frame_of(X, dtype):
     ],
     ids=["array", "integers", "category", "text"],
 )
-def test_categories_give_stocks_trees_and_unknown_ones_count_as_missing(form, named, backend):
+def test_categories_give_sklearns_trees_and_unknown_ones_count_as_missing(form, named, backend):
     model = Regressor(categorical_features=named, early_stopping=True)
     X, y = problem(model)
     others = X.copy()
@@ -187,7 +187,7 @@ def test_the_host_encodes_one_row_for_each_nullable_category(dtype, backend, mon
 
 @pytest.mark.parametrize("named", [[0], [0, 1]])
 @pytest.mark.parametrize("sign", [1, -1])
-def test_a_feature_of_one_category_gives_stocks_validation_scores(named, sign, backend):
+def test_a_feature_of_one_category_gives_sklearns_validation_scores(named, sign, backend):
     model = Regressor(categorical_features=named, early_stopping=True)
     X, y = problem(model)
     X[:, 0] = np.where(X[:, 0] > 0, 5, np.nan)
@@ -214,7 +214,7 @@ def own_scorer(model, X, y):
         (Regressor, own_scorer),
     ],
 )
-def test_a_scorer_gives_stocks_scores_and_makes_no_calls_of_its_own(make, scoring, backend):
+def test_a_scorer_gives_sklearns_scores_and_makes_no_calls_of_its_own(make, scoring, backend):
     model = make(scoring=scoring, early_stopping=True)
     pair = fit_and_use(model, backend, *problem(model))
     assert len(pair.gpu.validation_score_) == 4
@@ -225,14 +225,14 @@ def test_a_scorer_gives_stocks_scores_and_makes_no_calls_of_its_own(make, scorin
 
 @since("1.7")
 @pytest.mark.parametrize("early_stopping", [True, "auto"])
-def test_given_validation_rows_give_stocks_scores(early_stopping, backend):
+def test_given_validation_rows_give_sklearns_scores(early_stopping, backend):
     model = Classifier(early_stopping=early_stopping, categorical_features=[1])
     X_val, y_val = problem(model, 70, seed=1)
     given = {"X_val": X_val, "y_val": y_val, "sample_weight_val": weights_for(y_val)}
     fit_and_use(model, backend, *problem(model), **given)
 
 
-def test_a_warm_start_adds_stocks_trees_and_leaves_the_old_state_alone(backend):
+def test_a_warm_start_adds_sklearns_trees_and_leaves_the_old_state_alone(backend):
     model = Classifier(warm_start=True, early_stopping=True, max_features=0.5)
     X, y = problem(model, classes=3)
     pair = fit_and_use(model.set_params(max_iter=1, categorical_features=[1]), backend, X, y)
@@ -258,7 +258,7 @@ def test_a_warm_start_adds_stocks_trees_and_leaves_the_old_state_alone(backend):
         (Classifier(), {"y": np.arange(400) / 7}),
     ],
 )
-def test_a_bad_fit_raises_stocks_exception(model, arguments, backend):
+def test_a_bad_fit_raises_sklearns_exception(model, arguments, backend):
     arguments = dict(zip("Xy", problem(model), strict=True)) | arguments
     expected, _ = outcome(lambda: clone(model).fit(**arguments))
     with profile(mode="gpu", backend=backend):
@@ -279,7 +279,7 @@ def test_a_tree_that_points_out_of_range_never_reaches_a_kernel(field, value, de
     model = Regressor().fit(*problem(Regressor()))
     model._predictors[1][0].nodes[field][0] = value
     with pytest.raises(RefusedInput):
-        Ensemble(device, model)
+        DeviceBooster(device, model)
 
 
 def test_stages_that_the_gpu_fails_to_give_come_from_the_cpu_and_count_there(
@@ -301,7 +301,7 @@ def test_stages_that_the_gpu_fails_to_give_come_from_the_cpu_and_count_there(
     assert records(result) == {f"{name} gpu": 1, f"{name} cpu:out-of-memory": 1}
 
 
-def test_verbose_prints_stocks_line_for_each_iteration(backend, capsys):
+def test_verbose_prints_sklearns_line_for_each_iteration(backend, capsys):
     model = Classifier(verbose=2, early_stopping=True)
     Pair(model, backend, 1e-9).call("fit", *problem(model))
     lines = [
@@ -331,18 +331,18 @@ def split_on_noise(nodes):
     ],
 )
 def test_verify_fails_a_fit_with_wrong_nodes(damage, verdict, backend, monkeypatch):
-    make = predictors.PredictorMaker.make
+    build = predictors.PredictorBuilder.build
     monkeypatch.setattr(
-        predictors.PredictorMaker,
-        "make",
-        lambda self, nodes, values: damage(nodes) or make(self, nodes, values),
+        predictors.PredictorBuilder,
+        "build",
+        lambda self, nodes, values: damage(nodes) or build(self, nodes, values),
     )
     with verifying(backend) as ledger:
         Classifier().fit(*problem(Classifier(), 2000))
     assert verdict in str(ledger.differences)
 
 
-def test_verify_passes_other_trees_only_if_they_part_at_a_tie():
+def test_verify_passes_other_trees_only_if_they_diverge_at_a_tie():
     X = np.random.default_rng(0).integers(9, size=(300, 4)).astype(float)
     X[:, 1], y = X[:, 0], X[:, 0] + X[:, 2] + X[:, 3] / 3
     theirs = Regressor(max_iter=3, random_state=0).fit(X, y)
@@ -353,7 +353,7 @@ def test_verify_passes_other_trees_only_if_they_part_at_a_tie():
         return judged(ours, theirs, X, y)
 
     # scikit-learn takes one of the two equal columns, and the other does as well.
-    assert {outcome_without(twin).outcome for twin in (0, 1)} == {"same", "unverifiable"}
+    assert {outcome_without(duplicate).outcome for duplicate in (0, 1)} == {"same", "unverifiable"}
     assert "no tie" in outcome_without(2).cause
 
 
@@ -368,7 +368,7 @@ def test_verify_passes_other_trees_only_if_they_part_at_a_tie():
         (Classifier, {"class_weight": "balanced", "scoring": "accuracy"}),
     ],
 )
-def test_a_large_fit_agrees_with_stock_and_repeats_exactly(make, parameters):
+def test_a_large_fit_agrees_with_sklearn_and_repeats_exactly(make, parameters):
     model = make(**{"max_iter": 8, "max_leaf_nodes": 31} | parameters)
     X, y = problem(model, 260_000, 13, classes=3)
     with agreeing_on_the_gpu("cupy"):

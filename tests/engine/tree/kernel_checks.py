@@ -3,15 +3,8 @@ from hard_data import hard_data
 from kernel_forms import checks, declared_kernels
 from parity import Pair
 from releases import RELEASE
-from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
-from tree_checks import CRITERIA, assert_sklearns_trees, tree_for, whole_targets
-
-
-def _mostly_empty(X):
-    """Sparse enough to stay so. The first column is full, and each later one is emptier."""
-    is_stored = np.random.default_rng(0).random(X.shape) < 1 / np.arange(1, X.shape[1] + 1) ** 2
-    return sparse.csr_array(X * is_stored)
+from tree_checks import CRITERIA, assert_sklearns_trees, integer_targets, mostly_empty, tree_for
 
 
 @checks("grow_trees", variants=range(20))
@@ -21,9 +14,9 @@ def trees_through_nodes_of_every_size(backend, device, variant):
     tree = tree_for(criterion, splitter=("best", "random")[variant % 2])
     for rows, depth, columns in ((1700, 3, 3), (40, None, 9)):
         data = hard_data("heavy tails", rows, 40 if is_sparse else columns, classes=5)
-        X, y, weights = data.X.round(2), whole_targets(criterion, data), np.arange(rows) % 3 + 1
+        X, y, weights = data.X.round(2), integer_targets(criterion, data), np.arange(rows) % 3 + 1
         if is_sparse:
-            X = _mostly_empty(X)
+            X = mostly_empty(X)
         elif RELEASE >= (1, 9):
             X[y > np.quantile(y, 0.7), 1] = np.nan
         if criterion == "absolute_error" and RELEASE < (1, 8):
@@ -32,17 +25,7 @@ def trees_through_nodes_of_every_size(backend, device, variant):
         assert_sklearns_trees(tree, backend, X, y, weights)
 
 
-@checks("draw_bootstrap", "plant_trees", "walk_trees", variants=[0, 1])
-def a_forest_and_its_votes(backend, device, variant):
-    data = hard_data("ties", 700, 40, classes=3)
-    X = _mostly_empty(data.X) if variant else data.X
-    forest = RandomForestClassifier(9, max_depth=1, max_features=2, oob_score=True, random_state=0)
-    pair = Pair(forest, backend, 1e-12)
-    pair.call("fit", X, data.labels)
-    pair.call("predict_proba", X)
-
-
-@checks("pack_nodes", "pack_steps", variants=[declared_kernels()["pack_nodes"].chosen])
+@checks("pack_nodes", "compact_nodes", variants=[declared_kernels()["pack_nodes"].chosen])
 def nodes_of_this_release(backend, device, variant):
     X = np.arange(230.0)[:, None]
     forest = RandomForestClassifier(2, bootstrap=False, max_leaf_nodes=140, random_state=0)

@@ -1,38 +1,29 @@
 """Exact splits in nodes of any size, and with any number of features."""
 
-import pickle
-
 import emulator
 import numpy as np
 import pytest
 from hard_data import KINDS, hard_data
-from releases import RELEASE, since
+from releases import since
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.ensemble import (
-    ExtraTreesClassifier,
     ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
 )
 from tree_checks import (
     CRITERIA,
-    assert_describes_its_rows,
     assert_each_split_is_the_best,
     assert_sklearns_trees,
-    drawn_weights,
+    at_full_size,
     fit_on_gpu,
+    integer_targets,
     tree_for,
-    whole_targets,
+    with_gaps_if_comparable,
 )
 
 from pytest_gpuaccel.engine.tree import growth
-
-
-def with_gaps(X):
-    """Earlier releases of scikit-learn split otherwise on missing values."""
-    is_missing = np.random.default_rng(1).random(X.shape) < np.arange(X.shape[1]) % 2 / 5
-    return np.where(is_missing, np.nan, X) if RELEASE >= (1, 9) else X
 
 
 @pytest.fixture
@@ -56,7 +47,7 @@ def test_a_rare_tail_wins_the_root(backend):
     [tree_for("squared_error", random_state=0), RandomForestRegressor(2, random_state=0)],
     ids=["tree", "forest"],
 )
-def test_one_large_whole_target_leaves_the_sums_exact(model, backend):
+def test_one_large_integer_target_leaves_the_sums_exact(model, backend):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(400, 3)), rng.integers(3, size=400) * 1.0
     y[7] = 6e6
@@ -67,9 +58,9 @@ def test_one_large_whole_target_leaves_the_sums_exact(model, backend):
 @pytest.mark.parametrize("criterion", CRITERIA[:4])
 def test_bounds_never_pass_over_the_best_feature(criterion, kind, backend, few_blocks):
     data = hard_data(kind, 1500, 6, classes=3)
-    X = with_gaps(data.X) if KINDS.index(kind) % 2 else data.X
+    X = with_gaps_if_comparable(data.X) if KINDS.index(kind) % 2 else data.X
     assert_sklearns_trees(
-        tree_for(criterion, max_depth=2), backend, X, whole_targets(criterion, data)
+        tree_for(criterion, max_depth=2), backend, X, integer_targets(criterion, data)
     )
 
 
@@ -94,7 +85,7 @@ def test_bounds_try_missing_values_on_both_sides(sign, backend, few_blocks):
     assert assert_sklearns_trees(tree_for("gini", max_depth=1), backend, X, y).tree_.feature[0] == 0
 
 
-def test_a_likely_split_that_the_rules_forbid_hides_no_other(backend, few_blocks):
+def test_an_estimated_split_that_the_rules_forbid_hides_no_other(backend, few_blocks):
     X = np.random.default_rng(0).random((2000, 4))
     y = 100.0 * (X[:, 0] > 0.97) + 30 * (X[:, 2] > 0.5)
     tree = tree_for("squared_error", max_depth=1, min_samples_leaf=800)
@@ -106,7 +97,7 @@ def test_a_likely_split_that_the_rules_forbid_hides_no_other(backend, few_blocks
 def test_with_fractional_weights_each_split_is_the_best(criterion, backend, few_blocks):
     data = hard_data("heavy tails", 900, 3, classes=3)
     y = data.labels if criterion in CRITERIA[:2] else data.values - data.values.min() + 1e3
-    X, weights = with_gaps(data.X), np.random.default_rng(0).lognormal(0, 2, len(y))
+    X, weights = with_gaps_if_comparable(data.X), np.random.default_rng(0).lognormal(0, 2, len(y))
     tree = fit_on_gpu(tree_for(criterion, max_depth=4), backend, X, y, sample_weight=weights)
     assert_each_split_is_the_best(tree, X, y, weights)
 
@@ -124,9 +115,11 @@ def test_more_classes_and_outputs_than_shared_memory_holds(classes, outputs, spl
 @pytest.mark.parametrize("splitter", ["best", "random"])
 @pytest.mark.parametrize("max_features", [None, 100, 30, 2])
 def test_hundreds_of_features_are_drawn_as_by_sklearn(splitter, max_features, backend):
-    """Their variation is found for all at once, for the easy ones, or as each is drawn."""
+    """Which are constant is found for all at once, for the easy ones, or as each is drawn."""
     rng = np.random.default_rng(0)
-    X = with_gaps(rng.normal(size=(40, 600))) * (rng.random((40, 600)) < np.linspace(0, 1.5, 600))
+    X = with_gaps_if_comparable(rng.normal(size=(40, 600))) * (
+        rng.random((40, 600)) < np.linspace(0, 1.5, 600)
+    )
     tree = tree_for("gini", splitter=splitter, max_features=max_features, max_depth=3)
     assert_sklearns_trees(tree, backend, X, rng.integers(3, size=40))
 
@@ -145,7 +138,7 @@ def rows_sorted_by_each_block(backend, device, monkeypatch):
     def side_by_side(kernel, dtype, threads, *args):
         if kernel.name != "grow_trees":
             return launch(kernel, dtype, threads, *args)
-        words = next(each for each in args if getattr(each, "dtype", None) == np.uint64)
+        words = args[-1].words
         words[...] = 0
         (emulator.launch_side_by_side if backend == "standin" else launch)(
             kernel, dtype, threads, *args
@@ -166,21 +159,7 @@ def test_blocks_share_one_nodes_features(splitter, backend, rows_sorted_by_each_
     assert np.count_nonzero(rows_sorted_by_each_block) > 1
 
 
-def test_a_seed_repeats_exactly_however_the_work_is_divided(backend, monkeypatch):
-    data = hard_data("heavy tails", 900, 4)
-    model = RandomForestRegressor(3, max_depth=2, random_state=0)
-    first = pickle.dumps(fit_on_gpu(clone(model), backend, data.X, data.values))
-    monkeypatch.setattr(growth, "BATCH_BYTES", 1)
-    monkeypatch.setattr(growth, "SCRATCH_BYTES", 1)
-    assert pickle.dumps(fit_on_gpu(clone(model), backend, data.X, data.values)) == first
-
-
 # On a GPU, at full size
-
-
-def at_full_size(criterion, kind, rows, columns=8):
-    data = hard_data(kind, rows, columns, classes=3)
-    return data.X, whole_targets(criterion, data)
 
 
 @pytest.mark.gpu
@@ -190,35 +169,8 @@ def at_full_size(criterion, kind, rows, columns=8):
 def test_a_whole_tree_on_20_000_rows_is_sklearns(criterion, kind, splitter):
     X, y = at_full_size(criterion, kind, 20_000)
     tree, weights = tree_for(criterion, splitter=splitter), np.arange(len(X)) % 4
-    assert_sklearns_trees(tree, "cupy", with_gaps(X), y, weights)
+    assert_sklearns_trees(tree, "cupy", with_gaps_if_comparable(X), y, weights)
     assert_sklearns_trees(tree.set_params(max_leaf_nodes=500, max_features=3), "cupy", X, y)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize(
-    ("forest", "kind"),
-    [
-        (RandomForestClassifier(4), "imbalance"),
-        (RandomForestRegressor(4, max_features=3, min_samples_leaf=5), "rare tail"),
-        (ExtraTreesClassifier(4, min_samples_leaf=5), "scales"),
-        (ExtraTreesRegressor(4, min_samples_leaf=5), "ties"),
-    ],
-    ids=str,
-)
-def test_a_forest_on_500_000_rows_is_sklearns(forest, kind):
-    X, y = at_full_size(forest.criterion, kind, 500_000)
-    assert_sklearns_trees(clone(forest).set_params(random_state=0, n_jobs=4), "cupy", X, y)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("forest", [RandomForestClassifier, RandomForestRegressor])
-def test_a_forest_that_bounds_its_scores_is_sklearns(forest, kind, monkeypatch):
-    """With two blocks for each tree, as a hundred trees have."""
-    monkeypatch.setattr(growth, "_MAX_BLOCKS", 8)
-    model = forest(4, max_features=None, max_depth=7, random_state=0, n_jobs=4)
-    X, y = at_full_size(model.criterion, kind, 60_000)
-    assert_sklearns_trees(model, "cupy", with_gaps(X), y)
 
 
 @pytest.mark.gpu
@@ -247,18 +199,6 @@ def test_trees_on_30_000_sparse_rows_are_sklearns(model):
 def test_each_split_on_100_000_weighted_rows_is_the_best(criterion):
     data = hard_data("rare tail", 100_000, 4, classes=3)
     y = data.labels if criterion in CRITERIA[:2] else data.values - data.values.min()
-    X, weights = with_gaps(data.X), np.random.default_rng(0).lognormal(size=len(y))
+    X, weights = with_gaps_if_comparable(data.X), np.random.default_rng(0).lognormal(size=len(y))
     tree = fit_on_gpu(tree_for(criterion, max_depth=6), "cupy", X, y, sample_weight=weights)
     assert_each_split_is_the_best(tree, X, y, weights)
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("forest", [RandomForestRegressor, ExtraTreesRegressor])
-def test_a_large_fit_on_fractions_repeats_exactly_and_describes_its_rows(forest):
-    data = hard_data("heavy tails", 60_000, 12)
-    X, y = with_gaps(data.X), data.values
-    first, second = (
-        fit_on_gpu(forest(40, min_samples_leaf=5, random_state=0), "cupy", X, y) for _ in "12"
-    )
-    assert pickle.dumps(first) == pickle.dumps(second)
-    assert_describes_its_rows(first.estimators_[0], X, y, drawn_weights(first, len(X))[0])

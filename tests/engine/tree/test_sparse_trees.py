@@ -42,12 +42,12 @@ def both_ways(model, backend, X, y, weights=None):
 
 @every_model
 @pytest.mark.parametrize(("rows", "outputs"), [(90, 2), (700, 1)])
-def test_a_seed_gives_stocks_trees(model, rows, outputs, backend):
+def test_a_seed_gives_sklearns_trees(model, rows, outputs, backend):
     pair = Pair(clone(model).set_params(random_state=0), backend, 1e-12)
     pair.call("fit", *words(model, rows, outputs=outputs), sample_weight=np.arange(rows) % 4)
 
 
-def test_features_that_share_a_mark_are_told_apart(backend):
+def test_features_that_share_a_bit_are_told_apart(backend):
     X, y = words(MODELS[0], 40)
     wide = sparse.csr_array(
         (X.data, X.indices % 2 * 2**18 + X.indices // 2, X.indptr), (40, 2**18 + 40)

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from tree_checks import regression
 from verified import judged
 
 SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", 8)) * 5)
@@ -63,12 +64,6 @@ def test_trees_whose_ties_fell_otherwise_are_as_good():
         seen.append(found := judged(ours, theirs, X, y, weights))
         assert found.outcome != "differs", (seed, model, found)
     assert sum(found.outcome == "as-good" for found in seen) > len(seen) / 8
-
-
-def regression(rows=200):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(rows, 4))
-    return X, X[:, 0] + X[:, 1] ** 2 + rng.normal(size=rows) / 3
 
 
 def late_split(tree):
@@ -139,11 +134,3 @@ def test_a_tree_grown_by_other_rules_is_a_difference(criterion, right, wrong, ca
     ours.tree_ = clone(theirs).set_params(**wrong).fit(X, y).tree_
     found = judged(ours, theirs, X, y)
     assert (found.outcome, cause in found.cause) == ("differs", True), found
-
-
-@pytest.mark.parametrize("name", ["oob_prediction_", "oob_score_"])
-def test_out_of_bag_results_must_be_those_of_the_trees(name):
-    theirs = RandomForestRegressor(30, max_depth=2, oob_score=True, random_state=0)
-    ours = copy.copy(theirs.fit(*regression()))
-    setattr(ours, name, getattr(ours, name) * 1.01)
-    assert name in judged(ours, theirs, *regression()).cause

@@ -322,7 +322,7 @@ def zero_the_fit(model):
 
 
 def halve_the_trees(model):
-    del _sklearn.boosted(model).predictors[3:]
+    del _sklearn.fitted_state(model).predictors[3:]
 
 
 WRONG_FITS = {

@@ -1,4 +1,4 @@
-"""Gradient boosting on histograms, step for step as scikit-learn does it."""
+"""Histogram gradient boosting, step for step as in scikit-learn. Start at `training.py`."""
 
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import estimators
 

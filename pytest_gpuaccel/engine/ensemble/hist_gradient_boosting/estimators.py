@@ -1,20 +1,28 @@
-"""Histogram gradient boosting. The engine is in `..boosting`."""
+"""HistGradientBoostingClassifier and HistGradientBoostingRegressor."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import cast
 
 from sklearn.base import is_classifier
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import accuracy_score
 
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn, features
-from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.ensemble import Ensemble, Link, linked
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import (
+    Booster,
+)
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.prediction import (
+    DeviceBooster,
+    Link,
+    inverse_link,
+)
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.training import fit
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.verification import VERIFIER
-from pytest_gpuaccel.engine.job import Job
+from pytest_gpuaccel.engine.job import Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
 from pytest_gpuaccel.engine.metrics import r2
 from pytest_gpuaccel.engine.parameters import (
@@ -49,60 +57,79 @@ _UNFINISHED = Reason(
 )
 
 
-def _outputs(job: Job, X: Any, link: Link) -> Any:
-    ensemble = Ensemble(job.device, job.model)
-    return features.map_rows(job, X, lambda X: linked(job.device, ensemble.scores(X), link))
+def _outputs(job: Job[Booster], X: UserInput, link: Link) -> Output:
+    booster = DeviceBooster(job.device, job.model)
+    return features.map_rows(
+        job, X, lambda X: inverse_link(job.device, booster.raw_predictions(X), link)
+    )
 
 
 def _stages(
-    job: Job, X: Any, link: Link, finish: Callable[[DeviceArray], Any] | None = None
-) -> Iterator[Any]:
-    """The input is checked and loaded now. Each stage is computed when it is asked for."""
-    ensemble, X = Ensemble(job.device, job.model), features.load(job, X)
-    scores = ensemble.first_scores(len(X))
+    job: Job[Booster],
+    X: UserInput,
+    link: Link,
+    finish: Callable[[DeviceArray], Output] | None = None,
+) -> Iterator[Output]:
+    """Check and load the input now, and compute each stage when it is asked for."""
+    booster, rows = DeviceBooster(job.device, job.model), features.load(job, X)
+    raw_predictions = booster.baseline_predictions(len(rows))
 
-    def stage(iteration: int) -> Any:
-        ensemble.add(X, scores, iteration, 1)
-        return (finish or job.output)(linked(job.device, scores, link))
+    def stage(iteration: int) -> Output:
+        booster.add(rows, raw_predictions, iteration, 1)
+        return (finish or job.output)(inverse_link(job.device, raw_predictions, link))
 
-    return (stage(iteration) for iteration in range(ensemble.iterations))
-
-
-def _regression_link(job: Job) -> Link:
-    return _REGRESSION_LINKS[type(_sklearn.booster_loss(job.model)).__name__]
+    return (stage(iteration) for iteration in range(booster.n_iterations))
 
 
-def predict_values(job: Job, X: Any) -> Any:
+def _regression_link(job: Job[Booster]) -> Link:
+    return _REGRESSION_LINKS[type(_sklearn.fitted_loss(job.model)).__name__]
+
+
+def predict_values(job: Job[Booster], X: UserInput) -> Output:
+    """Return a regressor's predictions."""
     return _outputs(job, X, _regression_link(job))
 
 
-def staged_values(job: Job, X: Any) -> Iterator[Any]:
+def staged_values(job: Job[Booster], X: UserInput) -> Iterator[Output]:
+    """Return an iterator over a regressor's predictions after each iteration."""
     return _stages(job, X, _regression_link(job))
 
 
-def score_values(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
-    return r2(job, predict_values(job.on_device, X), y, sample_weight)
+def score_values(
+    job: Job[Booster], X: UserInput, y: UserInput, sample_weight: UserInput = None
+) -> float:
+    """Return a regressor's R² score."""
+    return r2(job, cast("DeviceArray", predict_values(job.on_device, X)), y, sample_weight)
 
 
-def predict_labels(job: Job, X: Any) -> Any:
-    return output_labels(job, job.model.classes_[_outputs(job.to_host, X, Link.WINNER)])
+def predict_labels(job: Job[HistGradientBoostingClassifier], X: UserInput) -> Output:
+    """Return a classifier's predictions."""
+    return output_labels(job, job.model.classes_[_outputs(job.to_host, X, Link.ARGMAX)])
 
 
-def staged_labels(job: Job, X: Any) -> Iterator[Any]:
-    def labels(winners: DeviceArray) -> Any:
-        return output_labels(job, job.model.classes_[job.device.download(winners)])
+def staged_labels(job: Job[HistGradientBoostingClassifier], X: UserInput) -> Iterator[Output]:
+    """Return an iterator over a classifier's predictions after each iteration."""
 
-    return _stages(job, X, Link.WINNER, labels)
+    def labels(class_indices: DeviceArray) -> Output:
+        return output_labels(job, job.model.classes_[job.device.download(class_indices)])
+
+    return _stages(job, X, Link.ARGMAX, labels)
 
 
-def score_labels(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
+def score_labels(
+    job: Job[HistGradientBoostingClassifier],
+    X: UserInput,
+    y: UserInput,
+    sample_weight: UserInput = None,
+) -> float:
+    """Return a classifier's accuracy."""
     return accuracy_score(y, predict_labels(job.to_host, X), sample_weight=sample_weight)
 
 
 def _check_call(call: MethodCall) -> Reason | None:
     model = call.estimator
-    loss = type(_sklearn.booster_loss(model))
-    if call.method == "fit" or loss is type(None):
+    loss = _sklearn.loss_class(model)
+    if call.method == "fit" or loss is None:
         return None
     known = _CLASSIFICATION_LOSSES if is_classifier(model) else _REGRESSION_LINKS
     if loss.__name__ not in known or not loss.__module__.startswith("sklearn."):
@@ -110,7 +137,7 @@ def _check_call(call: MethodCall) -> Reason | None:
     return _UNFINISHED if _sklearn.is_in_fit(model) else None
 
 
-_support = partial(
+_spec = partial(
     EstimatorSpec,
     rules=(
         FallbackRule("loss", lambda loss: not isinstance(loss, str), "an object", _NAME_THE_LOSS),
@@ -133,21 +160,21 @@ _PARAMETERS = Parameters(
     validation_fraction=NUMBER_OR_NONE,
 )
 SPECS = (
-    _support(
+    _spec(
         "HistGradientBoostingClassifier",
         {
             "fit": fit,
             "predict": predict_labels,
-            "predict_proba": partial(_outputs, link=Link.CHANCES),
+            "predict_proba": partial(_outputs, link=Link.PROBABILITIES),
             "decision_function": partial(_outputs, link=Link.IDENTITY),
             "staged_predict": staged_labels,
-            "staged_predict_proba": partial(_stages, link=Link.CHANCES),
+            "staged_predict_proba": partial(_stages, link=Link.PROBABILITIES),
             "staged_decision_function": partial(_stages, link=Link.IDENTITY),
             "score": score_labels,
         },
         parameters=_PARAMETERS.plus(class_weight=CLASS_WEIGHT, loss=("log_loss",)),
     ),
-    _support(
+    _spec(
         "HistGradientBoostingRegressor",
         {
             "fit": fit,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from pytest_gpuaccel.device.arrays import HostArray
@@ -12,27 +10,29 @@ from pytest_gpuaccel.engine.refusals import RefusedInput
 
 
 def split(
-    rows: int, held_out: float, classes: HostArray | None, seed: Any
+    n_rows: int, test_size: float, class_indices: HostArray | None, seed: int
 ) -> tuple[HostArray, int]:
-    """All rows as int32, the training ones first; and how many those are."""
-    training, validation = _sklearn.split_sizes(rows, held_out)
+    """Return all the row indices as int32, the training ones first, and how many those are."""
+    n_train, n_test = _sklearn.split_sizes(n_rows, test_size)
     generator = np.random.RandomState(seed)
-    if classes is None:
-        order = np.arange(rows, dtype=np.int32)
+    if class_indices is None:
+        order = np.arange(n_rows, dtype=np.int32)
         generator.shuffle(order)
-        return np.roll(order, -validation), training
+        return np.roll(order, -n_test), n_train
 
-    sizes = np.bincount(classes)
-    if sizes.min() < 2 or min(training, validation) < len(sizes):
+    sizes = np.bincount(class_indices)
+    if sizes.min() < 2 or min(n_train, n_test) < len(sizes):
         raise RefusedInput
-    kept = _sklearn.share_out(sizes, training, generator)
-    _sklearn.share_out(sizes - kept, validation, generator)  # all the rest, but it may draw
-    narrow = classes.astype(np.min_scalar_type(len(sizes)))  # which NumPy sorts by radix
+    train_sizes = _sklearn.stratified_counts(sizes, n_train, generator)
+    _sklearn.stratified_counts(
+        sizes - train_sizes, n_test, generator
+    )  # all the rest, but it may draw
+    narrow = class_indices.astype(np.min_scalar_type(len(sizes)))  # which NumPy sorts by radix
     by_class = np.split(np.argsort(narrow, kind="stable").astype(np.int32), sizes.cumsum()[:-1])
     for members in by_class:
         generator.shuffle(members)
-    heads, tails = zip(*map(np.split, by_class, kept[:, None]), strict=True)
+    heads, tails = zip(*map(np.split, by_class, train_sizes[:, None]), strict=True)
     order = np.concatenate(heads + tails)
-    generator.shuffle(order[:training])
-    generator.shuffle(order[training:])
-    return order, training
+    generator.shuffle(order[:n_train])
+    generator.shuffle(order[n_train:])
+    return order, n_train

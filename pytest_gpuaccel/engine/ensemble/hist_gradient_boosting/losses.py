@@ -1,86 +1,108 @@
-"""The scores of the training and validation rows, and what the loss makes of them."""
+"""The loss, its gradients and its hessians. compute_gradients.cu has the equations."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, RESIDENT_THREADS, Kernel
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import percentiles
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import (
+    Booster,
+)
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
-_LOSS_SLOPES = Kernel.for_module(__file__, "loss_slopes")
-# In the order of loss_slopes.cu, where the loss of several classes comes last.
+_COMPUTE_GRADIENTS = Kernel.for_module(__file__, "compute_gradients")
+# In the order of compute_gradients.cu, where the loss of several classes comes last.
 _LOSSES = ("squared_error", "absolute_error", "quantile", "poisson", "gamma", "log_loss")
 
 
+class _LossSettings(NamedTuple):
+    loss: int
+    quantile: float
+    n_outputs: int
+    n_rows: int
+    n_training_rows: int
+
+
 class Objective:
+    """Holds the raw predictions of the training and validation rows, and their gradients."""
+
     def __init__(
         self,
         device: Device,
-        model: Any,
-        scores: DeviceArray,
+        model: Booster,
+        raw_predictions: DeviceArray,
         targets: HostArray,
         weights: tuple[HostArray | None, HostArray | None],
-        rows: int,
+        n_training_rows: int,
     ) -> None:
-        """Of scores[output][row], the first `rows` are for training. Each part has its weights."""
-        xp, (outputs, all_rows) = device.xp, scores.shape
-        self._device, self._rows, self._is_weighted = device, rows, weights[0] is not None
-        self.scores = scores
+        """In raw_predictions[output][row] the training rows come first, as they do in `weights`."""
+        xp, (n_outputs, n_rows) = device.xp, raw_predictions.shape
+        self._device, self._n_training_rows = device, n_training_rows
+        self._is_weighted = weights[0] is not None
+        self.raw_predictions = raw_predictions
         self._targets = device.upload(targets)
-        sizes = rows, all_rows - rows
+        sizes = n_training_rows, n_rows - n_training_rows
         parts = list(zip(weights, sizes, strict=True))
-        self._totals = [size if own is None else own.sum() for own, size in parts]
+        self._total_weights = [size if own is None else own.sum() for own, size in parts]
         self._weights = None
         if any(own is not None for own in weights):
             self._weights = device.upload_joined([np.ones(n) if w is None else w for w, n in parts])
 
         self._name = model.loss
-        self._quantile = 0.5 if is_classifier(model) else float(model.quantile or 0.5)
-        self._norms = xp.empty((all_rows, 2), np.float64) if outputs > 1 else None
-        self.slopes = xp.empty((outputs, rows, 2), np.float32)
-        self.peaks = xp.zeros((outputs, 2), np.uint32)
-        self._threads = min(all_rows, RESIDENT_THREADS)
-        self._losses = xp.empty((-(-self._threads // BLOCK_THREADS), 2), np.float64)
+        self._quantile = float(getattr(model, "quantile", None) or 0.5)  # a classifier has none
+        self._settings = _LossSettings(
+            loss=_LOSSES.index(self._name) + (n_outputs > 1),
+            quantile=self._quantile,
+            n_outputs=n_outputs,
+            n_rows=n_rows,
+            n_training_rows=n_training_rows,
+        )
+        self._softmax_terms = xp.empty((n_rows, 2), np.float64) if n_outputs > 1 else None
+        self.gradient_pairs = xp.empty((n_outputs, n_training_rows, 2), np.float32)
+        self.max_magnitudes = xp.zeros((n_outputs, 2), np.uint32)
+        self._threads = min(n_rows, RESIDENT_THREADS)
+        self._loss_partials = xp.empty((-(-self._threads // BLOCK_THREADS), 2), np.float64)
 
     def update(self, *, with_losses: bool) -> None:
-        """The slopes and their peaks, by the present scores."""
-        outputs, all_rows = self.scores.shape
+        """Compute the gradients, the hessians and their largest magnitudes anew."""
         self._device.launch(
-            _LOSS_SLOPES,
+            _COMPUTE_GRADIENTS,
             None,
             self._threads,
-            *(self.scores, outputs, all_rows, self._rows, self._targets, self._weights),
-            *(_LOSSES.index(self._name) + (outputs > 1), self._quantile, self._norms),
-            *(self.slopes, self.peaks, self._losses if with_losses else None),
+            *(self._settings, self.raw_predictions, self._targets, self._weights),
+            *(self._softmax_terms, self.gradient_pairs, self.max_magnitudes),
+            self._loss_partials if with_losses else None,
         )
 
-    def mean_losses(self, parts: int) -> list[float]:
-        """As of the last update: that of the training rows, and then of the validation rows."""
-        if not all(self._totals[:parts]):
+    def mean_losses(self, n_parts: int) -> list[float]:
+        """Return the last update's mean loss on the training rows, then on the validation rows."""
+        if not all(self._total_weights[:n_parts]):
             raise RefusedInput
-        sums = self._device.download(self._losses).sum(axis=0)
-        return [sums[part] / self._totals[part] for part in range(parts)]
+        sums = self._device.download(self._loss_partials).sum(axis=0)
+        return [sums[part] / self._total_weights[part] for part in range(n_parts)]
 
     @property
-    def sets_leaves(self) -> bool:
-        """Whether a leaf's value is a percentile of its residuals, and not the tree's own."""
+    def updates_leaf_values(self) -> bool:
+        """Whether a leaf's value is a percentile of its residuals, in place of a Newton step."""
         return self._name in ("absolute_error", "quantile")
 
     def leaf_values(self, nodes: HostArray, leaves: DeviceArray) -> HostArray:
-        xp, rows = self._device.xp, self._rows
-        residuals = self._targets[:rows] - self.scores[0, :rows]
+        """Return that percentile for each node, given the leaf of each training row."""
+        xp, n_training_rows = self._device.xp, self._n_training_rows
+        residuals = self._targets[:n_training_rows] - self.raw_predictions[0, :n_training_rows]
         order = xp.argsort(residuals)
         order = order[xp.argsort(leaves[order], kind="stable")]
         weights = self._weights[order] if self._is_weighted and self._weights is not None else None
-        sizes = np.where(nodes["left"], 0, nodes["rows"])
+        sizes = np.where(nodes["left"], 0, nodes["n_rows"])
         percent, method = 100 * self._quantile, percentiles.Method.LINEAR
         if self._name == "absolute_error":
             percent, method = 50, percentiles.Method.MEDIAN
-        runs = sizes.cumsum() - sizes, sizes, np.array([percent], np.float64)
-        return percentiles.of_runs(self._device, residuals[order], weights, *runs, method)[:, 0]
+        segments = sizes.cumsum() - sizes, sizes, np.array([percent], np.float64)
+        return percentiles.of_segments(self._device, residuals[order], weights, *segments, method)[
+            :, 0
+        ]

@@ -5,7 +5,7 @@
 
 struct FrontierNode {
   double improvement;
-  int left;  // its child, or none where it has no split
+  int left;  // its left child, or NO_NODE if it has no split
 };
 static_assert(sizeof(FrontierNode) == 16, "see growth.py");
 

@@ -1,84 +1,109 @@
-// Grows trees with exact splits, from scikit-learn's random draws. A block takes one tree at a time
-// (builder.cuh); once none is left, it helps the others with their nodes (work_sharing.cuh).
-// VARIANT is twice the criterion, plus one for random splits, plus ten for sparse rows.
+// Grows CART trees with exact splits, making the same random draws as scikit-learn.
+//
+// A block builds one tree at a time (builder.cuh). For each node it draws the candidate features
+// (feature_sampling.cuh), finds the split with the highest score (search.cuh; the equations are in
+// criteria.cuh), and partitions the samples (partition.cuh). Once no tree is left to start, the
+// block searches features for the nodes of other blocks (work_sharing.cuh).
+//
+// VARIANT is twice the `Criterion`, plus one for random splits, plus ten for sparse X.
+//
+// X, indices, indptr   in  [n_rows][n_features]: CSR, or dense with the last two null
+// csc_values, csc_...  in  the same matrix as CSC; null for dense X
+// targets              in  [n_rows][n_outputs]: values, or class indices
+// settings, workspace  see their structs below
+// buffers              see `ForestBuffers` in builder.cuh, which also receives the trees
 #include "device/prelude.cuh"
-#include "teams.cuh"
-#include "records.cuh"
-#include "criteria.cuh"
-#include "columns.cuh"
-#include "sorting.cuh"
-#include "scratch.cuh"
-#include "medians.cuh"
-#include "range_medians.cuh"
-#include "constants.cuh"
-#include "random_stream.cuh"
-#include "shuffle.cuh"
-#include "features.cuh"
-#include "best_split.cuh"
-#include "random_split.cuh"
-#include "score_bounds.cuh"
-#include "search.cuh"
-#include "work_sharing.cuh"
-#include "describe.cuh"
-#include "frontier.cuh"
 #include "builder.cuh"
+#include "criteria.cuh"
+#include "records.cuh"
+#include "scratch.cuh"
+#include "thread_group.cuh"
+#include "work_sharing.cuh"
 
-// Each line of arguments fills a part of one of the structs below.
+// scikit-learn's parameters, with each fraction turned into a number of rows or features.
+struct TreeParameters {
+  int64 max_features, max_depth, max_leaf_nodes, min_samples_split, min_samples_leaf;
+  double min_weight_fraction_leaf, min_impurity_decrease;
+  // `Problem` in criteria.cuh explains these two.
+  double feature_threshold;
+  int64 draws_missing_side_first;
+};
+
+struct FitSettings {
+  DataShape shape;
+  TreeParameters parameters;
+  const bool* has_missing;  // in [n_features], or null: whether the feature has missing values
+  int64 has_exact_sums;
+};
+
+// What the blocks use to share out the work, and the working memory of each.
+struct Workspace {
+  int64 n_trees;
+  int* counters;               // in/out [4], by `Counter`; zeros at the start
+  int* unclaimed;              // in/out [n_trees]; zeros at the start
+  PublishedSearch* published;  // scratch [n_trees]
+  int64 words_per_block;
+  Key* words;       // scratch [gridDim.x][words_per_block]
+  double* carries;  // scratch [gridDim.x][BLOCK_THREADS][n_stats]
+};
+
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) grow_trees(
-    const float* __restrict__ X, const int* __restrict__ columns, const int64* __restrict__ starts,
-    const float* __restrict__ by_column, const int* __restrict__ column_rows,
-    const int64* __restrict__ column_starts, const bool* __restrict__ has_missing,
-    const double* __restrict__ targets, int64 rows, int64 features, int64 outputs, int64 classes,
-    int64 max_features, int64 min_leaf, double tolerance, int64 is_whole, int64 draws_side_first,
-    int64 max_depth, int64 min_split, int64 max_leaves, double min_weight_share,
-    double min_decrease, int64 entry_capacity, int64 node_capacity, Entry* entries, int* places,
-    NodeRecord* nodes, double* sums, int* orders, Trial* trials, FrontierNode* frontiers,
-    int64 trees, int* counters, int* unclaimed, PostedSearch* posted, Key* words,
-    int64 words_per_block, double* carries, const int* __restrict__ root_sizes,
-    const unsigned* __restrict__ seeds, TreeSize* sizes) {
-  const Problem problem{{X, columns, starts, features},
-                        {by_column, column_rows, column_starts, rows},
-                        has_missing,
+    const float* __restrict__ X, const int* __restrict__ indices, const int64* __restrict__ indptr,
+    const float* __restrict__ csc_values, const int* __restrict__ csc_indices,
+    const int64* __restrict__ csc_indptr, const double* __restrict__ targets,
+    const FitSettings settings, const ForestBuffers buffers, const Workspace workspace) {
+  // The arguments' integers are 64 bits wide. The loops use narrower copies.
+  const DataShape shape = settings.shape;
+  const TreeParameters parameters = settings.parameters;
+  const Problem problem{{X, indices, indptr, shape.n_features},
+                        {csc_values, csc_indices, csc_indptr, shape.n_rows},
+                        settings.has_missing,
                         targets,
-                        (int)features,
-                        (int)outputs,
-                        (int)classes,
-                        (int)max_features,
-                        (int)min_leaf,
-                        (float)tolerance,
-                        is_whole != 0,
-                        draws_side_first != 0};
-  const StoppingRules rules{(int)max_depth, (int)min_split, (int)max_leaves, min_weight_share,
-                            min_decrease};
-  const ForestBuffers buffers{rows,  entry_capacity, node_capacity, entries, places,
-                              nodes, sums,           orders,        trials,  frontiers};
-  const WorkQueue queue{(int)trees, counters, unclaimed, posted};
-  const BlockScratch scratch{words + blockIdx.x * words_per_block, entry_capacity,
-                             carries + (int64)blockIdx.x * BLOCK_THREADS * problem.channels()};
+                        (int)shape.n_features,
+                        (int)shape.n_outputs,
+                        (int)shape.n_classes,
+                        (int)parameters.max_features,
+                        (int)parameters.min_samples_leaf,
+                        (float)parameters.feature_threshold,
+                        settings.has_exact_sums != 0,
+                        parameters.draws_missing_side_first != 0};
+  const StoppingRules rules{(int)parameters.max_depth, (int)parameters.min_samples_split,
+                            (int)parameters.max_leaf_nodes, parameters.min_weight_fraction_leaf,
+                            parameters.min_impurity_decrease};
+  const WorkQueue queue{(int)workspace.n_trees, workspace.counters, workspace.unclaimed,
+                        workspace.published};
+  const BlockScratch scratch{
+      workspace.words + blockIdx.x * workspace.words_per_block, buffers.sample_capacity,
+      workspace.carries + (int64)blockIdx.x * BLOCK_THREADS * problem.n_stats()};
   constexpr int NODES_BETWEEN_CHECKS = 64;
-  if (threadIdx.x == 0) atomicAdd(counters + STARTED_BLOCKS, 1);
+  if (threadIdx.x == 0) atomicAdd(queue.counters + STARTED_BLOCKS, 1);
 
   for (TreeBuilder builder{problem, rules, buffers};;) {
     if (builder.current == NO_NODE) {
-      if (threadIdx.x == 0 && builder.tree >= 0)
-        sizes[builder.tree] = builder.size, atomicAdd(counters + FINISHED_TREES, 1);
-      const int tree = broadcast(threadIdx.x ? 0 : atomicAdd(counters + STARTED_TREES, 1));
-      if (tree < trees)
-        builder.start(tree, root_sizes[tree], seeds[tree]);
-      else
+      if (threadIdx.x == 0 && builder.tree >= 0) {
+        buffers.sizes[builder.tree] = builder.size;
+        atomicAdd(queue.counters + FINISHED_TREES, 1);
+      }
+      const int tree = broadcast(threadIdx.x ? 0 : atomicAdd(queue.counters + STARTED_TREES, 1));
+      if (tree < workspace.n_trees) {
+        builder.start(tree, buffers.root_sizes[tree], buffers.seeds[tree]);
+      } else {
         builder.tree = -1;
+      }
     }
     const bool has_tree = builder.tree >= 0;
     FrontierNode outcome{0, NO_NODE};
     if (has_tree && builder.size.visited % NODES_BETWEEN_CHECKS == 0 &&
-        __syncthreads_count(threadIdx.x == 0 && queue.read(INTERRUPTED)))
+        __syncthreads_count(threadIdx.x == 0 && queue.read(INTERRUPTED))) {
       return;
+    }
     if (!has_tree || builder.may_split()) {
-      int constants = 0;
-      const SplitSearch search = has_tree ? builder.draw_features(constants) : SplitSearch{};
+      int n_constant_features = 0;
+      const SplitSearch search =
+          has_tree ? builder.draw_features(n_constant_features) : SplitSearch{};
       const Split split = queue.find_split(problem, scratch, builder.tree, search);
       if (!has_tree) return;
-      outcome = builder.apply(split, constants);
+      outcome = builder.apply_split(split, n_constant_features);
     }
     builder.advance(outcome);
   }

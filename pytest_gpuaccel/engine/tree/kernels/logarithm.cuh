@@ -15,15 +15,15 @@ DEVICE double nearest_log(double x) {
   const double s_low = (fma(-s, divisor, m - 1) - s * divisor_low) * reciprocal;
   const double square = __dmul_rn(s, s), cube = __dmul_rn(s, square);
   const double cube_low = fma(s, square, -cube) + s * fma(s, s, -square) + 3 * square * s_low;
-  const double third = __dmul_rn(cube, 1.0 / 3),
-               third_low = (fma(-third, 3.0, cube) + cube_low) * (1.0 / 3);
+  const double third = __dmul_rn(cube, 1.0 / 3);
+  const double third_low = (fma(-third, 3.0, cube) + cube_low) * (1.0 / 3);
   double tail = 0;
 #pragma unroll
   for (int power = 25; power > 3; power -= 2) tail = (tail + 1.0 / power) * square;
-  const double series = s + third,
-               series_low = (s - series) + third + (s_low + third_low + tail * cube);
-  const double whole = e * LN_2_HIGH, result = whole + 2 * series;
-  return result + ((whole - result) + 2 * series + (2 * series_low + e * LN_2_LOW));
+  const double series = s + third;
+  const double series_low = (s - series) + third + (s_low + third_low + tail * cube);
+  const double exponent_term = e * LN_2_HIGH, result = exponent_term + 2 * series;
+  return result + ((exponent_term - result) + 2 * series + (2 * series_low + e * LN_2_LOW));
 }
 
 // As scikit-learn's criteria work it out.

@@ -1,64 +1,70 @@
-// The absolute error, for one output. A node's entries are then in the order of their targets.
-// The error of a set of rows is the weighted sum of its upper half by weight, less its lower
-// half's.
+// The absolute error, for one output. A node's samples are then sorted by their targets, so that
+//   sum of w_i |y_i - median| = (sum of w_i y_i over the upper half) - (that over the lower half),
+// where each half holds half of the weight, and one sample's weight may be divided between them.
 #pragma once
 #include "device/prelude.cuh"
+#include "criteria.cuh"
+#include "records.cuh"
+#include "thread_group.cuh"
 
-// Targets are taken from one near the median, so that those far from zero lose no digits.
-DEVICE double target_origin(const Problem& problem, const Rows& rows) {
-  return problem.target(rows.entries[rows.size / 2], 0);
+// Returns a target near the median. Subtracting it keeps the digits of targets far from zero.
+DEVICE double target_origin(const Problem& problem, const NodeSamples& node) {
+  return problem.target(node.samples[node.size / 2], 0);
 }
 
-// What a row adds to the error of a set, given the set's weight in the rows before it.
+// Returns what a sample adds to the error of a set, given the set's weight before that sample.
 DEVICE double error_term(double target, double weight, double weight_before, double set_weight) {
   return target * (weight - 2 * fmin(fmax(set_weight / 2 - weight_before, 0.0), weight));
 }
 
-// Rounded as scikit-learn's is, by way of the means.
+// Goes by way of the mean errors, so that it rounds as in scikit-learn.
 DEVICE double absolute_score(const Sides& sides, double summed_error, double rest_error) {
   return __dmul_rn(-sides.summed.weight, summed_error / sides.summed.weight) +
          __dmul_rn(-sides.rest.weight, rest_error / sides.rest.weight);
 }
 
-// Of one split, in one pass. is_summed(place) says which side a row is on.
-template <int TEAM, class IsSummed>
+// Scores one split in one pass. is_summed(position) says which side a sample is on.
+template <int THREADS, class IsSummed>
 DEVICE double absolute_score_by_pass(
-    const Problem& problem, const Rows& rows, const Sides& sides, IsSummed is_summed) {
-  const double origin = target_origin(problem, rows);
+    const Problem& problem, const NodeSamples& node, const Sides& sides, IsSummed is_summed) {
+  const double origin = target_origin(problem, node);
   double summed_seen = 0, rest_seen = 0, summed_error = 0, rest_error = 0, added;
 #pragma unroll 2
-  for (int first = 0; first < rows.size; first += TEAM) {
-    const int place = min(first + Team<TEAM>::rank(), rows.size - 1);
-    const Entry entry = rows.entries[place];
-    const double target = problem.target(entry, 0) - origin;
-    const double weight = place == first + Team<TEAM>::rank() ? entry.weight : 0;
-    const double summed = is_summed(place) ? weight : 0, rest = weight - summed;
+  for (int first = 0; first < node.size; first += THREADS) {
+    const int position = min(first + ThreadGroup<THREADS>::rank(), node.size - 1);
+    const Sample sample = node.samples[position];
+    const double target = problem.target(sample, 0) - origin;
+    const double weight = position == first + ThreadGroup<THREADS>::rank() ? sample.weight : 0;
+    const double summed = is_summed(position) ? weight : 0, rest = weight - summed;
     summed_error += error_term(
-        target, summed, summed_seen + Team<TEAM>::scan(summed, added), sides.summed.weight);
+        target, summed, summed_seen + ThreadGroup<THREADS>::scan(summed, added),
+        sides.summed.weight);
     summed_seen += added;
-    rest_error +=
-        error_term(target, rest, rest_seen + Team<TEAM>::scan(rest, added), sides.rest.weight);
+    rest_error += error_term(
+        target, rest, rest_seen + ThreadGroup<THREADS>::scan(rest, added), sides.rest.weight);
     rest_seen += added;
   }
-  return absolute_score(sides, Team<TEAM>::sum(summed_error), Team<TEAM>::sum(rest_error));
+  return absolute_score(
+      sides, ThreadGroup<THREADS>::sum(summed_error), ThreadGroup<THREADS>::sum(rest_error));
 }
 
-// Where the halves part between two rows, it lies midway between them.
-template <int TEAM>
+// Where half of the weight falls exactly between two samples, it returns their midpoint.
+template <int THREADS>
 DEVICE double weighted_median(
-    const Problem& problem, const Entry* entries, int size, double total_weight) {
+    const Problem& problem, const Sample* samples, int size, double total_weight) {
   if (!size) return 0;  // as in scikit-learn, for a root whose draws all have no weight
   double before = 0, added;
   int below = 0, reaching = 0;
-  for (int first = 0; first < size; first += TEAM) {
-    const int i = first + Team<TEAM>::rank();
-    const double weight = i < size ? entries[i].weight : 0;
-    const double through = before + Team<TEAM>::scan(weight, added) + weight;
+  for (int first = 0; first < size; first += THREADS) {
+    const int i = first + ThreadGroup<THREADS>::rank();
+    const double weight = i < size ? samples[i].weight : 0;
+    const double through = before + ThreadGroup<THREADS>::scan(weight, added) + weight;
     below += i < size && through < total_weight / 2;
     reaching += i < size && through <= total_weight / 2;
     before += added;
   }
-  below = Team<TEAM>::sum(below), reaching = Team<TEAM>::sum(reaching);
-  const auto target = [&](int i) { return problem.target(entries[min(i, size - 1)], 0); };
+  below = ThreadGroup<THREADS>::sum(below);
+  reaching = ThreadGroup<THREADS>::sum(reaching);
+  const auto target = [&](int i) { return problem.target(samples[min(i, size - 1)], 0); };
   return target(below) / 2 + target(reaching) / 2;
 }

@@ -9,15 +9,15 @@ constexpr int NO_CHILD = -1, UNDEFINED = -2;
 constexpr signed char SPLIT_NUMERIC = 0, SPLIT_LEAF = VARIANT ? -1 : 0;
 
 struct Node {
-  int64 left, right, feature;
+  int64 left_child, right_child, feature;
   double threshold;
 #if VARIANT
-  unsigned left_categories[8];
+  unsigned left_cat_bitset[8];
 #endif
   double impurity;
-  int64 size;
-  double weight;
-  unsigned char missing_left;
+  int64 n_node_samples;
+  double weighted_n_node_samples;
+  unsigned char missing_go_to_left;
   signed char split_kind, padding[6];
 };
 

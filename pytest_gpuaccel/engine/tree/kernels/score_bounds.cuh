@@ -9,25 +9,32 @@
 // targets, so that its weighted target stays the same.
 #pragma once
 #include "device/prelude.cuh"
+#include "columns.cuh"
+#include "criteria.cuh"
+#include "records.cuh"
+#include "scratch.cuh"
+#include "thread_group.cuh"
 
-constexpr bool HAS_SCORE_BOUNDS = !RANDOM_SPLITS && !BY_MEDIAN && !SPARSE;
+constexpr bool HAS_SCORE_BOUNDS = !RANDOM_SPLITS && !USES_MEDIAN && !SPARSE;
 // Bins divide evenly each of the segments between quantiles of a sample of the node's values.
 constexpr int SEGMENTS = WARP_SIZE, MIN_BINS_PER_SEGMENT = 4, MAX_BINS_PER_SEGMENT = 32;
 constexpr int HISTOGRAM_WORDS = WARPS * WARP_WORDS - BLOCK_THREADS;
 
-DEVICE int histogram_classes(const Problem& problem) { return CLASSIFIES ? problem.classes : 2; }
+DEVICE int histogram_classes(const Problem& problem) {
+  return IS_CLASSIFIER ? problem.n_classes : 2;
+}
 
-DEVICE int bins_per_segment(const Problem& problem, const Rows& rows) {
+DEVICE int bins_per_segment(const Problem& problem, const NodeSamples& node) {
   const int room = (HISTOGRAM_WORDS / histogram_classes(problem) - 1) / SEGMENTS;
-  return min(min(room, MAX_BINS_PER_SEGMENT), rows.size / (4 * SEGMENTS));
+  return min(min(room, MAX_BINS_PER_SEGMENT), node.size / (4 * SEGMENTS));
 }
 
-DEVICE bool can_bound_scores(const Problem& problem, const Rows& rows) {
-  return HAS_SCORE_BOUNDS && problem.outputs == 1 && rows.size > WARP_KEYS &&
-         bins_per_segment(problem, rows) >= MIN_BINS_PER_SEGMENT;
+DEVICE bool can_bound_scores(const Problem& problem, const NodeSamples& node) {
+  return HAS_SCORE_BOUNDS && problem.n_outputs == 1 && node.size > WARP_KEYS &&
+         bins_per_segment(problem, node) >= MIN_BINS_PER_SEGMENT;
 }
 
-// Any order-keeping map would do. A segment's first bin holds its starting value and no other, so
+// Any monotonic map would do. A segment's first bin holds its starting value and no other, so
 // that a common value has no boundary within it. The first and last segments catch the tails.
 struct Binning {
   const float *starts, *scales;
@@ -47,12 +54,12 @@ struct Binning {
   }
 };
 
-DEVICE Binning choose_bins(const Problem& problem, const Rows& rows, int feature) {
+DEVICE Binning choose_bins(const Problem& problem, const NodeSamples& node, int feature) {
   __shared__ float starts[SEGMENTS], scales[SEGMENTS];
   float *sample = (float*)(shared_words() + HISTOGRAM_WORDS), *sorted = sample + BLOCK_THREADS;
-  const int own = threadIdx.x, per_segment = bins_per_segment(problem, rows);
+  const int own = threadIdx.x, per_segment = bins_per_segment(problem, node);
   const float read =
-      problem.value(rows.entries[(int64)own * rows.size / BLOCK_THREADS].row, feature);
+      problem.value(node.samples[(int64)own * node.size / BLOCK_THREADS].row, feature);
   const float value = sample[own] = fminf(read, INF);
   const int last = max(__syncthreads_count(!isnan(read)) - 1, 0);
   int rank = 0;
@@ -72,7 +79,7 @@ DEVICE Binning choose_bins(const Problem& problem, const Rows& rows, int feature
   return {starts, scales, per_segment};
 }
 
-// In fixed point, for which shared memory has additions of its own, of 32 bits each.
+// Adds in 64-bit fixed point with two 32-bit atomics, which are native in shared memory.
 DEVICE void add_to_bin(Key* word, double scaled) {
   const Key amount = (int64)scaled;
   const unsigned low = amount, before = low ? atomicAdd((unsigned*)word, low) : 0;
@@ -81,30 +88,32 @@ DEVICE void add_to_bin(Key* word, double scaled) {
 
 struct ScoreBounds {
   double upper;
-  // About the best score between bins. The rules for leaves may forbid it.
-  double likely;
+  // About the best score at a bin's edge. The limits on leaves may forbid that split.
+  double estimate;
 };
 
 struct ScoreBounder {
   const Problem& problem;
-  const Rows& rows;
+  const NodeSamples& node;
   double scale;              // of weights in the histogram
   double low = 0, high = 1;  // the targets of the two classes
 
-  DEVICE ScoreBounder(const Problem& problem, const Rows& rows)
-      : problem(problem), rows(rows), scale(ldexp(1.0, 60 - ilogb(fmax(rows.weight, 1e-280)))) {
-    if (!CLASSIFIES) find_target_range();
+  DEVICE ScoreBounder(const Problem& problem, const NodeSamples& node)
+      : problem(problem), node(node), scale(ldexp(1.0, 60 - ilogb(fmax(node.weight, 1e-280)))) {
+    if (!IS_CLASSIFIER) find_target_range();
   }
 
   DEVICE void find_target_range() {
-    low = INF, high = -INF;
+    low = INF;
+    high = -INF;
 #pragma unroll 4
-    for (int i = threadIdx.x; i < rows.size; i += BLOCK_THREADS) {
-      const double target = problem.target(rows.entries[i], 0);
-      low = fmin(low, target), high = fmax(high, target);
+    for (int i = threadIdx.x; i < node.size; i += BLOCK_THREADS) {
+      const double target = problem.target(node.samples[i], 0);
+      low = fmin(low, target);
+      high = fmax(high, target);
     }
-    low = Team<BLOCK_THREADS>::reduce(low, [](double a, double b) { return fmin(a, b); });
-    high = Team<BLOCK_THREADS>::reduce(high, [](double a, double b) { return fmax(a, b); });
+    low = ThreadGroup<BLOCK_THREADS>::reduce(low, [](double a, double b) { return fmin(a, b); });
+    high = ThreadGroup<BLOCK_THREADS>::reduce(high, [](double a, double b) { return fmax(a, b); });
   }
 
   DEVICE Key& word(int bin, int label) const {
@@ -112,127 +121,132 @@ struct ScoreBounder {
   }
 
   DEVICE void fill_histogram(const Binning& binning, int feature) const {
-    constexpr int AT_ONCE = 8;
+    constexpr int ITEMS = 8;
     const double per_target = high > low ? 1 / (high - low) : 0;
     for (int i = threadIdx.x; i < (binning.missing_bin() + 1) * histogram_classes(problem);
          i += BLOCK_THREADS)
       shared_words()[i] = 0;
     __syncthreads();
-    for (int first = threadIdx.x; first < rows.size; first += AT_ONCE * BLOCK_THREADS) {
-      Entry entries[AT_ONCE];
-      float values[AT_ONCE];
-      double targets[AT_ONCE];
-      int bins[AT_ONCE];
+    for (int first = threadIdx.x; first < node.size; first += ITEMS * BLOCK_THREADS) {
+      Sample samples[ITEMS];
+      float values[ITEMS];
+      double targets[ITEMS];
+      int bins[ITEMS];
 #pragma unroll
-      for (int j = 0; j < AT_ONCE; ++j)
-        entries[j] = rows.entries[min(first + j * BLOCK_THREADS, rows.size - 1)];
+      for (int j = 0; j < ITEMS; ++j)
+        samples[j] = node.samples[min(first + j * BLOCK_THREADS, node.size - 1)];
 #pragma unroll
-      for (int j = 0; j < AT_ONCE; ++j) {
-        values[j] = problem.value(entries[j].row, feature);
-        if (!CLASSIFIES) targets[j] = problem.target(entries[j], 0);
+      for (int j = 0; j < ITEMS; ++j) {
+        values[j] = problem.value(samples[j].row, feature);
+        if (!IS_CLASSIFIER) targets[j] = problem.target(samples[j], 0);
       }
 #pragma unroll
-      for (int j = 0; j < AT_ONCE; ++j) bins[j] = binning.bin_of(values[j]);
+      for (int j = 0; j < ITEMS; ++j) bins[j] = binning.bin_of(values[j]);
 #pragma unroll
-      for (int j = 0; j < AT_ONCE; ++j) {
-        if (first + j * BLOCK_THREADS >= rows.size) break;
-        const double weight = entries[j].weight * scale;
+      for (int j = 0; j < ITEMS; ++j) {
+        if (first + j * BLOCK_THREADS >= node.size) break;
+        const double weight = samples[j].weight * scale;
         add_to_bin(
-            &word(bins[j], CLASSIFIES ? entries[j].label : 0),
-            CLASSIFIES ? weight : weight * (high - targets[j]) * per_target);
-        if (!CLASSIFIES) add_to_bin(&word(bins[j], 1), weight * (targets[j] - low) * per_target);
+            &word(bins[j], IS_CLASSIFIER ? samples[j].label : 0),
+            IS_CLASSIFIER ? weight : weight * (high - targets[j]) * per_target);
+        if (!IS_CLASSIFIER) add_to_bin(&word(bins[j], 1), weight * (targets[j] - low) * per_target);
       }
     }
     __syncthreads();
   }
 
-  // h, for a side with so much weight of the class and of the others.
+  // Returns h for a side with these weights of the class and of the other classes.
   DEVICE double side_term(int64 of_class, int64 of_others) const {
-    const double weight = of_class + of_others,
-                 sum = CLASSIFIES ? of_class : of_class * high + of_others * low;
+    const double weight = of_class + of_others;
+    const double sum = IS_CLASSIFIER ? of_class : of_class * high + of_others * low;
     if (CRITERION == GINI || CRITERION == SQUARED_ERROR) return weight > 0 ? sum * sum / weight : 0;
     return sum > 0 ? sum * log2(sum / weight) : 0;
   }
 
   // A thread takes a few bins in a row.
-  DEVICE ScoreBounds scan_histogram(const Binning& binning, bool missing_left) const {
-    constexpr int AT_ONCE = SEGMENTS * MAX_BINS_PER_SEGMENT / BLOCK_THREADS;
-    const int first = AT_ONCE * threadIdx.x, missing = binning.missing_bin(),
-              classes = histogram_classes(problem);
+  DEVICE ScoreBounds scan_histogram(const Binning& binning, bool missing_go_to_left) const {
+    constexpr int ITEMS = SEGMENTS * MAX_BINS_PER_SEGMENT / BLOCK_THREADS;
+    const int first = ITEMS * threadIdx.x;
+    const int missing = binning.missing_bin();
+    const int n_classes = histogram_classes(problem);
     const auto weight_in = [&](int bin, int label) -> int64 {
       return bin < missing ? word(bin, label) : 0;
     };
     // The weight on the left of this thread's first bin, and in the node, given each bin's.
-    const auto weight_before = [&](const int64(&bins)[AT_ONCE], int64 of_missing, int64& total) {
+    const auto weight_before = [&](const int64(&bins)[ITEMS], int64 of_missing, int64& total) {
       int64 own = 0;
 #pragma unroll
-      for (int j = 0; j < AT_ONCE; ++j) own += bins[j];
-      const int64 before = Team<BLOCK_THREADS>::scan(own, total);
+      for (int j = 0; j < ITEMS; ++j) own += bins[j];
+      const int64 before = ThreadGroup<BLOCK_THREADS>::scan(own, total);
       total += of_missing;
-      return before + (missing_left ? of_missing : 0);
+      return before + (missing_go_to_left ? of_missing : 0);
     };
-    int64 of_all[AT_ONCE] = {}, all_missing = 0, all_total;
-    for (int label = 0; label < classes; ++label) {
+    int64 of_all[ITEMS] = {}, all_missing = 0, all_total;
+    for (int label = 0; label < n_classes; ++label) {
 #pragma unroll
-      for (int j = 0; j < AT_ONCE; ++j) of_all[j] += weight_in(first + j, label);
+      for (int j = 0; j < ITEMS; ++j) of_all[j] += weight_in(first + j, label);
       all_missing += word(missing, label);
     }
     const int64 all_before = weight_before(of_all, all_missing, all_total);
 
-    double upper[AT_ONCE] = {}, after[AT_ONCE] = {};
-    for (int label = !CLASSIFIES; label < classes; ++label) {
-      int64 of_class[AT_ONCE], total;
+    double upper[ITEMS] = {}, after[ITEMS] = {};
+    for (int label = !IS_CLASSIFIER; label < n_classes; ++label) {
+      int64 of_class[ITEMS], total;
 #pragma unroll
-      for (int j = 0; j < AT_ONCE; ++j) of_class[j] = weight_in(first + j, label);
-      int64 left = weight_before(of_class, word(missing, label), total),
-            others_left = all_before - left;
+      for (int j = 0; j < ITEMS; ++j) of_class[j] = weight_in(first + j, label);
+      int64 left = weight_before(of_class, word(missing, label), total);
+      int64 others_left = all_before - left;
       const auto term = [&](int64 in_class, int64 others) {
         return side_term(in_class, others) +
                side_term(total - in_class, all_total - total - others);
       };
       double at_start = term(left, others_left);
 #pragma unroll
-      for (int j = 0; j < AT_ONCE; ++j) {
-        const int64 through = left + of_class[j],
-                    others_through = others_left + of_all[j] - of_class[j];
+      for (int j = 0; j < ITEMS; ++j) {
+        const int64 through = left + of_class[j];
+        const int64 others_through = others_left + of_all[j] - of_class[j];
         const double at_end = of_all[j] ? term(through, others_through) : at_start;
         const bool is_mixed =
             of_class[j] && of_class[j] < of_all[j] && !binning.has_one_value(first + j);
         const double within =
             is_mixed ? fmax(term(through, others_left), term(left, others_through)) : at_end;
-        upper[j] += fmax(fmax(at_start, at_end), within), after[j] += at_end;
-        left = through, others_left = others_through, at_start = at_end;
+        upper[j] += fmax(fmax(at_start, at_end), within);
+        after[j] += at_end;
+        left = through;
+        others_left = others_through;
+        at_start = at_end;
       }
     }
     ScoreBounds own{-INF, -INF};
 #pragma unroll
-    for (int j = 0; j < AT_ONCE; ++j) own = {fmax(own.upper, upper[j]), fmax(own.likely, after[j])};
+    for (int j = 0; j < ITEMS; ++j) own = {fmax(own.upper, upper[j]), fmax(own.estimate, after[j])};
     return own;
   }
 
   DEVICE ScoreBounds bounds_of(int feature) const {
-    const Binning binning = choose_bins(problem, rows, feature);
+    const Binning binning = choose_bins(problem, node, feature);
     fill_histogram(binning, feature);
     bool has_missing = false;
     for (int label = 0; label < histogram_classes(problem); ++label)
       has_missing |= word(binning.missing_bin(), label) != 0;
     ScoreBounds own{-INF, -INF};
 #pragma unroll 1
-    for (int missing_left = 0; missing_left <= has_missing; ++missing_left) {
-      const ScoreBounds found = scan_histogram(binning, missing_left);
-      own = {fmax(own.upper, found.upper), fmax(own.likely, found.likely)};
+    for (int missing_go_to_left = 0; missing_go_to_left <= has_missing; ++missing_go_to_left) {
+      const ScoreBounds found = scan_histogram(binning, missing_go_to_left);
+      own = {fmax(own.upper, found.upper), fmax(own.estimate, found.estimate)};
     }
     const auto as_score = [&](double scaled) {
-      return Team<BLOCK_THREADS>::reduce(scaled, [](double a, double b) { return fmax(a, b); }) /
+      return ThreadGroup<BLOCK_THREADS>::reduce(
+                 scaled, [](double a, double b) { return fmax(a, b); }) /
                  scale -
-             (CRITERION == GINI ? rows.weight : 0);
+             (CRITERION == GINI ? node.weight : 0);
     };
-    const double upper = as_score(own.upper), likely = as_score(own.likely);
+    const double upper = as_score(own.upper), estimate = as_score(own.estimate);
     // Far more than the rounding of this sum, or of the score that a sort would give.
     const double largest = fmax(fabs(low), fabs(high));
     const double margin =
-        1e-9 * (fabs(upper) + rows.weight * largest * (CRITERION == SQUARED_ERROR ? largest : 1));
+        1e-9 * (fabs(upper) + node.weight * largest * (CRITERION == SQUARED_ERROR ? largest : 1));
     // Targets so large that these sums overflow are left to the sort.
-    return margin < INF ? ScoreBounds{upper + margin, likely - margin} : ScoreBounds{INF, -INF};
+    return margin < INF ? ScoreBounds{upper + margin, estimate - margin} : ScoreBounds{INF, -INF};
   }
 };

@@ -1,6 +1,8 @@
-// Sorting keys by a thread, a warp or a block.
+// Sorts keys with a thread, a warp or a block.
 #pragma once
 #include "device/prelude.cuh"
+#include "columns.cuh"
+#include "thread_group.cuh"
 
 DEVICE void insertion_sort(Key* keys, int size) {
   for (int i = 1; i < size; ++i) {
@@ -11,8 +13,8 @@ DEVICE void insertion_sort(Key* keys, int size) {
   }
 }
 
-// By a warp, for up to RANKED_KEYS: each key goes after as many as are less. Nothing waits on
-// anything.
+// A warp sorts up to RANKED_KEYS by counting the keys that are less than each. No comparison
+// depends on another.
 constexpr int KEYS_PER_LANE = 4, RANKED_KEYS = KEYS_PER_LANE * WARP_SIZE;
 DEVICE void rank_sort(Key* keys, int size) {
   Key own[KEYS_PER_LANE];
@@ -32,7 +34,7 @@ DEVICE void rank_sort(Key* keys, int size) {
   __syncwarp();
 }
 
-// By a warp. Every comparison points upward, so that any size works unpadded.
+// A warp runs this. Every comparison points upward, so that any size works unpadded.
 DEVICE void bitonic_sort(Key* keys, int size) {
   for (int run = 1; run < size; run *= 2) {
     for (int gap = run; gap; gap /= 2) {
@@ -42,7 +44,10 @@ DEVICE void bitonic_sort(Key* keys, int size) {
         const int high = gap == run ? low ^ (2 * run - 1) : low + gap;
         if (high >= size) continue;
         const Key first = keys[low], second = keys[high];
-        if (first > second) keys[low] = second, keys[high] = first;
+        if (first > second) {
+          keys[low] = second;
+          keys[high] = first;
+        }
       }
       __syncwarp();
     }
@@ -52,8 +57,8 @@ DEVICE void bitonic_sort(Key* keys, int size) {
 constexpr int RADIX_BITS = 8, RADIX = 1 << RADIX_BITS;
 static_assert(RADIX == BLOCK_THREADS, "a thread takes a digit");
 
-// The lanes that hold a key with the same digit as this one's.
-DEVICE unsigned lanes_with_digit(int digit, bool has_key) {
+// Returns the mask of lanes that hold a key with the same digit as this one's.
+DEVICE unsigned match_digit(int digit, bool has_key) {
   unsigned lanes = __ballot_sync(FULL_MASK, has_key);
 #pragma unroll
   for (int bit = 1; bit < RADIX; bit *= 2) {
@@ -63,30 +68,30 @@ DEVICE unsigned lanes_with_digit(int digit, bool has_key) {
   return lanes;
 }
 
-// By a block: a stable radix sort on the values, in which each warp moves its own run of the keys.
-// `counts` has RADIX for each warp. Returns whichever of `keys` and `spare` holds the result.
+// A block runs this stable radix sort on the values, in which each warp moves its own run of the
+// keys. `counts` has RADIX for each warp. Returns whichever of `keys` and `spare` holds the result.
 DEVICE Key* radix_sort(Key* keys, Key* spare, int size, int* counts) {
-  constexpr int AT_ONCE = 4;
+  constexpr int ITEMS = 4;
   const int run = (size + BLOCK_THREADS - 1) / BLOCK_THREADS * WARP_SIZE;
   const int start = WARP_ID * run, end = min(start + run, size);
   int* own_counts = counts + WARP_ID * RADIX;
   for (int shift = 32; shift < 64; shift += RADIX_BITS) {
     for (int digit = LANE; digit < RADIX; digit += WARP_SIZE) own_counts[digit] = 0;
     __syncwarp();
-    for (int first = start + LANE; first < end; first += 2 * AT_ONCE * WARP_SIZE) {
-      int digits[2 * AT_ONCE];
+    for (int first = start + LANE; first < end; first += 2 * ITEMS * WARP_SIZE) {
+      int digits[2 * ITEMS];
 #pragma unroll
-      for (int j = 0; j < 2 * AT_ONCE; ++j)
+      for (int j = 0; j < 2 * ITEMS; ++j)
         digits[j] = keys[min(first + j * WARP_SIZE, end - 1)] >> shift & (RADIX - 1);
 #pragma unroll
-      for (int j = 0; j < 2 * AT_ONCE; ++j)
+      for (int j = 0; j < 2 * ITEMS; ++j)
         if (first + j * WARP_SIZE < end) atomicAdd(own_counts + digits[j], 1);
     }
     __syncthreads();
 
     int with_digit = 0, total;
     for (int warp = 0; warp < WARPS; ++warp) with_digit += counts[warp * RADIX + threadIdx.x];
-    int before = Team<BLOCK_THREADS>::scan(with_digit, total);
+    int before = ThreadGroup<BLOCK_THREADS>::scan(with_digit, total);
     for (int warp = 0; warp < WARPS; ++warp) {
       const int of_warp = counts[warp * RADIX + threadIdx.x];
       counts[warp * RADIX + threadIdx.x] = before;
@@ -94,26 +99,27 @@ DEVICE Key* radix_sort(Key* keys, Key* spare, int size, int* counts) {
     }
     if (__syncthreads_count(with_digit == size)) continue;
 
-    for (int first = start; first < end; first += AT_ONCE * WARP_SIZE) {
-      Key held[AT_ONCE];
+    for (int first = start; first < end; first += ITEMS * WARP_SIZE) {
+      Key held[ITEMS];
 #pragma unroll
-      for (int j = 0; j < AT_ONCE; ++j) held[j] = keys[min(first + j * WARP_SIZE + LANE, end - 1)];
+      for (int j = 0; j < ITEMS; ++j) held[j] = keys[min(first + j * WARP_SIZE + LANE, end - 1)];
 #pragma unroll
-      for (int j = 0; j < AT_ONCE; ++j) {
+      for (int j = 0; j < ITEMS; ++j) {
         if (first + j * WARP_SIZE >= end) break;
         const bool has_key = first + j * WARP_SIZE + LANE < end;
         const int digit = held[j] >> shift & (RADIX - 1);
-        const unsigned alike = lanes_with_digit(digit, has_key);
-        const int slot = own_counts[digit] + __popc(alike & LOWER_LANES);
+        const unsigned peers = match_digit(digit, has_key);
+        const int slot = own_counts[digit] + __popc(peers & LOWER_LANES);
         __syncwarp();
         if (has_key) spare[slot] = held[j];
-        if (alike >> LANE == 1) own_counts[digit] = slot + 1;
+        if (peers >> LANE == 1) own_counts[digit] = slot + 1;
         __syncwarp();
       }
     }
     __syncthreads();
     Key* sorted = spare;
-    spare = keys, keys = sorted;
+    spare = keys;
+    keys = sorted;
   }
   return keys;
 }

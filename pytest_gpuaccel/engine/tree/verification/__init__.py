@@ -1,1 +1,1 @@
-"""How `--gpu-verify` judges trees and forests. Start at `judge.py`."""
+"""How `--gpu-verify` judges trees. Start at `judge.py`."""

@@ -1,58 +1,66 @@
-"""A tree's nodes, worked out again from the training rows that reach them."""
+"""The statistics of a tree's nodes, computed again from the training rows that reach them."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
+from sklearn.tree import BaseDecisionTree
 
-# Two gains are tied if they are this share of the node's cost apart.
+from pytest_gpuaccel.device.arrays import HostArray
+
+# NumPy's array or SciPy's CSR matrix, which has no static type.
+Float32Matrix: TypeAlias = Any
+
+# Two gains are tied if they are this fraction of the node's cost apart.
 _TIE = 1e-9
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
 class TrainingRows(NamedTuple):
-    """Those that have a weight, in float32 as a tree reads them."""
+    """The rows that have a weight in one tree."""
 
-    X: Any
+    X: Float32Matrix
     # A column for each output, or for each class of each output.
-    Y: Any
-    weights: Any
-    # How many there are with those of no weight, of which a fractional limit is a share.
-    given: int
+    Y: HostArray
+    weights: HostArray
+    # With the rows of no weight, which count towards a limit that is given as a fraction.
+    n_all_rows: int
 
     @property
     def has_missing(self) -> bool:
         return not sparse.issparse(self.X) and bool(np.isnan(self.X).any())
 
-    def values(self, rows: Any, features: Any) -> Any:
+    def values(self, rows: HostArray, features: HostArray) -> HostArray:
+        """Return the value of each row in the feature that is paired with it."""
         found = self.X[rows, features]
         return np.asarray(found.todense() if sparse.issparse(found) else found).ravel()
 
 
-class Nodes:
-    """Each array has an entry for each node. A cost is an impurity times the node's weight."""
+class NodeStatistics:
+    """Holds arrays with an entry for each node. A cost is an impurity times the node's weight."""
 
-    def __init__(self, model: Any, rows: TrainingRows) -> None:
+    def __init__(self, model: BaseDecisionTree, rows: TrainingRows) -> None:
         self.model, self.rows, self.tree = model, rows, model.tree_
         tree, Y = self.tree, rows.Y
         self.left, self.right = tree.children_left, tree.children_right
         self.is_split = self.left >= 0
-        self.members = members = self._members()
-        self.counts = np.diff(members.indptr)
-        self.weights = members @ rows.weights
-        self.means = members @ (rows.weights[:, None] * Y) / self.weights[:, None]
-        self.squares = members @ (rows.weights * np.square(Y).sum(axis=1)) / tree.n_outputs
+        self.membership = membership = self._membership()
+        self.counts = np.diff(membership.indptr)
+        self.weights = membership @ rows.weights
+        self.means = membership @ (rows.weights[:, None] * Y) / self.weights[:, None]
+        self.squares = membership @ (rows.weights * np.square(Y).sum(axis=1)) / tree.n_outputs
         self.costs = self._costs() / tree.n_outputs
         self.gains = np.where(
             self.is_split, self.costs - self.costs[self.left] - self.costs[self.right], 0
         )
-        self.noise = _TIE * self.costs + self._rounding()
+        # How far apart two gains of a node may be and still tie.
+        self.tolerances = _TIE * self.costs + self._rounding()
 
-    def _members(self) -> Any:
-        """A row for each node, which marks the training rows in it.
+    def _membership(self) -> sparse.csr_array:
+        """Return a matrix whose row for each node marks the training rows in it.
 
         In older releases, `decision_path` sends missing values the wrong way.
         """
@@ -66,13 +74,13 @@ class Nodes:
         node, row = np.hstack(levels)
         return sparse.csr_array((np.ones(len(row), np.int8), (node, row)), (len(parents), count))
 
-    def _costs(self) -> Any:
+    def _costs(self) -> HostArray:
         criterion, weights, means = self.model.criterion, self.weights, self.means
         if criterion == "gini":
             return weights * (means * (1 - means)).sum(axis=1)
         if criterion in ("entropy", "log_loss"):
             return -weights * xlogy(means, means).sum(axis=1) / np.log(2)
-        node, row = np.repeat(np.arange(len(weights)), self.counts), self.members.indices
+        node, row = np.repeat(np.arange(len(weights)), self.counts), self.membership.indices
         y = self.rows.Y[row]
         if criterion == "poisson":
             losses = xlogy(y, y / means[node])
@@ -82,8 +90,8 @@ class Nodes:
             losses = np.square(y - means[node])
         return np.bincount(node, self.rows.weights[row] * losses.sum(axis=1), len(weights))
 
-    def _rounding(self) -> Any:
-        """A right child's sums are its parent's less its sibling's, so it has their rounding."""
+    def _rounding(self) -> HostArray:
+        """Bound each cost's rounding. A child found by subtraction has its parent's too."""
         sizes = self.squares
         if self.model.criterion in ("absolute_error", "poisson"):
             sizes = 8 * np.sqrt(sizes * self.weights)
@@ -93,12 +101,13 @@ class Nodes:
             inherited[children[self.is_split]] += rounding[self.is_split]
         return inherited
 
-    def entries(self, nodes: Any) -> tuple[Any, Any]:
-        """For each row of each of these nodes: the node's place among them, and the row."""
-        part = self.members[nodes]
+    def node_rows(self, nodes: HostArray) -> tuple[HostArray, HostArray]:
+        """Return, for each row of each of `nodes`, the node's position among them and the row."""
+        part = self.membership[nodes]
         return np.repeat(np.arange(len(nodes)), np.diff(part.indptr)), part.indices
 
-    def depths(self) -> Any:
+    def depths(self) -> HostArray:
+        """Return the depth of each node."""
         depths, level = np.zeros(len(self.left), int), np.zeros(1, int)
         while (level := level[self.is_split[level]]).size:
             depth = depths[level[0]] + 1

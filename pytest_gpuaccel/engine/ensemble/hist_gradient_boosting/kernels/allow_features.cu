@@ -1,123 +1,133 @@
-// Marks in allowed[side][feature] what each of the newest nodes may split on.
-// One block runs. Its threads share out the sets of features that may interact, if there are any.
-// Then, with a `generator`, one thread draws `share` of those, as scikit-learn does: with
-// NumPy's `shuffle`, or from 1.10, where VARIANT is 1, with its `choice`.
+// Marks the features on which each of the newest nodes may split, by `interaction_cst` and
+// `max_features`. One block runs. Its threads share out the sets of features that may interact.
+// Then one thread draws the fraction `max_features` of the allowed features, as scikit-learn does:
+// with NumPy's `shuffle`, or from 1.10, where VARIANT is 1, with its `choice`.
+//
+// tree, nodes   in       the tree so far
+// histograms    in       slot 0, for the root's sum of hessians
+// set_features  in       the features of each set, one set after another; null without sets
+// set_starts    in       [n_sets + 1], or null: where each set starts in `set_features`
+// generator     in/out   [1], or null to draw nothing
+// allowed       out      [2][n_features]: for the left and the right node
+// scratch       scratch  [2 * n_features]
 #include "device/prelude.cuh"
 #include "engine/primitives/kernels/reduce.cuh"
 #include "records.cuh"
 
-typedef unsigned long long word;
+typedef unsigned long long uint64;
 
 // NumPy's PCG64, which gives each output in two halves.
-struct Generator {
-  word low, high, step_low, step_high, has_half, half;
+struct Pcg64 {
+  uint64 low, high, inc_low, inc_high, has_uint32, uinteger;
 
   DEVICE unsigned next() {
-    if (!(has_half ^= 1)) return half;
-    constexpr word FACTOR_LOW = 0x4385df649fccf645, FACTOR_HIGH = 0x2360ed051fc65da4;
-    high = high * FACTOR_LOW + low * FACTOR_HIGH + __umul64hi(low, FACTOR_LOW);
-    low = low * FACTOR_LOW + step_low;
-    high += step_high + (low < step_low);
-    const word mixed = high ^ low, turn = high >> 58;
-    const word output = mixed >> turn | mixed << (64 - turn) % 64;
-    half = output >> 32;
+    if (!(has_uint32 ^= 1)) return uinteger;
+    constexpr uint64 MULTIPLIER_LOW = 0x4385df649fccf645, MULTIPLIER_HIGH = 0x2360ed051fc65da4;
+    high = high * MULTIPLIER_LOW + low * MULTIPLIER_HIGH + __umul64hi(low, MULTIPLIER_LOW);
+    low = low * MULTIPLIER_LOW + inc_low;
+    high += inc_high + (low < inc_low);
+    const uint64 mixed = high ^ low, rotation = high >> 58;
+    const uint64 output = mixed >> rotation | mixed << (64 - rotation) % 64;
+    uinteger = output >> 32;
     return output;
   }
 
-  DEVICE int up_to(int most) {
+  DEVICE int random_interval(int max_value) {
     for (;;) {
-      const int drawn = next() & ~0u >> __clz(most);
-      if (drawn <= most) return drawn;
+      const int drawn = next() & ~0u >> __clz(max_value);
+      if (drawn <= max_value) return drawn;
     }
   }
 
-  // As `up_to`, by Lemire's method, which `choice` uses.
-  DEVICE int bounded(int most) {
-    if (!most) return 0;
-    const unsigned range = most + 1;
+  // As `random_interval`, by Lemire's method, which `choice` uses.
+  DEVICE int random_bounded(int max_value) {
+    if (!max_value) return 0;
+    const unsigned range = max_value + 1;
     for (;;) {
-      const word product = (word)next() * range;
+      const uint64 product = (uint64)next() * range;
       if ((unsigned)product >= -range % range) return product >> 32;
     }
   }
 };
 
-// Each of these sets picks[i] to 1 for `wanted` of the i under `size`, and to 0 for the rest.
-DEVICE void pick_by_shuffle(int size, int wanted, Generator& generator, int* picks) {
-  for (int i = 0; i < size; ++i) picks[i] = i < wanted;
+// Each of these sets mask[i] to 1 for `n_wanted` of the i under `size`, and to 0 for the rest.
+DEVICE void pick_by_shuffle(int size, int n_wanted, Pcg64& generator, int* mask) {
+  for (int i = 0; i < size; ++i) mask[i] = i < n_wanted;
   for (int i = size - 1; i > 0; --i) {
-    const int other = generator.up_to(i), kept = picks[i];
-    picks[i] = picks[other], picks[other] = kept;
+    const int other = generator.random_interval(i), kept = mask[i];
+    mask[i] = mask[other];
+    mask[other] = kept;
   }
 }
 
-DEVICE void pick_by_choice(int size, int wanted, Generator& generator, int* picks) {
-  for (int i = 0; i < size; ++i) picks[i] = 0;
-  if (size > 10000 && wanted > size / 50) {  // NumPy then shuffles the tail of a whole range
-    int* order = picks + size;
+DEVICE void pick_by_choice(int size, int n_wanted, Pcg64& generator, int* mask) {
+  for (int i = 0; i < size; ++i) mask[i] = 0;
+  if (size > 10000 && n_wanted > size / 50) {  // NumPy then shuffles the tail of a whole range
+    int* order = mask + size;
     for (int i = 0; i < size; ++i) order[i] = i;
-    for (int i = size - 1; i >= size - wanted; --i) {
-      const int other = generator.bounded(i);
-      picks[order[other]] = 1, order[other] = order[i];
+    for (int i = size - 1; i >= size - n_wanted; --i) {
+      const int other = generator.random_bounded(i);
+      mask[order[other]] = 1;
+      order[other] = order[i];
     }
     return;
   }
-  for (int last = size - wanted; last < size; ++last) {  // Floyd's sampling
-    const int drawn = generator.bounded(last);
-    picks[picks[drawn] ? last : drawn] = 1;
+  for (int last = size - n_wanted; last < size; ++last) {  // Floyd's sampling
+    const int drawn = generator.random_bounded(last);
+    mask[mask[drawn] ? last : drawn] = 1;
   }
-  for (int i = wanted - 1; i > 0; --i)
-    generator.bounded(i);  // a shuffle that scikit-learn sorts away
+  for (int i = n_wanted - 1; i > 0; --i)
+    generator.random_bounded(i);  // a shuffle that scikit-learn sorts away
 }
 
-DEVICE void thin(
-    unsigned char* allowed, int features, double share, Generator& generator, int* picks) {
+DEVICE void subsample_features(
+    unsigned char* allowed, int n_features, double max_features, Pcg64& generator, int* mask) {
   int size = 0;
-  for (int feature = 0; feature < features; ++feature) size += allowed[feature];
-  const int wanted = min(max((int)ceil(share * size), 1), size);
-  if (VARIANT)
-    pick_by_choice(size, wanted, generator, picks);
-  else
-    pick_by_shuffle(size, wanted, generator, picks);
-  for (int feature = 0, i = 0; feature < features; ++feature)
-    if (allowed[feature]) allowed[feature] = picks[i++];
+  for (int feature = 0; feature < n_features; ++feature) size += allowed[feature];
+  const int n_wanted = min(max((int)ceil(max_features * size), 1), size);
+  if (VARIANT) {
+    pick_by_choice(size, n_wanted, generator, mask);
+  } else {
+    pick_by_shuffle(size, n_wanted, generator, mask);
+  }
+  for (int feature = 0, i = 0; feature < n_features; ++feature)
+    if (allowed[feature]) allowed[feature] = mask[i++];
 }
 
-DEVICE bool holds_path(const int* members, int size, const Node* nodes, int node) {
+DEVICE bool contains_path_features(const int* set_features, int size, const Node* nodes, int node) {
   while (node) {
     node = nodes[node].parent;
     int i = 0;
-    while (i < size && members[i] != nodes[node].split.feature) ++i;
+    while (i < size && set_features[i] != nodes[node].split.feature) ++i;
     if (i == size) return false;
   }
   return true;
 }
 
-// `scratch` has room for two numbers a feature.
 extern "C" __global__ void allow_features(
-    const Tree* tree, const Node* nodes, const int64* histograms, const int* members,
-    const int64* set_starts, int64 sets, double share, Generator* generator, unsigned char* allowed,
-    int* scratch) {
+    const TreeState* tree, const Node* nodes, const int64* histograms, const int* set_features,
+    const int64* set_starts, int64 n_sets, double max_features, Pcg64* generator,
+    unsigned char* allowed, int* scratch) {
   if (!tree->is_growing) return;
-  const int features = tree->features, newest = tree->newest();
-  if (!newest) {  // scikit-learn makes no draws for a root that weighs too little to be split
-    int64 weight;
-    block_scan(histograms[HESSIANS * BINS + threadIdx.x], weight);
-    if (weight / tree->scales[HESSIANS] < MIN_HESSIAN) generator = nullptr;
+  const int n_features = tree->n_features, newest = tree->newest();
+  if (!newest) {  // scikit-learn makes no draws for a root whose hessian is too small to be split
+    int64 hessian;
+    block_scan(histograms[HESSIANS * BINS + threadIdx.x], hessian);
+    if (hessian / tree->scales[HESSIANS] < MIN_HESSIAN_TO_SPLIT) generator = nullptr;
   }
-  for (int i = threadIdx.x; i < 2 * features; i += BLOCK_THREADS) allowed[i] = !sets;
+  for (int i = threadIdx.x; i < 2 * n_features; i += BLOCK_THREADS) allowed[i] = !n_sets;
   __syncthreads();
-  for (int64 set = threadIdx.x; set < sets; set += BLOCK_THREADS) {
-    const int* own = members + set_starts[set];
+  for (int64 set = threadIdx.x; set < n_sets; set += BLOCK_THREADS) {
+    const int* own = set_features + set_starts[set];
     const int size = set_starts[set + 1] - set_starts[set];
-    if (!holds_path(own, size, nodes, newest)) continue;
-    for (int i = 0; i < size; ++i) allowed[own[i]] = allowed[features + own[i]] = 1;
+    if (!contains_path_features(own, size, nodes, newest)) continue;
+    for (int i = 0; i < size; ++i) allowed[own[i]] = allowed[n_features + own[i]] = 1;
   }
   __syncthreads();
   if (threadIdx.x || !generator) return;
-  Generator state = *generator;
+  Pcg64 state = *generator;
   for (int side = 0; side < min(tree->size, 2); ++side)
     if (nodes[newest + side].is_searched)
-      thin(allowed + side * features, features, share, state, scratch);
+      subsample_features(allowed + side * n_features, n_features, max_features, state, scratch);
   *generator = state;
 }

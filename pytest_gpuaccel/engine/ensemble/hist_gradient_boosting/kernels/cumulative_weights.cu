@@ -1,9 +1,12 @@
-// Turns each run of weights into its running total, in place.
-// A block takes one run, and carries it through shared memory. One thread adds, since a percentile
-// that falls on the edge of a weight turns on rounding as NumPy's cumsum does.
+// Replaces each segment of weights by its cumulative sum. A block takes one segment, and carries it
+// through shared memory. One thread adds, in the order of NumPy's cumsum, since rounding decides a
+// percentile that falls on the edge of a weight.
+//
+// weights        in/out  all the segments
+// starts, sizes  in      [n_segments]
 #include "device/prelude.cuh"
 
-extern "C" __global__ void running_totals(
+extern "C" __global__ void cumulative_weights(
     double* weights, const int64* __restrict__ starts, const int64* __restrict__ sizes) {
   constexpr int TILE = 4 * BLOCK_THREADS;
   __shared__ double tile[TILE];

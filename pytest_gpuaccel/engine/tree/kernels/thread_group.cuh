@@ -1,5 +1,5 @@
-// The threads that work on one feature or one node together: a thread, a warp or a block.
-// All of a team make each call, and all get its result. Sums are added in a fixed order.
+// Collectives for the threads that work on one feature or one node together: a thread, a warp or a
+// block. Every thread of the group makes each call and gets its result. Sums are in a fixed order.
 #pragma once
 #include "device/prelude.cuh"
 #include "engine/primitives/kernels/reduce.cuh"
@@ -7,7 +7,7 @@
 #define LOWER_LANES ((1u << LANE) - 1)
 
 template <int SIZE>
-struct Team {
+struct ThreadGroup {
   static DEVICE int rank() { return threadIdx.x % SIZE; }
 
   static DEVICE void sync() {
@@ -40,10 +40,13 @@ struct Team {
     return reduce(value, [](T a, T b) { return a + b; });
   }
 
-  // The sum over the threads before this one, and over all of them.
+  // Returns the exclusive prefix sum, and sets `total` to the sum over the group.
   template <class T>
   static DEVICE T scan(T value, T& total) {
-    if (SIZE == 1) return total = value, 0;
+    if (SIZE == 1) {
+      total = value;
+      return 0;
+    }
     if (SIZE == BLOCK_THREADS) return block_scan(value, total);
     const T through = warp_scan(value);
     total = __shfl_sync(FULL_MASK, through, WARP_SIZE - 1);
@@ -51,7 +54,7 @@ struct Team {
   }
 };
 
-// Thread 0's value, for the whole block.
+// Returns thread 0's value to the whole block.
 template <class T>
 DEVICE T broadcast(T value) {
   __shared__ T slot;
