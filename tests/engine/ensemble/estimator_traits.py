@@ -1,10 +1,18 @@
 from unittest import mock
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from scipy import sparse
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from traits import Traits
 
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import growth
+from pytest_gpuaccel.engine.tree import inputs
 
 _BOOSTER = Traits(
     parameters={"max_iter": 2, "max_depth": 2, "min_samples_leaf": 8, "learning_rate": 0.5},
@@ -28,6 +36,28 @@ TRAITS = {
 
 
 def use_kernels():
+    _use_forests()
+    _use_boosters()
+
+
+def _use_forests():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(333, 11)).astype(np.float32)
+    y = np.digitize(X[:, 0] + X[:, 1], [0, 1])
+    gapped = np.where(rng.random(X.shape) < 0.1, np.nan, X)
+    gapped[:, 3] = 1
+    balanced = {"oob_score": True, "class_weight": "balanced_subsample", "max_features": 9}
+    RandomForestClassifier(2, max_depth=4, **balanced).fit(gapped, y).predict(gapped)
+    RandomForestRegressor(2, max_depth=3).fit(gapped, X[:, :4], sample_weight=y + 1).apply(gapped)
+    RandomForestRegressor(2, max_depth=2, criterion="absolute_error").fit(X, X[:, 0])
+    ExtraTreesClassifier(2, max_depth=3).fit(gapped, np.arange(len(X)) % 40)
+    rows = sparse.csr_array(X * (X > 1))
+    with mock.patch.object(inputs, "dense_within_budget", lambda X, cost: X):
+        RandomForestClassifier(2, max_depth=3).fit(rows, y).predict(rows)
+        ExtraTreesClassifier(2, max_depth=3).fit(rows, y)
+
+
+def _use_boosters():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2333, 11)).astype(np.float32)
     X[:, 3] = rng.integers(0, 37, len(X))

@@ -11,9 +11,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import Kernel
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn, percentiles
-from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import (
-    BinMapper,
-)
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import BinMapper
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.layout import BINS, FEATURES_PER_GROUP
 from pytest_gpuaccel.engine.primitives import subnormals
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks

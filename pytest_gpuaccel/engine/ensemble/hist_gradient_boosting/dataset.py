@@ -17,9 +17,7 @@ from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import (
     holdout,
     layout,
 )
-from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import (
-    Booster,
-)
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import Booster
 from pytest_gpuaccel.engine.job import Job, UserInput
 from pytest_gpuaccel.engine.labels import encode_labels, label_sample
 from pytest_gpuaccel.engine.refusals import RefusedInput
@@ -79,10 +77,8 @@ def prepare(
         order, n_training_rows = holdout.split(
             len(X), model.validation_fraction, class_indices, setup.seed
         )
-        parts, targets = (
-            [binning.RowSelection(X, each) for each in np.split(order, [n_training_rows])],
-            targets[order],
-        )
+        parts = [binning.RowSelection(X, each) for each in np.split(order, [n_training_rows])]
+        targets = targets[order]
         if weights is not None:
             weights, weights_val = np.split(weights[order], [n_training_rows])
 
@@ -90,15 +86,12 @@ def prepare(
     binning.fit_mapper(job.device, mapper, parts[0], weights)
     binned, has_missing = binning.bin_rows(job.device, mapper, parts, n_training_rows)
     feature_info = np.zeros(X.shape[1], layout.FEATURE_INFO)
-    feature_info["n_bins"], feature_info["has_missing"] = mapper.n_bins_non_missing_, has_missing
-    feature_info["is_categorical"], feature_info["monotonic_cst"] = (
-        mapper.is_categorical_,
-        setup.monotonic_cst,
-    )
-    if (
-        len(binned) > MAX_ROWS
-        or (feature_info["is_categorical"] * feature_info["monotonic_cst"]).any()
-    ):
+    feature_info["n_bins"] = mapper.n_bins_non_missing_
+    feature_info["has_missing"] = has_missing
+    feature_info["is_categorical"] = mapper.is_categorical_
+    feature_info["monotonic_cst"] = setup.monotonic_cst
+    constrains_categories = (feature_info["is_categorical"] * feature_info["monotonic_cst"]).any()
+    if len(binned) > MAX_ROWS or constrains_categories:
         raise RefusedInput
     both_weights = weights, weights_val if stops_early else None
     return Dataset(binned, targets, both_weights, n_training_rows, feature_info), setup

@@ -11,9 +11,7 @@ from sklearn.metrics import check_scoring
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn
-from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import (
-    Booster,
-)
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import Booster
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.dataset import Dataset
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.losses import Objective
 

@@ -12,9 +12,7 @@ from sklearn.metrics import accuracy_score
 
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn, features
-from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import (
-    Booster,
-)
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import Booster
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.prediction import (
     DeviceBooster,
     Link,

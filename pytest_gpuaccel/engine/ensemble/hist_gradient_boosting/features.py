@@ -14,10 +14,7 @@ from sklearn.utils.validation import check_array
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn
-from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import (
-    Booster,
-    Categories,
-)
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import Booster, Categories
 from pytest_gpuaccel.engine.job import FLOATS, Job, Output, UserInput
 
 # For each row, which of a column's distinct values it has; and for each of those, a row that does.

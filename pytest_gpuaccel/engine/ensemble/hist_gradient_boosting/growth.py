@@ -15,10 +15,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel, KernelArgument
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn, layout
-from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import (
-    Booster,
-    FitSetup,
-)
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import Booster, FitSetup
 
 _INIT_ROOT = Kernel.for_module(__file__, "init_root")
 _PARTITION_ROWS = Kernel.for_module(__file__, "partition_rows")
@@ -34,9 +31,9 @@ _APPLY_TREE = Kernel.for_module(__file__, "apply_tree")
 # Past this, a leaf keeps no histogram, and both its children's are made from their rows.
 KEPT_HISTOGRAM_BYTES = 1 << 30
 # As many blocks as a large GPU runs at once, and the rows that each should have at least.
-_FILL_BLOCKS, _FILL_ROWS = 264, 1024
+_HISTOGRAM_BLOCKS, _HISTOGRAM_ROWS = 264, 1024
 # The most blocks that partition a node, and `TILE` in partition_rows.cu.
-_PART_BLOCKS, _PART_TILE = 1024, 2048
+_PARTITION_BLOCKS, _PARTITION_TILE = 1024, 2048
 # `BLOCK_FEATURES` in search_splits.cu.
 _SEARCH_FEATURES = 4
 _MAX_QUEUED_STEPS = 256
@@ -66,7 +63,7 @@ class TreeGrower:
         max_leaves = min(model.max_leaf_nodes or n_rows, n_rows // int(tree["min_samples_leaf"][0]))
         max_leaves = int(max(min(max_leaves, 1 << min(depth, 30)), 1))
         n_slots = tree["n_slots"] = min(n_slots, layout.FIRST_KEPT_SLOT + max_leaves)
-        # The last split of all leaves nothing to search.
+        # The last split takes no step, since its children are never searched.
         self._max_steps = self._expected_steps = max(max_leaves - 2, 0)
 
         self._tree = device.upload(tree.view(np.uint8))
@@ -78,27 +75,20 @@ class TreeGrower:
 
         # Each split takes several launches, so their arguments are put together once.
         state = self._tree, self._nodes
-        self._partition_threads = min(-(-n_rows // _PART_TILE), _PART_BLOCKS) * BLOCK_THREADS
-        self._partition_arguments = (
-            *state,
-            xp.ascontiguousarray(binned[:n_rows, :n_features].T),
-            order,
+        self._partition_threads = (
+            min(-(-n_rows // _PARTITION_TILE), _PARTITION_BLOCKS) * BLOCK_THREADS
         )
+        binned_by_feature = xp.ascontiguousarray(binned[:n_rows, :n_features].T)
+        self._partition_arguments = *state, binned_by_feature, order
         self._histogram_arguments = *state, binned, order
-        blocks_per_group = max(min(n_rows // _FILL_ROWS, _FILL_BLOCKS // n_groups), 1)
+        blocks_per_group = max(min(n_rows // _HISTOGRAM_ROWS, _HISTOGRAM_BLOCKS // n_groups), 1)
         self._histogram_threads = n_groups * blocks_per_group * BLOCK_THREADS
         self._search_threads = -(-n_features // _SEARCH_FEATURES) * BLOCK_THREADS
         feature_splits = xp.empty((2, n_features, layout.SPLIT_INFO.itemsize), np.uint8)
         heap = xp.empty((max_leaves, 2), np.float64)
         device_feature_info = device.upload(feature_info.view(np.uint8))
-        self._search_arguments = (
-            *state,
-            device_feature_info,
-            self._feature_mask.allowed,
-            self._histograms,
-            feature_splits,
-            heap,
-        )
+        inputs = device_feature_info, self._feature_mask.allowed
+        self._search_arguments = *state, *inputs, self._histograms, feature_splits, heap
 
     def grow(self, gradient_pairs: DeviceArray, max_magnitudes: DeviceArray) -> HostArray:
         """Grow a tree, and return its nodes in the order in which they were made."""
@@ -125,14 +115,8 @@ class TreeGrower:
 
     def _search_newest(self, gradient_pairs: DeviceArray) -> None:
         launch, histograms = self._device.launch, self._histograms
-        launch(
-            _BUILD_HISTOGRAMS,
-            None,
-            self._histogram_threads,
-            *self._histogram_arguments,
-            gradient_pairs,
-            histograms,
-        )
+        arguments = *self._histogram_arguments, gradient_pairs, histograms
+        launch(_BUILD_HISTOGRAMS, None, self._histogram_threads, *arguments)
         if self._feature_mask.allowed is not None:
             self._feature_mask.update(self._tree, self._nodes, histograms)
         launch(_SEARCH_SPLITS, None, self._search_threads, *self._search_arguments)
@@ -156,16 +140,28 @@ class TreeGrower:
         `validation_nodes` in place of its nodes.
         """
         upload, n_rows = self._device.upload, self._n_rows
-        own = None if values is None else upload(values)
+        device_values = None if values is None else upload(values)
         if validation_nodes is None or n_rows == len(raw_predictions):
-            self._apply(self._nodes, self._binned, None, own, learning_rate, raw_predictions)
+            self._apply(
+                self._nodes, self._binned, None, device_values, learning_rate, raw_predictions
+            )
         else:
             self._apply(
-                self._nodes, self._binned[:n_rows], None, own, learning_rate, raw_predictions
+                self._nodes,
+                self._binned[:n_rows],
+                None,
+                device_values,
+                learning_rate,
+                raw_predictions,
             )
             nodes = upload(validation_nodes.view(np.uint8))
             self._apply(
-                nodes, self._binned[n_rows:], None, own, learning_rate, raw_predictions[n_rows:]
+                nodes,
+                self._binned[n_rows:],
+                None,
+                device_values,
+                learning_rate,
+                raw_predictions[n_rows:],
             )
 
     def _apply(self, nodes: DeviceArray, binned: DeviceArray, *arguments: KernelArgument) -> None:
@@ -221,16 +217,14 @@ class _FeatureMask:
             self.allowed = device.xp.empty((2, n_features), np.uint8)
             self._scratch = device.xp.empty(2 * n_features, np.int32)
 
-    def update(self, *state: DeviceArray) -> None:
-        arguments = (
-            *state,
-            *self._interaction_sets,
-            self._max_features,
-            self._generator,
-            self.allowed,
-            self._scratch,
+    def update(self, tree: DeviceArray, nodes: DeviceArray, histograms: DeviceArray) -> None:
+        self._device.launch(
+            _ALLOW_FEATURES,
+            None,
+            BLOCK_THREADS,
+            *(tree, nodes, histograms, *self._interaction_sets),
+            *(self._max_features, self._generator, self.allowed, self._scratch),
         )
-        self._device.launch(_ALLOW_FEATURES, None, BLOCK_THREADS, *arguments)
 
     def update_generator(self) -> None:
         if self._generator is not None:

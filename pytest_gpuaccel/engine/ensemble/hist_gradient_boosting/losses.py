@@ -10,9 +10,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, RESIDENT_THREADS, Kernel
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import percentiles
-from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import (
-    Booster,
-)
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import Booster
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
 _COMPUTE_GRADIENTS = Kernel.for_module(__file__, "compute_gradients")

@@ -11,9 +11,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import Kernel
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn
-from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import (
-    Booster,
-)
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import Booster
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.layout import BINS
 from pytest_gpuaccel.engine.primitives import subnormals
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
@@ -23,17 +21,8 @@ _INVERSE_LINK = Kernel.for_module(__file__, "inverse_link")
 # `PredictorNode` in sum_trees.cu.
 _PREDICTOR_NODE = np.dtype(
     [("threshold", "f8")]
-    + [
-        (name, "i4")
-        for name in (
-            "feature",
-            "left",
-            "right",
-            "missing_go_to_left",
-            "left_bitset",
-            "known_bitset",
-        )
-    ]
+    + [(name, "i4") for name in ("feature", "left", "right", "missing_go_to_left")]
+    + [("left_bitset", "i4"), ("known_bitset", "i4")]
 )
 
 
@@ -117,10 +106,8 @@ def _pack_trees(
     fitted: _sklearn.FittedState, *, on_bins: bool
 ) -> tuple[HostArray, HostArray, HostArray]:
     """Return all trees' nodes, their bitsets of categories, and the index of each root."""
-    trees, record = (
-        list(chain.from_iterable(fitted.predictors)),
-        _sklearn.predictor_record(),
-    )
+    trees = list(chain.from_iterable(fitted.predictors))
+    record = _sklearn.predictor_record()
     # NumPy takes far longer to join arrays of records than their bytes.
     joined = b"".join([tree.nodes.astype(record, copy=False).tobytes() for tree in trees])
     nodes = np.frombuffer(joined, record)

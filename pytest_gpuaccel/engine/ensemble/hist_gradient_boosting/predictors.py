@@ -6,10 +6,7 @@ import numpy as np
 
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn
-from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import (
-    BinMapper,
-    TreePredictor,
-)
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import BinMapper, TreePredictor
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.layout import BINS
 
 # A record's fields that hold only for a node that is split, and a node's names for them.

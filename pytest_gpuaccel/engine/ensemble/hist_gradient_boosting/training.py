@@ -6,9 +6,7 @@ import time
 
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn
-from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import (
-    Booster,
-)
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import Booster
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.dataset import (
     Dataset,
     FitArguments,
@@ -88,7 +86,5 @@ def _initial_raw_predictions(job: Job[Booster], dataset: Dataset) -> DeviceArray
 
     A warm start's old trees are applied to the new bins, as in scikit-learn.
     """
-    raw_predictions = DeviceBooster(job.device, job.model, on_bins=True).raw_predictions(
-        dataset.binned
-    )
-    return job.device.xp.ascontiguousarray(raw_predictions.T)
+    booster = DeviceBooster(job.device, job.model, on_bins=True)
+    return job.device.xp.ascontiguousarray(booster.raw_predictions(dataset.binned).T)

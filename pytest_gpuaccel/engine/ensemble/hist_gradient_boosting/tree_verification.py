@@ -8,10 +8,7 @@ import numpy as np
 
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn
-from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import (
-    Booster,
-    TreePredictor,
-)
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import Booster, TreePredictor
 from pytest_gpuaccel.engine.verification.comparison import Comparison
 from pytest_gpuaccel.engine.verification.findings import SAME, Finding, differs, unverifiable
 

@@ -10,10 +10,7 @@ import numpy as np
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn, tree_verification
-from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import (
-    Booster,
-    TreePredictor,
-)
+from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import Booster, TreePredictor
 from pytest_gpuaccel.engine.verification import reruns, unseen
 from pytest_gpuaccel.engine.verification.comparison import Comparison, Verifier
 from pytest_gpuaccel.engine.verification.findings import (

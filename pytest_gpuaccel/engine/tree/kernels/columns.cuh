@@ -7,7 +7,7 @@
 
 // Whether a node lists only its nonzero values. The zeros' sums follow by subtraction.
 constexpr bool SKIPS_ZEROS = SPARSE && !USES_MEDIAN;
-// Finding a value in a sparse row takes about as long as reading so many of a column.
+// Finding a value in a sparse row takes about as long as reading this many of a column's.
 constexpr int LOOKUP_COST = 8;
 
 // `position` is among the node's samples, or -1 for a row of another node.
@@ -16,7 +16,7 @@ struct FeatureValue {
   int position;
 };
 
-// Iterates over the node's rows, or through the feature's stored values where that is quicker.
+// Iterates over the node's rows, or over the feature's stored values where that is quicker.
 struct NodeColumn {
   int feature;
   RowView<float> stored;

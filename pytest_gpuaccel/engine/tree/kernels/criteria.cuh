@@ -147,7 +147,7 @@ struct StatSums {
       if (first_stat + j < problem.n_stats()) sums[j] = ThreadGroup<THREADS>::sum(sums[j]);
   }
 
-  // Calls visit(statistic, sum, whether the statistic is its output's last).
+  // Calls visit(stat, sum, whether the statistic is its output's last).
   template <class Visit>
   DEVICE void for_each(const Problem& problem, Visit visit) const {
     const int end = min(first_stat + STATS_PER_PASS, problem.n_stats());

@@ -1,4 +1,4 @@
-// A block's working memory, and how its groups divide it.
+// A block's working memory, and how its thread groups divide it.
 #pragma once
 #include "device/prelude.cuh"
 #include "columns.cuh"

@@ -31,7 +31,7 @@ struct Node {
   double value, lower, upper;
   // Its rows are order[depth % 2][start...]. Its children are `left` and the next; 0 in a leaf.
   int start, n_rows, depth, parent, left, slot;
-  // Whether a split is looked for; and whether its histogram is built from its rows, as against by
+  // Whether a split is looked for; and whether its histogram is built from its rows, rather than by
   // histogram subtraction (its parent's less its sibling's).
   int is_searched, is_built_from_rows;
   SplitInfo split;
