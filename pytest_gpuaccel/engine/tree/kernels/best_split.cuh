@@ -47,8 +47,9 @@ DEVICE void score_boundaries(
     const Problem& problem, const NodeSamples& node, const BlockScratch& scratch,
     const Sweep& sweep, int feature, int candidate_index, Split& best) {
   constexpr int ITEMS = THREADS == BLOCK_THREADS ? 4 : 1;
-  const int rank = ThreadGroup<THREADS>::rank(), length = sweep.length(),
-            steps = min(length, node.size - 1);
+  const int rank = ThreadGroup<THREADS>::rank();
+  const int length = sweep.length();
+  const int steps = min(length, node.size - 1);
   if (!steps) return;
   const Carries<THREADS> carries(problem, scratch);
   Key* step_of =

@@ -106,16 +106,17 @@ struct FeatureSampler {
       // How many of the steps hold, and how many numbers the last of them spends.
       int steps = n_draws_left > 0 ? min(n_draws_left, WARP_SIZE)
                   : ~known         ? __ffs(~known)
-                                   : WARP_SIZE,
-          spent = 1;
+                                   : WARP_SIZE;
+      int spent = 1;
       if (stride > 1 && known) steps = min(steps, __ffs(known));
       if (const int n_picks = min(__popc(~known << (WARP_SIZE - steps)), before.undrawn())) {
         const int pick_index = known >> LANE & 1 ? -1 : __popc(~known & LOWER_LANES);
         const auto step_of = [&](int wanted) {
           return __ffs(__ballot_sync(FULL_MASK, pick_index == wanted)) - 1;
         };
-        if (pick_index >= 0)
+        if (pick_index >= 0) {
           picks[pick_index] = drawn - n_known_undrawn + __popc(known & LOWER_LANES);
+        }
         __syncwarp();
         int word = RANDOM_SPLITS ? stride : VARIES, n_done = 0;
         if (checked && all_varied && word != CONSTANT) {

@@ -53,8 +53,9 @@ DEVICE void compute_node_statistics(
       own.add(problem, samples[i]);
     own.sum_over_group<THREADS>(problem);
     all_samples.weight = node.weight = own.weight;
-    if (USES_MEDIAN)
+    if (USES_MEDIAN) {
       own.sums[0] = weighted_median<THREADS>(problem, samples, node.size, node.weight);
+    }
     own.for_each(problem, [&](int each, double sum, bool ends_output) {
       if (writes) sums[each] = sum;
       if (IS_CLASSIFIER) all_samples.add_stat(sum);

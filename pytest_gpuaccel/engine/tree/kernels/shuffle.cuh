@@ -60,8 +60,9 @@ struct Shuffle {
     const int n_done = others ? __ffs(others) - 1 : WARP_SIZE;
     __syncwarp();
     if (LANE < n_done) order[head + last - LANE] = word;
-    if (LANE < n_done && picked_again >= n_done && own <= last - n_done)
+    if (LANE < n_done && picked_again >= n_done && own <= last - n_done) {
       order[head + own] = displaced;
+    }
     __syncwarp();
     end -= n_done;
     return n_done;

@@ -34,8 +34,9 @@ extern "C" __global__ void bin_rows(
       }
     }
     if (isnan(value)) low = missing_bin;
-    if (isnan(value) && row < shape.n_training_rows && !has_missing[feature])
+    if (isnan(value) && row < shape.n_training_rows && !has_missing[feature]) {
       has_missing[feature] = 1;
+    }
   }
   binned[GLOBAL_THREAD] = low;
 }

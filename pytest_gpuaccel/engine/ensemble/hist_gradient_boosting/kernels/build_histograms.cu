@@ -35,8 +35,8 @@ DEVICE void add_row(
   const unsigned low = (1u << limb_bits) - 1;
   unsigned limbs[LIMBS] = {(unsigned)gradient & low, (unsigned)(gradient >> limb_bits),
                            (unsigned)hessian & low, (unsigned)(hessian >> limb_bits)};
-  const int first_feature = threadIdx.x % FEATURES_PER_GROUP,
-            first_limb = threadIdx.x / FEATURES_PER_GROUP % LIMBS;
+  const int first_feature = threadIdx.x % FEATURES_PER_GROUP;
+  const int first_limb = threadIdx.x / FEATURES_PER_GROUP % LIMBS;
   swap_if(first_limb & 1, limbs[0], limbs[1]);
   swap_if(first_limb & 1, limbs[2], limbs[3]);
   swap_if(first_limb & 2, limbs[0], limbs[2]);
@@ -72,8 +72,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) build_histograms(
     const Node& node = nodes[tree->newest() + side];
     const int rows_per_block =
         max(node.n_rows / (int)(gridDim.x / n_groups) + 1, MIN_ROWS_PER_BLOCK);
-    const int begin = blockIdx.x / n_groups * rows_per_block,
-              end = min(begin + rows_per_block, node.n_rows);
+    const int begin = blockIdx.x / n_groups * rows_per_block;
+    const int end = min(begin + rows_per_block, node.n_rows);
     if (!node.is_built_from_rows || begin >= end) continue;
     const int* node_rows =
         node.depth ? order + node.depth % 2 * (int64)tree->n_rows + node.start : nullptr;
@@ -91,8 +91,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) build_histograms(
         GradientPair pairs[ITEMS];
 #pragma unroll
         for (int i = 0; i < ITEMS; ++i) {
-          const int position = min(at + i * BLOCK_THREADS, last),
-                    row = node_rows ? node_rows[position] : position;
+          const int position = min(at + i * BLOCK_THREADS, last);
+          const int row = node_rows ? node_rows[position] : position;
           bins[i] = binned[row * (int64)n_groups + group];
           pairs[i] = gradient_pairs[row];
         }

@@ -44,8 +44,8 @@ DEVICE LossTerms loss_terms(int64 loss, double quantile, double y, double raw_pr
     const double ratio = __dmul_rn(y, exp(-raw_prediction));
     return {raw_prediction + ratio, 1 - ratio, ratio};
   }
-  const double odds = exp(-fabs(raw_prediction)),
-               denominator = 1 + odds;  // of the less likely class
+  const double odds = exp(-fabs(raw_prediction));  // of the less likely class
+  const double denominator = 1 + odds;
   const bool is_correct = (raw_prediction > 0) == (y > 0);
   const double error_probability = (is_correct ? odds : 1) / denominator;
   return {log1p(odds) + (is_correct ? 0 : fabs(raw_prediction)),
@@ -64,8 +64,8 @@ DEVICE LossTerms multinomial_terms(
     softmax_terms[0] = top;
     softmax_terms[1] = sum;
   }
-  const double raw_prediction = raw_predictions[output * stride],
-               probability = exp(raw_prediction - softmax_terms[0]) / softmax_terms[1];
+  const double raw_prediction = raw_predictions[output * stride];
+  const double probability = exp(raw_prediction - softmax_terms[0]) / softmax_terms[1];
   const bool is_true_class = output == y;
   return {is_true_class ? log(softmax_terms[1]) + softmax_terms[0] - raw_prediction : 0,
           probability - is_true_class, probability * (1 - probability)};
