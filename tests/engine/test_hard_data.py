@@ -26,7 +26,7 @@ from pytest_gpuaccel.engine.linear_model import hessians, ridge_solvers
 from pytest_gpuaccel.engine.manifold import affinities
 from pytest_gpuaccel.engine.neighbors import search
 from pytest_gpuaccel.engine.primitives import blocks
-from pytest_gpuaccel.engine.svm import directions, dual
+from pytest_gpuaccel.engine.svm import newton_directions, smo
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -160,12 +160,12 @@ def test_a_column_of_timestamps_does_not_stop_conjugate_gradients(backend, monke
     X, _, y, _ = hard_data("rare tail", 200, 8)
     without = squared_hinge_objective(LinearSVC(dual=False, tol=1e-8).fit(X, y), X, y)
     X = np.c_[X, 1.7e9 + np.arange(len(X)) * 60]
-    monkeypatch.setattr(directions, "DENSE_LIMIT", 0)
+    monkeypatch.setattr(newton_directions, "DENSE_LIMIT", 0)
     assert squared_hinge_objective(on_gpu(backend, lambda: LinearSVC().fit(X, y)), X, y) <= without
 
 
 def test_rounds_gain_as_much_as_libsvm_from_a_max_iter(backend, monkeypatch):
-    monkeypatch.setattr(dual, "WORKING_SET", 64)
+    monkeypatch.setattr(smo, "WORKING_SET", 64)
     rng = np.random.default_rng(0)
     X = rng.exponential(size=(400, 6))
     y, model = X[:, 0] + rng.laplace(size=400) > 1, SVC(kernel="linear", max_iter=200)

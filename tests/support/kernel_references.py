@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, logsumexp
 
 
 def column_moments(X, rows, columns, weights, shift, lanes, partials):
@@ -21,20 +20,6 @@ def center_rows(X, rows, columns, mean, weights, lanes, offset, width, block):
 
 def argmax_scores(scores, bias, options, samples, best):
     best[:] = (scores + bias[:, None]).argmax(axis=0)
-
-
-def logistic_residuals(scores, intercepts, labels, weights, classes, samples, total, lanes, sums):
-    raw = (scores + intercepts[:, None]).astype(np.float64)
-    weight = (np.ones(samples) if weights is None else weights) / total
-    if classes == 1:
-        loss, residuals = np.logaddexp(0, np.where(labels, -raw[0], raw[0])), expit(raw) - labels
-    else:
-        log_probabilities = raw - logsumexp(raw, axis=0)
-        loss = -log_probabilities[labels, np.arange(samples)]
-        residuals = np.exp(log_probabilities) - (np.arange(classes)[:, None] == labels)
-    scores[:] = weight * residuals
-    sums[:] = 0
-    sums[0] = weight @ loss, *scores.sum(axis=1, dtype=np.float64)
 
 
 def _matrix(values, columns, starts, width):

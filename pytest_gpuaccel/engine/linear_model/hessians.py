@@ -1,4 +1,13 @@
-"""Hessians of linear models. Parameters are a row for each score, with any intercept last."""
+"""Hessians of linear models' losses, for newton.py.
+
+The parameters are a row for each score, with any intercept last, and are flattened. With X given a
+column of ones for the intercept, sample weights s that add up to 1, and probabilities p, the log
+loss's Hessian has this block for the scores k and l:
+
+    X' diag(s * p[k] * ((k == l) - p[l])) X
+
+A small Hessian is formed whole and factored on the host. A large one exists only as products.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +18,10 @@ from scipy import linalg
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.engine.linear_model.iterative import conjugate_gradients
 from pytest_gpuaccel.engine.linear_model.log_loss import LogLoss
+from pytest_gpuaccel.engine.primitives import conjugate_gradients
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
+from pytest_gpuaccel.engine.primitives.softmax import softmax
 from pytest_gpuaccel.engine.primitives.sparse import (
     CsrMatrix,
     Matrix,
@@ -22,149 +32,156 @@ from pytest_gpuaccel.engine.primitives.sparse import (
 
 # The most parameters whose Hessian is formed whole, for the host to factor.
 WHOLE_HESSIAN_LIMIT = 768
+# The most iterations of conjugate gradients.
 _MAX_PRODUCTS = 250
 
 
 class Hessian(Protocol):
-    """Over flattened parameters."""
+    """A Hessian H, whose methods take and return vectors on the host."""
 
     diagonal: HostArray
-    is_whole: bool
+    # Whether the host holds the matrix, so that a product needs no pass over the data.
+    is_explicit: bool
 
-    def times(self, vector: HostArray) -> HostArray: ...
+    def matvec(self, vector: HostArray) -> HostArray:
+        """Return `H @ vector`."""
 
-    def solve(self, free: HostArray, added: HostArray, side: HostArray, slack: float) -> HostArray:
-        """On the `free` parameters, with `added` on the diagonal; `slack` is the error allowed."""
+    def solve(self, is_free: HostArray, shift: HostArray, b: HostArray, rtol: float) -> HostArray:
+        """Solve `(H + diag(shift)) @ x = b` in the rows and columns where `is_free`."""
+
+        def matvec(free_part: HostArray) -> HostArray:
+            vector = np.zeros(len(is_free))
+            vector[is_free] = free_part
+            return (self.matvec(vector) + shift * vector)[is_free]
+
+        diagonal = (self.diagonal + shift)[is_free]
+        return conjugate_gradients.solve(matvec, b, rtol, _MAX_PRODUCTS, diagonal)
 
 
-def hessian_at(loss: LogLoss, parameters: HostArray) -> Hessian:
+def of_log_loss(loss: LogLoss, parameters: HostArray) -> Hessian:
+    """Return the log loss's Hessian at these parameters, which are not flattened."""
     device, xp = loss.device, loss.device.xp
     scores = _scores(device, loss.X, parameters)
-    shares = (1.0 if loss.weights is None else loss.weights) / loss.total_weight
+    weights = (1.0 if loss.weights is None else loss.weights) / loss.total_weight
     if len(scores) == 1:
         odds = xp.exp(-abs(scores))  # of the less likely class, which keeps its digits
-        chances = odds / (1 + odds)
+        probabilities = odds / (1 + odds)
     else:
-        chances = xp.exp(scores - scores.max(axis=0))
-        chances /= chances.sum(axis=0)
-    weighted = chances * shares
-    variances = weighted * (1 - chances)
-    return _ByProducts(device, loss.X, parameters.shape, variances, chances, weighted).formed()
+        probabilities = softmax(device, scores)
+    weighted = probabilities * weights
+    curvatures = weighted * (1 - probabilities)
+    multinomial = None if len(scores) == 1 else (probabilities, weighted)
+    return _ImplicitHessian(device, loss.X, parameters.shape, curvatures, multinomial).prepared()
 
 
-def hessian_of_rows(device: Device, X: Matrix, curvatures: DeviceArray) -> Hessian:
-    """Of any loss of one score with no intercept, from its curvature at each row."""
-    return _ByProducts(device, X, (1, X.shape[1]), curvatures).formed()
+def from_curvatures(device: Device, X: Matrix, curvatures: DeviceArray) -> Hessian:
+    """Return `X.T @ diag(curvatures) @ X`, for any loss of one score with no intercept."""
+    return _ImplicitHessian(device, X, (1, X.shape[1]), curvatures).prepared()
 
 
 def _scores(device: Device, X: Matrix, parameters: HostArray) -> DeviceArray:
-    on_device, columns = device.upload(parameters), X.shape[1]
-    scores = scores_by_sample(device, X, on_device[:, :columns])
-    return scores + on_device[:, columns:] if parameters.shape[1] > columns else scores
+    on_device, n_features = device.upload(parameters), X.shape[1]
+    scores = scores_by_sample(device, X, on_device[:, :n_features])
+    return scores + on_device[:, n_features:] if parameters.shape[1] > n_features else scores
 
 
-def _by_conjugate_gradients(
-    hessian: Hessian, free: HostArray, added: HostArray, side: HostArray, slack: float
-) -> HostArray:
-    def times(part: HostArray) -> HostArray:
-        vector = np.zeros(len(free))
-        vector[free] = part
-        return (hessian.times(vector) + added * vector)[free]
+class SubHessian(Hessian):
+    """The rows and columns of another Hessian that are numbered in `indices`."""
 
-    return conjugate_gradients(times, side, slack, _MAX_PRODUCTS, (hessian.diagonal + added)[free])
+    is_explicit = False
 
-
-class Part:
-    """Of another Hessian, over the parameters numbered in `kept`."""
-
-    is_whole = False
-
-    def __init__(self, hessian: Hessian, kept: HostArray) -> None:
-        self._hessian, self._kept = hessian, kept
-        self.diagonal = hessian.diagonal[kept]
+    def __init__(self, hessian: Hessian, indices: HostArray) -> None:
+        self._hessian, self._indices = hessian, indices
+        self.diagonal = hessian.diagonal[indices]
         self._padded = np.zeros(len(hessian.diagonal))
 
-    def times(self, vector: HostArray) -> HostArray:
-        self._padded[self._kept] = vector
-        return self._hessian.times(self._padded)[self._kept]
-
-    def solve(self, free: HostArray, added: HostArray, side: HostArray, slack: float) -> HostArray:
-        return _by_conjugate_gradients(self, free, added, side, slack)
+    def matvec(self, vector: HostArray) -> HostArray:
+        self._padded[self._indices] = vector
+        return self._hessian.matvec(self._padded)[self._indices]
 
 
-class _Whole:
-    is_whole = True
+class _ExplicitHessian(Hessian):
+    is_explicit = True
 
     def __init__(self, matrix: HostArray) -> None:
         self._matrix = matrix
         self.diagonal = np.maximum(matrix.diagonal(), 0)
 
-    def times(self, vector: HostArray) -> HostArray:
+    def matvec(self, vector: HostArray) -> HostArray:
         return self._matrix @ vector
 
-    def solve(self, free: HostArray, added: HostArray, side: HostArray, slack: float) -> HostArray:
-        system = self._matrix[np.ix_(free, free)] + np.diag(added[free])
+    def solve(self, is_free: HostArray, shift: HostArray, b: HostArray, rtol: float) -> HostArray:
+        system = self._matrix[np.ix_(is_free, is_free)] + np.diag(shift[is_free])
         try:
-            return linalg.cho_solve(linalg.cho_factor(system, check_finite=False), side)
-        except linalg.LinAlgError:  # rounding has left it just short of positive
-            scale = self.diagonal[free] + added[free]
-            return conjugate_gradients(system.dot, side, slack, _MAX_PRODUCTS, scale)
+            return linalg.cho_solve(linalg.cho_factor(system, check_finite=False), b)
+        except linalg.LinAlgError:  # rounding has left it just short of positive definite
+            diagonal = self.diagonal[is_free] + shift[is_free]
+            return conjugate_gradients.solve(system.dot, b, rtol, _MAX_PRODUCTS, diagonal)
 
 
-class _ByProducts:
-    is_whole = False
+class _ImplicitHessian(Hessian):
+    """A Hessian as products with the data.
+
+    `curvatures[score][sample]` gives its diagonal blocks. With several scores, `multinomial` has
+    the probabilities, without and with the samples' weights, which give the other blocks.
+    """
+
+    is_explicit = False
 
     def __init__(
         self,
         device: Device,
         X: Matrix,
         shape: tuple[int, ...],
-        variances: DeviceArray,
-        chances: DeviceArray | None = None,
-        weighted: DeviceArray | None = None,
+        curvatures: DeviceArray,
+        multinomial: tuple[DeviceArray, DeviceArray] | None = None,
     ) -> None:
         self._device, self._X, self._shape = device, X, shape
-        self._variances, self._chances, self._weighted = variances, chances, weighted
-        self._has_one_score = shape[0] == 1
+        self._curvatures, self._multinomial = curvatures, multinomial
 
-    def formed(self) -> Hessian:
+    def prepared(self) -> Hessian:
+        """Return the explicit Hessian if it is small, or else this one with its diagonal set."""
         if self._shape[0] * self._shape[1] <= WHOLE_HESSIAN_LIMIT:
-            return _Whole(self._whole())
-        squares = self._X.squared_by_column() if isinstance(self._X, CsrMatrix) else None
-        self.diagonal = self._sums(self._variances, squares or self._X * self._X)
+            return _ExplicitHessian(self._to_matrix())
+        X = self._X
+        squares = X.squared_by_column() if isinstance(X, CsrMatrix) else X * X
+        self.diagonal = self._sum_over_samples(self._curvatures, squares)
         return self
 
-    def times(self, vector: HostArray) -> HostArray:
-        moves = _scores(self._device, self._X, vector.reshape(self._shape))
-        if self._has_one_score:
-            return self._sums(self._variances * moves, self._X)
-        return self._sums(self._weighted * (moves - (self._chances * moves).sum(axis=0)), self._X)
+    def matvec(self, vector: HostArray) -> HostArray:
+        changes = _scores(self._device, self._X, vector.reshape(self._shape))
+        if self._multinomial is None:
+            return self._sum_over_samples(self._curvatures * changes, self._X)
+        probabilities, weighted = self._multinomial
+        factors = weighted * (changes - (probabilities * changes).sum(axis=0))
+        return self._sum_over_samples(factors, self._X)
 
-    def solve(self, free: HostArray, added: HostArray, side: HostArray, slack: float) -> HostArray:
-        return _by_conjugate_gradients(self, free, added, side, slack)
-
-    def _whole(self) -> HostArray:
-        xp, (scores, width) = self._device.xp, self._shape
-        within, across = xp.zeros((scores * width, width)), xp.zeros((scores * width,) * 2)
-        for rows in row_blocks(len(self._X), 32 * scores * width):
+    def _to_matrix(self) -> HostArray:
+        xp, (n_scores, width) = self._device.xp, self._shape
+        size = n_scores * width
+        within_scores, across_scores = xp.zeros((size, width)), xp.zeros((size, size))
+        for rows in row_blocks(len(self._X), 32 * size):
             block = xp.ones((rows.stop - rows.start, width))
             block[:, : self._X.shape[1]] = dense_block(self._X, rows)
-
-            def spread(
-                factors: DeviceArray, rows: slice = rows, block: DeviceArray = block
-            ) -> DeviceArray:
-                return (factors[:, rows].T[:, :, None] * block[:, None]).reshape(len(block), -1)
-
-            within += spread(self._variances).T @ block
-            if not self._has_one_score:
-                across -= spread(self._weighted).T @ spread(self._chances)
-        matrix, own_blocks = self._device.download(across), self._device.download(within)
-        for first in range(0, scores * width, width):
-            own = slice(first, first + width)
-            matrix[own, own] = own_blocks[own]
+            within_scores += _row_kronecker(self._curvatures[:, rows].T, block).T @ block
+            if self._multinomial is not None:
+                probabilities, weighted = (each[:, rows].T for each in self._multinomial)
+                across_scores -= _row_kronecker(weighted, block).T @ _row_kronecker(
+                    probabilities, block
+                )
+        matrix, diagonal_blocks = map(self._device.download, (across_scores, within_scores))
+        for first in range(0, size, width):
+            span = slice(first, first + width)
+            matrix[span, span] = diagonal_blocks[span]
         return matrix
 
-    def _sums(self, amounts: DeviceArray, X: Matrix) -> HostArray:
-        both = sums_over_samples(X, amounts), amounts.sum(axis=1, keepdims=True)
-        sums = self._device.download(self._device.xp.concatenate(both, axis=1))
+    def _sum_over_samples(self, factors: DeviceArray, X: Matrix) -> HostArray:
+        """Return `factors @ X`, flattened, with X given a column of ones for any intercept."""
+        parts = sums_over_samples(X, factors), factors.sum(axis=1, keepdims=True)
+        sums = self._device.download(self._device.xp.concatenate(parts, axis=1))
         return sums[:, : self._shape[1]].ravel()
+
+
+def _row_kronecker(left: DeviceArray, right: DeviceArray) -> DeviceArray:
+    """Return the Kronecker product of each row of `left` with the same row of `right`."""
+    return (left[:, :, None] * right[:, None]).reshape(len(right), -1)

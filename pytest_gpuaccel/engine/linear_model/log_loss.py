@@ -1,4 +1,13 @@
-"""The mean log loss of a linear classifier, and its gradient."""
+"""The weighted mean log loss of a linear classifier, and its gradient.
+
+With scores `z = X @ coef.T + intercepts`, and sample weights s scaled to add up to 1:
+
+    loss = sum(s * (logsumexp(z) - z[label]))
+    residuals = s * (softmax(z) - one_hot(label))
+
+The gradient is `residuals.T @ X` for the coefficients, and the residuals' sum for the intercepts.
+A binary model has only the second class's score, and the first class scores 0.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +23,8 @@ _LOGISTIC_RESIDUALS = Kernel.for_module(__file__, "logistic_residuals")
 
 
 class LogLoss:
+    """The loss on one set of samples, which stay on the device."""
+
     def __init__(
         self, device: Device, X: Matrix, labels: HostArray, weights: HostArray | None
     ) -> None:
@@ -25,22 +36,22 @@ class LogLoss:
         self.total_weight = float(len(X) if weights is None else weights.sum(dtype=np.float64))
 
     def __call__(
-        self, slopes: HostArray, intercepts: HostArray
+        self, coef: HostArray, intercepts: HostArray
     ) -> tuple[float, HostArray, HostArray]:
-        """The loss and its gradient for each argument. One row of slopes is a binary model."""
+        """Return the loss and its gradient for each argument. A binary `coef` has one row."""
         device, X = self.device, self.X
         # Few transfers, since their latency is most of a small problem's time.
-        packed = device.upload(np.append(slopes, intercepts).astype(X.dtype))
-        residuals = scores_by_sample(device, X, packed[: slopes.size].reshape(slopes.shape))
-        lanes = min(len(X), RESIDENT_THREADS // 4)
-        partials = device.xp.empty((lanes, 1 + len(slopes)), np.float64)
-        data = residuals, packed[slopes.size :], self._labels, self.weights
-        sizes = len(slopes), len(X), self.total_weight, lanes
-        device.launch(_LOGISTIC_RESIDUALS, X.dtype, lanes, *data, *sizes, partials)
-        by_slope = sums_over_samples(X, residuals)
+        packed = device.upload(np.append(coef, intercepts).astype(X.dtype))
+        residuals = scores_by_sample(device, X, packed[: coef.size].reshape(coef.shape))
+        n_partials = min(len(X), RESIDENT_THREADS // 4)
+        partials = device.xp.empty((n_partials, 1 + len(coef)), np.float64)
+        data = residuals, packed[coef.size :], self._labels, self.weights
+        sizes = len(coef), len(X), self.total_weight, n_partials
+        device.launch(_LOGISTIC_RESIDUALS, X.dtype, n_partials, *data, *sizes, partials)
+        coef_gradient = sums_over_samples(X, residuals)
         sums = reduce_partials(device, partials)
-        return float(sums[0]), device.download(by_slope), sums[1:]
+        return float(sums[0]), device.download(coef_gradient), sums[1:]
 
     def release(self) -> None:
-        """SciPy's optimiser leaves its objective in a reference cycle, with our GPU memory."""
+        """Free the GPU memory. SciPy's optimiser leaves its objective in a reference cycle."""
         del self.X, self._labels, self.weights

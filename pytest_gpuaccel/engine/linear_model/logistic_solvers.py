@@ -1,19 +1,17 @@
-"""Minimising what each of LogisticRegression's solvers minimises.
+"""LogisticRegression's objective for each value of `solver`, and the method that minimises it.
 
-`lbfgs` takes scikit-learn's own steps. Newton's method stands in for the rest: their steps take one
-row or one column at a time, or are Newton's already.
+`lbfgs` takes scikit-learn's own steps, in lbfgs.py. newton.py stands in for the rest: their steps
+take one row or one column at a time, or are Newton's already.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import optimize
 
 from pytest_gpuaccel.device.arrays import HostArray
-from pytest_gpuaccel.engine.linear_model import _sklearn, newton
-from pytest_gpuaccel.engine.linear_model.hessians import hessian_at
+from pytest_gpuaccel.engine.linear_model import _sklearn, hessians, lbfgs, newton
 from pytest_gpuaccel.engine.linear_model.log_loss import LogLoss
 from pytest_gpuaccel.engine.linear_model.newton import Penalty, Solution
 from pytest_gpuaccel.engine.parameters import parameter
@@ -22,50 +20,60 @@ from pytest_gpuaccel.engine.primitives.host_blas import one_blas_thread
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
-# With these, the same data takes the same steps as in scikit-learn.
-_LBFGS_OPTIONS = {"maxls": 50, "ftol": 64 * np.finfo(float).eps}
+if TYPE_CHECKING:
+    from sklearn.linear_model import LogisticRegression
 
 
-def solve(model: Any, loss: LogLoss, start: HostArray) -> Solution:
-    """Its point has a row for each score, with any intercept last."""
-    width = loss.X.shape[1]
+def solve(model: LogisticRegression, loss: LogLoss, start: HostArray) -> Solution:
+    """Minimise the penalised loss, and then release its memory.
 
-    def smooth(flat: HostArray) -> tuple[float, HostArray]:
+    `start` and the solution's point have a row for each score, with any intercept last.
+    """
+    n_features = loss.X.shape[1]
+
+    def loss_and_gradient(flat: HostArray) -> tuple[float, HostArray]:
         parameters = flat.reshape(start.shape).astype(np.float64)
-        value, by_slope, by_intercept = loss(parameters[:, :width], intercepts(parameters, width))
-        return value, np.column_stack([by_slope, by_intercept])[:, : start.shape[1]].ravel()
+        coef, intercept = parameters[:, :n_features], intercepts(parameters, n_features)
+        value, *gradients = loss(coef, intercept)
+        return value, np.column_stack(gradients)[:, : start.shape[1]].ravel()
 
     try:
         if not loss.total_weight:
             raise RefusedInput
-        penalty = penalty_of(model, start.shape, loss.total_weight)
+        penalty = _penalty(model, start.shape, loss.total_weight)
         with one_blas_thread():
-            if solver_of(model) == "lbfgs":
-                return _by_lbfgs(model, smooth, penalty, start)
-            return _by_newton(model, smooth, loss, penalty, start)
+            if _chosen_solver(model) == "lbfgs":
+                return lbfgs.minimize(
+                    loss_and_gradient, penalty.l2, start, model.tol, model.max_iter
+                )
+            return _solve_by_newton(model, loss_and_gradient, loss, penalty, start)
     finally:
         loss.release()
 
 
-def intercepts(parameters: HostArray, width: int) -> HostArray:
-    return parameters[:, width] if parameters.shape[1] > width else np.zeros(len(parameters))
+def intercepts(parameters: HostArray, n_features: int) -> HostArray:
+    """Return the parameters' column of intercepts, or zeros if they have none."""
+    has_intercepts = parameters.shape[1] > n_features
+    return parameters[:, n_features] if has_intercepts else np.zeros(len(parameters))
 
 
-def solver_of(model: Any) -> str:
-    """The one that the last fit used, where `solver` may be "auto"."""
+def _chosen_solver(model: LogisticRegression) -> str:
+    """Return the solver that this fit uses, where `solver` may be "auto"."""
     return model.solver_ if _sklearn.LOGISTIC_CHOOSES_SOLVER else model.solver
 
 
-def penalty_strengths(model: Any) -> tuple[float, float]:
-    """Those of the L1 and the L2 penalty, beside the summed loss."""
-    named = parameter(model, "penalty", "deprecated")
-    l1_share = {"l1": 1.0, "l2": 0.0}.get(named, model.l1_ratio or 0.0)
-    strength = 0.0 if named is None else model.alpha if model.C == "deprecated" else 1 / model.C
-    return strength * l1_share, strength * (1 - l1_share)
+def penalty_strengths(model: LogisticRegression) -> tuple[float, float]:
+    """Return the strengths of the L1 and the L2 penalty, relative to the summed loss."""
+    penalty_name = parameter(model, "penalty", "deprecated")
+    l1_ratio = {"l1": 1.0, "l2": 0.0}.get(penalty_name, model.l1_ratio or 0.0)
+    strength = 0.0
+    if penalty_name is not None:
+        strength = model.alpha if model.C == "deprecated" else 1 / model.C
+    return strength * l1_ratio, strength * (1 - l1_ratio)
 
 
-def penalty_of(model: Any, shape: tuple[int, ...], total_weight: float) -> Penalty:
-    """Beside the mean loss, on flattened parameters."""
+def _penalty(model: LogisticRegression, shape: tuple[int, ...], total_weight: float) -> Penalty:
+    """Return the penalty on each flattened parameter, relative to the mean loss."""
     l1, l2 = (strength / total_weight for strength in penalty_strengths(model))
     scales = np.ones(shape)
     if model.fit_intercept:
@@ -76,45 +84,37 @@ def penalty_of(model: Any, shape: tuple[int, ...], total_weight: float) -> Penal
     return Penalty(l1 * flat, l2 * flat**2)
 
 
-def _by_lbfgs(model: Any, smooth: newton.Loss, penalty: Penalty, start: HostArray) -> Solution:
-    def objective(flat: HostArray) -> tuple[float, HostArray]:
-        (value, gradient), pull = smooth(flat), penalty.l2 * flat
-        return value + pull @ flat / 2, gradient + pull
-
-    options = {**_LBFGS_OPTIONS, "maxiter": model.max_iter, "gtol": model.tol}
-    result = optimize.minimize(
-        objective, start.ravel(), method="L-BFGS-B", jac=True, options=options
-    )
-    steps = _sklearn.lbfgs_iterations(result, model.max_iter)
-    return Solution(result.x.reshape(start.shape), steps, result.success, result.fun)
-
-
-def _by_newton(
-    model: Any, smooth: newton.Loss, loss: LogLoss, penalty: Penalty, start: HostArray
+def _solve_by_newton(
+    model: LogisticRegression,
+    loss_and_gradient: newton.Loss,
+    loss: LogLoss,
+    penalty: Penalty,
+    start: HostArray,
 ) -> Solution:
     if loss.has_negative_weight:  # the loss need not be convex
         raise RefusedInput
     means, start = _center_columns(model, loss), start.astype(np.float64)
-    width = len(means)
-    start[:, width:] += start[:, :width] @ means[:, None]
-    found = newton.minimise(
-        smooth,
-        lambda flat: hessian_at(loss, flat.reshape(start.shape)),
+    n_features = len(means)
+    start[:, n_features:] += start[:, :n_features] @ means[:, None]
+    solution = newton.minimize(
+        loss_and_gradient,
+        lambda flat: hessians.of_log_loss(loss, flat.reshape(start.shape)),
         penalty,
         start.ravel(),
         model.tol,
         model.max_iter,
     )
-    parameters = found.point.reshape(start.shape)
-    parameters[:, width:] -= parameters[:, :width] @ means[:, None]
-    if len(parameters) > 1:  # what is unpenalised can shift alike in every class; stock's does not
-        free = (penalty.l1 + penalty.l2).reshape(start.shape)[0] == 0
-        parameters[:, free] -= parameters[:, free].mean(axis=0)
-    return found._replace(point=parameters)
+    parameters = solution.point.reshape(start.shape)
+    parameters[:, n_features:] -= parameters[:, :n_features] @ means[:, None]
+    # What is unpenalised can shift alike in every class. scikit-learn's adds up to zero.
+    if len(parameters) > 1:
+        is_free = (penalty.l1 + penalty.l2).reshape(start.shape)[0] == 0
+        parameters[:, is_free] -= parameters[:, is_free].mean(axis=0)
+    return solution._replace(point=parameters)
 
 
-def _center_columns(model: Any, loss: LogLoss) -> HostArray:
-    """In place, where a free intercept makes up for it. Gives what it took from each.
+def _center_columns(model: LogisticRegression, loss: LogLoss) -> HostArray:
+    """Centre the columns in place, if a free intercept makes up for it. Return what was taken off.
 
     A column far from zero nearly repeats the intercept, and would hide its own effect.
     """

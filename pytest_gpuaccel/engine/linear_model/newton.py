@@ -1,7 +1,14 @@
-"""Newton's method for a smooth convex loss with L1 and L2 penalties.
+"""The proximal Newton method, for a smooth convex loss f with L1 and L2 penalties.
 
-Each step minimises a quadratic model of the loss under the exact penalties. With L1 that takes
-rounds: proximal steps to find which parameters are zero, then a linear solve for the others.
+It minimises `f(w) + sum(l1 * |w|) + sum(l2 * w^2) / 2`. At w, with the gradient g and the Hessian
+H of f, an iteration finds the step d that minimises a quadratic model under the exact penalties,
+
+    g . d + d' (H + damping * diag(H + l2)) d / 2 + penalty(w + d)
+
+and halves d until the objective falls by 1e-4 of the predicted decrease (Armijo's rule).
+
+Without L1 that step is one linear solve. With L1 it takes rounds: FISTA finds which parameters
+are zero, and linear solves then find the others.
 """
 
 from __future__ import annotations
@@ -12,14 +19,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pytest_gpuaccel.device.arrays import HostArray
-from pytest_gpuaccel.engine.linear_model.hessians import Hessian, Part
+from pytest_gpuaccel.engine.linear_model.hessians import Hessian, SubHessian
 
-# Gives the value and the gradient.
+# Returns the value and the gradient.
 Loss = Callable[[HostArray], tuple[float, HostArray]]
 
 
-class _Effort(NamedTuple):
-    """The most for one of Newton's steps; and in each round."""
+class _InnerLimits(NamedTuple):
+    """The most rounds in a Newton iteration, and the most steps of each kind in a round."""
 
     rounds: int
     proximal_steps: int
@@ -27,175 +34,190 @@ class _Effort(NamedTuple):
 
 
 _EPSILON = float(np.finfo(np.float64).eps)
-# Shares of the Hessian's diagonal that keep a singular one solvable, at first and at the end.
+# Fractions of the Hessian's diagonal that keep a singular one solvable, at first and at the end.
 _FIRST_DAMPING, _MIN_DAMPING = 1e-4, 1e-12
-# With a whole Hessian and with one whose every product needs the data.
-_WITH_WHOLE, _BY_PRODUCTS = _Effort(10, 20, 10), _Effort(3, 100, 1)
+# Every product with an implicit Hessian takes a pass over the data, so it gets fewer solves.
+_EXPLICIT_LIMITS = _InnerLimits(rounds=10, proximal_steps=20, solves=10)
+_IMPLICIT_LIMITS = _InnerLimits(rounds=3, proximal_steps=100, solves=1)
 _MAX_HALVINGS = 40
 # Where columns far from zero nearly repeat each other, the damping can outweigh the curvature along
 # a step. Such a step says nothing of what is left to gain, and the damping is then cut by this.
-_EASING = 0.01
+_DAMPING_CUT = 0.01
 
 
 class Penalty(NamedTuple):
-    """The strength on each parameter."""
+    """The strengths of the two penalties on each parameter."""
 
     l1: HostArray
     l2: HostArray
 
-    def of(self, point: HostArray) -> float:
+    def value(self, point: HostArray) -> float:
         return float(self.l1 @ abs(point) + self.l2 @ point**2 / 2)
 
-    def slope(self, point: HostArray, gradient: HostArray) -> HostArray:
-        """The least subgradient of the loss and the penalty, which is zero at the optimum."""
+    def subgradient(self, point: HostArray, gradient: HostArray) -> HostArray:
+        """Return the objective's subgradient of least norm, which is zero at the optimum."""
         smooth = gradient + self.l2 * point
         at_zero = np.sign(smooth) * np.maximum(abs(smooth) - self.l1, 0)
         return np.where(point == 0, at_zero, smooth + self.l1 * np.sign(point))
 
 
 class Solution(NamedTuple):
+    """Where a solver stopped."""
+
     point: HostArray
-    steps: int
+    n_iter: int
     converged: bool
     objective: float
 
 
-def minimise(
+def minimize(
     loss: Loss,
     hessian_at: Callable[[HostArray], Hessian],
     penalty: Penalty,
     point: HostArray,
-    tolerance: float,
-    most_steps: int,
-    least_damping: float = _MIN_DAMPING,
+    tol: float,
+    max_iter: int,
+    min_damping: float = _MIN_DAMPING,
 ) -> Solution:
-    """It stops after a step that was to gain under `tolerance` squared, as a share of the whole."""
+    """Iterate from `point` until the predicted decrease is under `tol**2`.
+
+    That limit is relative to the objective, where the objective is under 1. `hessian_at` is only
+    called at the point that `loss` was last called at.
+    """
     value, gradient = loss(point)
-    gain = easing = 1.0
-    for step in range(1, most_steps + 1):
+    decrease = damping_factor = 1.0
+    for n_iter in range(1, max_iter + 1):
         hessian = hessian_at(point)
-        damping = max(easing * max(_FIRST_DAMPING * min(gain, 1), least_damping), _EPSILON)
-        slack = min(max(gain, _EPSILON) ** 0.25, 0.1)
-        goal = _goal(hessian, penalty, point, gradient, damping, slack)
-        objective = value + penalty.of(point)
-        gain = max(penalty.of(point) - penalty.of(goal) - gradient @ (goal - point), 0.0)
-        noise = 16 * _EPSILON * abs(objective)
+        usual_damping = max(_FIRST_DAMPING * min(decrease, 1), min_damping)
+        damping = max(damping_factor * usual_damping, _EPSILON)
+        rtol = min(max(decrease, _EPSILON) ** 0.25, 0.1)
+        proposal = _minimize_model(hessian, penalty, point, gradient, damping, rtol)
+        objective = value + penalty.value(point)
+        penalty_decrease = penalty.value(point) - penalty.value(proposal)
+        decrease = max(penalty_decrease - gradient @ (proposal - point), 0.0)
+        rounding = 16 * _EPSILON * abs(objective)
         for halvings in range(_MAX_HALVINGS):
-            share = 0.5**halvings
-            trial = point + share * (goal - point) if halvings else goal
+            step_size = 0.5**halvings
+            trial = point + step_size * (proposal - point) if halvings else proposal
             value, gradient = loss(trial)
-            if value + penalty.of(trial) <= objective - share * gain / 1e4 + noise:
+            if value + penalty.value(trial) <= objective - step_size * decrease / 1e4 + rounding:
                 break
         else:
-            return Solution(point, step, gain <= tolerance**2, objective)
-        resistance, point = damping * hessian.diagonal @ (goal - point) ** 2, trial
-        if not halvings and damping > _EPSILON and resistance > gain / 2 + noise:
-            easing *= _EASING
-        elif gain <= max(tolerance**2 * min(objective, 1), _EPSILON * noise) or (
-            gain <= noise and not halvings
+            return Solution(point, n_iter, decrease <= tol**2, objective)
+        damping_term, point = damping * hessian.diagonal @ (proposal - point) ** 2, trial
+        if not halvings and damping > _EPSILON and damping_term > decrease / 2 + rounding:
+            damping_factor *= _DAMPING_CUT
+        elif decrease <= max(tol**2 * min(objective, 1), _EPSILON * rounding) or (
+            decrease <= rounding and not halvings
         ):
-            return Solution(point, step, True, value + penalty.of(point))
-    return Solution(point, most_steps, False, value + penalty.of(point))
+            return Solution(point, n_iter, True, value + penalty.value(point))
+    return Solution(point, max_iter, False, value + penalty.value(point))
 
 
-def _goal(
+def _minimize_model(
     hessian: Hessian,
     penalty: Penalty,
     point: HostArray,
     gradient: HostArray,
     damping: float,
-    slack: float,
+    rtol: float,
 ) -> HostArray:
-    """On wide data, L1 holds most parameters at zero, and those sit the step out."""
-    kept = np.flatnonzero((point != 0) | (abs(gradient) >= penalty.l1))
-    if hessian.is_whole or len(kept) == len(point):
-        return _Model(hessian, penalty, point, gradient, damping).minimum(slack)
-    goal, own_penalty = np.zeros_like(point), Penalty(penalty.l1[kept], penalty.l2[kept])
-    if len(kept):
-        model = _Model(Part(hessian, kept), own_penalty, point[kept], gradient[kept], damping)
-        goal[kept] = model.minimum(slack)
-    return goal
+    """Return the model's minimum. On wide data, it leaves out what L1 holds at zero."""
+    active = np.flatnonzero((point != 0) | (abs(gradient) >= penalty.l1))
+    if hessian.is_explicit or len(active) == len(point):
+        return _QuadraticModel(hessian, penalty, point, gradient, damping).minimize(rtol)
+    proposal = np.zeros_like(point)
+    active_penalty = Penalty(penalty.l1[active], penalty.l2[active])
+    if len(active):
+        model = _QuadraticModel(
+            SubHessian(hessian, active), active_penalty, point[active], gradient[active], damping
+        )
+        proposal[active] = model.minimize(rtol)
+    return proposal
 
 
-class _Model:
-    """The loss as a quadratic around `centre`."""
+class _QuadraticModel:
+    """The loss as a damped quadratic around `center`, with the exact penalties."""
 
     def __init__(
         self,
         hessian: Hessian,
         penalty: Penalty,
-        centre: HostArray,
+        center: HostArray,
         gradient: HostArray,
         damping: float,
     ) -> None:
         self._hessian, self._penalty = hessian, penalty
-        self._effort = _WITH_WHOLE if hessian.is_whole else _BY_PRODUCTS
-        self._point, self._gradient = centre, gradient
+        self._limits = _EXPLICIT_LIMITS if hessian.is_explicit else _IMPLICIT_LIMITS
+        self._point, self._gradient = center, gradient
         # A column of zeros has no curvature, and no gradient either.
         curvature = hessian.diagonal + penalty.l2
         self._scale = np.where(curvature > 0, curvature, 1)
         self._damping = damping * self._scale
 
-    def minimum(self, slack: float) -> HostArray:
+    def minimize(self, rtol: float) -> HostArray:
+        """Return a point where the subgradient is about `rtol` of what it is at the centre."""
         if not self._penalty.l1.any():
-            self._move(slack)
+            self._subspace_step(rtol)
             return self._point
-        first = self._remoteness()
-        for _ in range(self._effort.rounds):
-            self._descend(slack * first)
-            if self._remoteness() <= slack * first:
+        first_norm = self._subgradient_norm()
+        for _ in range(self._limits.rounds):
+            self._fista(rtol * first_norm)
+            if self._subgradient_norm() <= rtol * first_norm:
                 break
-            for _ in range(self._effort.solves):
-                if not self._move(slack):
+            for _ in range(self._limits.solves):
+                if not self._subspace_step(rtol):
                     break
         return self._point
 
-    def _remoteness(self) -> float:
-        return np.sqrt(self._penalty.slope(self._point, self._gradient) ** 2 @ (1 / self._scale))
+    def _subgradient_norm(self) -> float:
+        subgradient = self._penalty.subgradient(self._point, self._gradient)
+        return np.sqrt(subgradient**2 @ (1 / self._scale))
 
-    def _times(self, move: HostArray) -> HostArray:
-        return self._hessian.times(move) + self._damping * move
+    def _damped_matvec(self, step: HostArray) -> HostArray:
+        return self._hessian.matvec(step) + self._damping * step
 
-    def _descend(self, enough: float) -> None:
-        """Beck and Teboulle's FISTA, which finds the zeros far sooner than solving would."""
-        penalty, stiffness, pace = self._penalty, 1.0, 0
-        ahead, gradient_ahead = self._point, self._gradient
-        for _ in range(self._effort.proximal_steps):
-            metric = stiffness * self._scale
-            pull = metric * ahead - gradient_ahead
-            trial = np.sign(pull) * np.maximum(abs(pull) - penalty.l1, 0) / (metric + penalty.l2)
-            move = trial - ahead
-            change = self._times(move)
-            if move @ change > metric @ move**2:
-                stiffness = 1.2 * (move @ change) / (self._scale @ move**2)
+    def _fista(self, threshold: float) -> None:
+        """Take accelerated proximal steps, which find the zeros far sooner than solving would."""
+        penalty, lipschitz, n_since_restart = self._penalty, 1.0, 0
+        extrapolated, extrapolated_gradient = self._point, self._gradient
+        for _ in range(self._limits.proximal_steps):
+            metric = lipschitz * self._scale
+            unshrunk = metric * extrapolated - extrapolated_gradient
+            shrunk = np.sign(unshrunk) * np.maximum(abs(unshrunk) - penalty.l1, 0)
+            trial = shrunk / (metric + penalty.l2)
+            step = trial - extrapolated
+            change = self._damped_matvec(step)
+            if step @ change > metric @ step**2:
+                lipschitz = 1.2 * (step @ change) / (self._scale @ step**2)
                 continue
-            gradient, progress = gradient_ahead + change, trial - self._point
-            pace = 0 if (metric * move) @ progress < 0 else pace + 1
-            momentum = pace / (pace + 3)
-            ahead = trial + momentum * progress
-            gradient_ahead = gradient + momentum * (gradient - self._gradient)
+            gradient, progress = extrapolated_gradient + change, trial - self._point
+            n_since_restart = 0 if (metric * step) @ progress < 0 else n_since_restart + 1
+            momentum = n_since_restart / (n_since_restart + 3)
+            extrapolated = trial + momentum * progress
+            extrapolated_gradient = gradient + momentum * (gradient - self._gradient)
             self._point, self._gradient = trial, gradient
-            if self._remoteness() <= enough:
+            if self._subgradient_norm() <= threshold:
                 return
 
-    def _move(self, slack: float) -> bool:
-        """Solve for the parameters that are not held at zero. True where more became zero."""
+    def _subspace_step(self, rtol: float) -> bool:
+        """Solve for the parameters that are not held at zero. Tell whether more became zero."""
         point, penalty = self._point, self._penalty
         signs = np.sign(point) * (penalty.l1 > 0)
-        free = (signs != 0) | (penalty.l1 == 0)
+        is_free = (signs != 0) | (penalty.l1 == 0)
         direction = np.zeros_like(point)
-        if free.any():
-            side = -penalty.slope(point, self._gradient)[free]
-            direction[free] = self._hessian.solve(free, penalty.l2 + self._damping, side, slack)
+        if is_free.any():
+            b = -penalty.subgradient(point, self._gradient)[is_free]
+            direction[is_free] = self._hessian.solve(is_free, penalty.l2 + self._damping, b, rtol)
         shrinking = direction * signs < 0
-        reaches = np.where(shrinking, -point / np.where(shrinking, direction, 1), np.inf)
+        breakpoints = np.where(shrinking, -point / np.where(shrinking, direction, 1), np.inf)
         # Up to here no sign changes, so the model is sure to fall.
-        safe = min(reaches.min(), 1.0)
-        for share in (*(each for each in 0.25 ** np.arange(6) if each > safe), safe):
-            trial = np.where(reaches <= share, 0, point + share * direction)
-            move = trial - point
-            change = self._times(move)
-            smooth = move @ (self._gradient + change / 2 + penalty.l2 * (point + move / 2))
+        safe = min(breakpoints.min(), 1.0)
+        for step_size in (*(each for each in 0.25 ** np.arange(6) if each > safe), safe):
+            trial = np.where(breakpoints <= step_size, 0, point + step_size * direction)
+            step = trial - point
+            change = self._damped_matvec(step)
+            smooth = step @ (self._gradient + change / 2 + penalty.l2 * (point + step / 2))
             if smooth + penalty.l1 @ (abs(trial) - abs(point)) < 0:
                 self._point, self._gradient = trial, self._gradient + change
                 return bool(safe < 1)

@@ -1,4 +1,11 @@
-"""Support vector machines: with a kernel by their dual problem, and linear by their primal."""
+"""Support vector machines: with a kernel by their dual problem, and linear by their primal.
+
+SVC and SVR start at `kernel_svm`. `dual_problems` states what is to be solved, `smo` solves it on
+rows from `kernel_cache`, and `platt` fits the probabilities. `prediction` applies a fitted model.
+
+LinearSVC and LinearSVR start at `linear_svm`. `primal` minimises `hinge_loss` along
+`newton_directions`, with `line_search`.
+"""
 
 from pytest_gpuaccel.engine.svm import kernel_svm, linear_svm
 

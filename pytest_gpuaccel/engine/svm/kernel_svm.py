@@ -1,17 +1,17 @@
-"""SVC and SVR: their arguments, their attributes and their predictions."""
+"""SVC and SVR: their arguments, attributes and predictions. See dual_problems.py next."""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score
+from sklearn.svm import SVC, SVR
 
 from pytest_gpuaccel.compat import sklearn_private
-from pytest_gpuaccel.device.arrays import HostArray
-from pytest_gpuaccel.engine.job import FLOATS, Features, Job
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.engine.job import FLOATS, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
 from pytest_gpuaccel.engine.metrics import r2
 from pytest_gpuaccel.engine.parameters import CLASS_WEIGHT, NUMBER, SEED, Parameters
@@ -19,138 +19,162 @@ from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.sparse import Matrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
-from pytest_gpuaccel.engine.svm import _sklearn, dual, training, verification
-from pytest_gpuaccel.engine.svm.decisions import Decider
-from pytest_gpuaccel.engine.svm.similarity import KernelFunction, RowCache
+from pytest_gpuaccel.engine.svm import _sklearn, dual_problems, smo, verification
+from pytest_gpuaccel.engine.svm.kernel_cache import KernelCache
+from pytest_gpuaccel.engine.svm.kernel_function import KernelFunction
+from pytest_gpuaccel.engine.svm.prediction import Predictor
 from pytest_gpuaccel.engine.verification.comparison import Verifier
 
 _UNLIMITED = np.iinfo(np.int64).max
 
 
-def fit(job: Job, X: Any, y: Any, sample_weight: Any = None) -> None:
+def fit(job: Job[SVC | SVR], X: UserInput, y: UserInput, sample_weight: UserInput = None) -> None:
+    """Run scikit-learn's `fit`, with the GPU's solver in place of libsvm."""
     model = job.model
-    features, y = job.validate_with_target(
+    features, checked_y = job.validate_with_target(
         X, y, dtype=FLOATS, accept_sparse="csr", accept_large_sparse=False
     )
-    X = job.load(features, np.float64)
-    if model.kernel == "precomputed" and (features.is_sparse or X.shape[0] != X.shape[1]):
+    data = job.load(features, np.float64)
+    if model.kernel == "precomputed" and (features.is_sparse or data.shape[0] != data.shape[1]):
         raise RefusedInput
-    function = KernelFunction(model.kernel, _gamma(job, X), model.coef0, model.degree)
+    function = KernelFunction(model.kernel, _gamma(job, data), model.coef0, model.degree)
 
     def train(y: HostArray, weights: HostArray, seed: int | None) -> _sklearn.LibsvmFit:
         if weights.ndim != 1 or not weights.flags.c_contiguous:
             raise RefusedInput
         weights = weights if len(weights) else np.ones(len(y))
         rows = np.flatnonzero(weights > 0)
-        most_steps = _UNLIMITED if model.max_iter == -1 else int(model.max_iter)
-        cache = RowCache(job.device, function, X, model.cache_size)
-        solve = partial(dual.solve, cache, tolerance=model.tol, most_steps=most_steps)
+        max_iter = _UNLIMITED if model.max_iter == -1 else int(model.max_iter)
+        cache = KernelCache(job.device, function, data, model.cache_size)
+        solve = partial(smo.solve, cache, tol=model.tol, max_iter=max_iter)
         with np.errstate(all="ignore"):
-            machine = _train(model, solve, rows, y, weights, seed)
-        if not all(np.isfinite(each).all() for each in (machine.coefficients, machine.intercepts)):
+            svm = _train(model, solve, rows, y, weights, seed)
+        if not all(np.isfinite(each).all() for each in (svm.coefficients, svm.intercepts)):
             raise RefusedInput
         return _sklearn.LibsvmFit(
             # libsvm numbers them among the rows that have a weight.
-            np.searchsorted(rows, machine.support).astype(np.int32),
-            _support_vectors(job, features, X, machine.support),
-            machine.counts.astype(np.int32),
-            machine.coefficients,
-            machine.intercepts,
-            machine.sigmoids,
-            machine.steps.astype(np.intc),
-            timed_out=machine.most_steps >= most_steps,
+            np.searchsorted(rows, svm.support).astype(np.int32),
+            _support_vectors(job, features, data, svm.support),
+            svm.n_support.astype(np.int32),
+            svm.coefficients,
+            svm.intercepts,
+            svm.sigmoids,
+            svm.n_iter.astype(np.intc),
+            timed_out=svm.max_n_iter >= max_iter,
         )
 
     with job.features_kept():
-        arguments = X.shape, y, sample_weight, function.gamma, job.generator()
+        arguments = data.shape, checked_y, sample_weight, function.gamma, job.generator()
         _sklearn.fit_libsvm_with(train, model, *arguments)
 
 
-def decision_function(job: Job, X: Any) -> Any:
-    model, decider = job.model, Decider(job, X)
+def decision_function(job: Job[SVC], X: UserInput) -> Output:
+    """Return the decisions for each pair of classes, or for each class against the rest."""
+    model, predictor = job.model, Predictor(job, X)
     if len(model.classes_) == 2:
-        return decider.map(lambda decisions: -decisions.reshape(-1))
+        return predictor.map_decisions(lambda decisions: -decisions.reshape(-1))
     if model.decision_function_shape != "ovr":
-        return decider.map(lambda decisions: decisions)
-    if decider.classes != len(model.classes_):
+        return predictor.map_decisions(lambda decisions: decisions)
+    if predictor.n_classes != len(model.classes_):
         raise RefusedInput
-    return decider.map(lambda decisions: decider.tally(decisions, scored=True)[1])
+    return predictor.map_decisions(predictor.one_vs_rest_scores)
 
 
-def predict(job: Job, X: Any) -> Any:
+def predict_labels(job: Job[SVC], X: UserInput) -> Output:
+    """Return the class that wins each row's one-versus-one vote."""
     return output_labels(job, _predicted_labels(job, X))
 
 
-def predict_proba(job: Job, X: Any) -> Any:
-    decider = Decider(job, X)
-    return decider.map(decider.chances)
+def predict_proba(job: Job[SVC], X: UserInput) -> Output:
+    """Return each class's probability, for a model that was fitted with `probability`."""
+    predictor = Predictor(job, X)
+    return predictor.map_decisions(predictor.probabilities)
 
 
-def predict_log_proba(job: Job, X: Any) -> Any:
-    decider = Decider(job, X)
-    return decider.map(lambda decisions: job.device.xp.log(decider.chances(decisions)))
+def predict_log_proba(job: Job[SVC], X: UserInput) -> Output:
+    """Return the logarithm of each class's probability."""
+    predictor = Predictor(job, X)
+    return predictor.map_decisions(
+        lambda decisions: job.device.xp.log(predictor.probabilities(decisions))
+    )
 
 
-def accuracy(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
+def score_labels(
+    job: Job[SVC], X: UserInput, y: UserInput, sample_weight: UserInput = None
+) -> float:
+    """Return the accuracy of the predicted classes."""
     return accuracy_score(y, _predicted_labels(job, X), sample_weight=sample_weight)
 
 
-def predict_values(job: Job, X: Any) -> Any:
-    return Decider(job, X, regresses=True).map(lambda decisions: decisions.reshape(-1))
+def predict_values(job: Job[SVR], X: UserInput) -> Output:
+    """Return the regression's value for each row."""
+    predictor = Predictor(job, X, is_regression=True)
+    return predictor.map_decisions(lambda decisions: decisions.reshape(-1))
 
 
-def score_values(job: Job, X: Any, y: Any, sample_weight: Any = None) -> float:
-    return r2(job, predict_values(job.on_device, X), y, sample_weight)
+def score_values(
+    job: Job[SVR], X: UserInput, y: UserInput, sample_weight: UserInput = None
+) -> float:
+    """Return the R^2 of the predicted values."""
+    predicted = cast("DeviceArray", predict_values(job.on_device, X))
+    return r2(job, predicted, y, sample_weight)
 
 
-def _gamma(job: Job, X: Matrix) -> Any:
-    model, (rows, width) = job.model, X.shape
+def _gamma(job: Job[SVC | SVR], X: Matrix) -> float:
+    """Return `gamma` as a number, where it may be "scale" or "auto"."""
+    model, (n_samples, n_features) = job.model, X.shape
     if model.kernel == "precomputed":
         return 0.0
     if model.gamma != "scale":
-        return 1.0 / width if model.gamma == "auto" else model.gamma
+        return 1.0 / n_features if model.gamma == "auto" else model.gamma
     with np.errstate(all="ignore"):
-        spread = columns.mean_and_squares(job.device, X)
-        variance = spread.squares.mean() / rows + np.var(spread.mean - spread.mean[0])
-        return 1.0 / (width * variance) if variance else 1.0
+        moments = columns.mean_and_squares(job.device, X)
+        variance = moments.squares.mean() / n_samples + np.var(moments.mean - moments.mean[0])
+        return 1.0 / (n_features * variance) if variance else 1.0
 
 
 def _train(
-    model: Any,
-    solve: training.Solver,
+    model: SVC | SVR,
+    solve: dual_problems.Solver,
     rows: HostArray,
     y: HostArray,
     weights: HostArray,
     seed: int | None,
-) -> training.Machine:
+) -> dual_problems.FittedSvm:
     if not len(rows):
         raise RefusedInput
-    if not is_classifier(model):
-        return training.regress(solve, rows, y, weights * float(model.C), float(model.epsilon))
+    if isinstance(model, SVR):
+        return dual_problems.fit_regression(
+            solve, rows, y, weights * float(model.C), float(model.epsilon)
+        )
     labels = y.astype(np.intp)
     if not np.ptp(labels[rows]):
         raise RefusedInput
-    by_class = np.maximum(float(model.C) * model.class_weight_, 0)
-    return training.classify(solve, rows, labels, weights * by_class[labels], seed)
+    class_costs = np.maximum(float(model.C) * model.class_weight_, 0)
+    return dual_problems.fit_one_vs_one(solve, rows, labels, weights * class_costs[labels], seed)
 
 
-def _support_vectors(job: Job, features: Features, X: Matrix, rows: HostArray) -> Any:
+def _support_vectors(job: Job[SVC | SVR], features: Features, X: Matrix, rows: HostArray) -> Any:
+    """Return `support_vectors_`, which is a sparse matrix if the input was."""
     if job.model.kernel == "precomputed":
         return np.empty((0, 0))
     if not features.is_sparse:
         return job.device.download(job.device.xp.take(X, job.put(rows, np.int64), axis=0))
-    kept: Any = features.array[rows].astype(np.float64)
-    kept.sum_duplicates()
-    return sklearn_private.csr((kept.data, kept.indices, kept.indptr), kept.shape)
+    vectors = features.array[rows].astype(np.float64)
+    vectors.sum_duplicates()
+    return sklearn_private.csr((vectors.data, vectors.indices, vectors.indptr), vectors.shape)
 
 
-def _predicted_labels(job: Job, X: Any) -> HostArray:
-    model, decider = job.model, Decider(job.to_host, X)
+def _predicted_labels(job: Job[SVC], X: UserInput) -> HostArray:
+    model, predictor = job.model, Predictor(job.to_host, X)
     shape = model.decision_function_shape
-    scored = bool(model.break_ties) and shape == "ovr" and len(model.classes_) > 2
-    if (model.break_ties and shape == "ovo") or (scored and decider.classes != len(model.classes_)):
+    break_ties = bool(model.break_ties) and shape == "ovr" and len(model.classes_) > 2
+    if model.break_ties and shape == "ovo":
         raise RefusedInput
-    return model.classes_.take(decider.map(lambda found: decider.tally(found, scored=scored)[0]))
+    if break_ties and predictor.n_classes != len(model.classes_):
+        raise RefusedInput
+    winners = predictor.map_decisions(partial(predictor.vote, break_ties=break_ties))
+    return model.classes_.take(winners)
 
 
 _RULES = (
@@ -177,10 +201,10 @@ SPECS = (
         {
             "fit": fit,
             "decision_function": decision_function,
-            "predict": predict,
+            "predict": predict_labels,
             "predict_proba": predict_proba,
             "predict_log_proba": predict_log_proba,
-            "score": accuracy,
+            "score": score_labels,
         },
         _RULES,
         verifier=_VERIFIER,

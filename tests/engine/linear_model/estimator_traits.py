@@ -15,8 +15,8 @@ TRAITS = {
     "LogisticRegression": Traits(tolerance=ITERATIVE_TOLERANCE, rough=("n_iter_",)),
     "RidgeCV": Traits(
         exempt={
-            _LARGE_SPARSE: "it needs the square of the rows, as stock does",
-            "big-endian": "stock keeps that byte order in what it learns",
+            _LARGE_SPARSE: "it needs the square of the rows, as scikit-learn does",
+            "big-endian": "scikit-learn keeps that byte order in what it learns",
         }
     ),
 }

@@ -26,7 +26,7 @@ def problem(rows, columns, targets=None, dtype="float64", seed=0):
 @pytest.mark.parametrize("targets", [None, 1, 3])
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("dtype", TOLERANCE)
-def test_fit_matches_stock(model, shape, targets, weighted, dtype, backend):
+def test_fit_matches_sklearn(model, shape, targets, weighted, dtype, backend):
     X, y, weights = problem(*shape, targets, dtype)
     weights = weights if weighted else None
     pair = Pair(model, backend, TOLERANCE[dtype])
@@ -66,7 +66,7 @@ def test_collinear_columns_get_the_least_norm_solution(backend):
 
 
 @pytest.mark.parametrize("blocks_of", [None, 4000])
-def test_ill_conditioned_data_keeps_stock_accuracy(blocks_of, backend, monkeypatch):
+def test_ill_conditioned_data_keeps_sklearns_accuracy(blocks_of, backend, monkeypatch):
     if blocks_of:
         monkeypatch.setattr(blocks, "BLOCK_BYTES", blocks_of)
     rng = np.random.default_rng(0)
@@ -114,7 +114,7 @@ def test_score_of_a_constant_target_or_a_single_row(backend):
     "fault",
     [{"y": np.full(20, np.nan)}, {"sample_weight": [1, 2]}, {"sample_weight": -np.arange(20) + 3}],
 )
-def test_bad_targets_and_weights_get_the_stock_exception(model, fault, backend):
+def test_bad_targets_and_weights_get_sklearns_exception(model, fault, backend):
     X, y, _ = problem(20, 3)
     expected, _ = outcome(lambda: model.fit(X, **{"y": y, **fault}))
     with profile(mode="gpu", backend=backend):
@@ -123,7 +123,7 @@ def test_bad_targets_and_weights_get_the_stock_exception(model, fault, backend):
     assert repr(actual) == repr(expected)
 
 
-def test_what_stock_accepts_stays_on_the_gpu(backend):
+def test_what_sklearn_accepts_stays_on_the_gpu(backend):
     X, y, _ = problem(20, 3)
     pair = Pair(LinearRegression(), backend, 1e-8)
     pair.call("fit", X, y)
@@ -133,7 +133,7 @@ def test_what_stock_accepts_stays_on_the_gpu(backend):
     pair.call("predict", X.astype(int))
 
 
-def test_score_refuses_one_weight_for_all_as_stock_does(backend):
+def test_score_refuses_one_weight_for_all_as_sklearn_does(backend):
     X, y, _ = problem(20, 3)
     with profile(mode="gpu", backend=backend), pytest.raises(ValueError, match="'sample_weight'"):
         Ridge().fit(X, y).score(X, y, sample_weight=2.0)

@@ -39,7 +39,7 @@ def problem(classes, dtype="float64"):
     ],
     ids=repr,
 )
-def test_fit_matches_stock(classes, dtype, weighted, parameters, backend):
+def test_fit_matches_sklearn(classes, dtype, weighted, parameters, backend):
     X, y = problem(classes, dtype)
     weights = np.random.default_rng(0).uniform(0, 3, len(y)) if weighted else None
     ignore = ("n_iter_",) if dtype == "float32" else ()
@@ -73,7 +73,7 @@ def test_bundled_data_sets(load, backend):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_warm_start_goes_on_from_the_last_fit_and_warns_as_stock(classes, backend):
+def test_warm_start_goes_on_from_the_last_fit_and_warns_as_sklearn(classes, backend):
     X, y = problem(classes)
     pair = Pair(LogisticRegression(warm_start=True, max_iter=2), backend, 1e-6)
     first = pair.call("fit", X, y).coef_
@@ -94,7 +94,7 @@ def test_warm_start_goes_on_from_the_last_fit_and_warns_as_stock(classes, backen
     ],
     ids=repr,
 )
-def test_deprecated_parameters_warn_as_stock(parameters, backend):
+def test_deprecated_parameters_warn_as_sklearn(parameters, backend):
     Pair(LogisticRegression(**parameters), backend, 1e-6).call("fit", *problem(3))
 
 
@@ -141,7 +141,7 @@ def test_alpha_beside_c_is_refused_in_scikit_learns_words(backend):
     assert repr(found) == repr(expected)
 
 
-def test_a_column_of_labels_and_many_classes_warn_as_stock(backend):
+def test_a_column_of_labels_and_many_classes_warn_as_sklearn(backend):
     X, y = problem(2)
     Pair(LogisticRegression(), backend, 1e-6).call("fit", X, y[:, None])
     Pair(LogisticRegression(), backend, 1e-6).call("fit", X[:30], np.arange(30) % 25)
@@ -167,7 +167,7 @@ def test_a_warning_made_an_error_is_raised_and_counts_on_neither_side(backend):
     ("parameters", "labels"),
     [({}, np.zeros(20)), ({}, np.linspace(0, 1, 20)), ({"dual": True}, np.arange(20) % 2)],
 )
-def test_bad_labels_and_clashing_parameters_get_the_stock_exception(parameters, labels, backend):
+def test_bad_labels_and_clashing_parameters_get_sklearns_exception(parameters, labels, backend):
     X, model = problem(2)[0][:20], LogisticRegression(**parameters)
     expected, _ = outcome(lambda: model.fit(X, labels))
     with profile(mode="gpu", backend=backend):

@@ -1,4 +1,4 @@
-"""Each solver name reaches the optimum that stock reaches when it is given time."""
+"""Each solver name reaches the optimum that scikit-learn reaches when it is given time."""
 
 import numpy as np
 import pytest
@@ -17,12 +17,12 @@ from pytest_gpuaccel.engine.linear_model import hessians
 HAS_PENALTY_NAMES = LogisticRegression().get_params().get("penalty") == "l2"
 
 
-def logistic(solver, l1_share=0, **parameters):
+def logistic(solver, l1_ratio=0, **parameters):
     if not HAS_PENALTY_NAMES:
-        parameters["l1_ratio"] = l1_share
-    elif l1_share:
+        parameters["l1_ratio"] = l1_ratio
+    elif l1_ratio:
         parameters |= (
-            {"penalty": "elasticnet", "l1_ratio": l1_share} if l1_share < 1 else {"penalty": "l1"}
+            {"penalty": "elasticnet", "l1_ratio": l1_ratio} if l1_ratio < 1 else {"penalty": "l1"}
         )
     return LogisticRegression(solver=solver, random_state=0, **parameters)
 
@@ -35,7 +35,7 @@ def on_gpu(backend, model, *data):
 
 
 @pytest.mark.parametrize(
-    ("solver", "l1_share", "classes", "parameters"),
+    ("solver", "l1_ratio", "classes", "parameters"),
     [
         *((solver, 0, 3, {}) for solver in ("newton-cg", "newton-cholesky", "sag", "saga")),
         ("saga", 1, 3, {}),
@@ -46,27 +46,27 @@ def on_gpu(backend, model, *data):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("by_products", [False, True], ids=["whole", "sparse, by products"])
-def test_logistic_coefficients_and_zeros_are_stocks(
-    solver, l1_share, classes, parameters, by_products, backend, monkeypatch
+@pytest.mark.parametrize("is_implicit", [False, True], ids=["explicit", "sparse, implicit"])
+def test_logistic_coefficients_and_zeros_are_sklearns(
+    solver, l1_ratio, classes, parameters, is_implicit, backend, monkeypatch
 ):
     X, y = data_for(logistic(solver), columns=8)
     data = X, y % classes, np.arange(len(y)) % 3 / 2 + 0.5
-    model = logistic(solver, l1_share, C=0.1, **parameters)
+    model = logistic(solver, l1_ratio, C=0.1, **parameters)
     expected = clone(model).set_params(tol=1e-10, max_iter=100_000).fit(*data)
-    if by_products:
+    if is_implicit:
         monkeypatch.setattr(hessians, "WHOLE_HESSIAN_LIMIT", 0)
         data = sparse.csr_array(X), *data[1:]
     on_gpu(backend, model, *data)
     assert_same([model.coef_, model.intercept_], [expected.coef_, expected.intercept_], 1e-4)
     np.testing.assert_array_equal(model.coef_ == 0, expected.coef_ == 0)
-    assert (model.coef_ == 0).any() == bool(l1_share)
+    assert (model.coef_ == 0).any() == bool(l1_ratio)
 
 
 @pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("l1_share", [0, 1])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
 @pytest.mark.parametrize("problem", ["unscaled", "wide"])
-def test_hard_problems_converge_with_the_defaults(problem, l1_share, backend):
+def test_hard_problems_converge_with_the_defaults(problem, l1_ratio, backend):
     wide = problem == "wide"
     data = (
         make_classification(50, 900, random_state=0)
@@ -74,7 +74,7 @@ def test_hard_problems_converge_with_the_defaults(problem, l1_share, backend):
         else load_breast_cancer(return_X_y=True)
     )
     with agreeing_on_the_gpu(backend):
-        logistic("liblinear", l1_share, C=100).fit(*data)
+        logistic("liblinear", l1_ratio, C=100).fit(*data)
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -88,7 +88,7 @@ def test_liblinear_on_three_classes_does_what_this_release_does(backend):
 
 
 @pytest.mark.parametrize("solver", ["liblinear", "saga", "newton-cg", "newton-cholesky"])
-def test_too_few_steps_warn_and_a_shared_generator_moves_as_on_stock(solver, backend):
+def test_too_few_steps_warn_and_a_shared_generator_moves_as_in_sklearn(solver, backend):
     X, y = data_for(logistic(solver))
     ours, theirs = (
         logistic(solver, max_iter=1).set_params(random_state=np.random.RandomState(0)) for _ in "12"
@@ -110,7 +110,7 @@ def test_a_warm_start_begins_at_the_optimum(backend):
 @pytest.mark.parametrize("solver", ["sparse_cg", "lsqr"])
 @pytest.mark.parametrize("shape", [(90, 5), (6, 40)], ids=["tall", "wide"])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_ridges_iterative_solvers_take_stocks_own_steps(solver, shape, form, backend):
+def test_ridges_iterative_solvers_take_sklearns_own_steps(solver, shape, form, backend):
     X, y = data_for(Ridge(), *shape)
     pair = Pair(Ridge(np.array([1, 30]), solver=solver, tol=1e-2), backend, 1e-8)
     pair.call("fit", form(X), np.column_stack([y, y**2]), np.arange(len(y)) % 3 + 1.0)

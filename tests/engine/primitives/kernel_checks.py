@@ -2,14 +2,11 @@ import numpy as np
 import pytest
 from hard_data import hard_data
 from kernel_forms import PRECISIONS, checks
-from parity import Pair, assert_same, assert_same_on_new_rows
+from parity import Pair, assert_same
 from scipy import sparse
-from scipy.special import softmax
 from sklearn.cluster import KMeans
-from sklearn.linear_model import ElasticNet, Ridge
-from sklearn.metrics import log_loss
+from sklearn.linear_model import Ridge
 
-from pytest_gpuaccel.engine.linear_model.log_loss import LogLoss
 from pytest_gpuaccel.engine.primitives import columns, csr_structure, mersenne_twister
 from pytest_gpuaccel.engine.primitives.argmax import argmax_scores
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
@@ -74,21 +71,6 @@ def sparse_products(backend, device, dtype):
         assert_same(device.download(found), X * weights @ np.eye(outputs)[labels], 1e-12)
 
 
-@checks("logistic_residuals", dtypes=PRECISIONS)
-def logistic_gradients(backend, device, dtype):
-    for scores, classes in ((1, 2), (5, 5)):
-        X, _, y, _ = hard_data("imbalance", 301, 4, classes=classes, dtype=dtype)
-        rng, weights = np.random.default_rng(0), np.arange(len(X)) % 4 + 0.5
-        slopes, intercepts = rng.normal(size=(scores, 4)), rng.normal(size=scores)
-        raw = np.c_[np.zeros((len(X), classes - scores)), X @ slopes.T + intercepts]
-        chances = softmax(raw, axis=1)
-        residuals = (chances - np.eye(classes)[y]).T[-scores:] * weights / weights.sum()
-        expected = log_loss(y, chances, sample_weight=weights), residuals @ X, residuals.sum(axis=1)
-        found = LogLoss(device, device.upload(X), y, weights)(slopes, intercepts)
-        for ours, theirs in zip(found, expected, strict=True):
-            np.testing.assert_allclose(ours, theirs, rtol=0, atol=TOLERANCE[dtype])
-
-
 @checks("argmax_scores", dtypes=PRECISIONS)
 def best_options(backend, device, dtype):
     """Whole numbers are exact in any order of addition, with ties that the first must win."""
@@ -107,16 +89,6 @@ def lloyds_steps(backend, device, dtype):
         )
         pair.call("fit", X, sample_weight=np.arange(rows) % 4 + 1)
         pair.call("transform", X[:41] + 1)
-
-
-@checks("proximal_step")
-def proximal_steps(backend, device):
-    X, y, _, rows = hard_data("imbalance", 30, 1111)
-    # Sparse rows are centred by sums over all the blocks.
-    given = "predict", sparse.csr_array(X), y, rows
-    fitted = assert_same_on_new_rows(ElasticNet(1.5, tol=1e-7), backend, 1e-4, *given)
-    assert np.count_nonzero(fitted.coef_) > 3
-    assert fitted.n_iter_ < 100
 
 
 @checks("generate_mt19937")

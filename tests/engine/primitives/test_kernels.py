@@ -8,7 +8,6 @@ from standin import NumpyDevice
 
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.engine.cluster import lloyd_step
-from pytest_gpuaccel.engine.linear_model.log_loss import LogLoss
 from pytest_gpuaccel.engine.primitives import columns, csr_structure, distances, groups
 from pytest_gpuaccel.engine.primitives.argmax import argmax_scores
 from pytest_gpuaccel.engine.primitives.centered import CenteredData
@@ -87,17 +86,6 @@ def test_best_scores(device, X):
     slopes = np.random.default_rng(2).integers(-2, 3, (37, X.shape[1]))
     given = [each.astype(X.dtype) for each in (X, slopes, np.arange(37) % 2)]
     assert_twins_agree(device, lambda d: [argmax_scores(d, *map(d.upload, given))], 0)
-
-
-@pytest.mark.parametrize("classes", [1, 5])
-def test_logistic_residuals(device, X, weights, classes):
-    rng = np.random.default_rng(2)
-    labels = rng.integers(0, max(classes, 2), len(X))
-    model = rng.normal(size=(classes, X.shape[1])) / X.shape[1] ** 0.5, rng.normal(size=classes)
-    tolerance = 1e-4 if X.dtype == "float32" else 1e-11
-    assert_twins_agree(
-        device, lambda d: LogLoss(d, d.upload(X), labels, weights)(*model), tolerance
-    )
 
 
 def test_row_distances_and_cluster_sums(device, X, weights):

@@ -6,10 +6,10 @@ from scipy import sparse
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 from traits import Traits
 
-from pytest_gpuaccel.engine.svm import dual
+from pytest_gpuaccel.engine.svm import smo
 
 
-def _modest(X):
+def _scaled_down(X):
     """On large values, a linear or polynomial kernel takes millions of steps."""
     return X / max(abs(X).max() / 8, 1)
 
@@ -17,21 +17,23 @@ def _modest(X):
 _IN_FLOAT64 = {"test_a_fit_takes_at_most_two_and_a_half_times_its_input": "it works in float64"}
 _KERNEL = Traits(
     exempt=_IN_FLOAT64,
-    prepare=_modest,
+    prepare=_scaled_down,
     judged=True,
     learned=lambda model: model.support_vectors_,
     most_rows=4000,
 )
-# Or stock would warn that it has not converged, where the GPU has.
-_PATIENT = {"max_iter": 100_000}
+# Or scikit-learn would warn that it has not converged, where the GPU has.
+_MANY_ITERATIONS = {"max_iter": 100_000}
 
 TRAITS = {
     "SVC": _KERNEL,
     "SVR": replace(_KERNEL, parameters={"epsilon": 1.5}),
     "LinearSVC": Traits(
-        _PATIENT, prepare=_modest, judged=True, most_rows=20_000, exempt=_IN_FLOAT64
+        _MANY_ITERATIONS, prepare=_scaled_down, judged=True, most_rows=20_000, exempt=_IN_FLOAT64
     ),
-    "LinearSVR": Traits(_PATIENT, prepare=_modest, judged=True, most_rows=5000, exempt=_IN_FLOAT64),
+    "LinearSVR": Traits(
+        _MANY_ITERATIONS, prepare=_scaled_down, judged=True, most_rows=5000, exempt=_IN_FLOAT64
+    ),
 }
 
 
@@ -41,7 +43,7 @@ def use_kernels():
     model = SVC(probability=True, max_iter=5, random_state=0).fit(rows, y)
     model.predict_proba(rows[:9])
     model.decision_function(X[:9])
-    with mock.patch.object(dual, "WORKING_SET", 64):
+    with mock.patch.object(smo, "WORKING_SET", 64):
         SVC(cache_size=1e-3, max_iter=60).fit(X, y)
     SVR(max_iter=5).fit(X, y)
     LinearSVC(max_iter=2).fit(rows, y)

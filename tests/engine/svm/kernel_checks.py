@@ -6,12 +6,12 @@ from parity import assert_same_on_new_rows
 from scipy import sparse
 from sklearn.svm import SVC, LinearSVC
 
-from pytest_gpuaccel.engine.svm import dual
+from pytest_gpuaccel.engine.svm import smo
 
 
 @checks(
-    *("sparse_dots", "apply_kernel", "gather_members", "optimise_pairs"),
-    *("pair_decisions", "tally_votes", "couple_chances"),
+    *("sparse_dots", "apply_kernel", "gather_kernel_matrix", "smo_block_solve"),
+    *("pair_decisions", "count_votes", "pairwise_coupling"),
 )
 def pairs_of_classes(backend, device):
     X, _, y, rows = hard_data("empty rows", 41, 4, classes=3, held_out=531)
@@ -20,15 +20,15 @@ def pairs_of_classes(backend, device):
         assert_same_on_new_rows(model, backend, 1e-4, method, sparse.csr_matrix(X), y, rows)
 
 
-@checks("choose_members", "update_gradients")
-def rounds(backend, device):
+@checks("select_working_set", "update_gradients")
+def working_set_rounds(backend, device):
     X, _, y, rows = hard_data("imbalance", 301, 3)
-    with mock.patch.object(dual, "WORKING_SET", 64):
+    with mock.patch.object(smo, "WORKING_SET", 64):
         assert_same_on_new_rows(SVC(tol=1e-6), backend, 1e-4, "decision_function", X, y, rows)
 
 
-@checks("append_column", "margin_slopes", "margin_search", variants=range(2))
-def margins(backend, device, variant):
+@checks("append_column", "hinge_derivatives", "hinge_line_search", variants=range(2))
+def hinge_losses(backend, device, variant):
     X, _, y, rows = hard_data("empty rows", 701, 3, classes=3)
     model = LinearSVC(loss=["hinge", "squared_hinge"][variant], C=0.05, tol=1e-6, max_iter=10**5)
     given = "decision_function", sparse.csr_matrix(X), y, rows

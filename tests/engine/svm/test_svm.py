@@ -11,26 +11,26 @@ from verified import agreeing_on_the_gpu, verifying
 from pytest_gpuaccel import explain, profile
 from pytest_gpuaccel.engine.linear_model import hessians
 from pytest_gpuaccel.engine.primitives import blocks
-from pytest_gpuaccel.engine.svm import directions, dual, primal, similarity, training
+from pytest_gpuaccel.engine.svm import dual_problems, kernel_cache, newton_directions, primal, smo
 
 pytestmark = pytest.mark.filterwarnings("ignore:The `probability`:FutureWarning")
-# Stock's shrinking reorders the rows, which decides ties.
+# scikit-learn's shrinking reorders the rows, which decides ties.
 STEP_BY_STEP = {"shrinking": False}
-# By a stock SVR on sparse rows.
+# What scikit-learn's SVR leaves unset on sparse rows.
 UNSET = ("_n_support",)
 WEIGHTS = np.resize([1.0, 0, 2, 0.5, -1], 90)
 
 
-def gapped(X):
+def sparsified(X):
     return sparse.csr_array(X * (abs(X) > 0.7))
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid"])
-@pytest.mark.parametrize("form", [np.asarray, gapped], ids=["dense", "sparse"])
+@pytest.mark.parametrize("form", [np.asarray, sparsified], ids=["dense", "sparse"])
 @pytest.mark.parametrize("kind", [SVC, SVR])
 def test_a_small_problem_takes_libsvms_own_steps(kind, kernel, form, backend):
     pair = Pair(kind(kernel=kernel, C=0.2, coef0=0.3, **STEP_BY_STEP), backend, 1e-6)
-    pair.ignore = UNSET if (kind, form) == (SVR, gapped) else ()
+    pair.ignore = UNSET if (kind, form) == (SVR, sparsified) else ()
     X, y = data_for(pair.gpu)
     pair.call("fit", form(X), y, sample_weight=WEIGHTS)
     pair.call("predict", form(X))
@@ -38,7 +38,7 @@ def test_a_small_problem_takes_libsvms_own_steps(kind, kernel, form, backend):
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-def test_probabilities_come_from_stocks_folds_and_leave_its_generator_state(classes, backend):
+def test_probabilities_come_from_sklearns_folds_and_leave_its_generator_state(classes, backend):
     model = SVC(probability=True, class_weight="balanced", random_state=np.random.RandomState(0))
     pair = Pair(model.set_params(**STEP_BY_STEP), backend, 1e-5)
     X, y = data_for(model, 41)
@@ -51,7 +51,7 @@ def test_probabilities_come_from_stocks_folds_and_leave_its_generator_state(clas
 @pytest.mark.parametrize(
     "settings", [{}, {"break_ties": True}, {"decision_function_shape": "ovo"}], ids=str
 )
-def test_tied_votes_fall_as_on_stock(settings, backend):
+def test_tied_votes_fall_as_in_sklearn(settings, backend):
     X = np.random.default_rng(0).normal(size=(340, 2))
     pair = Pair(SVC(gamma=3, **settings, **STEP_BY_STEP), backend, 1e-6)
     pair.call("fit", X[:40], np.arange(40) % 5)
@@ -60,32 +60,32 @@ def test_tied_votes_fall_as_on_stock(settings, backend):
 
 
 @pytest.mark.parametrize("kind", [SVC, SVR])
-def test_a_precomputed_kernel_gives_stock_results(kind, backend):
+def test_a_precomputed_kernel_gives_sklearns_results(kind, backend):
     pair = Pair(kind(kernel="precomputed", C=0.05, **STEP_BY_STEP), backend, 1e-8)
     X, y = data_for(pair.gpu)
     pair.call("fit", X @ X.T, y, sample_weight=WEIGHTS)
     pair.call("predict", X[:7] @ X.T)
 
 
-@pytest.mark.parametrize("most", [0, 7])
-def test_max_iter_stops_and_warns_as_on_stock_across_launches(most, backend, monkeypatch):
-    monkeypatch.setattr(dual, "_STEPS_PER_LAUNCH", 3)
-    pair = Pair(SVC(max_iter=most), backend, 1e-8)
+@pytest.mark.parametrize("max_iter", [0, 7])
+def test_max_iter_stops_and_warns_as_in_sklearn_across_launches(max_iter, backend, monkeypatch):
+    monkeypatch.setattr(smo, "_STEPS_PER_LAUNCH", 3)
+    pair = Pair(SVC(max_iter=max_iter), backend, 1e-8)
     X, y = data_for(pair.gpu)
     assert pair.call("fit", X, y).fit_status_ == 1
     pair.call("decision_function", X)
 
 
-@pytest.mark.parametrize("form", [np.asarray, gapped], ids=["dense", "sparse"])
+@pytest.mark.parametrize("form", [np.asarray, sparsified], ids=["dense", "sparse"])
 def test_a_tube_that_holds_every_row_leaves_no_support_vectors(form, backend):
-    pair = Pair(SVR(epsilon=100), backend, 1e-12, UNSET if form is gapped else ())
+    pair = Pair(SVR(epsilon=100), backend, 1e-12, UNSET if form is sparsified else ())
     X, y = data_for(pair.gpu)
     assert not len(pair.call("fit", form(X), y).support_)
     pair.call("predict", form(X))
 
 
 @pytest.mark.parametrize("model", [SVC(**STEP_BY_STEP), LinearSVC(tol=1e-9)], ids=["SVC", "Linear"])
-def test_a_class_with_no_weight_is_left_out_as_on_stock(model, backend):
+def test_a_class_with_no_weight_is_left_out_as_in_sklearn(model, backend):
     pair = Pair(model, backend, 1e-6, ignore=("n_iter_",))
     X, y = data_for(model)
     pair.call("fit", X, y, sample_weight=1.0 * (y != 1))
@@ -94,13 +94,13 @@ def test_a_class_with_no_weight_is_left_out_as_on_stock(model, backend):
 
 @pytest.mark.parametrize(
     ("model", "form"),
-    [(SVC(), np.asarray), (SVC(probability=True, random_state=0), gapped), (SVR(), np.asarray)],
+    [(SVC(), np.asarray), (SVC(probability=True, random_state=0), sparsified), (SVR(), np.asarray)],
     ids=["SVC", "sparse with probabilities", "SVR"],
 )
-def test_rounds_with_a_small_cache_reach_stocks_solution(model, form, backend, monkeypatch):
-    monkeypatch.setattr(dual, "WORKING_SET", 64)
-    monkeypatch.setattr(dual, "_BATCH_BYTES", 2 * 4 * 64**2)
-    monkeypatch.setattr(similarity, "_VALUES_PER_SET", 3000)
+def test_rounds_with_a_small_cache_reach_sklearns_solution(model, form, backend, monkeypatch):
+    monkeypatch.setattr(smo, "WORKING_SET", 64)
+    monkeypatch.setattr(smo, "_BATCH_BYTES", 2 * 4 * 64**2)
+    monkeypatch.setattr(kernel_cache, "_VALUES_PER_SET", 3000)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 20_000)
     model = clone(model).set_params(cache_size=1e-3)
     X, y = data_for(model, 110)
@@ -110,7 +110,7 @@ def test_rounds_with_a_small_cache_reach_stocks_solution(model, form, backend, m
     assert_same(model.intercept_, clone(model).fit(form(X), y).intercept_, 2e-2)
 
 
-def test_rows_far_from_the_origin_are_predicted_as_on_stock(backend):
+def test_rows_far_from_the_origin_are_predicted_as_in_sklearn(backend):
     X, y = data_for(SVR())
     model = SVR(gamma=0.2).fit(X + 1e6, y)
     with profile(mode="gpu", backend=backend):
@@ -152,7 +152,7 @@ def test_edited_attributes_never_reach_a_kernel(name, value, backend, device, mo
         (LinearSVR(epsilon=-1), None),
     ],
 )
-def test_what_the_stock_solvers_refuse_gets_their_exception(model, weights, backend):
+def test_what_sklearns_solvers_refuse_gets_their_exception(model, weights, backend):
     X, y = data_for(model)
     expected, _ = outcome(lambda: clone(model).fit(X, y, weights))
     with profile(mode="gpu", backend=backend):
@@ -185,29 +185,29 @@ LINEAR = [
 
 
 @pytest.mark.parametrize("model", LINEAR, ids=lambda model: "".join(str(model).split()))
-@pytest.mark.parametrize("solver", ["on the host", "on the device", "by products"])
+@pytest.mark.parametrize("solver", ["on the host", "on the device", "by conjugate gradients"])
 def test_each_way_of_solving_reaches_liblinears_optimum(model, solver, backend, monkeypatch):
     if solver == "on the device":
-        monkeypatch.setattr(directions, "_HOST_LIMIT", 0)
-    if solver == "by products":
-        monkeypatch.setattr(directions, "SPARSE_LIMIT", 0)
+        monkeypatch.setattr(newton_directions, "_HOST_LIMIT", 0)
+    if solver == "by conjugate gradients":
+        monkeypatch.setattr(newton_directions, "SPARSE_LIMIT", 0)
         monkeypatch.setattr(hessians, "WHOLE_HESSIAN_LIMIT", 0)
     model = clone(model).set_params(tol=1e-9, max_iter=10**6, random_state=np.random.RandomState(0))
     X, y = data_for(model)
-    rows = gapped(X) if solver == "by products" else X
+    rows = sparsified(X) if solver == "by conjugate gradients" else X
     pair = Pair(model, backend, 1e-5, ignore=("n_iter_",))
     pair.call("fit", rows, y, sample_weight=WEIGHTS)
     np.testing.assert_array_equal(pair.gpu.coef_ == 0, pair.stock.coef_ == 0)
 
 
-def test_l1_on_wide_rows_finds_stocks_few_columns(backend):
+def test_l1_on_wide_rows_finds_sklearns_few_columns(backend):
     rng = np.random.default_rng(0)
     X = sparse.csr_array(rng.random((80, 900)) * (rng.random((80, 900)) < 0.05))
     pair = Pair(LinearSVC(penalty="l1", C=0.3, tol=1e-9), backend, 1e-5, ignore=("n_iter_",))
     assert 0 < np.count_nonzero(pair.call("fit", X, np.arange(80) % 2).coef_) < 80
 
 
-def test_a_hinge_on_unscaled_columns_converges_where_stock_does_not(backend):
+def test_a_hinge_on_unscaled_columns_converges_where_sklearn_does_not(backend):
     X, y = load_breast_cancer(return_X_y=True)
     with profile(mode="gpu", backend=backend):
         model, warned = outcome(lambda: LinearSVC(loss="hinge").fit(X, y))
@@ -216,7 +216,7 @@ def test_a_hinge_on_unscaled_columns_converges_where_stock_does_not(backend):
 
 @pytest.mark.parametrize("model", [LinearSVC(loss="hinge"), LinearSVR()], ids=str)
 @pytest.mark.parametrize("stamp", [1.7e9, 1.7e12], ids=["seconds", "milliseconds"])
-def test_a_column_of_timestamps_costs_a_linear_machine_nothing(model, stamp, backend):
+def test_a_column_of_timestamps_costs_a_linear_svm_nothing(model, stamp, backend):
     for seed in range(3):
         rng, y = np.random.default_rng(seed), np.arange(120) % 2
         X = np.c_[stamp * rng.uniform(1, 1.02, 120), rng.normal(3 * y), rng.normal(size=120)]
@@ -234,7 +234,7 @@ def test_wide_separable_rows_with_a_large_cost_take_few_steps(backend):
 
 
 @pytest.mark.parametrize("kind", [LinearSVC, LinearSVR])
-def test_a_linear_fit_that_is_cut_short_gives_stocks_warning(kind, backend):
+def test_a_linear_fit_that_is_cut_short_gives_sklearns_warning(kind, backend):
     X, y = data_for(kind())
     _, expected = outcome(lambda: kind(max_iter=2).fit(X, y))
     with profile(mode="gpu", backend=backend):
@@ -249,23 +249,38 @@ def skewed(function, change):
 @pytest.mark.parametrize(
     ("model", "owner", "name", "change"),
     [
-        (SVC(), training, "classify", lambda m: m._replace(intercepts=m.intercepts + 0.01)),
-        (SVC(), training, "classify", lambda m: m._replace(coefficients=m.coefficients * 0.99)),
+        (
+            SVC(),
+            dual_problems,
+            "fit_one_vs_one",
+            lambda m: m._replace(intercepts=m.intercepts + 0.01),
+        ),
+        (
+            SVC(),
+            dual_problems,
+            "fit_one_vs_one",
+            lambda m: m._replace(coefficients=m.coefficients * 0.99),
+        ),
         (
             SVR(max_iter=5),
-            training,
-            "regress",
+            dual_problems,
+            "fit_regression",
             lambda m: m._replace(coefficients=m.coefficients / 3),
         ),
-        (SVR(), training, "regress", lambda m: m._replace(support=m.support[::-1])),
+        (SVR(), dual_problems, "fit_regression", lambda m: m._replace(support=m.support[::-1])),
         (
             SVC(probability=True, random_state=0),
-            training,
-            "classify",
+            dual_problems,
+            "fit_one_vs_one",
             lambda m: m._replace(sigmoids=m.sigmoids / 2),
         ),
-        (LinearSVC(), primal, "with_l2", lambda fit: fit._replace(weights=fit.weights * 1.02)),
-        (LinearSVR(C=0.1), primal, "with_l2", lambda fit: fit._replace(weights=fit.weights + 0.01)),
+        (LinearSVC(), primal, "solve_l2", lambda fit: fit._replace(weights=fit.weights * 1.02)),
+        (
+            LinearSVR(C=0.1),
+            primal,
+            "solve_l2",
+            lambda fit: fit._replace(weights=fit.weights + 0.01),
+        ),
     ],
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -293,7 +308,7 @@ def test_verifying_notices_a_wrong_fit(model, owner, name, change, backend, monk
     ids=lambda value: "".join(str(value).split()),
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-def test_large_problems_agree_with_stock(model, shape, classes):
+def test_large_problems_agree_with_sklearn(model, shape, classes):
     X, y = make_classification(*shape, n_informative=8, n_classes=classes, random_state=0)
     with agreeing_on_the_gpu("cupy"):
         clone(model).fit(X, y).predict(X[:2000])

@@ -1,44 +1,57 @@
-// Turns scores[class][sample] into the gradient of the mean log loss with respect to them.
-// One class means a binary problem. A thread takes every `lanes`-th sample, and leaves in
-// partials[lane] its share of the loss, then of each intercept's gradient, for reduce_partials.
-// Blocks do not cooperate.
+// Turns a linear classifier's scores into the gradient of the mean log loss with respect to them:
+//
+//   weight / total_weight * (softmax(scores + intercepts) - one_hot(label))
+//
+// One score means a binary problem, with the logistic function in place of the softmax. A thread
+// takes every `n_partials`-th sample. Blocks do not cooperate.
+//
+//   scores      in/out  [n_scores][n_samples], without the intercepts; then the gradient
+//   intercepts  in      [n_scores]
+//   labels      in      [n_samples]
+//   weights     in      [n_samples], or null for ones
+//   partials    out     [n_partials][1 + n_scores], for reduce_partials: each thread's part of the
+//                       loss, then of each intercept's gradient
 #include "device/prelude.cuh"
 
 extern "C" __global__ void logistic_residuals(
     real* scores, const real* __restrict__ intercepts, const int* __restrict__ labels,
-    const double* __restrict__ weights, int64 classes, int64 samples, double total_weight,
-    int64 lanes, double* partials) {
-  const int64 lane = GLOBAL_THREAD;
-  if (lane >= lanes) return;
+    const double* __restrict__ weights, int64 n_scores, int64 n_samples, double total_weight,
+    int64 n_partials, double* partials) {
+  const int64 partial = GLOBAL_THREAD;
+  if (partial >= n_partials) return;
   double loss = 0;
-  for (int64 sample = lane; sample < samples; sample += lanes) {
-    real* own = scores + sample;
+  for (int64 sample = partial; sample < n_samples; sample += n_partials) {
+    real* column = scores + sample;
     const int label = labels[sample];
     const double weight = (weights ? weights[sample] : 1.0) / total_weight;
-    if (classes == 1) {
+    if (n_scores == 1) {
       // The margin is positive where the model is right; exp never sees a positive argument.
-      const double sign = label ? 1.0 : -1.0, margin = sign * (*own + intercepts[0]);
-      const double small = exp(-fabs(margin));
-      loss += weight * (log1p(small) + fmax(-margin, 0.0));
-      *own = -sign * weight * (margin > 0 ? small : 1.0) / (1.0 + small);
+      const double sign = label ? 1.0 : -1.0, margin = sign * (*column + intercepts[0]);
+      const double odds = exp(-fabs(margin));
+      loss += weight * (log1p(odds) + fmax(-margin, 0.0));
+      *column = -sign * weight * (margin > 0 ? odds : 1.0) / (1.0 + odds);
       continue;
     }
     double largest = -INF, sum = 0;
-    for (int64 k = 0; k < classes; ++k)
-      largest = fmax(largest, (double)(own[k * samples] + intercepts[k]));
-    for (int64 k = 0; k < classes; ++k) sum += exp(own[k * samples] + intercepts[k] - largest);
-    loss += weight * (log(sum) + (largest - (own[label * samples] + intercepts[label])));
-    for (int64 k = 0; k < classes; ++k) {
-      const double probability = exp(own[k * samples] + intercepts[k] - largest) / sum;
-      own[k * samples] = weight * (probability - (k == label));
+    for (int64 k = 0; k < n_scores; ++k) {
+      largest = fmax(largest, (double)(column[k * n_samples] + intercepts[k]));
+    }
+    for (int64 k = 0; k < n_scores; ++k) {
+      sum += exp(column[k * n_samples] + intercepts[k] - largest);
+    }
+    loss += weight * (log(sum) + (largest - (column[label * n_samples] + intercepts[label])));
+    for (int64 k = 0; k < n_scores; ++k) {
+      const double probability = exp(column[k * n_samples] + intercepts[k] - largest) / sum;
+      column[k * n_samples] = weight * (probability - (k == label));
     }
   }
-  partials += lane * (1 + classes);
+  partials += partial * (1 + n_scores);
   partials[0] = loss;
-  for (int64 k = 0; k < classes; ++k) {
+  for (int64 k = 0; k < n_scores; ++k) {
     double sum = 0;
-    for (int64 sample = lane; sample < samples; sample += lanes)
-      sum += scores[k * samples + sample];
+    for (int64 sample = partial; sample < n_samples; sample += n_partials) {
+      sum += scores[k * n_samples + sample];
+    }
     partials[1 + k] = sum;
   }
 }

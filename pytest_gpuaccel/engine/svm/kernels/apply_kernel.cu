@@ -1,34 +1,56 @@
-// Turns products[i][j], of row i of one matrix and row j of another, into the kernel function's
-// values, in place. With `cache`, row i is chosen[i] of the same matrix: its values go to
-// cache[slots[i]] as float32, as libsvm keeps them, and its value with itself to `diagonal`.
-// A block takes SPAN adjacent values of one row; blocks do not cooperate.
+// Turns the dot products of rows x and y of two matrices into the SVM's kernel function:
+//
+//   LINEAR  x.y                           RBF      exp(-gamma (|x|^2 + |y|^2 - 2 x.y))
+//   POLY    (gamma x.y + coef0)^degree    SIGMOID  tanh(gamma x.y + coef0)
+//
+// Without a `cache` it works in place. With one, row i is row row_indices[i] of the second matrix,
+// and its values go to the cache as float32, as libsvm keeps them.
+// A block takes SPAN adjacent values of one row. Blocks do not cooperate.
+//
+//   products        in/out  [n_rows][n_columns]
+//   row_squares     in      |x|^2, for RBF: [n_rows], or with a cache [n_columns]
+//   column_squares  in      |y|^2, for RBF: [n_columns]
+//   row_indices     in      [n_rows], with a cache
+//   slots           in      [n_rows], the row of the cache for each
+//   cache           out     [n_slots][n_columns], or null
+//   diagonal        out     [n_columns], with a cache: each row's value with itself, in float64
 #include "device/prelude.cuh"
 
 constexpr int SPAN = 8 * BLOCK_THREADS;
-enum Kind { LINEAR, POLY, RBF, SIGMOID };
+enum KernelKind { LINEAR, POLY, RBF, SIGMOID };
 
-DEVICE double whole_power(double base, int64 exponent) {
+struct KernelParameters {
+  int64 kind;
+  double gamma, coef0;
+  int64 degree;
+};
+
+DEVICE double integer_power(double base, int64 exponent) {
   double power = 1;
-  for (; exponent > 0; exponent /= 2, base *= base)
+  for (; exponent > 0; exponent /= 2) {
     if (exponent % 2) power *= base;
+    base *= base;
+  }
   return power;
 }
 
 extern "C" __global__ void apply_kernel(
-    double* products, int64 columns, int64 kind, double gamma, double coef0, int64 degree,
+    double* products, int64 n_columns, KernelParameters parameters,
     const double* __restrict__ row_squares, const double* __restrict__ column_squares,
-    const int64* __restrict__ chosen, const int64* __restrict__ slots, float* cache,
+    const int64* __restrict__ row_indices, const int64* __restrict__ slots, float* cache,
     double* diagonal) {
-  const unsigned spans = (columns + SPAN - 1) / SPAN;
-  const int64 i = blockIdx.x / spans, first = blockIdx.x % spans * (int64)SPAN;
-  const int64 itself = cache ? chosen[i] : -1, end = min(first + SPAN, columns);
+  const int64 kind = parameters.kind, degree = parameters.degree;
+  const double gamma = parameters.gamma, coef0 = parameters.coef0;
+  const unsigned n_spans = (n_columns + SPAN - 1) / SPAN;
+  const int64 i = blockIdx.x / n_spans, first = blockIdx.x % n_spans * (int64)SPAN;
+  const int64 itself = cache ? row_indices[i] : -1, end = min(first + SPAN, n_columns);
   const double square = kind == RBF ? row_squares[cache ? itself : i] : 0;
-  double* row = products + i * columns;
-  float* kept = cache ? cache + slots[i] * columns : nullptr;
+  double* row = products + i * n_columns;
+  float* cached_row = cache ? cache + slots[i] * n_columns : nullptr;
 #pragma unroll 4
   for (int64 j = first + threadIdx.x; j < end; j += BLOCK_THREADS) {
     double value = row[j];
-    if (kind == POLY) value = whole_power(gamma * value + coef0, degree);
+    if (kind == POLY) value = integer_power(gamma * value + coef0, degree);
     if (kind == SIGMOID) value = tanh(gamma * value + coef0);
     if (kind == RBF) {
       // Rounding may leave it below zero. An overflow must stay NaN.
@@ -36,9 +58,10 @@ extern "C" __global__ void apply_kernel(
       value = exp(-gamma * (distance < 0 ? 0 : distance));
     }
     if (j == itself) diagonal[j] = value;
-    if (cache)
-      kept[j] = value;
-    else
+    if (cache) {
+      cached_row[j] = value;
+    } else {
       row[j] = value;
+    }
   }
 }

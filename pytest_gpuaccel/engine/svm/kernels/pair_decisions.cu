@@ -1,27 +1,39 @@
-// decisions[row][pair] = the score of the first class of a pair against the second, from the
-// kernel's values[row][vector]. Class c has the support vectors from starts[c] to starts[c + 1],
-// and each a coefficient against every other class. A warp takes one decision; blocks do not
-// cooperate.
+// The decision function of each pair of classes, which is positive for the first of them:
+//
+//   intercept + sum over both classes' support vectors of coefficient * K(row, vector)
+//
+// A warp takes one decision. Blocks do not cooperate.
+//
+//   kernel_values  in   [n_rows][n_vectors]
+//   class_offsets  in   [n_classes + 1], where each class's support vectors begin
+//   coefficients   in   [n_classes - 1][n_vectors], each vector's against every other class
+//   intercepts     in   [n_pairs]
+//   decisions      out  [n_rows][n_pairs], in the order of pairs.cuh
 #include "device/prelude.cuh"
 #include "engine/primitives/kernels/reduce.cuh"
 
 extern "C" __global__ void pair_decisions(
-    const double* __restrict__ values, int64 rows, int64 vectors, const int64* __restrict__ starts,
-    int64 classes, const double* __restrict__ coefficients, const double* __restrict__ intercepts,
+    const double* __restrict__ kernel_values, int64 n_rows, int64 n_vectors,
+    const int64* __restrict__ class_offsets, int64 n_classes,
+    const double* __restrict__ coefficients, const double* __restrict__ intercepts,
     double* decisions) {
-  const int64 pairs = classes * (classes - 1) / 2, entry = GLOBAL_THREAD / WARP_SIZE;
-  if (entry >= rows * pairs) return;
-  int64 first = 0, second = entry % pairs + 1;
-  while (second >= classes) second -= classes - 2 - first++;
-  const double* own = values + entry / pairs * vectors;
+  const int64 n_pairs = n_classes * (n_classes - 1) / 2, entry = GLOBAL_THREAD / WARP_SIZE;
+  if (entry >= n_rows * n_pairs) return;
+  int64 first = 0, second = entry % n_pairs + 1;
+  while (second >= n_classes) {
+    second -= n_classes - 2 - first;
+    ++first;
+  }
+  const double* row_values = kernel_values + entry / n_pairs * n_vectors;
   double sum = 0;
   for (int side = 0; side < 2; ++side) {
-    const int64 group = side ? second : first, end = starts[group + 1];
-    const double* against = coefficients + (side ? first : second - 1) * vectors;
+    const int64 label = side ? second : first, end = class_offsets[label + 1];
+    const double* pair_coefficients = coefficients + (side ? first : second - 1) * n_vectors;
 #pragma unroll 4
-    for (int64 vector = starts[group] + LANE; vector < end; vector += WARP_SIZE)
-      sum += against[vector] * own[vector];
+    for (int64 vector = class_offsets[label] + LANE; vector < end; vector += WARP_SIZE) {
+      sum += pair_coefficients[vector] * row_values[vector];
+    }
   }
   sum = warp_sum(sum);
-  if (LANE == 0) decisions[entry] = sum + intercepts[entry % pairs];
+  if (LANE == 0) decisions[entry] = sum + intercepts[entry % n_pairs];
 }

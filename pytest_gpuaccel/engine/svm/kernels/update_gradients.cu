@@ -1,21 +1,33 @@
-// Adds to every gradient what the changes of its problem's members do to it. Problem p has the
-// changes from firsts[p] to firsts[p + 1]: each is changes[places[i]], and its row of the kernel
-// matrix is in slots[i]. A thread takes one variable, and `blocks` blocks one problem.
+// Brings every gradient up to date with the changes that SMO made in its problem's working set:
+//
+//   gradients[t] += sum over the changed variables i of change[i] * K[i][t]
+//
+// A thread takes one variable, and `blocks_per_problem` blocks one problem. They do not cooperate.
+//
+//   cache           in      [n_slots][n_samples]
+//   positions       in      [n_changed], each one's position in `changes`
+//   slots           in      [n_changed], the row of the cache that holds each one's sample
+//   change_offsets  in      [n_problems + 1], where each problem's part of those two begins
+//   changes         in      [n_problems][set_size]
+//   offsets         in      [n_problems + 1], where each problem's variables begin
+//   sample_of       in      [n_variables]
+//   gradients       in/out  [n_variables]
 #include "device/prelude.cuh"
 
 extern "C" __global__ void update_gradients(
-    const float* __restrict__ cache, int64 cache_width, const int64* __restrict__ places,
-    const int64* __restrict__ slots, const int64* __restrict__ firsts,
-    const double* __restrict__ changes, const int64* __restrict__ starts, int64 blocks,
-    const int64* __restrict__ rows, double* gradients) {
-  const int64 problem = blockIdx.x / blocks;
-  const int64 t = starts[problem] + blockIdx.x % blocks * BLOCK_THREADS + threadIdx.x;
-  if (t >= starts[problem + 1]) return;
-  const float* column = cache + rows[t];
-  const int64 end = firsts[problem + 1];
+    const float* __restrict__ cache, int64 n_samples, const int64* __restrict__ positions,
+    const int64* __restrict__ slots, const int64* __restrict__ change_offsets,
+    const double* __restrict__ changes, const int64* __restrict__ offsets, int64 blocks_per_problem,
+    const int64* __restrict__ sample_of, double* gradients) {
+  const int64 problem = blockIdx.x / blocks_per_problem;
+  const int64 t = offsets[problem] + blockIdx.x % blocks_per_problem * BLOCK_THREADS + threadIdx.x;
+  if (t >= offsets[problem + 1]) return;
+  const float* column = cache + sample_of[t];
+  const int64 end = change_offsets[problem + 1];
   double sum = 0;
 #pragma unroll 16
-  for (int64 i = firsts[problem]; i < end; ++i)
-    sum += changes[places[i]] * column[slots[i] * cache_width];
+  for (int64 i = change_offsets[problem]; i < end; ++i) {
+    sum += changes[positions[i]] * column[slots[i] * n_samples];
+  }
   gradients[t] += sum;
 }

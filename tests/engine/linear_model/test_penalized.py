@@ -13,7 +13,7 @@ from verified import agreeing_on_the_gpu, verifying
 
 from pytest_gpuaccel import profile
 from pytest_gpuaccel.device.interface import DeviceMemoryError
-from pytest_gpuaccel.engine.linear_model import lasso, ridge_cv, ridge_solvers
+from pytest_gpuaccel.engine.linear_model import elastic_net, ridge_cv, ridge_solvers
 from pytest_gpuaccel.engine.primitives import blocks
 
 
@@ -26,7 +26,7 @@ def problem(rows, columns, targets=()):
 
 @pytest.fixture
 def too_wide_for_a_gram_matrix(monkeypatch):
-    monkeypatch.setattr(lasso, "GRAM_LIMIT", 3)
+    monkeypatch.setattr(elastic_net, "GRAM_LIMIT", 3)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def too_wide_for_a_gram_matrix(monkeypatch):
     ids=str,
 )
 @pytest.mark.parametrize("form", [np.array, sparse.csc_array])
-def test_coordinate_descent_takes_stocks_sweeps(model, form, backend):
+def test_coordinate_descent_takes_sklearns_sweeps(model, form, backend):
     X, y, weights = problem(50, 9, (2,))
     pair = Pair(model, backend, 1e-8)
     pair.call("fit", form(X), y, sample_weight=weights)
@@ -47,7 +47,7 @@ def test_coordinate_descent_takes_stocks_sweeps(model, form, backend):
 )
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 @pytest.mark.usefixtures("too_wide_for_a_gram_matrix")
-def test_proximal_steps_reach_the_optimum_with_exact_zeros(model, form, backend):
+def test_fista_reaches_the_optimum_with_exact_zeros(model, form, backend):
     X, y, weights = problem(30, 70)
     X[:, 9] *= 100
     X[:, 10] = 0
@@ -59,7 +59,7 @@ def test_proximal_steps_reach_the_optimum_with_exact_zeros(model, form, backend)
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
-def test_proximal_steps_span_several_blocks_of_threads(form, backend):
+def test_fista_spans_several_blocks_of_threads(form, backend):
     X, y, weights = problem(40, 1100)
     with agreeing_on_the_gpu(backend):
         model = ElasticNet(0.3).fit(form(X + 3 * X[:, :1]), y, weights)
@@ -67,13 +67,13 @@ def test_proximal_steps_span_several_blocks_of_threads(form, backend):
 
 
 @pytest.mark.usefixtures("too_wide_for_a_gram_matrix")
-def test_too_few_proximal_steps_warn(backend):
+def test_too_few_fista_steps_warn(backend):
     with profile(mode="gpu", backend=backend) as result, pytest.warns(ConvergenceWarning):
         Lasso(1e-3, max_iter=1).fit(*problem(30, 70))
     assert result.pct == 100
 
 
-def test_an_alpha_of_zero_gets_stocks_advice_once(backend):
+def test_an_alpha_of_zero_gets_sklearns_advice_once(backend):
     with profile(mode="gpu", backend=backend):
         _, warned = outcome(lambda: Lasso(0).fit(*problem(30, 5)))
     assert sum("With alpha=0" in message for _, message in warned) == 1
@@ -89,14 +89,14 @@ def test_an_alpha_of_zero_gets_stocks_advice_once(backend):
     ],
     ids=["squares", "scorer"],
 )
-def test_leaving_one_out_gives_stocks_scores(shape, form, options, backend):
+def test_leaving_one_out_gives_sklearns_scores(shape, form, options, backend):
     X, y, weights = problem(*shape, (3,))
     pair = Pair(RidgeCV(np.logspace(-2, 2, 7), **options), backend, 1e-7)
     pair.call("fit", form(X), y, sample_weight=weights)
 
 
 @pytest.mark.parametrize("cv", [3, ShuffleSplit(2, random_state=0)], ids=["folds", "shuffled"])
-def test_a_search_over_folds_is_one_gpu_call_with_stocks_choice(cv, backend):
+def test_a_search_over_folds_is_one_gpu_call_with_sklearns_choice(cv, backend):
     X, y, weights = problem(40, 6)
     Pair(RidgeCV([0.1, 3, 100], cv=cv), backend, 1e-9).call("fit", X, y, sample_weight=weights)
 
@@ -146,7 +146,7 @@ def test_a_ridge_classifier_takes_any_labels(kind, backend):
     pair.call("score", X, labels)
 
 
-def test_a_metric_that_fails_on_a_fold_scores_nan_as_on_stock(backend):
+def test_a_metric_that_fails_on_a_fold_scores_nan_as_in_sklearn(backend):
     X, y, _ = problem(30, 4)
     model = RidgeCV(cv=3, scoring="neg_mean_poisson_deviance")
     with (
@@ -164,21 +164,21 @@ def test_a_lack_of_memory_in_a_fold_is_a_fallback_and_no_score(backend, never_al
     assert records(result) == {"RidgeCV.fit cpu:out-of-memory": 1}
 
 
-def test_what_a_scoring_function_calls_on_its_stand_in_is_plumbing(predicted):
+def test_what_a_scoring_function_calls_on_its_identity_regressor_is_not_counted(predicted):
     RidgeCV(scoring=lambda model, X, y, **_: -abs(model.predict(X) - y).mean()).fit(*problem(20, 4))
     assert records(predicted) == {"RidgeCV.fit gpu": 1}
 
 
-@pytest.mark.parametrize("spoilt", ["coef_", "intercept_", "best_score_"])
-def test_verifying_notices_a_wrong_search_on_sparse_rows(spoilt, backend, monkeypatch):
+@pytest.mark.parametrize("spoiled", ["coef_", "intercept_", "best_score_"])
+def test_verifying_notices_a_wrong_search_on_sparse_rows(spoiled, backend, monkeypatch):
     search = ridge_cv._fit_by_search
 
     def wrongly(job, *rest):
         search(job, *rest)
-        vars(job.model)[spoilt] = vars(job.model)[spoilt] * 1.05 + 0.05
+        vars(job.model)[spoiled] = vars(job.model)[spoiled] * 1.05 + 0.05
 
     monkeypatch.setattr(ridge_cv, "_fit_by_search", wrongly)
     X, y, _ = problem(60, 6)
     with verifying(backend) as ledger:
         RidgeCV(cv=3).fit(sparse.csr_array(X), y)
-    assert spoilt in str(ledger.differences)
+    assert spoiled in str(ledger.differences)

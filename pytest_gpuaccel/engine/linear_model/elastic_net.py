@@ -1,7 +1,7 @@
 """Lasso and ElasticNet.
 
 The GPU reduces the centred data to a Gram matrix, on which scikit-learn's own coordinate descent
-takes the very steps that it would on the data. Wider data takes proximal steps on the GPU.
+takes the very steps that it would on the data. Wider data is solved on the GPU, by fista.py.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from numbers import Number
-from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -18,10 +17,10 @@ from sklearn.linear_model import ElasticNet
 
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import HostArray
-from pytest_gpuaccel.engine.job import FLOATS, Job
-from pytest_gpuaccel.engine.linear_model import _sklearn, prediction, regression, verification
-from pytest_gpuaccel.engine.linear_model.iterative import Operator
-from pytest_gpuaccel.engine.linear_model.proximal import ElasticProblem
+from pytest_gpuaccel.engine.job import FLOATS, Job, UserInput
+from pytest_gpuaccel.engine.linear_model import _sklearn, least_squares, prediction, verification
+from pytest_gpuaccel.engine.linear_model.fista import FistaSolver
+from pytest_gpuaccel.engine.linear_model.operators import CenteredOperator
 from pytest_gpuaccel.engine.linear_model.ridge_solvers import HOST_SOLVE_LIMIT
 from pytest_gpuaccel.engine.parameters import NUMBER_OR_NONE, SEED, Parameters
 from pytest_gpuaccel.engine.primitives import columns
@@ -46,14 +45,21 @@ _UNCHECKED = Reason(
 _Solutions = Iterator[tuple[HostArray, float, int]]
 
 
-def fit(job: Job, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> None:
+def fit(
+    job: Job[ElasticNet],
+    X: UserInput,
+    y: UserInput,
+    sample_weight: UserInput = None,
+    check_input: bool = True,
+) -> None:
+    """Fit each target in turn, from zeros or from a warm start."""
     model = job.model
-    X, Y, y = regression.load(job, X, y, dtype=FLOATS, accept_large_sparse=False)
-    weights = None if isinstance(sample_weight, Number) else job.weights(sample_weight, X)
+    rows, Y, checked_y = least_squares.load(job, X, y, dtype=FLOATS, accept_large_sparse=False)
+    weights = None if isinstance(sample_weight, Number) else job.weights(sample_weight, rows)
     if weights is not None:
         with np.errstate(all="ignore"):
-            weights = weights * (len(X) / weights.sum(dtype=np.float64))
-    data = regression.centred(job, X, Y, weights)
+            weights = weights * (len(rows) / weights.sum(dtype=np.float64))
+    data = least_squares.center(job, rows, Y, weights)
     starts = np.zeros((data.targets, data.features))
     if model.warm_start and hasattr(model, "coef_"):
         if np.atleast_2d(model.coef_).shape != starts.shape:
@@ -62,47 +68,51 @@ def fit(job: Job, X: Any, y: Any, sample_weight: Any = None, check_input: bool =
     if model.alpha == 0:  # scikit-learn warns of that before it looks at the data
         with suppress(ValueError):
             ElasticNet(0).fit(np.empty((0, 0)), [])
-    strength = float(model.alpha) * len(X)
+    strength = float(model.alpha) * len(rows)
     penalties = strength * float(model.l1_ratio), strength * (1 - float(model.l1_ratio))
     # With more columns than rows a Gram matrix reduces nothing, and the host would do the work.
-    is_reduced = data.features <= min(GRAM_LIMIT, max(len(X), HOST_SOLVE_LIMIT))
-    solve = _on_gram if is_reduced else _by_products
-    coefficients, gaps, steps = zip(*solve(job, data, starts, penalties), strict=True)
-    regression.set_solution(model, data, np.stack(coefficients), y.ndim)
+    uses_gram = data.features <= min(GRAM_LIMIT, max(len(rows), HOST_SOLVE_LIMIT))
+    solve = _solve_on_gram if uses_gram else _solve_by_fista
+    coefficients, gaps, n_iters = zip(*solve(job, data, starts, penalties), strict=True)
+    least_squares.set_solution(model, data, np.stack(coefficients), checked_y.ndim)
     if not (np.isfinite(model.coef_).all() and np.isfinite(model.intercept_).all()):
         raise RefusedInput
-    per_row = (np.array(gaps) / len(X)).astype(X.dtype)
+    mean_gaps = (np.array(gaps) / len(rows)).astype(rows.dtype)
     model.n_iter_, model.dual_gap_ = (
-        (list(steps), per_row) if data.targets > 1 else (steps[0], per_row[0])
+        (list(n_iters), mean_gaps) if data.targets > 1 else (n_iters[0], mean_gaps[0])
     )
 
 
-def _on_gram(
-    job: Job, data: CenteredData, starts: HostArray, penalties: tuple[float, float]
+def _solve_on_gram(
+    job: Job[ElasticNet], data: CenteredData, starts: HostArray, penalties: tuple[float, float]
 ) -> _Solutions:
-    gram, moments = (job.device.download(each.T.copy()) for each in data.gram())
+    gram, Xy = (job.device.download(each.T.copy()) for each in data.gram())
     squares = columns.moments(job.device, data.parts[1], data.weights, data.means[1]).squares
-    for start, moment, square in zip(starts, moments, squares, strict=True):
+    for start, target_Xy, target_squares in zip(starts, Xy, squares, strict=True):
         with one_blas_thread():
-            found = _sklearn.descend_on_gram(
-                job.model, start, penalties, gram, moment, square, job.generator()
+            result = _sklearn.coordinate_descent_gram(
+                job.model, start, penalties, gram, target_Xy, target_squares, job.generator()
             )
-        yield found
+        yield result
 
 
-def _by_products(
-    job: Job, data: CenteredData, starts: HostArray, penalties: tuple[float, float]
+def _solve_by_fista(
+    job: Job[ElasticNet], data: CenteredData, starts: HostArray, penalties: tuple[float, float]
 ) -> _Solutions:
-    model, device, operator = job.model, job.device, Operator(data)
-    lengths = job.put(columns.moments(device, data.parts[0], data.weights, data.means[0]).squares)
-    problem = ElasticProblem(device, operator, lengths, *penalties, bool(model.positive))
+    model, device, operator = job.model, job.device, CenteredOperator(data)
+    squared_norms = job.put(
+        columns.moments(device, data.parts[0], data.weights, data.means[0]).squares
+    )
+    solver = FistaSolver(operator, squared_norms, *penalties, bool(model.positive))
     for target, start in zip(operator.targets, starts, strict=True):
         job.skip_seeds(1)
-        found, gap, rounds = problem.solve(target, start, float(model.tol), model.max_iter)
-        if gap > (enough := model.tol * float(device.download(target @ target))):
-            message = f"Objective did not converge. Duality gap: {gap:.3e}, tolerance: {enough:.3e}"
+        coef, gap, n_iter = solver.solve(target, start, float(model.tol), model.max_iter)
+        if gap > (max_gap := model.tol * float(device.download(target @ target))):
+            message = (
+                f"Objective did not converge. Duality gap: {gap:.3e}, tolerance: {max_gap:.3e}"
+            )
             sklearn_private.call_from(ElasticNet, warnings.warn, message, ConvergenceWarning)
-        yield found, gap, rounds
+        yield coef, gap, n_iter
 
 
 def _check_input_is_checked(call: MethodCall) -> Reason | None:

@@ -1,0 +1,152 @@
+"""The decisions, votes and probabilities of a fitted SVC or SVR on new rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.kernels import WARP_THREADS, Kernel
+from pytest_gpuaccel.engine.job import Job, Output, UserInput
+from pytest_gpuaccel.engine.primitives.blocks import row_blocks
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.refusals import RefusedInput
+from pytest_gpuaccel.engine.svm._sklearn import libsvm_state
+from pytest_gpuaccel.engine.svm.kernel_function import KernelEvaluator, KernelFunction
+
+if TYPE_CHECKING:
+    from sklearn.svm import SVC, SVR
+
+_PAIR_DECISIONS = Kernel.for_module(__file__, "pair_decisions")
+_COUNT_VOTES = Kernel.for_module(__file__, "count_votes")
+_PAIRWISE_COUPLING = Kernel.for_module(__file__, "pairwise_coupling")
+
+
+class Predictor:
+    """A fitted model on the device, with the rows that it is to predict.
+
+    The CUDA kernels index by the model's attributes, which anyone can edit, so it checks them all.
+    """
+
+    def __init__(self, job: Job[SVC | SVR], X: UserInput, *, is_regression: bool = False) -> None:
+        model, self._job, self._device = job.model, job, job.device
+        self._features = job.validate(
+            X, reset=False, accept_sparse="csr", accept_large_sparse=False
+        )
+        self._state = state = libsvm_state(model)
+        n_support = np.array(
+            [state.coefficients.size, 0] if is_regression else state.n_support, np.int64
+        )
+        self.n_classes, self._n_vectors = len(n_support), int(n_support.sum())
+        self._n_pairs = self.n_classes * (self.n_classes - 1) // 2
+        if (
+            (self._features.is_sparse and not state.is_sparse)
+            or n_support.min() < 0
+            # scikit-learn's regression on sparse rows leaves its counts unset.
+            or (n_support[0] != state.n_support[0] and not state.is_sparse)
+            or state.coefficients.size != (self.n_classes - 1) * self._n_vectors
+            or state.intercepts.shape != (self._n_pairs,)
+        ):
+            raise RefusedInput
+        self._class_offsets = job.put(np.append(0, n_support.cumsum()), np.int64)
+        # The intercepts and then the coefficients, in one upload.
+        self._parameters = job.put(np.append(state.intercepts, state.coefficients))
+        self._support: DeviceArray | None = None
+        # What has been subtracted from dense support vectors, and so must be from the rows.
+        self._origin: DeviceArray | None = None
+        vectors = None
+        if model.kernel == "precomputed":
+            self._support = job.put(self._checked_support(model.support_), np.int64)
+        elif self._n_vectors:
+            vectors = self._load_vectors(model.support_vectors_)
+        # With no support vectors the function is never applied, so it needs no rows.
+        name = model.kernel if self._n_vectors else "precomputed"
+        function = KernelFunction(name, state.gamma, model.coef0, model.degree)
+        self._evaluator = KernelEvaluator(job.device, function, vectors)
+
+    def map_decisions(self, finish: Callable[[DeviceArray], DeviceArray]) -> Output:
+        """Apply `finish` to each block of rows' decisions, which have a column for each pair."""
+
+        def compute(X: Matrix) -> DeviceArray:
+            if self._origin is not None:
+                assert not isinstance(X, CsrMatrix)
+                X = X - self._origin
+            norms = self._evaluator.squared_norms(X)
+            blocks = [
+                finish(self._decisions(X[rows], None if norms is None else norms[rows]))
+                for rows in row_blocks(len(X), 8 * (self._n_vectors + self._n_pairs))
+            ]
+            return blocks[0] if len(blocks) == 1 else self._device.xp.concatenate(blocks)
+
+        return self._job.map_rows(self._features, compute, np.float64)
+
+    def vote(self, decisions: DeviceArray, *, break_ties: bool) -> DeviceArray:
+        """Return each row's class number: by votes, or to break ties by one-versus-rest scores."""
+        shape = len(decisions), self.n_classes
+        return self._count_votes(decisions, self._device.xp.empty(shape) if break_ties else None)
+
+    def one_vs_rest_scores(self, decisions: DeviceArray) -> DeviceArray:
+        """Return the decision function for `decision_function_shape="ovr"`."""
+        scores = self._device.xp.empty((len(decisions), self.n_classes))
+        self._count_votes(decisions, scores)
+        return scores
+
+    def probabilities(self, decisions: DeviceArray) -> DeviceArray:
+        """Return each class's probability, by Platt's sigmoids and pairwise coupling."""
+        xp, n_rows = self._device.xp, len(decisions)
+        if self._state.sigmoids.shape != (2, self._n_pairs):
+            raise RefusedInput
+        shape = n_rows, self.n_classes
+        scratch, probabilities = xp.empty(shape), xp.empty(shape)
+        sigmoids = self._job.put(self._state.sigmoids)
+        arguments = decisions, n_rows, self.n_classes, sigmoids, scratch, probabilities
+        self._device.launch(_PAIRWISE_COUPLING, None, n_rows, *arguments)
+        return probabilities
+
+    def _count_votes(self, decisions: DeviceArray, scores: DeviceArray | None) -> DeviceArray:
+        n_rows = len(decisions)
+        winners = self._device.xp.empty(n_rows, np.int32)
+        arguments = decisions, n_rows, self.n_classes, scores, winners
+        self._device.launch(_COUNT_VOTES, None, n_rows, *arguments)
+        return winners
+
+    def _checked_support(self, support: HostArray) -> HostArray:
+        n_features = self._features.array.shape[1]
+        if self._state.is_sparse or support.shape != (self._n_vectors,):
+            raise RefusedInput
+        if ((support < 0) | (support >= n_features)).any():
+            raise RefusedInput
+        return support
+
+    def _load_vectors(self, host_vectors: Any) -> Matrix:
+        """Upload `support_vectors_`, which is an array or a sparse matrix."""
+        if host_vectors.shape != (self._n_vectors, self._features.array.shape[1]):
+            raise RefusedInput
+        if sparse.issparse(host_vectors) != self._state.is_sparse:
+            raise RefusedInput
+        if self._state.is_sparse:
+            return CsrMatrix.upload(
+                self._device, host_vectors.tocsr().astype(np.float64, copy=False)
+            )
+        vectors = self._job.put(host_vectors)
+        if self._job.model.kernel != "rbf":
+            return vectors
+        # Distances come from products, which lose digits far from the origin.
+        self._origin = self._job.put(host_vectors[:: -(-len(host_vectors) // 64)].mean(axis=0))
+        return vectors - self._origin
+
+    def _decisions(self, X: Matrix, norms: DeviceArray | None) -> DeviceArray:
+        device, evaluator, kernel_values = self._device, self._evaluator, None
+        if self._n_vectors and self._support is not None:
+            kernel_values = device.xp.take(X, self._support, axis=1)
+        elif self._n_vectors:
+            kernel_values = evaluator.apply(evaluator.dot_products(X), norms)
+        decisions = device.xp.empty((len(X), self._n_pairs))
+        parameters = self._parameters[self._n_pairs :], self._parameters
+        sizes = len(X), self._n_vectors, self._class_offsets, self.n_classes
+        arguments = kernel_values, *sizes, *parameters, decisions
+        device.launch(_PAIR_DECISIONS, None, decisions.size * WARP_THREADS, *arguments)
+        return decisions
