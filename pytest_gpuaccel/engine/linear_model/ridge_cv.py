@@ -92,7 +92,6 @@ def _fit_leave_one_out(
         for batch in row_blocks(len(alphas), bytes_per_alpha, beside=X.nbytes):
             scores += _score_alphas(job, solver, alphas[batch], Y, y, weights)[0]
     _set_best_alpha(model, alphas, scores)
-    assert model.alpha_ is not None
     coefficients = solver.coefficients(np.resize(model.alpha_, data.targets))
     least_squares.set_solution(model, data, coefficients, y.ndim, dtype)
 
@@ -157,7 +156,6 @@ def _set_best_alpha(model: RidgeCV, alphas: HostArray, scores: list[_Score]) -> 
         model.alpha_, model.best_score_ = alphas[best], table[best, np.arange(best.size)]
     else:
         # Its type changes with the release, and the fit on a placeholder has shown which.
-        assert model.alpha_ is not None
         alpha = type(model.alpha_)(alphas[best.item()])
         model.alpha_, model.best_score_ = alpha, scores[best.item()]
 

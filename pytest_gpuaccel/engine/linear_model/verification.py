@@ -64,8 +64,6 @@ def ridge_cv(case: Comparison[RidgeCV]) -> Finding:
     Penalties that score alike can be chosen either way.
     """
     model, choice, expected = case.ours, SAME, case.theirs.best_score_
-    assert model.alpha_ is not None
-    assert expected is not None
     if not np.isin(model.alpha_, np.asarray(model.alphas, float)).all():
         return unless(case.attribute_gaps(["alpha_"]))
     if gaps := _score_gaps(case, model.best_score_):
@@ -74,7 +72,7 @@ def ridge_cv(case: Comparison[RidgeCV]) -> Finding:
         if np.isfinite(expected).all() and not any(_score_gaps(case, each) for each in scores):
             return differs(*gaps)
         choice = unverifiable("scikit-learn's own best_score_ changes with rounding")
-    elif not np.array_equal(model.alpha_, np.asarray(case.theirs.alpha_)):
+    elif not np.array_equal(model.alpha_, case.theirs.alpha_):
         if _score_gaps(case, case.refit({}, alphas=np.unique(model.alpha_)).best_score_):
             return unless(case.attribute_gaps(["alpha_"]))
         choice = as_good("two values of alpha score alike")
@@ -96,9 +94,8 @@ def ridge_cv(case: Comparison[RidgeCV]) -> Finding:
     return choice if is_same else worst(choice, fit)
 
 
-def _score_gaps(case: Comparison[RidgeCV], score: ArrayLike | None) -> list[str]:
+def _score_gaps(case: Comparison[RidgeCV], score: ArrayLike) -> list[str]:
     expected = case.theirs.best_score_
-    assert expected is not None
     fraction = _SPARSE_SCORE_SLACK if sparse.issparse(case.X) else 0
     floor = np.abs(expected).max() * fraction / case.tolerance
     if case.theirs.cv is None and case.theirs.scoring is None:  # the errors of an exact fit
