@@ -9,7 +9,7 @@ import pytest
 import pytest_gpuaccel
 from pytest_gpuaccel.device import files
 from pytest_gpuaccel.device.kernels import Kernel
-from pytest_gpuaccel.device.sharing import turn_at
+from pytest_gpuaccel.device.sharing import gpu_lock
 
 KERNELS = [Kernel(path) for path in Path(pytest_gpuaccel.__file__).parent.rglob("*.cu")]
 
@@ -47,7 +47,7 @@ def test_cupy_is_told_to_keep_its_cache_in_memory_only_under_pyfakefs(fake_files
 def test_no_lock_file_appears_among_the_fake_files(fake_files):
     with fake_files() as patcher:
         before = str(patcher.fs)
-        with turn_at("a-gpu", alone=False):
+        with gpu_lock("a-gpu", alone=False):
             assert str(patcher.fs) == before
 
 
