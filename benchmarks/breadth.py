@@ -18,8 +18,8 @@ from shapes import FAMILIES, Family
 from timing import median_of, print_row, shown
 
 from pytest_gpuaccel.benchmarking.sweep import Sweep
-from pytest_gpuaccel.dispatch import switch
-from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.dispatch import startup
+from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.engine.registry import supported_estimators
 from pytest_gpuaccel.results.run import Origin
 from pytest_gpuaccel.results.timings import Timing
@@ -38,7 +38,7 @@ def cells(timing: Timing) -> tuple[str, str]:
     return shown(timing.gpu_seconds), f"{ratio:.1f}x" if ratio < 10 else f"{ratio:,.0f}x"
 
 
-def misses_of(engine: Engine, family: Family, names: list[str]) -> list[str]:
+def misses_of(dispatcher: Dispatcher, family: Family, names: list[str]) -> list[str]:
     print_row("Estimator", "Data", "Fit on the GPU", "Ratio", "Use on the GPU", "Ratio")
     print_row("---", "---", *["--:"] * 4)
     misses = []
@@ -46,7 +46,7 @@ def misses_of(engine: Engine, family: Family, names: list[str]) -> list[str]:
         if not (shape := family.shape_for(name)):
             continue
         rows, columns = shape
-        sweep = Sweep(engine, seconds_of, columns, float("inf"), family.draw)
+        sweep = Sweep(dispatcher, seconds_of, columns, float("inf"), family.draw)
         (timings,) = sweep.over(name, "float32", [rows])
         shown_cells = [cell for each in timings for cell in cells(each)]
         print_row(f"`{name}`", f"{rows:,} x {columns:,}", *[*shown_cells, "", ""][:4])
@@ -65,13 +65,15 @@ def main() -> int:
     parser.add_argument("--estimators", nargs="+", choices=names, default=names, metavar="NAME")
     parser.add_argument("--data", nargs="+", choices=FAMILIES, default=["tall"])
     options = parser.parse_args()
-    engine = switch.prepare(Origin("gpu", "cupy"), Path.cwd())
-    print(f"{engine.backend.start(0)}, {os.cpu_count()} cores, scikit-learn {sklearn.__version__}")
+    dispatcher = startup.create_dispatcher(Origin("gpu", "cupy"), Path.cwd())
+    print(
+        f"{dispatcher.backend.start(0)}, {os.cpu_count()} cores, scikit-learn {sklearn.__version__}"
+    )
     misses = []
     for kind in options.data:
         print(f"\nOn {kind} data:\n")
         misses += [
-            f"{call} ({kind})" for call in misses_of(engine, FAMILIES[kind], options.estimators)
+            f"{call} ({kind})" for call in misses_of(dispatcher, FAMILIES[kind], options.estimators)
         ]
     print(f"\nMissed: {', '.join(misses) or 'none'}")
     return int(bool(misses))

@@ -16,7 +16,7 @@ from typing import Any
 from unittest import mock
 
 from pytest_gpuaccel.backends.cupy import CupyBackend
-from pytest_gpuaccel.dispatch.verification import Repeat
+from pytest_gpuaccel.dispatch.verification import CpuRerun
 from pytest_gpuaccel.engine.verification.comparison import Verifier
 from pytest_gpuaccel.engine.verification.findings import Finding
 from pytest_gpuaccel.method_call import MethodCall
@@ -27,9 +27,9 @@ _MOST_BYTES = 4 << 20
 def keep_in(folder: Path) -> Callable[[], Any]:
     """Each difference gets a line in `index.txt` as it is found. The result undoes this."""
     folder.mkdir(parents=True, exist_ok=True)
-    judge = Repeat.judge
+    judge = CpuRerun.judge
 
-    def keeping(repeat: Repeat, result: Any, verifier: Verifier) -> Finding:
+    def keeping(repeat: CpuRerun, result: Any, verifier: Verifier) -> Finding:
         found = judge(repeat, result, verifier)
         if found.outcome == "differs":
             call, name = repeat._call, f"{uuid.uuid4().hex[:8]}.pickle"
@@ -42,7 +42,7 @@ def keep_in(folder: Path) -> Callable[[], Any]:
                 index.write(f"{name} {test}: {call.name}: {found.cause}\n")
         return found
 
-    patch = mock.patch.object(Repeat, "judge", keeping)
+    patch = mock.patch.object(CpuRerun, "judge", keeping)
     patch.start()
     return patch.stop
 
@@ -52,7 +52,7 @@ def judge_again(path: Path) -> str:
     before = object.__new__(type(ours))
     vars(before).update(state)
     call = MethodCall(before, method, args, kwargs, lambda m, *a, **k: getattr(m, method)(*a, **k))
-    repeat = Repeat(call)
+    repeat = CpuRerun(call)
     repeat._call = call._replace(estimator=ours)
     outcome, cause = repeat.judge(result, CupyBackend().verifier(ours))
     given = ", ".join(

@@ -19,21 +19,38 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-# Holds the child's orders: see `pack`.
+# Holds the child's configuration: see `pack`.
 VARIABLE: str = sitecustomize.VARIABLE
 
-# Whether this process will record its calls. If not, `sitecustomize` reports them as lost.
-is_armed = False
+
+def pack(log_path: str, entry_point: str, payload: str) -> str:
+    """Return a child's configuration, in hexadecimal so that no shell or parser can trip on it.
+
+    The child reports to the file at `log_path`. Once it has imported scikit-learn, it calls
+    `entry_point` with this configuration. Only that function reads `payload`.
+    """
+    fields = os.fsencode(log_path), entry_point.encode(), payload.encode()
+    return "-".join(field.hex() for field in fields)
 
 
-def pack(journal_path: str, briefing: str) -> str:
-    """In hexadecimal, so that no shell or parser of environments can trip on it."""
-    return f"{os.fsencode(journal_path).hex()}-{briefing.encode().hex()}"
+def unpack(config: str) -> tuple[str, str, str]:
+    """Return the arguments that `pack` was given."""
+    log_path, entry_point, payload = map(bytes.fromhex, config.split("-"))
+    return os.fsdecode(log_path), entry_point.decode(), payload.decode()
 
 
-def unpack(orders: str) -> tuple[str, str]:
-    journal_path, briefing = map(bytes.fromhex, orders.split("-"))
-    return os.fsdecode(journal_path), briefing.decode()
+def entry_point_of(function: Callable[..., object]) -> str:
+    """Return the name by which another process finds one of this package's functions."""
+    return f"{function.__module__}:{function.__name__}"
+
+
+def load_entry_point(entry_point: str) -> Callable[..., Any]:
+    """Import and return the function that `entry_point_of` named."""
+    module, _, name = entry_point.partition(":")
+    # It comes from the environment, which under `python -I` must not choose what is imported.
+    if module.partition(".")[0] != __package__:
+        raise ValueError(f"{entry_point!r} is not in {__package__}")
+    return getattr(importlib.import_module(module), name)
 
 
 def append(path: str, line: str) -> None:
@@ -54,38 +71,37 @@ def append(path: str, line: str) -> None:
 
 def from_environment() -> None:
     """The start-up hook. `site` can run it twice in a virtual environment."""
-    if not is_armed and (orders := os.environ.get(VARIABLE)):
-        arm(orders)
+    if not sitecustomize.will_record and (config := os.environ.get(VARIABLE)):
+        prepare_recording(config)
 
 
-def arm(orders: str) -> None:
+def prepare_recording(config: str) -> None:
     """Answer the starter now, and begin recording once scikit-learn is loaded."""
-    global is_armed
-    is_armed = True
-    hand_down(orders, os.environ.get("PYTHONPATH"))
-    append(unpack(orders)[0], f'["started", {os.getpid()}, null]')
+    sitecustomize.will_record = True
+    export_config(config, os.environ.get("PYTHONPATH"))
+    append(unpack(config)[0], f'["started", {os.getpid()}, null]')
     sys.meta_path[:] = [each for each in sys.meta_path if getattr(each, "awaits", "") != "sklearn"]
     if "sklearn" in sys.modules:
-        _begin(orders)
+        _begin(config)
     else:
-        sys.meta_path.insert(0, ImportWatcher("sklearn", lambda: _begin(orders)))
+        sys.meta_path.insert(0, ImportWatcher("sklearn", lambda: _begin(config)))
 
 
-def hand_down(orders: str, python_path: str | None) -> None:
+def export_config(config: str, python_path: str | None) -> None:
     """Have every Python that descends from this process report to the same journal."""
-    os.environ[VARIABLE] = orders
+    os.environ[VARIABLE] = config
     sitecustomize.pass_on(python_path)
 
 
-def _begin(orders: str) -> None:
+def _begin(config: str) -> None:
+    log_path, entry_point, _ = unpack(config)
     try:
-        # By name, as the wrappers find dispatch: this module stands below it.
-        importlib.import_module("pytest_gpuaccel.dispatch.workers.children").obey(orders)
+        load_entry_point(entry_point)(config)
     except Exception as error:  # the child's own work goes on, and the gate hears why it is blind
         import json
 
         loss = {"calls": [], "lost": [f"a child process could not start recording: {error!r}"]}
-        append(unpack(orders)[0], json.dumps(["records", os.getpid(), loss]))
+        append(log_path, json.dumps(["records", os.getpid(), loss]))
 
 
 class ImportWatcher:

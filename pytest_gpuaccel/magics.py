@@ -24,7 +24,7 @@ Usage: %%{name} [--kernels] [VARIABLE]
 
 
 def load(shell: Any) -> None:
-    if context.process.installed.engine is None:  # an earlier `install()` keeps its settings
+    if context.process.installed.dispatcher is None:  # an earlier `install()` keeps its settings
         try:
             api.install()
         except GpuAccelError as error:

@@ -20,7 +20,7 @@ from pytest_gpuaccel.backends.cupy import CupyBackend
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.cli import main
 from pytest_gpuaccel.device import discovery
-from pytest_gpuaccel.dispatch import engine
+from pytest_gpuaccel.dispatch import dispatcher
 from pytest_gpuaccel.errors import NoDriverError
 
 SUPPORT = Path(__file__).parent / "support"
@@ -134,7 +134,7 @@ def machine(monkeypatch):
         monkeypatch.setitem(sys.modules, "cupy", None)
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
         fresh = CupyBackend()
-        monkeypatch.setattr(engine, "find_backend", lambda name: fresh)
+        monkeypatch.setattr(dispatcher, "find_backend", lambda name: fresh)
 
     return configure
 

@@ -43,13 +43,13 @@ def python(request, tmp_path):
 
 
 def test_a_child_answers_once_and_with_no_warning(python, tmp_path):
-    (journal := tmp_path / "journal").touch()
-    orders = {child_start.VARIABLE: child_start.pack(str(journal), "[]")}
-    result = run(python, "-c", WATCHERS, **orders)
+    (child_log := tmp_path / "journal").touch()
+    config = {child_start.VARIABLE: child_start.pack(str(child_log), "", "[]")}
+    result = run(python, "-c", WATCHERS, **config)
     assert (result.stdout, result.stderr) == ("1\n", "")
-    assert [line[:10] for line in journal.read_text().splitlines()] == ['["started"']
+    assert [line[:10] for line in child_log.read_text().splitlines()] == ['["started"']
     # Python 3.15 tells of the deprecation only when it is verbose.
-    assert "pytest_gpuaccel.pth are deprecated" not in run(python, "-v", "-c", "", **orders).stderr
+    assert "pytest_gpuaccel.pth are deprecated" not in run(python, "-v", "-c", "", **config).stderr
 
 
 def test_any_other_python_is_left_alone(python):
@@ -59,12 +59,19 @@ def test_any_other_python_is_left_alone(python):
 
 def test_the_entry_point_works_by_itself(tmp_path):
     """As Python 3.15 calls it, for a machine without one."""
-    (journal := tmp_path / "journal").touch()
+    (child_log := tmp_path / "journal").touch()
     entry = (ROOT / "pytest_gpuaccel.start").read_text().strip()
     code = (
         f"import pkgutil, sys; sys.path.insert(0, {str(ROOT)!r}); "
         f"pkgutil.resolve_name({entry!r})(); {WATCHERS}"
     )
-    orders = {child_start.VARIABLE: child_start.pack(str(journal), "[]")}
+    config = {child_start.VARIABLE: child_start.pack(str(child_log), "", "[]")}
     assert run(sys.executable, "-S", "-c", code).stdout == "0\n"
-    assert run(sys.executable, "-S", "-c", code, **orders).stdout == "1\n"
+    assert run(sys.executable, "-S", "-c", code, **config).stdout == "1\n"
+
+
+def test_an_entry_point_outside_the_package_is_never_imported():
+    name = child_start.entry_point_of(child_start.pack)
+    assert child_start.load_entry_point(name) is child_start.pack
+    with pytest.raises(ValueError, match="is not in pytest_gpuaccel"):
+        child_start.load_entry_point("json:loads")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pytest_gpuaccel.backends.registry import find_backend
-from pytest_gpuaccel.dispatch import context, switch
+from pytest_gpuaccel.dispatch import context, startup
 from pytest_gpuaccel.reports import placements
 from pytest_gpuaccel.results.placements import Placement
 from pytest_gpuaccel.results.run import Origin
@@ -28,11 +28,11 @@ def explain(
     """
     from pytest_gpuaccel.explaining.forecast import forecast  # loads much of scikit-learn
 
-    engine = context.scope_of(context.current()).engine
-    name = backend or (engine.origin.backend if engine else DEFAULT_BACKEND)
+    dispatcher = context.scope_of(context.current()).dispatcher
+    name = backend or (dispatcher.origin.backend if dispatcher else DEFAULT_BACKEND)
     wanted = [methods] if isinstance(methods, str) else methods
-    if engine is None or name != engine.origin.backend:
-        switch.prepare_backend(Origin("predict", name))
+    if dispatcher is None or name != dispatcher.origin.backend:
+        startup.prepare_backend(Origin("predict", name))
     return Explanation(forecast(find_backend(name), estimator, X, y, wanted))
 
 

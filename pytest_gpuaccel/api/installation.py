@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from pytest_gpuaccel.dispatch import context, logs, switch
+from pytest_gpuaccel.dispatch import context, logs, startup
 from pytest_gpuaccel.dispatch.context import Scope
-from pytest_gpuaccel.dispatch.engine import Engine, settle_mode
+from pytest_gpuaccel.dispatch.dispatcher import Dispatcher, resolve_mode
 from pytest_gpuaccel.errors import UnsupportedReleaseError
 from pytest_gpuaccel.settings import (
     DEFAULT_BACKEND,
@@ -29,7 +29,7 @@ def install(
     """
     level = None if log_level is None else parse_log_level(log_level, "log_level")
     try:
-        engine = start_engine(mode, backend)
+        dispatcher = start_dispatcher(mode, backend)
     except UnsupportedReleaseError as error:
         if _chosen(mode) == "gpu":
             raise
@@ -38,9 +38,9 @@ def install(
         context.process.installed = context.OFF
         return
     logs.choose_level(level)
-    if engine.origin.note:
-        logs.stays_on_cpu(engine.origin.note)
-    context.process.installed = Scope(engine)
+    if dispatcher.origin.note:
+        logs.stays_on_cpu(dispatcher.origin.note)
+    context.process.installed = Scope(dispatcher)
 
 
 def uninstall() -> None:
@@ -49,8 +49,8 @@ def uninstall() -> None:
     logs.choose_level(None)
 
 
-def start_engine(mode: Mode | None, backend: str) -> Engine:
-    return switch.prepare(settle_mode(_chosen(mode), backend), Path.cwd())
+def start_dispatcher(mode: Mode | None, backend: str) -> Dispatcher:
+    return startup.create_dispatcher(resolve_mode(_chosen(mode), backend), Path.cwd())
 
 
 def _chosen(mode: Mode | None) -> Mode:

@@ -8,14 +8,14 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Literal, NamedTuple, overload
 
-from pytest_gpuaccel.api.installation import start_engine
+from pytest_gpuaccel.api.installation import start_dispatcher
 from pytest_gpuaccel.api.recordings import Recording
 from pytest_gpuaccel.backends.built_in import BuiltInBackend
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.dispatch import context, wrapping
-from pytest_gpuaccel.dispatch.context import Scope, Watch
-from pytest_gpuaccel.dispatch.engine import Engine
-from pytest_gpuaccel.dispatch.workers.settling import settle
+from pytest_gpuaccel.dispatch.context import ProfileScope, Scope
+from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
+from pytest_gpuaccel.dispatch.workers.gathering import gather_records
 from pytest_gpuaccel.errors import GpuAccelError, SettingError
 from pytest_gpuaccel.profiling.decorating import Function, decorated
 from pytest_gpuaccel.profiling.instruments import Instruments
@@ -70,7 +70,7 @@ class _Startup(NamedTuple):
 
 
 class _Started(NamedTuple):
-    engine: Engine
+    dispatcher: Dispatcher
     instruments: Instruments
     startup_before: _Startup
 
@@ -96,7 +96,7 @@ class Profile(Recording):
         self._startup_after = _Startup(0.0, 0.0)
         self._state: Literal["recording", "paused", "stopped"] = "recording"
         # One for each block or call that is under way.
-        self._watches: list[Watch] = []
+        self._scopes: list[ProfileScope] = []
         self._block = ExitStack()
 
     def __enter__(self) -> Profile:
@@ -127,7 +127,7 @@ class Profile(Recording):
     def stop(self) -> None:
         """As `pause()`, and for good."""
         self._require_started()
-        settle(self._ledger)
+        gather_records(self._ledger)
         self._turn("stopped")
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -153,31 +153,35 @@ class Profile(Recording):
             yield
             return
         with self._lock:
-            engine = self._engine_in(scope)
+            dispatcher = self._dispatcher_in(scope)
             instruments = self._require_started().instruments
-            watch = Watch(engine, self._listeners(), here.watch)
-        with instruments.switched_on(), instruments.following_thread(), self._watching(watch):
+            profile_scope = ProfileScope(dispatcher, self._listeners(), here.profile)
+        with (
+            instruments.switched_on(),
+            instruments.following_thread(),
+            self._in_scope(profile_scope),
+        ):
             yield
 
     @contextmanager
-    def _watching(self, watch: Watch) -> Iterator[None]:
+    def _in_scope(self, profile_scope: ProfileScope) -> Iterator[None]:
         __tracebackhide__ = True
         with self._lock:
-            self._watches.append(watch)
+            self._scopes.append(profile_scope)
             self._keep_time()
-        context.variable.set(context.current()._replace(watch=watch))
+        context.variable.set(context.current()._replace(profile=profile_scope))
         try:
             yield
         finally:
             with self._lock:
                 self._catch_up()
-                self._watches.remove(watch)
+                self._scopes.remove(profile_scope)
                 self._keep_time()
-            if not self._watches:  # or the calls under way may be another thread's to finish
-                settle(self._ledger)
-            watch.open = False
-            if (here := context.current()).watch is watch:
-                context.variable.set(here._replace(watch=watch.outer))
+            if not self._scopes:  # or the calls under way may be another thread's to finish
+                gather_records(self._ledger)
+            profile_scope.open = False
+            if (here := context.current()).profile is profile_scope:
+                context.variable.set(here._replace(profile=profile_scope.outer))
 
     def _listeners(self) -> tuple[Ledger, ...]:
         if self._state == "recording":
@@ -189,14 +193,14 @@ class Profile(Recording):
             self._catch_up()
             self._state = state
             self._keep_time()
-            for watch in self._watches:
-                watch.ledgers = self._listeners()
+            for profile_scope in self._scopes:
+                profile_scope.ledgers = self._listeners()
             if self._started:
                 self._started.instruments.scope_changed()
 
     def _keep_time(self) -> None:
-        if self._watches and self._state == "recording":
-            self._ledger.wall.start(self._watches[0].engine.clock)
+        if self._scopes and self._state == "recording":
+            self._ledger.wall.start(self._scopes[0].dispatcher.clock)
         else:
             self._ledger.wall.stop()
 
@@ -205,8 +209,8 @@ class Profile(Recording):
             news = self._started.instruments.take()
             if self._state != "recording":
                 news.activities = None  # which CUPTI follows regardless
-            elif self._watches:
-                self._startup_after = _Startup.of(self._started.engine.backend)
+            elif self._scopes:
+                self._startup_after = _Startup.of(self._started.dispatcher.backend)
             self._detail.absorb(news)
 
     def _require_started(self) -> _Started:
@@ -218,43 +222,43 @@ class Profile(Recording):
         return self._started
 
     def _so_far(self) -> RunResults:
-        engine, _, before = self._require_started()
+        dispatcher, _, before = self._require_started()
         with self._lock:
             self._catch_up()
-            results = RunResults(engine.origin, shared={"profile": self._ledger})
+            results = RunResults(dispatcher.origin, shared={"profile": self._ledger})
             results.detail.absorb(self._detail)
         results.startup_seconds = max(self._startup_after.seconds - before.seconds, 0.0)
         results.compile_seconds = max(self._startup_after.compiling - before.compiling, 0.0)
         return results
 
     def _sources_at(self, sites: Iterable[str]) -> dict[str, str]:
-        return self._require_started().engine.sites.sources(sites)
+        return self._require_started().dispatcher.sites.sources(sites)
 
-    def _engine_in(self, outer: Scope) -> Engine:
+    def _dispatcher_in(self, outer: Scope) -> Dispatcher:
         if self._started is None:
-            inherited = outer.engine.origin.backend if outer.engine else DEFAULT_BACKEND
+            inherited = outer.dispatcher.origin.backend if outer.dispatcher else DEFAULT_BACKEND
             before = _Startup.of(find_backend(self._backend or inherited))
-            engine = _choose_engine(outer, self._mode, self._backend)
-            instruments = Instruments(engine, lines=self._lines, kernels=self._kernels)
-            self._started = _Started(engine, instruments, before)
+            dispatcher = _choose_dispatcher(outer, self._mode, self._backend)
+            instruments = Instruments(dispatcher, lines=self._lines, kernels=self._kernels)
+            self._started = _Started(dispatcher, instruments, before)
             self._detail = instruments.take()
-            return engine
+            return dispatcher
         # Later calls of a decorated function must not mix predictions with measurements.
-        own = self._started.engine
+        own = self._started.dispatcher
         outer = outer if outer.ledgers else Scope(own)
-        return _choose_engine(outer, own.origin.mode, own.origin.backend)
+        return _choose_dispatcher(outer, own.origin.mode, own.origin.backend)
 
 
-def _choose_engine(outer: Scope, mode: Mode | None, backend: str | None) -> Engine:
-    if outer.engine is None:
-        return start_engine(mode, backend or DEFAULT_BACKEND)
-    origin = outer.engine.origin
+def _choose_dispatcher(outer: Scope, mode: Mode | None, backend: str | None) -> Dispatcher:
+    if outer.dispatcher is None:
+        return start_dispatcher(mode, backend or DEFAULT_BACKEND)
+    origin = outer.dispatcher.origin
     if mode in (None, "auto", origin.mode) and backend in (None, origin.backend):
         wrapping.wrap_recent()
-        return outer.engine
+        return outer.dispatcher
     if outer.ledgers:
         raise SettingError(
             f"profile() cannot change the mode or backend of the test or profile around it "
             f"({origin.mode!r}, {origin.backend!r}): leave those arguments out"
         )
-    return start_engine(mode or origin.mode, backend or origin.backend)
+    return start_dispatcher(mode or origin.mode, backend or origin.backend)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from pathlib import Path
 
-from pytest_gpuaccel.dispatch import context, logs, sites, switch, timeline
+from pytest_gpuaccel.dispatch import context, logs, sites, startup, timeline
 from pytest_gpuaccel.dispatch.context import Scope
-from pytest_gpuaccel.dispatch.engine import settle_mode, verifying
+from pytest_gpuaccel.dispatch.dispatcher import resolve_mode, with_verification
 from pytest_gpuaccel.dispatch.sources import check_packages
-from pytest_gpuaccel.dispatch.workers.settling import settle
+from pytest_gpuaccel.dispatch.workers.gathering import gather_records
 from pytest_gpuaccel.profiling.instruments import Instruments
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.patterns import Selection
@@ -27,37 +27,39 @@ def record_script(
 ) -> tuple[int, RunResults]:
     """`run` gives an exit code, and adds the files that are the user's wherever they lie."""
     check_packages(Path.cwd(), settings.source, "--source")
-    origin = settle_mode(settings.mode, settings.backend)
-    engine = switch.prepare(
-        verifying(origin, "--verify") if settings.verify else origin, Path.cwd(), settings.source
+    origin = resolve_mode(settings.mode, settings.backend)
+    dispatcher = startup.create_dispatcher(
+        with_verification(origin, "--verify") if settings.verify else origin,
+        Path.cwd(),
+        settings.source,
     )
-    instruments = Instruments.for_reports(engine, settings, kernels=kernels)
+    instruments = Instruments.for_reports(dispatcher, settings, kernels=kernels)
     logs.choose_level(log_level)
     ledger = Ledger()
-    scope = Scope(engine, (ledger, *instruments.ledgers))
-    context.process.installed = Scope(engine)  # for its `atexit` handlers, which run after this
+    scope = Scope(dispatcher, (ledger, *instruments.ledgers))
+    context.process.installed = Scope(dispatcher)  # for its `atexit` handlers, which run after this
     with (
         instruments.switched_on(),
         context.test_scope(scope),
         timeline.marked("script", name, scope),
         instruments.following_thread(),
     ):
-        ledger.wall.start(engine.clock)
+        ledger.wall.start(dispatcher.clock)
         exit_code = run(sites.claimed_files)
-        settle(ledger)
+        gather_records(ledger)
         ledger.wall.stop()
     ledger.closed = True
 
     selection = Selection(settings.only, settings.allow)
     own_gate = Gate(settings.min_pct, settings.metric, selection, needs_calls=False)
     return exit_code, RunResults(
-        engine.origin,
+        dispatcher.origin,
         Gate(settings.fail_under, settings.metric, selection),
         settings.report_only,
         {name: TestResult(name, own_gate, Ledger.merged([ledger]), judged=not exit_code)},
-        startup_seconds=engine.backend.startup_seconds,
-        compile_seconds=engine.backend.compile_seconds,
-        sources=engine.sites.sources(record.site for record in ledger if record.reason),
+        startup_seconds=dispatcher.backend.startup_seconds,
+        compile_seconds=dispatcher.backend.compile_seconds,
+        sources=dispatcher.sites.sources(record.site for record in ledger if record.reason),
         incomplete=f"the script exited with code {exit_code}" if exit_code else None,
         detail=instruments.take(),
     )

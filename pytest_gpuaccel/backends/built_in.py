@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from pytest_gpuaccel.backends.contract import Backend, Extension, Placer, Verdict, Watch
+from pytest_gpuaccel.backends.contract import Backend, CallHandler, Extension, Verdict, Watch
 from pytest_gpuaccel.engine.verification.comparison import Verifier
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import NO_USAGE, Usage
@@ -24,7 +24,7 @@ class BuiltInBackend(Backend):
     @property
     def computes(self) -> bool:
         """And does not only watch."""
-        return type(self).run is not Placer.run
+        return type(self).run is not CallHandler.run
 
     def predicted(self, call: MethodCall, verdict: Verdict) -> None:
         """Told of each call that has run in `predict` mode."""
@@ -82,7 +82,7 @@ class ForeignBackend(BuiltInBackend):
 
     @property
     def computes(self) -> bool:
-        return type(self._backend).run is not Placer.run
+        return type(self._backend).run is not CallHandler.run
 
     def start(self, turn: int) -> str:
         return self._backend.start(turn)

@@ -22,7 +22,7 @@ Verdict = Literal[_Place.GPU] | Reason
 Watch = Generator[None, Any, Verdict]
 
 
-class Placer(ABC):
+class CallHandler(ABC):
     """It implements `run` if it does the computing, or `watch` if something else does."""
 
     name: str
@@ -44,7 +44,7 @@ class Placer(ABC):
         return ()
 
 
-class Extension(Placer):
+class Extension(CallHandler):
     """Places the calls of one library, in place of the backend."""
 
     # Those to count as calls, each as `module.function`.
@@ -63,7 +63,7 @@ class Extension(Placer):
         return NotImplemented
 
 
-class Backend(Placer):
+class Backend(CallHandler):
     @abstractmethod
     def start(self, turn: int) -> str:
         """Get a GPU ready and describe it, or raise `GpuUnavailableError`.

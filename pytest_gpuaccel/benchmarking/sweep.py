@@ -12,7 +12,7 @@ from typing import Any
 from pytest_gpuaccel.benchmarking import workloads
 from pytest_gpuaccel.dispatch import context
 from pytest_gpuaccel.dispatch.context import Context, Scope
-from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.timings import Timing
 
@@ -25,7 +25,7 @@ _SLOW_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class Sweep:
-    engine: Engine
+    dispatcher: Dispatcher
     # The median seconds of a call that has been made once.
     time: Callable[[Call], float]
     columns: int
@@ -67,7 +67,7 @@ class Sweep:
 
     def _compare(self, call: Call, timing: Timing) -> Timing:
         ledger = Ledger()
-        with context.entered(Context(Scope(self.engine, (ledger,)))):
+        with context.entered(Context(Scope(self.dispatcher, (ledger,)))):
             call()  # compiles
             on_gpu = None if _why_on_cpu(ledger) else self.time(call)
         with context.entered(Context(context.OFF)):

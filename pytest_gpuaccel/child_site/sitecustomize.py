@@ -14,6 +14,9 @@ FOLDER = os.path.dirname(os.path.abspath(__file__))
 # Stands for a `PYTHONPATH` that is set and empty: an empty entry would be the working directory.
 _WAS_EMPTY = FOLDER + os.pathsep + FOLDER
 
+# Set by `child_start` in a process that will record its calls. Any other reports them as lost.
+will_record = False
+
 
 def with_folder(python_path):
     """The `PYTHONPATH` for a child that would have had this one, which is None if it is unset."""
@@ -30,12 +33,12 @@ def without_folder(python_path):
     return os.pathsep.join(entries) if entries else None
 
 
-def with_orders(environment, orders):
+def with_config(environment, config):
     """A copy of an environment, whose names may be bytes, in which any Python reports."""
     copy = {_text(name): value for name, value in environment.items()}
     python_path = copy.get("PYTHONPATH")
     copy["PYTHONPATH"] = with_folder(None if python_path is None else _text(python_path))
-    copy[VARIABLE] = orders
+    copy[VARIABLE] = config
     return copy
 
 
@@ -90,8 +93,8 @@ def _patch_launchers():
 
 def _for_descendant(environment):
     given = [value for name, value in environment.items() if _text(name) == VARIABLE]
-    orders = given[0] if given else os.environ.get(VARIABLE)
-    return with_orders(environment, orders) if orders else environment
+    config = given[0] if given else os.environ.get(VARIABLE)
+    return with_config(environment, config) if config else environment
 
 
 def _patch(module, name, replacement):
@@ -112,8 +115,8 @@ def _patch(module, name, replacement):
 class _Sentinel(object):
     """An import finder that finds nothing, and sees what is asked for."""
 
-    def __init__(self, orders):
-        self._journal = bytes(bytearray.fromhex(orders.partition("-")[0]))
+    def __init__(self, config):
+        self._log = bytes(bytearray.fromhex(config.partition("-")[0]))
         self._seen = False
 
     def find_spec(self, name, path=None, target=None):
@@ -128,20 +131,22 @@ class _Sentinel(object):
     def report(self, event):
         line = '["%s", %d, null]\n' % (event, os.getpid())
         try:
-            descriptor = os.open(self._journal, os.O_WRONLY | os.O_APPEND)
+            descriptor = os.open(self._log, os.O_WRONLY | os.O_APPEND)
             try:
                 os.write(descriptor, line.encode("ascii"))
             finally:
                 os.close(descriptor)
         except OSError:
             try:  # which the starter takes as a loss
-                os.unlink(os.path.realpath(self._journal))
+                os.unlink(os.path.realpath(self._log))
             except OSError:
                 pass
 
 
 def _is_recording():
-    return getattr(sys.modules.get("pytest_gpuaccel.child_start"), "is_armed", False)
+    # `site` runs this file as a module of its own, apart from the one that the package imports.
+    imported = sys.modules.get("pytest_gpuaccel.child_site.sitecustomize")
+    return getattr(imported, "will_record", False)
 
 
 def _start():

@@ -57,14 +57,14 @@ def run(options: argparse.Namespace) -> int:
                     timings += found
                     progress.update()
     finally:  # Ctrl-C keeps what has been measured
-        console.say("\n".join(markdown(sweep.engine.origin, timings)))
+        console.say("\n".join(markdown(sweep.dispatcher.origin, timings)))
     return 0
 
 
 def _start(options: argparse.Namespace) -> Sweep:
     from pytest_gpuaccel.backends.registry import find_backend
     from pytest_gpuaccel.benchmarking.sweep import Sweep
-    from pytest_gpuaccel.dispatch import switch
+    from pytest_gpuaccel.dispatch import startup
 
     try:
         device = find_backend(DEFAULT_BACKEND).start(0)
@@ -75,9 +75,9 @@ def _start(options: argparse.Namespace) -> Sweep:
         ) from None
     from pytest_gpuaccel.device.measurements import seconds_of
 
-    engine = switch.prepare(Origin("gpu", DEFAULT_BACKEND, device), Path.cwd())
+    dispatcher = startup.create_dispatcher(Origin("gpu", DEFAULT_BACKEND, device), Path.cwd())
     time = partial(seconds_of, repeats=21, budget=0.25, warm=0)
-    return Sweep(engine, time, options.columns, options.max_seconds)
+    return Sweep(dispatcher, time, options.columns, options.max_seconds)
 
 
 def _list_of(parse: Callable[[str], object]) -> Callable[[str], list[object]]:

@@ -8,7 +8,7 @@ import json
 from pytest_gpuaccel.cli import console
 from pytest_gpuaccel.errors import UnsupportedReleaseError
 from pytest_gpuaccel.reports import doctor
-from pytest_gpuaccel.results.plain import Plain
+from pytest_gpuaccel.results.serialization import JsonDict
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def run(options: argparse.Namespace) -> int:
         release = Check("sklearn", "failed", error.problem, error.command)
     checks = [*diagnose(), release]
     ready = all(check.status != "failed" for check in checks)
-    found: Plain = {
+    found: JsonDict = {
         "gpu_mode": ready,
         "checks": [c._asdict() for c in checks],
         "measurements": None,

@@ -17,11 +17,10 @@ from pathlib import Path
 from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
-import pytest_gpuaccel
 from pytest_gpuaccel.errors import GpuAccelError
 
 _INTERRUPTED = 128 + signal.SIGINT
-_OUR_FOLDER = pytest_gpuaccel.__path__[0] + os.sep
+_OUR_FOLDER = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 class Program:

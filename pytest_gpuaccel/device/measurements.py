@@ -13,7 +13,7 @@ import cupyx.profiler
 import numpy as np
 
 from pytest_gpuaccel.device.discovery import brief
-from pytest_gpuaccel.results.plain import Plain
+from pytest_gpuaccel.results.serialization import JsonDict
 
 COPY_BYTES = tuple(64 * 4**step for step in range(13))  # up to 1 GiB
 _DIRECTIONS = ("host_to_device", "device_to_host", "device_to_device")
@@ -27,7 +27,7 @@ def seconds_of(call: Callable[[], object], *, repeats: int, budget: float, warm:
     return float(np.median(np.maximum(times.cpu_times, times.gpu_times[0])))
 
 
-def measure() -> Plain:
+def measure() -> JsonDict:
     """What fails is None, with its cause under `errors`, and the rest go on."""
     errors: list[str] = []
 
@@ -40,10 +40,10 @@ def measure() -> Plain:
             cupy.get_default_memory_pool().free_all_blocks()
         return None
 
-    figures: Plain = {name: attempt(name, each) for name, each in _SINGLE_FIGURES.items()}
+    figures: JsonDict = {name: attempt(name, each) for name, each in _SINGLE_FIGURES.items()}
     figures["copies"] = []
     for size in COPY_BYTES:
-        row: Plain = {"bytes": size}
+        row: JsonDict = {"bytes": size}
         for direction in _DIRECTIONS:
             seconds = attempt(f"{direction}, {size:,} B", _copy_seconds, direction, size)
             row[direction] = seconds and {"seconds": seconds, "bytes_per_second": size / seconds}

@@ -24,12 +24,12 @@ from joblib.memory import MemorizedFunc
 
 from pytest_gpuaccel.dispatch import context, provenance, steps
 from pytest_gpuaccel.dispatch.callers import package_of
-from pytest_gpuaccel.dispatch.context import Context, Enclosing, Watch
-from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.dispatch.context import CallState, Context, ProfileScope
+from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.dispatch.workers.patching import patch
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.reports import files
-from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.records import Call, Ledger, Reason, Record
 from pytest_gpuaccel.results.wall import Wall
 
@@ -75,20 +75,20 @@ def _access(
 def _call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs: Any) -> Any:
     __tracebackhide__ = True
     here = context.current()
-    engine, ledgers = context.scope_of(here)
+    dispatcher, ledgers = context.scope_of(here)
     pipeline = here.enclosing
     is_step = getattr(cached.func, "__module__", None) in _PIPELINE_MODULES
-    if not (is_step and args and engine and ledgers and pipeline and pipeline.open):
+    if not (is_step and args and dispatcher and ledgers and pipeline and pipeline.open):
         return call(cached, *args, **kwargs)
     lookup, ran = _Lookup(), Ledger()
-    listening = here._replace(watch=Watch(engine, (ran,), here.watch))
+    listening = here._replace(profile=ProfileScope(dispatcher, (ran,), here.profile))
     token = _lookup.set(lookup)
     try:
         with context.entered(listening):
             result = call(cached, *args, **kwargs)
     finally:
         _lookup.reset(token)
-    path = lookup.folder and lookup.folder / _file_name(engine)
+    path = lookup.folder and lookup.folder / _file_name(dispatcher)
     if not (lookup.is_miss or ran):
         if path and (stored := _read(path)) is not None:
             _replay(stored, pipeline, here, ledgers)
@@ -116,15 +116,15 @@ def _is_all_sklearns(step: Any) -> bool:
     return all(package_of(getattr(each, "__module__", "")) in ("sklearn", "numpy") for each in code)
 
 
-def _undecided(step: Any, pipeline: Enclosing) -> Ledger:
+def _undecided(step: Any, pipeline: CallState) -> Ledger:
     name = steps.name_in(pipeline, step)
     call = Call(type(step).__name__, "fit_transform", "cpu", "", _FILLED_UNSEEN, step=name)
     return Ledger([Record.of(call._replace(module=provenance.module_of(type(step))), 1, 0.0)])
 
 
-def _file_name(engine: Engine) -> str:
+def _file_name(dispatcher: Dispatcher) -> str:
     """What another mode, backend or release recorded says nothing of this one."""
-    origin = engine.origin
+    origin = dispatcher.origin
     key = repr((origin.mode, origin.backend, origin.verified, _release(), sklearn.__version__))
     return f"gpuaccel-{zlib.crc32(key.encode()):08x}.json"
 
@@ -134,7 +134,7 @@ def _release() -> str:
     return metadata.version("pytest-gpuaccel")
 
 
-def _portable(ran: Ledger, pipeline: Enclosing) -> plain.Plain:
+def _portable(ran: Ledger, pipeline: CallState) -> serialization.JsonDict:
     """Without the place of the pipeline, since another one can find the same step cached."""
     around = f"{steps.step_of(pipeline)}__"
     portable = Ledger(
@@ -146,17 +146,17 @@ def _portable(ran: Ledger, pipeline: Enclosing) -> plain.Plain:
         for record in ran
     )
     portable.checks = ran.checks
-    return plain.dump_ledger(portable)
+    return serialization.dump_ledger(portable)
 
 
 def _read(path: Path) -> Ledger | None:
     try:
-        return plain.load_ledger(json.loads(files.read_text(path, _MOST_BYTES)))
+        return serialization.load_ledger(json.loads(files.read_text(path, _MOST_BYTES)))
     except (GpuAccelError, ValueError, TypeError, KeyError, AttributeError):
         return None
 
 
-def _replay(stored: Ledger, pipeline: Enclosing, here: Context, ledgers: Sequence[Ledger]) -> None:
+def _replay(stored: Ledger, pipeline: CallState, here: Context, ledgers: Sequence[Ledger]) -> None:
     """With its times, so that every metric gives the verdict of the miss."""
     around = steps.step_of(pipeline)
     records = [

@@ -13,13 +13,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.results.records import Ledger, RegionPath
 
 
 class Scope(NamedTuple):
     # None switches dispatch off.
-    engine: Engine | None
+    dispatcher: Dispatcher | None
     ledgers: tuple[Ledger, ...] = ()
 
 
@@ -27,16 +27,16 @@ OFF = Scope(None)
 
 
 @dataclass(slots=True, eq=False)
-class Watch:
+class ProfileScope:
     """An open `profile()`. It adds ledgers, and hides nothing from those around it."""
 
-    engine: Engine
+    dispatcher: Dispatcher
     ledgers: tuple[Ledger, ...]
-    outer: Watch | None
+    outer: ProfileScope | None
     open: bool = True
 
 
-class Outline(NamedTuple):
+class StepInfo(NamedTuple):
     """Where a call stands in the pipelines around it, and the steps that it holds."""
 
     step: str
@@ -55,7 +55,7 @@ class Library(NamedTuple):
     extension: str = ""
 
 
-class Enclosing:
+class CallState:
     """A call under way, as the calls inside it see it."""
 
     def __init__(
@@ -65,7 +65,7 @@ class Enclosing:
         is_container: bool,
         holds_steps: bool,
         library: Library | None,
-        outer: Enclosing | None,
+        outer: CallState | None,
     ) -> None:
         self.estimator_id = estimator_id
         self.site = site
@@ -81,7 +81,7 @@ class Enclosing:
     # While the call is open in this process.
     estimator: Any = None
     # In a worker, what stands in for `outer` and `estimator`.
-    outline: Outline | None = None
+    step_info: StepInfo | None = None
     open: bool = True
     # Set while it is verified, or while another package computes it with whatever helpers.
     hides_all: bool = False
@@ -105,8 +105,8 @@ class Enclosing:
 class Context(NamedTuple):
     # The scope in which a task was submitted, which it keeps until that scope is closed.
     pinned: Scope | None = None
-    watch: Watch | None = None
-    enclosing: Enclosing | None = None
+    profile: ProfileScope | None = None
+    enclosing: CallState | None = None
     # The user's line that started this thread or task, if there is one inside `enclosing`.
     launch_site: str | None = None
     region: RegionPath = ()
@@ -153,13 +153,13 @@ def base_scope(context: Context) -> Scope:
 
 def scope_of(context: Context) -> Scope:
     scope = base_scope(context)
-    watch = context.watch
-    while watch is not None:
-        if watch.open:
+    profile = context.profile
+    while profile is not None:
+        if profile.open:
             # Whoever records already has chosen the engine; `profile()` checks that it agrees.
-            engine = scope.engine if scope.ledgers else watch.engine
-            scope = Scope(engine, scope.ledgers + watch.ledgers)
-        watch = watch.outer
+            dispatcher = scope.dispatcher if scope.ledgers else profile.dispatcher
+            scope = Scope(dispatcher, scope.ledgers + profile.ledgers)
+        profile = profile.outer
     return scope
 
 

@@ -91,10 +91,12 @@ def _at_first_use(module: ModuleType, action: Callable[[], None]) -> None:
 def _wrap_in_sklearn(module: str) -> None:
     for name, kind in FUNCTIONS[module].items():
         function = getattr(sys.modules[module], name, None) if kind in COUNTED else None
-        is_stock = type(function) is FunctionType and function.__code__.co_filename.startswith(
+        is_sklearns_own = type(
+            function
+        ) is FunctionType and function.__code__.co_filename.startswith(
             sklearn_private.SOURCE_FOLDER
         )  # and no mock
-        if is_stock and function not in _wrapped:
+        if is_sklearns_own and function not in _wrapped:
             if not _wrap_under_decorator(function, module, name):
                 _relay(function, module, name, keeps_file=True)
             _wrapped.add(function)

@@ -17,12 +17,19 @@ from pytest_gpuaccel.backends.registry import declared_containers
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.compat.lineage import Lineage, lineage_of
 from pytest_gpuaccel.dispatch.callers import package_of
-from pytest_gpuaccel.dispatch.context import Enclosing
+from pytest_gpuaccel.dispatch.context import CallState
 from pytest_gpuaccel.dispatch.wrapping import ESTIMATOR_ROOTS, is_wrapped, wrap_class
+from pytest_gpuaccel.results.records import Reason
+
+HIDDEN_STEP = Reason(
+    "no-implementation",
+    "it holds a step whose calls cannot be followed",
+    "give that step a Python class with its own fit method",
+)
 
 _SCALARS = frozenset({str, int, float, bool, type(None), type, np.ndarray})
 _LABEL_ENCODERS = frozenset({"LabelEncoder", "LabelBinarizer"})
-PLUMBING_NAMES = _LABEL_ENCODERS | {
+UNCOUNTED_HELPERS = _LABEL_ENCODERS | {
     "FrozenEstimator",
     "FunctionTransformer",
     *sklearn_private.SCORER_STAND_INS,
@@ -93,7 +100,7 @@ def is_built_by(container: Any, estimator: Any) -> bool:
     )
 
 
-def adopt(steps: Iterable[Any]) -> bool:
+def wrap_steps(steps: Iterable[Any]) -> bool:
     """Wrap the steps that no scan of subclasses finds. False if one cannot be wrapped."""
     visible = True
     for step in steps:
@@ -110,13 +117,15 @@ def estimators_among(arguments: Iterable[Any]) -> list[Any]:
     return found
 
 
-def adopt_arguments(arguments: Iterable[Any]) -> None:
+def wrap_steps_among(arguments: Iterable[Any]) -> None:
     """A worker meets a search's steps with no container call to introduce them."""
-    adopt(estimators_among(arguments))
+    wrap_steps(estimators_among(arguments))
 
 
-def is_plumbing(estimator: Any, method: str, caller: FrameType, outer: Enclosing | None) -> bool:
-    """For an estimator whose class is named in `PLUMBING_NAMES`."""
+def is_uncounted_helper(
+    estimator: Any, method: str, caller: FrameType, outer: CallState | None
+) -> bool:
+    """For an estimator whose class is named in `UNCOUNTED_HELPERS`."""
     cls = type(estimator)
     if not cls.__module__.startswith("sklearn."):
         return False

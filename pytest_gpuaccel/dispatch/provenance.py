@@ -8,39 +8,39 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from pytest_gpuaccel.backends.built_in import BuiltInBackend
-from pytest_gpuaccel.backends.contract import Extension, Placer
+from pytest_gpuaccel.backends.contract import CallHandler, Extension
 from pytest_gpuaccel.compat.lineage import lineage_of
 from pytest_gpuaccel.dispatch.callers import package_of
 from pytest_gpuaccel.dispatch.context import Library
-from pytest_gpuaccel.dispatch.placers import placer_of_class, placer_of_function
+from pytest_gpuaccel.dispatch.handlers import handler_of_class, handler_of_function
 
 
 class Provenance(NamedTuple):
     """What is the same for every call on one class, or of one function."""
 
-    placer: Placer
+    handler: CallHandler
     module: str
     # For a call that is no container's. None where no library that we know computes it.
     library: Library | None
     # Whether the class is scikit-learn's own, and no subclass of one.
-    is_stock: bool = False
+    is_sklearns_own: bool = False
 
 
 @lru_cache(maxsize=1024)
 def of_class(backend: BuiltInBackend, cls: type) -> Provenance:
-    placer, found = placer_of_class(backend, cls), lineage_of(cls)
-    library = _of_class(cls, backend.packages) if placer is backend else _of_extension(placer)
-    is_stock = found.base is not object and not found.additions
-    return Provenance(placer, module_of(cls), library, is_stock)
+    handler, found = handler_of_class(backend, cls), lineage_of(cls)
+    library = _of_class(cls, backend.packages) if handler is backend else _of_extension(handler)
+    is_sklearns_own = found.base is not object and not found.additions
+    return Provenance(handler, module_of(cls), library, is_sklearns_own)
 
 
 @lru_cache(maxsize=1024)
 def of_function(backend: BuiltInBackend, module: str, name: str) -> Provenance | None:
     """None for one that only another backend's extension counts."""
-    if (placer := placer_of_function(backend, module, name)) is None:
+    if (handler := handler_of_function(backend, module, name)) is None:
         return None
-    library = Library(backend.packages) if placer is backend else _of_extension(placer)
-    return Provenance(placer, module, library)
+    library = Library(backend.packages) if handler is backend else _of_extension(handler)
+    return Provenance(handler, module, library)
 
 
 def is_sklearns_computation(function: Any) -> bool:
@@ -91,7 +91,7 @@ def _of_class(cls: type, packages: tuple[str, ...]) -> Library | None:
     return Library(packages, tuple(names))
 
 
-def _of_extension(extension: Placer) -> Library:
+def _of_extension(extension: CallHandler) -> Library:
     assert isinstance(extension, Extension)
     paths = [extension.name, *extension.functions, *extension.classes]
     return Library(tuple(sorted(set(map(package_of, paths)))), extension=extension.name)

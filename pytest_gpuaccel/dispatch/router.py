@@ -1,4 +1,4 @@
-"""A call's first stop after its wrapper: whether it counts, and which line made it."""
+"""Decides whether a wrapped call counts, which line made it, and which kind of call it is."""
 
 from __future__ import annotations
 
@@ -7,102 +7,165 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from pytest_gpuaccel.backends.contract import Placer
+from pytest_gpuaccel.backends.contract import CallHandler
+from pytest_gpuaccel.compat.functions import kind_of
 from pytest_gpuaccel.dispatch import callers, context, nesting, provenance, wrapping
-from pytest_gpuaccel.dispatch.calls import ActiveCall
-from pytest_gpuaccel.dispatch.context import Context, Enclosing
-from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.dispatch.calls.active import ActiveCall
+from pytest_gpuaccel.dispatch.calls.container import ContainerCall
+from pytest_gpuaccel.dispatch.calls.gpu import GpuCall
+from pytest_gpuaccel.dispatch.calls.predicted import PredictedCall
+from pytest_gpuaccel.dispatch.calls.verified import VerifiedCall
+from pytest_gpuaccel.dispatch.context import CallState, Context, Library
+from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
+from pytest_gpuaccel.dispatch.provenance import Provenance
 from pytest_gpuaccel.dispatch.sites import UNKNOWN_SITE
 from pytest_gpuaccel.dispatch.wrapping import ESTIMATOR_ROOTS
+from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.method_call import MethodCall
+from pytest_gpuaccel.results.records import Ledger
 
 
 def enter(
-    stock: Callable[..., Any],
+    original: Callable[..., Any],
     method: str,
     estimator: Any,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
 ) -> ActiveCall | None:
-    """None leaves the call to stock scikit-learn, unrecorded."""
+    """Begin a call of a wrapped method, or return None to leave it to `original`, unrecorded."""
     if context.process.at_first_call:
         context.start_if_waiting()
     here = context.current()
-    engine, ledgers = context.scope_of(here)
-    if engine is None:
+    dispatcher, ledgers = context.scope_of(here)
+    if dispatcher is None:
         return None
     outer = here.enclosing if here.enclosing and here.enclosing.open else None
     if outer and outer.estimator_id == id(estimator):
-        outer.reached_sklearn |= provenance.is_sklearns_computation(stock)
+        outer.reached_sklearn |= provenance.is_sklearns_computation(original)
         return None
-    if not (isinstance(estimator, ESTIMATOR_ROOTS) or _counts_as_one(estimator, engine, outer)):
+    if not (
+        isinstance(estimator, ESTIMATOR_ROOTS) or _counts_as_estimator(estimator, dispatcher, outer)
+    ):
         return None
-
     caller = sys._getframe(2)
-    known = provenance.of_class(engine.backend, estimator.__class__)
-    if outer and _is_part_of(outer, known.placer, caller, here):
+    known = provenance.of_class(dispatcher.backend, estimator.__class__)
+    if outer and _is_part_of(outer, known.handler, caller, here):
         outer.reached_sklearn = True
         return None
-    if type(estimator).__name__ in nesting.PLUMBING_NAMES and nesting.is_plumbing(
+    if type(estimator).__name__ in nesting.UNCOUNTED_HELPERS and nesting.is_uncounted_helper(
         estimator, method, caller, outer
     ):
         return None
     is_built_inside = (
         outer is not None and outer.holds_steps and nesting.is_built_by(outer.estimator, estimator)
     )
-    call = MethodCall(estimator, method, args, kwargs, stock, "", is_built_inside)
-    site = _site(engine, caller, here, outer)
-    return ActiveCall(call, known, site, engine, ledgers, here, outer)
+    call = MethodCall(estimator, method, args, kwargs, original, "", is_built_inside)
+    return _begin(call, known, caller, dispatcher, ledgers, here, outer)
 
 
 def enter_function(
-    stock: Callable[..., Any], module: str, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    original: Callable[..., Any],
+    module: str,
+    name: str,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
 ) -> ActiveCall | None:
-    """As `enter`, for a function."""
+    """Begin a call of a wrapped function, or return None to leave it to `original`, unrecorded."""
     if context.process.at_first_call:
         context.start_if_waiting()
     here = context.current()
-    engine, ledgers = context.scope_of(here)
-    if engine is None or (known := provenance.of_function(engine.backend, module, name)) is None:
+    dispatcher, ledgers = context.scope_of(here)
+    if dispatcher is None:
+        return None
+    if (known := provenance.of_function(dispatcher.backend, module, name)) is None:
         return None
     outer = here.enclosing if here.enclosing and here.enclosing.open else None
     caller = sys._getframe(2)
-    if (outer and _is_part_of(outer, known.placer, caller, here)) or callers.makes_data_set(caller):
+    if outer and _is_part_of(outer, known.handler, caller, here):
+        return None
+    if callers.makes_data_set(caller):
         return None
     if name == "cross_validate" and _runs(caller.f_back, "cross_val_score"):
         return None  # one driver, under the name that the user called
-    call = MethodCall(None, name, args, kwargs, stock, module)
-    site = _site(engine, caller, here, outer)
-    return ActiveCall(call, known, site, engine, ledgers, here, outer)
+    call = MethodCall(None, name, args, kwargs, original, module)
+    return _begin(call, known, caller, dispatcher, ledgers, here, outer)
 
 
-def _counts_as_one(thing: Any, engine: Engine, outer: Enclosing | None) -> bool:
-    """For an object that is no estimator by descent."""
-    cls = thing.__class__
-    if isinstance(thing, wrapping.search_trees):
+def _begin(
+    call: MethodCall,
+    known: Provenance,
+    caller: FrameType,
+    dispatcher: Dispatcher,
+    ledgers: tuple[Ledger, ...],
+    here: Context,
+    outer: CallState | None,
+) -> ActiveCall:
+    site = dispatcher.sites.find(caller, nested=bool(outer or here.launch_site))
+    site = site or here.launch_site or (outer.site if outer else UNKNOWN_SITE)
+    is_backends = known.handler is dispatcher.backend
+    held, is_container, library = _nesting_of(call, known, is_backends)
+    state = CallState(
+        id(call.estimator), site, is_container, is_container or bool(held), library, outer
+    )
+
+    reason = None
+    if held and not nesting.wrap_steps(held) and is_backends:
+        reason = nesting.HIDDEN_STEP
+    elif call.estimator is None and is_backends and not is_container:
+        is_known = call.method in dispatcher.backend.functions
+        reason = None if is_known else reasons.function_on_cpu(call.method)
+
+    kind: type[ActiveCall]
+    if is_container:
+        kind = ContainerCall
+    elif dispatcher.runs_on_gpu:
+        kind = VerifiedCall if dispatcher.origin.verified else GpuCall
+    else:
+        kind = PredictedCall
+    return kind(call, known, state, dispatcher, ledgers, here, reason)
+
+
+def _nesting_of(
+    call: MethodCall, known: Provenance, is_backends: bool
+) -> tuple[list[Any], bool, Library | None]:
+    """Return the estimators it holds, whether it is a container, and whose inner calls it hides."""
+    estimator = call.estimator
+    if estimator is None:
+        if is_backends and kind_of(call.module, call.method) == "driver":
+            given = (*call.args[:1], call.kwargs.get("estimator"))
+            return nesting.estimators_among(given), True, None
+        return [], False, known.library
+    held = nesting.held_estimators(estimator)
+    if bool(held) if known.is_sklearns_own else nesting.is_container(estimator, call.method, held):
+        return held, True, None
+    if held and is_backends and nesting.descends_from_container(estimator):
+        return held, False, None  # its steps must count
+    return held, False, known.library
+
+
+def _counts_as_estimator(instance: object, dispatcher: Dispatcher, outer: CallState | None) -> bool:
+    """Return whether calls count on an object that descends from no estimator class."""
+    if isinstance(instance, wrapping.search_trees):
         return True
-    if outer is not None and outer.holds_steps and type(thing) in nesting.foreign_steps:
+    if outer is not None and outer.holds_steps and type(instance) in nesting.foreign_steps:
         return True
+    backend = dispatcher.backend
+    cls: type = instance.__class__
     return (
-        isinstance(thing, wrapping.other_roots)
-        and provenance.of_class(engine.backend, cls).placer is not engine.backend
+        isinstance(instance, wrapping.other_roots)
+        and provenance.of_class(backend, cls).handler is not backend
     )
 
 
-def _is_part_of(outer: Enclosing, placer: Placer, caller: FrameType, here: Context) -> bool:
-    """Whether a library makes this call inside one of its own, as a forest does for its trees."""
+def _is_part_of(outer: CallState, handler: CallHandler, caller: FrameType, here: Context) -> bool:
+    """Return whether a library makes this call inside its own, as a forest does for its trees."""
     library = outer.library
     return outer.hides_all or (
         library is not None
-        and library.extension in ("", placer.name)
+        and library.extension in ("", handler.name)
         and callers.is_inside(library, caller, here)
     )
 
 
 def _runs(frame: FrameType | None, function: str) -> bool:
     return frame is not None and frame.f_code.co_name == function
-
-
-def _site(engine: Engine, caller: FrameType, here: Context, outer: Enclosing | None) -> str:
-    site = engine.sites.find(caller, nested=bool(outer or here.launch_site)) or here.launch_site
-    return site or (outer.site if outer else UNKNOWN_SITE)

@@ -17,7 +17,7 @@ UNKNOWN_SITE = "<unknown>"
 
 _HERE = Path(__file__).parent
 # Where a call or a task begins. What lies beyond is known from its context, not from the stack.
-CALL_FILES = frozenset({str(_HERE / WRAPPER_FILE), str(_HERE / "calls.py")})
+CALL_FILES = frozenset({str(_HERE / WRAPPER_FILE), str(_HERE / "calls" / "active.py")})
 TASK_FILES = frozenset({multiprocessing.process.__file__, str(_HERE / "workers" / "tasks.py")})
 _BOUNDARY_FILES = CALL_FILES | TASK_FILES
 

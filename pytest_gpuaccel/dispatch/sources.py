@@ -20,7 +20,6 @@ from pathlib import Path, PurePath
 import joblib
 import sklearn
 
-import pytest_gpuaccel
 from pytest_gpuaccel.errors import SettingError
 from pytest_gpuaccel.results.records import ELSEWHERE
 
@@ -29,7 +28,7 @@ _PYTHON_FOLDERS = tuple(
     Path(sysconfig.get_path(name)) for name in ("stdlib", "platstdlib", "scripts")
 )
 # Never the user's source, wherever they are installed.
-_OWN_FOLDERS = tuple(Path(package.__path__[0]) for package in (joblib, sklearn, pytest_gpuaccel))
+_OWN_FOLDERS = (Path(joblib.__path__[0]), Path(sklearn.__path__[0]), Path(__file__).parents[1])
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _NOT_SOURCE = frozenset({"__pycache__", "build", "dist", "node_modules", *_SITE_FOLDERS})
 # How deep a monorepo's projects are looked for, and in how many folders at most.

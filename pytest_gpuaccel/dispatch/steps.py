@@ -4,28 +4,28 @@ from __future__ import annotations
 
 from typing import Any
 
-from pytest_gpuaccel.dispatch.context import Enclosing, Outline
+from pytest_gpuaccel.dispatch.context import CallState, StepInfo
 
 # The attributes in which containers keep tuples that begin with a name and an estimator.
 _NAMED_STEPS = ("steps", "transformer_list", "transformers", "transformers_", "estimators")
 _MOST_DEPTH = 8
 
 
-def step_of(call: Enclosing) -> str:
+def step_of(call: CallState) -> str:
     """The names of the steps around it, outermost first, joined as `set_params` joins them."""
-    if call.outline:
-        return call.outline.step
+    if call.step_info:
+        return call.step_info.step
     if call.outer is None:
         return ""
     around, own = step_of(call.outer), name_in(call.outer, call.estimator)
     return f"{around}__{own}" if around and own else around or own
 
 
-def outline_of(call: Enclosing) -> Outline:
-    return call.outline or Outline(step_of(call), _described(_steps(call.estimator)))
+def step_info_of(call: CallState) -> StepInfo:
+    return call.step_info or StepInfo(step_of(call), _described(_steps(call.estimator)))
 
 
-def name_in(container: Enclosing, estimator: Any) -> str:
+def name_in(container: CallState, estimator: Any) -> str:
     steps = _steps(container.estimator)
     for name, step in steps:
         if step is estimator:
@@ -35,7 +35,7 @@ def name_in(container: Enclosing, estimator: Any) -> str:
     alike = [(name, step) for name, step in steps if type(step).__name__ == kind]
     if len(alike) == 1:
         return alike[0][0]
-    described = container.outline.steps if container.outline else _described(alike)
+    described = container.step_info.steps if container.step_info else _described(alike)
     candidates = [(name, parameters) for name, cls, parameters in described if cls == kind]
     own = candidates and _parameters(estimator)
     names = [name for name, each in candidates if each == own] or [name for name, _ in candidates]

@@ -26,14 +26,18 @@ def of_call(call: Call, usage: Usage, began: float, seconds: float) -> Span:
 
 @contextmanager
 def marked(category: str, name: str, scope: Scope) -> Iterator[None]:
-    engine = scope.engine
-    handle = engine.backend.begin_range(printable(name)) if engine and engine.runs_on_gpu else None
+    dispatcher = scope.dispatcher
+    handle = (
+        dispatcher.backend.begin_range(printable(name))
+        if dispatcher and dispatcher.runs_on_gpu
+        else None
+    )
     began = now()
     try:
         yield
     finally:
-        if engine and handle is not None:
-            engine.backend.end_range(handle)
+        if dispatcher and handle is not None:
+            dispatcher.backend.end_range(handle)
         for ledger in scope.ledgers:
             if ledger.spans is not None:
                 ledger.add_span(_span(category, name, began, now() - began, {}))

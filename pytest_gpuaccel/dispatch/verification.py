@@ -26,7 +26,7 @@ _QUIET = {"verbose": 0, "copy": True, "copy_X": True, "copy_x": True}
 _filters = threading.RLock()
 
 
-class Repeat:
+class CpuRerun:
     def __init__(self, call: MethodCall) -> None:
         self._call = call
         self._args, self._kwargs = copy.deepcopy(_on_host((call.args, call.kwargs)))

@@ -1,7 +1,8 @@
-"""What is planted in other people's classes.
+"""The wrappers that replace the methods and functions of other packages.
 
-cloudpickle stores them along with any class defined in `__main__` or in a function. So they use no
-name from this package, and reach it through `sys.modules`: they work where it is not installed.
+cloudpickle stores them by value along with any class defined in `__main__` or in a function. So
+they use nothing of this package but strings, and reach it through `sys.modules`: they work where it
+is not installed.
 
 The file's name matters. `warnings` skips frames whose file name holds both "importlib" and
 "_bootstrap", so a `stacklevel` still reaches the line that it would without a wrapper.
@@ -19,11 +20,13 @@ from typing import Any
 
 from pytest_gpuaccel.method_call import WRAPPER_FILE
 
+_HOOKS = "pytest_gpuaccel.dispatch.wrapper_hooks"
+
 
 def wrap_method(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     def wrapper(self, /, *args, **kwargs):  # type: ignore[no-untyped-def]
         __tracebackhide__ = True
-        enter = getattr(sys.modules.get("pytest_gpuaccel.dispatch.router"), "enter", None)
+        enter = getattr(sys.modules.get(_HOOKS), "enter_method", None)
         call = enter and enter(function, name, self, args, kwargs)
         if call is None:
             return function(self, *args, **kwargs)
@@ -37,7 +40,7 @@ def wrap_method(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     # The same, with the parameters that `inspect.getfullargspec` finds on a decorated `transform`.
     def wrapper_of_transform(self, X, *args, **kwargs):  # type: ignore[no-untyped-def]
         __tracebackhide__ = True
-        enter = getattr(sys.modules.get("pytest_gpuaccel.dispatch.router"), "enter", None)
+        enter = getattr(sys.modules.get(_HOOKS), "enter_method", None)
         call = enter and enter(function, name, self, (X, *args), kwargs)
         if call is None:
             return function(self, X, *args, **kwargs)
@@ -63,7 +66,7 @@ def _required(function: Any) -> tuple[str, ...]:
 def wrap_function(function: Callable[..., Any], module: str, name: str) -> Callable[..., Any]:
     def wrapper(*args, **kwargs):  # type: ignore[no-untyped-def]
         __tracebackhide__ = True
-        enter = getattr(sys.modules.get("pytest_gpuaccel.dispatch.router"), "enter_function", None)
+        enter = getattr(sys.modules.get(_HOOKS), "enter_function", None)
         call = enter and enter(function, module, name, args, kwargs)
         if call is None:
             return function(*args, **kwargs)
@@ -101,8 +104,8 @@ def wrap_descriptor(descriptor: Any, name: str) -> Any:
         def __getattr__(self, attribute):  # type: ignore[no-untyped-def]
             return getattr(descriptor.__get__(self.args[0], type(self.args[0])), attribute)
 
-    class Planted:
-        planted_around = wrapper
+    class Wrapped:
+        method_wrapper = wrapper
         __isabstractmethod__ = getattr(descriptor, "__isabstractmethod__", False)
 
         def __get__(self, instance, owner=None):  # type: ignore[no-untyped-def]
@@ -111,7 +114,7 @@ def wrap_descriptor(descriptor: Any, name: str) -> Any:
                 return found
             return functools.update_wrapper(Bound(wrapper, instance), found, updated=())
 
-    return Planted()
+    return Wrapped()
 
 
 def subclass_hook(owner: type[Any]) -> Any:
@@ -120,14 +123,14 @@ def subclass_hook(owner: type[Any]) -> Any:
 
     def __init_subclass__(cls, /, **kwargs):  # type: ignore[no-untyped-def]
         (own.__get__(None, cls) if own else super(owner, cls).__init_subclass__)(**kwargs)
-        wrap = getattr(sys.modules.get("pytest_gpuaccel.dispatch.wrapping"), "wrap_new_class", None)
+        wrap = getattr(sys.modules.get(_HOOKS), "wrap_new_class", None)
         if wrap:
             wrap(cls)
 
     return classmethod(__init_subclass__)
 
 
-def is_planted(attribute: object) -> bool:
-    function = getattr(type(attribute), "planted_around", None) or attribute
+def is_wrapper(attribute: object) -> bool:
+    function = getattr(type(attribute), "method_wrapper", None) or attribute
     code = getattr(getattr(function, "__func__", function), "__code__", None)
     return type(code) is CodeType and code.co_filename.endswith(WRAPPER_FILE)

@@ -21,7 +21,7 @@ from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.compat.functions import SEARCH_TREE_METHODS
 from pytest_gpuaccel.dispatch.bound_methods import rebind
 from pytest_gpuaccel.dispatch.wrapper_importlib_bootstrap import (
-    is_planted,
+    is_wrapper,
     subclass_hook,
     wrap_descriptor,
     wrap_method,
@@ -72,7 +72,7 @@ def wrap_all() -> None:
     with _lock:
         _module_count = len(sys.modules)
         _just_made.clear()
-        first_time = not is_planted(vars(base.BaseEstimator).get("__init_subclass__"))
+        first_time = not is_wrapper(vars(base.BaseEstimator).get("__init_subclass__"))
         replaced: Replacements = {}
         for owner in {
             owner
@@ -137,7 +137,7 @@ def count_search_tree(tree: type) -> None:
 
 def is_wrapped(instance: object, name: str) -> bool:
     attribute = inspect.getattr_static(instance, name, None)
-    return is_planted(sklearn_private.conditional_function(attribute) or attribute)
+    return is_wrapper(sklearn_private.conditional_function(attribute) or attribute)
 
 
 def _subclasses(roots: Iterable[type]) -> Iterator[type]:
@@ -163,7 +163,7 @@ def _wrap_own_methods(owner: type) -> Replacements:
             attribute = namespace[name]
             conditional = sklearn_private.conditional_function(attribute)
             function = conditional or attribute
-            if is_planted(function):
+            if is_wrapper(function):
                 continue
             if type(function) is not FunctionType:
                 if _may_give_a_method(attribute, name):
@@ -172,8 +172,8 @@ def _wrap_own_methods(owner: type) -> Replacements:
             if _is_patch(owner, name, function) or inspect.iscoroutinefunction(function):
                 continue
             wrapper = replaced[function] = wrap_method(function, name)
-            planted = sklearn_private.with_function(attribute, wrapper) if conditional else wrapper
-            setattr(owner, name, planted)
+            wrapped = sklearn_private.with_function(attribute, wrapper) if conditional else wrapper
+            setattr(owner, name, wrapped)
             if _is_sklearns(owner):
                 _wrapped_in_sklearn.add((owner, name))
         if _needs_subclass_hook(owner):
@@ -208,4 +208,4 @@ def _needs_subclass_hook(owner: type) -> bool:
     if hook is None:
         return owner in ESTIMATOR_ROOTS or owner in _other_roots
     package = owner.__module__.partition(".")[0]
-    return not (is_planted(hook) or package == "sklearn" or package in sys.stdlib_module_names)
+    return not (is_wrapper(hook) or package == "sklearn" or package in sys.stdlib_module_names)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from pytest_gpuaccel.backends.contract import Placer
+from pytest_gpuaccel.backends.contract import CallHandler
 from pytest_gpuaccel.backends.registry import all_backends, extensions_for
-from pytest_gpuaccel.dispatch import answers
+from pytest_gpuaccel.dispatch import backend_calls
 from pytest_gpuaccel.errors import GpuAccelError
 
 
@@ -13,7 +13,7 @@ def coverage() -> tuple[dict[str, set[str]], dict[str, str]]:
     covered, problems = {}, {}
     for name, backend in all_backends().items():
         try:
-            covered[name] = answers.ask(backend, "estimators", _names, backend)
+            covered[name] = backend_calls.ask(backend, "estimators", _names, backend)
         except GpuAccelError as error:
             problems[name] = str(error)
     return covered, problems
@@ -21,8 +21,8 @@ def coverage() -> tuple[dict[str, set[str]], dict[str, str]]:
 
 def extension_coverage() -> dict[str, set[str]]:
     found = (each for backend in all_backends() for each in extensions_for(backend))
-    return {each.name: answers.ask(each, "estimators", _names, each) for each in found}
+    return {each.name: backend_calls.ask(each, "estimators", _names, each) for each in found}
 
 
-def _names(placer: Placer) -> set[str]:
-    return set(map(str, placer.estimators()))
+def _names(handler: CallHandler) -> set[str]:
+    return set(map(str, handler.estimators()))

@@ -17,13 +17,13 @@ from sklearn.preprocessing import LabelEncoder
 from pytest_gpuaccel.backends.contract import Backend
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.compat.lineage import lineage_of
-from pytest_gpuaccel.dispatch import answers, nesting
-from pytest_gpuaccel.dispatch.placers import placer_of
+from pytest_gpuaccel.dispatch import backend_calls, nesting
+from pytest_gpuaccel.dispatch.handlers import handler_of
 from pytest_gpuaccel.dispatch.wrapping import is_compute_method
 from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.errors import SettingError
-from pytest_gpuaccel.explaining import handovers
-from pytest_gpuaccel.explaining.handovers import Inputs
+from pytest_gpuaccel.explaining import data_flow
+from pytest_gpuaccel.explaining.data_flow import Inputs
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.placements import Placement
 from pytest_gpuaccel.results.records import is_fit_method
@@ -47,7 +47,7 @@ def forecast(
     if X is None and isinstance(estimator, LabelEncoder):
         X = y
     walk = _Walk(backend, y)
-    walk.visit(estimator, "", [handovers.DENSE if X is None else X], methods or None)
+    walk.visit(estimator, "", [data_flow.DENSE if X is None else X], methods or None)
     return list(walk.found)
 
 
@@ -79,11 +79,11 @@ class _Walk:
                 # A selector's `transform`, say, calls nothing of that name on what it holds.
                 passes_on = methods and _had_by(inner, methods) == list(methods)
                 self.visit(inner, _joined(step, name), inputs, methods if passes_on else None)
-            for inner in handovers.built_inside(model):
-                self._plan(inner, step, [handovers.DENSE], _everyday(inner), is_built_inside=True)
+            for inner in data_flow.built_inside(model):
+                self._plan(inner, step, [data_flow.DENSE], _everyday(inner), is_built_inside=True)
         else:
             self._plan(model, step, inputs, _everyday(model) if methods is None else methods)
-        return handovers.outputs(model, inputs)
+        return data_flow.outputs(model, inputs)
 
     def _pipeline(
         self, pipeline: Any, step: str, inputs: Inputs, methods: Sequence[str] | None
@@ -99,15 +99,15 @@ class _Walk:
         if isinstance(union, FeatureUnion):
             parts = [(name, model, inputs) for name, model in union.transformer_list]
         else:
-            parts = [(n, m, handovers.columns(inputs, key)) for n, m, key in union.transformers]
-            rest = handovers.other_columns(inputs, [key for *_, key in union.transformers])
+            parts = [(n, m, data_flow.columns(inputs, key)) for n, m, key in union.transformers]
+            rest = data_flow.other_columns(inputs, [key for *_, key in union.transformers])
             parts.append(("remainder", union.remainder, rest))
         results = [
             self.visit(model, _joined(step, name), given, _as_transformer(model, methods))
             for name, model, given in parts
             if model != "drop"
         ]
-        return handovers.joined(union, results)
+        return data_flow.joined(union, results)
 
     def _plan(
         self,
@@ -126,14 +126,14 @@ class _Walk:
                 model, method, (), {}, stock, is_built_inside=is_built_inside, is_forecast=True
             )
             targets = [self._y] if is_fit_method(method) or method == "score" else []
-            placer = placer_of(self._backend, call) or self._backend
+            handler = handler_of(self._backend, call) or self._backend
             verdicts = [
-                answers.plan(placer, call._replace(args=(X, *targets)))
-                for X in handovers.possible(model, inputs)
+                backend_calls.plan(handler, call._replace(args=(X, *targets)))
+                for X in data_flow.possible(model, inputs)
             ]
             # An encoder learns only in `fit` that its work is on text.
             reason = host_only or next(filter(None, verdicts), None)
-            if wraps and reason and placer is self._backend and _is_own_code(model):
+            if wraps and reason and handler is self._backend and _is_own_code(model):
                 reason = reasons.own_code(type(model).__name__)
             host_only = reason if reason and reason.code == "host-only" else None
             placement = Placement(type(model).__name__, method, "gpu", reason, step)

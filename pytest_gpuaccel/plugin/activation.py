@@ -10,23 +10,17 @@ import pytest
 
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.plugin import options
+from pytest_gpuaccel.plugin.options import PAYLOAD, uses_fixture
 from pytest_gpuaccel.settings import DEFAULT_BACKEND, Settings
 
 if TYPE_CHECKING:
     from pytest_gpuaccel.plugin.imports import ImportRecorder
     from pytest_gpuaccel.plugin.recorder import Recorder
-    from pytest_gpuaccel.plugin.reporter import Reporter
+    from pytest_gpuaccel.plugin.reporter import CollectionInfo, Reporter
     from pytest_gpuaccel.results.run import Origin
 
-# The attribute of a teardown report, and the key of an xdist worker's output, that hold our data.
-PAYLOAD = "gpuaccel"
-RECORDER = "gpuaccel-recorder"
-FIXTURE = "gpu_profile"
 _MARKERS = ("require_gpu", "no_gpu_accel")
 _IMPORTS: pytest.StashKey[ImportRecorder] = pytest.StashKey()
-
-# What collection found. xdist's controller collects nothing, and hears it from its workers.
-Findings = dict[str, Any]
 
 
 @pytest.hookimpl
@@ -35,7 +29,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     with suppress(GpuAccelError):
         settings = options.read_early(early_config)
         if settings and settings.backend != DEFAULT_BACKEND:
-            from pytest_gpuaccel.dispatch.switch import prepare_early
+            from pytest_gpuaccel.dispatch.startup import prepare_early
 
             # cuml.accel replaces classes, so it must be on before a conftest.py imports one.
             prepare_early(settings.mode, settings.backend)
@@ -73,10 +67,6 @@ def as_usage_error() -> Iterator[None]:
         raise pytest.UsageError(" ".join(str(error).splitlines())) from None
 
 
-def uses_fixture(item: pytest.Item) -> bool:
-    return FIXTURE in getattr(item, "fixturenames", ())
-
-
 def _asks_for_us(item: pytest.Item) -> bool:
     return uses_fixture(item) or any(mark.name in _MARKERS for mark in item.iter_markers())
 
@@ -99,7 +89,7 @@ class Activation:
         self._is_worker = hasattr(config, "workerinput")
         self._recorder: Recorder | None = None
         self._reporter: Reporter | None = None
-        self._findings: Findings = {}
+        self._collected: CollectionInfo = {}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -111,7 +101,7 @@ class Activation:
             if self._settings.accel:
                 self._follow_collection(self._start())
             elif self._config.getoption("gpu_mode") == "gpu":
-                self._settle_mode()  # asked for by name, the GPU is checked even if no test uses it
+                self._resolve_mode()  # the GPU is checked even if no test uses it
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self) -> Generator[None, object, object]:
@@ -119,19 +109,19 @@ class Activation:
             return (yield)
         finally:
             if _IMPORTS in self._config.stash:
-                self._findings["collection"] = self._config.stash[_IMPORTS].finish()
+                self._collected["collection"] = self._config.stash[_IMPORTS].finish()
                 self._pass_on_collection()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
         collected = len(items)
         yield  # other plugins add markers and deselect tests
-        self._findings["dropped"] = max(collected - len(items), 0)
+        self._collected["dropped"] = max(collected - len(items), 0)
         marked = [item for item in items if _asks_for_us(item)]
         if marked:
             with self._usage_errors():
                 self._read_markers(marked)
-        if "error" in self._findings:
+        if "error" in self._collected:
             items.clear()
 
     @pytest.hookimpl(wrapper=True)
@@ -156,21 +146,21 @@ class Activation:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        self._findings |= getattr(node, "workeroutput", {}).get(PAYLOAD, {})
+        self._collected.update(getattr(node, "workeroutput", {}).get(PAYLOAD, {}))
         self._pass_on_collection()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
         if self._is_worker:
-            self._config.workeroutput[PAYLOAD] = self._findings  # type: ignore[attr-defined]
+            self._config.workeroutput[PAYLOAD] = self._collected  # type: ignore[attr-defined]
             return (yield)
         result = yield
-        if "error" in self._findings:
-            raise pytest.UsageError(self._findings["error"])
+        if "error" in self._collected:
+            raise pytest.UsageError(self._collected["error"])
         return result
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._disabled and (count := self._findings.get("gated", 0)):
+        if self._disabled and (count := self._collected.get("gated", 0)):
             markers = "marker" if count == 1 else "markers"
             line = f"--no-gpu-accel disabled {count} require_gpu {markers}"
             terminalreporter.write_line(line, yellow=True)
@@ -184,13 +174,13 @@ class Activation:
         except pytest.UsageError as error:
             if not self._is_worker:
                 raise
-            self._findings.setdefault("error", str(error))
+            self._collected.setdefault("error", str(error))
 
     def _read_markers(self, marked: list[pytest.Item]) -> None:
         from pytest_gpuaccel.plugin.markers import Requirement, closest_marker
 
         gated = sum(isinstance(closest_marker(item), Requirement) for item in marked)
-        self._findings["gated"] = gated
+        self._collected["gated"] = gated
         if self._disabled or self._config.getoption("collectonly"):
             return
         if gated or any(map(uses_fixture, marked)):
@@ -204,12 +194,12 @@ class Activation:
         # xdist's controller collects nothing, and its workers must not count as its children.
         if not self._config.pluginmanager.has_plugin("dsession"):
             imports = _import_recorder(self._config, self._settings)
-            imports.follow_collection(recorder.engine)
+            imports.follow_collection(recorder.dispatcher)
             self._config.pluginmanager.register(imports, "gpuaccel-imports")
 
     def _pass_on_collection(self) -> None:
         if self._reporter:
-            self._reporter.add_shared(self._findings.get("collection", {}))
+            self._reporter.add_shared(self._collected.get("collection", {}))
 
     def _start(self) -> Recorder:
         if self._recorder:
@@ -217,19 +207,19 @@ class Activation:
         reporter = self._started_reporter() if not self._is_worker else None
         if self._is_worker and not self._settings.accel:
             self._new_reporter()  # its controller has had no cause to check the files
-        origin = self._settle_mode()
+        origin = self._resolve_mode()
         if reporter:
             reporter.begin(origin)
 
-        from pytest_gpuaccel.plugin.recorder import Recorder
+        from pytest_gpuaccel.plugin.recorder import RECORDER, Recorder
 
         self._recorder = Recorder(self._config, self._settings, origin)
         self._config.pluginmanager.register(self._recorder, RECORDER)
         return self._recorder
 
-    def _settle_mode(self) -> Origin:
+    def _resolve_mode(self) -> Origin:
         from pytest_gpuaccel.backends.registry import find_backend
-        from pytest_gpuaccel.dispatch.engine import settle_mode, verifying
+        from pytest_gpuaccel.dispatch.dispatcher import resolve_mode, with_verification
         from pytest_gpuaccel.dispatch.sources import check_packages
         from pytest_gpuaccel.plugin.imports import worker_turn
 
@@ -238,8 +228,8 @@ class Activation:
         option = "--gpu-source" if self._config.getoption("gpu_source") else "gpu_source"
         check_packages(self._config.rootpath, self._settings.source, option)
         worker = getattr(self._config, "workerinput", {}).get("workerid", "")
-        origin = settle_mode(self._settings.mode, self._settings.backend, worker_turn(worker))
-        return verifying(origin, "--gpu-verify") if self._settings.verify else origin
+        origin = resolve_mode(self._settings.mode, self._settings.backend, worker_turn(worker))
+        return with_verification(origin, "--gpu-verify") if self._settings.verify else origin
 
     def _started_reporter(self) -> Reporter:
         if self._reporter is None:
@@ -250,4 +240,4 @@ class Activation:
     def _new_reporter(self) -> Reporter:
         from pytest_gpuaccel.plugin.reporter import Reporter
 
-        return Reporter(self._config, self._settings, self._findings)
+        return Reporter(self._config, self._settings, self._collected)

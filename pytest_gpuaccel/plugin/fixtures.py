@@ -13,8 +13,8 @@ import pytest
 
 from pytest_gpuaccel.dispatch import context
 from pytest_gpuaccel.dispatch.context import Scope
-from pytest_gpuaccel.dispatch.engine import Engine
-from pytest_gpuaccel.dispatch.workers.settling import settle
+from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
+from pytest_gpuaccel.dispatch.workers.gathering import gather_records
 from pytest_gpuaccel.plugin import nodes
 from pytest_gpuaccel.profiling.instruments import Instruments
 from pytest_gpuaccel.results.merging import worse_copies
@@ -37,9 +37,11 @@ class _Build:
 
 
 class SharedFixtures:
-    def __init__(self, engine: Engine, instruments: Instruments, *, count_all: bool) -> None:
+    def __init__(
+        self, dispatcher: Dispatcher, instruments: Instruments, *, count_all: bool
+    ) -> None:
         """With markers alone, the total takes only the fixtures that a marked test uses."""
-        self._engine = engine
+        self._dispatcher = dispatcher
         self._instruments = instruments
         self._count_all = count_all
         self._latest: dict[pytest.FixtureDef[Any], _Build] = {}
@@ -93,24 +95,24 @@ class SharedFixtures:
 
     @contextmanager
     def _recording(self, ledger: Ledger) -> Iterator[None]:
-        with context.test_scope(Scope(self._engine, (ledger, *self._instruments.ledgers))):
+        with context.test_scope(Scope(self._dispatcher, (ledger, *self._instruments.ledgers))):
             try:
                 yield
             finally:
-                settle(ledger, work_may_go_on=True)  # a fixture can hand its tests a future
+                gather_records(ledger, work_may_go_on=True)  # a fixture can hand its tests a future
 
     @contextmanager
     def _timed(self, ledger: Ledger) -> Iterator[None]:
         """The time is the fixture's, and not that of whoever happened to ask for it first."""
         asker = context.process.test
         paused = [each.wall for each in (asker.ledgers[:1] if asker else ()) if each.wall.stop()]
-        ledger.wall.start(self._engine.clock)
+        ledger.wall.start(self._dispatcher.clock)
         try:
             yield
         finally:
             ledger.wall.stop()
             for wall in paused:
-                wall.start(self._engine.clock)
+                wall.start(self._dispatcher.clock)
 
     def _begin_teardown(self, build: _Build, teardown: ExitStack) -> None:
         teardown.enter_context(self._recording(build.teardown))

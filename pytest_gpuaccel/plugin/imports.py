@@ -13,12 +13,12 @@ import pytest
 from pytest_gpuaccel.child_start import ImportWatcher
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.plugin import nodes
-from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.settings import Settings
 
 if TYPE_CHECKING:
-    from pytest_gpuaccel.dispatch.engine import Engine
+    from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 
 _START_UP = "conftest.py and plugins (collection)"
 
@@ -36,7 +36,7 @@ class ImportRecorder:
         self._root = config.rootpath
         self._settings = settings
         self._ledgers = {_START_UP: Ledger()}
-        self._engine: Engine | None = None
+        self._dispatcher: Dispatcher | None = None
         self._watcher = ImportWatcher("sklearn", self._await_first_call)
         self._recording = ExitStack()
         config.add_cleanup(self.stop)
@@ -47,64 +47,66 @@ class ImportRecorder:
         else:
             sys.meta_path.insert(0, self._watcher)
 
-    def follow_collection(self, engine: Engine) -> None:
+    def follow_collection(self, dispatcher: Dispatcher) -> None:
         self.stop()
-        self._engine = engine
-        self._recording.enter_context(self._recorded(engine, _START_UP))
+        self._dispatcher = dispatcher
+        self._recording.enter_context(self._recorded(dispatcher, _START_UP))
 
     def stop(self) -> None:
         with suppress(ValueError):
             sys.meta_path.remove(self._watcher)
         self._recording.close()
 
-    def finish(self) -> plain.Plain:
+    def finish(self) -> serialization.JsonDict:
         self.stop()
-        self._engine = None
-        return plain.dump_ledgers({key: ledger for key, ledger in self._ledgers.items() if ledger})
+        self._dispatcher = None
+        return serialization.dump_ledgers(
+            {key: ledger for key, ledger in self._ledgers.items() if ledger}
+        )
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        if self._engine is None:
+        if self._dispatcher is None:
             return (yield)
-        with self._recorded(self._engine, f"{nodes.name_of(collector)} (collection)"):
+        with self._recorded(self._dispatcher, f"{nodes.name_of(collector)} (collection)"):
             return (yield)
 
     def _await_first_call(self) -> None:
         # The same error comes again, as a usage error, when the session starts. An ImportError
         # means that this package's own import of scikit-learn has brought us here.
         with suppress(GpuAccelError, ImportError):
-            from pytest_gpuaccel.dispatch import context, switch
+            from pytest_gpuaccel.dispatch import context, startup
 
-            switch.wrap_for(self._settings.backend)
+            startup.install_wrappers(self._settings.backend)
             context.process.at_first_call = self._start
             self._recording.callback(setattr, context.process, "at_first_call", None)
 
     def _start(self) -> None:
-        from pytest_gpuaccel.dispatch import switch
-        from pytest_gpuaccel.dispatch.engine import settle_mode, verifying
+        from pytest_gpuaccel.dispatch import startup
+        from pytest_gpuaccel.dispatch.dispatcher import resolve_mode, with_verification
 
         given = self._settings
         with suppress(GpuAccelError):
-            origin = settle_mode(
+            origin = resolve_mode(
                 given.mode, given.backend, worker_turn(os.environ.get(_WORKER, ""))
             )
-            origin = verifying(origin, "--gpu-verify") if given.verify else origin
-            engine = switch.prepare(origin, self._root, given.source)
-            self._recording.enter_context(self._recorded(engine, _START_UP))
+            origin = with_verification(origin, "--gpu-verify") if given.verify else origin
+            dispatcher = startup.create_dispatcher(origin, self._root, given.source)
+            self._recording.enter_context(self._recorded(dispatcher, _START_UP))
 
     @contextmanager
-    def _recorded(self, engine: Engine, key: str) -> Iterator[None]:
+    def _recorded(self, dispatcher: Dispatcher, key: str) -> Iterator[None]:
         from pytest_gpuaccel.dispatch import context
-        from pytest_gpuaccel.dispatch.workers.settling import settle
+        from pytest_gpuaccel.dispatch.workers.gathering import gather_records
 
         ledger = self._ledgers.setdefault(key, Ledger())
-        with context.test_scope(context.Scope(engine, (ledger,))):
+        with context.test_scope(context.Scope(dispatcher, (ledger,))):
             try:
                 yield
             finally:
-                settle(ledger, work_may_go_on=True)
+                gather_records(ledger, work_may_go_on=True)
 
 
 def worker_turn(worker_id: str) -> int:

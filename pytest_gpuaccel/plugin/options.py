@@ -17,6 +17,10 @@ from pytest_gpuaccel.settings import ReportRequest, Settings
 
 T = TypeVar("T")
 
+# The attribute of a teardown report, and the key of an xdist worker's output, that hold our data.
+PAYLOAD = "gpuaccel"
+FIXTURE = "gpu_profile"
+
 _COMMENT = re.compile(r"(^|\s+)[#;].*")
 
 
@@ -88,6 +92,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="Switch off dispatch and every gate, require_gpu markers included",
     )
+
+
+def uses_fixture(item: pytest.Item) -> bool:
+    """Return whether the test takes `gpu_profile`, itself or through another fixture."""
+    return FIXTURE in getattr(item, "fixturenames", ())
 
 
 def read(config: pytest.Config, options: argparse.Namespace) -> Settings:

@@ -11,18 +11,18 @@ from typing import Any
 import pytest
 
 from pytest_gpuaccel.api.recordings import Recording
-from pytest_gpuaccel.dispatch import context, switch, timeline, wrapping
+from pytest_gpuaccel.dispatch import context, startup, timeline, wrapping
 from pytest_gpuaccel.dispatch.context import Scope
-from pytest_gpuaccel.dispatch.workers import children, kernels
-from pytest_gpuaccel.dispatch.workers.settling import settle, wait_for_executors
+from pytest_gpuaccel.dispatch.workers import children, jupyter
+from pytest_gpuaccel.dispatch.workers.gathering import gather_records, wait_for_executors
 from pytest_gpuaccel.errors import SettingError
 from pytest_gpuaccel.plugin import markers, nodes
-from pytest_gpuaccel.plugin.activation import FIXTURE, PAYLOAD, RECORDER, uses_fixture
 from pytest_gpuaccel.plugin.fixtures import SharedFixtures
 from pytest_gpuaccel.plugin.lines import LineFollower
+from pytest_gpuaccel.plugin.options import FIXTURE, PAYLOAD, uses_fixture
 from pytest_gpuaccel.profiling.instruments import Instruments
 from pytest_gpuaccel.reports.terminal import failure_message
-from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.detail import Detail
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.merging import after_attempt, with_fallbacks_of
@@ -30,6 +30,9 @@ from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import Origin, RunResults, TestResult
 from pytest_gpuaccel.settings import Settings
+
+# The name under which the recorder is registered with pytest.
+RECORDER = "gpuaccel-recorder"
 
 
 @dataclass
@@ -67,7 +70,7 @@ class _Phase:
     def __exit__(self, *_: object) -> None:
         try:
             if self._is_last:
-                settle(self._ledger)
+                gather_records(self._ledger)
                 self._ledger.closed = True
         finally:
             self._ledger.wall.stop()
@@ -83,10 +86,12 @@ _EARLIER = pytest.StashKey[TestResult]()
 class Recorder:
     def __init__(self, config: pytest.Config, settings: Settings, origin: Origin) -> None:
         self._settings = settings
-        self.engine = switch.prepare(origin, config.rootpath, settings.source)
+        self.dispatcher = startup.create_dispatcher(origin, config.rootpath, settings.source)
         self._names: dict[pytest.Item, str] = {}
-        self._instruments = Instruments.for_reports(self.engine, settings)
-        self._fixtures = SharedFixtures(self.engine, self._instruments, count_all=settings.accel)
+        self._instruments = Instruments.for_reports(self.dispatcher, settings)
+        self._fixtures = SharedFixtures(
+            self.dispatcher, self._instruments, count_all=settings.accel
+        )
         self._unreported = Detail()
         self._reporting_process = None if hasattr(config, "workerinput") else os.getpid()
         if settings.wants("lines"):
@@ -107,19 +112,19 @@ class Recorder:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         self._fixtures.begin_test()
-        kernels.begin_test(item.path)
+        jupyter.begin_test(item.path)
         attempt = item.stash[_ATTEMPT] = _Attempt(None, recorded=False)
         attempt.marker = _marker_of(item)
         attempt.recorded = isinstance(attempt.marker, markers.Requirement) or (
             attempt.marker is None and (self._settings.accel or uses_fixture(item))
         )
         wrapping.wrap_recent()
-        if self.engine.runs_on_gpu or self._instruments.ledgers:
-            listeners = Scope(self.engine, self._instruments.ledgers)
+        if self.dispatcher.runs_on_gpu or self._instruments.ledgers:
+            listeners = Scope(self.dispatcher, self._instruments.ledgers)
             attempt.on_timeline = ExitStack()
             attempt.on_timeline.enter_context(timeline.marked("test", item.nodeid, listeners))
         with _Phase(
-            self._scope(attempt, attempt.own), attempt.own, self.engine.clock, is_last=False
+            self._scope(attempt, attempt.own), attempt.own, self.dispatcher.clock, is_last=False
         ):
             yield
 
@@ -138,7 +143,7 @@ class Recorder:
         attempt = item.stash[_ATTEMPT]
         if attempt.recorded:
             wrapping.wrap_recent()
-        with _Phase(self._scope(attempt, attempt.own), attempt.own, self.engine.clock):
+        with _Phase(self._scope(attempt, attempt.own), attempt.own, self.dispatcher.clock):
             yield
         attempt.marker = _marker_of(item)  # a fixture or the test may have added one
         if not attempt.recorded:
@@ -147,7 +152,9 @@ class Recorder:
         result = attempt.result = self._result(item, attempt)
         result.judged = True
         if result.miss and not self._settings.report_only:
-            message = failure_message(result.miss, result.gate, result.ledger, self.engine.origin)
+            message = failure_message(
+                result.miss, result.gate, result.ledger, self.dispatcher.origin
+            )
             # Raised here, a miss is an ordinary failure to xfail, -x, reruns and JUnit XML.
             attempt.failure = pytest.fail.Exception(message, pytrace=False)
             raise attempt.failure
@@ -158,7 +165,7 @@ class Recorder:
     ) -> Generator[None]:
         attempt = item.stash[_ATTEMPT]
         if attempt.result is None and (attempt.recorded or self._settings.accel):
-            settle(attempt.own)  # the setup may have failed
+            gather_records(attempt.own)  # the setup may have failed
             attempt.own.closed = True
             attempt.result = self._result(item, attempt)
         try:
@@ -206,18 +213,18 @@ class Recorder:
             children.collect()
             test = attempt.result or self._result(item, attempt)
             return RunResults(
-                self.engine.origin,
+                self.dispatcher.origin,
                 replace(test.gate, min_pct=None),
                 shared={item.nodeid: test.ledger},
-                startup_seconds=self.engine.backend.startup_seconds,
-                compile_seconds=self.engine.backend.compile_seconds,
+                startup_seconds=self.dispatcher.backend.startup_seconds,
+                compile_seconds=self.dispatcher.backend.compile_seconds,
             )
 
-        return Recording(results, self.engine.sites.sources)
+        return Recording(results, self.dispatcher.sites.sources)
 
     def _scope(self, attempt: _Attempt, ledger: Ledger) -> Scope | None:
         if attempt.recorded:
-            return Scope(self.engine, (ledger, *self._instruments.ledgers))
+            return Scope(self.dispatcher, (ledger, *self._instruments.ledgers))
         return context.OFF if isinstance(attempt.marker, markers.Exempt) else None
 
     def _result(self, item: pytest.Item, attempt: _Attempt) -> TestResult:
@@ -236,21 +243,23 @@ class Recorder:
         earlier = item.stash.get(_EARLIER, None)
         return after_attempt(earlier, result) if earlier else result
 
-    def _payload(self, result: TestResult | None, shared: dict[str, Ledger]) -> plain.Plain:
+    def _payload(
+        self, result: TestResult | None, shared: dict[str, Ledger]
+    ) -> serialization.JsonDict:
         """Plain data where the report is to leave this process, as under xdist."""
         self._unreported.absorb(self._instruments.take())
-        test: TestResult | plain.Plain | None = result
+        test: TestResult | serialization.JsonDict | None = result
         if result and os.getpid() != self._reporting_process:
-            test = plain.dump_test(result)
+            test = serialization.dump_test(result)
         elif result:
             result.teardown = result.teardown.snapshot() if result.teardown else _NO_CALLS
         return {
-            "origin": self.engine.origin._asdict(),
-            "startup_seconds": self.engine.backend.startup_seconds,
-            "compile_seconds": self.engine.backend.compile_seconds,
-            "detail": plain.dump_detail(self._unreported),
+            "origin": self.dispatcher.origin._asdict(),
+            "startup_seconds": self.dispatcher.backend.startup_seconds,
+            "compile_seconds": self.dispatcher.backend.compile_seconds,
+            "detail": serialization.dump_detail(self._unreported),
             "test": test,
-            "shared": plain.dump_ledgers(shared),
+            "shared": serialization.dump_ledgers(shared),
         }
 
 

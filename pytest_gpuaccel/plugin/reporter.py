@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
+from typing import TypedDict
 
 import pytest
 
 from pytest_gpuaccel.errors import GpuAccelError
-from pytest_gpuaccel.plugin.activation import Findings
 from pytest_gpuaccel.plugin.completeness import Completeness
 from pytest_gpuaccel.reports import baseline_file, files, junit, kinds, wording
 from pytest_gpuaccel.reports.layout import Line, Style
-from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.detail import Detail
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.merging import worse_copies
@@ -35,12 +35,26 @@ _MARKUP: dict[Style, dict[str, bool]] = {
 _DRY_RUNS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
 
+class CollectionInfo(TypedDict, total=False):
+    """What collection found. xdist's controller collects nothing, and is sent this."""
+
+    # The ledgers of the calls made during collection.
+    collection: serialization.JsonDict
+    # How many tests were collected and then left out, and how many have `require_gpu`.
+    dropped: int
+    gated: int
+    # A worker's usage error, which its controller raises.
+    error: str
+
+
 class Reporter:
-    def __init__(self, config: pytest.Config, settings: Settings, findings: Findings) -> None:
+    def __init__(
+        self, config: pytest.Config, settings: Settings, collected: CollectionInfo
+    ) -> None:
         """Raises now for a file that could not be read or written later."""
         self._config = config
         self._settings = settings
-        self._findings = findings
+        self._collected = collected
         self._origin: Origin | None = None
         self._tests: dict[str, TestResult] = {}
         self._shared: dict[str, Ledger] = {}
@@ -66,7 +80,7 @@ class Reporter:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._completeness.note_ran(report)
 
-    def add(self, report: pytest.TestReport, payload: plain.Plain) -> None:
+    def add(self, report: pytest.TestReport, payload: serialization.JsonDict) -> None:
         origin = Origin(**payload["origin"])
         if self._origin is None:
             self._origin = origin
@@ -77,10 +91,10 @@ class Reporter:
         self._startup_seconds = max(self._startup_seconds, payload["startup_seconds"])
         self._compile_seconds = max(self._compile_seconds, payload["compile_seconds"])
         if payload["detail"]:
-            self._detail.absorb(plain.load_detail(payload["detail"]))
+            self._detail.absorb(serialization.load_detail(payload["detail"]))
         self.add_shared(payload["shared"])
         if test := payload["test"]:
-            test = test if isinstance(test, TestResult) else plain.load_test(test)
+            test = test if isinstance(test, TestResult) else serialization.load_test(test)
             # One that made no call has not changed since it was first sent.
             self._share(
                 {k: each for k, each in test.fixtures.items() if each or k not in self._shared}
@@ -90,8 +104,8 @@ class Reporter:
             if self._config.getoption("xmlpath", None):
                 self._add_test_properties(report, origin, test)
 
-    def add_shared(self, ledgers: plain.Plain) -> None:
-        self._share(plain.load_ledgers(ledgers))
+    def add_shared(self, ledgers: serialization.JsonDict) -> None:
+        self._share(serialization.load_ledgers(ledgers))
 
     def add_crash(self, nodeid: str) -> None:
         lost = Ledger(lost=[f"the xdist worker running {nodeid} crashed"])
@@ -156,7 +170,7 @@ class Reporter:
     def _judge_baseline(self, session: pytest.Session, results: RunResults) -> None:
         if self._baseline:
             why_partial = self._completeness.why_partial(
-                session, results, self._findings.get("dropped", 0)
+                session, results, self._collected.get("dropped", 0)
             )
             with self._failing_softly("--gpu-baseline"):
                 update = self._settings.baseline_update

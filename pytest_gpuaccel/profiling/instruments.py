@@ -10,7 +10,7 @@ from typing import Literal
 
 from pytest_gpuaccel.device import activity
 from pytest_gpuaccel.dispatch import forking
-from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.profiling import lines as line_profile
 from pytest_gpuaccel.results.detail import Activity, ActivityTally, Detail, add_to
@@ -26,7 +26,7 @@ _DROPPED = "CUPTI dropped records, so some kernels and copies are missing from t
 class Instruments:
     def __init__(
         self,
-        engine: Engine,
+        dispatcher: Dispatcher,
         *,
         lines: bool = False,
         kernels: Kernels = False,
@@ -34,10 +34,12 @@ class Instruments:
     ) -> None:
         if kernels is True:
             activity.load_cupti()
-        self._lines = line_profile.LineLedger(engine) if lines else None
+        self._lines = line_profile.LineLedger(dispatcher) if lines else None
         self._timeline = _Timeline() if timeline else None
         self._needs_kernels = kernels is True
-        self._follows_kernels = bool(kernels) and engine.runs_on_gpu and not forking.cuda_refusal()
+        self._follows_kernels = (
+            bool(kernels) and dispatcher.runs_on_gpu and not forking.cuda_refusal()
+        )
         self._activities: dict[Activity, ActivityTally] = {}
         self._lock = threading.Lock()
         self._notes: list[str] = []
@@ -47,11 +49,11 @@ class Instruments:
 
     @classmethod
     def for_reports(
-        cls, engine: Engine, settings: Settings, *, kernels: bool = False
+        cls, dispatcher: Dispatcher, settings: Settings, *, kernels: bool = False
     ) -> Instruments:
         trace = settings.wants("trace")
         wanted: Kernels = "if possible" if trace and not kernels else kernels
-        return cls(engine, lines=settings.wants("lines"), kernels=wanted, timeline=trace)
+        return cls(dispatcher, lines=settings.wants("lines"), kernels=wanted, timeline=trace)
 
     @contextmanager
     def switched_on(self) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,8 +11,9 @@ from typing import Any
 from weakref import WeakSet
 
 from pytest_gpuaccel.dispatch import context
-from pytest_gpuaccel.dispatch.engine import Engine
-from pytest_gpuaccel.profiling.line_events import line_events
+from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
+from pytest_gpuaccel.profiling.line_monitoring import Monitor
+from pytest_gpuaccel.profiling.line_tracing import Tracer
 from pytest_gpuaccel.profiling.statements import (
     SourceFile,
     SourceStatement,
@@ -28,10 +30,10 @@ AnyStatement = SourceStatement | Statement
 class LineLedger(Ledger):
     """While it is in scope it hears of each line that ends, as well as of each call."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__()
-        self.clock = engine.clock
-        self._sites = engine.sites
+        self.clock = dispatcher.clock
+        self._sites = dispatcher.sites
         # Hits, seconds and own seconds: in lists, since this is the profiler's inner loop.
         self._times: dict[SourceStatement, list[Any]] = {}
         self._calls: dict[AnyStatement, LineTally] = {}
@@ -218,4 +220,4 @@ def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-events = line_events(_on_line, _on_leave)
+events = (Monitor if hasattr(sys, "monitoring") else Tracer)(_on_line, _on_leave)

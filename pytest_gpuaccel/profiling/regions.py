@@ -47,7 +47,7 @@ def _visit(name: str) -> Iterator[None]:
     outer = context.current()
     path, scope = (*outer.region, name), context.scope_of(outer)
     context.variable.set(outer._replace(region=path))
-    began = scope.engine.clock() if scope.engine else 0.0
+    began = scope.dispatcher.clock() if scope.dispatcher else 0.0
     try:
         with timeline.marked("region", name, scope):
             yield
@@ -55,7 +55,7 @@ def _visit(name: str) -> Iterator[None]:
         here = context.current()
         if here.region[: len(path)] == path:
             context.variable.set(here._replace(region=outer.region))
-        if scope.engine:
-            seconds = max(scope.engine.clock() - began, 0.0)
+        if scope.dispatcher:
+            seconds = max(scope.dispatcher.clock() - began, 0.0)
             for ledger in context.scope_of(here).ledgers:
                 ledger.add_visit(path, seconds)

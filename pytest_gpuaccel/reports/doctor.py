@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_gpuaccel.reports import wording
 from pytest_gpuaccel.reports.layout import Page, Style
-from pytest_gpuaccel.results.plain import Plain
+from pytest_gpuaccel.results.serialization import JsonDict
 
 _STYLES: dict[str, Style] = {"ok": "good", "failed": "bad", "optional": "faint"}
 _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -23,7 +23,7 @@ _COPIES = {
 }
 
 
-def describe(found: Plain, width: int) -> Page:
+def describe(found: JsonDict, width: int) -> Page:
     page = Page(width, whole=True)
     for check in found["checks"]:
         page.write(
@@ -47,7 +47,7 @@ def describe(found: Plain, width: int) -> Page:
     return page
 
 
-def _write_measurements(page: Page, measured: Plain) -> None:
+def _write_measurements(page: Page, measured: JsonDict) -> None:
     page.gap()
     rows: list[tuple[Sequence[str], Style]] = [
         ([label, "failed" if measured[key] is None else shown(measured[key])], "plain")

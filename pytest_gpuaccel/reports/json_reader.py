@@ -13,7 +13,7 @@ import fastjsonschema
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.reports import files
 from pytest_gpuaccel.reports.json_report import FORMAT
-from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.run import Origin, RunResults
 
 MOST_BYTES = 512 << 20
@@ -45,22 +45,22 @@ def load(document: Any) -> RunResults:
         raise ValueError(f"format {version} is newer than {FORMAT}: upgrade pytest-gpuaccel")
     _check_depth(document)
     _validator()(document)
-    tests = {test["nodeid"]: plain.load_test(test) for test in document["tests"]}
+    tests = {test["nodeid"]: serialization.load_test(test) for test in document["tests"]}
     if len(tests) != len(document["tests"]):
         raise ValueError("it lists a test twice")
     shared = {key: ledger for test in tests.values() for key, ledger in test.fixtures.items()}
     results = RunResults(
         origin=Origin(**{name: document[name] for name in Origin._fields if name in document}),
-        gate=plain.load_gate(document.get("gate")),
+        gate=serialization.load_gate(document.get("gate")),
         report_only=document.get("report_only", False),
         tests=tests,
-        shared=shared | plain.load_ledgers(document.get("shared", {})),
+        shared=shared | serialization.load_ledgers(document.get("shared", {})),
         startup_seconds=document.get("startup_seconds", 0.0),
         incomplete=document.get("incomplete"),
         sources=document.get("sources", {}),
-        baseline=plain.load_comparison(document.get("baseline")),
+        baseline=serialization.load_comparison(document.get("baseline")),
         compile_seconds=document.get("compile_seconds", 0.0),
-        detail=plain.load_detail(document | {"spans": None}),
+        detail=serialization.load_detail(document | {"spans": None}),
     )
     if "wall" not in document["totals"]:  # from before it was stored, for tests with no call too
         for test in tests.values():

@@ -7,8 +7,10 @@ from dataclasses import asdict, replace
 
 from pytest_gpuaccel.reports import checks
 from pytest_gpuaccel.results.gates import Gate, Miss
-from pytest_gpuaccel.results.plain import (
-    Plain,
+from pytest_gpuaccel.results.records import Ledger
+from pytest_gpuaccel.results.run import Origin, RunResults, TestResult
+from pytest_gpuaccel.results.serialization import (
+    JsonDict,
     dump_comparison,
     dump_detail,
     dump_gate,
@@ -16,8 +18,6 @@ from pytest_gpuaccel.results.plain import (
     dump_ledgers,
     dump_test,
 )
-from pytest_gpuaccel.results.records import Ledger
-from pytest_gpuaccel.results.run import Origin, RunResults, TestResult
 from pytest_gpuaccel.results.shares import Share
 from pytest_gpuaccel.results.summaries import by_wall_time
 
@@ -28,7 +28,7 @@ def render(results: RunResults) -> str:
     return json.dumps(document(results), allow_nan=False) + "\n"
 
 
-def document(results: RunResults) -> Plain:
+def document(results: RunResults) -> JsonDict:
     total = results.total
     return {
         "format": FORMAT,
@@ -46,7 +46,7 @@ def document(results: RunResults) -> Plain:
     }
 
 
-def profile_document(results: RunResults) -> Plain:
+def profile_document(results: RunResults) -> JsonDict:
     """For records that belong to no tests."""
     total = results.total
     return {
@@ -58,21 +58,21 @@ def profile_document(results: RunResults) -> Plain:
     }
 
 
-def _origin(origin: Origin) -> Plain:
+def _origin(origin: Origin) -> JsonDict:
     return {name: value for name, value in origin._asdict().items() if value is not False}
 
 
-def _startup(results: RunResults) -> Plain:
+def _startup(results: RunResults) -> JsonDict:
     compiling = {"compile_seconds": results.compile_seconds} if results.compile_seconds else {}
     return {"startup_seconds": results.startup_seconds, **compiling}
 
 
-def _wall(total: Ledger) -> Plain:
+def _wall(total: Ledger) -> JsonDict:
     wall = by_wall_time(total)
     return {"wall": asdict(wall)} if wall else {}
 
 
-def _test(test: TestResult) -> Plain:
+def _test(test: TestResult) -> JsonDict:
     return {
         "nodeid": test.nodeid,
         **_figures(test.gate, test.ledger, test.miss),
@@ -80,7 +80,7 @@ def _test(test: TestResult) -> Plain:
     }
 
 
-def _figures(gate: Gate, ledger: Ledger, miss: Miss | None) -> Plain:
+def _figures(gate: Gate, ledger: Ledger, miss: Miss | None) -> JsonDict:
     shares = gate.shares(ledger)
     return {
         "gpu_calls": shares["calls"].gpu,

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from pytest_gpuaccel.errors import GpuAccelError
-from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.baseline import Comparison
 from pytest_gpuaccel.results.detail import Detail
 from pytest_gpuaccel.results.gates import Gate
@@ -85,7 +85,7 @@ def _ledger_badness(ledger: Ledger) -> tuple[Any, ...]:
         calls.cpu,
         calls.total,
         any(check.outcome == "unverifiable" for check in ledger.checks),
-        repr(plain.dump_ledger(ledger)),
+        repr(serialization.dump_ledger(ledger)),
     )
 
 
@@ -93,7 +93,7 @@ def _test_badness(test: TestResult) -> tuple[Any, ...]:
     return (
         bool(test.miss and not test.xfailed),
         _ledger_badness(test.ledger),
-        repr(plain.dump_test(test)),
+        repr(serialization.dump_test(test)),
     )
 
 

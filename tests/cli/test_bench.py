@@ -5,14 +5,16 @@ from samples import CLASSES
 
 from pytest_gpuaccel.benchmarking import workloads
 from pytest_gpuaccel.benchmarking.sweep import Sweep
-from pytest_gpuaccel.dispatch import context, switch
+from pytest_gpuaccel.dispatch import context, startup
 from pytest_gpuaccel.reports.timings import markdown
 from pytest_gpuaccel.results.run import Origin
 from pytest_gpuaccel.results.timings import Timing, wins_from
 
 
 def sweep(time, most_seconds=10):
-    return Sweep(switch.prepare(Origin("gpu", "standin"), Path.cwd()), time, 4, most_seconds)
+    return Sweep(
+        startup.create_dispatcher(Origin("gpu", "standin"), Path.cwd()), time, 4, most_seconds
+    )
 
 
 @pytest.mark.parametrize("name", CLASSES)
@@ -26,7 +28,7 @@ def test_every_estimator_has_a_workload_that_belongs_on_the_gpu(name, predicted)
 def test_each_side_is_timed_where_it_belongs_and_slow_sizes_are_skipped():
     def time(call):
         call()
-        return 1.0 if context.scope_of(context.current()).engine else 2.0
+        return 1.0 if context.scope_of(context.current()).dispatcher else 2.0
 
     small, large = sweep(time).over("Ridge", "float64", [100, 1000])
     assert small == [Timing(f"Ridge.{m}", "float64", 100, 4, 1.0, 2.0) for m in ("fit", "predict")]

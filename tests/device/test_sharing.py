@@ -48,7 +48,7 @@ def test_workers_are_given_turns_that_spread_them_over_gpus(project):
         def turn():
             open(f"{os.getpid()}.here", "w").close()
             while sum(name.endswith(".here") for name in os.listdir()) < 2: time.sleep(0.05)
-            return context.scope_of(context.current()).engine.turn
+            return context.scope_of(context.current()).dispatcher.turn
         def test_a():
             assert {t % 2 for t in joblib.Parallel(2)([joblib.delayed(turn)()] * 2)} == {0, 1}
         """

@@ -331,7 +331,7 @@ def test_the_site_is_the_users_line_however_deep_the_call(predicted):
 
 def test_time_is_counted_once_and_a_containers_own_is_cpu_time(predicted, monkeypatch):
     ticks = iter(range(100))
-    monkeypatch.setattr("pytest_gpuaccel.dispatch.calls.now", lambda: next(ticks))
+    monkeypatch.setattr("pytest_gpuaccel.dispatch.calls.active.now", lambda: next(ticks))
     make_pipeline(OwnWork()).fit(X)
     report = predicted.to_dict()
     seconds = {

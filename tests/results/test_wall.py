@@ -65,13 +65,13 @@ def test_allowed():
 def test_no_call(): wait(5)
 """
 CLOCK = """
-import pytest_gpuaccel.dispatch.calls, pytest_gpuaccel.dispatch.engine
+import pytest_gpuaccel.dispatch.calls.active, pytest_gpuaccel.dispatch.dispatcher
 time = [0]
 def wait(seconds): time[0] += seconds
 def pytest_configure(config):
     patch = pytest.MonkeyPatch()
     config.add_cleanup(patch.undo)
-    for module in (pytest_gpuaccel.dispatch.calls, pytest_gpuaccel.dispatch.engine):
+    for module in (pytest_gpuaccel.dispatch.calls.active, pytest_gpuaccel.dispatch.dispatcher):
         patch.setattr(module, "now", lambda: time[0])
 """
 

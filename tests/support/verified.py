@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.base import clone
 
-from pytest_gpuaccel.dispatch import context, switch
+from pytest_gpuaccel.dispatch import context, startup
 from pytest_gpuaccel.engine.registry import supported_estimators
 from pytest_gpuaccel.engine.verification.comparison import Comparison
 from pytest_gpuaccel.results.records import Ledger
@@ -16,14 +16,14 @@ from pytest_gpuaccel.results.run import Origin
 
 
 @cache
-def _engine(backend):
-    return switch.prepare(Origin("gpu", backend, verified=True), Path.cwd())
+def _dispatcher(backend):
+    return startup.create_dispatcher(Origin("gpu", backend, verified=True), Path.cwd())
 
 
 @contextmanager
 def verifying(backend):
     ledger = Ledger()
-    with context.entered(context.Context(context.Scope(_engine(backend), (ledger,)))):
+    with context.entered(context.Context(context.Scope(_dispatcher(backend), (ledger,)))):
         yield ledger
 
 

@@ -14,13 +14,13 @@ from pytest_gpuaccel import child_start
 from pytest_gpuaccel.dispatch import context, notebooks
 from pytest_gpuaccel.dispatch.context import Context
 from pytest_gpuaccel.dispatch.workers import scratch, task_logs
-from pytest_gpuaccel.dispatch.workers.briefing import (
-    Briefing,
-    briefing_from_json,
+from pytest_gpuaccel.dispatch.workers.child_logs import ChildLogLedger, ChildLogReader
+from pytest_gpuaccel.dispatch.workers.worker_config import (
+    WorkerConfig,
+    config_from_json,
     launch_context,
     next_turn,
 )
-from pytest_gpuaccel.dispatch.workers.journal import JournalLedger, JournalReader
 from pytest_gpuaccel.results.records import Ledger
 
 _CANNOT_WRITE = "a child process could not write its records"
@@ -35,7 +35,7 @@ _NEVER_RAN = (126, 127)
 _children: list[Child] = []
 # The journal of every launch that is no longer followed by itself, so that their number costs
 # nothing. A process may still be alive behind any of them.
-_shared: JournalReader | None = None
+_shared: ChildLogReader | None = None
 _has_unknown_ends = False
 _lock = threading.RLock()
 
@@ -44,14 +44,16 @@ class Child:
     """One launch. It counts for the scope that started it and, once that ends, for the current."""
 
     def __init__(self, launch: Context, notebook: Path | None) -> None:
-        self._briefing = Briefing.of(launch)
+        self._worker_config = WorkerConfig.of(launch)
         self._ledgers = context.scope_of(launch).ledgers
         self._starter_ended = False
         self._retired = False
-        self._journal = _new_journal()
-        name = notebooks.name_of(notebook, Path(self._briefing.root))
-        self.orders = child_start.pack(
-            str(self._journal.path), json.dumps([next_turn(), name, *self._briefing])
+        self._log = _new_log()
+        name = notebooks.name_of(notebook, Path(self._worker_config.root))
+        self.config = child_start.pack(
+            str(self._log.path),
+            child_start.entry_point_of(start_recording),
+            json.dumps([next_turn(), name, *self._worker_config]),
         )
         # The launcher sets those that it can. The exit code is negative after a signal, and None
         # while running.
@@ -62,10 +64,10 @@ class Child:
     def collect(self, ending: Ledger | None) -> bool:
         """Take in what is new, as the scope of `ending` ends. False once there will be no more."""
         exit_code = self.exit_code() if self.exit_code and not self._retired else None
-        news = self._journal.read_new()
+        news = self._log.read_new()
         starter_ends = not self._starter_ended and ending is self._ledgers[0]
         if loss := self._loss(exit_code, starter_ends):
-            news.note_loss(f"{loss} (started at {self._briefing.site})")
+            news.note_loss(f"{loss} (started at {self._worker_config.site})")
         if exit_code is not None:
             self._recover_tasks(news)
         for ledger in (
@@ -73,8 +75,8 @@ class Child:
         ):
             ledger.absorb(news)
         self._starter_ended |= starter_ends
-        if self._retired or self._journal.damaged:
-            self._journal.path.unlink(missing_ok=True)
+        if self._retired or self._log.damaged:
+            self._log.path.unlink(missing_ok=True)
             return False
         # A shell can exit and leave a Python running, so only the starter's end is the end.
         if self._starter_ended and (exit_code is not None or self.exit_code is None):
@@ -86,46 +88,48 @@ class Child:
         global _shared, _has_unknown_ends
         self._retired = True
         _has_unknown_ends |= self.exit_code is None
-        path = self._journal.path
+        path = self._log.path
         with suppress(OSError):  # where there are no links, later lines are not read
-            _shared = _shared or _new_journal()
+            _shared = _shared or _new_log()
             (link := path.with_suffix(".link")).symlink_to(_shared.path)
             (last := path.with_suffix(".last")).hardlink_to(path)
             link.replace(path)
-            self._journal.path = last
+            self._log.path = last
 
     def _loss(self, exit_code: int | None, starter_ends: bool) -> str | None:
-        journal = self._journal
-        if loss := _loss_in(journal):
+        child_log = self._log
+        if loss := _loss_in(child_log):
             return loss
         if exit_code is None:
-            unfinished = starter_ends and journal.call_under_way
+            unfinished = starter_ends and child_log.call_under_way
             return "a child process was still in an estimator call" if unfinished else None
         # Each call is written as it ends, so a kill between calls loses nothing.
-        if journal.call_under_way:
+        if child_log.call_under_way:
             return "a child process was killed in an estimator call"
         ran = exit_code >= 0 and exit_code not in _NEVER_RAN
-        return _SILENT if ran and not journal.answered and self.must_answer() else None
+        return _SILENT if ran and not child_log.answered and self.must_answer() else None
 
     def _recover_tasks(self, news: Ledger) -> None:
         """Those that had not answered a process by the time that it ended."""
-        for pid, folder in self._journal.task_folders.copy().items():
+        for pid, folder in self._log.task_folders.copy().items():
             if pid == self.pid or _has_ended(pid):
-                del self._journal.task_folders[pid]
+                del self._log.task_folders[pid]
                 for log in map(task_logs.recover, task_logs.left_in(folder)):
                     news.absorb(log.records)
                     if log.unfinished:
-                        news.note_loss(f"{task_logs.NO_REPLY} (started at {self._briefing.site})")
+                        news.note_loss(
+                            f"{task_logs.NO_REPLY} (started at {self._worker_config.site})"
+                        )
 
 
-def _new_journal() -> JournalReader:
+def _new_log() -> ChildLogReader:
     descriptor, path = tempfile.mkstemp(".jsonl", dir=scratch.folder())
     os.close(descriptor)
-    return JournalReader(Path(path))
+    return ChildLogReader(Path(path))
 
 
-def _loss_in(journal: JournalReader) -> str | None:
-    return _CANNOT_WRITE if journal.damaged else _UNRECORDED if journal.unrecorded else None
+def _loss_in(child_log: ChildLogReader) -> str | None:
+    return _CANNOT_WRITE if child_log.damaged else _UNRECORDED if child_log.unrecorded else None
 
 
 def _has_ended(pid: int) -> bool:
@@ -143,7 +147,7 @@ def launch(notebook: Path | None = None) -> Child | None:
     ledgers = context.scope_of(launched_in).ledgers
     if not ledgers:
         return None
-    task_logs.note_handover(ledgers)
+    task_logs.note_outgoing_work(ledgers)
     try:
         child = Child(launched_in, notebook)
     except OSError as error:
@@ -165,12 +169,12 @@ def collect(ending: Ledger | None = None) -> None:
             _collect_shared(_shared)
 
 
-def _collect_shared(journal: JournalReader) -> None:
+def _collect_shared(child_log: ChildLogReader) -> None:
     global _shared
-    news = journal.read_new()
-    if loss := _loss_in(journal):
+    news = child_log.read_new()
+    if loss := _loss_in(child_log):
         news.note_loss(f"{loss} (started before this test)")
-    if journal.damaged:
+    if child_log.damaged:
         _shared = None
     for ledger in context.scope_of(context.current()).ledgers:
         ledger.absorb(news)
@@ -181,23 +185,23 @@ def any_running() -> bool:
     return _has_unknown_ends or any(not child._retired for child in _children)
 
 
-def context_under(orders: str) -> Context:
+def context_from(config: str) -> Context:
     """In the child."""
-    path, text = child_start.unpack(orders)
+    path, _, text = child_start.unpack(config)
     turn, notebook, *fields = json.loads(text)
     notebooks.running = notebook
     scratch.nest_in(Path(path).parent)
-    return briefing_from_json(fields).context(JournalLedger(path), turn)
+    return config_from_json(fields).context(ChildLogLedger(path), turn)
 
 
-def prepare_for(orders: str) -> None:
+def prepare_for(config: str) -> None:
     """In the child: wrap its methods, and record nothing yet."""
-    context_under(orders)
+    context_from(config)
 
 
-def obey(orders: str | None) -> None:
+def start_recording(config: str | None) -> None:
     """In the child: record all of this process for its starter, or with no orders, nothing."""
-    inherited = context_under(orders) if orders else Context()
+    inherited = context_from(config) if config else Context()
     context.process.inherited = inherited.pinned
     context.process.root_context = inherited._replace(pinned=None)
 

@@ -17,17 +17,17 @@ from weakref import WeakKeyDictionary
 
 from pytest_gpuaccel.dispatch import context
 from pytest_gpuaccel.dispatch.context import Context
-from pytest_gpuaccel.dispatch.workers import dask_shipped
-from pytest_gpuaccel.dispatch.workers.briefing import Briefing, launch_context
-from pytest_gpuaccel.dispatch.workers.dask_link import Link
-from pytest_gpuaccel.dispatch.workers.dask_worker import EventLedger
+from pytest_gpuaccel.dispatch.workers import dask_by_value
+from pytest_gpuaccel.dispatch.workers.dask_connection import ClusterConnection
+from pytest_gpuaccel.dispatch.workers.dask_worker import NAME, DaskTaskLedger
 from pytest_gpuaccel.dispatch.workers.patching import patch, patch_coroutine
-from pytest_gpuaccel.dispatch.workers.submissions import needs_carrying
+from pytest_gpuaccel.dispatch.workers.submissions import needs_propagation
+from pytest_gpuaccel.dispatch.workers.worker_config import WorkerConfig, launch_context
 
 # Enough to reach the caller of `submit` from where its graph is sent.
 _FRAMES_TO_CALLER = 10
 
-_links: WeakKeyDictionary[Any, Link] = WeakKeyDictionary()
+_connections: WeakKeyDictionary[Any, ClusterConnection] = WeakKeyDictionary()
 _lock = threading.RLock()
 
 
@@ -44,18 +44,20 @@ def patch_client() -> None:
     patch_coroutine(client, "_close", _close)
 
 
-def _link_of(client: Any) -> Link:
-    return _links.get(client) or _links.setdefault(client, Link(f"{dask_shipped.NAME}-{client.id}"))
+def _connection_of(client: Any) -> ClusterConnection:
+    return _connections.get(client) or _connections.setdefault(
+        client, ClusterConnection(f"{NAME}-{client.id}")
+    )
 
 
 def _connect(client: Any) -> None:
     """Before the first work is sent, if this thread can wait."""
-    link = _links.get(client)
-    if (link and not link.problem) or client.status != "running" or client.asynchronous:
+    connection = _connections.get(client)
+    if (connection and not connection.problem) or client.status != "running" or client.asynchronous:
         return
     with _lock:
-        if client not in _links and needs_carrying(context.current()):
-            client.sync(_link_of(client).connect, client)
+        if client not in _connections and needs_propagation(context.current()):
+            client.sync(_connection_of(client).connect, client)
 
 
 def _connect_first(method: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -67,28 +69,28 @@ def _connect_first(method: Callable[..., Any], client: Any, /, *args: Any, **kwa
 async def _start(start: Callable[..., Any], client: Any, *args: Any, **kwargs: Any) -> Any:
     """An asynchronous client's `submit` cannot wait for the connection, so it is made now."""
     result = await start(client, *args, **kwargs)
-    if client._asynchronous and client not in _links:
-        await _link_of(client).connect(client)
+    if client._asynchronous and client not in _connections:
+        await _connection_of(client).connect(client)
     return result
 
 
 async def _close(close: Callable[..., Any], client: Any, *args: Any, **kwargs: Any) -> Any:
-    if client.status != "closed" and (link := _links.pop(client, None)):
+    if client.status != "closed" and (connection := _connections.pop(client, None)):
         client.status = "closing"  # as `close` would have by now, so that nothing connects anew
-        await link.flush(client)
-        link.close()
+        await connection.flush(client)
+        connection.close()
     return await close(client, *args, **kwargs)
 
 
 def _send(send: Callable[..., None], client: Any, message: dict[str, Any]) -> None:
     __tracebackhide__ = True
     if message.get("op") == "update-graph":
-        if needs_carrying(launch := launch_context()) and not _is_sent_by_joblib():
-            orders = _orders(client, launch, message)
+        if needs_propagation(launch := launch_context()) and not _is_sent_by_joblib():
+            task_config = _task_config(client, launch, message)
             given = message["annotations"]
-            annotations = type(given)({**given.data, dask_shipped.NAME: orders})
+            annotations = type(given)({**given.data, NAME: task_config})
             message = {**message, "annotations": annotations}
-    elif message.get("client") == "fire-and-forget" and client in _links:
+    elif message.get("client") == "fire-and-forget" and client in _connections:
         for key in message["keys"]:
             # The callback holds the future until it is done, so a test's end can wait for it.
             sys.modules["distributed"].Future(key, client).add_done_callback(id)
@@ -103,20 +105,20 @@ def _run_function(
     launch = launch_context()
     is_coroutine = sys.modules["distributed.utils"].iscoroutinefunction
     # Dask refuses the latter, which it would not do for the coroutine that we send.
-    if needs_carrying(launch) and (kwargs.get("wait", True) or is_coroutine(function)):
-        function = dask_shipped.relay_for(function, _orders(client, launch, {}))
+    if needs_propagation(launch) and (kwargs.get("wait", True) or is_coroutine(function)):
+        function = dask_by_value.relay_for(function, _task_config(client, launch, {}))
     return run(client, function, *args, **kwargs)
 
 
-def _orders(client: Any, launch: Context, graph: dict[str, Any]) -> dict[str, Any]:
+def _task_config(client: Any, launch: Context, graph: dict[str, Any]) -> dict[str, Any]:
     outer = next(iter(context.scope_of(launch).ledgers), None)
-    if isinstance(outer, EventLedger) and _is_same_cluster(outer.server, client):
+    if isinstance(outer, DaskTaskLedger) and _is_same_cluster(outer.server, client):
         # What a task submits reports straight to the first client, as it may outlive the task.
-        return outer.orders | {"briefing": json.dumps(Briefing.of(launch))}
-    work = _link_of(client).work_for(launch, client)
-    work.expect(graph.get("keys", ()))
-    work.has_actors |= bool(graph.get("actors"))
-    return work.orders()
+        return outer.task_config | {"worker_config": json.dumps(WorkerConfig.of(launch))}
+    submission = _connection_of(client).submission_for(launch, client)
+    submission.expect(graph.get("keys", ()))
+    submission.has_actors |= bool(graph.get("actors"))
+    return submission.task_config()
 
 
 def _is_same_cluster(server: Any, client: Any) -> bool:

@@ -18,22 +18,24 @@ from typing import Any
 
 from pytest_gpuaccel.dispatch import context, wrapping
 from pytest_gpuaccel.dispatch.workers import children, submissions
-from pytest_gpuaccel.dispatch.workers.briefing import briefing_from_json
-from pytest_gpuaccel.dispatch.workers.dask_shipped import NAME
 from pytest_gpuaccel.dispatch.workers.task_logs import TaskLedger
-from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.dispatch.workers.worker_config import config_from_json
+from pytest_gpuaccel.results import serialization
+
+# The name of the worker plugin, and of the annotation that holds a task's configuration.
+NAME = "gpuaccel"
 
 _MOST_SECONDS_TO_SEND = 5
 
 
-class EventLedger(TaskLedger):
+class DaskTaskLedger(TaskLedger):
     """The records of one run of one task."""
 
-    def __init__(self, server: Any, orders: dict[str, Any]) -> None:
+    def __init__(self, server: Any, task_config: dict[str, Any]) -> None:
         """Make it on the event loop of `server`, which is a worker, a nanny or the scheduler."""
         super().__init__()
         self.server = server
-        self.orders = orders
+        self.task_config = task_config
         self._loop = asyncio.get_running_loop()
         self._loop_thread = threading.get_ident()
         self._run: str | None = None
@@ -51,13 +53,13 @@ class EventLedger(TaskLedger):
         """The scheduler has the records before it hears that the task is done."""
         self.closed = True
         if self._run or self:
-            await self._send("ended", records=json.dumps(plain.dump_workers_ledger(self)))
+            await self._send("ended", records=json.dumps(serialization.dump_workers_ledger(self)))
 
     async def _send(self, event: str, **fields: str) -> None:
-        topic = self.orders["topic"]
+        topic = self.task_config["topic"]
         if topic is None or (event == "began" and self.closed):
             return
-        message = {"event": event, "to": self.orders["to"], "run": self._run, **fields}
+        message = {"event": event, "to": self.task_config["to"], "run": self._run, **fields}
         if scheduler := getattr(self.server, "scheduler", None):
             with suppress(OSError):  # the cluster is closing
                 await scheduler.log_event(topic=topic, msg=message)
@@ -75,15 +77,15 @@ def follow(worker: Any) -> None:
 
 
 async def run_recorded(
-    server: Any, orders: dict[str, Any] | None, call: Callable[[], Awaitable[Any]]
+    server: Any, task_config: dict[str, Any] | None, call: Callable[[], Awaitable[Any]]
 ) -> Any:
-    if orders is None:
+    if task_config is None:
         return await call()
-    ledger = EventLedger(server, orders)
+    ledger = DaskTaskLedger(server, task_config)
     try:
-        briefing = briefing_from_json(json.loads(orders["briefing"]))
-        inside = briefing.context(ledger, _turn_of(server))
-        if briefing.origin:
+        worker_config = config_from_json(json.loads(task_config["worker_config"]))
+        inside = worker_config.context(ledger, _turn_of(server))
+        if worker_config.origin:
             wrapping.wrap_recent()
     except Exception as error:  # the task goes on, and the gate hears why it is blind
         ledger.note_loss(f"a Dask worker could not start recording: {error!r}")
@@ -100,18 +102,20 @@ async def run_recorded(
 
 
 async def _execute(worker: Any, execute: Callable[..., Any], key: Any, **options: Any) -> Any:
-    return await run_recorded(worker, _orders_of(worker, key), partial(execute, key, **options))
+    return await run_recorded(
+        worker, _task_config_of(worker, key), partial(execute, key, **options)
+    )
 
 
 async def _call_actor(worker: Any, call: Callable[..., Any], actor: Any, **options: Any) -> Any:
     """An actor is long-lived, so its calls count for the test now running, and not its maker."""
-    orders = _orders_of(worker, actor)
+    task_config = _task_config_of(worker, actor)
     return await run_recorded(
-        worker, orders and orders | {"to": None}, partial(call, actor, **options)
+        worker, task_config and task_config | {"to": None}, partial(call, actor, **options)
     )
 
 
-def _orders_of(worker: Any, key: Any) -> dict[str, Any] | None:
+def _task_config_of(worker: Any, key: Any) -> dict[str, Any] | None:
     annotations = getattr(worker.state.tasks.get(key), "annotations", None) or {}
     return annotations.get(NAME)
 

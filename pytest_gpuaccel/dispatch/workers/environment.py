@@ -14,11 +14,11 @@ from pytest_gpuaccel.child_site import sitecustomize
 from pytest_gpuaccel.child_start import VARIABLE
 
 
-def for_child(given: Mapping[Any, Any] | None, orders: str) -> dict[str, Any]:
+def for_child(given: Mapping[Any, Any] | None, config: str) -> dict[str, Any]:
     """What to pass as `env` in place of `given`."""
     if given is None:
-        return _Inherited(sitecustomize.with_orders(inherited(), orders))
-    return sitecustomize.with_orders(given, orders)
+        return _Inherited(sitecustomize.with_config(inherited(), config))
+    return sitecustomize.with_config(given, config)
 
 
 class _Inherited(dict[str, Any]):
@@ -28,12 +28,12 @@ class _Inherited(dict[str, Any]):
 
 
 @contextmanager
-def exported(orders: str) -> Iterator[None]:
+def exported(config: str) -> Iterator[None]:
     """For a launcher that takes no `env`."""
     before = inherited()
     # Another thread may be in here too, so what it has exported is not to be put back.
     python_path = sitecustomize.without_folder(before.get("PYTHONPATH"))
-    os.putenv(VARIABLE, orders)
+    os.putenv(VARIABLE, config)
     os.putenv("PYTHONPATH", sitecustomize.with_folder(python_path))
     try:
         yield

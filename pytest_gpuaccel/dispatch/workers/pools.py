@@ -22,10 +22,10 @@ from joblib.externals import loky
 from pytest_gpuaccel.dispatch import context
 from pytest_gpuaccel.dispatch.functions import once_imported
 from pytest_gpuaccel.dispatch.workers import dask_client
-from pytest_gpuaccel.dispatch.workers.briefing import launch_context
 from pytest_gpuaccel.dispatch.workers.patching import patch
-from pytest_gpuaccel.dispatch.workers.submissions import needs_carrying
-from pytest_gpuaccel.dispatch.workers.tasks import Task, Ticket, came_with_records
+from pytest_gpuaccel.dispatch.workers.submissions import needs_propagation
+from pytest_gpuaccel.dispatch.workers.tasks import PoolSubmission, Task, came_with_records
+from pytest_gpuaccel.dispatch.workers.worker_config import launch_context
 
 _POOL_METHODS = (
     "apply_async",
@@ -57,14 +57,14 @@ def patch_pools() -> None:
     once_imported("distributed", dask_client.patch_client, key=__name__)
 
 
-def _ticket_for(function: object = None) -> Ticket | None:
+def _submission_for(function: object = None) -> PoolSubmission | None:
     """None where the work needs no carrying, and so stays exactly as it was."""
     package = (getattr(function, "__module__", None) or "").partition(".")[0]
     if package == "joblib" or package == "pytest_gpuaccel":
         return None  # a batch of tasks that have their tickets, or our own transfers
     context.start_if_waiting()
     launch = launch_context()
-    return Ticket(launch) if needs_carrying(launch) else None
+    return PoolSubmission(launch) if needs_propagation(launch) else None
 
 
 def _start_thread(start: Callable[..., None], thread: threading.Thread) -> None:
@@ -78,18 +78,18 @@ def _start_thread(start: Callable[..., None], thread: threading.Thread) -> None:
 
 def _run_parallel(run: Callable[..., Any], parallel: Any, iterable: Iterable[Any]) -> Any:
     __tracebackhide__ = True
-    ticket = _ticket_for()
-    if ticket is None:
+    submission = _submission_for()
+    if submission is None:
         return run(parallel, iterable)
-    ticket.is_local = type(parallel._backend) in _LOCAL_BACKENDS
-    tasks = ((Task(function, ticket), args, kwargs) for function, args, kwargs in iterable)
-    with _closed_on_error(ticket):
+    submission.is_local = type(parallel._backend) in _LOCAL_BACKENDS
+    tasks = ((Task(function, submission), args, kwargs) for function, args, kwargs in iterable)
+    with _closed_on_error(submission):
         results = run(
             parallel, _WithLength(tasks, iterable) if isinstance(iterable, Sized) else tasks
         )
     if type(results) is GeneratorType:
-        return _closing_after(results, ticket)
-    ticket.close(abandoned=True)
+        return _closing_after(results, submission)
+    submission.close(abandoned=True)
     return results
 
 
@@ -107,33 +107,33 @@ class _WithLength:
         return len(self.source)
 
 
-def _closing_after(results: Generator[Any], ticket: Ticket) -> Iterator[Any]:
-    with _closed_on_error(ticket):
+def _closing_after(results: Generator[Any], submission: PoolSubmission) -> Iterator[Any]:
+    with _closed_on_error(submission):
         yield from results
-    ticket.close(abandoned=True)
+    submission.close(abandoned=True)
 
 
 @contextmanager
-def _closed_on_error(ticket: Ticket) -> Iterator[None]:
+def _closed_on_error(submission: PoolSubmission) -> Iterator[None]:
     """joblib kills the other tasks when one raises, which is how such a test means to end."""
     try:
         yield
     except BaseException as error:
-        ticket.close(abandoned=came_with_records(error) or ticket.has_raised())
+        submission.close(abandoned=came_with_records(error) or submission.has_raised())
         raise
 
 
 def _submit_to_executor(
     submit: Callable[..., Any], executor: Any, function: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
-    ticket = None if isinstance(executor, _INTERPRETER_POOL) else _ticket_for(function)
-    if ticket is None:
+    submission = None if isinstance(executor, _INTERPRETER_POOL) else _submission_for(function)
+    if submission is None:
         return submit(executor, function, *args, **kwargs)
-    future = submit(executor, Task(function, ticket), *args, **kwargs)
+    future = submit(executor, Task(function, submission), *args, **kwargs)
     if not isinstance(executor, futures.ThreadPoolExecutor):
-        ticket.is_joined_at_exit = True
-        ticket.expect_replies()
-        future.add_done_callback(lambda _: ticket.close())
+        submission.is_joined_at_exit = True
+        submission.expect_replies()
+        future.add_done_callback(lambda _: submission.close())
     return future
 
 
@@ -141,17 +141,17 @@ def _submit_to_pool(
     submit: Callable[..., Any], pool: Any, func: Any, *args: Any, **kwargs: Any
 ) -> Any:
     __tracebackhide__ = True
-    ticket = _ticket_for(func)
-    if ticket is None or isinstance(pool, multiprocessing.pool.ThreadPool):
-        return submit(pool, Task(func, ticket) if ticket else func, *args, **kwargs)
+    submission = _submission_for(func)
+    if submission is None or isinstance(pool, multiprocessing.pool.ThreadPool):
+        return submit(pool, Task(func, submission) if submission else func, *args, **kwargs)
     result = None
     try:
-        result = submit(pool, Task(func, ticket), *args, **kwargs)
+        result = submit(pool, Task(func, submission), *args, **kwargs)
     finally:
         if result is None or isinstance(result, list):  # it has raised, or waited for its tasks
-            ticket.close()
+            submission.close()
         else:
-            ticket.expect_replies(
+            submission.expect_replies(
                 partial(_has_ended, weakref.ref(pool), getattr(result, "_job", None))
             )
     return result

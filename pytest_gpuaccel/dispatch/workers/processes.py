@@ -14,7 +14,7 @@ from typing import Any
 from pytest_gpuaccel import child_start
 from pytest_gpuaccel.child_start import VARIABLE
 from pytest_gpuaccel.dispatch import context
-from pytest_gpuaccel.dispatch.workers import children, commands, environment, kernels, submissions
+from pytest_gpuaccel.dispatch.workers import children, commands, environment, jupyter, submissions
 from pytest_gpuaccel.dispatch.workers.patching import patch
 
 _POOL_PACKAGES = ("multiprocessing", "concurrent", "joblib", "loky")
@@ -24,7 +24,7 @@ _POPEN_CWD_POSITION, _POPEN_ENV_POSITION = 9, 10
 class _Forking(threading.local):
     # Whether a launcher has settled what a fork on this thread is for, and the child's orders.
     settled = False
-    orders: str | None = None
+    config: str | None = None
 
 
 _forking = _Forking()
@@ -38,21 +38,21 @@ def patch_processes() -> None:
             patch(os, name, _spawn)
     patch(os, "execve", _execute)
     patch(BaseProcess, "start", _start_process)
-    kernels.patch_notebook_runners()
+    jupyter.patch_notebook_runners()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
 
 
 @contextmanager
-def _fork_orders(orders: str | None) -> Iterator[None]:
-    _forking.settled, _forking.orders = True, orders
+def _forking_with(config: str | None) -> Iterator[None]:
+    _forking.settled, _forking.config = True, config
     try:
         yield
     finally:
-        _forking.settled, _forking.orders = False, None
+        _forking.settled, _forking.config = False, None
 
 
-def _orders_for_descendant(
+def _config_for_descendant(
     command: Any = (), cwd: Any = None
 ) -> tuple[children.Child | None, str | None]:
     """Within a child that reports by journal, its own children write to the same one."""
@@ -63,27 +63,27 @@ def _orders_for_descendant(
         context.start_if_waiting()
     if (
         context.base_scope(context.current()) is context.process.inherited
-        and not context.current().watch
+        and not context.current().profile
     ):
         return None, os.environ.get(VARIABLE)
-    child = children.launch(kernels.notebook_for(commands.words_of(command), cwd))
-    return child, child.orders if child else None
+    child = children.launch(jupyter.notebook_for(commands.words_of(command), cwd))
+    return child, child.config if child else None
 
 
 def _open_subprocess(open_: Callable[..., None], popen: Any, *args: Any, **kwargs: Any) -> None:
     __tracebackhide__ = True
     command = args[0] if args else kwargs.get("args")
     cwd = args[_POPEN_CWD_POSITION] if len(args) > _POPEN_CWD_POSITION else kwargs.get("cwd")
-    child, orders = _orders_for_descendant(command, cwd)
+    child, config = _config_for_descendant(command, cwd)
     env = None
-    if orders and len(args) > _POPEN_ENV_POSITION:
-        env = environment.for_child(args[_POPEN_ENV_POSITION], orders)
+    if config and len(args) > _POPEN_ENV_POSITION:
+        env = environment.for_child(args[_POPEN_ENV_POSITION], config)
         args = (*args[:_POPEN_ENV_POSITION], env, *args[_POPEN_ENV_POSITION + 1 :])
-    elif orders:
-        env = kwargs["env"] = environment.for_child(kwargs.get("env"), orders)
+    elif config:
+        env = kwargs["env"] = environment.for_child(kwargs.get("env"), config)
     if child:
         child.exit_code = lambda: 0  # should the launch fail
-    with _fork_orders(None):
+    with _forking_with(None):
         open_(popen, *args, **kwargs)
     if child:
         child.pid = popen.pid
@@ -109,14 +109,14 @@ def _exit_code(pid: int) -> int | None:
 
 
 def _run_shell(system: Callable[[Any], int], command: Any) -> int:
-    child, _ = _orders_for_descendant(command)
+    child, _ = _config_for_descendant(command)
     if child is None:
         return system(command)
     child.must_answer = lambda: commands.may_have_run_estimator(command, None, os.get_exec_path())
     status: int | None = None
     child.exit_code = lambda: status
     try:
-        with environment.exported(child.orders):
+        with environment.exported(child.config):
             result = system(command)
         status = os.waitstatus_to_exitcode(result) if os.name == "posix" and result > 0 else result
     finally:
@@ -125,10 +125,10 @@ def _run_shell(system: Callable[[Any], int], command: Any) -> int:
 
 
 def _spawn(spawn: Callable[..., int], path: Any, argv: Any, env: Any, /, **options: Any) -> int:
-    child, orders = (None, None) if _forking.settled else _orders_for_descendant(argv)
+    child, config = (None, None) if _forking.settled else _config_for_descendant(argv)
     if child and hasattr(os, "waitid"):
         child.exit_code = lambda: 0  # should the launch fail
-    pid = spawn(path, argv, environment.for_child(env, orders) if orders else env, **options)
+    pid = spawn(path, argv, environment.for_child(env, config) if config else env, **options)
     if child and hasattr(os, "waitid"):
         child.pid = pid
         child.exit_code = lambda: _exit_code(pid)
@@ -140,29 +140,32 @@ def _spawn(spawn: Callable[..., int], path: Any, argv: Any, env: Any, /, **optio
 
 def _execute(execve: Callable[..., None], path: Any, argv: Any, env: Any) -> None:
     """For `os.spawnve`, which picks this function before it forks."""
-    orders = os.environ.get(VARIABLE) if context.process.inherited else None
-    execve(path, argv, environment.for_child(env, orders) if orders else env)
+    config = os.environ.get(VARIABLE) if context.process.inherited else None
+    execve(path, argv, environment.for_child(env, config) if config else env)
 
 
 def _start_process(start: Callable[[Any], None], process: Any) -> None:
     __tracebackhide__ = True
-    child, orders = None, None
+    child, config = None, None
     position = _initializer_position(process)
     if position is None:
-        child, orders = _orders_for_descendant()
-        if orders:
+        child, config = _config_for_descendant()
+        if config:
             # First, so that a method is wrapped before the target is unpickled and bound to it.
-            process.__dict__ = {"_gpuaccel": _OnArrival(child_start.arm, orders), **vars(process)}
+            process.__dict__ = {
+                "_gpuaccel": _OnArrival(child_start.prepare_recording, config),
+                **vars(process),
+            }
     elif process._args[position] is not None:
         # A pool's worker serves later tests too, so only its initializer counts for this one.
-        child, initializer_orders = _orders_for_descendant()
-        if initializer_orders:
+        child, initializer_config = _config_for_descendant()
+        if initializer_config:
             arguments = list(process._args)
-            arguments[position] = _Initializer(arguments[position], initializer_orders)
+            arguments[position] = _Initializer(arguments[position], initializer_config)
             process._args = tuple(arguments)
     if child:
         child.exit_code = lambda: 0  # should the launch fail
-    with _fork_orders(orders):
+    with _forking_with(config):
         start(process)
     if child:
         child.pid = process.pid
@@ -182,37 +185,37 @@ def _initializer_position(process: Any) -> int | None:
 class _OnArrival:
     """Rides on a `Process`, and acts when "spawn" or "forkserver" unpickles it in the child."""
 
-    def __init__(self, action: Callable[[str], None], orders: str) -> None:
+    def __init__(self, action: Callable[[str], None], config: str) -> None:
         self._action = action
-        self._orders = orders
+        self._config = config
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._action, (self._orders,)
+        return self._action, (self._config,)
 
 
 class _Initializer:
-    def __init__(self, function: Callable[..., Any], orders: str) -> None:
-        self._wrapping = _OnArrival(children.prepare_for, orders)
+    def __init__(self, function: Callable[..., Any], config: str) -> None:
+        self._wrapping = _OnArrival(children.prepare_for, config)
         self._function = function
-        self._orders = orders
+        self._config = config
 
     def __call__(self, *args: Any) -> Any:
-        with context.entered(children.context_under(self._orders)):
+        with context.entered(children.context_from(self._config)):
             return self._function(*args)
 
 
 def _before_fork() -> None:
     if not _forking.settled:
-        _, _forking.orders = _orders_for_descendant()
+        _, _forking.config = _config_for_descendant()
 
 
 def _after_fork_in_child() -> None:
     """The ledgers that a fork copies are never read again."""
-    orders, _forking.orders, _forking.settled = _forking.orders, None, False
+    config, _forking.config, _forking.settled = _forking.config, None, False
     children.forget_all()
     submissions.forget_all()
     context.process.test = None
-    children.obey(orders)
+    children.start_recording(config)
     context.variable.set(context.process.root_context)
-    if orders:
-        child_start.hand_down(orders, environment.inherited().get("PYTHONPATH"))
+    if config:
+        child_start.export_config(config, environment.inherited().get("PYTHONPATH"))

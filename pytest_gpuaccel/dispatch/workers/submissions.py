@@ -9,7 +9,7 @@ from functools import cached_property
 from pytest_gpuaccel.dispatch import context
 from pytest_gpuaccel.dispatch.context import Context
 from pytest_gpuaccel.dispatch.workers import children
-from pytest_gpuaccel.dispatch.workers.briefing import Briefing
+from pytest_gpuaccel.dispatch.workers.worker_config import WorkerConfig
 from pytest_gpuaccel.results.records import Ledger
 
 _HOME = uuid.uuid4().hex
@@ -30,9 +30,9 @@ class Submission:
         self.context = launch._replace(pinned=context.base_scope(launch))
 
     @cached_property
-    def briefing(self) -> Briefing:
+    def worker_config(self) -> WorkerConfig:
         """Most submissions never leave this process, and need none."""
-        return Briefing.of(self.context)
+        return WorkerConfig.of(self.context)
 
     def absorb(self, records: Ledger) -> None:
         """Take in what a task recorded in another process."""
@@ -62,9 +62,9 @@ def this_process() -> str:
     return f"{_HOME}-{os.getpid()}"
 
 
-def needs_carrying(launch: Context) -> bool:
+def needs_propagation(launch: Context) -> bool:
     """A child that outlives its test still dispatches, unless its tasks say otherwise."""
-    return context.scope_of(launch).engine is not None or children.any_running()
+    return context.scope_of(launch).dispatcher is not None or children.any_running()
 
 
 def add(submission: Submission) -> None:

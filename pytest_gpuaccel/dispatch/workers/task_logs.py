@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from pytest_gpuaccel.dispatch.workers import scratch
-from pytest_gpuaccel.dispatch.workers.journal import JournalLedger
-from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.dispatch.workers.child_logs import ChildLogLedger
+from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.records import Call, Check, Ledger, Record
 
 NO_REPLY = (
@@ -37,7 +37,7 @@ class TaskLedger(Ledger):
         """A call begins, or the task hands work to a process that may make one."""
 
 
-class LoggedLedger(TaskLedger):
+class TaskLogLedger(TaskLedger):
     """The worker's end of a log, which the tasks of one batch share."""
 
     def __init__(self, path: str | None) -> None:
@@ -52,7 +52,7 @@ class LoggedLedger(TaskLedger):
 
     def add(self, call: Call, seconds: float, count: int = 1) -> None:
         super().add(call, seconds, count)
-        self._write("records", plain.dump_ledger(Ledger([Record.of(call, count, seconds)])))
+        self._write("records", serialization.dump_ledger(Ledger([Record.of(call, count, seconds)])))
 
     def add_interval(
         self, began: float, ended: float, call_seconds: float, gpu_seconds: float
@@ -62,7 +62,7 @@ class LoggedLedger(TaskLedger):
 
     def note_loss(self, explanation: str) -> None:
         super().note_loss(explanation)
-        self._write("records", plain.dump_ledger(Ledger(lost=[explanation])))
+        self._write("records", serialization.dump_ledger(Ledger(lost=[explanation])))
 
     def note_difference(self, call: str, explanation: str) -> None:
         super().note_difference(call, explanation)
@@ -70,7 +70,7 @@ class LoggedLedger(TaskLedger):
 
     def add_check(self, check: Check, count: int = 1) -> None:
         super().add_check(check, count)
-        self._write("records", {"calls": [], "checks": plain.dump_checks({check: count})})
+        self._write("records", {"calls": [], "checks": serialization.dump_checks({check: count})})
 
     def end_task(self, *, raised: bool) -> None:
         with self._file_lock:
@@ -108,18 +108,18 @@ class Log:
 
 def assign(ledgers: Iterable[Ledger], number: int) -> Path | None:
     """The path of the log for a task that is leaving, or None if there is no place for one."""
-    note_handover(ledgers)
+    note_outgoing_work(ledgers)
     try:
         folder = scratch.folder()
     except OSError:
         return None
     for ledger in ledgers:
-        if isinstance(ledger, JournalLedger):
+        if isinstance(ledger, ChildLogLedger):
             ledger.announce_tasks(folder)
     return folder / f"{number}{_SUFFIX}"
 
 
-def note_handover(ledgers: Iterable[Ledger]) -> None:
+def note_outgoing_work(ledgers: Iterable[Ledger]) -> None:
     """A task that starts work in another process loses that work's records if it is killed."""
     for ledger in ledgers:
         if isinstance(ledger, TaskLedger):
@@ -141,7 +141,7 @@ def read(path: Path | None) -> Log:
             event, value = json.loads(line)
             log.exists, is_running = True, event != "ended"
             if event == "records":
-                log.records.absorb(plain.load_ledger(value))
+                log.records.absorb(serialization.load_ledger(value))
             elif event == "interval":
                 log.records.add_interval(*value)
             log.raised |= event == "ended" and value

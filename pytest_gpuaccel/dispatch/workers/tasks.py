@@ -15,16 +15,16 @@ from typing import Any
 from pytest_gpuaccel.dispatch import context, nesting, wrapping
 from pytest_gpuaccel.dispatch.context import Context
 from pytest_gpuaccel.dispatch.workers import children, scratch, submissions, task_logs
-from pytest_gpuaccel.dispatch.workers.briefing import Briefing, next_turn
 from pytest_gpuaccel.dispatch.workers.submissions import Submission, this_process
-from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.dispatch.workers.worker_config import WorkerConfig, next_turn
+from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.records import Ledger
 
 # The process that sent a copy of a ticket, and that copy's turn.
 _Address = tuple[str, int]
 
 # Tickets of which a copy has left this process and not yet answered.
-_awaited: dict[_Address, Ticket] = {}
+_awaited: dict[_Address, PoolSubmission] = {}
 
 
 def came_with_records(error: BaseException) -> bool:
@@ -32,7 +32,7 @@ def came_with_records(error: BaseException) -> bool:
     return hasattr(error, "_gpuaccel")
 
 
-class Ticket(Submission):
+class PoolSubmission(Submission):
     """The context of one submission to a pool, shared by its tasks."""
 
     # Whether the workers are on this machine, so that a task with no log has made no call.
@@ -54,7 +54,7 @@ class Ticket(Submission):
         """For tasks that are still queued. Without `has_ended`, the caller must call `close`."""
         self._has_ended = has_ended
         # Now, since the scope or the enclosing call may have ended when the task is pickled.
-        self.briefing = self.briefing
+        self.worker_config = self.worker_config
         if self.ledgers:
             submissions.add(self)
 
@@ -99,7 +99,9 @@ class Ticket(Submission):
             log = task_logs.recover(self._logs.pop(address, None))
             is_lost = log.unfinished if self.is_local or log.exists else True
             if is_lost and not abandoned:
-                log.records.note_loss(f"{task_logs.NO_REPLY} (started at {self.briefing.site})")
+                log.records.note_loss(
+                    f"{task_logs.NO_REPLY} (started at {self.worker_config.site})"
+                )
             self.absorb(log.records)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -110,41 +112,41 @@ class Ticket(Submission):
             self._sent.add(address)
             _awaited[address] = self
             submissions.add(self)
-        return _arrive, (address, self.briefing, bool(self.ledgers), log and str(log))
+        return _arrive, (address, self.worker_config, bool(self.ledgers), log and str(log))
 
 
 class Task:
-    def __init__(self, function: Callable[..., Any], ticket: Ticket) -> None:
+    def __init__(self, function: Callable[..., Any], submission: PoolSubmission) -> None:
         # Unpickled first, so that a method is wrapped before `function` is bound to it.
-        self._ticket = ticket
+        self._submission = submission
         self._function = function
         # Dask names its tasks by this.
         self.__name__ = getattr(function, "__name__", type(function).__name__)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        return self._ticket.run(self._function, args, kwargs)
+        return self._submission.run(self._function, args, kwargs)
 
 
 class _Visit:
     """A ticket in another process. The tasks of one batch share it, and it answers for them all."""
 
     def __init__(
-        self, address: _Address, briefing: Briefing, replies: bool, log: str | None
+        self, address: _Address, worker_config: WorkerConfig, replies: bool, log: str | None
     ) -> None:
-        self._arguments = address, briefing, replies, log
-        self._ledger = task_logs.LoggedLedger(log)
+        self._arguments = address, worker_config, replies, log
+        self._ledger = task_logs.TaskLogLedger(log)
         if log:
             scratch.nest_in(Path(log).parent)
-        briefing.prepare()
+        worker_config.prepare()
 
     def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-        address, briefing, replies, _ = self._arguments
-        inside = briefing.context(self._ledger, turn=address[1])
-        if briefing.origin:
+        address, worker_config, replies, _ = self._arguments
+        inside = worker_config.context(self._ledger, turn=address[1])
+        if worker_config.origin:
             wrapping.wrap_recent()
-        if briefing.in_container:
-            nesting.adopt_arguments([*args, *kwargs.values()])
+        if worker_config.in_container:
+            nesting.wrap_steps_among([*args, *kwargs.values()])
         raised = True
         try:
             with context.entered(inside):
@@ -172,23 +174,27 @@ class _Reply:
         self._value = value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _deliver, (self._address, plain.dump_workers_ledger(self._ledger), self._value)
+        return _deliver, (
+            self._address,
+            serialization.dump_workers_ledger(self._ledger),
+            self._value,
+        )
 
 
 def _arrive(
-    address: _Address, briefing: Briefing, replies: bool, log: str | None
-) -> Ticket | _Visit:
+    address: _Address, worker_config: WorkerConfig, replies: bool, log: str | None
+) -> PoolSubmission | _Visit:
     if address[0] != this_process():
-        return _Visit(address, briefing, replies, log)
+        return _Visit(address, worker_config, replies, log)
     # Dask pickles tasks even for a scheduler, or workers, that are threads of this process.
-    if ticket := _awaited.get(address):
-        ticket.arrive_at_home(address)
-    return ticket or _Visit(address, briefing, False, None)
+    if submission := _awaited.get(address):
+        submission.arrive_at_home(address)
+    return submission or _Visit(address, worker_config, False, None)
 
 
-def _deliver(address: _Address, records: plain.Plain, value: Any) -> Any:
+def _deliver(address: _Address, records: serialization.JsonDict, value: Any) -> Any:
     if address[0] != this_process():  # a stop on the way, such as a worker's spill file
-        return _Reply(address, plain.load_workers_ledger(records), value)
-    if ticket := _awaited.pop(address, None):
-        ticket.receive(address, plain.load_workers_ledger(records))
+        return _Reply(address, serialization.load_workers_ledger(records), value)
+    if submission := _awaited.pop(address, None):
+        submission.receive(address, serialization.load_workers_ledger(records))
     return value

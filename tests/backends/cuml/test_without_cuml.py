@@ -4,7 +4,7 @@ import pytest
 
 from pytest_gpuaccel.backends.cuml import backend, wording
 from pytest_gpuaccel.backends.registry import find_backend
-from pytest_gpuaccel.dispatch import engine
+from pytest_gpuaccel.dispatch import dispatcher
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_a_missing_or_untested_release_is_a_usage_error(
     versions, message, state, cuda, project, machine, monkeypatch
 ):
     machine(**state)
-    monkeypatch.setattr(engine, "find_backend", find_backend)
+    monkeypatch.setattr(dispatcher, "find_backend", find_backend)
     found = [SimpleNamespace(version=version) for version in versions]
     monkeypatch.setattr(backend, "metadata", SimpleNamespace(distributions=lambda name: found))
     project.write("def test_a(): gpu()")

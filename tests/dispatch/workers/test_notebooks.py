@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import pytest
 
 from pytest_gpuaccel.dispatch import notebooks
-from pytest_gpuaccel.dispatch.workers import kernels
+from pytest_gpuaccel.dispatch.workers import jupyter
 
 CELLS = (
     "from sklearn.linear_model import Ridge",
@@ -110,5 +110,5 @@ def test_papermill_names_its_input(project, write_notebook):
     ],
 )
 def test_a_command_names_its_notebook_where_it_has_only_one(command, expected, tmp_path):
-    notebook = kernels.notebook_for(command.split(), tmp_path / "docs")
+    notebook = jupyter.notebook_for(command.split(), tmp_path / "docs")
     assert notebooks.name_of(notebook, tmp_path) == expected

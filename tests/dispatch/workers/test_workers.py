@@ -146,7 +146,7 @@ def test_a_search_counts_the_same_with_any_jobs_and_leaks_nothing_to_the_next_te
     exempt = f"""
 def dispatching():
     context = sys.modules.get("pytest_gpuaccel.dispatch.context")
-    return bool(context and context.scope_of(context.current()).engine)
+    return bool(context and context.scope_of(context.current()).dispatcher)
 def test_first(): {search(2)}
 @pytest.mark.no_gpu_accel
 def test_exempt():

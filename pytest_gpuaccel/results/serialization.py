@@ -13,7 +13,7 @@ from pytest_gpuaccel.results.records import Check, Ledger, Reason, Record, Span,
 from pytest_gpuaccel.results.run import TestResult
 from pytest_gpuaccel.results.wall import Wall
 
-Plain = dict[str, Any]
+JsonDict = dict[str, Any]
 
 # Only placed calls stand under "calls", so that a reader can add that list up.
 _SECTIONS: dict[Target, str] = {
@@ -24,9 +24,9 @@ _SECTIONS: dict[Target, str] = {
 }
 
 
-def dump_ledger(ledger: Ledger) -> Plain:
+def dump_ledger(ledger: Ledger) -> JsonDict:
     """Every list but `calls` is left out where it is empty."""
-    plain: Plain = {"calls": [], "raised": [], "containers": [], "lost": list(ledger.lost)}
+    plain: JsonDict = {"calls": [], "raised": [], "containers": [], "lost": list(ledger.lost)}
     for record in ledger:
         plain[_SECTIONS[record.target]].append(_dump_record(record))
     plain["regions"] = [
@@ -43,7 +43,7 @@ def dump_ledger(ledger: Ledger) -> Plain:
     return {name: entries for name, entries in plain.items() if entries or name == "calls"}
 
 
-def load_ledger(plain: Plain) -> Ledger:
+def load_ledger(plain: JsonDict) -> Ledger:
     records = [
         *(_load_record(entry, entry["target"]) for entry in plain["calls"]),
         *(_load_record(entry, "raised") for entry in plain.get("raised", ())),
@@ -66,11 +66,11 @@ def load_ledger(plain: Plain) -> Ledger:
     return ledger
 
 
-def dump_checks(checks: dict[Check, int]) -> list[Plain]:
+def dump_checks(checks: dict[Check, int]) -> list[JsonDict]:
     return [check._asdict() | {"count": count} for check, count in sorted(checks.items())]
 
 
-def dump_workers_ledger(ledger: Ledger) -> Plain:
+def dump_workers_ledger(ledger: Ledger) -> JsonDict:
     """With the intervals of its calls, which can overlap those of other workers."""
     wall = ledger.wall
     return dump_ledger(ledger) | {
@@ -79,7 +79,7 @@ def dump_workers_ledger(ledger: Ledger) -> Plain:
     }
 
 
-def load_workers_ledger(plain: Plain) -> Ledger:
+def load_workers_ledger(plain: JsonDict) -> Ledger:
     """With its intervals and its part of the timeline, which no stored report holds."""
     ledger = load_ledger(plain)
     ledger.spans = _load_spans(plain.get("spans"))
@@ -92,7 +92,7 @@ def load_workers_ledger(plain: Plain) -> Ledger:
     return ledger
 
 
-def dump_detail(detail: Detail) -> Plain:
+def dump_detail(detail: Detail) -> JsonDict:
     """What was not followed is left out."""
     plain = {
         "lines": _dump_tallies(detail.lines),
@@ -103,7 +103,7 @@ def dump_detail(detail: Detail) -> Plain:
     return {name: entries for name, entries in plain.items() if entries is not None}
 
 
-def load_detail(plain: Plain) -> Detail:
+def load_detail(plain: JsonDict) -> Detail:
     return Detail(
         _load_tallies(plain.get("lines"), Statement, LineTally),
         _load_tallies(plain.get("kernels"), Activity, ActivityTally),
@@ -112,7 +112,7 @@ def load_detail(plain: Plain) -> Detail:
     )
 
 
-def dump_gate(gate: Gate) -> Plain:
+def dump_gate(gate: Gate) -> JsonDict:
     return {
         "min_pct": gate.min_pct,
         "metric": gate.metric,
@@ -122,14 +122,14 @@ def dump_gate(gate: Gate) -> Plain:
     }
 
 
-def load_gate(plain: Plain | None, *, needs_calls: bool = True) -> Gate:
+def load_gate(plain: JsonDict | None, *, needs_calls: bool = True) -> Gate:
     if plain is None:
         return Gate(needs_calls=needs_calls)
     selection = Selection(tuple(plain["only"]), tuple(plain["allow"]))
     return Gate(plain["min_pct"], plain["metric"], selection, plain["needs_calls"])
 
 
-def dump_test(test: TestResult) -> Plain:
+def dump_test(test: TestResult) -> JsonDict:
     """Its ledger stands whole, and again in parts only where it has shared fixtures."""
     plain = {
         "nodeid": test.nodeid,
@@ -145,7 +145,7 @@ def dump_test(test: TestResult) -> Plain:
     return plain
 
 
-def load_test(plain: Plain) -> TestResult:
+def load_test(plain: JsonDict) -> TestResult:
     return TestResult(
         nodeid=plain["nodeid"],
         gate=load_gate(plain.get("gate"), needs_calls=False),
@@ -157,7 +157,7 @@ def load_test(plain: Plain) -> TestResult:
     )
 
 
-def dump_comparison(comparison: Comparison | None) -> Plain | None:
+def dump_comparison(comparison: Comparison | None) -> JsonDict | None:
     if comparison is None:
         return None
     return comparison._asdict() | {
@@ -166,7 +166,7 @@ def dump_comparison(comparison: Comparison | None) -> Plain | None:
     }
 
 
-def load_comparison(plain: Plain | None) -> Comparison | None:
+def load_comparison(plain: JsonDict | None) -> Comparison | None:
     if plain is None:
         return None
     new, unseen = (
@@ -176,21 +176,21 @@ def load_comparison(plain: Plain | None) -> Comparison | None:
     return Comparison(plain["path"], new, unseen, plain["partial"], plain["updated"])
 
 
-def dump_ledgers(ledgers: dict[str, Ledger]) -> Plain:
+def dump_ledgers(ledgers: dict[str, Ledger]) -> JsonDict:
     return {key: dump_ledger(ledger) for key, ledger in ledgers.items()}
 
 
-def load_ledgers(plain: Plain) -> dict[str, Ledger]:
+def load_ledgers(plain: JsonDict) -> dict[str, Ledger]:
     return {key: load_ledger(ledger) for key, ledger in plain.items()}
 
 
-def _dump_tallies(tallies: dict[Any, Any] | None) -> list[Plain] | None:
+def _dump_tallies(tallies: dict[Any, Any] | None) -> list[JsonDict] | None:
     if tallies is None:
         return None
     return [key._asdict() | tally._asdict() for key, tally in sorted(tallies.items())]
 
 
-def _load_tallies(entries: list[Plain] | None, key: Any, tally: Any) -> dict[Any, Any] | None:
+def _load_tallies(entries: list[JsonDict] | None, key: Any, tally: Any) -> dict[Any, Any] | None:
     if entries is None:
         return None
     return {
@@ -207,8 +207,8 @@ def _load_spans(entries: list[list[Any]] | None) -> list[Span] | None:
     return None if entries is None else list(map(Span._make, entries))
 
 
-def _dump_record(record: Record) -> Plain:
-    entry: Plain = {
+def _dump_record(record: Record) -> JsonDict:
+    entry: JsonDict = {
         "estimator": record.estimator,
         "method": record.method,
         "count": record.count,
@@ -228,8 +228,8 @@ def _dump_record(record: Record) -> Plain:
     return entry
 
 
-def _load_record(entry: Plain, target: Target) -> Record:
-    reason: Plain | None = entry["reason"] if target == "cpu" else None
+def _load_record(entry: JsonDict, target: Target) -> Record:
+    reason: JsonDict | None = entry["reason"] if target == "cpu" else None
     return Record(
         estimator=entry["estimator"],
         method=entry["method"],

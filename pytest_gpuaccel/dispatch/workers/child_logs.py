@@ -14,14 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from pytest_gpuaccel.child_start import append
-from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.records import Call, Check, Ledger, Record, RegionPath, Span, Usage
 
 # Taken now, since a later test may run under a fake file system.
 _stat = functools.partial(os.stat)
 
 
-class JournalLedger(Ledger):
+class ChildLogLedger(Ledger):
     """The child's end."""
 
     def __init__(self, path: str) -> None:
@@ -42,7 +42,7 @@ class JournalLedger(Ledger):
         self._write("under_way", -1)
 
     def add(self, call: Call, seconds: float, count: int = 1) -> None:
-        self._write("records", plain.dump_ledger(Ledger([Record.of(call, count, seconds)])))
+        self._write("records", serialization.dump_ledger(Ledger([Record.of(call, count, seconds)])))
 
     def add_interval(
         self, began: float, ended: float, call_seconds: float, gpu_seconds: float
@@ -60,13 +60,13 @@ class JournalLedger(Ledger):
             self._write("span", span)
 
     def note_loss(self, explanation: str) -> None:
-        self._write("records", plain.dump_ledger(Ledger(lost=[explanation])))
+        self._write("records", serialization.dump_ledger(Ledger(lost=[explanation])))
 
     def note_difference(self, call: str, explanation: str) -> None:
         self._write("records", {"calls": [], "differences": {call: explanation}})
 
     def add_check(self, check: Check, count: int = 1) -> None:
-        self._write("records", {"calls": [], "checks": plain.dump_checks({check: count})})
+        self._write("records", {"calls": [], "checks": serialization.dump_checks({check: count})})
 
     def note_unverified(self, method: str) -> None:
         self._write("records", {"calls": [], "unverified": [method]})
@@ -75,7 +75,7 @@ class JournalLedger(Ledger):
         append(self._path, json.dumps([event, os.getpid(), value]))
 
 
-class JournalReader:
+class ChildLogReader:
     """The starter's end."""
 
     def __init__(self, path: Path) -> None:
@@ -125,7 +125,7 @@ class JournalReader:
         elif event == "tasks":
             self.task_folders[pid] = Path(value)
         elif event == "records":
-            found.absorb(plain.load_ledger(value))
+            found.absorb(serialization.load_ledger(value))
         elif event == "interval":
             found.add_interval(*value)
         elif event == "visit":

@@ -8,9 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_gpuaccel.dispatch import callers, context, logs, steps, switch
-from pytest_gpuaccel.dispatch.context import Context, Enclosing, Library, Outline, Scope
-from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.child_start import load_entry_point
+from pytest_gpuaccel.dispatch import callers, context, logs, steps
+from pytest_gpuaccel.dispatch.context import CallState, Context, Library, Scope, StepInfo
+from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.results.records import Ledger, RegionPath
 from pytest_gpuaccel.results.run import Origin
 
@@ -20,11 +21,11 @@ _turns = itertools.count(1)
 def launch_context() -> Context:
     """The context for work that is being started now, with the user's line that starts it."""
     here = context.current()
-    engine = context.scope_of(here).engine
-    if engine is None:
+    dispatcher = context.scope_of(here).dispatcher
+    if dispatcher is None:
         return here
     nested = bool(here.enclosing and here.enclosing.open) or here.launch_site is not None
-    site = engine.sites.find(sys._getframe(1), nested=nested)
+    site = dispatcher.sites.find(sys._getframe(1), nested=nested)
     library = here.enclosing.library if here.enclosing else None
     from_outside = library is not None and not callers.is_inside(library, sys._getframe(1), here)
     return here._replace(launch_site=site or here.launch_site, launched_from_outside=from_outside)
@@ -35,9 +36,11 @@ def next_turn() -> int:
     return next(_turns)
 
 
-class Briefing(NamedTuple):
+class WorkerConfig(NamedTuple):
     # None switches dispatch off.
     origin: Origin | None
+    # `Dispatcher.factory`.
+    factory: str = ""
     root: str = ""
     launch_site: str | None = None
     enclosing_site: str | None = None
@@ -47,39 +50,40 @@ class Briefing(NamedTuple):
     wants_timeline: bool = False
     log_level: int | None = None
     source: tuple[str, ...] = ()
-    # The rest of what `Enclosing` and `Context` say of the call that starts the work.
+    # The rest of what `CallState` and `Context` say of the call that starts the work.
     is_container: bool = False
     library: Library | None = None
-    outline: Outline | None = None
+    step_info: StepInfo | None = None
     hides_all: bool = False
     launched_from_outside: bool = False
 
     @classmethod
-    def of(cls, launch: Context) -> Briefing:
-        engine, ledgers = context.scope_of(launch)
-        if engine is None:
+    def of(cls, launch: Context) -> WorkerConfig:
+        dispatcher, ledgers = context.scope_of(launch)
+        if dispatcher is None:
             return cls(None)
-        briefing = cls(
-            engine.origin,
-            str(engine.sites.root),
+        worker_config = cls(
+            dispatcher.origin,
+            dispatcher.factory,
+            str(dispatcher.sites.root),
             launch.launch_site,
             region=launch.region,
             wants_timeline=any(ledger.spans is not None for ledger in ledgers),
             log_level=logs.level_for_workers(),
-            source=engine.sites.packages,
+            source=dispatcher.sites.packages,
         )
         if launch.enclosing and launch.enclosing.open:
             outer = launch.enclosing
-            return briefing._replace(
+            return worker_config._replace(
                 enclosing_site=outer.site,
                 in_container=outer.holds_steps,
                 is_container=outer.is_container,
                 library=outer.library,
-                outline=steps.outline_of(outer),
+                step_info=steps.step_info_of(outer),
                 hides_all=outer.hides_all,
                 launched_from_outside=launch.launched_from_outside,
             )
-        return briefing
+        return worker_config
 
     @property
     def site(self) -> str:
@@ -88,19 +92,19 @@ class Briefing(NamedTuple):
     def prepare(self) -> None:
         """In the other process: wrap its methods."""
         if self.origin:
-            _engine_for(self.origin, self.root, tuple(self.source))
+            _dispatcher_for(self.factory, self.origin, self.root, tuple(self.source))
 
     def context(self, ledger: Ledger, turn: int) -> Context:
         """In the other process."""
         if self.origin is None:
             return Context(context.OFF)
-        engine = _engine_for(self.origin, self.root, tuple(self.source))
-        engine.turn = engine.turn or turn
+        dispatcher = _dispatcher_for(self.factory, self.origin, self.root, tuple(self.source))
+        dispatcher.turn = dispatcher.turn or turn
         logs.choose_level(self.log_level)
         if self.wants_timeline and ledger.spans is None:
             ledger.spans = []
         return Context(
-            Scope(engine, (ledger,)),
+            Scope(dispatcher, (ledger,)),
             None,
             self._enclosing(),
             self.launch_site,
@@ -108,11 +112,11 @@ class Briefing(NamedTuple):
             self.launched_from_outside,
         )
 
-    def _enclosing(self) -> Enclosing | None:
+    def _enclosing(self) -> CallState | None:
         """JSON, which briefs a child process, makes lists of the tuples."""
         if self.enclosing_site is None:
             return None
-        outer = Enclosing(
+        outer = CallState(
             0,
             self.enclosing_site,
             self.is_container,
@@ -120,17 +124,17 @@ class Briefing(NamedTuple):
             Library(*self.library) if self.library else None,
             None,
         )
-        outer.outline = Outline(*self.outline) if self.outline else None
+        outer.step_info = StepInfo(*self.step_info) if self.step_info else None
         outer.hides_all = self.hides_all
         return outer
 
 
-def briefing_from_json(fields: list[Any]) -> Briefing:
+def config_from_json(fields: list[Any]) -> WorkerConfig:
     """JSON has made a list of every tuple."""
     origin, *rest = fields
-    return Briefing(origin and Origin(*origin), *rest)
+    return WorkerConfig(origin and Origin(*origin), *rest)
 
 
 @cache
-def _engine_for(origin: Origin, root: str, source: tuple[str, ...]) -> Engine:
-    return switch.prepare(origin, Path(root), source)
+def _dispatcher_for(factory: str, origin: Origin, root: str, source: tuple[str, ...]) -> Dispatcher:
+    return load_entry_point(factory)(origin, Path(root), source)

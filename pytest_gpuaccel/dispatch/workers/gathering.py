@@ -12,7 +12,7 @@ _GRACE_SECONDS = 2
 _LAST_GRACE_SECONDS = 60
 
 
-def settle(ledger: Ledger, *, work_may_go_on: bool = False) -> None:
+def gather_records(ledger: Ledger, *, work_may_go_on: bool = False) -> None:
     """Call this while the ledger's scope still applies."""
     children.collect(ledger)
     submissions.poll()
@@ -23,13 +23,13 @@ def settle(ledger: Ledger, *, work_may_go_on: bool = False) -> None:
 
 
 def wait_for_executors() -> None:
-    """Before the last `settle` of a run. Python would wait for these tasks too, as it exits."""
+    """Wait for the tasks that Python would run as it exits, before a run's last gathering."""
     for _ in range(_LAST_GRACE_SECONDS * 100):
         if not submissions.joined_at_exit():
             return
         sleep(0.01)
     for submission in submissions.joined_at_exit():
-        where = submission.briefing.site
+        where = submission.worker_config.site
         submission.absorb(Ledger(lost=[f"a task was still to run at the end (started at {where})"]))
 
 

@@ -8,7 +8,7 @@ from types import GeneratorType
 from typing import Any, TypeVar
 
 from pytest_gpuaccel.backends.built_in import BuiltInBackend, BuiltInExtension, ForeignBackend
-from pytest_gpuaccel.backends.contract import ON_GPU, Backend, Placer, Watch
+from pytest_gpuaccel.backends.contract import ON_GPU, Backend, CallHandler, Watch
 from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.errors import BackendError, GpuAccelError
 from pytest_gpuaccel.method_call import Fallback, MethodCall
@@ -20,7 +20,9 @@ T = TypeVar("T")
 _CODE = re.compile(r"[a-z][a-z0-9-]*")
 
 
-def ask(placer: Placer, question: str, function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+def ask(
+    handler: CallHandler, question: str, function: Callable[..., T], *args: Any, **kwargs: Any
+) -> T:
     try:
         return function(*args, **kwargs)
     except Warning:
@@ -28,9 +30,9 @@ def ask(placer: Placer, question: str, function: Callable[..., T], *args: Any, *
     except Exception as error:
         if isinstance(error, GpuAccelError) and question in ("start", "prepare", "estimators"):
             raise  # it says what is missing
-        if question in ("plan", "watch") and _is_ours(placer, error):
+        if question in ("plan", "watch") and _is_ours(handler, error):
             raise Fallback(reasons.internal_error(error)) from None
-        raise _fault(placer, f"raised {error!r:.200} in {question}") from error
+        raise _fault(handler, f"raised {error!r:.200} in {question}") from error
 
 
 def start(backend: Backend, turn: int) -> str:
@@ -40,39 +42,39 @@ def start(backend: Backend, turn: int) -> str:
     return description
 
 
-def plan(placer: Placer, call: MethodCall) -> Reason | None:
+def plan(handler: CallHandler, call: MethodCall) -> Reason | None:
     """None for the GPU."""
     try:
-        verdict = ask(placer, "plan", placer.plan, call)
-        return None if verdict is ON_GPU else _reason(placer, "plan", verdict)
+        verdict = ask(handler, "plan", handler.plan, call)
+        return None if verdict is ON_GPU else _reason(handler, "plan", verdict)
     except Fallback as fallback:
         return fallback.reason
 
 
-def run(placer: Placer, call: MethodCall) -> Any:
+def run(handler: CallHandler, call: MethodCall) -> Any:
     try:
-        result = placer.run(call)
+        result = handler.run(call)
     except Fallback as fallback:
-        if _reason(placer, "run", fallback.reason) is None:
-            raise _fault(placer, "raised Fallback with no reason") from None
+        if _reason(handler, "run", fallback.reason) is None:
+            raise _fault(handler, "raised Fallback with no reason") from None
         raise
     except Warning:
         raise
     except Exception as error:
-        raise _fault(placer, f"raised {error!r:.200} in run") from error
+        raise _fault(handler, f"raised {error!r:.200} in run") from error
     gives_itself = call.method in ("fit", "partial_fit") and call.estimator is not None
     if (
         result is None
         or result is NotImplemented
         or (gives_itself and result is not call.estimator)
     ):
-        raise _fault(placer, f"returned {result!r:.60} as the result of {call.name}")
+        raise _fault(handler, f"returned {result!r:.60} as the result of {call.name}")
     return result
 
 
-def begin_watch(placer: Placer, call: MethodCall) -> Watch | None:
+def begin_watch(handler: CallHandler, call: MethodCall) -> Watch | None:
     try:
-        return _begin_watch(placer, call)
+        return _begin_watch(handler, call)
     except Fallback as fallback:
         watch = _ending_in(fallback.reason)
         next(watch)
@@ -84,18 +86,18 @@ def _ending_in(reason: Reason) -> Watch:
     return reason
 
 
-def _begin_watch(placer: Placer, call: MethodCall) -> Watch | None:
-    watch = ask(placer, "watch", placer.watch, call)
+def _begin_watch(handler: CallHandler, call: MethodCall) -> Watch | None:
+    watch = ask(handler, "watch", handler.watch, call)
     if watch is None:
         return None
     if type(watch) is not GeneratorType:
-        raise _fault(placer, f"returned {watch!r:.60} from watch, and not a generator")
-    if ask(placer, "watch", next, watch, _CODE) is _CODE:
-        raise _fault(placer, "did not yield in watch, so it never saw the call run")
+        raise _fault(handler, f"returned {watch!r:.60} from watch, and not a generator")
+    if ask(handler, "watch", next, watch, _CODE) is _CODE:
+        raise _fault(handler, "did not yield in watch, so it never saw the call run")
     return watch
 
 
-def end_watch(placer: Placer, watch: Watch, result: Any) -> Reason | None:
+def end_watch(handler: CallHandler, watch: Watch, result: Any) -> Reason | None:
     def verdict() -> Any:
         try:
             watch.send(result)
@@ -104,22 +106,22 @@ def end_watch(placer: Placer, watch: Watch, result: Any) -> Reason | None:
         raise RuntimeError("it yielded twice")
 
     try:
-        return _reason(placer, "watch", ask(placer, "watch", verdict))
+        return _reason(handler, "watch", ask(handler, "watch", verdict))
     except Fallback as fallback:
         return fallback.reason
 
 
-def is_built_in(placer: Placer) -> bool:
-    is_foreign = isinstance(placer, ForeignBackend)
-    return isinstance(placer, BuiltInBackend | BuiltInExtension) and not is_foreign
+def is_built_in(handler: CallHandler) -> bool:
+    is_foreign = isinstance(handler, ForeignBackend)
+    return isinstance(handler, BuiltInBackend | BuiltInExtension) and not is_foreign
 
 
-def _is_ours(placer: Placer, error: Exception) -> bool:
+def _is_ours(handler: CallHandler, error: Exception) -> bool:
     """Whether it is a bug in this package, which must not cost the user a result."""
-    return is_built_in(placer) and not isinstance(error, GpuAccelError)
+    return is_built_in(handler) and not isinstance(error, GpuAccelError)
 
 
-def _reason(placer: Placer, question: str, verdict: Any) -> Reason | None:
+def _reason(handler: CallHandler, question: str, verdict: Any) -> Reason | None:
     if verdict is ON_GPU:
         return None
     if type(verdict) is Reason and {str}.issuperset(map(type, verdict)):
@@ -128,9 +130,9 @@ def _reason(placer: Placer, question: str, verdict: Any) -> Reason | None:
         problem = "a Reason needs a message, and a code such as 'too-wide'"
     else:
         problem = "a verdict is ON_GPU or a Reason of strings"
-    raise _fault(placer, f"gave {verdict!r:.80} in {question}: {problem}")
+    raise _fault(handler, f"gave {verdict!r:.80} in {question}: {problem}")
 
 
-def _fault(placer: Placer, what: str) -> BackendError:
-    kind = "backend" if isinstance(placer, Backend) else "extension"
-    return BackendError(f"the {kind} {placer.name!r} {' '.join(what.split())}")
+def _fault(handler: CallHandler, what: str) -> BackendError:
+    kind = "backend" if isinstance(handler, Backend) else "extension"
+    return BackendError(f"the {kind} {handler.name!r} {' '.join(what.split())}")

@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-from pytest_gpuaccel.backends.contract import Backend, Placer
+from pytest_gpuaccel.backends.contract import Backend, CallHandler
 from pytest_gpuaccel.backends.registry import extensions_for
 from pytest_gpuaccel.compat.functions import kind_of
-from pytest_gpuaccel.dispatch import answers
+from pytest_gpuaccel.dispatch import backend_calls
 from pytest_gpuaccel.method_call import MethodCall
 
 
-def placer_of(backend: Backend, call: MethodCall) -> Placer | None:
+def handler_of(backend: Backend, call: MethodCall) -> CallHandler | None:
     """None for a function that only another backend's extension counts."""
     if call.estimator is not None:
-        return placer_of_class(backend, call.estimator.__class__)
-    return placer_of_function(backend, call.module, call.method)
+        return handler_of_class(backend, call.estimator.__class__)
+    return handler_of_function(backend, call.module, call.method)
 
 
-def placer_of_class(backend: Backend, cls: type) -> Placer:
+def handler_of_class(backend: Backend, cls: type) -> CallHandler:
     extensions = extensions_for(backend.name)
     return next(
-        (each for each in extensions if answers.ask(each, "claims", each.claims, cls)), backend
+        (each for each in extensions if backend_calls.ask(each, "claims", each.claims, cls)),
+        backend,
     )
 
 
-def placer_of_function(backend: Backend, module: str, name: str) -> Placer | None:
+def handler_of_function(backend: Backend, module: str, name: str) -> CallHandler | None:
     for extension in extensions_for(backend.name):
         if f"{module}.{name}" in extension.functions:
             return extension

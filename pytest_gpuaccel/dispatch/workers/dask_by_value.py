@@ -11,8 +11,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-# The name of the worker plugin, and of the annotation that holds a task's orders.
-NAME = "gpuaccel"
+from pytest_gpuaccel.dispatch.workers.dask_worker import NAME
+
 _WORKER_MODULE = "pytest_gpuaccel.dispatch.workers.dask_worker"
 _RUNNING = ("executing", "long-running", "cancelled", "resumed")
 
@@ -35,13 +35,15 @@ def worker_plugin() -> Any:
             worker = self.unfollowed
             if worker and start in _RUNNING and "sklearn" in sys.modules:
                 annotations = getattr(worker.state.tasks.get(key), "annotations", None) or {}
-                if (orders := annotations.get(NAME)) and orders["topic"]:
-                    worker.log_event(orders["topic"], {"event": "unrecorded", "to": orders["to"]})
+                if (task_config := annotations.get(NAME)) and task_config["topic"]:
+                    worker.log_event(
+                        task_config["topic"], {"event": "unrecorded", "to": task_config["to"]}
+                    )
 
     return Follower()
 
 
-def relay_for(function: Callable[..., Any], orders: dict[str, Any]) -> Callable[..., Any]:
+def relay_for(function: Callable[..., Any], task_config: dict[str, Any]) -> Callable[..., Any]:
     """What `Client.run` is to send in place of `function`."""
     utilities = sys.modules["distributed.utils"]
     is_coroutine = utilities.iscoroutinefunction(function)
@@ -59,16 +61,16 @@ def relay_for(function: Callable[..., Any], orders: dict[str, Any]) -> Callable[
         except Exception:
             follower = None
         if follower:
-            return await follower.run_recorded(dask_worker, orders, call)
+            return await follower.run_recorded(dask_worker, task_config, call)
         try:
             return await call()
         finally:
-            if orders["topic"] and "sklearn" in sys.modules:
-                message = {"event": "unrecorded", "to": orders["to"]}
+            if task_config["topic"] and "sklearn" in sys.modules:
+                message = {"event": "unrecorded", "to": task_config["to"]}
                 if scheduler := getattr(dask_worker, "scheduler", None):
-                    await scheduler.log_event(topic=orders["topic"], msg=message)
+                    await scheduler.log_event(topic=task_config["topic"], msg=message)
                 else:
-                    dask_worker.log_event(orders["topic"], message)
+                    dask_worker.log_event(task_config["topic"], message)
 
     relay.__name__ = getattr(function, "__name__", type(function).__name__)  # for Dask's logs
     return relay

@@ -6,10 +6,10 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from pytest_gpuaccel.backends.contract import Backend, Placer
+from pytest_gpuaccel.backends.contract import Backend, CallHandler
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.clock import now
-from pytest_gpuaccel.dispatch import answers, forking
+from pytest_gpuaccel.dispatch import backend_calls, forking, logs
 from pytest_gpuaccel.dispatch.sites import SiteFinder
 from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.errors import GpuUnavailableError, NoDriverError, SettingError
@@ -21,7 +21,7 @@ from pytest_gpuaccel.settings import Mode
 _PREDICT_INSTEAD = "or predict without a GPU (--gpu-mode=predict, GPUACCEL_MODE=predict)"
 
 
-def settle_mode(mode: Mode, backend_name: str, turn: int = 0) -> Origin:
+def resolve_mode(mode: Mode, backend_name: str, turn: int = 0) -> Origin:
     """Start the GPU where the mode asks for it. Only a missing driver lets `auto` predict."""
     backend = find_backend(backend_name)
     if mode == "predict":
@@ -33,7 +33,7 @@ def settle_mode(mode: Mode, backend_name: str, turn: int = 0) -> Origin:
 
 def _start_gpu(mode: Mode, backend: Backend, turn: int) -> Origin:
     try:
-        return Origin("gpu", backend.name, device=answers.start(backend, turn))
+        return Origin("gpu", backend.name, device=backend_calls.start(backend, turn))
     except NoDriverError as error:
         if mode == "auto":
             return Origin("predict", backend.name, note=str(error))
@@ -43,7 +43,7 @@ def _start_gpu(mode: Mode, backend: Backend, turn: int) -> Origin:
     raise GpuUnavailableError(f"no usable GPU in mode {mode!r}: {problem}; {_PREDICT_INSTEAD}")
 
 
-def verifying(origin: Origin, option: str) -> Origin:
+def with_verification(origin: Origin, option: str) -> Origin:
     if not find_backend(origin.backend).computes:
         raise SettingError(
             f"{option} cannot repeat calls that the {origin.backend} backend only watches"
@@ -58,9 +58,11 @@ class _OnThread(threading.local):
     seconds = 0.0
 
 
-class Engine:
-    def __init__(self, origin: Origin, root: Path, source: tuple[str, ...] = ()) -> None:
+class Dispatcher:
+    def __init__(self, origin: Origin, root: Path, source: tuple[str, ...], factory: str) -> None:
         self.origin = origin
+        # The function with which another process makes one like this, as `module:function`.
+        self.factory = factory
         self.backend = find_backend(origin.backend)
         self.sites = SiteFinder(root, source)
         self.runs_on_gpu = not origin.predicted
@@ -78,15 +80,19 @@ class Engine:
     def untimed_seconds(self) -> float:
         return self.backend.own_startup_seconds + self.verifying.seconds
 
-    def plan(self, placer: Placer, call: MethodCall) -> Reason | None:
-        return answers.plan(placer, call) or forking.cuda_refusal()
+    def plan(self, handler: CallHandler, call: MethodCall) -> Reason | None:
+        """Return why the call must run on the CPU, or None if it can run on the GPU."""
+        reason = backend_calls.plan(handler, call) or forking.cuda_refusal()
+        if logs.is_on(logs.DEBUG):
+            logs.planned(call, reason)
+        return reason
 
-    def run(self, placer: Placer, call: MethodCall) -> Any:
+    def run(self, handler: CallHandler, call: MethodCall) -> Any:
         """A worker starts its GPU here, at its first call, and so never if it makes none."""
         if not self._started:
             try:
-                answers.start(self.backend, self.turn)
+                backend_calls.start(self.backend, self.turn)
             except GpuUnavailableError as error:
                 raise Fallback(reasons.device_error(str(error))) from None
             self._started = True
-        return answers.run(placer, call)
+        return backend_calls.run(handler, call)

@@ -1,0 +1,1 @@
+"""Calls that count: `ActiveCall` times and records one, and each subclass runs one kind."""

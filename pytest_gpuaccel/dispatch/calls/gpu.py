@@ -1,0 +1,76 @@
+"""A call in `gpu` mode."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from types import TracebackType
+from typing import Any
+
+from pytest_gpuaccel.backends.contract import Watch
+from pytest_gpuaccel.dispatch import backend_calls
+from pytest_gpuaccel.dispatch.calls.active import ActiveCall
+from pytest_gpuaccel.engine import reasons
+from pytest_gpuaccel.method_call import Fallback
+
+
+class GpuCall(ActiveCall):
+    """Has the handler watch the call or run it, and otherwise falls back to the CPU."""
+
+    # Set where the original method computes, and the handler only sees where that ran.
+    _watch: Watch | None = None
+
+    def intercept(self) -> Any:
+        __tracebackhide__ = True
+        if self._reason:
+            return NotImplemented
+        self._watch = backend_calls.begin_watch(self._handler, self.call)
+        if self._watch:
+            return NotImplemented
+        self._reason = self._dispatcher.plan(self._handler, self.call)
+        if self._reason is None:
+            try:
+                return self._attempt()
+            except Fallback as fallback:
+                self._reason = fallback.reason
+        return self._fall_back()
+
+    def finish(self, result: Any) -> Any:
+        if self._watch:
+            self._reason = backend_calls.end_watch(self._handler, self._watch, result)
+        return super().finish(result)
+
+    def __exit__(
+        self,
+        raised: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if self._watch:
+            with suppress(Exception):  # it is still open only if the call raised, which says more
+                self._watch.close()
+        super().__exit__(raised, error, traceback)
+
+    def _attempt(self) -> Any:
+        """Run the call, and leave starting the GPU, compiling and verifying out of its time."""
+        __tracebackhide__ = True
+        state, dispatcher = self._state, self._dispatcher
+        untimed_before = dispatcher.untimed_seconds()
+        state.hides_all = not backend_calls.is_built_in(self._handler)
+        try:
+            return self._run()
+        finally:
+            state.hides_all = False
+            untimed = dispatcher.untimed_seconds() - untimed_before
+            state.inner_seconds += untimed
+            state.untimed_seconds += untimed
+
+    def _run(self) -> Any:
+        __tracebackhide__ = True
+        return self._dispatcher.run(self._handler, self.call)
+
+    def _fall_back(self) -> Any:
+        __tracebackhide__ = True
+        backend = self._dispatcher.backend
+        if self._reason is reasons.FORKED_PROCESS or self._handler is not backend:
+            return NotImplemented
+        return backend.run_on_cpu(self.call)
