@@ -1,6 +1,8 @@
-"""Validation of settings, wherever they were given.
+"""The options of pytest and of the `gpuaccel` command, and their parsing into `Settings`.
 
-Each parser takes `source`, the setting's name as the user wrote it, for its error message.
+`OPTIONS` declares each one, and `read_settings` merges their values. Each `parse_` function takes
+`source`, the setting's name as the user wrote it, for its error message. Every pytest run imports
+this module, so it must import nothing heavy.
 """
 
 from __future__ import annotations
@@ -8,7 +10,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,7 +28,8 @@ LOG_LEVEL_VARIABLE = "GPUACCEL_LOG_LEVEL"
 # With the numbers that `logging` gives them.
 LOG_LEVELS = {"error": 40, "warn": 30, "warning": 30, "info": 20, "debug": 10}
 DEFAULT_BACKEND = "cupy"
-# Each kind of report, and its file where none is given. None is the terminal.
+# Each kind of report, and its file where none is given. None is the terminal. `reports.kinds` has
+# the renderers, which a run must not need to import to read its options.
 REPORT_FILES: dict[str, str | None] = {
     "term": None,
     "term-full": None,
@@ -165,3 +168,169 @@ def parse_reports(values: Iterable[str], base: Path, source: str) -> tuple[Repor
         where = None if name is None else parse_path(name, base, f"{source}={value}")
         requests.append(ReportRequest(parse_choice(kind, REPORT_FILES, source), where))
     return tuple(dict.fromkeys(requests))
+
+
+class Option(NamedTuple):
+    """One setting: `--gpu-NAME` and `gpu_NAME` to pytest, and `--NAME` to the command."""
+
+    name: str
+    help: str
+    # The values of a "list" add up over the ini file and the command line. Those of a
+    # "replaced-list" on the command line replace the ini file's. Both may be repeated.
+    kind: Literal["flag", "text", "number", "list", "replaced-list"] = "flag"
+    metavar: str | None = None
+    # Takes the value, the folder at which a relative path starts, and the name for an error.
+    parse: Callable[[Any, Path, str], object] = lambda value, folder, source: value
+    # The subcommands of `gpuaccel` that take it. pytest takes every option.
+    commands: tuple[str, ...] = ("run",)
+    # Whether giving it on pytest's command line records every test.
+    implies_accel: bool = False
+    has_ini_key: bool = True
+
+    @property
+    def field(self) -> str:
+        """The field of `Settings` that it sets."""
+        return "reports" if self.name == "report" else self.name.replace("-", "_")
+
+    def argparse_keywords(self) -> dict[str, Any]:
+        """Return the keywords that add it to a parser. The value stays text, or None if unset."""
+        if self.kind == "flag":
+            return {"action": "store_true", "default": None, "help": self.help}
+        action = "append" if self.kind.endswith("list") else "store"
+        return {"action": action, "metavar": self.metavar, "help": self.help}
+
+
+def _without_folder(parse: Callable[[Any, str], object]) -> Callable[[Any, Path, str], object]:
+    return lambda value, folder, source: parse(value, source)
+
+
+_GATING_COMMANDS = ("run", "report")
+
+OPTIONS = (
+    Option(
+        "accel",
+        "Dispatch and record scikit-learn calls in every test",
+        commands=(),
+        implies_accel=True,
+    ),
+    Option(
+        "mode",
+        "gpu: run on the GPU. predict: run on the CPU, and record where each call would run. "
+        "auto (default): predict only where there is no NVIDIA driver",
+        "text",
+        "MODE",
+        _without_folder(parse_mode),
+    ),
+    Option("backend", f"Whose dispatch is measured (default: {DEFAULT_BACKEND})", "text", "NAME"),
+    Option(
+        "min-pct",
+        "Fail each unmarked test, or a script, under N percent on the GPU",
+        "number",
+        "N",
+        _without_folder(parse_percentage),
+        commands=_GATING_COMMANDS,
+        implies_accel=True,
+    ),
+    Option(
+        "fail-under",
+        "Fail a whole run under N percent on the GPU",
+        "number",
+        "N",
+        _without_folder(parse_percentage),
+        commands=_GATING_COMMANDS,
+        implies_accel=True,
+    ),
+    Option(
+        "metric",
+        "A share of calls (default), fits, time or wall",
+        "text",
+        "METRIC",
+        _without_folder(parse_metric),
+        commands=_GATING_COMMANDS,
+    ),
+    Option("report-only", "List missed thresholds, and fail nothing", implies_accel=True),
+    Option("verify", "Repeat GPU calls on the CPU, and fail where they differ", implies_accel=True),
+    Option(
+        "allow",
+        "Leave Estimator[.method][:code] out of shares",
+        "list",
+        "PATTERN",
+        _without_folder(parse_patterns),
+        commands=_GATING_COMMANDS,
+    ),
+    Option(
+        "only",
+        "Keep only Estimator[.method][:code] in shares",
+        "list",
+        "PATTERN",
+        _without_folder(parse_patterns),
+        commands=_GATING_COMMANDS,
+    ),
+    Option(
+        "source",
+        "Whose lines reports point at; may be repeated (default: your own project)",
+        "list",
+        "PACKAGE",
+        _without_folder(parse_packages),
+    ),
+    Option(
+        "baseline",
+        "Fail the run on fallbacks not listed in FILE",
+        "text",
+        "FILE",
+        parse_path,
+        commands=_GATING_COMMANDS,
+        implies_accel=True,
+    ),
+    Option(
+        "report",
+        f"One of {', '.join(REPORT_FILES)}; may be repeated",
+        "replaced-list",
+        "KIND[:PATH]",
+        parse_reports,
+        commands=_GATING_COMMANDS,
+        implies_accel=True,
+    ),
+    Option(
+        "baseline-update",
+        "Add new fallbacks to the baseline, and after a whole run remove the fixed ones",
+        implies_accel=True,
+        has_ini_key=False,
+    ),
+)
+
+
+class OptionValues(NamedTuple):
+    """The unparsed values from one place: a command line, or an ini file."""
+
+    # By the name of each option that the place takes. None for one that is not set.
+    values: Mapping[str, object]
+    # Where a relative path starts.
+    folder: Path
+    # Gives an option's name as it is written there.
+    spell: Callable[[str], str]
+
+
+def read_settings(command_line: OptionValues, ini: OptionValues | None = None) -> Settings:
+    """Parse and merge the values. The command line wins, then the environment, then the ini file.
+
+    A value in the ini file is checked even where it is overridden.
+    """
+    places = [ini, command_line] if ini else [command_line]
+    fields: dict[str, Any] = {}
+    for option in OPTIONS:
+        for values, folder, spell in places:
+            if (given := values.get(option.name)) is not None:
+                value: Any = option.parse(given, folder, spell(option.name))
+                earlier = fields.get(option.field, ())
+                fields[option.field] = earlier + value if option.kind == "list" else value
+    if "mode" in command_line.values and command_line.values["mode"] is None:
+        fields["mode"] = mode_from_environment() or fields.get("mode", "auto")
+    if any(o.implies_accel and command_line.values.get(o.name) is not None for o in OPTIONS):
+        fields["accel"] = True
+    fields["backend"] = fields.get("backend") or DEFAULT_BACKEND
+    settings = Settings(**fields)
+    if settings.baseline_update and settings.baseline is None:
+        ways = " or ".join(place.spell("baseline") for place in reversed(places))
+        raise SettingError(f"{command_line.spell('baseline-update')}: name the file with {ways}")
+    return settings

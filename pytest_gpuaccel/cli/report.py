@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_gpuaccel import settings
-from pytest_gpuaccel.cli import console, gate_options
+from pytest_gpuaccel.cli import console
+from pytest_gpuaccel.cli.options import add_options, read_options
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.reports import baseline_file, files, json_reader, kinds, wording
 from pytest_gpuaccel.results.gates import Gate
@@ -18,12 +19,12 @@ from pytest_gpuaccel.results.run import MARKED_TESTS_ONLY, RunResults
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     default = settings.REPORT_FILES["json"]
     parser.add_argument("file", nargs="?", type=Path, default=default, help=f"default: {default}")
-    gate_options.add_to(parser)
+    add_options(parser, "report")
     parser.add_argument("--check", action="store_true", help="exit 1 if a stored gate was missed")
 
 
 def run(options: argparse.Namespace) -> int:
-    given = gate_options.read(options)
+    given = read_options(options, "report")
     requests = given.reports
     if given.wants("trace"):
         raise GpuAccelError(
@@ -49,10 +50,8 @@ def run(options: argparse.Namespace) -> int:
     results.report_only &= not gating
 
     console.show_results(results, requests)
-    for kind, path in requests:
-        if path:
-            files.write_atomically(path, kinds.render(kind, results))
-            console.say(wording.wrote(path, Path.cwd()))
+    for path in kinds.write_files(results, requests):
+        console.say(wording.wrote(path, Path.cwd()))
     failed_tests = any(not test.xfailed for test, _ in results.missed_tests())
     return int(gating and (results.failed() or failed_tests))
 

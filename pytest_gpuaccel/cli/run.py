@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import TextIO
 
 from pytest_gpuaccel import settings
-from pytest_gpuaccel.cli import console, gate_options
+from pytest_gpuaccel.cli import console
+from pytest_gpuaccel.cli.options import add_options, read_options
 from pytest_gpuaccel.cli.program import Program
-from pytest_gpuaccel.errors import GpuAccelError, SettingError
+from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.reports import baseline_file, files, kinds, wording
 from pytest_gpuaccel.reports.baseline_file import Baseline
 from pytest_gpuaccel.results.run import RunResults
@@ -25,20 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     # Or an argument meant for the script could be refused as an ambiguous short form of ours.
     parser.allow_abbrev = False
     parser.usage = "%(prog)s [OPTION...] (SCRIPT | -m MODULE) [ARGUMENT...]"
-    flag = {"action": "store_true"}
     parser.add_argument("-m", dest="is_module", action="store_true", help="run a module")
     parser.add_argument("--profile", action="store_true", help="show each method and fallback")
     parser.add_argument("--line-profile", action="store_true", help="show each line's time")
     parser.add_argument("--kernels", action="store_true", help="show kernels (the cupti extra)")
     parser.add_argument("-v", action="count", default=0, help="log each call; -vv adds more")
-    gate_options.add(parser, "mode", "auto (default), gpu or predict")
-    gate_options.add(parser, "backend", "default: cupy", default=settings.DEFAULT_BACKEND)
-    gate_options.add_to(parser)
-    many = {"metavar": "PACKAGE", "action": "append", "default": []}
-    gate_options.add(parser, "source", "whose lines reports point at", **many)
-    gate_options.add(parser, "baseline-update", "add new fallbacks to the baseline", **flag)
-    gate_options.add(parser, "report-only", "list misses, and fail nothing", **flag)
-    gate_options.add(parser, "verify", "repeat GPU calls on the CPU, and compare", **flag)
+    add_options(parser, "run")
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
@@ -70,20 +63,10 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _read(options: argparse.Namespace) -> Settings:
-    given = gate_options.read(options)
-    if options.baseline_update and not given.baseline:
-        raise SettingError("--baseline-update: name the file with --baseline")
-    mode = settings.mode_from_environment() or "auto"
+    given = read_options(options, "run")
     asked = [FULL_SUMMARY] * (options.profile or options.kernels or options.line_profile)
-    return given._replace(
-        mode=mode if options.mode is None else settings.parse_mode(options.mode, "--mode"),
-        backend=options.backend,
-        reports=(*given.reports, *asked, *[LINES_ON_TERMINAL] * options.line_profile),
-        report_only=options.report_only,
-        baseline_update=options.baseline_update,
-        verify=options.verify,
-        source=settings.parse_packages(options.source, "--source"),
-    )
+    asked += [LINES_ON_TERMINAL] * options.line_profile
+    return given._replace(reports=(*given.reports, *asked))
 
 
 def _report(
@@ -106,13 +89,8 @@ def _report(
         console.show_results(results, given.reports, stream)
     elif results.origin.predicted:
         console.say(f"gpuaccel: {wording.banner(results)}", stream)
-    for kind, path in given.reports:
-        try:
-            if path:
-                files.write_atomically(path, kinds.render(kind, results))
-                console.say(wording.wrote(path, here), stream)
-        except GpuAccelError as error:
-            errors.append(error)
+    for path in kinds.write_files(results, given.reports, on_error=errors.append):
+        console.say(wording.wrote(path, here), stream)
     for each in errors:
         console.complain(each, stream)
     return not errors

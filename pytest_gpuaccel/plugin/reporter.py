@@ -120,13 +120,9 @@ class Reporter:
             return
         results = self._results = self._gathered(self._origin, session)
         self._judge_baseline(session, results)
-        for kind, path in self._settings.reports:
-            if path:
-                with self._failing_softly("--gpu-report"):
-                    files.write_atomically(path, kinds.render(kind, results))
-                    self._footer.append(
-                        Line(wording.wrote(path, self._config.invocation_params.dir))
-                    )
+        note_error = partial(self._note_write_error, "--gpu-report")
+        for path in kinds.write_files(results, self._settings.reports, on_error=note_error):
+            self._footer.append(Line(wording.wrote(path, self._config.invocation_params.dir)))
         self._add_suite_properties(results)
         if session.exitstatus == pytest.ExitCode.OK:
             if self._write_failed:
@@ -172,9 +168,11 @@ class Reporter:
             why_partial = self._completeness.why_partial(
                 session, results, self._collected.get("dropped", 0)
             )
-            with self._failing_softly("--gpu-baseline"):
-                update = self._settings.baseline_update
+            update = self._settings.baseline_update
+            try:
                 self._baseline.judge(results, self._config.rootpath, why_partial, update=update)
+            except GpuAccelError as error:
+                self._note_write_error("--gpu-baseline", error)
 
     def _add_test_properties(
         self, report: pytest.TestReport, origin: Origin, test: TestResult
@@ -193,14 +191,10 @@ class Reporter:
                 for name, value in chain(of_run, *self._junit_by_test.values()):
                     plugin.add_global_property(name, value)
 
-    @contextmanager
-    def _failing_softly(self, option: str) -> Iterator[None]:
-        """One file that cannot be written must not cost the others, or the summary."""
-        try:
-            yield
-        except GpuAccelError as error:
-            self._write_failed = True
-            self._footer.append(Line(f"ERROR: {option}: {error}", "bad"))
+    def _note_write_error(self, option: str, error: GpuAccelError) -> None:
+        """Report it at the end: one file must not cost the others, or the summary."""
+        self._write_failed = True
+        self._footer.append(Line(f"ERROR: {option}: {error}", "bad"))
 
 
 @contextmanager

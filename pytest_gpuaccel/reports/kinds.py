@@ -2,10 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
-from pytest_gpuaccel.reports import json_report, line_report, markdown, terminal, trace, wording
+from pytest_gpuaccel.errors import GpuAccelError
+from pytest_gpuaccel.reports import (
+    files,
+    json_report,
+    line_report,
+    markdown,
+    terminal,
+    trace,
+    wording,
+)
 from pytest_gpuaccel.reports.layout import Page
 from pytest_gpuaccel.results.run import RunResults
 from pytest_gpuaccel.settings import FULL_SUMMARY, LINES_ON_TERMINAL, ReportRequest
@@ -30,18 +41,54 @@ def for_terminal(
 
 
 def render(kind: str, results: RunResults) -> str:
-    if kind == "json":
-        return json_report.render(results)
-    if kind == "md":
-        return markdown.render(results)
-    if kind == "trace":
-        return trace.render(results)
-    if kind == "lines":
-        listing = line_report.page_of(results, whole=True)
-        return f"{line_report.title(results.origin)}\n{listing.text()}\n"
-    if kind == "html":
-        from pytest_gpuaccel.reports import html_report  # loads Jinja2
+    """Return the text of a report's file."""
+    return RENDERERS[kind](results)
 
-        return html_report.render(results)
-    page = terminal.summary(results, full=kind == "term-full")
-    return f"{wording.title(results.origin)}\n{page.text()}\n"
+
+def write_files(
+    results: RunResults,
+    requests: Iterable[ReportRequest],
+    on_error: Callable[[GpuAccelError], None] | None = None,
+) -> Iterator[Path]:
+    """Write each report that goes to a file, and yield its path.
+
+    With `on_error`, a file that cannot be written does not stop the others.
+    """
+    for kind, path in requests:
+        if path is None:
+            continue
+        try:
+            files.write_atomically(path, render(kind, results))
+        except GpuAccelError as error:
+            if on_error is None:
+                raise
+            on_error(error)
+        else:
+            yield path
+
+
+def _summary(results: RunResults, *, full: bool) -> str:
+    return f"{wording.title(results.origin)}\n{terminal.summary(results, full=full).text()}\n"
+
+
+def _lines(results: RunResults) -> str:
+    listing = line_report.page_of(results, whole=True)
+    return f"{line_report.title(results.origin)}\n{listing.text()}\n"
+
+
+def _html(results: RunResults) -> str:
+    from pytest_gpuaccel.reports import html_report  # loads Jinja2
+
+    return html_report.render(results)
+
+
+# One for each kind in `settings.REPORT_FILES`.
+RENDERERS: dict[str, Callable[[RunResults], str]] = {
+    "term": partial(_summary, full=False),
+    "term-full": partial(_summary, full=True),
+    "lines": _lines,
+    "json": json_report.render,
+    "html": _html,
+    "md": markdown.render,
+    "trace": trace.render,
+}
