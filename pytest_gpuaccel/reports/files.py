@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import errno
+import json
 import linecache
 import os
 import shutil
@@ -26,7 +26,7 @@ def exists(path: Path) -> bool:
 
 
 def read_text(path: Path, most_bytes: int) -> str:
-    """UTF-8, or the UTF-16 that PowerShell's `>` writes."""
+    """Read a file in UTF-8, with or without a BOM, or in the UTF-16 of PowerShell's `>`."""
     try:
         with path.open("rb") as file:
             too_large = os.fstat(file.fileno()).st_size > most_bytes
@@ -38,8 +38,7 @@ def read_text(path: Path, most_bytes: int) -> str:
         if too_large:
             cause = f"it is larger than the limit of {most_bytes >> 20} MiB"
         else:
-            is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+            return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         cause = f"line {line} is not UTF-8 text: save the file as UTF-8"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import textwrap
-import unicodedata
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -18,9 +17,12 @@ class Line(NamedTuple):
 
 
 def columns_of(text: str) -> int:
+    """Return how many columns of a terminal the printable text takes."""
     if text.isascii():
         return len(text)
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+    import wcwidth  # only now, since its tables are slow to load
+
+    return wcwidth.width(text)
 
 
 def shorten(text: str, width: int) -> str:
@@ -53,7 +55,7 @@ class Page:
             text = " ".join(shorten(word, room) for word in text.split(" "))
         wrapped = textwrap.wrap(
             text,
-            max(self.width - (columns_of(text) - len(text)), 20),
+            max(self.width - max(columns_of(text) - len(text), 0), 20),
             initial_indent=" " * indent,
             subsequent_indent=" " * (indent + hang),
             break_long_words=False,

@@ -144,6 +144,25 @@ def test_idle_it_imports_nothing_heavy_and_prints_nothing(project):
     assert "GPU" not in result.stdout.str()
 
 
+def test_our_modules_skip_assertion_rewriting_with_no_finder_of_ours(project):
+    # As pytest marks a package that was installed from a wheel.
+    project.write("import pytest; pytest.register_assert_rewrite('pytest_gpuaccel')", "mark.py", "")
+    project.write(
+        """
+        import sys
+        from importlib.machinery import SourceFileLoader
+        def test_a():
+            import pytest_gpuaccel.clock
+            assert type(pytest_gpuaccel.__loader__) is not SourceFileLoader
+            for name in ("plugin.activation", "settings", "clock"):
+                assert type(sys.modules[f"pytest_gpuaccel.{name}"].__loader__) is SourceFileLoader
+            assert not any("pytest_gpuaccel." in repr(finder) for finder in sys.meta_path)
+        """,
+        prelude="",
+    )
+    project.run("-p", "mark", fresh=True).assert_outcomes(passed=1)
+
+
 def test_importing_the_package_before_pytest_gives_no_warning(project):
     code = "import pytest, sys, pytest_gpuaccel as g; g.install(); sys.exit(pytest.main())"
     command = [sys.executable, "-c", code, "-Werror", "-pno:asyncio"]

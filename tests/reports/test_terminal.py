@@ -87,3 +87,8 @@ def test_colour_changes_no_word(project):
     assert "\x1b[31m" in coloured
     assert "\x1b" not in plain
     assert sorted(words(coloured)) == sorted(words(plain))
+
+
+@pytest.mark.parametrize(("text", "columns"), [("abc", 3), ("模型", 4), ("cafe\u0301", 4)])
+def test_a_wide_character_takes_two_columns_and_a_combining_one_none(text, columns):
+    assert columns_of(text) == columns
