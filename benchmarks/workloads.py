@@ -13,7 +13,7 @@ from sklearn.manifold import trustworthiness
 from sklearn.metrics import log_loss
 
 from pytest_gpuaccel.benchmarking.workloads import (
-    MOST_QUERIES,
+    MAX_QUERIES,
     Data,
     best_of,
     linear_score,
@@ -60,7 +60,7 @@ def three_classes() -> Data:
 
 
 def unseen_rows() -> Any:
-    return narrow()[0][-MOST_QUERIES:]
+    return narrow()[0][-MAX_QUERIES:]
 
 
 @cache

@@ -21,7 +21,7 @@ from pytest_gpuaccel.engine.verification.comparison import Verifier
 from pytest_gpuaccel.engine.verification.findings import Finding
 from pytest_gpuaccel.method_call import MethodCall
 
-_MOST_BYTES = 4 << 20
+_MAX_BYTES = 4 << 20
 
 
 def keep_in(folder: Path) -> Callable[[], Any]:
@@ -35,7 +35,7 @@ def keep_in(folder: Path) -> Callable[[], Any]:
             call, name = repeat._call, f"{uuid.uuid4().hex[:8]}.pickle"
             kept = call.estimator, call.method, repeat._state, repeat._as_given, repeat._kwargs
             with suppress(Exception):  # such as a class that a test defines
-                if len(data := pickle.dumps((*kept, result))) <= _MOST_BYTES:
+                if len(data := pickle.dumps((*kept, result))) <= _MAX_BYTES:
                     (folder / name).write_bytes(data)
             test = os.environ.get("PYTEST_CURRENT_TEST")
             with (folder / "index.txt").open("a", encoding="utf-8") as index:

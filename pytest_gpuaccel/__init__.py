@@ -45,13 +45,14 @@ def __getattr__(name: str) -> Any:
 
 
 def load_ipython_extension(shell: Any) -> None:
-    """`%load_ext pytest_gpuaccel`."""
+    """Switch dispatch on and add the magics, for `%load_ext pytest_gpuaccel`."""
     from pytest_gpuaccel import magics
 
     magics.load(shell)
 
 
 def unload_ipython_extension(shell: Any) -> None:
+    """Undo `load_ipython_extension`."""
     from pytest_gpuaccel import magics
 
     magics.unload(shell)

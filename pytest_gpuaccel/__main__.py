@@ -1,4 +1,4 @@
-"""`python -m pytest_gpuaccel`, the same as the `gpuaccel` command."""
+"""Runs the `gpuaccel` command as `python -m pytest_gpuaccel`."""
 
 import sys
 

@@ -54,7 +54,7 @@ def load_entry_point(entry_point: str) -> Callable[..., Any]:
 
 
 def append(path: str, line: str) -> None:
-    """A child that cannot write removes the journal, which its starter takes as a loss."""
+    """Add a line to the log. A child that cannot removes the log, which counts as a loss."""
     data = f"{line}\n".encode()
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
@@ -70,13 +70,13 @@ def append(path: str, line: str) -> None:
 
 
 def from_environment() -> None:
-    """The start-up hook. `site` can run it twice in a virtual environment."""
+    """Run as the start-up hook. `site` can call it twice in a virtual environment."""
     if not sitecustomize.will_record and (config := os.environ.get(VARIABLE)):
         prepare_recording(config)
 
 
 def prepare_recording(config: str) -> None:
-    """Answer the starter now, and begin recording once scikit-learn is loaded."""
+    """Report to the parent now, and begin recording once scikit-learn is loaded."""
     sitecustomize.will_record = True
     export_config(config, os.environ.get("PYTHONPATH"))
     append(unpack(config)[0], f'["started", {os.getpid()}, null]')
@@ -88,7 +88,7 @@ def prepare_recording(config: str) -> None:
 
 
 def export_config(config: str, python_path: str | None) -> None:
-    """Have every Python that descends from this process report to the same journal."""
+    """Have every Python that descends from this process report to the same log."""
     os.environ[VARIABLE] = config
     sitecustomize.pass_on(python_path)
 
@@ -97,7 +97,7 @@ def _begin(config: str) -> None:
     log_path, entry_point, _ = unpack(config)
     try:
         load_entry_point(entry_point)(config)
-    except Exception as error:  # the child's own work goes on, and the gate hears why it is blind
+    except Exception as error:  # the child's own work goes on, and the gate reports the loss
         import json
 
         loss = {"calls": [], "lost": [f"a child process could not start recording: {error!r}"]}

@@ -24,6 +24,7 @@ Usage: %%{name} [--kernels] [VARIABLE]
 
 
 def load(shell: Any) -> None:
+    """Switch dispatch on, and register the cell magics."""
     if context.process.installed.dispatcher is None:  # an earlier `install()` keeps its settings
         try:
             api.install()
@@ -36,6 +37,7 @@ def load(shell: Any) -> None:
 
 
 def unload(shell: Any) -> None:
+    """Switch dispatch off, and remove the cell magics."""
     api.uninstall()
     for name in _MAGICS:
         shell.magics_manager.magics["cell"].pop(name, None)
@@ -62,7 +64,7 @@ def _profile_cell(shell: Any, lines: bool, arguments: str, cell: str) -> Any:
 
 
 def _compiled(shell: Any, cell: str) -> tuple[Any, Any]:
-    """As IPython would. A last expression is kept apart, since its value is the cell's."""
+    """Compile a cell as IPython would. A last expression is kept apart, as the cell's value."""
     # Numbered as in the editor, where the magic is the first line and blank lines count.
     blank_lines = cell[: len(cell) - len(cell.lstrip())].count("\n")
     source = "\n" * (1 + blank_lines) + shell.transform_cell(cell)

@@ -12,6 +12,8 @@ WRAPPER_FILE = "wrapper_importlib_bootstrap.py"
 
 
 class MethodCall(NamedTuple):
+    """One call, with its arguments and the function that it was made on."""
+
     # None for a function.
     estimator: Any
     method: str
@@ -28,6 +30,7 @@ class MethodCall(NamedTuple):
 
     @property
     def owner(self) -> str:
+        """The estimator's class name, or the function's module."""
         return self.module or type(self.estimator).__name__
 
     @property

@@ -44,6 +44,8 @@ _PATTERN_SYNTAX = r"[^\s.:,]+(\.[^\s.:,]+)*(:[^\s.:,]+)?"
 
 
 class ReportRequest(NamedTuple):
+    """A report to make, and its file. None is the terminal."""
+
     kind: str
     path: Path | None
 
@@ -71,10 +73,12 @@ class Settings(NamedTuple):
     source: tuple[str, ...] = ()
 
     def wants(self, report_kind: str) -> bool:
+        """Return whether a report of this kind was requested."""
         return any(kind == report_kind for kind, _ in self.reports)
 
 
 def parse_percentage(value: object, source: str) -> float:
+    """Parse a number from 0 to 100."""
     if not isinstance(value, bool):
         with suppress(TypeError, ValueError, OverflowError):
             number = float(value)  # type: ignore[arg-type]
@@ -84,26 +88,30 @@ def parse_percentage(value: object, source: str) -> float:
 
 
 def parse_choice(value: object, choices: Collection[str], source: str) -> str:
+    """Return the value if it is one of the choices."""
     if isinstance(value, str) and value in choices:
         return value
     raise SettingError(f"{source}: expected one of {', '.join(choices)}, got {value!r}")
 
 
 def parse_mode(value: object, source: str) -> Mode:
+    """Parse one of `MODES`."""
     return cast(Mode, parse_choice(value, MODES, source))
 
 
 def parse_metric(value: object, source: str) -> Metric:
+    """Parse one of `METRICS`."""
     return cast(Metric, parse_choice(value, METRICS, source))
 
 
 def mode_from_environment() -> Mode | None:
+    """Return the mode in `GPUACCEL_MODE`, if that is set."""
     value = os.environ.get(MODE_VARIABLE, "").strip()
     return parse_mode(value, MODE_VARIABLE) if value else None
 
 
 def parse_log_level(value: object, source: str) -> int:
-    """A name in any case, or one of the numbers of `logging`."""
+    """Parse a level's name in any case, or one of the numbers of `logging`."""
     if type(value) is int and value > 0:
         return value
     name = value.lower() if isinstance(value, str) else value
@@ -111,6 +119,7 @@ def parse_log_level(value: object, source: str) -> int:
 
 
 def log_level_from_environment() -> int | None:
+    """Return the level in `GPUACCEL_LOG_LEVEL`, if that is set."""
     value = os.environ.get(LOG_LEVEL_VARIABLE, "").strip()
     return parse_log_level(value, LOG_LEVEL_VARIABLE) if value else None
 
@@ -130,7 +139,7 @@ def parse_patterns(value: object, source: str) -> tuple[str, ...]:
 
 
 def _is_pattern(text: str) -> bool:
-    """Over two names must be a class after its module, or a function of an installed package."""
+    """Check the syntax. Over two names must be a module's class, or an installed function."""
     if not re.fullmatch(_PATTERN_SYNTAX, text):
         return False
     names = text.partition(":")[0].split(".")
@@ -143,6 +152,7 @@ def _is_pattern(text: str) -> bool:
 
 
 def parse_packages(values: Iterable[str], source: str) -> tuple[str, ...]:
+    """Parse names of packages as they are imported, and drop repeats."""
     packages = tuple(dict.fromkeys(values))
     for package in packages:
         if not all(name.isidentifier() for name in package.split(".")):
@@ -153,6 +163,7 @@ def parse_packages(values: Iterable[str], source: str) -> tuple[str, ...]:
 
 
 def parse_path(value: str, base: Path, source: str) -> Path:
+    """Parse a path, with a relative one starting at `base`."""
     if not value:
         raise SettingError(f"{source}: expected a path")
     # The shell leaves a tilde alone in the middle of an argument.

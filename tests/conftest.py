@@ -13,8 +13,7 @@ from parity import tally
 import pytest_gpuaccel
 
 # Loaded now, since pytester unloads what is first imported during a test, but not its patches.
-import pytest_gpuaccel.dispatch.workers.pools
-import pytest_gpuaccel.dispatch.workers.processes
+import pytest_gpuaccel.dispatch.startup
 import pytest_gpuaccel.explaining.forecast
 from pytest_gpuaccel.backends.cupy import CupyBackend
 from pytest_gpuaccel.backends.registry import find_backend

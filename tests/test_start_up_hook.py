@@ -42,7 +42,7 @@ def python(request, tmp_path):
     return python
 
 
-def test_a_child_answers_once_and_with_no_warning(python, tmp_path):
+def test_a_child_reports_once_and_with_no_warning(python, tmp_path):
     (child_log := tmp_path / "journal").touch()
     config = {child_start.VARIABLE: child_start.pack(str(child_log), "", "[]")}
     result = run(python, "-c", WATCHERS, **config)

@@ -1,4 +1,4 @@
-"""Dispatch and recording from Python, without pytest."""
+"""The Python API, which dispatches and records calls without pytest."""
 
 from pytest_gpuaccel.api.explanations import Explanation, explain
 from pytest_gpuaccel.api.installation import install, uninstall

@@ -1,4 +1,4 @@
-"""Where an estimator's calls would run, found without running them."""
+"""Finds where an estimator's calls would run, without running them."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def explain(
 
 
 class Explanation:
-    """What `explain()` gives. It prints as text, and shows as HTML in a notebook."""
+    """The result of `explain()`. It prints as text, and shows as HTML in a notebook."""
 
     def __init__(self, calls: Sequence[Placement]) -> None:
         self.calls = list(calls)
@@ -49,7 +49,7 @@ class Explanation:
 
     @property
     def on_gpu(self) -> bool:
-        """Whether there are calls, and all would run on the GPU."""
+        """Return whether there are calls, and all would run on the GPU."""
         return bool(self.calls) and not self.fallbacks
 
     def __iter__(self) -> Iterator[Placement]:

@@ -1,4 +1,4 @@
-"""Dispatch for a whole process, with nothing recorded."""
+"""Switches dispatch on for a whole process, with nothing recorded."""
 
 from __future__ import annotations
 
@@ -50,6 +50,7 @@ def uninstall() -> None:
 
 
 def start_dispatcher(mode: Mode | None, backend: str) -> Dispatcher:
+    """Return a new dispatcher for a mode as the user gave it, with its wrappers installed."""
     return startup.create_dispatcher(resolve_mode(_chosen(mode), backend), Path.cwd())
 
 

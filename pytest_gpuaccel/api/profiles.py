@@ -1,4 +1,4 @@
-"""Recording a block or a function, and naming its parts."""
+"""Records the calls of a block or a function, and names its parts."""
 
 from __future__ import annotations
 
@@ -117,21 +117,22 @@ class Profile(Recording):
     def pause(self) -> None:
         """Leave out what follows. It is still dispatched, and a gate still counts it."""
         if self._state == "recording":
-            self._turn("paused")
+            self._set_state("paused")
 
     def resume(self) -> None:
+        """Record again after `pause()`."""
         if self._state == "stopped":
             raise GpuAccelError("this profile has been stopped: use pause() for one that resumes")
-        self._turn("recording")
+        self._set_state("recording")
 
     def stop(self) -> None:
-        """As `pause()`, and for good."""
+        """Stop recording for good. Later calls are still dispatched."""
         self._require_started()
         gather_records(self._ledger)
-        self._turn("stopped")
+        self._set_state("stopped")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A decorated function can go to another process, where it starts a profile of its own."""
+        """Pickle it as a new profile, since a decorated function can go to another process."""
         options = {"mode": self._mode, "backend": self._backend}
         return partial(Profile, **options, lines=self._lines, kernels=self._kernels), ()  # type: ignore[arg-type]
 
@@ -155,7 +156,7 @@ class Profile(Recording):
         with self._lock:
             dispatcher = self._dispatcher_in(scope)
             instruments = self._require_started().instruments
-            profile_scope = ProfileScope(dispatcher, self._listeners(), here.profile)
+            profile_scope = ProfileScope(dispatcher, self._active_ledgers(), here.profile)
         with (
             instruments.switched_on(),
             instruments.following_thread(),
@@ -168,50 +169,50 @@ class Profile(Recording):
         __tracebackhide__ = True
         with self._lock:
             self._scopes.append(profile_scope)
-            self._keep_time()
+            self._update_clock()
         context.variable.set(context.current()._replace(profile=profile_scope))
         try:
             yield
         finally:
             with self._lock:
-                self._catch_up()
+                self._collect_detail()
                 self._scopes.remove(profile_scope)
-                self._keep_time()
+                self._update_clock()
             if not self._scopes:  # or the calls under way may be another thread's to finish
                 gather_records(self._ledger)
             profile_scope.open = False
             if (here := context.current()).profile is profile_scope:
                 context.variable.set(here._replace(profile=profile_scope.outer))
 
-    def _listeners(self) -> tuple[Ledger, ...]:
+    def _active_ledgers(self) -> tuple[Ledger, ...]:
         if self._state == "recording":
             return self._ledger, *self._require_started().instruments.ledgers
         return (Ledger(),)  # which nobody reads: only recorded child processes are dispatched
 
-    def _turn(self, state: Literal["recording", "paused", "stopped"]) -> None:
+    def _set_state(self, state: Literal["recording", "paused", "stopped"]) -> None:
         with self._lock:
-            self._catch_up()
+            self._collect_detail()
             self._state = state
-            self._keep_time()
+            self._update_clock()
             for profile_scope in self._scopes:
-                profile_scope.ledgers = self._listeners()
+                profile_scope.ledgers = self._active_ledgers()
             if self._started:
                 self._started.instruments.scope_changed()
 
-    def _keep_time(self) -> None:
+    def _update_clock(self) -> None:
         if self._scopes and self._state == "recording":
             self._ledger.wall.start(self._scopes[0].dispatcher.clock)
         else:
             self._ledger.wall.stop()
 
-    def _catch_up(self) -> None:
+    def _collect_detail(self) -> None:
         if self._started:
-            news = self._started.instruments.take()
+            new_detail = self._started.instruments.take()
             if self._state != "recording":
-                news.activities = None  # which CUPTI follows regardless
+                new_detail.activities = None  # which CUPTI follows regardless
             elif self._scopes:
                 self._startup_after = _Startup.of(self._started.dispatcher.backend)
-            self._detail.absorb(news)
+            self._detail.merge_from(new_detail)
 
     def _require_started(self) -> _Started:
         if self._started is None:
@@ -224,9 +225,9 @@ class Profile(Recording):
     def _so_far(self) -> RunResults:
         dispatcher, _, before = self._require_started()
         with self._lock:
-            self._catch_up()
+            self._collect_detail()
             results = RunResults(dispatcher.origin, shared={"profile": self._ledger})
-            results.detail.absorb(self._detail)
+            results.detail.merge_from(self._detail)
         results.startup_seconds = max(self._startup_after.seconds - before.seconds, 0.0)
         results.compile_seconds = max(self._startup_after.compiling - before.compiling, 0.0)
         return results

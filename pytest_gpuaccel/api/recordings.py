@@ -1,4 +1,4 @@
-"""Reading recorded calls from Python."""
+"""Gives Python code access to recorded calls."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Recording:
 
     @property
     def predicted(self) -> bool:
-        """Whether the figures are predictions, with every call run on the CPU."""
+        """Return whether the figures are predictions, with every call run on the CPU."""
         return self._results().origin.predicted
 
     @property
@@ -91,11 +91,11 @@ class Recording:
         return self._results().compile_seconds
 
     def to_dict(self) -> dict[str, Any]:
-        """The mode, the totals and the calls, with the fields of the JSON report."""
+        """Return the mode, the totals and the calls, with the fields of the JSON report."""
         return json_report.profile_document(self._results())
 
     def to_frame(self) -> Any:
-        """A pandas data frame, with a row for each entry of `to_dict()["calls"]`."""
+        """Return a pandas data frame, with a row for each entry of `to_dict()["calls"]`."""
         return data_frame.build(self._results())
 
     def __str__(self) -> str:

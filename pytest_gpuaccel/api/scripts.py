@@ -1,4 +1,4 @@
-"""Recording a whole program, as if it were one test."""
+"""Records a whole program, as if it were one test."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ def record_script(
     log_level: int | None,
     kernels: bool,
 ) -> tuple[int, RunResults]:
-    """`run` gives an exit code, and adds the files that are the user's wherever they lie."""
+    """Call `run`, and return its exit code and the results.
+
+    `run` is given a set, to which it adds the files that are the user's wherever they lie.
+    """
     check_packages(Path.cwd(), settings.source, "--source")
     origin = resolve_mode(settings.mode, settings.backend)
     dispatcher = startup.create_dispatcher(

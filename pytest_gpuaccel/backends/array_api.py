@@ -1,9 +1,9 @@
-"""scikit-learn's own array API dispatch. It moves no data, so a call runs where its input lies."""
+"""Records scikit-learn's array API dispatch, under which a call runs where its input lies."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -46,6 +46,8 @@ _LEFT_THE_DEVICE = Reason(
 
 
 class ArrayApiBackend(BuiltInBackend):
+    """Moves no data, and only watches where scikit-learn computes."""
+
     name = "array-api"
     is_on_gpu = staticmethod(is_on_cuda)
     # Those that support it for every argument, in every supported release.
@@ -62,7 +64,7 @@ class ArrayApiBackend(BuiltInBackend):
         return [name for name, cls in all_estimators() if _can_support(cls)]
 
     def plan(self, call: MethodCall) -> Verdict:
-        """Where the input lies comes last, so that `cpu-tensor` says that nothing else is amiss."""
+        """Check the input's device last, so that `cpu-tensor` means that nothing else is wrong."""
         model, X = call.estimator, call.data
         found = lineage_of(model.__class__)
         if model is not None and (
@@ -90,12 +92,12 @@ class ArrayApiBackend(BuiltInBackend):
         return ON_GPU if not arrays or any(map(self.is_on_gpu, arrays)) else _LEFT_THE_DEVICE
 
 
-def _lack_of_support(call: MethodCall, stock: type) -> Reason | None:
+def _lack_of_support(call: MethodCall, sklearn_class: type) -> Reason | None:
     model = call.estimator
-    if stock.__name__ == "PCA":
+    if sklearn_class.__name__ == "PCA":
         return _lack_in_pca(model)
-    needed = sklearn_private.ARRAY_API_SETTINGS.get(stock.__name__, {})
-    for name, allowed in needed.items() if needed and _can_support(stock) else ():
+    needed = sklearn_private.ARRAY_API_SETTINGS.get(sklearn_class.__name__, {})
+    for name, allowed in needed.items() if needed and _can_support(sklearn_class) else ():
         # The last one's tags can depend on more than its value.
         if getattr(model, name) not in allowed or (
             name == [*needed][-1] and not _is_supported(model)
@@ -103,13 +105,16 @@ def _lack_of_support(call: MethodCall, stock: type) -> Reason | None:
             return _refusal(model, name, allowed[0])
     if _is_supported(model):
         return None
-    return reasons.host_only(call, stock.__name__) or reasons.no_implementation(
+    return reasons.host_only(call, sklearn_class.__name__) or reasons.no_implementation(
         type(model).__name__
     )
 
 
 def _lack_in_pca(model: Any) -> Reason | None:
-    """Its tag denies support after any randomized fit but QR's, though only LU leaves the GPU."""
+    """Return why PCA would leave the GPU.
+
+    Its tag denies support after any randomized fit but QR's, though only LU leaves the GPU.
+    """
     if model.svd_solver == "arpack":
         return _refusal(model, "svd_solver", "full")
     if model.svd_solver == "randomized" and model.power_iteration_normalizer == "LU":
@@ -146,7 +151,7 @@ def _fitted(model: Any) -> list[Any]:
     ]
 
 
-def _arrays_in(values: Any) -> Iterator[Any]:
+def _arrays_in(values: Iterable[object]) -> Iterator[Any]:
     for value in values:
         if isinstance(value, list | tuple):
             yield from _arrays_in(value)
@@ -154,7 +159,8 @@ def _arrays_in(values: Any) -> Iterator[Any]:
             yield value
 
 
-def is_tensor(X: Any) -> bool:
+def is_tensor(X: object) -> bool:
+    """Return whether `X` is from an array library that has devices, such as PyTorch."""
     library = type(X).__module__.partition(".")[0]
     return hasattr(X, "__dlpack__") and library not in ("numpy", "pandas", "polars", "pyarrow")
 

@@ -1,4 +1,4 @@
-"""What dispatch asks of a backend beyond the public contract. Only our own have answers."""
+"""What dispatch asks of our own backends and extensions, beyond the public contract."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from pytest_gpuaccel.results.records import NO_USAGE, Usage
 
 
 class BuiltInBackend(Backend):
+    """A backend with the private methods that dispatch needs. Their defaults do nothing."""
+
     # Whether it must be prepared before any conftest.py imports scikit-learn.
     starts_early = False
     # The modules whose import makes it add methods to estimators.
@@ -23,18 +25,18 @@ class BuiltInBackend(Backend):
 
     @property
     def computes(self) -> bool:
-        """And does not only watch."""
+        """Whether it runs calls itself, and does not only watch them."""
         return type(self).run is not CallHandler.run
 
     def predicted(self, call: MethodCall, verdict: Verdict) -> None:
-        """Told of each call that has run in `predict` mode."""
+        """Take note of a call that has run in `predict` mode."""
 
     def run_on_cpu(self, call: MethodCall) -> Any:
-        """Compute a fallback that needs help, or return NotImplemented to leave it to stock."""
+        """Compute a fallback that needs help, or return NotImplemented to run the original."""
         return NotImplemented
 
     def verifier(self, estimator: Any) -> Verifier:
-        """How `--gpu-verify` compares this estimator's results with scikit-learn's."""
+        """Return the rules by which `--gpu-verify` compares this estimator with scikit-learn's."""
         return Verifier()
 
     @property
@@ -53,29 +55,29 @@ class BuiltInBackend(Backend):
         return 0.0
 
     def take_usage(self) -> Usage:
-        """What this thread's calls have moved and held since it last asked."""
+        """Return what this thread's calls have moved and held since it last asked."""
         return NO_USAGE
 
     def begin_range(self, name: str) -> int | None:
-        """Mark a stretch of time for the GPU's own profilers. None where nothing was marked."""
+        """Begin a range for the GPU's own profilers, and return its handle or None."""
         return None
 
     def end_range(self, handle: int) -> None:
-        """End the stretch for which `begin_range` gave this."""
+        """End the range for which `begin_range` returned this handle."""
 
 
 class BuiltInExtension(Extension):
-    """One of ours. Its exceptions are internal errors, and never cost the user a result."""
+    """One of our extensions. Its exceptions are internal errors, and never cost a result."""
 
     # Whether `run_without_gpu` computes with other estimators, which must then not count.
     hides_inner_calls = False
 
     def imported(self, cls: type) -> None:
-        """Told of each of its `classes` once that is imported, and maybe again."""
+        """Take note of one of its `classes` once that is imported. It may be called again."""
 
 
 class ForeignBackend(BuiltInBackend):
-    """Another package's, none of whose other names can then be taken for one of ours."""
+    """Wraps another package's backend, so that none of its names is taken for a private one."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend, self.name = backend, backend.name

@@ -1,4 +1,4 @@
-"""What dispatch asks of a backend, and of an extension."""
+"""The public base classes of backends and extensions."""
 
 from __future__ import annotations
 
@@ -23,29 +23,38 @@ Watch = Generator[None, Any, Verdict]
 
 
 class CallHandler(ABC):
-    """It implements `run` if it does the computing, or `watch` if something else does."""
+    """Decides where calls run.
+
+    It implements `run` if it does the computing, or `watch` if something else does.
+    """
 
     name: str
 
     @abstractmethod
     def plan(self, call: MethodCall) -> Verdict:
-        """Where the call would run. It must need no GPU, and change nothing."""
+        """Return where the call would run. This must need no GPU, and change nothing."""
 
     def run(self, call: MethodCall) -> Any:
-        """In `gpu` mode, compute a planned call there and wait for it, or raise `Fallback`."""
+        """Compute a planned call on the GPU and wait for it, or raise `Fallback`.
+
+        Only `gpu` mode calls this.
+        """
         raise NotImplementedError("it implements neither run nor watch")
 
     def watch(self, call: MethodCall) -> Watch | None:
-        """In `gpu` mode, see where the stock call runs, in place of `plan` and `run`."""
+        """Return a generator that sees where the original method runs, or None.
+
+        In `gpu` mode, a generator takes the place of `plan` and `run`.
+        """
         return None
 
     def estimators(self) -> Collection[str]:
-        """The names of the classes that it can run on the GPU, for `gpuaccel support`."""
+        """Return the names of the classes that it can run on the GPU, for `gpuaccel support`."""
         return ()
 
 
 class Extension(CallHandler):
-    """Places the calls of one library, in place of the backend."""
+    """Handles the calls of one library, in place of the backend."""
 
     # Those to count as calls, each as `module.function`.
     functions: Sequence[str] = ()
@@ -56,14 +65,19 @@ class Extension(CallHandler):
 
     @abstractmethod
     def claims(self, cls: type) -> bool:
-        """Whether this class of estimator is the library's."""
+        """Return whether this class of estimator is the library's."""
 
     def run_without_gpu(self, call: MethodCall) -> Any:
-        """In `predict` mode, make a call that would raise for want of a GPU; or NotImplemented."""
+        """Run a call that would raise for want of a GPU, or return NotImplemented.
+
+        Only `predict` mode calls this.
+        """
         return NotImplemented
 
 
 class Backend(CallHandler):
+    """Handles every call that no extension claims. `--gpu-backend` chooses one by its `name`."""
+
     @abstractmethod
     def start(self, turn: int) -> str:
         """Get a GPU ready and describe it, or raise `GpuUnavailableError`.
@@ -73,4 +87,4 @@ class Backend(CallHandler):
         """
 
     def prepare(self, *, predicts: bool) -> None:
-        """Called in each process before its first call, in either mode, and maybe again."""
+        """Get ready for a process's first call, in either mode. It may be called again."""

@@ -1,4 +1,4 @@
-"""The default backend: it starts the GPU, gives calls to the engine, and codes its failures."""
+"""The default backend, which runs calls with our own engine."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ from pytest_gpuaccel.results.records import NO_USAGE, Usage
 
 
 class CupyBackend(BuiltInBackend):
+    """Starts the GPU, gives calls to the engine, and turns its failures into fallbacks."""
+
     name = "cupy"
 
     def __init__(self, find_device: Callable[[int], Device] = open_device) -> None:
@@ -96,7 +98,7 @@ class CupyBackend(BuiltInBackend):
         return self._run(partial(self._attempt, call, alone=True))
 
     def _in_stages(self, stages: Iterator[Any]) -> Iterator[Any]:
-        """A generator computes as it is read, so each stage is an attempt of its own."""
+        """Yield each stage as an attempt of its own, since a generator computes as it is read."""
 
         def attempt(undo: list[Callable[[], None]]) -> Any:
             with self._started_device().session():
@@ -135,7 +137,7 @@ class CupyBackend(BuiltInBackend):
         raise Fallback(reason)
 
     def run_on_cpu(self, call: MethodCall) -> Any:
-        """scikit-learn refuses the CuPy arrays that a supported estimator accepts."""
+        """Copy CuPy arrays to the host, since scikit-learn refuses them and our engine does not."""
         if not needs_host_copies(call) or spec_of(call.estimator) is None:
             return NotImplemented
         # A run that only predicts has started no device, and must not.

@@ -21,7 +21,7 @@ def gpuaccel_backend() -> Backend | None:
 
 @hookspec
 def gpuaccel_extension(backend: str) -> Extension | None:
-    """Return what places a library's own calls while the backend of that name is in use."""
+    """Return what handles a library's own calls while the backend of that name is in use."""
 
 
 @hookspec

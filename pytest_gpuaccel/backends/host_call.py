@@ -1,4 +1,4 @@
-"""Making a call on the CPU although it was given CuPy arrays, which scikit-learn refuses."""
+"""Runs a call on the CPU although it was given CuPy arrays, which scikit-learn refuses."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from pytest_gpuaccel.method_call import MethodCall
 
 
 def needs_host_copies(call: MethodCall) -> bool:
-    """Under `array_api_dispatch`, scikit-learn takes the arrays as they are."""
+    """Return whether it has CuPy arrays that scikit-learn would refuse.
+
+    It takes them under `array_api_dispatch`.
+    """
     return (
         "cupy" in sys.modules
         and any(map(is_cupy_array, (*call.args, *call.kwargs.values())))
@@ -24,7 +27,7 @@ def needs_host_copies(call: MethodCall) -> bool:
 
 
 def call_on_host(call: MethodCall, download: Callable[[Any], Any] | None = None) -> Any:
-    """Run the stock method on copies of the CuPy arrays, by default made by CuPy itself."""
+    """Run the original method on copies of the CuPy arrays, by default made by CuPy itself."""
 
     def moved(value: Any) -> Any:
         if not is_cupy_array(value):
@@ -36,7 +39,7 @@ def call_on_host(call: MethodCall, download: Callable[[Any], Any] | None = None)
 
 
 def to_device(result: Any, upload: Callable[[Any], Any] | None = None) -> Any:
-    """The result with its numeric arrays on the GPU, where a GPU call would have left them."""
+    """Return the result with its numeric arrays on the GPU, as a GPU call would leave them."""
     if type(result) is GeneratorType:
         return (to_device(stage, upload) for stage in result)
     if type(result) in (tuple, list):

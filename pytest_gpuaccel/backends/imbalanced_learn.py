@@ -1,4 +1,4 @@
-"""imbalanced-learn, whose pipeline adds samplers to scikit-learn's and computes nothing itself."""
+"""Declares imbalanced-learn's pipeline a container: it adds samplers, and computes nothing."""
 
 from __future__ import annotations
 

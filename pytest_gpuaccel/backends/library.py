@@ -1,4 +1,4 @@
-"""What the extensions for other GPU libraries have in common."""
+"""The base class and helpers of the extensions for other GPU libraries."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pytest_gpuaccel.results.records import Reason
 
 
 class LibraryExtension(BuiltInExtension):
-    """`name` is that of the library's package, which is imported only once the user has."""
+    """An extension named after its library's package, which it never imports before the user."""
 
     # The name of the library's class from which all that it claims descend, if there is one.
     base_class = ""
@@ -26,11 +26,11 @@ class LibraryExtension(BuiltInExtension):
         )
 
     def library_class(self, estimator: Any) -> type:
-        """The estimator's nearest class that is the library's own, or `object`."""
+        """Return the estimator's nearest class that is the library's own, or `object`."""
         return _descent(estimator.__class__, self.name).base
 
     def subclass_reason(self, call: MethodCall) -> Reason | None:
-        """Where a subclass's code does the work, the library's device says nothing about it."""
+        """Return a reason if a subclass's code does the work, of which the device says nothing."""
         if call.estimator is None:
             return None
         found = _descent(call.estimator.__class__, self.name)
@@ -49,6 +49,7 @@ class LibraryExtension(BuiltInExtension):
         return Reason("subclass", message, hint)
 
     def fell_back(self) -> Reason:
+        """Return the reason for a call that asked for the GPU and ran on the CPU."""
         return Reason(
             "fell-back",
             f"{self.name} was asked for the GPU, and ran on the CPU",
@@ -56,13 +57,14 @@ class LibraryExtension(BuiltInExtension):
         )
 
 
-def on_the_cpu(name: str, value: Any, instead: str) -> Reason:
+def on_the_cpu(name: str, value: object, instead: str) -> Reason:
+    """Return the reason for a setting with which the library runs on the CPU."""
     setting = f"{name}={value!r}"
     return Reason("unsupported-parameter", f"{setting} runs on the CPU", f"use {instead}", setting)
 
 
-def refused_on_gpu(name: str, value: Any, instead: str) -> Reason:
-    """For a setting with which the library raises on a GPU, so that only the CPU can run it."""
+def refused_on_gpu(name: str, value: object, instead: str) -> Reason:
+    """Return the reason for a setting with which the library raises on a GPU."""
     setting = f"{name}={value!r}"
     return Reason(
         "unsupported-parameter", f"{setting} is refused on the GPU", f"use {instead}", setting
@@ -70,12 +72,12 @@ def refused_on_gpu(name: str, value: Any, instead: str) -> Reason:
 
 
 def arguments_of(call: MethodCall) -> dict[str, Any]:
-    """The arguments that were given, by name, without the estimator."""
+    """Return the arguments that were given, by name, without the estimator."""
     return dict(zip(_positional_names(call), call.args, strict=False)) | call.kwargs
 
 
-def call_with(call: MethodCall, name: str, value: Any) -> Any:
-    """Make the stock call with another value for one of the arguments that were given."""
+def call_with(call: MethodCall, name: str, value: object) -> Any:
+    """Run the original with another value for one of the arguments that were given."""
     args, kwargs = list(call.args), dict(call.kwargs)
     if name in kwargs:
         kwargs[name] = value
@@ -98,8 +100,11 @@ def _is_in(cls: type, package: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def _descent(cls: type[Any], package: str) -> Lineage:
-    """A native booster has no `fit`, and a mixin has neither method."""
-    for stock in cls.__mro__:
-        if _is_in(stock, package) and (hasattr(stock, "fit") or hasattr(stock, "predict")):
-            return Lineage(stock, tuple(base for base in cls.__mro__ if base not in stock.__mro__))
+    """Return its lineage in the package.
+
+    A native booster has no `fit`, and a mixin no `predict` either.
+    """
+    for own in cls.__mro__:
+        if _is_in(own, package) and (hasattr(own, "fit") or hasattr(own, "predict")):
+            return Lineage(own, tuple(base for base in cls.__mro__ if base not in own.__mro__))
     return Lineage(object, ())

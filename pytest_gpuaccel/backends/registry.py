@@ -1,4 +1,4 @@
-"""Finding backends and extensions, with a pluggy manager of their own, so without pytest."""
+"""Finds backends and extensions, with a pluggy manager of their own, so without pytest."""
 
 from __future__ import annotations
 
@@ -20,15 +20,17 @@ T = TypeVar("T", Backend, Extension)
 
 
 def find_backend(name: str, source: str = "backend") -> BuiltInBackend:
+    """Return the backend of this name. `source` names the setting in the error."""
     backends = all_backends()
     return backends[parse_choice(name, sorted(backends), source)]
 
 
 @cache
 def all_backends() -> dict[str, BuiltInBackend]:
+    """Return our backends and those of installed packages, by name."""
     backends: dict[str, BuiltInBackend] = {}
-    for offer in _offered(Backend, "gpuaccel_backend"):  # type: ignore[type-abstract]
-        backend = offer if isinstance(offer, BuiltInBackend) else ForeignBackend(offer)
+    for provided in _provided(Backend, "gpuaccel_backend"):  # type: ignore[type-abstract]
+        backend = provided if isinstance(provided, BuiltInBackend) else ForeignBackend(provided)
         if backends.setdefault(backend.name, backend) is not backend:
             raise BackendError(f"two backends are named {backend.name!r}: uninstall one")
     return backends
@@ -36,8 +38,8 @@ def all_backends() -> dict[str, BuiltInBackend]:
 
 @cache
 def extensions_for(backend: str) -> tuple[Extension, ...]:
-    """Other packages' first, so that one can take over from ours."""
-    found = _offered(Extension, "gpuaccel_extension", backend=backend)  # type: ignore[type-abstract]
+    """Return the backend's extensions, other packages' first, so that one can replace ours."""
+    found = _provided(Extension, "gpuaccel_extension", backend=backend)  # type: ignore[type-abstract]
     for each in found:
         owner = f"the extension {each.name!r}"
         _check_names(each.functions, f"{owner} must give functions as", "module.function")
@@ -48,41 +50,41 @@ def extensions_for(backend: str) -> tuple[Extension, ...]:
 
 @cache
 def declared_containers() -> tuple[str, ...]:
-    """Each as `module.Class`."""
+    """Return the containers that hooks declare, each as `module.Class`."""
     found: list[str] = []
-    for culprit, paths in _answers("gpuaccel_containers"):
-        _check_names(paths, f"{culprit} must return", "module.Class")
+    for source, paths in _hook_results("gpuaccel_containers"):
+        _check_names(paths, f"{source} must return", "module.Class")
         found += paths
     return tuple(found)
 
 
-def _check_names(names: object, demand: str, form: str) -> None:
+def _check_names(names: object, requirement: str, form: str) -> None:
     if not isinstance(names, tuple | list) or not all(
         isinstance(name, str) and ("." in name) == ("." in form) for name in names
     ):
-        raise BackendError(f"{demand} a list of {form!r}")
+        raise BackendError(f"{requirement} a list of {form!r}")
 
 
-def _answers(hook: str, **arguments: Any) -> Iterator[tuple[str, Any]]:
-    """Each plugin is asked by itself, so that an error can name it."""
+def _hook_results(hook: str, **arguments: Any) -> Iterator[tuple[str, Any]]:
+    """Yield each plugin's name and result. Each is called alone, so that an error can name it."""
     for plugin in getattr(_manager().hook, hook).get_hookimpls():
-        culprit = f"{hook} of {plugin.plugin_name!r}"
+        source = f"{hook} of {plugin.plugin_name!r}"
         try:
-            answer = plugin.function(*(arguments[name] for name in plugin.argnames))
+            result = plugin.function(*(arguments[name] for name in plugin.argnames))
         except Exception as error:
-            raise BackendError(f"{culprit} raised {error!r}") from error
-        if answer is not None:
-            yield culprit, answer
+            raise BackendError(f"{source} raised {error!r}") from error
+        if result is not None:
+            yield source, result
 
 
-def _offered(kind: type[T], hook: str, **arguments: Any) -> list[T]:
+def _provided(kind: type[T], hook: str, **arguments: Any) -> list[T]:
     found = []
-    for culprit, offer in _answers(hook, **arguments):
-        if not isinstance(offer, kind):
-            raise BackendError(f"{culprit} returned {offer!r:.60}, which is no {kind.__name__}")
-        if not (isinstance(name := getattr(offer, "name", None), str) and name):
-            raise BackendError(f"{culprit} returned a {type(offer).__name__} with no name")
-        found.append(offer)
+    for source, provided in _hook_results(hook, **arguments):
+        if not isinstance(provided, kind):
+            raise BackendError(f"{source} returned {provided!r:.60}, which is no {kind.__name__}")
+        if not (isinstance(name := getattr(provided, "name", None), str) and name):
+            raise BackendError(f"{source} returned a {type(provided).__name__} with no name")
+        found.append(provided)
     return found
 
 

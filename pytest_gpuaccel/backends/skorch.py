@@ -1,4 +1,4 @@
-"""skorch's nets, which run wherever the tensors of their PyTorch modules lie."""
+"""The extension for skorch."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ _lock = threading.Lock()
 
 
 class Skorch(LibraryExtension):
+    """A skorch net runs wherever the tensors of its PyTorch modules lie."""
+
     name = "skorch"
     base_class = "NeuralNet"
     classes = ("skorch.NeuralNet",)
@@ -60,11 +62,11 @@ class Skorch(LibraryExtension):
         return verdict
 
     def run_without_gpu(self, call: MethodCall) -> Any:
-        """PyTorch raises for a device that it lacks, so for this call the net is told the CPU."""
+        """Run the call with the CPU as its device, since PyTorch raises for one that it lacks."""
         net = call.estimator
         if not _is_cuda(_device_of(net)) or sys.modules["torch"].cuda.is_available():
             return NotImplemented
-        with _told_the_cpu(net):
+        with _device_set_to_cpu(net):
             result = call.stock(net, *call.args, **call.kwargs)
         return _batches(net, result) if type(result) is GeneratorType else result
 
@@ -74,13 +76,13 @@ def _device_of(net: Any) -> Any:
         return _asked.get(id(net), net.device)
 
 
-def _is_cuda(device: Any) -> bool:
-    """PyTorch takes a bare number for the index of a GPU."""
+def _is_cuda(device: object) -> bool:
+    """Return whether it names a GPU. PyTorch takes a bare number for the index of one."""
     return type(device) is int or str(device).partition(":")[0] == "cuda"
 
 
 def _tensor_devices(net: Any) -> set[str]:
-    """The kinds of device that hold its modules: the initialized ones, or else those given."""
+    """Return the kinds of device of its initialized modules, or else of those given."""
     module_type = sys.modules["torch"].nn.Module
     modules = {name: value for name, value in vars(net).items() if isinstance(value, module_type)}
     in_use = [value for name, value in modules.items() if name.endswith("_")] or modules.values()
@@ -89,8 +91,8 @@ def _tensor_devices(net: Any) -> set[str]:
 
 
 @contextmanager
-def _told_the_cpu(net: Any) -> Iterator[None]:
-    """Calls on other threads may overlap, and the last to end puts the user's device back."""
+def _device_set_to_cpu(net: Any) -> Iterator[None]:
+    """Set its device to the CPU. Of calls that overlap, the last to end restores the user's."""
     with _lock:
         _asked.setdefault(id(net), net.device)
         _calls[id(net)] += 1
@@ -106,9 +108,9 @@ def _told_the_cpu(net: Any) -> Iterator[None]:
 
 
 def _batches(net: Any, batches: Generator[Any, None, None]) -> Generator[Any, None, None]:
-    """`forward_iter` computes each batch as it is read."""
+    """Yield each batch on the CPU, since `forward_iter` computes it as it is read."""
     while True:
-        with _told_the_cpu(net):
+        with _device_set_to_cpu(net):
             try:
                 batch = next(batches)
             except StopIteration:

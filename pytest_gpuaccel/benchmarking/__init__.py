@@ -1,1 +1,1 @@
-"""Timing estimators on the GPU beside the CPU, for `gpuaccel bench` and for benchmarks/."""
+"""Times estimators on the GPU and on the CPU, for `gpuaccel bench` and for benchmarks/."""

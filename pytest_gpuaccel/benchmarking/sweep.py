@@ -1,4 +1,4 @@
-"""Timing an estimator's calls on both sides, over growing sizes."""
+"""Times an estimator's calls on the GPU and on the CPU, over growing sizes."""
 
 from __future__ import annotations
 
@@ -25,22 +25,24 @@ _SLOW_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class Sweep:
+    """The settings of one series of timings."""
+
     dispatcher: Dispatcher
     # The median seconds of a call that has been made once.
     time: Callable[[Call], float]
     columns: int
     # Larger sizes are left out once a call would take longer than this.
-    most_seconds: float
+    max_seconds: float
     # X, given its rows, its columns and a `dtype`.
     draw: Callable[..., workloads.Array] = workloads.normal
 
     def over(self, name: str, dtype: str, sizes: Sequence[int]) -> Iterator[list[Timing]]:
-        """The timings for each size, as it ends."""
+        """Yield the timings for each size, as it ends."""
         seconds_per_row = 0.0
         for rows in sizes:
             row = partial(Timing, dtype=dtype, rows=rows, columns=self.columns)
-            if rows * seconds_per_row > self.most_seconds:
-                yield [row(name, problem=f"skipped: over {self.most_seconds:g} s a call")]
+            if rows * seconds_per_row > self.max_seconds:
+                yield [row(name, problem=f"skipped: over {self.max_seconds:g} s a call")]
                 continue
             timings: list[Timing] = []
             try:
@@ -53,7 +55,7 @@ class Sweep:
                 )
             slowest = max(max(each.gpu_seconds, each.cpu_seconds) for each in timings)
             # A quick call's time is mostly overhead, which says nothing of a larger one's.
-            seconds_per_row = slowest / rows if slowest > self.most_seconds / 100 else 0.0
+            seconds_per_row = slowest / rows if slowest > self.max_seconds / 100 else 0.0
             yield timings
 
     def _calls(self, name: str, dtype: str, rows: int) -> Iterator[tuple[str, Call]]:
@@ -61,7 +63,7 @@ class Sweep:
         model = workloads.model_for(name, X)
         X, *targets = workloads.data_for(model, X)
         yield "fit", partial(_call, model, "fit", X, *targets)
-        given = X[: workloads.MOST_QUERIES] if hasattr(model, "kneighbors") else X
+        given = X[: workloads.MAX_QUERIES] if hasattr(model, "kneighbors") else X
         for method in [each for each in _USES if hasattr(model, each)][:1]:
             yield method, partial(_call, model, method, given)
 

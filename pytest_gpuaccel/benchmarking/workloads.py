@@ -17,7 +17,7 @@ Data = tuple[Array, ...]
 _FOREST = {"max_depth": 10, "n_jobs": -1, "random_state": 0}
 # By how a class's name begins, given X. Any other estimator is timed with its defaults.
 _PARAMETERS: dict[str, Callable[[Array], dict[str, Any]]] = {
-    "KMeans": lambda X: _from_centres(X[:256]),
+    "KMeans": lambda X: _from_centers(X[:256]),
     "PCA": lambda X: {"n_components": min(32, *X.shape)},
     "TruncatedSVD": lambda X: {"n_components": min(16, *X.shape), "random_state": 0},
     "GaussianMixture": lambda X: {"n_components": min(8, X.shape[0]), "random_state": 0},
@@ -43,10 +43,11 @@ _INPUTS: dict[str, Callable[[Array], Array]] = {
     "TfidfTransformer": lambda X: X.clip(0).round(),
 }
 # A search costs queries times points, so it takes no more queries than this.
-MOST_QUERIES = 20_000
+MAX_QUERIES = 20_000
 
 
 def normal(rows: int, columns: int, seed: int = 0, dtype: Any = np.float32) -> Array:
+    """Return standard-normal data, drawn on several threads."""
     X = np.empty((rows, columns), dtype)
     generators = np.random.default_rng(seed).spawn(16)
     with ThreadPoolExecutor() as threads:
@@ -56,21 +57,23 @@ def normal(rows: int, columns: int, seed: int = 0, dtype: Any = np.float32) -> A
 
 
 def linear_score(X: Array) -> Array:
+    """Return a regression target: a random linear function of `X`, with noise."""
     return (X @ normal(X.shape[1], 1, seed=1) + normal(X.shape[0], 1, seed=2))[:, 0]
 
 
 def best_of(X: Array, classes: int) -> Array:
-    """Each row's class is the largest of some random linear scores."""
+    """Return class labels: for each row, the index of the largest of some random linear scores."""
     return (X @ normal(X.shape[1], classes, seed=1)).argmax(axis=1)
 
 
 def model_for(name: str, X: Array) -> Any:
+    """Return the estimator of this name, with the parameters with which it is timed."""
     chosen = next((each for start, each in _PARAMETERS.items() if name.startswith(start)), None)
     return _classes()[name](**(chosen(X) if chosen else {}))
 
 
 def input_for(model: Any, X: Array) -> Array:
-    """What it takes in place of standard-normal `X`, an array or CSR."""
+    """Return what the model takes in place of standard-normal `X`, an array or CSR."""
     convert = _INPUTS.get(type(model).__name__, lambda X: X)
     if isinstance(X, np.ndarray):
         return convert(X)
@@ -78,16 +81,16 @@ def input_for(model: Any, X: Array) -> Array:
 
 
 def data_for(model: Any, X: Array) -> Data:
-    """The arguments of its `fit`."""
+    """Return the arguments of the model's `fit`."""
     if is_classifier(model):
         return input_for(model, X), best_of(X, 3)
     return (X, linear_score(X)) if is_regressor(model) else (input_for(model, X),)
 
 
-def _from_centres(centres: Array) -> dict[str, Any]:
-    """And for a fixed number of steps, so that both sides do the same work."""
-    centres = centres if isinstance(centres, np.ndarray) else centres.toarray()
-    return {"n_clusters": len(centres), "init": centres, "max_iter": 50, "tol": 0}
+def _from_centers(centers: Array) -> dict[str, Any]:
+    """Return fixed centres and a fixed number of steps, so that both sides do the same work."""
+    centers = centers if isinstance(centers, np.ndarray) else centers.toarray()
+    return {"n_clusters": len(centers), "init": centers, "max_iter": 50, "tol": 0}
 
 
 @cache

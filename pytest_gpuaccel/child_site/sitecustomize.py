@@ -1,4 +1,4 @@
-"""Tells a child's starter when a Python that lacks this package imports scikit-learn.
+"""Tells the parent when a child Python that lacks this package imports scikit-learn.
 
 Any Python behind any launcher finds this file on its `PYTHONPATH`. So it uses the standard library
 alone, and syntax that Python 2.7 reads too. It takes its folder out of `sys.path` and `os.environ`,
@@ -8,7 +8,7 @@ keeps it in what further processes inherit, and then runs the `sitecustomize` th
 import os
 import sys
 
-# Holds the child's orders: see `child_start.pack`.
+# Holds the child's configuration: see `child_start.pack`.
 VARIABLE = "GPUACCEL_PARENT"
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 # Stands for a `PYTHONPATH` that is set and empty: an empty entry would be the working directory.
@@ -19,7 +19,7 @@ will_record = False
 
 
 def with_folder(python_path):
-    """The `PYTHONPATH` for a child that would have had this one, which is None if it is unset."""
+    """Return the `PYTHONPATH` for a child that would have had this one. None means unset."""
     python_path = without_folder(python_path)
     if python_path is None:
         return FOLDER
@@ -27,6 +27,7 @@ def with_folder(python_path):
 
 
 def without_folder(python_path):
+    """Return the `PYTHONPATH` as it was before `with_folder`."""
     if python_path is None or python_path == _WAS_EMPTY:
         return python_path and ""
     entries = [entry for entry in python_path.split(os.pathsep) if entry != FOLDER]
@@ -34,7 +35,7 @@ def without_folder(python_path):
 
 
 def with_config(environment, config):
-    """A copy of an environment, whose names may be bytes, in which any Python reports."""
+    """Return a copy of an environment, whose names may be bytes, in which any Python reports."""
     copy = {_text(name): value for name, value in environment.items()}
     python_path = copy.get("PYTHONPATH")
     copy["PYTHONPATH"] = with_folder(None if python_path is None else _text(python_path))
@@ -112,8 +113,8 @@ def _patch(module, name, replacement):
             os.supports_fd.add(patched)
 
 
-class _Sentinel(object):
-    """An import finder that finds nothing, and sees what is asked for."""
+class _ImportDetector(object):
+    """An import finder that finds nothing, and reports an import of scikit-learn."""
 
     def __init__(self, config):
         self._log = bytes(bytearray.fromhex(config.partition("-")[0]))
@@ -137,7 +138,7 @@ class _Sentinel(object):
             finally:
                 os.close(descriptor)
         except OSError:
-            try:  # which the starter takes as a loss
+            try:  # which the parent takes as a loss
                 os.unlink(os.path.realpath(self._log))
             except OSError:
                 pass
@@ -154,9 +155,9 @@ def _start():
     sys.path_importer_cache.pop(FOLDER, None)
     pass_on(os.environ.get("PYTHONPATH"))
     if os.environ.get(VARIABLE) and not _is_recording():
-        sentinel = _Sentinel(os.environ[VARIABLE])
-        sentinel.report("started")
-        sys.meta_path.insert(0, sentinel)
+        detector = _ImportDetector(os.environ[VARIABLE])
+        detector.report("started")
+        sys.meta_path.insert(0, detector)
     # Python 2 clears the globals of a module that nothing holds.
     os.putenv.gpuaccel = sys.modules.pop(__name__)
     __import__(__name__)  # where there is no other, `site` expects the ImportError

@@ -17,6 +17,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the subcommand that the arguments name, and return the exit code."""
     parser = _Parser(prog="gpuaccel", description="GPU coverage outside pytest.")
     parser.add_argument("--version", action="version", version=metadata.version("pytest-gpuaccel"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -29,11 +30,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options = parser.parse_args(arguments)
         return int(options.run(options))
     except GpuAccelError as error:
-        console.complain(error)
+        console.print_error(error)
         return console.USAGE_ERROR
     except KeyboardInterrupt:
         return console.INTERRUPTED
     except MemoryError:
         pass  # said below, once the traceback has let go of what filled the memory
-    console.complain(GpuAccelError("out of memory: free some, or raise this process's limit"))
+    console.print_error(GpuAccelError("out of memory: free some, or raise this process's limit"))
     return console.USAGE_ERROR

@@ -25,6 +25,8 @@ _ROWS = (100, 1000, 10_000, 100_000, 1_000_000)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `gpuaccel bench`."""
+
     def option(name: str, default: object, help: str, **more: object) -> None:
         shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
         parser.add_argument(name, default=default, help=f"{help} (default: {shown})", **more)  # type: ignore[arg-type]
@@ -37,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    """Print the timings as Markdown tables."""
     # Imported here, since the other commands start faster without scikit-learn.
     from tqdm import tqdm
 
@@ -57,7 +60,7 @@ def run(options: argparse.Namespace) -> int:
                     timings += found
                     progress.update()
     finally:  # Ctrl-C keeps what has been measured
-        console.say("\n".join(markdown(sweep.dispatcher.origin, timings)))
+        console.print_text("\n".join(markdown(sweep.dispatcher.origin, timings)))
     return 0
 
 
@@ -91,7 +94,7 @@ def _dtype(text: str) -> str:
 
 
 def _count(text: str) -> int:
-    """Also as `1e6` or `1_000_000`."""
+    """Parse a positive whole number, also as `1e6` or `1_000_000`."""
     try:
         if (number := float(text)).is_integer() and 0 < number <= 1e12:
             return int(number)

@@ -13,12 +13,14 @@ from pytest_gpuaccel.settings import REPORT_FILES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `gpuaccel combine`."""
     default = REPORT_FILES["json"]
     parser.add_argument("shards", nargs="+", type=Path, metavar="FILE")
     parser.add_argument("-o", "--output", type=Path, default=default, help=f"default: {default}")
 
 
 def run(options: argparse.Namespace) -> int:
+    """Write the merged report."""
     files.check_outputs([options.output])
     first, *others = options.shards
     combined = json_reader.read(first)
@@ -35,9 +37,9 @@ def run(options: argparse.Namespace) -> int:
     what = (
         f"{wording.plural(len(combined.tests), 'test')}{' (predicted)' * combined.origin.predicted}"
     )
-    console.say(f"{wording.wrote(options.output, Path.cwd())}: {what}")
+    console.print_text(f"{wording.wrote(options.output, Path.cwd())}: {what}")
     if repeats := listed - len(combined.tests):
-        console.say(
+        console.print_text(
             f"Left out {wording.plural(repeats, 'repeat')} of a test, keeping its worse result"
         )
     return 0

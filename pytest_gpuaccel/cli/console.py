@@ -1,4 +1,4 @@
-"""Printing a page of text, in colour on a terminal."""
+"""Prints the command's output, in colour on a terminal."""
 
 from __future__ import annotations
 
@@ -22,39 +22,44 @@ _SGR_CODES: dict[Style, int] = {"heading": 1, "faint": 2, "bad": 31, "good": 32,
 
 
 def width() -> int:
+    """Return the number of columns to fill."""
     return min(shutil.get_terminal_size().columns, 120)
 
 
 def show(page: Page, stream: TextIO | None = None) -> None:
-    coloured = (stream or sys.stdout).isatty() and not os.environ.get("NO_COLOR")
+    """Print a page, in colour unless the stream is no terminal or `NO_COLOR` is set."""
+    colored = (stream or sys.stdout).isatty() and not os.environ.get("NO_COLOR")
     lines = (
-        f"\x1b[{_SGR_CODES[style]}m{text}\x1b[0m" if coloured and style in _SGR_CODES else text
+        f"\x1b[{_SGR_CODES[style]}m{text}\x1b[0m" if colored and style in _SGR_CODES else text
         for text, style in page.lines
     )
-    say("\n".join(lines), stream)
+    print_text("\n".join(lines), stream)
 
 
 def show_results(
     results: RunResults, requests: Collection[ReportRequest], stream: TextIO | None = None
 ) -> None:
+    """Print the summary, and any other report that is requested for the terminal."""
     for position, (title, page) in enumerate(kinds.for_terminal(results, requests, width())):
-        say("\n" * bool(position) + title, stream)
+        print_text("\n" * bool(position) + title, stream)
         show(page, stream)
 
 
-def complain(error: GpuAccelError, stream: TextIO | None = None) -> None:
-    say(f"gpuaccel: error: {printable(str(error))}", stream or sys.stderr)
+def print_error(error: GpuAccelError, stream: TextIO | None = None) -> None:
+    """Print the error on one line, by default to stderr."""
+    print_text(f"gpuaccel: error: {printable(str(error))}", stream or sys.stderr)
 
 
 def own_stderr() -> AbstractContextManager[TextIO]:
-    """A copy, which outlasts whatever a script does to `sys.stderr`."""
+    """Open a copy of stderr, which outlasts whatever a script does to `sys.stderr`."""
     try:
         return open(os.dup(sys.stderr.fileno()), "w", encoding=sys.stderr.encoding)  # noqa: PTH123
     except (OSError, ValueError):  # it is no file
         return nullcontext(sys.stderr)
 
 
-def say(text: str, stream: TextIO | None = None) -> None:
+def print_text(text: str, stream: TextIO | None = None) -> None:
+    """Print text, with escapes for what the stream cannot encode."""
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
     try:

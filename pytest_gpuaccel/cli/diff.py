@@ -11,6 +11,7 @@ from pytest_gpuaccel.results.moves import difference
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `gpuaccel diff`."""
     parser.add_argument("old", type=Path)
     parser.add_argument("new", type=Path)
     parser.add_argument(
@@ -21,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    """Print the differences. With `--check`, return 1 unless there is certainly none."""
     old, new = json_reader.read(options.old), json_reader.read(options.new)
     found = difference(old, new)
     console.show(diff.describe(old, new, found, console.width()))

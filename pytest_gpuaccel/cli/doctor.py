@@ -12,10 +12,12 @@ from pytest_gpuaccel.results.serialization import JsonDict
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `gpuaccel doctor`."""
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
 
 
 def run(options: argparse.Namespace) -> int:
+    """Print the checks and measurements, and return 1 if the GPU mode cannot run."""
     # Imported here, since the other commands start faster without NumPy.
     from pytest_gpuaccel.compat import releases, sklearn_private
     from pytest_gpuaccel.device.diagnosis import Check, diagnose
@@ -37,7 +39,7 @@ def run(options: argparse.Namespace) -> int:
 
         found["measurements"] = measure()
     if options.json:
-        console.say(json.dumps(found, indent=2))
+        console.print_text(json.dumps(found, indent=2))
     else:
         console.show(doctor.describe(found, console.width()))
     return int(not ready)

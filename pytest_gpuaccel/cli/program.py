@@ -1,4 +1,4 @@
-"""Running a script or a module as `python` would: the same `__main__`, arguments and exit."""
+"""Runs a script or a module as `python` would: the same `__main__`, arguments and exit."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType, TracebackType
-from typing import Any
 
 from pytest_gpuaccel.errors import GpuAccelError
 
@@ -24,8 +23,10 @@ _OUR_FOLDER = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 class Program:
+    """A script, a folder, a zip file or a module, with its arguments."""
+
     def __init__(self, name: str, arguments: Sequence[str], *, is_module: bool) -> None:
-        """Runs none of the user's code, and raises now for a script that cannot be read."""
+        """Raise now for a script that cannot be read, and run none of the user's code."""
         self.name = name
         self._arguments = list(arguments)
         self._is_module = is_module
@@ -40,7 +41,7 @@ class Program:
                 raise GpuAccelError(f"cannot open {name!r}: {error.strerror}") from None
 
     def run(self, own_files: set[str]) -> int:
-        """Returns the exit code. Adds the program's file to `own_files`."""
+        """Run it, add its file to `own_files`, and return its exit code."""
         if not sys.flags.safe_path:
             sys.path[0] = self._search_first
         elif self._source is None and not self._is_module:
@@ -109,10 +110,10 @@ class Program:
 
 
 class _NotFound(Exception):
-    """Told apart from a `GpuAccelError` that the program itself raises."""
+    """There is nothing to run. It is told apart from a `GpuAccelError` of the program's."""
 
 
-def _exit_code(code: Any) -> int:
+def _exit_code(code: object) -> int:
     if code is None or isinstance(code, int):
         return (code or 0) % 256 if os.name == "posix" else int(code or 0)
     print(code, file=sys.stderr)
@@ -142,7 +143,7 @@ def _hide_our_frames(error: BaseException | None, seen: set[int]) -> None:
 
 
 def _let_others_finish(earlier: set[threading.Thread]) -> None:
-    """As Python would after the script's last line: the calls of its workers are its own too."""
+    """Wait for the script's threads and processes as Python would, since their calls count."""
     if any(not thread.daemon for thread in set(threading.enumerate()) - earlier):
         # Drains executors, and ends the main thread for those that wait on it. It has no public
         # name; multiprocessing calls it too.

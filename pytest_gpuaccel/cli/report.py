@@ -17,6 +17,7 @@ from pytest_gpuaccel.results.run import MARKED_TESTS_ONLY, RunResults
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `gpuaccel report`."""
     default = settings.REPORT_FILES["json"]
     parser.add_argument("file", nargs="?", type=Path, default=default, help=f"default: {default}")
     add_options(parser, "report")
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    """Print and write the reports, and return 1 if a gate is missed."""
     given = read_options(options, "report")
     requests = given.reports
     if given.wants("trace"):
@@ -51,13 +53,13 @@ def run(options: argparse.Namespace) -> int:
 
     console.show_results(results, requests)
     for path in kinds.write_files(results, requests):
-        console.say(wording.wrote(path, Path.cwd()))
+        console.print_text(wording.wrote(path, Path.cwd()))
     failed_tests = any(not test.xfailed for test, _ in results.missed_tests())
     return int(gating and (results.failed() or failed_tests))
 
 
 def _regated(results: RunResults, given: settings.Settings, replaces_metric: bool) -> RunResults:
-    """Options replace the stored run's thresholds and metric, but not a marker's."""
+    """Apply the options' thresholds and metric, except where a marker set its own."""
 
     added = Selection(given.only, given.allow)
     metric = given.metric if replaces_metric else None

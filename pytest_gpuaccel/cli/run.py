@@ -23,6 +23,7 @@ _LEVEL_BY_VERBOSITY = (None, settings.LOG_LEVELS["info"], settings.LOG_LEVELS["d
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `gpuaccel run`."""
     # Or an argument meant for the script could be refused as an ambiguous short form of ours.
     parser.allow_abbrev = False
     parser.usage = "%(prog)s [OPTION...] (SCRIPT | -m MODULE) [ARGUMENT...]"
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    """Run the program, and return its exit code or, if that is 0, the gates'."""
     command = options.command[options.command[:1] == ["--"] :]
     if not command:
         raise GpuAccelError("name a script, or a module after -m (see gpuaccel run --help)")
@@ -72,7 +74,10 @@ def _read(options: argparse.Namespace) -> Settings:
 def _report(
     results: RunResults, given: Settings, baseline: Baseline | None, here: Path, stream: TextIO
 ) -> bool:
-    """One file that cannot be written must not cost the others, or the summary."""
+    """Show and write the results, and return whether every file was written.
+
+    One file that cannot be written must not cost the others, or the summary.
+    """
     errors: list[GpuAccelError] = []
     if baseline:
         try:
@@ -88,9 +93,9 @@ def _report(
     ):
         console.show_results(results, given.reports, stream)
     elif results.origin.predicted:
-        console.say(f"gpuaccel: {wording.banner(results)}", stream)
+        console.print_text(f"gpuaccel: {wording.banner(results)}", stream)
     for path in kinds.write_files(results, given.reports, on_error=errors.append):
-        console.say(wording.wrote(path, here), stream)
+        console.print_text(wording.wrote(path, here), stream)
     for each in errors:
-        console.complain(each, stream)
+        console.print_error(each, stream)
     return not errors

@@ -11,12 +11,14 @@ from pytest_gpuaccel.settings import DEFAULT_BACKEND
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `gpuaccel support`."""
     parser.add_argument(
         "estimator", nargs="?", help="a scikit-learn class or function, such as Ridge"
     )
 
 
 def run(options: argparse.Namespace) -> int:
+    """Print the table of all estimators, or the details of one."""
     page = Page(console.width(), whole=True)
     if options.estimator is None:
         _list_all(page)

@@ -1,1 +1,1 @@
-"""What guards against releases of scikit-learn that differ from those we know."""
+"""The supported releases of scikit-learn and cuML, and our use of their private names."""

@@ -21,28 +21,30 @@ NO_SUCH_METHOD = "Method is not implemented in cuml"
 
 HOW_TO_LEAVE_OFF = "leave out -p cuml.accel, cuml.accel.install() and CUML_ACCEL_ENABLED"
 
-_heard = threading.local()
+_captured = threading.local()
 # Warning filters are the whole process's, and must be restored in order.
 _filters = threading.RLock()
 
 
 def is_switched_on() -> bool:
+    """Return whether cuml.accel is enabled, without importing it."""
     accel = sys.modules.get("cuml.accel")
     return bool(accel and hasattr(accel, "enabled") and accel.enabled())
 
 
 def is_proxy(estimator: Any) -> bool:
+    """Return whether this is one of the estimators that cuml.accel puts in place of another."""
     return bool(sys.modules["cuml.accel"].is_proxy(estimator))
 
 
 def inner_estimator(proxy: Any) -> Any:
-    """The stock estimator that holds its parameters."""
+    """Return the scikit-learn estimator that holds a proxy's parameters."""
     return proxy._cpu
 
 
 @cache
 def proxies(library: str = "sklearn") -> dict[type, Any]:
-    """By stock class. Importing them switches nothing on."""
+    """Return the proxy classes, by the class that each replaces. This switches nothing on."""
     from cuml.accel.core import _OVERRIDES
 
     found = {}
@@ -56,6 +58,7 @@ def proxies(library: str = "sklearn") -> dict[type, Any]:
 
 
 def refused_parameters(proxy_class: Any, estimator: Any) -> str | None:
+    """Return cuML's message if it refuses the estimator's parameters."""
     from cuml.internals.interop import UnsupportedOnGPU
 
     try:
@@ -76,7 +79,7 @@ def refused_call(
     try:
         with _quietly():
             proxy._cpu, proxy._synced = estimator, True
-            proxy._gpu = _Tripwire(gpu_class(**gpu_class._params_from_cpu(estimator)))
+            proxy._gpu = _CallDetector(gpu_class(**gpu_class._params_from_cpu(estimator)))
             proxy._call_gpu_method(method, *args, **kwargs)
     except UnsupportedOnGPU as refusal:
         return str(refusal) or "Method parameters not supported"
@@ -86,7 +89,7 @@ def refused_call(
 
 
 def unfitted_counterpart(estimator: Any) -> Any:
-    """The CPU estimator that cuML would convert one of its own to, or None."""
+    """Return the CPU estimator to which cuML would convert one of its own, or None."""
     from cuml.internals.interop import InteropMixin, UnsupportedOnCPU
 
     if not isinstance(estimator, InteropMixin):
@@ -98,15 +101,15 @@ def unfitted_counterpart(estimator: Any) -> Any:
 
 
 def give_numpy_attributes(estimator: Any) -> None:
-    """cuML converts a fitted attribute to the type of the input, which a fit of its own notes."""
+    """Have cuML return fitted attributes as NumPy arrays, as after a fit on NumPy input."""
     estimator._input_type = "numpy"
 
 
 class _Reached(BaseException):
-    """Past all of cuML's handlers."""
+    """The call reached the GPU estimator. As a `BaseException`, it passes cuML's handlers."""
 
 
-class _Tripwire:
+class _CallDetector:
     """A cuML estimator whose methods only tell that they were called."""
 
     def __init__(self, estimator: Any) -> None:
@@ -117,29 +120,29 @@ class _Tripwire:
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._estimator, name)
-        return self._trip if callable(found) else found
+        return self._raise_reached if callable(found) else found
 
     @staticmethod
-    def _trip(*args: Any, **kwargs: Any) -> None:
+    def _raise_reached(*args: Any, **kwargs: Any) -> None:
         raise _Reached
 
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The stock call that follows gives the warnings."""
+    """Ignore warnings, since the original call that follows gives them."""
     with _filters, warnings.catch_warnings(action="ignore"):
         yield
 
 
 @contextmanager
-def listening() -> Iterator[dict[str, str | None]]:
-    """For each `Estimator.method` that ends on this thread: why it fell back, or None."""
+def capturing_dispatch() -> Iterator[dict[str, str | None]]:
+    """Collect each `Estimator.method` that ends on this thread: why it fell back, or None."""
     _join_profilers()
-    outer, _heard.calls = getattr(_heard, "calls", {}), {}
+    outer, _captured.calls = getattr(_captured, "calls", {}), {}
     try:
-        yield _heard.calls
+        yield _captured.calls
     finally:
-        _heard.calls = outer
+        _captured.calls = outer
 
 
 @cache
@@ -148,9 +151,9 @@ def _join_profilers() -> None:
 
     class Listener(profilers.Callback):
         def _on_gpu_call(self, qualname: str, duration: float) -> None:
-            getattr(_heard, "calls", {})[qualname] = None
+            getattr(_captured, "calls", {})[qualname] = None
 
         def _on_cpu_call(self, qualname: str, duration: float, reason: str | None = None) -> None:
-            getattr(_heard, "calls", {})[qualname] = reason or NOT_FITTED_ON_GPU
+            getattr(_captured, "calls", {})[qualname] = reason or NOT_FITTED_ON_GPU
 
     profilers._CALLBACKS.append(Listener())

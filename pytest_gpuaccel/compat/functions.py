@@ -1,4 +1,4 @@
-"""What each of scikit-learn's public functions is to the count, in every supported release.
+"""Says how each of scikit-learn's public functions counts, in every supported release.
 
 A function stands once, under the shortest public module that has it. A test holds the table
 complete, so a new release's functions must be classed before it is supported.
@@ -138,5 +138,5 @@ SEARCH_TREE_METHODS = {
 
 
 def kind_of(module: str, name: str) -> Kind | None:
-    """None for a function that is not scikit-learn's."""
+    """Return how a function counts, or None for one that is not scikit-learn's."""
     return FUNCTIONS.get(module, {}).get(name)

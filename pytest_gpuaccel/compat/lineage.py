@@ -1,4 +1,4 @@
-"""Which of a library's classes an estimator is, and whether a subclass changes what it computes."""
+"""Finds an estimator's library class, and whether a subclass changes what it computes."""
 
 from __future__ import annotations
 
@@ -14,12 +14,13 @@ _HARMLESS = frozenset(
 
 
 class Lineage(NamedTuple):
-    """The nearest class that is the library's own, or `object`; and what stands in front of it."""
+    """The nearest class that is the library's own, or `object`; and the classes added to it."""
 
     base: type
     additions: tuple[type, ...]
 
     def subclass_reason(self) -> Reason | None:
+        """Return a reason if an added class overrides something that can change a result."""
         for addition in self.additions:
             for name, value in vars(addition).items():
                 if name.startswith("__") or name in _HARMLESS or name.endswith("_request"):
@@ -32,12 +33,14 @@ class Lineage(NamedTuple):
 
 
 def changed_by_subclass(base: type, message: str) -> Reason:
+    """Return the reason for a subclass of `base` that cannot run on the GPU."""
     hint = f"use a plain {base.__name__}, and move the extra work into a pipeline step"
     return Reason("subclass", message, hint)
 
 
 @lru_cache(maxsize=1024)
 def lineage_of(cls: type[Any], library: str = "sklearn") -> Lineage:
+    """Return the lineage from the nearest class that is the library's and has `fit`."""
     for base in cls.__mro__:
         module = str(base.__module__)
         if module.partition(".")[0] == library and ".tests." not in module and hasattr(base, "fit"):

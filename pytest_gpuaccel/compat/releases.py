@@ -18,6 +18,7 @@ TRIAL_VARIABLE = "GPUACCEL_TRY_SKLEARN"
 
 
 def installed() -> tuple[int, int]:
+    """Return the installed release's major and minor numbers."""
     major, minor, *_ = map(int, re.findall(r"\d+", sklearn.__version__))
     return major, minor
 
@@ -38,7 +39,7 @@ def check_installed() -> str:
 
 
 def lacking(name: str) -> UnsupportedReleaseError:
-    """For a private name without which no call can be followed, under any backend."""
+    """Return the error for a missing private name, without which no backend can follow a call."""
     return UnsupportedReleaseError(
         f"scikit-learn {sklearn.__version__} lacks {name}, which pytest-gpuaccel needs",
         f"pip install --force-reinstall --no-deps '{REQUIREMENT}'",

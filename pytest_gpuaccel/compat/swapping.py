@@ -1,4 +1,4 @@
-"""Running scikit-learn's own method with some of a model's attributes replaced.
+"""Runs scikit-learn's own method with some of a model's attributes replaced.
 
 Such a method often gets placeholder data, since our replacement does the real work. If it ran
 without the replacement, it would train on the placeholder.
@@ -18,8 +18,8 @@ class SwapError(Exception):
 
 
 @contextmanager
-def replaced(model: Any, **attributes: Any) -> Iterator[None]:
-    """For parameters and other values. Private methods go through `swapped`."""
+def replaced(model: object, **attributes: object) -> Iterator[None]:
+    """Replace parameters and other values for a block. Private methods go through `swapped`."""
     own = vars(model)
     before = {name: own[name] for name in attributes if name in own}
     own.update(attributes)
@@ -33,7 +33,7 @@ def replaced(model: Any, **attributes: Any) -> Iterator[None]:
 
 @contextmanager
 def swapped(
-    model: Any,
+    model: object,
     required: Mapping[str, Callable[..., Any]],
     optional: Mapping[str, Callable[..., Any]] | None = None,
 ) -> Iterator[None]:
@@ -69,5 +69,5 @@ def swapped(
         raise SwapError("; ".join(notes))
 
 
-def _described(model: Any, name: str) -> str:
+def _described(model: object, name: str) -> str:
     return f"in scikit-learn {sklearn.__version__}, {type(model).__name__}.{name}"

@@ -1,4 +1,4 @@
-"""Asking a backend or an extension, and trusting nothing that it answers."""
+"""Calls a backend or an extension, and checks everything that it returns or raises."""
 
 from __future__ import annotations
 
@@ -20,59 +20,65 @@ T = TypeVar("T")
 _CODE = re.compile(r"[a-z][a-z0-9-]*")
 
 
-def ask(
-    handler: CallHandler, question: str, function: Callable[..., T], *args: Any, **kwargs: Any
+def guarded(
+    handler: CallHandler, method: str, function: Callable[..., T], *args: Any, **kwargs: Any
 ) -> T:
+    """Call `function`, the handler's `method`, and turn its errors into ones that name it."""
     try:
         return function(*args, **kwargs)
     except Warning:
         raise  # the user's filter made it an error
     except Exception as error:
-        if isinstance(error, GpuAccelError) and question in ("start", "prepare", "estimators"):
+        if isinstance(error, GpuAccelError) and method in ("start", "prepare", "estimators"):
             raise  # it says what is missing
-        if question in ("plan", "watch") and _is_ours(handler, error):
+        if method in ("plan", "watch") and _is_internal_error(handler, error):
             raise Fallback(reasons.internal_error(error)) from None
-        raise _fault(handler, f"raised {error!r:.200} in {question}") from error
+        raise _backend_error(handler, f"raised {error!r:.200} in {method}") from error
 
 
 def start(backend: Backend, turn: int) -> str:
-    description = ask(backend, "start", backend.start, turn)
+    """Start the backend's GPU, and return its name."""
+    description = guarded(backend, "start", backend.start, turn)
     if not (isinstance(description, str) and description):
-        raise _fault(backend, f"returned {description!r:.60} from start, and not the GPU's name")
+        raise _backend_error(
+            backend, f"returned {description!r:.60} from start, and not the GPU's name"
+        )
     return description
 
 
 def plan(handler: CallHandler, call: MethodCall) -> Reason | None:
-    """None for the GPU."""
+    """Return why the call would run on the CPU, or None for the GPU."""
     try:
-        verdict = ask(handler, "plan", handler.plan, call)
+        verdict = guarded(handler, "plan", handler.plan, call)
         return None if verdict is ON_GPU else _reason(handler, "plan", verdict)
     except Fallback as fallback:
         return fallback.reason
 
 
 def run(handler: CallHandler, call: MethodCall) -> Any:
+    """Have the handler compute the call. Raise `Fallback` if it gives up."""
     try:
         result = handler.run(call)
     except Fallback as fallback:
         if _reason(handler, "run", fallback.reason) is None:
-            raise _fault(handler, "raised Fallback with no reason") from None
+            raise _backend_error(handler, "raised Fallback with no reason") from None
         raise
     except Warning:
         raise
     except Exception as error:
-        raise _fault(handler, f"raised {error!r:.200} in run") from error
-    gives_itself = call.method in ("fit", "partial_fit") and call.estimator is not None
+        raise _backend_error(handler, f"raised {error!r:.200} in run") from error
+    returns_self = call.method in ("fit", "partial_fit") and call.estimator is not None
     if (
         result is None
         or result is NotImplemented
-        or (gives_itself and result is not call.estimator)
+        or (returns_self and result is not call.estimator)
     ):
-        raise _fault(handler, f"returned {result!r:.60} as the result of {call.name}")
+        raise _backend_error(handler, f"returned {result!r:.60} as the result of {call.name}")
     return result
 
 
 def begin_watch(handler: CallHandler, call: MethodCall) -> Watch | None:
+    """Return the handler's `watch` generator, run up to its `yield`, or None if it has none."""
     try:
         return _begin_watch(handler, call)
     except Fallback as fallback:
@@ -87,18 +93,20 @@ def _ending_in(reason: Reason) -> Watch:
 
 
 def _begin_watch(handler: CallHandler, call: MethodCall) -> Watch | None:
-    watch = ask(handler, "watch", handler.watch, call)
+    watch = guarded(handler, "watch", handler.watch, call)
     if watch is None:
         return None
     if type(watch) is not GeneratorType:
-        raise _fault(handler, f"returned {watch!r:.60} from watch, and not a generator")
-    if ask(handler, "watch", next, watch, _CODE) is _CODE:
-        raise _fault(handler, "did not yield in watch, so it never saw the call run")
+        raise _backend_error(handler, f"returned {watch!r:.60} from watch, and not a generator")
+    if guarded(handler, "watch", next, watch, _CODE) is _CODE:
+        raise _backend_error(handler, "did not yield in watch, so it never saw the call run")
     return watch
 
 
-def end_watch(handler: CallHandler, watch: Watch, result: Any) -> Reason | None:
-    def verdict() -> Any:
+def end_watch(handler: CallHandler, watch: Watch, result: object) -> Reason | None:
+    """Send the generator the result, and return why the call ran on the CPU, or None."""
+
+    def verdict() -> object:
         try:
             watch.send(result)
         except StopIteration as end:
@@ -106,22 +114,23 @@ def end_watch(handler: CallHandler, watch: Watch, result: Any) -> Reason | None:
         raise RuntimeError("it yielded twice")
 
     try:
-        return _reason(handler, "watch", ask(handler, "watch", verdict))
+        return _reason(handler, "watch", guarded(handler, "watch", verdict))
     except Fallback as fallback:
         return fallback.reason
 
 
 def is_built_in(handler: CallHandler) -> bool:
+    """Return whether the handler is one of this package's."""
     is_foreign = isinstance(handler, ForeignBackend)
     return isinstance(handler, BuiltInBackend | BuiltInExtension) and not is_foreign
 
 
-def _is_ours(handler: CallHandler, error: Exception) -> bool:
-    """Whether it is a bug in this package, which must not cost the user a result."""
+def _is_internal_error(handler: CallHandler, error: Exception) -> bool:
+    """Return whether it is a bug in this package, which must not cost the user a result."""
     return is_built_in(handler) and not isinstance(error, GpuAccelError)
 
 
-def _reason(handler: CallHandler, question: str, verdict: Any) -> Reason | None:
+def _reason(handler: CallHandler, method: str, verdict: object) -> Reason | None:
     if verdict is ON_GPU:
         return None
     if type(verdict) is Reason and {str}.issuperset(map(type, verdict)):
@@ -130,9 +139,9 @@ def _reason(handler: CallHandler, question: str, verdict: Any) -> Reason | None:
         problem = "a Reason needs a message, and a code such as 'too-wide'"
     else:
         problem = "a verdict is ON_GPU or a Reason of strings"
-    raise _fault(handler, f"gave {verdict!r:.80} in {question}: {problem}")
+    raise _backend_error(handler, f"gave {verdict!r:.80} in {method}: {problem}")
 
 
-def _fault(handler: CallHandler, what: str) -> BackendError:
+def _backend_error(handler: CallHandler, what: str) -> BackendError:
     kind = "backend" if isinstance(handler, Backend) else "extension"
     return BackendError(f"the {kind} {handler.name!r} {' '.join(what.split())}")

@@ -1,4 +1,4 @@
-"""Bound methods taken before wrapping, as in `predict = model.predict` at the top of a module."""
+"""Updates bound methods taken before wrapping, as by `predict = model.predict` in a module."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`Pipeline(memory=...)`: a step that is loaded from the cache counts as it did when it ran.
+"""Counts a step that `Pipeline(memory=...)` loads from its cache as it counted when it ran.
 
 Its records lie in a JSON file beside the cached result, and go when joblib removes that.
 """
@@ -34,8 +34,8 @@ from pytest_gpuaccel.results.records import Call, Ledger, Reason, Record
 from pytest_gpuaccel.results.wall import Wall
 
 _PIPELINE_MODULES = ("sklearn.pipeline", "imblearn.pipeline")
-_MOST_BYTES = 16 << 20
-_FILLED_UNSEEN = Reason(
+_MAX_BYTES = 16 << 20
+_UNRECORDED_CACHE = Reason(
     "undecided",
     "its result came from a cache that was filled in another mode, or without the plugin",
     "clear the pipeline's cache",
@@ -52,6 +52,7 @@ _lookup: ContextVar[_Lookup | None] = ContextVar("gpuaccel_lookup", default=None
 
 
 def patch_memory() -> None:
+    """Patch joblib's cache, to store and replay the records of pipeline steps."""
     patch(MemorizedFunc, "__call__", _call_cached)
     store = joblib.memory.FileSystemStoreBackend
     patch(store, "load_item", lambda *args, **kwargs: _access(False, *args, **kwargs))
@@ -81,10 +82,10 @@ def _call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs:
     if not (is_step and args and dispatcher and ledgers and pipeline and pipeline.open):
         return call(cached, *args, **kwargs)
     lookup, ran = _Lookup(), Ledger()
-    listening = here._replace(profile=ProfileScope(dispatcher, (ran,), here.profile))
+    recording = here._replace(profile=ProfileScope(dispatcher, (ran,), here.profile))
     token = _lookup.set(lookup)
     try:
-        with context.entered(listening):
+        with context.entered(recording):
             result = call(cached, *args, **kwargs)
     finally:
         _lookup.reset(token)
@@ -97,7 +98,7 @@ def _call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs:
         if not _is_all_sklearns(step := args[0]):
             _replay(_undecided(step, pipeline), pipeline, here, ledgers)
             return result
-        with context.entered(listening), warnings.catch_warnings(action="ignore"):
+        with context.entered(recording), warnings.catch_warnings(action="ignore"):
             draws = np.random.get_state()
             try:
                 cached.func(*args, **kwargs)
@@ -110,7 +111,7 @@ def _call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs:
 
 
 def _is_all_sklearns(step: Any) -> bool:
-    """Whether running it again calls none of the user's code, which could have side effects."""
+    """Return whether running it again calls no code of the user's, which may have side effects."""
     parameters = step.get_params().values() if hasattr(step, "get_params") else ()
     code = (each for each in (step, *parameters) if callable(each) or hasattr(each, "transform"))
     return all(package_of(getattr(each, "__module__", "")) in ("sklearn", "numpy") for each in code)
@@ -118,12 +119,12 @@ def _is_all_sklearns(step: Any) -> bool:
 
 def _undecided(step: Any, pipeline: CallState) -> Ledger:
     name = steps.name_in(pipeline, step)
-    call = Call(type(step).__name__, "fit_transform", "cpu", "", _FILLED_UNSEEN, step=name)
+    call = Call(type(step).__name__, "fit_transform", "cpu", "", _UNRECORDED_CACHE, step=name)
     return Ledger([Record.of(call._replace(module=provenance.module_of(type(step))), 1, 0.0)])
 
 
 def _file_name(dispatcher: Dispatcher) -> str:
-    """What another mode, backend or release recorded says nothing of this one."""
+    """Return a name for this mode, backend and release, since another's records do not apply."""
     origin = dispatcher.origin
     key = repr((origin.mode, origin.backend, origin.verified, _release(), sklearn.__version__))
     return f"gpuaccel-{zlib.crc32(key.encode()):08x}.json"
@@ -135,7 +136,7 @@ def _release() -> str:
 
 
 def _portable(ran: Ledger, pipeline: CallState) -> serialization.JsonDict:
-    """Without the place of the pipeline, since another one can find the same step cached."""
+    """Drop the pipeline's site and step, since another pipeline can share the cache."""
     around = f"{steps.step_of(pipeline)}__"
     portable = Ledger(
         record._replace(
@@ -151,13 +152,13 @@ def _portable(ran: Ledger, pipeline: CallState) -> serialization.JsonDict:
 
 def _read(path: Path) -> Ledger | None:
     try:
-        return serialization.load_ledger(json.loads(files.read_text(path, _MOST_BYTES)))
+        return serialization.load_ledger(json.loads(files.read_text(path, _MAX_BYTES)))
     except (GpuAccelError, ValueError, TypeError, KeyError, AttributeError):
         return None
 
 
 def _replay(stored: Ledger, pipeline: CallState, here: Context, ledgers: Sequence[Ledger]) -> None:
-    """With its times, so that every metric gives the verdict of the miss."""
+    """Record the stored calls with their times, so that each metric judges as on a cache miss."""
     around = steps.step_of(pipeline)
     records = [
         record._replace(
@@ -172,5 +173,5 @@ def _replay(stored: Ledger, pipeline: CallState, here: Context, ledgers: Sequenc
     again.checks = stored.checks
     again.wall.finished = Wall(seconds, seconds, on_gpu)
     for ledger in ledgers:
-        ledger.absorb(again)
+        ledger.merge_from(again)
     pipeline.inner_counted |= any(record.target in ("gpu", "cpu") for record in records)

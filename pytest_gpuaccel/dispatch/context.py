@@ -1,4 +1,4 @@
-"""Whether dispatch is on here and now, where records go, and which call is under way.
+"""Holds whether dispatch is on here and now, where records go, and which call is under way.
 
 Tests run one at a time, so their scope is the whole process's, and a long-lived thread counts for
 the test now running. Profiles and calls belong to a thread or task, and follow the work it starts.
@@ -18,6 +18,8 @@ from pytest_gpuaccel.results.records import Ledger, RegionPath
 
 
 class Scope(NamedTuple):
+    """The dispatcher in force, and the ledgers that get its records."""
+
     # None switches dispatch off.
     dispatcher: Dispatcher | None
     ledgers: tuple[Ledger, ...] = ()
@@ -37,7 +39,7 @@ class ProfileScope:
 
 
 class StepInfo(NamedTuple):
-    """Where a call stands in the pipelines around it, and the steps that it holds."""
+    """The name of a call's step in the pipelines around it, and the steps that it holds."""
 
     step: str
     # Each step's name, its class's name, and its parameters as text.
@@ -51,12 +53,12 @@ class Library(NamedTuple):
     packages: Sequence[str] = ()
     # Those of scikit-learn's classes that the estimator descends from, by name.
     classes: Sequence[str] = ()
-    # Where an extension places the call, only the calls that it would place are part of it.
+    # Where an extension handles the call, only the calls that it would handle are part of it.
     extension: str = ""
 
 
 class CallState:
-    """A call under way, as the calls inside it see it."""
+    """What the calls inside a call need to know of it, and what they tell it."""
 
     def __init__(
         self,
@@ -95,7 +97,7 @@ class CallState:
     untimed_seconds: float = 0.0
 
     def account_for(self, records: Ledger) -> None:
-        """Calls that a worker process made inside this one."""
+        """Take note of the calls that a worker process made inside this one."""
         for record in records:
             self.inner_counted |= record.target in ("gpu", "cpu")
             self.inner_raised |= record.target == "raised"
@@ -103,6 +105,8 @@ class CallState:
 
 
 class Context(NamedTuple):
+    """What one thread or task knows of the profiles, regions and calls around it."""
+
     # The scope in which a task was submitted, which it keeps until that scope is closed.
     pinned: Scope | None = None
     profile: ProfileScope | None = None
@@ -116,7 +120,7 @@ class Context(NamedTuple):
 
 @dataclass(slots=True)
 class _ProcessScopes:
-    """The first that is set applies."""
+    """The scopes of the whole process. The first that is set applies."""
 
     test: Scope | None = None
     # In a child process: that of the test or profile that started it.
@@ -133,18 +137,21 @@ THREAD_ATTRIBUTE = "_gpuaccel_context"
 
 
 def start_if_waiting() -> None:
+    """Start a recording that was waiting for the first call."""
     start, process.at_first_call = process.at_first_call, None
     if start:
         start()
 
 
 def current() -> Context:
+    """Return the context of this task or thread."""
     return variable.get(None) or getattr(
         threading.current_thread(), THREAD_ATTRIBUTE, process.root_context
     )
 
 
 def base_scope(context: Context) -> Scope:
+    """Return the scope that applies, without any open profiles."""
     pinned = context.pinned
     if pinned and not (pinned.ledgers and pinned.ledgers[0].closed):
         return pinned
@@ -152,11 +159,12 @@ def base_scope(context: Context) -> Scope:
 
 
 def scope_of(context: Context) -> Scope:
+    """Return the scope that applies, with the ledgers of the open profiles."""
     scope = base_scope(context)
     profile = context.profile
     while profile is not None:
         if profile.open:
-            # Whoever records already has chosen the engine; `profile()` checks that it agrees.
+            # Whoever records already has chosen the dispatcher; `profile()` checks that it agrees.
             dispatcher = scope.dispatcher if scope.ledgers else profile.dispatcher
             scope = Scope(dispatcher, scope.ledgers + profile.ledgers)
         profile = profile.outer
@@ -165,6 +173,7 @@ def scope_of(context: Context) -> Scope:
 
 @contextmanager
 def entered(context: Context) -> Iterator[None]:
+    """Make this the current context for a block."""
     token = variable.set(context)
     try:
         yield
@@ -174,7 +183,7 @@ def entered(context: Context) -> Iterator[None]:
 
 @contextmanager
 def test_scope(scope: Scope | None) -> Iterator[None]:
-    """None leaves the choice to `install()`."""
+    """Make this the whole process's scope for a block. None leaves the choice to `install()`."""
     outer, process.test = process.test, scope
     try:
         yield

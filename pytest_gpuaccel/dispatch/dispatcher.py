@@ -1,4 +1,4 @@
-"""A backend in a settled mode: it places each call, and in `gpu` mode runs it."""
+"""Resolves the mode, and pairs it with a backend in a `Dispatcher`."""
 
 from __future__ import annotations
 
@@ -44,6 +44,7 @@ def _start_gpu(mode: Mode, backend: Backend, turn: int) -> Origin:
 
 
 def with_verification(origin: Origin, option: str) -> Origin:
+    """Return the origin of a verified run. Raise, naming `option`, if it cannot be verified."""
     if not find_backend(origin.backend).computes:
         raise SettingError(
             f"{option} cannot repeat calls that the {origin.backend} backend only watches"
@@ -59,6 +60,8 @@ class _OnThread(threading.local):
 
 
 class Dispatcher:
+    """A backend in a resolved mode: it plans each call, and in `gpu` mode runs it."""
+
     def __init__(self, origin: Origin, root: Path, source: tuple[str, ...], factory: str) -> None:
         self.origin = origin
         # The function with which another process makes one like this, as `module:function`.
@@ -74,10 +77,11 @@ class Dispatcher:
         forking.claim_cuda(can_wait=not self.backend.starts_early)
 
     def clock(self) -> float:
-        """Stands still while this thread starts the GPU, compiles or verifies."""
+        """Return the time, without this thread's starting the GPU, compiling or verifying."""
         return now() - self.untimed_seconds()
 
     def untimed_seconds(self) -> float:
+        """Return the time that `clock` has left out on this thread."""
         return self.backend.own_startup_seconds + self.verifying.seconds
 
     def plan(self, handler: CallHandler, call: MethodCall) -> Reason | None:
@@ -88,7 +92,7 @@ class Dispatcher:
         return reason
 
     def run(self, handler: CallHandler, call: MethodCall) -> Any:
-        """A worker starts its GPU here, at its first call, and so never if it makes none."""
+        """Run a planned call. A worker starts its GPU here, and so never if it makes no call."""
         if not self._started:
             try:
                 backend_calls.start(self.backend, self.turn)

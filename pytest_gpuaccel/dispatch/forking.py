@@ -1,4 +1,4 @@
-"""Which process may use CUDA, which does not work in a fork of a process that has started it.
+"""Decides which process may use CUDA, which fails in a fork of a process that has started it.
 
 A fork server imports the user's modules, and so runs a top-level `install()`, before it forks the
 workers. It must therefore leave CUDA for each worker to start. Predictions follow the same rules.
@@ -41,7 +41,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def in_fork_server() -> bool:
-    """Whether this is multiprocessing's fork server itself, and not one of its workers."""
+    """Return whether this is multiprocessing's fork server itself, and not one of its workers."""
     functions = {
         frame.f_code.co_name
         for frame, _ in traceback.walk_stack(sys._getframe())
@@ -60,7 +60,7 @@ def claim_cuda(*, can_wait: bool) -> None:
 
 
 def _claim_if_initialized() -> None:
-    """The user's own code, or another library, can start CUDA as the fork server imports it."""
+    """Claim CUDA if the user's code or a library started it as the fork server imported it."""
     if _owner_pid is None and discovery.is_cuda_initialized():
         _become_owner()
 
@@ -71,7 +71,7 @@ def _become_owner() -> None:
 
 
 def cuda_refusal() -> Reason | None:
-    """After `claim_cuda`, why this process may not use CUDA. None if it may."""
+    """Return why this process may not use CUDA, or None. Call `claim_cuda` first."""
     if _owner_pid == _this_pid:
         return None
     return _IN_FORK_SERVER if _owner_pid is None else reasons.FORKED_PROCESS

@@ -1,4 +1,4 @@
-"""Wrapping the functions that count, and the classes that no scan finds, with no import of ours.
+"""Wraps the functions that count, and the classes that no scan finds, without importing them.
 
 A function is changed in place, so that it counts whoever holds it and however early they took it,
 and so that pickles and mocks still find the same object.
@@ -42,13 +42,15 @@ _awaited: set[str] = set()
 _wrapped: WeakSet[Any] = WeakSet()
 
 
-def wrap_sklearns() -> None:
+def wrap_sklearn_functions() -> None:
+    """Wrap scikit-learn's functions that count, each once its module is imported."""
     for module, kinds in FUNCTIONS.items():
         if any(kind in COUNTED for kind in kinds.values()):
             once_imported(module, functools.partial(_wrap_in_sklearn, module), key=f"{module}.*")
 
 
-def wrap_extensions(extension: Extension) -> None:
+def wrap_extension(extension: Extension) -> None:
+    """Wrap an extension's functions and classes, each once its module is imported."""
     for paths, wrap in (extension.functions, _wrap_function), (extension.classes, _wrap_class):
         for path in paths:
             module, _, name = path.rpartition(".")
@@ -56,7 +58,7 @@ def wrap_extensions(extension: Extension) -> None:
 
 
 def once_imported(name: str, action: Callable[[], None], key: str) -> None:
-    """Now if the module is loaded, and otherwise as soon as it is."""
+    """Call `action` now if the module is loaded, and otherwise as soon as it is."""
     module = sys.modules.get(name)
     if module is not None and not _is_loading(module):
         action()
@@ -91,12 +93,9 @@ def _at_first_use(module: ModuleType, action: Callable[[], None]) -> None:
 def _wrap_in_sklearn(module: str) -> None:
     for name, kind in FUNCTIONS[module].items():
         function = getattr(sys.modules[module], name, None) if kind in COUNTED else None
-        is_sklearns_own = type(
-            function
-        ) is FunctionType and function.__code__.co_filename.startswith(
-            sklearn_private.SOURCE_FOLDER
-        )  # and no mock
-        if is_sklearns_own and function not in _wrapped:
+        if type(function) is not FunctionType or function in _wrapped:
+            continue
+        if function.__code__.co_filename.startswith(sklearn_private.SOURCE_FOLDER):  # and no mock
             if not _wrap_under_decorator(function, module, name):
                 _relay(function, module, name, keeps_file=True)
             _wrapped.add(function)
@@ -121,7 +120,7 @@ def _wrap_class(module: str, name: str, extension: Extension) -> None:
             extension.imported(cls)
 
 
-def _found(module: str, name: str, extension: Extension) -> Any:
+def _found(module: str, name: str, extension: Extension) -> object:
     if (found := getattr(sys.modules[module], name, None)) is None:
         warnings.warn(
             f"the extension {extension.name!r} counts {module}.{name}, which is not there",
@@ -130,7 +129,7 @@ def _found(module: str, name: str, extension: Extension) -> Any:
     return found
 
 
-def _wrap_under_decorator(function: Any, module: str, name: str) -> bool:
+def _wrap_under_decorator(function: FunctionType, module: str, name: str) -> bool:
     """Replace what its decorator calls, which leaves nothing changed for `inspect` to see."""
     for cell in function.__closure__ or ():
         if cell.cell_contents is getattr(function, "__wrapped__", function):
@@ -139,21 +138,25 @@ def _wrap_under_decorator(function: Any, module: str, name: str) -> bool:
     return False
 
 
-def _relay(function: Any, module: str, name: str, *, keeps_file: bool) -> None:
+def _relay(function: FunctionType, module: str, name: str, *, keeps_file: bool) -> None:
     """Give it code that calls a wrapped copy of itself.
 
     `keeps_file` is for `inspect.getfile`, and makes the relay a level that warnings do not skip.
     """
     code, cells = function.__code__, function.__closure__ or ()
-    stock = FunctionType(code, function.__globals__, None, function.__defaults__, cells)
-    stock.__kwdefaults__, stock.__annotations__ = function.__kwdefaults__, function.__annotations__
-    vars(stock).update(vars(function))
-    source, names = _RELAY.format(cells=", ".join(f"_{i}" for i in range(len(cells)))), {}  # type: ignore[var-annotated]
+    original = FunctionType(code, function.__globals__, None, function.__defaults__, cells)
+    original.__kwdefaults__, original.__annotations__ = (
+        function.__kwdefaults__,
+        function.__annotations__,
+    )
+    vars(original).update(vars(function))
+    source = _RELAY.format(cells=", ".join(f"_{i}" for i in range(len(cells))))
+    names: dict[str, Any] = {}
     exec(compile(source, f"<frozen relay>/{WRAPPER_FILE}", "exec"), names)
     relay = names["enclose"](*cells).__code__
     if keeps_file:
         relay = relay.replace(co_filename=code.co_filename, co_firstlineno=code.co_firstlineno)
     function.__code__ = relay
-    function.__kwdefaults__ = {"_gpuaccel_wrapper": wrap_function(stock, module, name)}
-    function.__defaults__, vars(function)["__wrapped__"] = None, stock
-    keep_signature(function, stock)
+    function.__kwdefaults__ = {"_gpuaccel_wrapper": wrap_function(original, module, name)}
+    function.__defaults__, vars(function)["__wrapped__"] = None, original
+    keep_signature(function, original)

@@ -1,4 +1,4 @@
-"""Who places a call: the extension that claims it, or else the backend."""
+"""Finds a call's handler: the extension that claims it, or else the backend."""
 
 from __future__ import annotations
 
@@ -10,21 +10,23 @@ from pytest_gpuaccel.method_call import MethodCall
 
 
 def handler_of(backend: Backend, call: MethodCall) -> CallHandler | None:
-    """None for a function that only another backend's extension counts."""
+    """Return the handler, or None for a function that only another backend's extension counts."""
     if call.estimator is not None:
         return handler_of_class(backend, call.estimator.__class__)
     return handler_of_function(backend, call.module, call.method)
 
 
 def handler_of_class(backend: Backend, cls: type) -> CallHandler:
+    """Return the handler of the calls on this class's instances."""
     extensions = extensions_for(backend.name)
     return next(
-        (each for each in extensions if backend_calls.ask(each, "claims", each.claims, cls)),
+        (each for each in extensions if backend_calls.guarded(each, "claims", each.claims, cls)),
         backend,
     )
 
 
 def handler_of_function(backend: Backend, module: str, name: str) -> CallHandler | None:
+    """Return the handler, or None if the function does not count with this backend."""
     for extension in extensions_for(backend.name):
         if f"{module}.{name}" in extension.functions:
             return extension

@@ -1,4 +1,4 @@
-"""What dispatch tells `logging`."""
+"""Writes dispatch's messages to `logging`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import logging
 import sys
 from contextlib import suppress
 from logging import DEBUG, INFO
-from typing import Any
 
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.reports import wording
@@ -42,21 +41,22 @@ class _Chosen(int):
 
 
 def choose_level(level: int | None) -> None:
-    """None returns to the default, unless the program has set a level through `logging`."""
+    """Set the level. None restores the default, unless the program set one through `logging`."""
     if level is not None:
         _set(_Chosen(level))
     elif _log.level == logging.NOTSET or isinstance(_log.level, _Default | _Chosen):
-        # Never the root logger's: a program that logs at INFO has not asked to hear of each call.
+        # Never the root logger's: a program that logs at INFO has not asked to see each call.
         _set(_Default(log_level_from_environment() or logging.WARNING))
 
 
 def ensure_level() -> None:
+    """Apply the default level, unless one was chosen."""
     if not isinstance(_log.level, _Chosen):
         choose_level(None)
 
 
 def level_for_workers() -> int | None:
-    """None where they would come to the same by themselves."""
+    """Return the level to pass on, or None where workers would find the same themselves."""
     return None if isinstance(_log.level, _Default) else int(_log.level) or None
 
 
@@ -66,43 +66,46 @@ def _set(level: int) -> None:
 
 
 def stays_on_cpu(why: str, command: str | None = None) -> None:
+    """Warn that nothing will be dispatched, with the command that would fix it."""
     _log.warning(
         "%s, so scikit-learn stays on the CPU%s", why, f"; run: {command}" if command else ""
     )
 
 
 def internal_error(call: Call) -> None:
-    """Once for each method, since a loop would repeat it."""
+    """Warn of an internal error, once for each method, since a loop would repeat it."""
     assert call.reason
     name = f"{call.estimator}.{call.method}"
     if name not in _internal_errors:
         _internal_errors.add(name)
-        _say(logging.WARNING, f"{name} counts as CPU work: {call.reason.message}")
+        _log_text(logging.WARNING, f"{name} counts as CPU work: {call.reason.message}")
         _log.info("%s", call.reason.traceback)
 
 
 def planned(call: MethodCall, reason: Reason | None) -> None:
+    """Log where a call was planned to run."""
     verdict = f"the CPU [{reason.code}]" if reason else "the GPU"
-    _say(DEBUG, f"{call.name}: planned for {verdict}, given {_described(call.data)}")
+    _log_text(DEBUG, f"{call.name}: planned for {verdict}, given {_described(call.data)}")
 
 
 def finished(call: Call, seconds: float, usage: Usage, origin: Origin) -> None:
+    """Log a recorded call."""
     name = f"{call.estimator}.{call.method}"
     if call.target == "container":
-        _say(DEBUG, f"{name}: {wording.duration(seconds)} of its own, at {call.site}")
+        _log_text(DEBUG, f"{name}: {wording.duration(seconds)} of its own, at {call.site}")
         return
     outcome = f"raised {call.error}" if call.error else call.target.upper()
     why = f": {call.reason.message} [{call.reason.code}]" if call.reason else ""
     label = " (predicted)" * origin.predicted
-    _say(INFO, f"{name}: {outcome}{label}, {wording.duration(seconds)}, at {call.site}{why}")
+    _log_text(INFO, f"{name}: {outcome}{label}, {wording.duration(seconds)}, at {call.site}{why}")
     if usage != NO_USAGE:
-        _say(DEBUG, f"{name}: moved {wording.usage_phrase(usage)}")
+        _log_text(DEBUG, f"{name}: moved {wording.usage_phrase(usage)}")
 
 
-def _described(data: Any) -> str:
+def _described(data: object) -> str:
     facts = (getattr(data, name, None) for name in ("dtype", "shape"))
     return " ".join([type(data).__name__, *(str(fact) for fact in facts if fact is not None)])
 
 
-def _say(severity: int, text: str) -> None:
+def _log_text(severity: int, text: str) -> None:
     _log.log(severity, "%s", wording.printable(text))

@@ -1,4 +1,4 @@
-"""What an estimator is to the count: a container of others, plumbing, or a call of its own."""
+"""Decides whether an estimator is a container, an uncounted helper, or a call of its own."""
 
 from __future__ import annotations
 
@@ -45,16 +45,16 @@ _HELPER_PARAMETERS = {
 _DEFAULTED_PARAMETERS = ("final_estimator", "regressor")
 _STEP_METHODS = ("fit", "fit_transform", "fit_predict", "fit_resample")
 # A parameter can be a vocabulary of a million words; no pipeline has so many steps.
-_MOST_ITEMS = 1000
+_MAX_ITEMS = 1000
 
 # Classes of steps that are no estimators by descent. They count only inside a container, since
 # outside one it would depend on which tests had run before.
 foreign_steps: WeakSet[type] = WeakSet()
 
 
-def held_estimators(estimator: Any, cls: type | None = None) -> list[Any]:
-    """The estimators in its parameters, or in those that it has as a `cls`."""
-    found: list[Any] = []
+def held_estimators(estimator: object, cls: type | None = None) -> list[object]:
+    """Return the estimators in its parameters, or in those that it has as a `cls`."""
+    found: list[object] = []
     attributes = getattr(estimator, "__dict__", {})  # a property could warn or raise
     names = _parameter_names(cls or estimator.__class__)
     if not _SCALARS.issuperset(map(type, map(attributes.get, names))):
@@ -62,8 +62,8 @@ def held_estimators(estimator: Any, cls: type | None = None) -> list[Any]:
     return found
 
 
-def is_container(estimator: Any, method: str, held: list[Any]) -> bool:
-    """Whether this method is known to do no more than call other estimators.
+def is_container(estimator: Any, method: str, held: list[object]) -> bool:
+    """Return whether this method is known to do no more than call other estimators.
 
     Holding one proves nothing: only scikit-learn's own classes and declared ones qualify, and the
     subclasses that change none of their computation.
@@ -79,6 +79,7 @@ def is_container(estimator: Any, method: str, held: list[Any]) -> bool:
 
 
 def descends_from_container(estimator: Any) -> bool:
+    """Return whether it holds estimators in the parameters of its scikit-learn base class."""
     return bool(held_estimators(estimator, lineage_of(estimator.__class__).base))
 
 
@@ -92,7 +93,8 @@ def _declared_descent(cls: type) -> Lineage | None:
     return None
 
 
-def is_built_by(container: Any, estimator: Any) -> bool:
+def is_built_by(container: object, estimator: object) -> bool:
+    """Return whether the container made the estimator itself, for a parameter left as None."""
     own = getattr(container, "__dict__", {})
     return any(
         own.get(f"{name}_") is estimator and own.get(name, 0) is None
@@ -100,8 +102,8 @@ def is_built_by(container: Any, estimator: Any) -> bool:
     )
 
 
-def wrap_steps(steps: Iterable[Any]) -> bool:
-    """Wrap the steps that no scan of subclasses finds. False if one cannot be wrapped."""
+def wrap_steps(steps: Iterable[object]) -> bool:
+    """Wrap the steps that no scan of subclasses finds, and return whether all could be."""
     visible = True
     for step in steps:
         if not isinstance(step, ESTIMATOR_ROOTS):
@@ -111,21 +113,22 @@ def wrap_steps(steps: Iterable[Any]) -> bool:
     return visible
 
 
-def estimators_among(arguments: Iterable[Any]) -> list[Any]:
-    found: list[Any] = []
+def estimators_among(arguments: Iterable[object]) -> list[object]:
+    """Return the estimators among the arguments."""
+    found: list[object] = []
     _collect(tuple(arguments), found, depth=1)
     return found
 
 
-def wrap_steps_among(arguments: Iterable[Any]) -> None:
-    """A worker meets a search's steps with no container call to introduce them."""
+def wrap_steps_among(arguments: Iterable[object]) -> None:
+    """Wrap a task's steps: a worker gets those of a search with no call on their container."""
     wrap_steps(estimators_among(arguments))
 
 
 def is_uncounted_helper(
     estimator: Any, method: str, caller: FrameType, outer: CallState | None
 ) -> bool:
-    """For an estimator whose class is named in `UNCOUNTED_HELPERS`."""
+    """Return whether a call on a class in `UNCOUNTED_HELPERS` is only part of another's work."""
     cls = type(estimator)
     if not cls.__module__.startswith("sklearn."):
         return False
@@ -147,7 +150,10 @@ def is_uncounted_helper(
 
 @lru_cache(maxsize=1024)
 def _parameter_names(cls: type[Any]) -> tuple[str, ...]:
-    """`get_params` would take longer than all the rest of a call's recording."""
+    """Return its parameters' names.
+
+    `get_params` would take longer than all of a call's recording.
+    """
     try:
         names = list(inspect.signature(cls.__init__).parameters)[1:]
     except (TypeError, ValueError):
@@ -156,20 +162,23 @@ def _parameter_names(cls: type[Any]) -> tuple[str, ...]:
     return tuple(name for name in names if name not in helpers)
 
 
-def _collect(value: Any, found: list[Any], depth: int) -> None:
+def _collect(value: object, found: list[object], depth: int) -> None:
     if isinstance(value, ESTIMATOR_ROOTS):
         found.append(value)
     elif isinstance(value, list | tuple | dict):
         items = value.values() if isinstance(value, dict) else value
-        for item in islice(items, _MOST_ITEMS if depth else 0):
+        for item in islice(items, _MAX_ITEMS if depth else 0):
             if type(item) not in _SCALARS:
                 _collect(item, found, depth - 1)
     elif _step_methods(value):
         found.append(value)
 
 
-def _step_methods(value: Any) -> list[str]:
-    """Those that make it a pipeline step. SciPy's distributions have a `fit` of another kind."""
+def _step_methods(value: object) -> list[str]:
+    """Return the methods that make it a step.
+
+    SciPy's distributions have a `fit` of another kind.
+    """
     cls = type(value)
     if isinstance(value, type | ModuleType) or str(cls.__module__).startswith("scipy."):
         return []

@@ -1,4 +1,4 @@
-"""Naming a notebook's cells, which Jupyter compiles under the names of temporary files."""
+"""Names a notebook's cells, which Jupyter compiles under the names of temporary files."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from pathlib import Path
 # Newer releases of cloudpickle give the first name to every function that they send by value.
 _CELL_FILE = re.compile(r"^<dynamic-code>$|[/\\]ipykernel_\d+[/\\]\d+\.py$")
 
-# In a kernel and its descendants: the notebook that its starter runs in it, if that is known.
+# In a kernel and its descendants: the notebook that its parent runs in it, if that is known.
 running: str | None = None
 
 
 def cell_name(filename: str) -> str | None:
-    """`notebooks/a.ipynb:In[3]`, or `In[3]` in a notebook of unknown name. None for other files."""
+    """Return `notebooks/a.ipynb:In[3]`, `In[3]` in an unnamed notebook, or None for other files."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     if named := shell and shell.compile.format_code_name(filename):
         return f"{running}:{named[1]}" if running else named[1]
@@ -25,7 +25,7 @@ def cell_name(filename: str) -> str | None:
 
 
 def name_of(notebook: Path | None, root: Path) -> str | None:
-    """As a site shows it: relative to `root`, with `..` where it lies outside."""
+    """Return the path as a site shows it: relative to `root`, with `..` where it lies outside."""
     if notebook is None:
         return None
     try:

@@ -1,4 +1,4 @@
-"""Where a class or a function comes from: who places its calls, and whose code computes them."""
+"""Finds who handles the calls of a class or a function, and whose code computes them."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ class Provenance(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def of_class(backend: BuiltInBackend, cls: type) -> Provenance:
+    """Return what is known of every call on this class."""
     handler, found = handler_of_class(backend, cls), lineage_of(cls)
     library = _of_class(cls, backend.packages) if handler is backend else _of_extension(handler)
     is_sklearns_own = found.base is not object and not found.additions
@@ -36,7 +37,7 @@ def of_class(backend: BuiltInBackend, cls: type) -> Provenance:
 
 @lru_cache(maxsize=1024)
 def of_function(backend: BuiltInBackend, module: str, name: str) -> Provenance | None:
-    """None for one that only another backend's extension counts."""
+    """Return the same for a function, or None if only another backend's extension counts it."""
     if (handler := handler_of_function(backend, module, name)) is None:
         return None
     library = Library(backend.packages) if handler is backend else _of_extension(handler)
@@ -44,14 +45,14 @@ def of_function(backend: BuiltInBackend, module: str, name: str) -> Provenance |
 
 
 def is_sklearns_computation(function: Any) -> bool:
-    """The mixins' methods are not, since they only call others."""
+    """Return whether it is scikit-learn's, and no mixin's method, which only calls others."""
     module = getattr(function, "__module__", None)
     return package_of(module) == "sklearn" and module != "sklearn.base"
 
 
 @lru_cache(maxsize=1024)
 def uses_sklearns_helpers(cls: type) -> bool:
-    """Whether a subclass's code names an inherited private method, which has no wrapper to tell."""
+    """Return whether a subclass's code names an inherited private method, which has no wrapper."""
     found = lineage_of(cls)
     helpers = {
         name
@@ -75,7 +76,7 @@ def uses_sklearns_helpers(cls: type) -> bool:
 
 
 def module_of(cls: type) -> str:
-    """With the functions and classes around it. Empty for scikit-learn's own."""
+    """Return its module, with the functions and classes around it, or "" for scikit-learn's own."""
     if package_of(cls.__module__) == "sklearn":
         return ""
     module = str(cls.__module__).replace("__mp_main__", "__main__")
@@ -84,10 +85,12 @@ def module_of(cls: type) -> str:
 
 
 def _of_class(cls: type, packages: tuple[str, ...]) -> Library | None:
-    stock = lineage_of(cls).base
-    if stock is object and not any(package_of(base.__module__) in packages for base in cls.__mro__):
+    sklearn_class = lineage_of(cls).base
+    if sklearn_class is object and not any(
+        package_of(base.__module__) in packages for base in cls.__mro__
+    ):
         return None
-    names = [base.__name__ for base in stock.__mro__ if is_sklearns_computation(base)]
+    names = [base.__name__ for base in sklearn_class.__mro__ if is_sklearns_computation(base)]
     return Library(packages, tuple(names))
 
 

@@ -127,7 +127,7 @@ def _begin(
 
 def _nesting_of(
     call: MethodCall, known: Provenance, is_backends: bool
-) -> tuple[list[Any], bool, Library | None]:
+) -> tuple[list[object], bool, Library | None]:
     """Return the estimators it holds, whether it is a container, and whose inner calls it hides."""
     estimator = call.estimator
     if estimator is None:

@@ -1,4 +1,4 @@
-"""Finding the line of the user's source that made a call."""
+"""Finds a call's site: the line of the user's source that made it."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ _finders: WeakSet[SiteFinder] = WeakSet()
 
 
 def is_library_file(filename: str) -> bool:
+    """Return whether no `SiteFinder` takes the file for the user's."""
     return not any(finder.shown(filename) for finder in list(_finders))
 
 
@@ -44,7 +45,7 @@ class SiteFinder:
         _finders.add(self)
 
     def find(self, frame: FrameType | None, *, nested: bool) -> str | None:
-        """The nearest line of the user's; where `nested`, only within the enclosing call."""
+        """Return the nearest line of the user's; where `nested`, only within the enclosing call."""
         if self.packages:
             site = _nearest(frame, nested, self._preferred, self._prefer)
             if site or nested:
@@ -52,16 +53,21 @@ class SiteFinder:
         return _nearest(frame, nested, self._shown, self.shown)
 
     def shown(self, filename: str) -> str:
+        """Return the file's name as sites show it, or "" for a library's."""
         if filename not in self._shown:
             self._shown[filename] = self._show(filename)
         return self._shown[filename]
 
     def filename_of(self, shown: str) -> str:
-        """As its code knows it. A cell magic's body is a second file with its cell's name."""
+        """Return a shown file's name as its code has it.
+
+        A cell magic's body is a second file with its cell's name.
+        """
         known = (name for name, each in reversed(self._shown.copy().items()) if each == shown)
         return next(known, None) or locate(self.root, shown)
 
     def sources(self, sites: Iterable[str]) -> dict[str, str]:
+        """Return the source line at each site that has one."""
         return read_sources(sites, self.filename_of)
 
     def _show(self, filename: str) -> str:

@@ -1,4 +1,4 @@
-"""Which files are the user's source, and a name for each that no way of installing it changes.
+"""Decides which files are the user's, and names each the same however it is installed.
 
 A file under the rootdir goes by its path from there, and so does its installed copy. One from
 elsewhere goes by its path from its top-level package, after `.../`.
@@ -32,7 +32,7 @@ _OWN_FOLDERS = (Path(joblib.__path__[0]), Path(sklearn.__path__[0]), Path(__file
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _NOT_SOURCE = frozenset({"__pycache__", "build", "dist", "node_modules", *_SITE_FOLDERS})
 # How deep a monorepo's projects are looked for, and in how many folders at most.
-_MOST_DEPTH, _MOST_FOLDERS = 4, 5000
+_MAX_DEPTH, _MAX_FOLDERS = 4, 5000
 _TEMPORARY = Path(tempfile.gettempdir())
 
 
@@ -44,7 +44,7 @@ class Project:
         self._packages = packages
 
     def name_of(self, filename: str, *, is_claimed: bool = False) -> str:
-        """Empty for a library's file."""
+        """Return the name that sites show, or "" for a library's file."""
         path = Path(os.path.abspath(filename))  # noqa: PTH100  (resolve() would follow links)
         is_users = is_claimed or _is_test(path)  # even where tests are installed
         if not is_users and any(map(path.is_relative_to, _OWN_FOLDERS)):
@@ -65,14 +65,17 @@ class Project:
         return ""
 
     def prefers(self, filename: str) -> bool:
-        """Whether it is in a named package, a test, or no module at all."""
+        """Return whether it is in a named package, a test, or no module at all."""
         path = Path(filename)
         if _is_test(path) or (module := _module_at(filename)) in ("", "__main__"):
             return True
         return self._is_named(PurePath(*module.split(".")))
 
     def has_package(self, parts: list[str]) -> bool:
-        """Without importing it, and also where pytest has yet to put its folder on the path."""
+        """Return whether the package exists, without importing it.
+
+        It also looks in folders that pytest has yet to put on the path.
+        """
         try:
             spec = util.find_spec(parts[0])
         except (ImportError, ValueError):
@@ -89,7 +92,7 @@ class Project:
         return any(module.startswith(f"{package}.") for package in self._packages)
 
     def _installation_folder(self, path: Path) -> Path | None:
-        """`site-packages`, or a folder that `pip install --target` has filled."""
+        """Return its `site-packages`, or a folder that `pip install --target` has filled."""
         for folder in path.parents:
             if folder.name in _SITE_FOLDERS:
                 return folder
@@ -114,7 +117,7 @@ class Project:
         return path.as_posix()
 
     def _original_of(self, inner: PurePath) -> Path | None:
-        """The file in the checkout from which an installed one was built."""
+        """Return the file in the checkout from which an installed one was built."""
         for top in self._source_folders:
             if (top / inner).is_file() and inner.as_posix() not in _installed_in(top):
                 return top / inner
@@ -122,7 +125,7 @@ class Project:
 
     @cached_property
     def _source_folders(self) -> list[Path]:
-        """Those that can hold top-level packages, the rootdir's first."""
+        """The folders that can hold top-level packages, the rootdir's first."""
         repository = next((up for up in self._root.parents if (up / ".git").exists()), None)
         if (self._root / ".git").exists():
             repository = None
@@ -134,6 +137,7 @@ class Project:
 
 
 def check_packages(root: Path, packages: tuple[str, ...], option: str) -> None:
+    """Raise, naming `option`, for a package that cannot be found."""
     project = Project(root, packages)
     for package in packages:
         if not project.has_package(package.split(".")):
@@ -153,25 +157,25 @@ def _is_project(folder: Path) -> bool:
 def _projects_under(top: Path) -> list[Path]:
     seen: list[Path] = []
     level = [top]
-    for _ in range(_MOST_DEPTH):
+    for _ in range(_MAX_DEPTH):
         level = [child for folder in level for child in _subfolders(folder)]
-        seen += level[: _MOST_FOLDERS - len(seen)]
-        if len(seen) == _MOST_FOLDERS:
+        seen += level[: _MAX_FOLDERS - len(seen)]
+        if len(seen) == _MAX_FOLDERS:
             break
     return list(filter(_is_project, seen))
 
 
 def _source_folders_of(project: Path) -> list[Path]:
-    """The project's own, and each inside it that is no package, `src` first."""
+    """Return the project's folder, and each inside it that is no package, `src` first."""
     inner = (each for each in _subfolders(project) if not os.path.isfile(each / "__init__.py"))  # noqa: PTH113
     return [project, *sorted(inner, key=lambda folder: folder.name != "src")]
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    """Those that can hold a project. An environment has none."""
+    """Return those that can hold a project. An environment has none."""
     try:
         with os.scandir(folder) as entries:
-            names = {entry.name: entry.is_dir() for entry in islice(entries, _MOST_FOLDERS)}
+            names = {entry.name: entry.is_dir() for entry in islice(entries, _MAX_FOLDERS)}
     except OSError:
         return []
     if not names.keys().isdisjoint(("pyvenv.cfg", "conda-meta")):
@@ -184,7 +188,7 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def _module_at(filename: str) -> str:
-    """The name under which a file was imported, or nothing."""
+    """Return the name under which a file was imported, or ""."""
     for name, module in sys.modules.copy().items():
         with suppress(AttributeError):  # a lazy module must not be woken
             if object.__getattribute__(module, "__dict__").get("__file__") == filename:
@@ -200,7 +204,7 @@ def _installed_in(folder: Path) -> frozenset[str]:
 
 @cache
 def _installed_locally(folder: Path) -> frozenset[PurePath]:
-    """The files that were installed from a folder, whose editable install would be source too."""
+    """Return the files installed from a folder, whose editable install would be source too."""
     files: set[PurePath] = set()
     for origin in folder.glob("*.dist-info/direct_url.json"):
         with suppress(OSError, ValueError):
@@ -212,5 +216,5 @@ def _installed_locally(folder: Path) -> frozenset[PurePath]:
 
 
 def _recorded_files(distribution: metadata.Distribution) -> list[str]:
-    """`Distribution.files` would look each one up on disk."""
+    """Return the files in its RECORD. `Distribution.files` would look each one up on disk."""
     return [line.partition(",")[0] for line in (distribution.read_text("RECORD") or "").split("\n")]

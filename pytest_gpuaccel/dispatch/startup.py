@@ -1,4 +1,4 @@
-"""Getting a process ready to dispatch."""
+"""Gets a process ready to dispatch."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from pytest_gpuaccel.settings import Mode
 
 
 def create_dispatcher(origin: Origin, root: Path, source: tuple[str, ...] = ()) -> Dispatcher:
-    """Plant the wrappers. They do nothing until a scope holds the returned engine."""
+    """Return a new dispatcher, and install the wrappers. They do nothing until a scope holds it."""
     dispatcher = Dispatcher(origin, root, source, factory=entry_point_of(create_dispatcher))
     logs.ensure_level()
     prepare_backend(origin)
@@ -33,28 +33,31 @@ def create_dispatcher(origin: Origin, root: Path, source: tuple[str, ...] = ()) 
 
 
 def install_wrappers(backend: str) -> None:
+    """Wrap all that counts with this backend, and patch what starts threads and processes."""
     sklearn_private.check_common_names()
     declared_containers()  # a faulty hook is an error now, and not in some call
     wrapper_hooks.enter_method = router.enter
     wrapper_hooks.enter_function = router.enter_function
     wrapper_hooks.wrap_new_class = wrapping.wrap_new_class
     wrapping.wrap_all()
-    functions.wrap_sklearns()
+    functions.wrap_sklearn_functions()
     for module in find_backend(backend).rescans_after:
         functions.once_imported(module, wrapping.wrap_all, key=module)
     for extension in extensions_for(backend):
-        functions.wrap_extensions(extension)
+        functions.wrap_extension(extension)
     _patch_launchers()
 
 
 def prepare_early(mode: Mode, backend: str) -> None:
+    """Prepare a backend that must be on before anything imports scikit-learn's classes."""
     if find_backend(backend).starts_early and not (origin := resolve_mode(mode, backend)).predicted:
         prepare_backend(origin)
 
 
 def prepare_backend(origin: Origin) -> None:
+    """Call the backend's `prepare`, and check that scikit-learn has the names that we need."""
     backend = find_backend(origin.backend)
-    backend_calls.ask(backend, "prepare", backend.prepare, predicts=origin.predicted)
+    backend_calls.guarded(backend, "prepare", backend.prepare, predicts=origin.predicted)
     sklearn_private.check_common_names()
 
 

@@ -1,4 +1,4 @@
-"""Naming the step of a pipeline, a union or a column transformer that a call was made on."""
+"""Names the step of a pipeline, a union or a column transformer that a call was made on."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from pytest_gpuaccel.dispatch.context import CallState, StepInfo
 
 # The attributes in which containers keep tuples that begin with a name and an estimator.
 _NAMED_STEPS = ("steps", "transformer_list", "transformers", "transformers_", "estimators")
-_MOST_DEPTH = 8
+_MAX_DEPTH = 8
 
 
 def step_of(call: CallState) -> str:
-    """The names of the steps around it, outermost first, joined as `set_params` joins them."""
+    """Return the names of the steps around it, outermost first, joined as in `set_params`."""
     if call.step_info:
         return call.step_info.step
     if call.outer is None:
@@ -22,10 +22,12 @@ def step_of(call: CallState) -> str:
 
 
 def step_info_of(call: CallState) -> StepInfo:
+    """Return what a worker needs in order to name the steps inside this call."""
     return call.step_info or StepInfo(step_of(call), _described(_steps(call.estimator)))
 
 
-def name_in(container: CallState, estimator: Any) -> str:
+def name_in(container: CallState, estimator: object) -> str:
+    """Return the estimator's name in the container, or the possible names joined by `|`."""
     steps = _steps(container.estimator)
     for name, step in steps:
         if step is estimator:
@@ -42,7 +44,7 @@ def name_in(container: CallState, estimator: Any) -> str:
     return "|".join(dict.fromkeys(names))
 
 
-def _steps(container: Any) -> list[tuple[str, Any]]:
+def _steps(container: object) -> list[tuple[str, object]]:
     attributes = getattr(container, "__dict__", {})
     found = [
         (item[0], item[1])
@@ -56,12 +58,12 @@ def _steps(container: Any) -> list[tuple[str, Any]]:
     return found
 
 
-def _described(steps: list[tuple[str, Any]]) -> list[tuple[str, str, str]]:
+def _described(steps: list[tuple[str, object]]) -> list[tuple[str, str, str]]:
     return [(name, type(step).__name__, _parameters(step)) for name, step in steps]
 
 
-def _parameters(value: Any, depth: int = _MOST_DEPTH) -> str:
-    """The same for an estimator and for its clone, fitted or not."""
+def _parameters(value: Any, depth: int = _MAX_DEPTH) -> str:
+    """Return text that is the same for an estimator and for its clone, fitted or not."""
     if value is None or type(value) in (str, int, float, bool):
         return repr(value)[:80]
     inner: Any = ()

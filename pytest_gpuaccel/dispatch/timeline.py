@@ -1,4 +1,4 @@
-"""Marking tests, regions and calls in time: as spans for a trace, and as ranges for Nsight."""
+"""Marks tests, regions and calls in time: as spans for a trace, and as ranges for Nsight."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from pytest_gpuaccel.results.records import NO_USAGE, Call, Span, Usage
 
 
 def of_call(call: Call, usage: Usage, began: float, seconds: float) -> Span:
+    """Return the span of a recorded call."""
     facts: dict[str, str | int] = {"site": call.site}
     if call.reason:
         facts |= {"code": call.reason.code, "reason": call.reason.message}
@@ -26,6 +27,7 @@ def of_call(call: Call, usage: Usage, began: float, seconds: float) -> Span:
 
 @contextmanager
 def marked(category: str, name: str, scope: Scope) -> Iterator[None]:
+    """Mark a block as a span and as a range."""
     dispatcher = scope.dispatcher
     handle = (
         dispatcher.backend.begin_range(printable(name))

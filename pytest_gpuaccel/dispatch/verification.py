@@ -1,4 +1,4 @@
-"""Repeating a GPU call with scikit-learn, on copies taken before it."""
+"""Runs a GPU call again with scikit-learn, on copies taken before it."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ _filters = threading.RLock()
 
 
 class CpuRerun:
+    """Copies a call's estimator and arguments. Make it before the call, and `judge` after."""
+
     def __init__(self, call: MethodCall) -> None:
         self._call = call
         self._args, self._kwargs = copy.deepcopy(_on_host((call.args, call.kwargs)))
@@ -46,7 +48,10 @@ class CpuRerun:
             self._state |= dict.fromkeys(kept, self._args[0])
 
     def judge(self, result: Any, verifier: Verifier) -> Finding:
-        """Call it inside the call, while the calls that it makes are hidden from dispatch."""
+        """Run scikit-learn, and compare its result with the GPU's.
+
+        Call this inside the call, while the calls that it makes are hidden from dispatch.
+        """
         once = [name for name, value in self._state.items() if isinstance(value, Iterator)]
         if once and self._changes:
             return unverifiable(f"{once[0]} is an iterator, which can be read only once")
@@ -70,36 +75,36 @@ class CpuRerun:
                 found = verifier.judge(case)
             except Exception as error:
                 return differs(f"verification itself failed on the GPU's result: {error!r}")
-            return self._by_other_readings(case, verifier, found)
+            return self._with_other_input_forms(case, verifier, found)
 
-    def _by_other_readings(
+    def _with_other_input_forms(
         self, case: Comparison[Any], verifier: Verifier, found: Finding
     ) -> Finding:
-        """scikit-learn's answer can depend on the form in which it is given the same numbers."""
-        readings = (
+        """Try other forms of the same input, on which scikit-learn's result can depend."""
+        forms = (
             (self._in_float64, "it agrees with scikit-learn's result in float64"),
-            (self._untidied, "the sparse input has repeated entries"),
+            (self._with_duplicate_entries, "the sparse input has repeated entries"),
         )
-        for reading, cause in readings:
+        for form, cause in forms:
             if found.agrees:
                 break
             with suppress(Exception):  # where there is no other answer to be had
-                other = verifier.judge(reading(case))
+                other = verifier.judge(form(case))
                 if other.outcome == "same":
                     found = as_good(cause)
                 elif other.severity < found.severity:
                     found = other
         return found
 
-    def _untidied(self, case: Comparison[Any]) -> Comparison[Any]:
-        """A result with the input's own structure takes each repeated entry for a value."""
+    def _with_duplicate_entries(self, case: Comparison[Any]) -> Comparison[Any]:
+        """Rerun on the sparse input as given, where each repeated entry is taken for a value."""
         if self._as_given is self._args:
             raise TypeError
         theirs, expected = self._on_cpu(self._as_given, self._kwargs)
         return replace(case, theirs=theirs, expected=expected)
 
     def _in_float64(self, case: Comparison[Any]) -> Comparison[Any]:
-        """In float32 far from zero, and on whole numbers, it is scikit-learn that loses digits."""
+        """Rerun in float64. scikit-learn loses digits in float32 far from zero, and on integers."""
         X, *rest = self._args
         if case.X.dtype != np.float32 and np.asarray(X).dtype.kind not in "biu":
             raise TypeError
@@ -111,13 +116,13 @@ class CpuRerun:
     def _on_cpu(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], /, **changes: Any
     ) -> tuple[Any, Any]:
-        twin = object.__new__(type(self._call.estimator))
+        duplicate = object.__new__(type(self._call.estimator))
         state = _with_own_fitted_state(self._state) if self._changes else self._state
-        vars(twin).update(state, **changes)
+        vars(duplicate).update(state, **changes)
         if self._changes:  # some fits overwrite their input, whatever their parameters say
             args, kwargs = copy.deepcopy((args, kwargs))
-        result = self._call.stock(twin, *args, **kwargs)
-        return twin, list(result) if type(result) is GeneratorType else result
+        result = self._call.stock(duplicate, *args, **kwargs)
+        return duplicate, list(result) if type(result) is GeneratorType else result
 
 
 def _rounded_like(narrow: Any, wide: Any) -> Any:
@@ -127,7 +132,7 @@ def _rounded_like(narrow: Any, wide: Any) -> Any:
 
 
 def _with_own_fitted_state(state: dict[str, Any]) -> dict[str, Any]:
-    """A fit can write into these. Other parameters may hold what cannot be copied."""
+    """Copy what a fit can write into. Other parameters may hold what cannot be copied."""
     changing = [name for name in state if name.endswith("_") or name == "random_state"]
     return state | copy.deepcopy({name: state[name] for name in changing})
 

@@ -24,13 +24,15 @@ _HOOKS = "pytest_gpuaccel.dispatch.wrapper_hooks"
 
 
 def wrap_method(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """Return a wrapper that sends each call of the method through dispatch."""
+
     def wrapper(self, /, *args, **kwargs):  # type: ignore[no-untyped-def]
         __tracebackhide__ = True
         enter = getattr(sys.modules.get(_HOOKS), "enter_method", None)
         call = enter and enter(function, name, self, args, kwargs)
         if call is None:
             return function(self, *args, **kwargs)
-        # The stock method is called from here, so that this is the only frame that we add.
+        # The original method is called from here, so that this is the only frame that we add.
         with call:
             result = call.intercept()
             if result is NotImplemented:
@@ -56,7 +58,7 @@ def wrap_method(function: Callable[..., Any], name: str) -> Callable[..., Any]:
 
 
 def _required(function: Any) -> tuple[str, ...]:
-    """The names of its own positional parameters, if none has a default."""
+    """Return the names of its own positional parameters, if none has a default."""
     code = getattr(function, "__code__", None)
     if code is None or getattr(function, "__defaults__", None):
         return ()
@@ -64,6 +66,8 @@ def _required(function: Any) -> tuple[str, ...]:
 
 
 def wrap_function(function: Callable[..., Any], module: str, name: str) -> Callable[..., Any]:
+    """Return a wrapper that sends each call of the function through dispatch."""
+
     def wrapper(*args, **kwargs):  # type: ignore[no-untyped-def]
         __tracebackhide__ = True
         enter = getattr(sys.modules.get(_HOOKS), "enter_function", None)
@@ -80,7 +84,7 @@ def wrap_function(function: Callable[..., Any], module: str, name: str) -> Calla
 
 
 def keep_signature(wrapper: Any, function: Any) -> Any:
-    """`inspect.getfullargspec` does not follow `__wrapped__`, and `inspect.signature` does."""
+    """Have `inspect.getfullargspec`, which ignores `__wrapped__`, see the function's signature."""
     if not hasattr(function, "__wrapped__"):
         with suppress(Exception):  # a compiled method, or an annotation that cannot be evaluated
             wrapper.__signature__ = inspect.signature(function)
@@ -93,7 +97,7 @@ def keep_signature(wrapper: Any, function: Any) -> Any:
 
 
 def wrap_descriptor(descriptor: Any, name: str) -> Any:
-    """For a method that is no plain function: static, decorated by a class, compiled and so on."""
+    """Wrap a method that is no plain function: static, decorated by a class, compiled and so on."""
 
     def call_it(self, /, *args, **kwargs):  # type: ignore[no-untyped-def]
         return descriptor.__get__(self, type(self))(*args, **kwargs)
@@ -118,7 +122,7 @@ def wrap_descriptor(descriptor: Any, name: str) -> Any:
 
 
 def subclass_hook(owner: type[Any]) -> Any:
-    """An `__init_subclass__` for `owner` that does what it did, then wraps the new class."""
+    """Return an `__init_subclass__` for `owner` that does what it did, then wraps the new class."""
     own = vars(owner).get("__init_subclass__")
 
     def __init_subclass__(cls, /, **kwargs):  # type: ignore[no-untyped-def]
@@ -131,6 +135,7 @@ def subclass_hook(owner: type[Any]) -> Any:
 
 
 def is_wrapper(attribute: object) -> bool:
+    """Return whether the attribute was made by this module."""
     function = getattr(type(attribute), "method_wrapper", None) or attribute
     code = getattr(getattr(function, "__func__", function), "__code__", None)
     return type(code) is CodeType and code.co_filename.endswith(WRAPPER_FILE)

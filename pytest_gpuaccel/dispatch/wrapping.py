@@ -1,4 +1,4 @@
-"""Finding every estimator class, and wrapping its compute methods in place.
+"""Finds every estimator class, and wraps its compute methods in place.
 
 Wrappers are never removed: unwrapping during a `mock.patch` would lose or leak them.
 """
@@ -63,6 +63,7 @@ search_trees: tuple[type, ...] = ()
 
 @cache
 def is_compute_method(name: str) -> bool:
+    """Return whether methods of this name count as calls."""
     return name in _METHODS or (name.startswith(_METHOD_PREFIXES) and not name.endswith("_"))
 
 
@@ -85,7 +86,7 @@ def wrap_all() -> None:
 
 
 def wrap_recent() -> None:
-    """As `wrap_all`, and quick enough for every test: it looks only where something has changed."""
+    """Do as `wrap_all` does, but only where something has changed, so for every test."""
     if len(sys.modules) != _module_count:
         wrap_all()
         return
@@ -97,20 +98,21 @@ def wrap_recent() -> None:
 
 
 def wrap_new_class(cls: type) -> None:
-    """Its decorators and later assignments may yet replace a method."""
+    """Wrap a class now and again later, since a decorator may yet replace a method."""
     with _lock:
         wrap_class(cls)
         _just_made.add(cls)
 
 
 def wrap_class(cls: type) -> None:
-    """Also any mixin: its wrappers let through the objects that are no estimators."""
+    """Wrap a class and its bases. A mixin's wrappers let through objects that are no estimators."""
     with _lock:
         for owner in cls.__mro__[:-1]:
             _wrap_own_methods(owner)
 
 
 def count_as_estimator(root: type, methods: Iterable[str]) -> None:
+    """Count the calls on a class that is no estimator by descent, and on its subclasses."""
     global other_roots
     with _lock:
         if root in _other_roots:
@@ -122,7 +124,7 @@ def count_as_estimator(root: type, methods: Iterable[str]) -> None:
 
 
 def count_search_tree(tree: type) -> None:
-    """Its methods are compiled, and those of a base that cannot be changed."""
+    """Wrap `BallTree` or `KDTree`, whose methods are compiled, in a base that cannot change."""
     global search_trees
     with _lock:
         if tree not in search_trees:
@@ -136,6 +138,7 @@ def count_search_tree(tree: type) -> None:
 
 
 def is_wrapped(instance: object, name: str) -> bool:
+    """Return whether the instance's method of this name is a wrapper."""
     attribute = inspect.getattr_static(instance, name, None)
     return is_wrapper(sklearn_private.conditional_function(attribute) or attribute)
 
@@ -194,7 +197,7 @@ def _may_give_a_method(attribute: object, name: str) -> bool:
 
 
 def _is_patch(owner: type, name: str, function: FunctionType) -> bool:
-    """A mock, or a spy over a stock method that is wrapped and so counts when the spy calls it."""
+    """Return whether it is a mock, or a spy over a wrapped method, which counts by itself."""
     return hasattr(function, "assert_called") or (
         _is_sklearns(owner)
         and not function.__code__.co_filename.startswith(sklearn_private.SOURCE_FOLDER)
@@ -203,7 +206,7 @@ def _is_patch(owner: type, name: str, function: FunctionType) -> bool:
 
 
 def _needs_subclass_hook(owner: type) -> bool:
-    """The roots do, and so does any class whose own hook might never call theirs."""
+    """Return whether it is a root, or a class whose own hook might never call the roots'."""
     hook = vars(owner).get("__init_subclass__")
     if hook is None:
         return owner in ESTIMATOR_ROOTS or owner in _other_roots

@@ -1,1 +1,1 @@
-"""Verdicts on calls that have not been made, for `explain()`."""
+"""Predicts where calls would run without making them, for `explain()` and `gpuaccel support`."""

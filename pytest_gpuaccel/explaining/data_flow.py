@@ -1,4 +1,4 @@
-"""What a step would hand to the next, dense or sparse; and to whom a container hands its work."""
+"""Predicts what a step hands to the next, dense or sparse, and what a container builds."""
 
 from __future__ import annotations
 
@@ -55,6 +55,7 @@ _BUILT_INSIDE: dict[str, Callable[[Any], list[Any]]] = {
 
 
 def outputs(model: Any, inputs: Inputs) -> Inputs:
+    """Return each form that the model's `transform` might give."""
     if sklearn.get_config()["array_api_dispatch"] and all(map(is_tensor, inputs)):
         return inputs  # a step that can take them gives the same kind, and any other raises
     for cls in type(model).__mro__:
@@ -78,7 +79,7 @@ def outputs(model: Any, inputs: Inputs) -> Inputs:
 
 
 def possible(model: Any, inputs: Inputs) -> Inputs:
-    """With what only the data can tell: an encoder's width, and whether a frame has categories."""
+    """Return the inputs, with what only real data could rule out: a great width, and categories."""
     found = [*inputs, _WIDE_SPARSE] if any(each is SPARSE for each in inputs) else [*inputs]
     reads_dtypes = str(getattr(model, "categorical_features", None)) == "from_dtype"
     if reads_dtypes and any(each is DENSE for each in inputs):
@@ -87,7 +88,7 @@ def possible(model: Any, inputs: Inputs) -> Inputs:
 
 
 def _frames_of_categories() -> Inputs:
-    """Of the libraries that the user has imported, since no other frame can arrive."""
+    """Return a frame of a library that the user has imported, since no other can arrive."""
     if pandas := sys.modules.get("pandas"):
         return [pandas.DataFrame({"kind": pandas.Categorical([0, 1])})]
     if polars := sys.modules.get("polars"):
@@ -96,17 +97,20 @@ def _frames_of_categories() -> Inputs:
 
 
 def built_inside(container: Any) -> list[Any]:
-    """What one of scikit-learn's containers makes for itself, beside what it was given."""
+    """Return what one of scikit-learn's containers makes for itself, beside what it was given."""
     makers = (_BUILT_INSIDE.get(cls.__name__) for cls in type(container).__mro__)
     make = next(filter(None, makers), None)
     return [each for each in (make(container) if make else ()) if each is not False]
 
 
 def columns(inputs: Inputs, key: Any) -> Inputs:
+    """Return the columns that a ColumnTransformer's key selects from each input."""
     return [_columns_of(each, key) for each in inputs]
 
 
 def other_columns(inputs: Inputs, keys: Sequence[Any]) -> Inputs:
+    """Return the columns that none of the keys selects from each input."""
+
     def rest_of(X: Any) -> Any:
         if not hasattr(X, "columns"):
             return X
@@ -122,7 +126,10 @@ def other_columns(inputs: Inputs, keys: Sequence[Any]) -> Inputs:
 
 
 def joined(union: Any, parts: Sequence[Inputs]) -> Inputs:
-    """A ColumnTransformer goes by the density of the whole, which only the data can tell."""
+    """Return the forms of the joined outputs.
+
+    A ColumnTransformer goes by the density of the whole, which only the data can tell.
+    """
     if any(_is_text(each) for part in parts for each in part):
         # A frame keeps its columns' own dtypes, and the next step may pick only numbers.
         is_certain = any(all(map(_is_text, part)) for part in parts)

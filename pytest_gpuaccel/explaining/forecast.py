@@ -1,4 +1,4 @@
-"""Asking the planner about an estimator and all that it holds, with no call made."""
+"""Asks the handlers about an estimator and all that it holds, with no call made."""
 
 from __future__ import annotations
 
@@ -30,12 +30,13 @@ from pytest_gpuaccel.results.records import is_fit_method
 
 # The first that an estimator has is its everyday use.
 _USES = ("predict", "transform", "kneighbors", "fit_predict", "fit_transform", "score_samples")
-_MOST_CANDIDATES = 2000
+_MAX_CANDIDATES = 2000
 
 
 def forecast(
     backend: Backend, estimator: Any, X: Any, y: Any, methods: Sequence[str] | None
 ) -> list[Placement]:
+    """Return where each call of the estimator, or of those inside it, would run."""
     if isinstance(estimator, type):
         raise SettingError(f"explain: expected an instance, such as {estimator.__name__}()")
     if not callable(getattr(estimator, "fit", None)):
@@ -58,31 +59,37 @@ class _Walk:
         self.found: dict[Placement, None] = {}
 
     def visit(self, model: Any, step: str, inputs: Inputs, methods: Sequence[str] | None) -> Inputs:
-        """Returns what its `transform` might give."""
+        """Plan the model's calls, and return what its `transform` might give."""
         if model is None or isinstance(model, str):  # "passthrough" or "drop"
             return inputs
         held = nesting.held_estimators(model)
         is_container = nesting.is_container(model, "fit", held)
         if held and not is_container:
             self._plan(
-                model, step, inputs, _everyday(model) if methods is None else methods, wraps=True
+                model,
+                step,
+                inputs,
+                _default_methods(model) if methods is None else methods,
+                wraps=True,
             )
         if isinstance(model, Pipeline):
             return self._pipeline(model, step, inputs, methods)
         if isinstance(model, ColumnTransformer | FeatureUnion):
-            return self._side_by_side(model, step, inputs, methods)
+            return self._union(model, step, inputs, methods)
         if type(model).__name__ == "FrozenEstimator":
-            uses = [name for name in methods or _everyday(model) if name != "fit"]
+            uses = [name for name in methods or _default_methods(model) if name != "fit"]
             return self.visit(model.estimator, step, inputs, uses)
         if held:
             for name, inner in _parts(model, held):
                 # A selector's `transform`, say, calls nothing of that name on what it holds.
-                passes_on = methods and _had_by(inner, methods) == list(methods)
+                passes_on = methods and _methods_of(inner, methods) == list(methods)
                 self.visit(inner, _joined(step, name), inputs, methods if passes_on else None)
             for inner in data_flow.built_inside(model):
-                self._plan(inner, step, [data_flow.DENSE], _everyday(inner), is_built_inside=True)
+                self._plan(
+                    inner, step, [data_flow.DENSE], _default_methods(inner), is_built_inside=True
+                )
         else:
-            self._plan(model, step, inputs, _everyday(model) if methods is None else methods)
+            self._plan(model, step, inputs, _default_methods(model) if methods is None else methods)
         return data_flow.outputs(model, inputs)
 
     def _pipeline(
@@ -93,7 +100,7 @@ class _Walk:
             inputs = self.visit(model, _joined(step, name), inputs, own)
         return inputs
 
-    def _side_by_side(
+    def _union(
         self, union: Any, step: str, inputs: Inputs, methods: Sequence[str] | None
     ) -> Inputs:
         if isinstance(union, FeatureUnion):
@@ -121,9 +128,9 @@ class _Walk:
     ) -> None:
         host_only = None
         for method in methods:
-            stock = _stock_function(model, method)
+            original = _original_function(model, method)
             call = MethodCall(
-                model, method, (), {}, stock, is_built_inside=is_built_inside, is_forecast=True
+                model, method, (), {}, original, is_built_inside=is_built_inside, is_forecast=True
             )
             targets = [self._y] if is_fit_method(method) or method == "score" else []
             handler = handler_of(self._backend, call) or self._backend
@@ -143,24 +150,24 @@ class _Walk:
 
 
 def _is_own_code(model: Any) -> bool:
-    """Unless it descends from a plain estimator, whose computation it is taken to reach."""
+    """Return False for a plain estimator's subclass, which is taken to reach its computation."""
     return lineage_of(model.__class__).base is object or nesting.descends_from_container(model)
 
 
-def _everyday(model: Any) -> list[str]:
-    return ["fit", *_had_by(model, _USES)[:1]]
+def _default_methods(model: Any) -> list[str]:
+    return ["fit", *_methods_of(model, _USES)[:1]]
 
 
-def _had_by(model: Any, methods: Sequence[str]) -> list[str]:
+def _methods_of(model: Any, methods: Sequence[str]) -> list[str]:
     return [name for name in methods if hasattr(model, name)]
 
 
 def _as_transformer(model: Any, methods: Sequence[str] | None) -> list[str]:
-    """What a container calls on a step that is not its last."""
+    """Return what a container calls on a step that is not its last."""
     fits = methods is None or any(name.startswith("fit") for name in methods)
     uses = methods is None or not all(name.startswith("fit") for name in methods)
-    fitting = _had_by(model, ("fit_resample", "fit_transform", "fit"))[:1]
-    return fitting * fits + _had_by(model, ["transform"]) * uses
+    fitting = _methods_of(model, ("fit_resample", "fit_transform", "fit"))[:1]
+    return fitting * fits + _methods_of(model, ["transform"]) * uses
 
 
 def _parts(container: Any, held: list[Any]) -> Iterator[tuple[str, Any]]:
@@ -174,19 +181,19 @@ def _parts(container: Any, held: list[Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _candidates(model: Any, grid: Any) -> Iterator[Any]:
-    """A distribution is left out, since only listed values choose another algorithm."""
+    """Yield a search's models. Distributions are left out: only listed values switch algorithm."""
     listed = [
         {name: values for name, values in part.items() if not hasattr(values, "rvs")}
         for part in (grid if isinstance(grid, list | tuple) else [grid])
     ]
     try:
-        for parameters in islice(ParameterGrid(listed), _MOST_CANDIDATES):
+        for parameters in islice(ParameterGrid(listed), _MAX_CANDIDATES):
             yield clone(model).set_params(**copy.deepcopy(parameters))
     except (ValueError, TypeError) as error:
         raise SettingError(f"explain: {' '.join(str(error).split())}") from None
 
 
-def _stock_function(model: Any, method: str) -> Any:
+def _original_function(model: Any, method: str) -> Any:
     attribute = inspect.getattr_static(model, method, None)
     return sklearn_private.conditional_function(attribute) or attribute
 

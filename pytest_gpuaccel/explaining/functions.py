@@ -1,4 +1,4 @@
-"""How scikit-learn's functions and search trees count, in words. Needs no GPU."""
+"""Describes how scikit-learn's functions and search trees count. It needs no GPU."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _MEANINGS: dict[Kind, str] = {
 
 
 def overview() -> dict[str, list[str]]:
-    """The names that count, under a heading for each kind."""
+    """Return the names that count, under a heading for each kind."""
 
     def having(kind: Kind) -> list[str]:
         return sorted(n for row in FUNCTIONS.values() for n, each in row.items() if each == kind)
@@ -29,7 +29,7 @@ def overview() -> dict[str, list[str]]:
 
 
 def describe(path: str) -> list[str]:
-    """A verdict, then advice. Nothing for a name that is none of these."""
+    """Return a verdict and then advice, or nothing for a name that is none of these."""
     name = path.rpartition(".")[2]
     if name in SEARCH_TREES:
         hint = reasons.no_implementation(name, SUBSTITUTES[name]).hint

@@ -1,10 +1,10 @@
-"""Deciding whether a run uses the plugin, and loading the rest of it only then."""
+"""Decides whether a run uses the plugin, and loads the rest of it only then."""
 
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -14,6 +14,7 @@ from pytest_gpuaccel.plugin.options import PAYLOAD, uses_fixture
 from pytest_gpuaccel.settings import DEFAULT_BACKEND, Settings
 
 if TYPE_CHECKING:
+    from pytest_gpuaccel.api.recordings import Recording
     from pytest_gpuaccel.plugin.imports import ImportRecorder
     from pytest_gpuaccel.plugin.recorder import Recorder
     from pytest_gpuaccel.plugin.reporter import CollectionInfo, Reporter
@@ -52,7 +53,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "least min_pct % of its scikit-learn calls run on the GPU.",
     )
     config.addinivalue_line(
-        "markers", "no_gpu_accel: run the test on stock scikit-learn, and count none of its calls."
+        "markers", "no_gpu_accel: run the test on plain scikit-learn, and count none of its calls."
     )
     with as_usage_error():
         settings = options.read(config, config.option)
@@ -61,18 +62,19 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @contextmanager
 def as_usage_error() -> Iterator[None]:
+    """Turn our errors into pytest's usage errors, on one line."""
     try:
         yield
     except GpuAccelError as error:
         raise pytest.UsageError(" ".join(str(error).splitlines())) from None
 
 
-def _asks_for_us(item: pytest.Item) -> bool:
+def _uses_plugin(item: pytest.Item) -> bool:
     return uses_fixture(item) or any(mark.name in _MARKERS for mark in item.iter_markers())
 
 
 @pytest.fixture
-def gpu_profile(request: pytest.FixtureRequest) -> Any:
+def gpu_profile(request: pytest.FixtureRequest) -> Recording:
     """This test's live GPU coverage: its own and its fixtures' calls, as its gate sees them."""
     from pytest_gpuaccel.plugin.recorder import live_results
 
@@ -80,7 +82,7 @@ def gpu_profile(request: pytest.FixtureRequest) -> Any:
 
 
 class Activation:
-    """The recorder runs where tests do, and the reporter where their reports arrive."""
+    """Starts the recorder where tests run, and the reporter where their reports arrive."""
 
     def __init__(self, config: pytest.Config, settings: Settings) -> None:
         self._config = config
@@ -117,7 +119,7 @@ class Activation:
         collected = len(items)
         yield  # other plugins add markers and deselect tests
         self._collected["dropped"] = max(collected - len(items), 0)
-        marked = [item for item in items if _asks_for_us(item)]
+        marked = [item for item in items if _uses_plugin(item)]
         if marked:
             with self._usage_errors():
                 self._read_markers(marked)
@@ -145,7 +147,7 @@ class Activation:
             self._reporter.add_crash(report.nodeid)
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
+    def pytest_testnodedown(self, node: object) -> None:
         self._collected.update(getattr(node, "workeroutput", {}).get(PAYLOAD, {}))
         self._pass_on_collection()
 
@@ -167,7 +169,7 @@ class Activation:
 
     @contextmanager
     def _usage_errors(self) -> Iterator[None]:
-        """A worker that raised would look like a crash, so its controller raises for it."""
+        """Raise usage errors, or in a worker, where that would look like a crash, pass them on."""
         try:
             with as_usage_error():
                 yield

@@ -1,4 +1,4 @@
-"""Whether a run covered the whole suite: only then is a fallback that it never met a fixed one."""
+"""Decides whether a run covered the whole suite: only then is an unseen fallback fixed."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _NARROWING = ("lf", "stepwise", "ignore", "ignore_glob")
 
 
 class Completeness:
+    """Tracks which files and tests were collected, finished and recorded."""
+
     def __init__(self) -> None:
         self._files: set[str] = set()
         self._finished: set[str] = set()
@@ -26,12 +28,14 @@ class Completeness:
         self._collection_failed = False
 
     def note_collected(self, report: pytest.CollectReport) -> None:
+        """Note a collector's outcome."""
         self._files.add(report.nodeid)
         self._collection_failed |= report.failed
         if not report.passed:
             self._unfinished.add(report.nodeid)
 
     def note_ran(self, report: pytest.TestReport) -> None:
+        """Note the outcome of a test's setup, call or teardown."""
         if report.when == "teardown":
             self._finished.add(report.nodeid)
         # An expected failure gets as far as it ever does.
@@ -39,10 +43,11 @@ class Completeness:
             self._unfinished.add(report.nodeid)
 
     def note_recorded(self, name: str) -> None:
+        """Note that a test's results have arrived."""
         self._recorded.add(name)
 
     def why_cut_short(self, session: pytest.Session) -> str | None:
-        """Whether the run did all that it was asked to, be that only a shard."""
+        """Return why the run did not do all that it was asked to, be that only a shard, or None."""
         if self._collection_failed:
             return "a test module could not be collected"
         ended_well = (
@@ -56,7 +61,10 @@ class Completeness:
         return None
 
     def why_partial(self, session: pytest.Session, results: RunResults, dropped: int) -> str | None:
-        """`dropped` is how many collected tests were then left out, by whatever plugin."""
+        """Return why the run was not the whole suite, or None.
+
+        `dropped` is how many collected tests were then left out, by whatever plugin.
+        """
         config = session.config
         if results.incomplete:
             return results.incomplete
@@ -75,7 +83,7 @@ class Completeness:
 
 
 def _test_files(config: pytest.Config) -> Iterator[str]:
-    """Those that a bare `pytest` would find if no conftest left any out, as node ids."""
+    """Yield those that a bare `pytest` would find if no conftest left any out, as node ids."""
     root = config.rootpath
     patterns = config.getini("testpaths")
     tops = [top for each in patterns for top in glob.glob(each, root_dir=root, recursive=True)]  # noqa: PTH207

@@ -1,4 +1,4 @@
-"""`no_gpu_accel` in a run with no gate, where only `install()` can have switched dispatch on."""
+"""Applies `no_gpu_accel` in a run with no gate, where only `install()` switches dispatch on."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from pytest_gpuaccel.plugin.markers import Exempt, closest_marker
 
 
 class Exemption:
+    """Switches dispatch off around each test that has the marker."""
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         context = sys.modules.get("pytest_gpuaccel.dispatch.context")

@@ -1,4 +1,4 @@
-"""The calls of fixtures that tests share, kept so that each test gets them, cached or not."""
+"""Keeps the calls of shared fixtures, so that each test gets them, cached or not."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from pytest_gpuaccel.profiling.instruments import Instruments
 from pytest_gpuaccel.results.merging import worse_copies
 from pytest_gpuaccel.results.records import Ledger
 
-_LEAST_SECONDS = 0.001
+_MIN_SECONDS = 0.001
 
 
 @dataclass(eq=False)
@@ -37,43 +37,50 @@ class _Build:
 
 
 class SharedFixtures:
+    """Records the setup and teardown of each fixture that is wider than a function."""
+
     def __init__(
         self, dispatcher: Dispatcher, instruments: Instruments, *, count_all: bool
     ) -> None:
-        """With markers alone, the total takes only the fixtures that a marked test uses."""
+        """Without `count_all`, the total takes only the fixtures that a marked test uses."""
         self._dispatcher = dispatcher
         self._instruments = instruments
         self._count_all = count_all
         self._latest: dict[pytest.FixtureDef[Any], _Build] = {}
         self._unreported: list[_Build] = []
         # Who is asking for fixtures now: the test, then each shared fixture being built.
-        self._askers: list[list[_Build]] = [[]]
+        self._requesters: list[list[_Build]] = [[]]
 
     def begin_test(self) -> None:
-        self._askers = [[]]
+        """Forget what the last test requested."""
+        self._requesters = [[]]
 
     @contextmanager
-    def building(self, definition: pytest.FixtureDef[Any], request: Any) -> Iterator[None]:
+    def building(
+        self, definition: pytest.FixtureDef[Any], request: pytest.FixtureRequest
+    ) -> Iterator[None]:
+        """Record a fixture's setup in this block, and its teardown later."""
         build = _Build(_name(definition, request), _parameter(request), in_total=self._count_all)
         self._latest[definition] = build
         # Finalizers run last in, first out, so these two enclose the fixture's own.
         teardown = ExitStack()
         request.addfinalizer(teardown.close)
-        self._askers.append(build.needs)
+        self._requesters.append(build.needs)
         try:
             with self._timed(build.setup), self._recording(build.setup):
                 yield
         finally:
-            self._askers.pop()
+            self._requesters.pop()
             parameters = [each.parameter for each in _with_needs([build]) if each.parameter]
             build.key = build.name + "".join(f"[{each}]" for each in sorted(parameters))
             self._unreported.append(build)
             request.addfinalizer(lambda: self._begin_teardown(build, teardown))
 
     def used_by(self, item: pytest.Item) -> dict[str, Ledger]:
+        """Return the setup of each shared fixture that the test uses, directly or not."""
         definitions = _resolved(getattr(item, "_request", None)).values()
         direct = [self._latest[each] for each in definitions if each in self._latest]
-        builds = _with_needs([*direct, *self._askers[0]])
+        builds = _with_needs([*direct, *self._requesters[0]])
         for build in builds:
             if not build.in_total:
                 build.in_total = True
@@ -81,7 +88,7 @@ class SharedFixtures:
         return {build.key: build.setup.snapshot() for build in builds if _matters(build.setup)}
 
     def unreported(self) -> dict[str, Ledger]:
-        """What the total has yet to hear of."""
+        """Return the ledgers that the total does not have yet."""
         ledgers: dict[str, Ledger] = {}
         for build in self._unreported:
             if build.in_total:
@@ -91,6 +98,7 @@ class SharedFixtures:
         return ledgers
 
     def mark_reported(self) -> None:
+        """Note that what `unreported` returned has been sent."""
         self._unreported.clear()
 
     @contextmanager
@@ -103,9 +111,11 @@ class SharedFixtures:
 
     @contextmanager
     def _timed(self, ledger: Ledger) -> Iterator[None]:
-        """The time is the fixture's, and not that of whoever happened to ask for it first."""
-        asker = context.process.test
-        paused = [each.wall for each in (asker.ledgers[:1] if asker else ()) if each.wall.stop()]
+        """Charge the time to the fixture, and not to whoever happened to request it first."""
+        requester = context.process.test
+        paused = [
+            each.wall for each in (requester.ledgers[:1] if requester else ()) if each.wall.stop()
+        ]
         ledger.wall.start(self._dispatcher.clock)
         try:
             yield
@@ -131,19 +141,19 @@ class SharedFixtures:
             value = fetch(argname)
             build = self._latest.get(_resolved(request).get(argname))  # type: ignore[arg-type]
             if build:
-                self._askers[-1].append(build)
+                self._requesters[-1].append(build)
             return value
 
         request.getfixturevalue = getfixturevalue
 
 
 def _matters(ledger: Ledger) -> bool:
-    """Plugins give every test instant fixtures, which are not worth a place in each result."""
-    return bool(ledger) or ledger.wall.finished.seconds >= _LEAST_SECONDS
+    """Return False for the instant fixtures that plugins give every test."""
+    return bool(ledger) or ledger.wall.finished.seconds >= _MIN_SECONDS
 
 
 def _resolved(request: Any) -> dict[str, pytest.FixtureDef[Any]]:
-    """The fixtures that a request has fetched. pytest has no public name for them."""
+    """Return the fixtures that a request has fetched. pytest has no public name for them."""
     return request._fixture_defs if request else {}
 
 
@@ -158,8 +168,8 @@ def _with_needs(builds: Iterable[_Build]) -> list[_Build]:
     return list(found)
 
 
-def _name(definition: pytest.FixtureDef[Any], request: Any) -> str:
-    """The same in every xdist worker, so that the total counts a fixture once."""
+def _name(definition: pytest.FixtureDef[Any], request: pytest.FixtureRequest) -> str:
+    """Return a name that is the same in every xdist worker, so that the total counts it once."""
     defined_in = definition.baseid or getattr(definition.func, "__module__", "")
     return f"{nodes.name_of(request.node)}::{definition.argname} ({defined_in})"
 

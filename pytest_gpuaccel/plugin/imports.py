@@ -1,4 +1,4 @@
-"""The calls made before any test runs, as conftest.py files and test modules are collected."""
+"""Records the calls made before any test runs, as conftest.py files and modules are imported."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _WORKER = "PYTEST_XDIST_WORKER"
 
 
 class ImportRecorder:
-    """Each ledger has the same key in every xdist worker, so that the total counts it once.
+    """Keeps ledgers under the same keys in every xdist worker, so that the total counts each once.
 
     It neither imports scikit-learn nor starts the GPU before a conftest.py needs it to, since that
     file may first set the variables that they read.
@@ -42,22 +42,26 @@ class ImportRecorder:
         config.add_cleanup(self.stop)
 
     def follow_conftests(self) -> None:
+        """Record from the first call that a conftest.py makes."""
         if "sklearn" in sys.modules:
             self._await_first_call()
         else:
             sys.meta_path.insert(0, self._watcher)
 
     def follow_collection(self, dispatcher: Dispatcher) -> None:
+        """Record the rest of collection with the session's dispatcher."""
         self.stop()
         self._dispatcher = dispatcher
         self._recording.enter_context(self._recorded(dispatcher, _START_UP))
 
     def stop(self) -> None:
+        """Stop recording, and keep the ledgers."""
         with suppress(ValueError):
             sys.meta_path.remove(self._watcher)
         self._recording.close()
 
     def finish(self) -> serialization.JsonDict:
+        """Stop recording, and return the ledgers as plain data."""
         self.stop()
         self._dispatcher = None
         return serialization.dump_ledgers(
@@ -110,4 +114,5 @@ class ImportRecorder:
 
 
 def worker_turn(worker_id: str) -> int:
+    """Return the number in an xdist worker's id, or 0."""
     return int("".join(filter(str.isdigit, worker_id)) or 0)

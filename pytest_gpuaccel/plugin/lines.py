@@ -1,4 +1,4 @@
-"""Following lines in tests and fixtures, and in as little of pytest's own work as can be."""
+"""Follows lines in tests and fixtures, and in as little of pytest's own work as it can."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pytest_gpuaccel.profiling.instruments import Instruments
 
 
 class LineFollower:
-    """Its wrappers are the innermost, so inside those with which pytest-cov starts and stops."""
+    """Holds the innermost hook wrappers, so inside those with which pytest-cov starts and stops."""
 
     def __init__(self, instruments: Instruments) -> None:
         self._instruments = instruments

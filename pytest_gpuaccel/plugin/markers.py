@@ -1,9 +1,9 @@
-"""The two markers: their arguments, and which one a test obeys."""
+"""Parses the two markers, and finds which one applies to a test."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pytest
@@ -21,17 +21,20 @@ from pytest_gpuaccel.settings import (
 
 
 class Requirement(NamedTuple):
+    """A parsed `require_gpu` marker."""
+
     min_pct: float
     metric: Metric | None
     selection: Selection
 
     def gate(self, settings: Settings) -> Gate:
+        """Return the test's gate, with the run's patterns and default metric."""
         selection = Selection(settings.only, settings.allow) + self.selection
         return Gate(self.min_pct, self.metric or settings.metric, selection)
 
 
 class Exempt(NamedTuple):
-    """`no_gpu_accel`."""
+    """A parsed `no_gpu_accel` marker."""
 
 
 def require_gpu(
@@ -41,6 +44,7 @@ def require_gpu(
     only: str | Sequence[str] = (),
     allow: str | Sequence[str] = (),
 ) -> Requirement:
+    """Parse the arguments of the marker of this name."""
     if isinstance(min_pct, str | bytes):
         raise SettingError(f"min_pct: expected a number from 0 to 100, got {min_pct!r}")
     return Requirement(
@@ -51,14 +55,18 @@ def require_gpu(
 
 
 def no_gpu_accel() -> Exempt:
+    """Parse the marker of this name, which takes no arguments."""
     return Exempt()
 
 
-_PARSERS = {"require_gpu": require_gpu, "no_gpu_accel": no_gpu_accel}
+_PARSERS: dict[str, Callable[..., Requirement | Exempt]] = {
+    "require_gpu": require_gpu,
+    "no_gpu_accel": no_gpu_accel,
+}
 
 
 def closest_marker(item: pytest.Item) -> Requirement | Exempt | None:
-    """Every marker above the test is checked, the overridden ones too."""
+    """Return the marker that applies. The overridden ones are checked too."""
     closest = None
     for level in _levels(item):
         marks = [mark for mark in level if mark.name in _PARSERS]
@@ -71,7 +79,7 @@ def closest_marker(item: pytest.Item) -> Requirement | Exempt | None:
 
 
 def fail_if_required(item: pytest.Item, settings: Settings) -> None:
-    """For a test that ran unrecorded, and gained `require_gpu` on the way."""
+    """Fail a test that ran unrecorded, and gained `require_gpu` on the way."""
     if not settings.report_only and isinstance(closest_marker(item), Requirement):
         pytest.fail(
             "require_gpu was added after this test began, so its calls were not recorded: "
@@ -83,16 +91,16 @@ def fail_if_required(item: pytest.Item, settings: Settings) -> None:
 def _parse(mark: pytest.Mark, item: pytest.Item) -> Requirement | Exempt:
     parser = _PARSERS[mark.name]
     try:
-        return parser(*mark.args, **mark.kwargs)  # type: ignore[operator]
+        return parser(*mark.args, **mark.kwargs)
     except TypeError as error:
-        accepted = ", ".join(inspect.signature(parser).parameters) or "no arguments"  # type: ignore[arg-type]
+        accepted = ", ".join(inspect.signature(parser).parameters) or "no arguments"
         raise SettingError(f"{item.nodeid}: {error}; it takes {accepted}") from None
     except SettingError as error:
         raise SettingError(f"{item.nodeid}: {mark.name}: {error}") from None
 
 
 def _levels(item: pytest.Item) -> Iterator[Sequence[pytest.Mark]]:
-    """Groups of marks, the closest first.
+    """Yield groups of marks, the closest first.
 
     pytest puts a parameter's marks on its function's node, and a base class's on its subclass's,
     and `get_closest_marker` then prefers the farther of each pair.

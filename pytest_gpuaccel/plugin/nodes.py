@@ -1,4 +1,4 @@
-"""Names for tests and collectors that tell them apart where pytest's node ids do not."""
+"""Names tests and collectors, so as to tell them apart where pytest's node ids do not."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pytest_gpuaccel.results.records import ELSEWHERE
 
 
 def name_of(node: pytest.Item | pytest.Collector) -> str:
-    """Its node id, with its path from the rootdir: pytest shortens one that lies outside."""
+    """Return its node id, with its path from the rootdir: pytest shortens one that lies outside."""
     root = node.config.rootpath
     if f"{node.path}{os.sep}".startswith(os.path.join(root, "")):  # noqa: PTH118  (for every test)
         return node.nodeid
@@ -24,7 +24,7 @@ def name_of(node: pytest.Item | pytest.Collector) -> str:
 
 
 def renamed(items: Sequence[pytest.Item]) -> dict[pytest.Item, str]:
-    """Those tests whose node id could be another's, here or in another shard, with their names."""
+    """Return a name for each test whose node id could be another's, here or in another shard."""
     names, taken = {}, Counter[str]()
     for item in items:
         taken[name := name_of(item)] += 1

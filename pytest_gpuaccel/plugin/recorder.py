@@ -1,4 +1,4 @@
-"""Recording each test's calls, and failing the test that misses its threshold."""
+"""Records each test's calls, and fails the test that misses its threshold."""
 
 from __future__ import annotations
 
@@ -84,6 +84,8 @@ _EARLIER = pytest.StashKey[TestResult]()
 
 
 class Recorder:
+    """Runs where the tests do, and attaches each test's results to its teardown report."""
+
     def __init__(self, config: pytest.Config, settings: Settings, origin: Origin) -> None:
         self._settings = settings
         self.dispatcher = startup.create_dispatcher(origin, config.rootpath, settings.source)
@@ -207,6 +209,7 @@ class Recorder:
             self._unreported = Detail()
 
     def live_results(self, item: pytest.Item) -> Recording:
+        """Return a view of the running test's calls."""
         attempt = item.stash[_ATTEMPT]
 
         def results() -> RunResults:
@@ -246,8 +249,8 @@ class Recorder:
     def _payload(
         self, result: TestResult | None, shared: dict[str, Ledger]
     ) -> serialization.JsonDict:
-        """Plain data where the report is to leave this process, as under xdist."""
-        self._unreported.absorb(self._instruments.take())
+        """Return what the reporter needs, as plain data where it is in another process."""
+        self._unreported.merge_from(self._instruments.take())
         test: TestResult | serialization.JsonDict | None = result
         if result and os.getpid() != self._reporting_process:
             test = serialization.dump_test(result)
@@ -264,7 +267,7 @@ class Recorder:
 
 
 def live_results(request: pytest.FixtureRequest) -> Recording:
-    """The `gpu_profile` fixture."""
+    """Return the value of the `gpu_profile` fixture, or skip or fail the test."""
     item = request.node
     attempt = item.stash.get(_ATTEMPT, None)
     if attempt and attempt.recorded:

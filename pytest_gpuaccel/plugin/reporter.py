@@ -1,4 +1,4 @@
-"""Gathering tests' results in the main process: the reports, the summary and the exit code."""
+"""Gathers tests' results in the main process, for the reports, the summary and the exit code."""
 
 from __future__ import annotations
 
@@ -48,10 +48,12 @@ class CollectionInfo(TypedDict, total=False):
 
 
 class Reporter:
+    """Receives what each `Recorder` sends, and judges the run as it ends."""
+
     def __init__(
         self, config: pytest.Config, settings: Settings, collected: CollectionInfo
     ) -> None:
-        """Raises now for a file that could not be read or written later."""
+        """Raise now for a file that could not be read or written later."""
         self._config = config
         self._settings = settings
         self._collected = collected
@@ -72,6 +74,7 @@ class Reporter:
             files.check_outputs([path for _, path in settings.reports], inputs=[settings.baseline])
 
     def begin(self, origin: Origin) -> None:
+        """Note the mode, so that a run with no recorded test still gets a report."""
         self._origin = origin
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -81,6 +84,7 @@ class Reporter:
         self._completeness.note_ran(report)
 
     def add(self, report: pytest.TestReport, payload: serialization.JsonDict) -> None:
+        """Take in what a recorder attached to a test's report."""
         origin = Origin(**payload["origin"])
         if self._origin is None:
             self._origin = origin
@@ -91,7 +95,7 @@ class Reporter:
         self._startup_seconds = max(self._startup_seconds, payload["startup_seconds"])
         self._compile_seconds = max(self._compile_seconds, payload["compile_seconds"])
         if payload["detail"]:
-            self._detail.absorb(serialization.load_detail(payload["detail"]))
+            self._detail.merge_from(serialization.load_detail(payload["detail"]))
         self.add_shared(payload["shared"])
         if test := payload["test"]:
             test = test if isinstance(test, TestResult) else serialization.load_test(test)
@@ -105,9 +109,11 @@ class Reporter:
                 self._add_test_properties(report, origin, test)
 
     def add_shared(self, ledgers: serialization.JsonDict) -> None:
+        """Take in ledgers that belong to no one test."""
         self._share(serialization.load_ledgers(ledgers))
 
     def add_crash(self, nodeid: str) -> None:
+        """Note that the test's records were lost with its xdist worker."""
         lost = Ledger(lost=[f"the xdist worker running {nodeid} crashed"])
         name = f"{nodeid} (crashed)" if nodeid in self._tests else nodeid
         self._tests[name] = TestResult(name, Gate(0, needs_calls=False), teardown=lost)

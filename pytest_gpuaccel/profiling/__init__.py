@@ -1,1 +1,1 @@
-"""Regions, lines and kernels, which listen to dispatch."""
+"""Profiles regions, lines and kernels, by listening to dispatch."""

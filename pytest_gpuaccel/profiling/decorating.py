@@ -1,4 +1,4 @@
-"""Running a function inside a `with` block, whatever kind of function it is."""
+"""Runs a function inside a `with` block, whatever kind of function it is."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ Block = Callable[[], AbstractContextManager[object]]
 
 
 def decorated(function: Function, block: Block) -> Function:
+    """Return a function, coroutine function or generator function that runs inside `block()`."""
     if isinstance(function, type | staticmethod | classmethod) or not callable(function):
         raise SettingError(f"expected a function to decorate, got {function!r}")
     if inspect.isasyncgenfunction(function):
@@ -42,7 +43,7 @@ def decorated(function: Function, block: Block) -> Function:
 
 
 def _step_by_step(steps: Generator[Any, Any, Any], block: Block) -> Generator[Any, Any, Any]:
-    """The block is left at each `yield`, or it would take in the consumer's work."""
+    """Leave the block at each `yield`, or it would take in the consumer's work."""
     advance: Callable[[Any], Any] = steps.send
     given = None
     while True:

@@ -1,4 +1,4 @@
-"""What a profile, a script or a test run follows beyond calls: lines, kernels and a timeline."""
+"""Follows what a profile or a run wants beyond calls: lines, kernels and a timeline."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ _DROPPED = "CUPTI dropped records, so some kernels and copies are missing from t
 
 
 class Instruments:
+    """The line profiler, the kernel profiler and the timeline of one recording."""
+
     def __init__(
         self,
         dispatcher: Dispatcher,
@@ -51,13 +53,14 @@ class Instruments:
     def for_reports(
         cls, dispatcher: Dispatcher, settings: Settings, *, kernels: bool = False
     ) -> Instruments:
+        """Return those that the requested reports need."""
         trace = settings.wants("trace")
         wanted: Kernels = "if possible" if trace and not kernels else kernels
         return cls(dispatcher, lines=settings.wants("lines"), kernels=wanted, timeline=trace)
 
     @contextmanager
     def switched_on(self) -> Iterator[None]:
-        """For the process."""
+        """Switch them on for the whole process."""
         with ExitStack() as stack:
             if self._lines is not None:
                 stack.enter_context(line_profile.events.switched_on())
@@ -67,7 +70,10 @@ class Instruments:
 
     @contextmanager
     def following_thread(self) -> Iterator[None]:
-        """Inside `switched_on`, and around the time for which `ledgers` are in scope."""
+        """Follow this thread's lines.
+
+        Use it inside `switched_on`, and around the time for which `ledgers` are in scope.
+        """
         if self._lines is None:
             yield
             return
@@ -79,11 +85,12 @@ class Instruments:
             self.scope_changed()
 
     def scope_changed(self) -> None:
+        """Tell the line profiler that its ledger has entered or left the scope."""
         if self._lines is not None:
             line_profile.scope_changed()
 
     def take(self) -> Detail:
-        """What is new since the last time."""
+        """Return what is new since the last time."""
         detail = Detail(notes=list(self._notes))
         if self._lines is not None:
             line_profile.scope_changed()

@@ -1,4 +1,4 @@
-"""Hearing of each line of the user's that runs, without disturbing coverage.py or a debugger."""
+"""The base of the two ways to trace the user's lines, which disturb no other tracing tool."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ OnLeave = Callable[[FrameType], None]
 
 
 def running_frames() -> Iterator[FrameType]:
-    """The user's, on this thread."""
+    """Yield the user's frames on this thread."""
     frame: FrameType | None = sys._getframe()
     while frame:
         if statements_of(frame.f_code):
@@ -25,6 +25,8 @@ def running_frames() -> Iterator[FrameType]:
 
 
 class LineEvents:
+    """Calls `on_line` as each line of the user's begins, and `on_leave` as its frame is left."""
+
     def __init__(self, on_line: OnLine, on_leave: OnLeave) -> None:
         self.on_line, self.on_leave = on_line, on_leave
         self.users = 0
@@ -32,7 +34,10 @@ class LineEvents:
 
     @contextmanager
     def switched_on(self) -> Iterator[None]:
-        """For the process. This is the costly step, so a test run takes it once."""
+        """Switch events on for the process.
+
+        This is the costly step, so a test run takes it once.
+        """
         with self._lock:
             if not self.users:
                 forget_files()
@@ -48,14 +53,14 @@ class LineEvents:
 
     @contextmanager
     def following_thread(self) -> Iterator[None]:
-        """This one, from the frames that are already running."""
+        """Follow this thread, from the frames that are already running."""
         yield
 
     def call_began(self, call: MethodCall) -> None:
-        """On the thread that makes it."""
+        """Note that this thread begins an estimator call."""
 
     def call_ended(self) -> None:
-        """The latest one on this thread."""
+        """Note that this thread's latest estimator call has ended."""
 
     def _start(self) -> None:
         raise NotImplementedError

@@ -12,12 +12,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from types import FrameType, FunctionType, MethodType
-from typing import Any
+from typing import Any, TypeVar
 
 from pytest_gpuaccel.dispatch.sites import is_library_file
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.profiling.line_events import LineEvents, running_frames
 from pytest_gpuaccel.profiling.statements import statements_of
+
+T = TypeVar("T")
 
 
 class _ThreadState(threading.local):
@@ -30,6 +32,8 @@ class _ThreadState(threading.local):
 
 
 class Tracer(LineEvents):
+    """Gets line events through `sys.settrace`."""
+
     _thread = _ThreadState()
 
     @contextmanager
@@ -38,30 +42,31 @@ class Tracer(LineEvents):
         if not state.followers:
             state.traced_anyway = _hook() is not None
         state.followers += 1  # counted, since async tasks leave in any order
-        self.step_in()
+        self.install()
         try:
             yield
         finally:
             state.followers -= 1
             if not (state.followers or state.traced_anyway):
-                _step_out()
+                _uninstall()
 
     def call_began(self, call: MethodCall) -> None:
-        """Tracing slows all Python code, so it pauses where none of the user's can run."""
+        """Pause tracing where none of the user's code can run, since it slows all Python code."""
         hook = _hook()
         self._thread.was_tracing.append(hook is not None)
         if _may_run_users_code(call.estimator):
-            self.step_in()
+            self.install()
         elif hook and hook.other is None:
             sys.settrace(None)
 
     def call_ended(self) -> None:
         if self._thread.was_tracing.pop():
-            self.step_in()
+            self.install()
         elif hook := _hook():
             sys.settrace(hook.other)
 
-    def step_in(self) -> None:
+    def install(self) -> None:
+        """Put our trace functions in front of any other, on this thread and its running frames."""
         if not self.users:
             return
         if _hook() is None:
@@ -96,7 +101,7 @@ class _Hook:
                 sys.settrace(_Hook(self._tracer, now).on_call)
         code = frame.f_code
         if not self._tracer.users:  # on a thread that has outlived the profile
-            _step_out()
+            _uninstall()
         elif statements_of(code) or code.co_name == "set_trace":  # where a debugger takes over
             return _FrameHook(self._tracer, theirs).on_event
         return theirs
@@ -117,20 +122,20 @@ class _FrameHook:
             self.other = self.other(frame, event, arg) or self.other
             hook = _hook()
         if hook is None:
-            self._tracer.step_in()
+            self._tracer.install()
         return self.on_event
 
 
-def _hook() -> Any:
+def _hook() -> _Hook | None:
     return _owner(sys.gettrace(), _Hook)
 
 
-def _owner(function: object, cls: type) -> Any:
+def _owner(function: object, cls: type[T]) -> T | None:
     owner = getattr(function, "__self__", None)
     return owner if type(owner) is cls else None
 
 
-def _step_out() -> None:
+def _uninstall() -> None:
     frames = list(running_frames())
     for frame in frames:
         if own := _owner(frame.f_trace, _FrameHook):
@@ -139,8 +144,8 @@ def _step_out() -> None:
         sys.settrace(hook.other)
 
 
-def _may_run_users_code(estimator: Any) -> bool:
-    """By its class and its parameters. The steps of a container answer for themselves."""
+def _may_run_users_code(estimator: object) -> bool:
+    """Judge by its class and its parameters. A container's steps are judged in their own calls."""
     kinds = {type(estimator), *map(type, getattr(estimator, "__dict__", {}).values())}
     return any(map(_may_be_users, kinds))
 

@@ -1,4 +1,4 @@
-"""The line profile: charging time and calls to the user's statements that are running."""
+"""The line profiler, which charges time and calls to the user's running statements."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ AnyStatement = SourceStatement | Statement
 
 
 class LineLedger(Ledger):
-    """While it is in scope it hears of each line that ends, as well as of each call."""
+    """While it is in scope, it is told of each line that ends, as well as of each call."""
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         super().__init__()
@@ -45,7 +45,7 @@ class LineLedger(Ledger):
         events.call_ended()
 
     def add(self, call: Call, seconds: float, count: int = 1) -> None:
-        """To the call's site, and to the lines that led there, in whatever thread or process."""
+        """Charge the call's site, and the lines that led there, in whatever thread or process."""
         site = self._statement_at(call.site)
         charged, launch_site = _leading_to(site, self)
         if launch_site := launch_site or context.current().launch_site:
@@ -61,6 +61,7 @@ class LineLedger(Ledger):
         return statements.get(line) or Statement(file, line)
 
     def add_time(self, statement: SourceStatement, hits: int, seconds: float, own: float) -> None:
+        """Add to a statement's hits and times."""
         with self._lock:
             times = self._times.get(statement) or self._times.setdefault(statement, [0, 0.0, 0.0])
             times[0] += hits
@@ -68,7 +69,7 @@ class LineLedger(Ledger):
             times[2] += own
 
     def take(self) -> dict[Statement, LineTally]:
-        """What is new since the last time."""
+        """Return what is new since the last time."""
         with self._lock:
             times, calls, self._times, self._calls = self._times, self._calls, {}, {}
         tallies: dict[Statement, LineTally] = {}
@@ -123,7 +124,7 @@ class _Stack:
         self.frames.pop()
 
     def charge(self, depth: int) -> None:
-        """For the time so far of the statement at that depth."""
+        """Charge the statement at that depth for its time so far."""
         running = self.frames[depth]
         if not (running.ledgers and running.statement):
             return
@@ -156,7 +157,7 @@ _thread = _PerThread()
 
 
 def scope_changed() -> None:
-    """A line ledger has entered or left the scope. Brings this thread's times up to date."""
+    """Bring this thread's times up to date, as a line ledger enters or leaves the scope."""
     _Scopes.version += 1
     stack = _thread.stack
     for depth in reversed(range(len(stack.frames))):
@@ -201,7 +202,7 @@ def _ledgers_in_scope() -> tuple[LineLedger, ...]:
 
 
 def _leading_to(site: AnyStatement, ledger: LineLedger) -> tuple[set[AnyStatement], str | None]:
-    """With the line that started their thread or task, if one did.
+    """Return the statements that led to the site, and the line that started their thread or task.
 
     A worker's records can arrive on any thread, while the site waits on its own.
     """

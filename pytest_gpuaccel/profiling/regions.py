@@ -1,4 +1,4 @@
-"""Named stretches of a program. Each record made inside one carries its name."""
+"""Named parts of a program. Each record made inside one carries its name."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _open_visits: ContextVar[tuple[tuple[Region, AbstractContextManager[None]], ...]
 
 
 class Region:
-    """What `region()` gives: a context manager and a decorator, for any number of uses."""
+    """The result of `region()`: a context manager and a decorator, for any number of uses."""
 
     def __init__(self, name: str) -> None:
         if not (isinstance(name, str) and name):

@@ -1,4 +1,4 @@
-"""The user's source files, as statements: one that spans several lines is profiled as one."""
+"""Reads the user's files as statements, so that one of several lines is profiled as one."""
 
 from __future__ import annotations
 
@@ -16,13 +16,15 @@ from pytest_gpuaccel.results.detail import MODULE_LEVEL
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _BLOCK_FIELDS = ("body", "handlers", "orelse", "finalbody", "cases")
-_MOST_LINES, _MOST_COLUMNS = 8, 200
+_MAX_LINES, _MAX_COLUMNS = 8, 200
 # What ends a header's lines and is no part of it.
 _FILLER = re.compile(r"\s*(#.*)?\s*")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class SourceStatement:
+    """A statement, or the header of one that has a body."""
+
     filename: str
     line: int
     function: str
@@ -37,12 +39,12 @@ _files: dict[str, SourceFile | None] = {}
 
 
 def forget_files() -> None:
-    """A notebook can edit and reload a module between two profiles."""
+    """Empty the cache, since a notebook can edit and reload a module between two profiles."""
     _files.clear()
 
 
 def statements_of(code: CodeType) -> SourceFile | None:
-    """None for library code, and for what is part of one statement: a comprehension or class."""
+    """Return its file's statements, or None for library code, a comprehension or a class body."""
     statements = statements_in(code.co_filename)
     if statements is None or code.co_name == MODULE_LEVEL:
         return statements
@@ -51,6 +53,7 @@ def statements_of(code: CodeType) -> SourceFile | None:
 
 
 def statements_in(filename: str) -> SourceFile | None:
+    """Return the statement at each line, or None for a library's file or an unreadable one."""
     try:
         return _files[filename]
     except KeyError:
@@ -69,11 +72,11 @@ def _read(filename: str) -> SourceFile | None:
     statements: SourceFile = {}
     for node, function in _walk(tree, MODULE_LEVEL):
         first, last = _header(node)
-        shown = [line.rstrip()[:_MOST_COLUMNS] for line in lines[first - 1 : last]]
+        shown = [line.rstrip()[:_MAX_COLUMNS] for line in lines[first - 1 : last]]
         while len(shown) > 1 and _FILLER.fullmatch(shown[-1]):
             shown.pop()
-        if len(shown) > _MOST_LINES:
-            shown[_MOST_LINES - 1 :] = [f"{' ' * node.col_offset}    ..."]
+        if len(shown) > _MAX_LINES:
+            shown[_MAX_LINES - 1 :] = [f"{' ' * node.col_offset}    ..."]
         ends = node.end_lineno or 0 if isinstance(node, ast.With | ast.AsyncWith) else 0
         statement = SourceStatement(filename, first, function, "\n".join(shown), ends)
         for line in range(first, last + 1):
@@ -98,7 +101,7 @@ def _children(parent: ast.AST) -> list[ast.stmt]:
 
 
 def _header(node: ast.stmt) -> tuple[int, int]:
-    """Its first and last lines, short of any body."""
+    """Return its first and last lines, short of any body."""
     body = _children(node)
     last = _first_line(body[0]) - 1 if body else node.end_lineno
     return _first_line(node), max(last or 0, node.lineno)

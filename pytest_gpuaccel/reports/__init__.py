@@ -1,1 +1,1 @@
-"""Results as text and as files."""
+"""Renders results as text and as files, and reads those files back."""

@@ -15,7 +15,7 @@ from pytest_gpuaccel.results.run import RunResults
 from pytest_gpuaccel.settings import Settings
 
 FORMAT = 2
-MOST_BYTES = 16 << 20
+MAX_BYTES = 16 << 20
 
 _HEADER = "gpuaccel-baseline"
 _INTRODUCTION = "# Accepted CPU fallbacks: file, Estimator.method:code, detail."
@@ -33,6 +33,8 @@ class _Comments:
 
 @dataclass
 class Baseline:
+    """A baseline file's entries and comments."""
+
     path: Path
     entries: dict[Entry, _Comments] = field(default_factory=dict)
     header: _Comments = field(default_factory=lambda: _Comments([_INTRODUCTION]))
@@ -64,6 +66,7 @@ class Baseline:
             results.baseline = results.baseline._replace(updated=True)
 
     def text(self) -> str:
+        """Return the text of the file."""
         lines = self.header.around(f"{_HEADER} {self.format}")
         for entry in sorted(self.entries):
             fields = filter(None, (entry.file, entry.pattern, entry.detail))
@@ -90,7 +93,7 @@ class Baseline:
 
 
 def checked(settings: Settings) -> Baseline | None:
-    """Raises now for one that could not be updated later."""
+    """Read the run's baseline, if any. Raise now for one that could not be updated later."""
     if settings.baseline is None:
         return None
     if settings.baseline_update:
@@ -99,6 +102,7 @@ def checked(settings: Settings) -> Baseline | None:
 
 
 def read(path: Path, *, may_be_missing: bool = False) -> Baseline:
+    """Read a baseline. An error names the file and the line."""
     baseline = Baseline(path)
     if not files.exists(path):
         if may_be_missing:
@@ -106,7 +110,7 @@ def read(path: Path, *, may_be_missing: bool = False) -> Baseline:
         raise GpuAccelError(f"{str(path)!r} does not exist: create it with --gpu-baseline-update")
     above: list[str] = []
     has_header = False
-    for number, line in enumerate(re.split(r"\r\n?|\n", files.read_text(path, MOST_BYTES)), 1):
+    for number, line in enumerate(re.split(r"\r\n?|\n", files.read_text(path, MAX_BYTES)), 1):
         content, mark, comment = line.partition("#")
         beside = (mark + comment).rstrip()
         if not (words := content.split()):
@@ -137,7 +141,7 @@ def _format_in(words: list[str]) -> int:
 
 
 def _has_module(root: Path, module: str) -> bool:
-    """Without importing it. The name can go on with the scopes around a class."""
+    """Return whether it exists, without importing it. The scopes around a class may follow it."""
     top, *inner = module.split(".")
     try:
         spec = find_spec(top)

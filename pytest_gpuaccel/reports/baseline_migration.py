@@ -1,4 +1,4 @@
-"""Reading a baseline of format 1, whose lines name some fallbacks less exactly than today's."""
+"""Reads a baseline of format 1, whose lines name some fallbacks less exactly than format 2's."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _CELL = re.compile(r"In\[\d+\]")
 
 
 def respelled(listed: Collection[Entry], results: RunResults) -> dict[Entry, list[Entry]]:
-    """For each line of format 1, the entries of this run that it stood for under other names."""
+    """Map each line of format 1 to the entries of this run that it stood for under other names."""
     ledgers = {name: (test.ledger, test.teardown) for name, test in results.tests.items()}
     test_files: dict[Entry, set[str]] = defaultdict(set)
     for name, parts in (ledgers | {k: (v,) for k, v in results.shared.items()}).items():
@@ -31,7 +31,7 @@ def respelled(listed: Collection[Entry], results: RunResults) -> dict[Entry, lis
 
 
 def _same_fallback(old: Entry, entry: Entry) -> bool:
-    """It had no modules, and no code for an estimator that calls others."""
+    """Compare as format 1 did, with no modules, and no code for an estimator that calls others."""
     is_recoded = old.code in ("no-implementation", "subclass") and entry.code in (
         OWN_CODE,
         "subclass",
@@ -44,7 +44,10 @@ def _same_fallback(old: Entry, entry: Entry) -> bool:
 
 
 def _same_file(old: str, file: str, test_files: set[str]) -> bool:
-    """It had only the last name of a file elsewhere, and for an installed file, its caller."""
+    """Compare as format 1 did.
+
+    It had only the last name of a file elsewhere, and for an installed file, its caller.
+    """
     if old == file or (_CELL.fullmatch(old) and file.endswith(".ipynb")):
         return True
     path = PurePosixPath(file.removeprefix(ELSEWHERE))

@@ -1,4 +1,4 @@
-"""The outcomes of verification, added up for reports."""
+"""Adds up the outcomes of verification for reports."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pytest_gpuaccel.results.records import Ledger, Outcome
 
 
 def totals(ledger: Ledger) -> dict[Outcome, int]:
-    """How many calls had each outcome."""
+    """Return how many calls had each outcome."""
     counts: dict[Outcome, int] = dict.fromkeys(get_args(Outcome), 0)
     for check, count in ledger.checks.copy().items():
         counts[check.outcome] += count
@@ -17,7 +17,7 @@ def totals(ledger: Ledger) -> dict[Outcome, int]:
 
 
 def lines(ledger: Ledger, outcome: Outcome) -> list[str]:
-    """Each call that had this outcome, with its cause."""
+    """Return a line for each call that had this outcome, with its cause."""
     return [
         f"{check.call} ({wording.plural(count, 'call')}): {check.cause}"
         for check, count in sorted(ledger.checks.copy().items())

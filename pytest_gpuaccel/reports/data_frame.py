@@ -1,4 +1,4 @@
-"""Calls as a pandas data frame."""
+"""Turns calls into a pandas data frame."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ _COLUMNS = (
 
 
 def build(results: RunResults) -> Any:
+    """Return a frame with a row for each record of GPU or CPU calls."""
     try:
         pandas = importlib.import_module("pandas")
     except ImportError:

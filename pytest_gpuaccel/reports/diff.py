@@ -12,10 +12,11 @@ _SECTIONS: dict[Direction, tuple[str, Style]] = {
     "to-gpu": ("Moved to the GPU", "good"),
     "other": ("Changed in number or in reason", "warning"),
 }
-_MOST_LONE_TESTS = 10
+_MAX_UNMATCHED_TESTS = 10
 
 
 def describe(old: RunResults, new: RunResults, found: Difference, width: int = 80) -> Page:
+    """Return the page that lists what moved, and the tests that only one run has."""
     page = Page(width, whole=True)
     for label, results in (("Old", old), ("New", new)):
         total = results.total
@@ -32,7 +33,7 @@ def describe(old: RunResults, new: RunResults, found: Difference, width: int = 8
             for move in moves:
                 _write_move(page, move, style)
     for label, results, nodeids in (("old", old, found.only_old), ("new", new, found.only_new)):
-        _write_lone_tests(page, label, results, nodeids)
+        _write_unmatched_tests(page, label, results, nodeids)
     page.gap()
     changes = wording.plural(len(found.moves), "change") if found.moves else "Nothing moved"
     page.write(f"{changes} in the {wording.plural(found.compared, 'test')} of both runs", "heading")
@@ -52,7 +53,7 @@ def _write_move(page: Page, move: Move, style: Style) -> None:
             page.write(f"{label}: {reason.message} [{reason.code}] at {site}", indent=4, hang=5)
 
 
-def _write_lone_tests(page: Page, label: str, results: RunResults, nodeids: list[str]) -> None:
+def _write_unmatched_tests(page: Page, label: str, results: RunResults, nodeids: list[str]) -> None:
     if not nodeids:
         return
     page.gap()
@@ -60,9 +61,9 @@ def _write_lone_tests(page: Page, label: str, results: RunResults, nodeids: list
     calls = {
         nodeid: results.gate.share(results.tests[nodeid].ledger, "calls") for nodeid in nodeids
     }
-    for nodeid in sorted(nodeids, key=lambda nodeid: -calls[nodeid].cpu)[:_MOST_LONE_TESTS]:
+    for nodeid in sorted(nodeids, key=lambda nodeid: -calls[nodeid].cpu)[:_MAX_UNMATCHED_TESTS]:
         page.write(
             f"{nodeid}: GPU {calls[nodeid].gpu:,}, CPU {calls[nodeid].cpu:,}", indent=2, hang=4
         )
-    if len(nodeids) > _MOST_LONE_TESTS:
-        page.write(f"... and {len(nodeids) - _MOST_LONE_TESTS:,} more", "faint", indent=2)
+    if len(nodeids) > _MAX_UNMATCHED_TESTS:
+        page.write(f"... and {len(nodeids) - _MAX_UNMATCHED_TESTS:,} more", "faint", indent=2)

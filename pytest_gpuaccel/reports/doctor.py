@@ -1,9 +1,8 @@
-"""What `gpuaccel doctor` found, as text."""
+"""The text of `gpuaccel doctor`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from pytest_gpuaccel.reports import wording
 from pytest_gpuaccel.reports.layout import Page, Style
@@ -24,6 +23,7 @@ _COPIES = {
 
 
 def describe(found: JsonDict, width: int) -> Page:
+    """Return the page that lists the checks, the measurements and the verdict."""
     page = Page(width, whole=True)
     for check in found["checks"]:
         page.write(
@@ -65,7 +65,7 @@ def _write_measurements(page: Page, measured: JsonDict) -> None:
         page.write(f"Failed: {error}", "warning", hang=2)
 
 
-def _copy(figures: Any) -> tuple[str, str]:
+def _copy(figures: JsonDict | None) -> tuple[str, str]:
     if figures is None:
         return "failed", "-"
     rate = figures["bytes_per_second"] / 1e9

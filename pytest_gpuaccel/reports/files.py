@@ -1,4 +1,4 @@
-"""Reading stored files within limits, and writing so that a failure leaves the old one whole."""
+"""Reads stored files within limits, and writes so that a failure leaves the old one whole."""
 
 from __future__ import annotations
 
@@ -16,27 +16,27 @@ from pathlib import Path
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.results.records import ELSEWHERE, split_site
 
-_MOST_SOURCE_COLUMNS = 200
+_MAX_SOURCE_COLUMNS = 200
 _BLOCK_BYTES = 1 << 20
 
 
 def exists(path: Path) -> bool:
-    """False, and no error, for a name that no file could have."""
+    """Return whether it exists, with no error for a name that no file could have."""
     return os.path.exists(path)  # noqa: PTH110
 
 
-def read_text(path: Path, most_bytes: int) -> str:
+def read_text(path: Path, max_bytes: int) -> str:
     """Read a file in UTF-8, with or without a BOM, or in the UTF-16 of PowerShell's `>`."""
     try:
         with path.open("rb") as file:
-            too_large = os.fstat(file.fileno()).st_size > most_bytes
+            too_large = os.fstat(file.fileno()).st_size > max_bytes
             data = bytearray()
             # In blocks, since `read(n)` reserves n bytes at once, and a pipe has no size.
             while not too_large and (block := file.read(_BLOCK_BYTES)):
                 data += block
-                too_large = len(data) > most_bytes
+                too_large = len(data) > max_bytes
         if too_large:
-            cause = f"it is larger than the limit of {most_bytes >> 20} MiB"
+            cause = f"it is larger than the limit of {max_bytes >> 20} MiB"
         else:
             return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -48,24 +48,24 @@ def read_text(path: Path, most_bytes: int) -> str:
 
 
 def locate(root: Path, file: str) -> str:
-    """The path of a site's file. `linecache` looks for a relative one along `sys.path`."""
+    """Return the path of a site's file. `linecache` looks for a relative one along `sys.path`."""
     return file.removeprefix(ELSEWHERE) if file.startswith(ELSEWHERE) else str(root / file)
 
 
 def read_sources(sites: Iterable[str], path_of: Callable[[str], str]) -> dict[str, str]:
-    """The line at each site that has one. `path_of` turns a site's file into a path."""
+    """Return the line at each site that has one. `path_of` turns a site's file into a path."""
     places = {site: split_site(site) for site in sites}
     paths = {file: path_of(file) for file in {file for file, _ in places.values()}}
     for path in paths.values():
         linecache.checkcache(path)
     lines = {site: linecache.getline(paths[file], line) for site, (file, line) in places.items()}
     return {
-        site: text.strip()[:_MOST_SOURCE_COLUMNS] for site, text in lines.items() if text.strip()
+        site: text.strip()[:_MAX_SOURCE_COLUMNS] for site, text in lines.items() if text.strip()
     }
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
-    """Each must be writable, and none may overwrite another or an input."""
+    """Raise unless each output is writable, and overwrites no other and no input."""
     taken = {os.path.realpath(path) for path in inputs if path}
     for path in filter(None, outputs):
         check_writable(path)
@@ -90,6 +90,7 @@ def check_writable(path: Path) -> None:
 
 
 def write_atomically(path: Path, text: str) -> None:
+    """Replace the file in one step, or append to a pipe or a device."""
     data = text.encode("utf-8", "backslashreplace")
     try:
         if _is_stream(path):
@@ -124,7 +125,7 @@ def _replace(path: Path, data: bytes) -> None:
 
 
 def _is_stream(path: Path) -> bool:
-    """A pipe or a device such as /dev/stdout, which must be written to and never replaced."""
+    """Return whether it is a pipe or a device such as /dev/stdout, which must never be replaced."""
     return path.is_char_device() or path.is_fifo() or path.parent in (Path("/dev"), Path("/dev/fd"))
 
 

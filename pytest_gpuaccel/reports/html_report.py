@@ -1,4 +1,4 @@
-"""HTML: the report, one page that loads nothing else; and results as a notebook shows them."""
+"""Renders the HTML report, one page that loads nothing else, and results in a notebook."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import RunResults
 from pytest_gpuaccel.results.summaries import by_method, by_reason, by_wall_time
 
-_MOST_BARS = 8
+_MAX_BARS = 8
 
 
 class _Bar(NamedTuple):
@@ -27,6 +27,7 @@ class _Bar(NamedTuple):
 
 
 def render(results: RunResults) -> str:
+    """Return the HTML report."""
     total = results.total
     return _template("report.html").render(
         results=results,
@@ -41,6 +42,7 @@ def render(results: RunResults) -> str:
 
 
 def render_profile(results: RunResults) -> str:
+    """Return a profile as a notebook shows it."""
     shown = tables.methods, tables.regions, tables.transfers, tables.kernels
     return _notebook_macro("profile")(
         results,
@@ -52,6 +54,7 @@ def render_profile(results: RunResults) -> str:
 
 
 def render_placements(calls: Iterable[Placement]) -> str:
+    """Return the result of `explain()` as a notebook shows it."""
     return _notebook_macro("placements")(placements.HEADING, placements.rows(calls))
 
 
@@ -90,6 +93,6 @@ def _cpu_time_bars(total: Ledger, selection: Selection) -> list[_Bar]:
     if wall := by_wall_time(total):
         bars.append(_Bar("Outside any call", "", wall.outside_seconds, "other"))
     bars.sort(key=lambda bar: -bar.seconds)
-    if rest := bars[_MOST_BARS:]:
-        bars[_MOST_BARS:] = [_Bar(f"{len(rest):,} more", "", sum(b.seconds for b in rest), "other")]
+    if rest := bars[_MAX_BARS:]:
+        bars[_MAX_BARS:] = [_Bar(f"{len(rest):,} more", "", sum(b.seconds for b in rest), "other")]
     return [bar for bar in bars if bar.seconds]

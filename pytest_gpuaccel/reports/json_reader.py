@@ -1,4 +1,4 @@
-"""Reading a stored JSON report back into results."""
+"""Reads a stored JSON report back into results."""
 
 from __future__ import annotations
 
@@ -16,15 +16,16 @@ from pytest_gpuaccel.reports.json_report import FORMAT
 from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.run import Origin, RunResults
 
-MOST_BYTES = 512 << 20
-MOST_DEPTH = 32
+MAX_BYTES = 512 << 20
+MAX_DEPTH = 32
 SCHEMA = Path(__file__).with_name("report.schema.json")
 
-_TOO_DEEP = f"it is nested over {MOST_DEPTH} levels deep"
+_TOO_DEEP = f"it is nested over {MAX_DEPTH} levels deep"
 
 
 def read(path: Path) -> RunResults:
-    text = files.read_text(path, MOST_BYTES)
+    """Read a report. An error names the file and the cause."""
+    text = files.read_text(path, MAX_BYTES)
     try:
         return load(json.loads(text, parse_constant=_refuse_constant))
     except RecursionError:
@@ -39,7 +40,7 @@ def read(path: Path) -> RunResults:
 
 
 def load(document: Any) -> RunResults:
-    """Shares and verdicts are worked out again from the calls, and never taken on trust."""
+    """Validate and load a report. Shares and verdicts are worked out again from its calls."""
     version = document.get("format") if isinstance(document, dict) else None
     if type(version) is int and version > FORMAT:
         raise ValueError(f"format {version} is newer than {FORMAT}: upgrade pytest-gpuaccel")
@@ -79,7 +80,7 @@ def _refuse_constant(name: str) -> None:
 
 def _check_depth(document: Any) -> None:
     level = [document] if isinstance(document, dict | list) else []
-    for _ in range(MOST_DEPTH):
+    for _ in range(MAX_DEPTH):
         level = [
             child
             for node in level

@@ -25,10 +25,12 @@ FORMAT = 1
 
 
 def render(results: RunResults) -> str:
+    """Return the text of the JSON report."""
     return json.dumps(document(results), allow_nan=False) + "\n"
 
 
 def document(results: RunResults) -> JsonDict:
+    """Return the JSON report as plain data."""
     total = results.total
     return {
         "format": FORMAT,
@@ -47,7 +49,7 @@ def document(results: RunResults) -> JsonDict:
 
 
 def profile_document(results: RunResults) -> JsonDict:
-    """For records that belong to no tests."""
+    """Return the same fields for records that belong to no tests."""
     total = results.total
     return {
         **_origin(results.origin),

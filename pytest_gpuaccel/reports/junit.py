@@ -15,7 +15,7 @@ _NOT_XML = re.compile(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def properties(origin: Origin, gate: Gate, ledger: Ledger) -> list[tuple[str, str]]:
-    """For one test, or for the whole run."""
+    """Return the properties of one test, or of the whole run."""
     calls = gate.share(ledger, "calls")
     values = [
         ("gpu_mode", "predicted" if origin.predicted else "measured"),
@@ -47,6 +47,6 @@ def _verification(ledger: Ledger) -> list[tuple[str, object]]:
 
 
 def qualified(nodeid: str, of_test: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """A test's properties under names that say whose they are, to stand among the suite's."""
+    """Return a test's properties under names that hold its id, to stand among the suite's."""
     test = _NOT_XML.sub(lambda found: f"#x{ord(found[0]):02X}", nodeid)
     return [(f"{name}[{test}]", value) for name, value in of_test]

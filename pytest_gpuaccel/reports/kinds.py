@@ -1,4 +1,4 @@
-"""Each kind of report by name, as the text of its file or as pages for the terminal."""
+"""Renders each kind of report, and writes those that go to files."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ from pytest_gpuaccel.settings import FULL_SUMMARY, LINES_ON_TERMINAL, ReportRequ
 
 
 class Section(NamedTuple):
+    """A part of the terminal output, under its title."""
+
     title: str
     page: Page
 
@@ -30,7 +32,7 @@ class Section(NamedTuple):
 def for_terminal(
     results: RunResults, requests: Collection[ReportRequest], width: int
 ) -> list[Section]:
-    """The summary comes last, where its verdict is seen."""
+    """Return the sections to print. The summary comes last, where its verdict is seen."""
     full = FULL_SUMMARY in requests
     summary = terminal.summary(results, width=width, full=full)
     sections = [Section(wording.title(results.origin), summary)]

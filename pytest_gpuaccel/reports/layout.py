@@ -1,4 +1,4 @@
-"""Lines of terminal text: safe to print, and no wider than the screen."""
+"""Lays out terminal text, so that it is safe to print and no wider than the screen."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ Style = Literal["plain", "heading", "good", "warning", "bad", "faint"]
 
 
 class Line(NamedTuple):
+    """One line of output."""
+
     text: str
     style: Style = "plain"
 
@@ -45,10 +47,12 @@ class Page:
         self.lines: list[Line] = []
 
     def gap(self) -> None:
+        """Add an empty line, unless the page is empty or ends with one."""
         if self.lines and self.lines[-1].text:
             self.lines.append(Line(""))
 
     def write(self, text: str, style: Style = "plain", *, indent: int = 0, hang: int = 0) -> None:
+        """Add wrapped text. Its later lines are indented by `hang` more than the first."""
         text = printable(text)
         if not self.whole:
             room = self.width - indent - hang
@@ -64,11 +68,11 @@ class Page:
         self.lines.extend(Line(line, style) for line in wrapped)
 
     def verbatim(self, text: str, style: Style = "plain") -> None:
-        """On one line, however long."""
+        """Add text on one line, however long."""
         self.lines.append(Line(printable(text), style))
 
     def table(self, header: Sequence[str], rows: Sequence[tuple[Sequence[str], Style]]) -> None:
-        """The first column is a name; the others are figures."""
+        """Add a table, whose first column is a name and whose others are figures."""
         styled: list[tuple[Sequence[str], Style]] = [(header, "heading"), *rows]
         widths = [max(len(cells[i]) for cells, _ in styled) + 2 for i in range(1, len(header))]
         names = [printable(cells[0]) for cells, _ in styled]
@@ -79,4 +83,5 @@ class Page:
             self.lines.append(Line(shown + " " * (room - columns_of(shown)) + figures, style))
 
     def text(self) -> str:
+        """Return the lines without their styles."""
         return "\n".join(line.text for line in self.lines)

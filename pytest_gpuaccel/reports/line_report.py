@@ -1,4 +1,4 @@
-"""The line profile, as a listing of each function that ran."""
+"""Renders the line profile, as a listing of each function that ran."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ LEGEND = (
 
 
 class Row(NamedTuple):
+    """One source line, and its figures under `COLUMNS`."""
+
     cells: Sequence[str]
     source: str
     slow: bool = False
@@ -29,6 +31,8 @@ class Row(NamedTuple):
 
 
 class Listing(NamedTuple):
+    """The rows of one function."""
+
     heading: str
     rows: list[Row]
     # Whether it has a call or a slow line.
@@ -36,10 +40,12 @@ class Listing(NamedTuple):
 
 
 def title(origin: Origin) -> str:
+    """Return the heading, which says whether the figures are predicted."""
     return "Line profile (predicted)" if origin.predicted else "Line profile"
 
 
 def listings(results: RunResults) -> list[Listing]:
+    """Return a listing for each function that ran or made a call."""
     functions: dict[tuple[str, str], list[LineFigures]] = {}
     for line in figures.lines(results):
         if line.hits or line.gpu_calls or line.cpu_calls:
@@ -55,6 +61,7 @@ def listings(results: RunResults) -> list[Listing]:
 
 
 def total(results: RunResults) -> str:
+    """Return the sentence that sums up the lines and the calls."""
     seconds = share_of(results.total, "time")
     calls = "no estimator call was counted"
     if seconds.total:
@@ -69,6 +76,7 @@ def total(results: RunResults) -> str:
 
 
 def page_of(results: RunResults, *, width: int = 80, whole: bool) -> Page:
+    """Return the listings as a page: all if `whole`, or else those with a call or a slow line."""
     page = Page(width, whole=whole)
     found = listings(results)
     shown = [listing for listing in found if whole or listing.matters]

@@ -12,14 +12,15 @@ from pytest_gpuaccel.results.run import RunResults
 from pytest_gpuaccel.results.summaries import FallbackSummary, by_method, by_reason
 
 # GitHub refuses a comment of over 65,536 characters.
-_MOST_ROWS = 20
-_MOST_COLUMNS = 250
+_MAX_ROWS = 20
+_MAX_COLUMNS = 250
 
 # An underscore inside a word is never emphasis, and test ids are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def render(results: RunResults) -> str:
+    """Return the Markdown report."""
     total, gate = results.total, results.gate
     shares = " · ".join(
         f"**{wording.share_phrase(share, metric)}**" for metric, share in gate.shares(total).items()
@@ -71,16 +72,16 @@ def _table(header: str, alignment: str, rows: Sequence[Sequence[str]]) -> list[s
 
 
 def _capped(lines: Sequence[str], heading: str = "") -> list[str]:
-    blocks = [heading + "\n".join(lines[:_MOST_ROWS])] if lines else []
-    hidden = len(lines) - _MOST_ROWS
+    blocks = [heading + "\n".join(lines[:_MAX_ROWS])] if lines else []
+    hidden = len(lines) - _MAX_ROWS
     return [*blocks, f"... and {hidden:,} more in the HTML report."] if hidden > 0 else blocks
 
 
 def _text(text: str) -> str:
-    plain = html.escape(shorten(wording.printable(text), _MOST_COLUMNS), quote=False)
+    plain = html.escape(shorten(wording.printable(text), _MAX_COLUMNS), quote=False)
     return _MARKUP.sub(r"\\\g<0>", plain)
 
 
 def _code(text: str) -> str:
-    """GitHub makes no mention, link or emoji of what stands in this tag."""
+    """Return it in a `code` tag, inside which GitHub makes no mention, link or emoji."""
     return f"<code>{_text(text)}</code>"

@@ -14,6 +14,8 @@ _VERDICTS = {"gpu": "GPU", "cpu": "CPU", "either": "GPU or CPU, by what an earli
 
 
 class Row(NamedTuple):
+    """The calls of one estimator that have the same verdict."""
+
     calls: str
     verdict: str
     reason: Reason | None
@@ -21,7 +23,7 @@ class Row(NamedTuple):
 
 
 def rows(placements: Iterable[Placement]) -> list[Row]:
-    """An estimator's methods share a row where they share a verdict."""
+    """Return the rows, in which an estimator's methods are grouped by their verdict."""
     groups: dict[Placement, list[str]] = {}
     for placement in placements:
         groups.setdefault(placement._replace(method=""), []).append(placement.method)
@@ -37,6 +39,7 @@ def rows(placements: Iterable[Placement]) -> list[Row]:
 
 
 def describe(placements: Iterable[Placement]) -> Page:
+    """Return the page that `explain()` prints."""
     page = Page(80, whole=True)
     page.write(HEADING, "heading")
     for row in rows(placements):

@@ -13,11 +13,11 @@ from pytest_gpuaccel.results.run import RunResults
 from pytest_gpuaccel.results.shares import Share
 from pytest_gpuaccel.results.summaries import by_method
 
-_MOST_KERNEL_COLUMNS = 48
+_MAX_KERNEL_COLUMNS = 48
 
 
 class Table(NamedTuple):
-    """The first column is a name, and the others are figures."""
+    """A table whose first column is a name, and whose others are figures."""
 
     noun: str
     header: Sequence[str]
@@ -25,6 +25,7 @@ class Table(NamedTuple):
 
 
 def methods(results: RunResults) -> Table:
+    """Return each method's calls and time on each side."""
     rows: list[tuple[Sequence[str], Style]] = [
         ([method.name, *wording.method_figures(method)], "warning" if method.calls.cpu else "plain")
         for method in by_method(results.total)
@@ -33,6 +34,7 @@ def methods(results: RunResults) -> Table:
 
 
 def regions(results: RunResults) -> Table:
+    """Return each region's hits, time and shares."""
     rows: list[tuple[Sequence[str], Style]] = [
         (
             [
@@ -52,6 +54,7 @@ def regions(results: RunResults) -> Table:
 
 
 def transfers(results: RunResults) -> Table:
+    """Return the bytes that each method moved, and its peak of GPU memory."""
     by_name = {name: row.transfers for name, row in figures.methods(results.total).items()}
     rows: list[tuple[Sequence[str], Style]] = [
         ([name, *(wording.size(each) if each else "-" for each in usage)], "plain")
@@ -62,10 +65,11 @@ def transfers(results: RunResults) -> Table:
 
 
 def kernels(results: RunResults) -> Table:
+    """Return each kernel's or copy's count and time."""
     rows: list[tuple[Sequence[str], Style]] = [
         (
             [
-                shorten(name.partition("(")[0] or name, _MOST_KERNEL_COLUMNS),
+                shorten(name.partition("(")[0] or name, _MAX_KERNEL_COLUMNS),
                 f"{row.count:,}",
                 wording.fine_duration(row.seconds),
                 wording.size(row.bytes) if row.bytes else "-",

@@ -21,6 +21,7 @@ _REASONS_IN_A_FAILURE = 10
 
 
 def summary(results: RunResults, *, width: int = 80, full: bool = False) -> Page:
+    """Return the summary: about a screen long, or with `full`, everything."""
     page = Page(width, whole=full)
     total = results.total
     style: Style = "warning" if results.origin.predicted else "good"
@@ -44,11 +45,11 @@ def summary(results: RunResults, *, width: int = 80, full: bool = False) -> Page
 
 
 def failure_message(miss: Miss, gate: Gate, ledger: Ledger, origin: Origin) -> str:
-    """The first line stands alone, because pytest's short summary shows no more."""
+    """Return a test's message. The first line stands alone, for pytest's short summary."""
     page = Page(80, whole=True)
     fallbacks = [row for row in by_reason(ledger, gate.selection) if row.counted]
     for row in fallbacks[:_REASONS_IN_A_FAILURE]:
-        _write_fallback(page, row, most_sites=3)
+        _write_fallback(page, row, max_sites=3)
     if len(fallbacks) > _REASONS_IN_A_FAILURE:
         page.write(f"... and {len(fallbacks) - _REASONS_IN_A_FAILURE} more reasons", indent=2)
     own_time = sum(r.seconds for r in gate.counted(ledger) if r.target == "container")
@@ -89,17 +90,17 @@ def _write_fallbacks(page: Page, fallbacks: Sequence[FallbackSummary]) -> None:
     page.gap()
     page.write(wording.FALLBACKS_HEADING, "heading")
     for row in _first(page, fallbacks, _REASONS):
-        _write_fallback(page, row, most_sites=len(row.sites) if page.whole else 1)
+        _write_fallback(page, row, max_sites=len(row.sites) if page.whole else 1)
     _write_rest(page, fallbacks, _REASONS, "reason")
 
 
-def _write_fallback(page: Page, row: FallbackSummary, most_sites: int) -> None:
+def _write_fallback(page: Page, row: FallbackSummary, max_sites: int) -> None:
     tag = wording.reason_tag(row)
     style: Style = "warning" if row.counted else "plain"
     page.write(f"{row.estimator}: {row.reason.message} [{tag}]", style, indent=2, hang=2)
-    sites = ", ".join(row.sites[:most_sites])
-    if len(row.sites) > most_sites:
-        sites += f" (+{len(row.sites) - most_sites} more)"
+    sites = ", ".join(row.sites[:max_sites])
+    if len(row.sites) > max_sites:
+        sites += f" (+{len(row.sites) - max_sites} more)"
     calls = f"{wording.plural(row.count, 'call')} ({', '.join(row.methods)})"
     page.write(
         f"{calls}{wording.steps_phrase(row)}, {wording.duration(row.seconds)}, at {sites}",

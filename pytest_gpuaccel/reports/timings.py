@@ -1,4 +1,4 @@
-"""What `gpuaccel bench` measured, as Markdown."""
+"""Renders what `gpuaccel bench` measured."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from pytest_gpuaccel.results.timings import Timing, wins_from
 
 
 def markdown(origin: Origin, timings: Sequence[Timing]) -> Iterator[str]:
+    """Yield the lines of two tables: the timings, and the size from which the GPU wins."""
     calls = list(dict.fromkeys(each.call for each in timings))
     ordered = sorted(timings, key=lambda each: (calls.index(each.call), each.dtype, each.rows))
     yield f"{origin.device} beside scikit-learn on {os.cpu_count()} cores, transfers included."

@@ -14,6 +14,7 @@ _PLACES = ("gpu", "cpu")
 
 
 def render(results: RunResults) -> str:
+    """Return the trace as JSON."""
     spans = sorted(results.detail.spans or (), key=lambda span: (span.began, -span.seconds))
     origin, title = results.origin, wording.title(results.origin)
     events: list[dict[str, Any]] = [
@@ -21,8 +22,8 @@ def render(results: RunResults) -> str:
         for process in dict.fromkeys(span.process for span in spans)
     ]
     tracks: dict[tuple[int, str, int], int] = {}
-    for span, start, end, lane in _in_lanes(spans):
-        key = span.process, span.track, lane
+    for span, start, end, row in _in_rows(spans):
+        key = span.process, span.track, row
         if key not in tracks:
             # Past any process id, since a viewer takes an equal thread id for the main thread.
             tracks[key] = len(tracks) + (1 << 24)
@@ -39,22 +40,25 @@ def render(results: RunResults) -> str:
     return json.dumps(document, allow_nan=False) + "\n"
 
 
-def _in_lanes(spans: Iterable[Span]) -> Iterator[tuple[Span, int, int, int]]:
-    """With times in nanoseconds. A viewer drops bars that cross, as those of async tasks can."""
+def _in_rows(spans: Iterable[Span]) -> Iterator[tuple[Span, int, int, int]]:
+    """Yield each span with its start and end in nanoseconds, and its row.
+
+    A viewer drops bars that cross, as those of async tasks can, so they get rows of their own.
+    """
     open_ends: dict[tuple[int, str], list[list[int]]] = {}
     zero = None
     for span in spans:
         zero = span.began if zero is None else zero
         start, end = (round((span.began - zero + each) * 1e9) for each in (0, span.seconds))
-        lanes = open_ends.setdefault((span.process, span.track), [[]])
-        for ends in lanes:
+        rows = open_ends.setdefault((span.process, span.track), [[]])
+        for ends in rows:
             while ends and ends[-1] <= start:
                 ends.pop()
-        if lanes[-1]:
-            lanes.append([])
-        lane = next(index for index, ends in enumerate(lanes) if not ends or end <= ends[-1])
-        lanes[lane].append(end)
-        yield span, start, end, lane
+        if rows[-1]:
+            rows.append([])
+        row = next(index for index, ends in enumerate(rows) if not ends or end <= ends[-1])
+        rows[row].append(end)
+        yield span, start, end, row
 
 
 def _label(kind: str, process: int, thread: int, name: str) -> dict[str, Any]:

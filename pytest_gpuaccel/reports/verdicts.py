@@ -25,6 +25,7 @@ class Notice(NamedTuple):
 
 
 def notices(results: RunResults) -> list[Notice]:
+    """Return all that a report says of the run, but for `run_verdict`."""
     unused = results.unused_patterns()
     found = [
         Notice(f"Unused {kind} patterns", "warning", patterns)
@@ -50,6 +51,7 @@ def notices(results: RunResults) -> list[Notice]:
 
 
 def ledger_notices(ledger: Ledger) -> list[Notice]:
+    """Return the notices of calls that raised, results that differ, and lost records."""
     raised = [
         f"{r.name} raised {r.error} ({wording.plural(r.count, 'call')}) at {r.site}"
         for r in ledger
@@ -66,6 +68,7 @@ def ledger_notices(ledger: Ledger) -> list[Notice]:
 
 
 def run_verdict(results: RunResults) -> Notice | None:
+    """Return whether the whole run met its gate, or None if there is nothing to say."""
     gate = results.gate
     if miss := results.miss():
         return Notice(f"{_failed(results)}: whole run: {wording.miss_phrase(miss, gate)}", "bad")

@@ -19,7 +19,7 @@ METRIC_NAMES: dict[Metric, str] = {
     "time": "time in counted calls",
     "wall": "wall time",
 }
-_MOST_CONTAINERS = _MOST_STEPS = 3
+_MAX_CONTAINERS = _MAX_STEPS = 3
 METHOD_COLUMNS = ("Method", "GPU calls", "GPU time", "CPU calls", "CPU time")
 
 
@@ -31,23 +31,26 @@ def printable(text: str) -> str:
 
 
 def plural(count: float, noun: str) -> str:
+    """Return a count and its noun, as in "2 calls"."""
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:
+    """Return a time in seconds or milliseconds."""
     if seconds >= 0.9995:
         return f"{seconds:,.{2 if seconds < 10 else 1}f} s"
     return f"{seconds * 1000:.{1 if seconds < 0.01 else 0}f} ms"
 
 
 def fine_duration(seconds: float) -> str:
-    """For kernels and copies, which can take a microsecond."""
+    """Return a time down to microseconds, for kernels and copies."""
     if seconds >= 0.0009995:
         return duration(seconds)
     return f"{seconds * 1e6:.{1 if seconds < 1e-4 else 0}f} us"
 
 
 def size(byte_count: float) -> str:
+    """Return a number of bytes in the largest binary unit that fits, up to GiB."""
     for unit in ("B", "KiB", "MiB", "GiB"):
         if byte_count < 1023.5 or unit == "GiB":
             break
@@ -56,7 +59,7 @@ def size(byte_count: float) -> str:
 
 
 def percentage(share: Share) -> str:
-    """Rounded down, so that a share never looks as if it reached a threshold that it missed."""
+    """Return it rounded down, so that a share never seems to reach a threshold that it missed."""
     if not share.total:
         return "-"
     if not share.cpu:
@@ -66,6 +69,7 @@ def percentage(share: Share) -> str:
 
 
 def share_phrase(share: Share, metric: Metric) -> str:
+    """Return a phrase such as "50% of calls (1 of 2)"."""
     if not share.total:
         return f"no {METRIC_NAMES[metric]}"
     if metric in ("time", "wall"):
@@ -74,10 +78,12 @@ def share_phrase(share: Share, metric: Metric) -> str:
 
 
 def title(origin: Origin) -> str:
+    """Return a report's title, which says whether it is predicted."""
     return "GPU coverage (predicted)" if origin.predicted else "GPU coverage"
 
 
 def banner(results: RunResults) -> str:
+    """Return the sentence that says how the figures were obtained."""
     origin = results.origin
     if origin.predicted:
         why = f" ({origin.note})" if origin.note else ""
@@ -92,11 +98,13 @@ def banner(results: RunResults) -> str:
 
 
 def usage_phrase(usage: Usage) -> str:
+    """Return the bytes moved each way, and the peak of GPU memory."""
     peak = f"; peak GPU memory {size(usage.peak_bytes)}" if usage.peak_bytes else ""
     return f"{size(usage.bytes_to_gpu)} to the GPU and {size(usage.bytes_from_gpu)} back{peak}"
 
 
 def miss_phrase(miss: Miss, gate: Gate) -> str:
+    """Return why a gate was missed, and what it needs."""
     needed = "" if gate.min_pct is None else f", needs {gate.min_pct:.15g}%"
     causes = {
         "below": f"{share_phrase(miss.share, gate.metric)} on the GPU",
@@ -111,11 +119,12 @@ def miss_phrase(miss: Miss, gate: Gate) -> str:
 
 
 def total_label(origin: Origin) -> str:
+    """Return the label of the total, which says whether it is predicted."""
     return "Predicted on GPU" if origin.predicted else "Total on GPU"
 
 
 def wall_phrase(ledger: Ledger) -> str:
-    """Where all of the time went. Empty where that is not known."""
+    """Return where all of the time went, or "" where that is not known."""
     wall = by_wall_time(ledger)
     if wall is None or not wall.seconds:
         return ""
@@ -123,9 +132,9 @@ def wall_phrase(ledger: Ledger) -> str:
     if wall.raised_seconds:
         parts.append(f"calls that raised {duration(wall.raised_seconds)}")
     named = list(wall.containers.items())
-    if len(named) > _MOST_CONTAINERS:
-        rest = named[_MOST_CONTAINERS - 1 :]
-        named[_MOST_CONTAINERS - 1 :] = [
+    if len(named) > _MAX_CONTAINERS:
+        rest = named[_MAX_CONTAINERS - 1 :]
+        named[_MAX_CONTAINERS - 1 :] = [
             (f"{len(rest)} more containers", sum(seconds for _, seconds in rest))
         ]
     parts += [f"{name} {duration(seconds)}" for name, seconds in named]
@@ -134,6 +143,7 @@ def wall_phrase(ledger: Ledger) -> str:
 
 
 def total_phrase(results: RunResults) -> str:
+    """Return the run's share by each metric."""
     gate, total = results.gate, results.total
     shares = "no estimator call was counted"
     if gate.counted(total):
@@ -144,6 +154,7 @@ def total_phrase(results: RunResults) -> str:
 
 
 def missed_heading(results: RunResults) -> str:
+    """Return the heading over the tests that missed their gates."""
     missed = results.missed_tests()
     differing = any(miss.cause == "differs" for _, miss in missed)
     heading = f"{plural(len(missed), 'test')} {'differing or ' * differing}under threshold"
@@ -151,7 +162,7 @@ def missed_heading(results: RunResults) -> str:
 
 
 def method_figures(method: MethodSummary) -> list[str]:
-    """The cells under all but the first of `METHOD_COLUMNS`."""
+    """Return the cells under all but the first of `METHOD_COLUMNS`."""
     cells = []
     for calls, seconds in zip(method.calls, method.seconds, strict=True):
         cells += [f"{calls:,.0f}", duration(seconds)] if calls else ["-", "-"]
@@ -159,22 +170,25 @@ def method_figures(method: MethodSummary) -> list[str]:
 
 
 def hint(fallback: FallbackSummary) -> str:
+    """Return the fallback's hint, after its time where that is an estimator's own code."""
     if fallback.reason.code == OWN_CODE:
         return f"its own code took {duration(fallback.seconds)}; {fallback.reason.hint}"
     return fallback.reason.hint
 
 
 def steps_phrase(fallback: FallbackSummary) -> str:
-    """To follow a count of calls."""
+    """Return the pipeline steps of a fallback, to follow a count of calls."""
     if not (steps := fallback.steps):
         return ""
-    more = f" (+{len(steps) - _MOST_STEPS} more)" * (len(steps) > _MOST_STEPS)
-    return f" in step{'s' * (len(steps) > 1)} {', '.join(steps[:_MOST_STEPS])}{more}"
+    more = f" (+{len(steps) - _MAX_STEPS} more)" * (len(steps) > _MAX_STEPS)
+    return f" in step{'s' * (len(steps) > 1)} {', '.join(steps[:_MAX_STEPS])}{more}"
 
 
 def reason_tag(fallback: FallbackSummary) -> str:
+    """Return the fallback's code, and whether it is left out of the share."""
     return fallback.reason.code + ", not counted" * (not fallback.counted)
 
 
 def wrote(path: Path, here: Path) -> str:
+    """Return the line that says a file was written, with its path from `here`."""
     return printable(f"Wrote {path.relative_to(here) if path.is_relative_to(here) else path}")

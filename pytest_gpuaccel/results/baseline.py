@@ -1,4 +1,4 @@
-"""Baselines: the fallbacks that a project has accepted for now, and what a run adds to them."""
+"""Compares a run with a baseline: the fallbacks that a project has accepted for now."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ class Entry(NamedTuple):
 
     @classmethod
     def of(cls, record: Record) -> Entry:
+        """Return the entry that would accept this fallback."""
         assert record.reason
         file = _NOTEBOOK_CELL.sub("", record.site.rpartition(":")[0] or record.site)
         if file.startswith("<doctest "):
@@ -37,12 +38,12 @@ class Entry(NamedTuple):
 
     @property
     def is_acceptable(self) -> bool:
-        """An internal error is a bug to report, and accepting it would hide it for good."""
+        """False for an internal error, a bug that accepting would hide for good."""
         return self.code != INTERNAL_ERROR
 
     @property
     def short(self) -> Entry:
-        """Without the class's module."""
+        """The same entry without the class's module."""
         return self._replace(estimator=self.estimator.rpartition(".")[2])
 
     @property
@@ -54,7 +55,7 @@ class Entry(NamedTuple):
 
 
 def _class_name(record: Record, file: str) -> str:
-    """After its module, unless the class is scikit-learn's or the calling file's own."""
+    """Return it after its module, unless the class is scikit-learn's or the calling file's own."""
     if record.is_function or record.module in ("", "__main__"):
         return record.estimator
     path = f".{file.removesuffix('.py').removesuffix('/__init__').replace('/', '.')}"
@@ -69,7 +70,7 @@ def _class_name(record: Record, file: str) -> str:
 
 
 class Comparison(NamedTuple):
-    """A run against a baseline."""
+    """The outcome of comparing a run with a baseline."""
 
     path: str
     new: tuple[Entry, ...]
@@ -88,6 +89,8 @@ class Comparison(NamedTuple):
 
 
 class Change(NamedTuple):
+    """What an update would add to a baseline, remove from it and rename in it."""
+
     new: frozenset[Entry]
     unseen: frozenset[Entry]
     # From a listed entry whose file or whose class's module is gone, to the same fallback.
@@ -102,7 +105,10 @@ def compare(
     exists: Callable[[str], bool],
     has_module: Callable[[str], bool],
 ) -> Change:
-    """`fallbacks` pairs each record with whether a pattern allows it."""
+    """Return how a run differs from `listed`.
+
+    `fallbacks` pairs each record with whether a pattern allows it.
+    """
     seen: set[Entry] = set()
     new: set[Entry] = set()
     for record, allowed in fallbacks:

@@ -14,6 +14,8 @@ MODULE_LEVEL = "<module>"
 
 
 class Statement(NamedTuple):
+    """A statement of the user's, as reports show it."""
+
     file: str
     line: int
     function: str = MODULE_LEVEL
@@ -22,6 +24,8 @@ class Statement(NamedTuple):
 
 
 class LineTally(NamedTuple):
+    """The hits, times and calls of one statement."""
+
     hits: int = 0
     seconds: float = 0.0
     # Without the time of the user's other lines that it called.
@@ -33,16 +37,21 @@ class LineTally(NamedTuple):
 
     @classmethod
     def of(cls, record: Record) -> LineTally:
+        """Return the tally of one record's calls."""
         calls, seconds = share_of([record], "calls"), share_of([record], "time")
         return cls(0, 0.0, 0.0, int(calls.gpu), int(calls.cpu), *seconds)
 
 
 class Activity(NamedTuple):
+    """A kind of work that the GPU did."""
+
     kind: Literal["kernel", "copy", "fill"]
     name: str
 
 
 class ActivityTally(NamedTuple):
+    """The totals of one activity."""
+
     count: int = 0  # type: ignore[assignment]
     seconds: float = 0.0
     bytes: int = 0
@@ -53,13 +62,14 @@ Tally = TypeVar("Tally", LineTally, ActivityTally)
 
 
 def add_to(tallies: dict[Key, Tally], key: Key, more: Tally) -> None:
+    """Add `more` to the tally at `key`, field by field."""
     earlier = tallies.get(key)
     tallies[key] = more if earlier is None else type(more)(*map(operator.add, earlier, more))
 
 
 @dataclass
 class Detail:
-    """None stands for what was not followed."""
+    """The profilers' results. None stands for what was not followed."""
 
     lines: dict[Statement, LineTally] | None = None
     activities: dict[Activity, ActivityTally] | None = None
@@ -67,7 +77,8 @@ class Detail:
     # What a reader must know of gaps in the above.
     notes: list[str] = field(default_factory=list)
 
-    def absorb(self, other: Detail) -> None:
+    def merge_from(self, other: Detail) -> None:
+        """Add the other's results to these."""
         self.lines = _summed(self.lines, other.lines)
         self.activities = _summed(self.activities, other.activities)
         if other.spans is not None:

@@ -21,7 +21,7 @@ _SLOW_LINES, _SLOW_SHARE = 5, 0.1
 
 @dataclass(frozen=True)
 class Figures:
-    """Every call counts here, whatever `allow` and `only` say."""
+    """Calls and time on each side. Every call counts here, whatever `allow` and `only` say."""
 
     gpu_calls: int
     cpu_calls: int
@@ -39,11 +39,15 @@ class Figures:
 
 @dataclass(frozen=True)
 class MethodFigures(Figures):
+    """The figures of one `Estimator.method`."""
+
     transfers: Usage
 
 
 @dataclass(frozen=True)
 class RegionFigures(Figures):
+    """The figures of one region, with those inside it."""
+
     path: RegionPath
     # None for a region that has not ended since the recording began.
     hits: int | None
@@ -52,6 +56,8 @@ class RegionFigures(Figures):
 
 @dataclass(frozen=True)
 class LineFigures(Figures):
+    """The figures of one statement."""
+
     file: str
     line: int
     function: str
@@ -64,6 +70,8 @@ class LineFigures(Figures):
 
 
 class FallbackFigures(NamedTuple):
+    """The calls of one method from one line that fell back for one reason."""
+
     estimator: str
     method: str
     site: str
@@ -75,6 +83,8 @@ class FallbackFigures(NamedTuple):
 
 
 class KernelFigures(NamedTuple):
+    """The figures of one kernel, or of one kind of copy."""
+
     kind: str
     count: int  # type: ignore[assignment]
     seconds: float
@@ -82,10 +92,12 @@ class KernelFigures(NamedTuple):
 
 
 def usage_of(ledger: Ledger) -> Usage:
+    """Return the transfers of all methods together, and the highest peak of memory."""
     return reduce(Usage.plus, ledger.usage.values(), NO_USAGE)
 
 
 def methods(ledger: Ledger) -> dict[str, MethodFigures]:
+    """Return each method's figures, the most CPU time first."""
     usage = ledger.usage
     return {
         row.name: MethodFigures(
@@ -99,7 +111,7 @@ def methods(ledger: Ledger) -> dict[str, MethodFigures]:
 
 
 def fallbacks(ledger: Ledger) -> list[FallbackFigures]:
-    """The most CPU time first."""
+    """Return the fallbacks, the most CPU time first."""
     anywhere = Ledger(record._replace(region=(), step="") for record in ledger)
     names = Names(anywhere)
     rows = [
@@ -118,7 +130,7 @@ def fallbacks(ledger: Ledger) -> list[FallbackFigures]:
 
 
 def regions(ledger: Ledger) -> list[RegionFigures]:
-    """Each is followed by those inside it, whose figures it includes."""
+    """Return the regions, each followed by those inside it, whose figures it includes."""
     visits = ledger.region_visits()
     inside: dict[RegionPath, list[Record]] = {
         path[: depth + 1]: [] for path in visits for depth in range(len(path))
@@ -138,7 +150,7 @@ def regions(ledger: Ledger) -> list[RegionFigures]:
 
 
 def lines(results: RunResults) -> list[LineFigures]:
-    """In the order of files and lines. With no line profile, those that made calls."""
+    """Return the statements in order; with no line profile, only those that made calls."""
     tallies = results.detail.lines
     if tallies is None:
         tallies = {}
@@ -158,13 +170,13 @@ def lines(results: RunResults) -> list[LineFigures]:
 
 
 def kernels(activities: Mapping[Activity, ActivityTally]) -> dict[str, KernelFigures]:
-    """The most time first."""
+    """Return the kernels and copies by name, the most time first."""
     ranked = sorted(activities.items(), key=lambda item: -item[1].seconds)
     return {activity.name: KernelFigures(activity.kind, *tally) for activity, tally in ranked}
 
 
 def _with_a_time(tally: LineTally) -> LineTally:
-    """A line that was never seen to run took at least as long as its calls."""
+    """Give a line that was never seen to run the time of its calls, the least that it took."""
     calls = tally.gpu_seconds + tally.cpu_seconds
     return tally if tally.hits else tally._replace(seconds=calls, own_seconds=calls)
 

@@ -16,6 +16,8 @@ Cause = Literal[
 
 
 class Miss(NamedTuple):
+    """Why a gate failed, and the share that was reached."""
+
     cause: Cause
     share: Share
 
@@ -31,15 +33,17 @@ class Gate:
     needs_calls: bool = True
 
     def counted(self, ledger: Ledger) -> list[Record]:
+        """Return the records that the share is taken from."""
         return [record for record in ledger if self.selection.counts(record)]
 
     def share(self, ledger: Ledger, metric: Metric | None = None) -> Share:
+        """Return the share by this metric, by default the gate's own."""
         if (metric or self.metric) == "wall":
             return wall_share(ledger, self.selection.counts)
         return share_of(self.counted(ledger), metric or self.metric)
 
     def shares(self, ledger: Ledger) -> dict[Metric, Share]:
-        """By every metric for which the ledger has the figures."""
+        """Return the share by every metric for which the ledger has the figures."""
         counted = self.counted(ledger)
         shares: dict[Metric, Share] = {m: share_of(counted, m) for m in METRICS if m != "wall"}
         if ledger.wall.is_known:
@@ -47,6 +51,7 @@ class Gate:
         return shares
 
     def judge(self, ledger: Ledger) -> Miss | None:
+        """Return why the ledger fails this gate, or None if it passes."""
         if ledger.differences:
             return Miss("differs", self.share(ledger))
         if self.min_pct is None:
@@ -61,7 +66,10 @@ class Gate:
         return None if share.reaches(self.min_pct) else Miss("below", share)
 
     def _why_nothing_counts(self, ledger: Ledger) -> Cause | None:
-        """Calls that `allow` left out are no cause: the user has accepted them."""
+        """Return the cause, if any.
+
+        Calls that `allow` left out are none: the user accepted them.
+        """
         calls = [record for record in ledger if record.target in ("gpu", "cpu")]
         if not calls:
             return "no-calls"

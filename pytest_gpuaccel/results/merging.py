@@ -1,4 +1,4 @@
-"""Combining the results of shards. Neither their order nor their grouping changes the outcome."""
+"""Combines the results of shards. Neither their order nor their grouping changes the outcome."""
 
 from __future__ import annotations
 
@@ -21,15 +21,15 @@ T = TypeVar("T")
 
 
 def merge(a: RunResults, b: RunResults) -> RunResults:
-    """What both hold counts once, as its worse copy, so that an overlap cannot flatter."""
+    """Return both together. What both hold counts once, as its worse copy, so no overlap helps."""
     detail = Detail()
     for each in (a, b):
-        detail.absorb(each.detail)
+        detail.merge_from(each.detail)
     return RunResults(
         origin=_merge_origins(a.origin, b.origin),
         gate=_merge_gates(a.gate, b.gate),
         report_only=a.report_only and b.report_only,
-        tests=_union(a.tests, b.tests, _test_badness),
+        tests=_union(a.tests, b.tests, _test_severity),
         shared=a.shared | worse_copies(a.shared, b.shared),
         startup_seconds=max(a.startup_seconds, b.startup_seconds),
         sources=_union(a.sources, b.sources, str),
@@ -41,12 +41,12 @@ def merge(a: RunResults, b: RunResults) -> RunResults:
 
 
 def worse_copies(known: dict[str, Ledger], more: dict[str, Ledger]) -> dict[str, Ledger]:
-    """`more`, except where `known` has a worse copy: workers can build one fixture differently."""
-    return _union({key: known[key] for key in more if key in known}, more, _ledger_badness)
+    """Return `more`, except where `known` has a worse copy: workers' fixtures can differ."""
+    return _union({key: known[key] for key in more if key in known}, more, _ledger_severity)
 
 
 def after_attempt(earlier: TestResult, rerun: TestResult) -> TestResult:
-    """A rerun keeps the fallbacks and the miss of the attempt before it, which a cache can hide."""
+    """Give a rerun the fallbacks and the miss of the attempt before, which a cache can hide."""
     fixtures = earlier.fixtures | worse_copies(earlier.fixtures, rerun.fixtures)
     merged = replace(rerun, own=with_fallbacks_of(earlier.own, rerun.own), fixtures=fixtures)
     if earlier.miss and not replace(merged, judged=True).miss:
@@ -56,7 +56,7 @@ def after_attempt(earlier: TestResult, rerun: TestResult) -> TestResult:
 
 
 def with_fallbacks_of(other: Ledger, ledger: Ledger) -> Ledger:
-    """A copy of `ledger` with each fallback at least as often as `other` has it, and its losses."""
+    """Copy `ledger`, with `other`'s losses, and each fallback at least as often as there."""
     merged = Ledger.merged([ledger])
     counts = {record.call: record.count for record in ledger}
     for record in other:
@@ -78,7 +78,7 @@ def _union(a: dict[str, T], b: dict[str, T], rank: Callable[[T], Any]) -> dict[s
     return a | b | {key: max(a[key], b[key], key=rank) for key in a.keys() & b.keys()}
 
 
-def _ledger_badness(ledger: Ledger) -> tuple[Any, ...]:
+def _ledger_severity(ledger: Ledger) -> tuple[Any, ...]:
     calls = share_of(ledger, "calls")
     return (
         bool(ledger.lost or ledger.differences),
@@ -89,10 +89,10 @@ def _ledger_badness(ledger: Ledger) -> tuple[Any, ...]:
     )
 
 
-def _test_badness(test: TestResult) -> tuple[Any, ...]:
+def _test_severity(test: TestResult) -> tuple[Any, ...]:
     return (
         bool(test.miss and not test.xfailed),
-        _ledger_badness(test.ledger),
+        _ledger_severity(test.ledger),
         repr(serialization.dump_test(test)),
     )
 
@@ -118,7 +118,7 @@ def _both(a: str | None, b: str | None) -> str | None:
 
 
 def _merge_gates(a: Gate, b: Gate) -> Gate:
-    """The higher threshold holds; the shares must mean the same."""
+    """Return the gate with the higher threshold. The shares must mean the same."""
     first, second = (
         Selection(*map(_in_order, (g.selection.only, g.selection.allow))) for g in (a, b)
     )
@@ -135,7 +135,7 @@ def _in_order(patterns: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _merge_baselines(a: Comparison | None, b: Comparison | None) -> Comparison | None:
-    """An entry is unseen only if no shard saw it, and a shard with no baseline cannot say."""
+    """Keep an entry unseen only if no shard saw it. A shard with no baseline cannot say."""
     compared = [each for each in (a, b) if each]
     if not compared:
         return None

@@ -1,4 +1,4 @@
-"""What moved between the GPU and the CPU from one run to another."""
+"""Finds what moved between the GPU and the CPU from one run to another."""
 
 from __future__ import annotations
 
@@ -35,6 +35,8 @@ class Move(NamedTuple):
 
 
 class Difference(NamedTuple):
+    """What moved in the tests that two runs share, and the tests that only one has."""
+
     moves: list[Move]
     compared: int
     only_old: list[str]
@@ -42,6 +44,7 @@ class Difference(NamedTuple):
 
 
 def difference(old: RunResults, new: RunResults) -> Difference:
+    """Compare two runs, test by test and method by method."""
     before, after = _ledgers(old), _ledgers(new)
     moves = []
     # A report from before modules were stored has none to compare.

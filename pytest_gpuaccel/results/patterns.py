@@ -10,7 +10,7 @@ from pytest_gpuaccel.results.records import Ledger, Record
 
 
 def matches(pattern: str, record: Record) -> bool:
-    """A pattern with a code matches fallbacks only."""
+    """Return whether the pattern matches. One with a code matches fallbacks only."""
     name, _, code = pattern.partition(":")
     if record.target == "container" and name.startswith("sklearn") and record.is_function:
         return name.endswith(f".{record.method}")  # `sklearn.*` is for the functions that are calls
@@ -21,7 +21,10 @@ def matches(pattern: str, record: Record) -> bool:
 
 @lru_cache(maxsize=8192)
 def _names(pattern: str, module: str, owner: str, method: str) -> bool:
-    """Class, function and method names are globs, but for a class after its package or module."""
+    """Match a name.
+
+    Class, function and method names are globs, but for a class after its module.
+    """
     *before, last = pattern.split(".")
     head = ".".join(before)
     if fnmatchcase(owner, pattern) or (
@@ -46,20 +49,25 @@ def _is_in(module: str, package: str) -> bool:
 
 @dataclass(frozen=True)
 class Selection:
+    """The `only` and `allow` patterns of a gate."""
+
     only: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
 
     def includes(self, record: Record) -> bool:
+        """Return whether `only` keeps the record."""
         return not self.only or any(matches(pattern, record) for pattern in self.only)
 
     def allows(self, record: Record) -> bool:
+        """Return whether `allow` leaves the record out."""
         return any(matches(pattern, record) for pattern in self.allow)
 
     def counts(self, record: Record) -> bool:
+        """Return whether the record is part of a share."""
         return record.target != "raised" and self.includes(record) and not self.allows(record)
 
     def matching(self, records: Ledger) -> Selection:
-        """The patterns that match any of these."""
+        """Return the patterns that match any of these records."""
 
         def used(patterns: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(p for p in patterns if any(matches(p, record) for record in records))

@@ -1,4 +1,4 @@
-"""A verdict on a call that has not been made."""
+"""The result of `explain()` for a call that has not been made."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from pytest_gpuaccel.results.records import Reason
 
 
 class Placement(NamedTuple):
+    """Where one method would run, and for the CPU, why."""
+
     estimator: str
     method: str
     # "either" where it depends on how sparse or wide an earlier step's output turns out.

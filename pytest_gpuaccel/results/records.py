@@ -27,17 +27,18 @@ _BOOSTER_FITS = ("train", "cv", "grid_search", "randomized_search", "select_feat
 
 
 def is_fit_method(method: str) -> bool:
+    """Return whether a method or function of this name fits a model."""
     return method.startswith(("fit", "partial_fit")) or method in _BOOSTER_FITS
 
 
 def split_site(site: str) -> tuple[str, int]:
-    """The file and the line, which is 0 where it is unknown."""
+    """Return the file and the line, which is 0 where it is unknown."""
     file, _, line = site.rpartition(":")
     return (file, int(line)) if line.isdecimal() and len(line) < 10 else (site, 0)
 
 
 class Reason(NamedTuple):
-    """Why a call stayed on the CPU: a stable code, what happened, and a way out."""
+    """Why a call stayed on the CPU: a stable code, what happened, and what to do."""
 
     code: str
     message: str
@@ -48,6 +49,7 @@ class Reason(NamedTuple):
     traceback: str = ""
 
     def to_dict(self) -> dict[str, str]:
+        """Return its fields as the JSON report has them."""
         return {key: text for key, text in self._asdict().items() if text or key != "traceback"}
 
 
@@ -59,6 +61,7 @@ class Usage(NamedTuple):
     peak_bytes: int = 0
 
     def plus(self, other: Usage) -> Usage:
+        """Return the sum of the transfers, and the higher peak."""
         return Usage(
             self.bytes_to_gpu + other.bytes_to_gpu,
             self.bytes_from_gpu + other.bytes_from_gpu,
@@ -119,6 +122,7 @@ class Record(NamedTuple):
 
     @classmethod
     def of(cls, call: Call, count: int, seconds: float) -> Record:
+        """Return the record of `count` such calls, which took `seconds` in all."""
         return tuple.__new__(cls, (*call[:6], count, seconds, *call[6:]))
 
     @property
@@ -181,27 +185,31 @@ class Ledger:
 
     @classmethod
     def merged(cls, ledgers: Iterable[Ledger]) -> Ledger:
+        """Return a new ledger that holds all of these."""
         total = cls()
         for ledger in ledgers:
-            total.absorb(ledger)
+            total.merge_from(ledger)
         return total
 
     def snapshot(self) -> Ledger:
-        """A copy to keep. Its wall time is settled, so that it holds no intervals."""
+        """Return a copy to keep. Its wall time is added up, so that it holds no intervals."""
         copy = Ledger()
         with self._lock:
             copy._tallies = {call: tally.copy() for call, tally in self._tallies.items()}
             copy.wall.finished, copy.wall.is_known = self.wall.read(), self.wall.is_known
-            copy._absorb_notes(self)
+            copy._merge_notes(self)
         return copy
 
     def call_began(self, call: object) -> None:
+        """Note that a call is under way."""
         self.under_way.add(call)
 
     def call_ended(self, call: object) -> None:
+        """Note that a call is no longer under way."""
         self.under_way.discard(call)
 
     def add(self, call: Call, seconds: float, count: int = 1) -> None:
+        """Record `count` calls, which took `seconds` in all."""
         with self._lock:
             if tally := self._tallies.get(call):
                 tally[0] += count
@@ -212,50 +220,59 @@ class Ledger:
     def add_interval(
         self, began: float, ended: float, call_seconds: float, gpu_seconds: float
     ) -> None:
+        """Record when a call ran, for the wall time."""
         with self._lock:
             self.wall.add(began, ended, call_seconds, gpu_seconds)
 
     def add_usage(self, method: str, usage: Usage) -> None:
+        """Record a method's transfers and memory."""
         with self._lock:
             self.usage[method] = self.usage.get(method, NO_USAGE).plus(usage)
 
     def add_visit(self, region: RegionPath, seconds: float, hits: int = 1) -> None:
+        """Record time spent in a region."""
         with self._lock:
             earlier_hits, earlier_seconds = self._visits.get(region, (0, 0.0))
             self._visits[region] = (earlier_hits + hits, earlier_seconds + seconds)
 
     def add_span(self, span: Span) -> None:
+        """Add a bar to the timeline, if one is wanted."""
         if self.spans is not None:
             self.spans.append(span)
 
     def region_visits(self) -> dict[RegionPath, tuple[int, float]]:
-        """How often each region ended, and its time in all."""
+        """Return how often each region ended, and its time in all."""
         return self._visits.copy()
 
     def note_loss(self, explanation: str) -> None:
+        """Note that some calls may have gone unrecorded, which fails a gate."""
         with self._lock:
             if explanation not in self.lost:
                 self.lost.append(explanation)
 
     def note_difference(self, call: str, explanation: str) -> None:
+        """Note a GPU result that is not scikit-learn's, unless this call has one already."""
         self.differences.setdefault(call, explanation)
 
     def add_check(self, check: Check, count: int = 1) -> None:
+        """Record the outcome of verifying a call."""
         with self._lock:
             self.checks[check] = self.checks.get(check, 0) + count
 
     def note_unverified(self, method: str) -> None:
+        """Note a method that ran on the GPU in a verified run, and was not compared."""
         self.unverified.add(method)
 
-    def absorb(self, other: Ledger) -> None:
+    def merge_from(self, other: Ledger) -> None:
+        """Add everything that the other ledger holds."""
         for call, (count, seconds) in other._tallies.copy().items():
             self.add(call, seconds, count)
         with self._lock:
-            self.wall.absorb(other.wall)
-        self._absorb_notes(other)
+            self.wall.merge_from(other.wall)
+        self._merge_notes(other)
 
-    def _absorb_notes(self, other: Ledger) -> None:
-        """All but the records and the wall time, which most ledgers have nothing beyond."""
+    def _merge_notes(self, other: Ledger) -> None:
+        """Add all but the records and the wall time, which are all that most ledgers have."""
         has_notes = other._visits or other.usage or other.spans or other.lost
         if not (has_notes or other.differences or other.checks or other.unverified):
             return

@@ -18,7 +18,7 @@ MARKED_TESTS_ONLY = "only marked tests were recorded"
 
 
 class Origin(NamedTuple):
-    """Whether the records were measured or predicted, and with what."""
+    """Says whether the records were measured or predicted, and with what."""
 
     mode: Literal["gpu", "predict"]
     backend: str
@@ -35,7 +35,7 @@ class Origin(NamedTuple):
 
 @dataclass
 class TestResult:
-    """One test. Its ledgers are complete before its verdict is read."""
+    """The results of one test. Complete its ledgers before reading its verdict."""
 
     __test__ = False
 
@@ -52,7 +52,7 @@ class TestResult:
 
     @cached_property
     def ledger(self) -> Ledger:
-        """What the test's share is taken from."""
+        """The records that the test's share is taken from."""
         return Ledger.merged([*self.fixtures.values(), self.own]) if self.fixtures else self.own
 
     @cached_property
@@ -62,7 +62,7 @@ class TestResult:
 
 @dataclass
 class RunResults:
-    """Complete its tests and shared ledgers before reading anything that it works out."""
+    """The results of a run. Complete its tests and shared ledgers before reading any total."""
 
     origin: Origin
     gate: Gate = field(default_factory=Gate)
@@ -82,23 +82,24 @@ class RunResults:
 
     @cached_property
     def total(self) -> Ledger:
-        """Added up in a fixed order, so that the order in which tests ran changes nothing."""
+        """All records, added in a fixed order, so that the order of the tests changes nothing."""
         ledgers = [self.shared[key] for key in sorted(self.shared)]
         for nodeid in sorted(self.tests):
             ledgers += self.tests[nodeid].own, self.tests[nodeid].teardown
         return Ledger.merged(ledgers)
 
     def shared_by_no_test(self) -> dict[str, Ledger]:
+        """Return the shared ledgers that count in no test's share."""
         used = {key for test in self.tests.values() for key in test.fixtures}
         return {key: ledger for key, ledger in self.shared.items() if key not in used}
 
     def missed_tests(self) -> list[tuple[TestResult, Miss]]:
-        """The lowest share first, and expected failures last."""
+        """Return the tests that missed: the lowest share first, and expected failures last."""
         missed = [(test, test.miss) for test in self.tests.values() if test.miss]
         return sorted(missed, key=lambda m: (m[0].xfailed, m[1].share.pct or 0, m[0].nodeid))
 
     def fallbacks(self) -> Iterator[tuple[Record, bool]]:
-        """Each fallback, and whether the run or the test that met it allows it."""
+        """Yield each fallback, and whether the run or the test that met it allows it."""
         scopes = [(self.gate, ledger) for ledger in self.shared_by_no_test().values()]
         scopes += [
             (t.gate, ledger) for t in self.tests.values() for ledger in (t.ledger, t.teardown)
@@ -107,7 +108,7 @@ class RunResults:
             yield from ((r, gate.selection.allows(r)) for r in ledger if r.reason)
 
     def unused_patterns(self) -> Selection:
-        """The patterns, from options and from markers, that matched no call."""
+        """Return the patterns, from options and from markers, that matched no call."""
         given, used = self.gate.selection, self.gate.selection.matching(self.total)
         for test in self.tests.values():
             if test.judged and test.gate.selection != self.gate.selection:
@@ -119,7 +120,7 @@ class RunResults:
         )
 
     def ambiguous_patterns(self) -> dict[str, list[str]]:
-        """The `allow` patterns that spell out one name, and match several classes that have it."""
+        """Return the `allow` patterns that spell out one name, and match several classes."""
         names = Names(self.total)
         shared = [record for record in self.total if names.is_shared(record)]
         found: dict[str, list[str]] = {}
@@ -136,7 +137,7 @@ class RunResults:
         return dict(sorted(found.items()))
 
     def miss(self) -> Miss | None:
-        """The verdict on the whole run's share."""
+        """Return why the whole run fails its gate, or None if it passes."""
         gate, total = self.gate, self.total
         if gate.min_pct is not None or total.differences:
             return gate.judge(total)
@@ -152,7 +153,7 @@ class RunResults:
         return None
 
     def failed(self) -> bool:
-        """Whether the run fails, beyond the failures of its tests."""
+        """Return whether the run fails, beyond the failures of its tests."""
         return not self.report_only and bool(
             self.miss() or (self.baseline and self.baseline.failed)
         )

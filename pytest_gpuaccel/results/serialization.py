@@ -1,4 +1,4 @@
-"""Results as dicts and lists, to cross between processes and to be stored as JSON."""
+"""Turns results into dicts and lists and back, to cross processes and to be stored as JSON."""
 
 from __future__ import annotations
 
@@ -25,53 +25,55 @@ _SECTIONS: dict[Target, str] = {
 
 
 def dump_ledger(ledger: Ledger) -> JsonDict:
-    """Every list but `calls` is left out where it is empty."""
-    plain: JsonDict = {"calls": [], "raised": [], "containers": [], "lost": list(ledger.lost)}
+    """Return a ledger as plain data. Every list but `calls` is left out where it is empty."""
+    data: JsonDict = {"calls": [], "raised": [], "containers": [], "lost": list(ledger.lost)}
     for record in ledger:
-        plain[_SECTIONS[record.target]].append(_dump_record(record))
-    plain["regions"] = [
+        data[_SECTIONS[record.target]].append(_dump_record(record))
+    data["regions"] = [
         {"region": list(region), "hits": hits, "seconds": seconds}
         for region, (hits, seconds) in ledger.region_visits().items()
     ]
-    plain["transfers"] = {name: usage._asdict() for name, usage in ledger.usage.copy().items()}
-    plain["differences"] = ledger.differences.copy()
-    plain["checks"] = dump_checks(ledger.checks.copy())
-    plain["unverified"] = sorted(ledger.unverified.copy())
-    plain["spans"] = _dump_spans(ledger.spans)
+    data["transfers"] = {name: usage._asdict() for name, usage in ledger.usage.copy().items()}
+    data["differences"] = ledger.differences.copy()
+    data["checks"] = dump_checks(ledger.checks.copy())
+    data["unverified"] = sorted(ledger.unverified.copy())
+    data["spans"] = _dump_spans(ledger.spans)
     if ledger.wall.is_known and (any(wall := ledger.wall.read()) or ledger):
-        plain["wall"] = wall._asdict()
-    return {name: entries for name, entries in plain.items() if entries or name == "calls"}
+        data["wall"] = wall._asdict()
+    return {name: entries for name, entries in data.items() if entries or name == "calls"}
 
 
-def load_ledger(plain: JsonDict) -> Ledger:
+def load_ledger(data: JsonDict) -> Ledger:
+    """Reverse `dump_ledger`, but for the timeline."""
     records = [
-        *(_load_record(entry, entry["target"]) for entry in plain["calls"]),
-        *(_load_record(entry, "raised") for entry in plain.get("raised", ())),
-        *(_load_record(entry, "container") for entry in plain.get("containers", ())),
+        *(_load_record(entry, entry["target"]) for entry in data["calls"]),
+        *(_load_record(entry, "raised") for entry in data.get("raised", ())),
+        *(_load_record(entry, "container") for entry in data.get("containers", ())),
     ]
-    ledger = Ledger(records, plain.get("lost", ()))
-    for visit in plain.get("regions", ()):
+    ledger = Ledger(records, data.get("lost", ()))
+    for visit in data.get("regions", ()):
         ledger.add_visit(tuple(visit["region"]), visit["seconds"], int(visit["hits"]))
-    if wall := plain.get("wall"):
+    if wall := data.get("wall"):
         ledger.wall.finished = Wall(*map(wall.get, Wall._fields))
     elif records:
         ledger.wall.is_known = False
-    ledger.differences |= plain.get("differences", {})
-    for entry in plain.get("checks", ()):
+    ledger.differences |= data.get("differences", {})
+    for entry in data.get("checks", ()):
         check = Check(entry["outcome"], entry["call"], entry.get("cause", ""))
         ledger.add_check(check, int(entry["count"]))
-    ledger.unverified.update(plain.get("unverified", ()))
-    for name, usage in plain.get("transfers", {}).items():
+    ledger.unverified.update(data.get("unverified", ()))
+    for name, usage in data.get("transfers", {}).items():
         ledger.add_usage(name, Usage(*(int(usage[key]) for key in Usage._fields)))
     return ledger
 
 
 def dump_checks(checks: dict[Check, int]) -> list[JsonDict]:
+    """Return verification's outcomes as plain data, in a fixed order."""
     return [check._asdict() | {"count": count} for check, count in sorted(checks.items())]
 
 
 def dump_workers_ledger(ledger: Ledger) -> JsonDict:
-    """With the intervals of its calls, which can overlap those of other workers."""
+    """Return a ledger with the intervals of its calls, which can overlap other workers'."""
     wall = ledger.wall
     return dump_ledger(ledger) | {
         "wall": wall.finished._asdict(),
@@ -79,11 +81,11 @@ def dump_workers_ledger(ledger: Ledger) -> JsonDict:
     }
 
 
-def load_workers_ledger(plain: JsonDict) -> Ledger:
-    """With its intervals and its part of the timeline, which no stored report holds."""
-    ledger = load_ledger(plain)
-    ledger.spans = _load_spans(plain.get("spans"))
-    epoch, *intervals = plain["intervals"]
+def load_workers_ledger(data: JsonDict) -> Ledger:
+    """Load a ledger with its intervals and its timeline, which no stored report holds."""
+    ledger = load_ledger(data)
+    ledger.spans = _load_spans(data.get("spans"))
+    epoch, *intervals = data["intervals"]
     shift = epoch - clock.EPOCH if abs(epoch - clock.EPOCH) > 1 else 0.0  # on another machine
     ledger.wall.in_calls, ledger.wall.on_gpu = (
         [(began + shift, ended + shift, share) for began, ended, share in each]
@@ -93,26 +95,28 @@ def load_workers_ledger(plain: JsonDict) -> Ledger:
 
 
 def dump_detail(detail: Detail) -> JsonDict:
-    """What was not followed is left out."""
-    plain = {
+    """Return the profilers' results as plain data, without what was not followed."""
+    data = {
         "lines": _dump_tallies(detail.lines),
         "kernels": _dump_tallies(detail.activities),
         "spans": _dump_spans(detail.spans),
         "profile_notes": detail.notes or None,
     }
-    return {name: entries for name, entries in plain.items() if entries is not None}
+    return {name: entries for name, entries in data.items() if entries is not None}
 
 
-def load_detail(plain: JsonDict) -> Detail:
+def load_detail(data: JsonDict) -> Detail:
+    """Reverse `dump_detail`."""
     return Detail(
-        _load_tallies(plain.get("lines"), Statement, LineTally),
-        _load_tallies(plain.get("kernels"), Activity, ActivityTally),
-        _load_spans(plain.get("spans")),
-        list(plain.get("profile_notes", ())),
+        _load_tallies(data.get("lines"), Statement, LineTally),
+        _load_tallies(data.get("kernels"), Activity, ActivityTally),
+        _load_spans(data.get("spans")),
+        list(data.get("profile_notes", ())),
     )
 
 
 def dump_gate(gate: Gate) -> JsonDict:
+    """Return a gate as plain data."""
     return {
         "min_pct": gate.min_pct,
         "metric": gate.metric,
@@ -122,16 +126,20 @@ def dump_gate(gate: Gate) -> JsonDict:
     }
 
 
-def load_gate(plain: JsonDict | None, *, needs_calls: bool = True) -> Gate:
-    if plain is None:
+def load_gate(data: JsonDict | None, *, needs_calls: bool = True) -> Gate:
+    """Reverse `dump_gate`. A missing gate has no threshold."""
+    if data is None:
         return Gate(needs_calls=needs_calls)
-    selection = Selection(tuple(plain["only"]), tuple(plain["allow"]))
-    return Gate(plain["min_pct"], plain["metric"], selection, plain["needs_calls"])
+    selection = Selection(tuple(data["only"]), tuple(data["allow"]))
+    return Gate(data["min_pct"], data["metric"], selection, data["needs_calls"])
 
 
 def dump_test(test: TestResult) -> JsonDict:
-    """Its ledger stands whole, and again in parts only where it has shared fixtures."""
-    plain = {
+    """Return a test as plain data.
+
+    Its ledger stands whole, and again in parts only where it has shared fixtures.
+    """
+    data = {
         "nodeid": test.nodeid,
         "gate": dump_gate(test.gate),
         "judged": test.judged,
@@ -139,25 +147,27 @@ def dump_test(test: TestResult) -> JsonDict:
         **dump_ledger(test.ledger),
     }
     if test.fixtures:
-        plain |= {"own": dump_ledger(test.own), "fixtures": dump_ledgers(test.fixtures)}
+        data |= {"own": dump_ledger(test.own), "fixtures": dump_ledgers(test.fixtures)}
     if test.teardown:
-        plain["teardown"] = dump_ledger(test.teardown)
-    return plain
+        data["teardown"] = dump_ledger(test.teardown)
+    return data
 
 
-def load_test(plain: JsonDict) -> TestResult:
+def load_test(data: JsonDict) -> TestResult:
+    """Reverse `dump_test`."""
     return TestResult(
-        nodeid=plain["nodeid"],
-        gate=load_gate(plain.get("gate"), needs_calls=False),
-        own=load_ledger(plain.get("own", plain)),
-        fixtures=load_ledgers(plain.get("fixtures", {})),
-        teardown=load_ledger(plain["teardown"]) if "teardown" in plain else Ledger(),
-        judged=plain.get("judged", True),
-        xfailed=plain.get("xfailed", False),
+        nodeid=data["nodeid"],
+        gate=load_gate(data.get("gate"), needs_calls=False),
+        own=load_ledger(data.get("own", data)),
+        fixtures=load_ledgers(data.get("fixtures", {})),
+        teardown=load_ledger(data["teardown"]) if "teardown" in data else Ledger(),
+        judged=data.get("judged", True),
+        xfailed=data.get("xfailed", False),
     )
 
 
 def dump_comparison(comparison: Comparison | None) -> JsonDict | None:
+    """Return a baseline's comparison as plain data."""
     if comparison is None:
         return None
     return comparison._asdict() | {
@@ -166,22 +176,25 @@ def dump_comparison(comparison: Comparison | None) -> JsonDict | None:
     }
 
 
-def load_comparison(plain: JsonDict | None) -> Comparison | None:
-    if plain is None:
+def load_comparison(data: JsonDict | None) -> Comparison | None:
+    """Reverse `dump_comparison`."""
+    if data is None:
         return None
     new, unseen = (
-        tuple(Entry(*map(entry.get, Entry._fields)) for entry in plain[key])
+        tuple(Entry(*map(entry.get, Entry._fields)) for entry in data[key])
         for key in ("new", "unseen")
     )
-    return Comparison(plain["path"], new, unseen, plain["partial"], plain["updated"])
+    return Comparison(data["path"], new, unseen, data["partial"], data["updated"])
 
 
 def dump_ledgers(ledgers: dict[str, Ledger]) -> JsonDict:
+    """Apply `dump_ledger` to each value."""
     return {key: dump_ledger(ledger) for key, ledger in ledgers.items()}
 
 
-def load_ledgers(plain: JsonDict) -> dict[str, Ledger]:
-    return {key: load_ledger(ledger) for key, ledger in plain.items()}
+def load_ledgers(data: JsonDict) -> dict[str, Ledger]:
+    """Apply `load_ledger` to each value."""
+    return {key: load_ledger(ledger) for key, ledger in data.items()}
 
 
 def _dump_tallies(tallies: dict[Any, Any] | None) -> list[JsonDict] | None:

@@ -1,4 +1,4 @@
-"""The arithmetic: how much of a set of records is on the GPU."""
+"""Works out how much of a set of records is on the GPU."""
 
 from __future__ import annotations
 
@@ -30,13 +30,14 @@ class Share(NamedTuple):
         return min(max(rounded, 0.01), 99.99) if self.gpu and self.cpu else rounded
 
     def reaches(self, min_pct: float) -> bool:
+        """Return whether at least `min_pct` percent is on the GPU, with no rounding."""
         # In fractions, so that 999 of 1,000 reaches 99.9 as the user wrote it.
         gpu, cpu = Fraction(self.gpu), Fraction(self.cpu)
         return 100 * gpu >= Fraction(str(min_pct)) * (gpu + cpu)
 
 
 def weight(record: Record, metric: Metric) -> float:
-    """How much a record adds to its side of a share."""
+    """Return how much a record adds to its side of a share."""
     if record.target == "raised":
         return 0
     if metric in ("time", "wall"):
@@ -47,6 +48,7 @@ def weight(record: Record, metric: Metric) -> float:
 
 
 def share_of(records: Iterable[Record], metric: Metric) -> Share:
+    """Return the records' weight on each side. A container's own time is CPU time."""
     gpu: float = 0
     cpu: float = 0
     for record in records:
@@ -58,7 +60,7 @@ def share_of(records: Iterable[Record], metric: Metric) -> Share:
 
 
 def wall_share(ledger: Ledger, counts: Callable[[Record], bool]) -> Share:
-    """The time in GPU calls, against all other time but that of the calls that are left out."""
+    """Return the time in GPU calls, against all other time but that of calls that are left out."""
     counted = [record for record in ledger if counts(record)]
     if not (ledger.wall.is_known and counted):
         return Share(0, 0)
@@ -73,7 +75,7 @@ def wall_share(ledger: Ledger, counts: Callable[[Record], bool]) -> Share:
 
 
 def wall_seconds(ledger: Ledger, wall: Wall) -> list[tuple[Record, float]]:
-    """Each record's part of the wall time. Where calls overlapped, they share it in proportion."""
+    """Return each record's part of the wall time. Calls that overlapped share it in proportion."""
     records = list(ledger)
     on_gpu = sum(record.seconds for record in records if record.target == "gpu")
     others = sum(record.seconds for record in records if record.target != "gpu")

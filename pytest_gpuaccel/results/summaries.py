@@ -1,4 +1,4 @@
-"""Records grouped as people read them: by method, and by the reason for falling back."""
+"""Groups records as people read them: by method, and by the reason for falling back."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from pytest_gpuaccel.results.shares import Share, share_of, wall_seconds
 
 @dataclass(frozen=True)
 class MethodSummary:
+    """One method's calls and time on each side."""
+
     name: str
     # Without the module that tells it from a namesake.
     short_name: str
@@ -24,6 +26,8 @@ class MethodSummary:
 
 @dataclass(frozen=True)
 class FallbackSummary:
+    """The calls of one estimator that fell back for one reason."""
+
     estimator: str
     reason: Reason
     methods: tuple[str, ...]
@@ -51,7 +55,7 @@ class WallSummary:
 
 
 def by_method(records: Iterable[Record]) -> list[MethodSummary]:
-    """The most CPU time first, then the most GPU time."""
+    """Return a row for each method: the most CPU time first, then the most GPU time."""
     groups: dict[str, list[Record]] = defaultdict(list)
     names = Names(records := list(records))
     for record in records:
@@ -65,7 +69,7 @@ def by_method(records: Iterable[Record]) -> list[MethodSummary]:
 
 
 def by_reason(records: Iterable[Record], selection: Selection) -> list[FallbackSummary]:
-    """Those that count come first, and among them the most CPU time: the one to fix."""
+    """Return a row for each reason: those that count first, and among them the most CPU time."""
     groups: dict[tuple[str, Reason, bool], list[Record]] = defaultdict(list)
     names = Names(records := list(records))
     for record in records:
@@ -100,7 +104,7 @@ def by_reason(records: Iterable[Record], selection: Selection) -> list[FallbackS
 
 
 def by_wall_time(ledger: Ledger) -> WallSummary | None:
-    """Every call counts here, whatever `allow` and `only` say. None where it was not stored."""
+    """Return the wall time's parts, whatever `allow` and `only` say, or None if it is unknown."""
     if not ledger.wall.is_known:
         return None
     wall, names = ledger.wall.read(), Names(ledger)
@@ -121,6 +125,6 @@ def by_wall_time(ledger: Ledger) -> WallSummary | None:
 
 
 def _with_hint_for(name: str, short_name: str, reason: Reason) -> Reason:
-    """A pattern with the short name would accept the other class's calls too."""
+    """Put the full name in the hint, since the short one would allow the other class too."""
     pattern = rf"(?<=--gpu-allow=){re.escape(short_name)}\b"
     return reason._replace(hint=re.sub(pattern, lambda _: name, reason.hint))

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 
 class Timing(NamedTuple):
+    """The time of one call at one size, on each side."""
+
     call: str
     dtype: str
     rows: int
@@ -23,6 +25,6 @@ class Timing(NamedTuple):
 
 
 def wins_from(timings: Iterable[Timing]) -> int | None:
-    """The fewest rows at which the GPU won, and went on winning at every larger size timed."""
+    """Return the fewest rows from which the GPU won at every size timed."""
     timed = sorted((each for each in timings if each.gpu_seconds), key=lambda each: -each.rows)
     return min((each.rows for each in takewhile(lambda each: each.gpu_wins, timed)), default=None)

@@ -123,7 +123,7 @@ class Averaging(xgboost.XGBRegressor):
     ],
     ids=["linear booster", "linear trees", "subclass"],
 )
-def test_what_stays_on_the_cpu_whatever_the_device_is_foreseen(model, detail):
+def test_what_stays_on_the_cpu_whatever_the_device_is_predicted(model, detail):
     (fallback,) = explain(model, methods="fit").fallbacks
     assert fallback.reason.detail == detail
 
@@ -148,7 +148,7 @@ def foreseen(model, method="fit"):
         ("3.2.0", {"multi_strategy": "multi_output_tree"}, None),
     ],
 )
-def test_what_xgboost_refuses_on_a_gpu_is_foreseen(release, parameters, detail, monkeypatch):
+def test_what_xgboost_refuses_on_a_gpu_is_predicted(release, parameters, detail, monkeypatch):
     monkeypatch.setattr(xgboost, "__version__", release)
     assert foreseen(xgboost.XGBRegressor(**{"device": "cuda"} | parameters)) == detail
 
@@ -177,7 +177,7 @@ def test_what_xgboost_refuses_on_a_gpu_is_foreseen(release, parameters, detail, 
         ("cuda", {"use_quantized_grad": True}, None),
     ],
 )
-def test_what_lightgbm_refuses_on_a_gpu_is_foreseen(device, parameters, detail):
+def test_what_lightgbm_refuses_on_a_gpu_is_predicted(device, parameters, detail):
     assert foreseen(lightgbm.LGBMRegressor(device=device, **parameters)) == detail
 
 

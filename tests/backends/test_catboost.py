@@ -103,7 +103,7 @@ def test_only_its_own_task_type_puts_a_prediction_on_the_gpu():
     [({}, three), ({"grow_policy": "Depthwise"}, y), ({"cat_features": [0]}, y)],
     ids=["several outputs", "not symmetric", "categories"],
 )
-def test_a_model_that_its_gpu_evaluator_refuses_is_foreseen(parameters, labels):
+def test_a_model_that_its_gpu_evaluator_refuses_is_predicted(parameters, labels):
     data = (X * 3).astype(int)
     model = catboost.CatBoostClassifier(**QUICK, **parameters).fit(data, labels)
     with pytest.raises(catboost.CatBoostError, match="GPU evaluation"):
@@ -131,7 +131,7 @@ class Continuing:
         ({}, {"callbacks": [Continuing()]}, "callbacks"),
     ],
 )
-def test_what_it_refuses_on_a_gpu_is_foreseen(parameters, arguments, detail):
+def test_what_it_refuses_on_a_gpu_is_predicted(parameters, arguments, detail):
     model, arguments = catboost.CatBoostClassifier(**GPU, **parameters), {"y": y} | arguments
     with pytest.raises(catboost.CatBoostError) as raised:  # before it looks for a GPU
         model.fit(X, **arguments)

@@ -34,7 +34,7 @@ def test_eight_threads_get_the_serial_results(name, backend):
 
 @pytest.mark.parametrize("name", [name for name in CLASSES if is_classifier(make(name))])
 @pytest.mark.parametrize("labels", [["cat", "dog", "cat"], [-7, 2, 40]], ids=str)
-def test_any_labels_give_stocks_classes_and_predictions(name, labels, backend):
+def test_any_labels_give_sklearns_classes_and_predictions(name, labels, backend):
     X, y = data_for(make(name))
     with agreeing_on_the_gpu(backend):
         model = make(name).fit(X, np.array(labels)[y])

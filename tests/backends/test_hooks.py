@@ -118,7 +118,9 @@ NONSENSE = {
 
 
 @pytest.mark.parametrize("fault", NONSENSE)
-def test_nonsense_is_an_error_that_names_the_backend_and_never_a_gpu_record(fault, install):
+def test_an_invalid_result_is_an_error_that_names_the_backend_and_never_a_gpu_record(
+    fault, install
+):
     install(gpuaccel_backend=lambda: backend_with(**NONSENSE[fault]))
     with (
         profile(mode="gpu", backend="other") as result,

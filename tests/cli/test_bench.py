@@ -11,9 +11,9 @@ from pytest_gpuaccel.results.run import Origin
 from pytest_gpuaccel.results.timings import Timing, wins_from
 
 
-def sweep(time, most_seconds=10):
+def sweep(time, max_seconds=10):
     return Sweep(
-        startup.create_dispatcher(Origin("gpu", "standin"), Path.cwd()), time, 4, most_seconds
+        startup.create_dispatcher(Origin("gpu", "standin"), Path.cwd()), time, 4, max_seconds
     )
 
 

@@ -1,4 +1,4 @@
-"""Wrapped classes behave as stock ones, and no method escapes."""
+"""Wrapped classes behave as unwrapped ones, and no method escapes."""
 
 import functools
 import inspect
@@ -38,17 +38,17 @@ for name, cls in classes:
 """
 
 
-def test_every_signature_name_and_docstring_is_stocks_in_any_import_order():
-    stock, before, after = (
+def test_every_signature_name_and_docstring_is_sklearns_in_any_import_order():
+    unwrapped, before, after = (
         subprocess.check_output([sys.executable, "-c", DESCRIBE_ALL, order], text=True)
         for order in ("never", "before", "after")
     )
-    assert stock.count("\n") > 500
-    assert before == stock
-    assert after == stock
+    assert unwrapped.count("\n") > 500
+    assert before == unwrapped
+    assert after == unwrapped
 
 
-def test_identity_conditions_and_routing_are_stocks(predicted):
+def test_identity_conditions_and_routing_are_sklearns(predicted):
     model = clone(Ridge(alpha=2))
     assert (type(model), repr(model)) == (Ridge, "Ridge(alpha=2)")
     assert not hasattr(make_pipeline(model), "predict_proba")

@@ -106,7 +106,7 @@ def test_it_says_what_a_real_fit_records_and_changes_nothing(case):
     assert explanation.on_gpu == (result.pct == 100)
 
 
-def test_it_prints_the_step_the_reason_and_the_way_out():
+def test_it_prints_the_step_the_reason_and_the_hint():
     explanation = explain(make_pipeline(StandardScaler(), Ridge(positive=True)))
     assert str(explanation).splitlines() == [
         "Where calls would run (predicted: nothing ran)",
@@ -118,7 +118,7 @@ def test_it_prints_the_step_the_reason_and_the_way_out():
     assert "&lt;b&gt;" in explain(type("<b>", (Ridge,), {})())._repr_html_()
 
 
-def test_a_verdict_that_only_the_data_can_settle_is_never_given_as_gpu():
+def test_a_verdict_that_only_the_data_can_decide_is_never_given_as_gpu():
     model = make_pipeline(columns(), make("PCA"))
     fit, _ = (call for call in explain(model, FRAME, y) if call.estimator == "PCA")
     assert (fit.target, fit.reason.detail) == ("either", "sparse")
@@ -150,7 +150,7 @@ def test_bad_input_is_named(arguments, options, message):
 
 
 @since("1.10")
-def test_categories_that_a_tree_would_read_from_a_frame_are_foreseen():
+def test_categories_that_a_tree_would_read_from_a_frame_are_predicted():
     def targets(model, frame):
         return {each.target for each in explain(model, frame, y) if "Tree" in each.estimator}
 

@@ -7,7 +7,7 @@ import pytest
 MISS = "@pytest.mark.require_gpu(min_pct=80)\ndef test_a(): cpu()\n"
 
 
-def test_a_miss_names_its_share_threshold_reason_line_and_way_out(project):
+def test_a_miss_names_its_share_threshold_reason_line_and_hint(project):
     project.write(MISS)
     result = project.run()
     result.assert_outcomes(failed=1)

@@ -101,7 +101,7 @@ def test_a_marker_alone_dispatches_its_own_test_only(project):
 
 
 @pytest.mark.parametrize("args", [[], ["--gpu-accel"]])
-def test_no_gpu_accel_runs_stock_even_after_install(args, project):
+def test_no_gpu_accel_runs_sklearn_even_after_install(args, project):
     project.write(
         SEES_DISPATCH
         + "import pytest_gpuaccel; pytest_gpuaccel.install(mode='gpu', backend='standin')\n"

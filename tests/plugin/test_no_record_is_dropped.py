@@ -115,7 +115,7 @@ def test_a_fallback_of_an_earlier_attempt_stays(test, project):
     assert result.report["totals"]["wall"]["cpu_seconds"] == pytest.approx(on_cpu)
 
 
-def test_more_gpu_calls_in_a_rerun_do_not_cure_a_miss(project):
+def test_more_gpu_calls_in_a_rerun_do_not_undo_a_miss(project):
     pytest.importorskip("pytest_rerunfailures")
     test = "@pytest.mark.require_gpu(60)\ndef test_a(): once(); gpu(); next(attempts) and gpu()"
     project.write(CACHED + test)

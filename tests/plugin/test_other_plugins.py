@@ -35,7 +35,7 @@ def test_pytest_cov_measures_the_same_lines(project):
 
 
 @pytest.mark.parametrize("workers", ["-n0", "-n1"])
-def test_a_rerun_does_not_cure_a_miss(workers, project):
+def test_a_rerun_does_not_undo_a_miss(workers, project):
     pytest.importorskip("pytest_rerunfailures")
     project.write(
         """

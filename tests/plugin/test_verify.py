@@ -235,7 +235,7 @@ def test_what_can_rightly_differ_is_accepted_and_the_callers_state_moves_once(ba
         PCA().fit_transform(scaled)  # whose signs are a tie
         StandardScaler().fit(scaled)  # whose means are rounding
         PCA().fit_transform(np.c_[X, X])
-        PCA(2).fit((X + 2000).astype(np.float32))  # on which stock loses its digits
+        PCA(2).fit((X + 2000).astype(np.float32))  # on which scikit-learn loses its digits
         KNeighborsClassifier().fit(grid, y > 0).predict_proba(grid)
         GaussianMixture(2).fit(X).sample(4)
         for seed in range(4):  # whose ties lead to more steps or fewer

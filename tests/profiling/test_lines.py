@@ -175,7 +175,7 @@ def test_nested_profiles_each_see_their_own_lines_and_leave_no_tracer():
     assert assignments == [["first", "second", "third"], ["second"]]
 
 
-def test_another_trace_function_hears_every_line_and_is_put_back(lines_of):
+def test_another_trace_function_gets_every_line_and_is_put_back(lines_of):
     heard = []
 
     def tracer(frame, event, arg):

@@ -84,7 +84,7 @@ def test_a_prediction_cannot_call_an_out_of_memory_fallback_fixed(mode, kept, re
         (FORMAT_1 + "a.py Ridge:subclass", "line 5: expected"),
         (FORMAT_1 + "<<<<<<< HEAD", "line 5: a merge conflict"),
         (FORMAT_1.encode() + b"caf\xe9.py A.fit:x", "line 5 is not UTF-8"),
-        ("#" * (baseline_file.MOST_BYTES + 1), "larger than the limit of 16 MiB"),
+        ("#" * (baseline_file.MAX_BYTES + 1), "larger than the limit of 16 MiB"),
     ],
     ids=lambda value: str(value)[-20:],
 )

@@ -82,7 +82,7 @@ def test_tests_sort_and_filter(show, results):
         assert visible_tests(page) == expected
 
 
-def test_it_follows_the_colour_scheme_and_fits_a_phone(show, results):
+def test_it_follows_the_color_scheme_and_fits_a_phone(show, results):
     page = show(results)
     for scheme, is_dark in (("light", False), ("dark", True)):
         page.emulate_media(color_scheme=scheme)

@@ -77,7 +77,7 @@ def test_a_bad_file_gets_its_name_and_the_cause(data, cause, read):
 
 def test_a_huge_file_is_refused_unread(tmp_path):
     with (tmp_path / "huge.json").open("wb") as file:
-        file.truncate(json_reader.MOST_BYTES + 1)
+        file.truncate(json_reader.MAX_BYTES + 1)
     with pytest.raises(GpuAccelError, match="larger than the limit of 512 MiB"):
         json_reader.read(tmp_path / "huge.json")
 

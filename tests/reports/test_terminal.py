@@ -73,7 +73,7 @@ def test_users_text_stays_text_within_80_columns(text):
     assert all(line.isprintable() for line in lines)
 
 
-def test_colour_changes_no_word(project):
+def test_color_changes_no_word(project):
     project.write("@pytest.mark.require_gpu\ndef test_a(): gpu(); cpu()")
 
     def summary(colour):

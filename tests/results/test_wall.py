@@ -20,13 +20,13 @@ def test_overlapping_calls_count_once(seed):
 
 
 def test_memory_is_bounded_and_the_union_is_never_overstated(monkeypatch):
-    monkeypatch.setattr(wall, "_MOST_INTERVALS", 64)
+    monkeypatch.setattr(wall, "_MAX_INTERVALS", 64)
     first, second = WallClock(), WallClock()
     for step in range(5000):
         first.add(4 * step, 4 * step + 2, 2, 2)
         second.add(4 * step + 1, 4 * step + 3, 2, 2)
     assert (len(first.on_gpu) <= 64, first.read().gpu_seconds) == (True, pytest.approx(10_000))
-    first.absorb(second)
+    first.merge_from(second)
     assert 10_000 - 1e-6 <= first.read().gpu_seconds <= 15_000
 
 

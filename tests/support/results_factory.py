@@ -51,7 +51,7 @@ def random_ledger(rng):
             record = record._replace(
                 target=target, reason=None, error="E" if target == "raised" else None
             )
-        ledger.absorb(Ledger([record]))
+        ledger.merge_from(Ledger([record]))
         if target == "gpu":
             outcome = ("same", "as-good", "unverifiable")[record.count % 3]
             ledger.add_check(Check(outcome, f"{record.name} at {record.site}"), record.count)

@@ -1,1 +1,1 @@
-"""XGBoost and LightGBM, which choose their own device whatever the backend."""
+"""XGBoost, LightGBM and CatBoost, which choose their own device whatever the backend."""

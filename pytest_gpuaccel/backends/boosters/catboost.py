@@ -1,4 +1,4 @@
-"""CatBoost. It never falls back: where it cannot use the GPU that it is asked for, it raises."""
+"""The extension for CatBoost."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ _SEARCHES_DEVICES = Reason(
 
 
 class CatBoost(LibraryExtension):
+    """CatBoost never falls back: where it cannot use the GPU that it is asked for, it raises."""
+
     name = "catboost"
     base_class = "CatBoost"
     classes = ("catboost.CatBoost",)
@@ -56,7 +58,7 @@ class CatBoost(LibraryExtension):
         return ON_GPU if model.get_all_params().get("task_type") == "GPU" else self.fell_back()
 
     def run_without_gpu(self, call: MethodCall) -> Any:
-        """For this call it is told the CPU, and spared the options that only a GPU has."""
+        """Run the call with the CPU as its device, and without the options that only a GPU has."""
         if _task_type(call) != "GPU" or has_gpu():
             return NotImplemented
         if not _trains(call):
@@ -77,7 +79,7 @@ class CatBoost(LibraryExtension):
             catboost_private.update_parameters(call.estimator, originals)
 
     def _off_the_gpu(self, call: MethodCall) -> Reason | None:
-        """Why the call does not ask for the GPU."""
+        """Return why the call does not ask for the GPU."""
         if reason := self.subclass_reason(call):
             return reason
         if call.method in _SEARCHES and _searches_task_type(call):
@@ -114,7 +116,7 @@ def _searches_task_type(call: MethodCall) -> bool:
 
 
 def _prediction_refusal(model: Any) -> Reason | None:
-    """The kinds of model for which its GPU evaluator raises."""
+    """Return a reason if the model is of a kind for which CatBoost's GPU evaluator raises."""
     if not model.is_fitted():  # CatBoost will raise
         return None
     bias = model.get_scale_and_bias()[1]

@@ -44,7 +44,7 @@ _SOURCE_POSITION = re.compile(r"^\S+:\d+: (Error: )?")
 
 
 def changes_for_cpu(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """What lets a fit that is set up for the GPU run on the CPU. None removes a parameter."""
+    """Return the changes that let a GPU fit run on the CPU. None removes a parameter."""
     changes: dict[str, Any] = {}
     for name, value in parameters.items():
         if name in _ONLY_ON_GPU or (name in _CTR_OPTIONS and "FeatureFreq" in str(value)):
@@ -55,7 +55,7 @@ def changes_for_cpu(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def refusal(call: MethodCall, parameters: Mapping[str, Any]) -> Reason | None:
-    """Why a fit with `task_type="GPU"` would raise on a GPU, or might."""
+    """Return why a fit with `task_type="GPU"` would raise on a GPU, or might."""
     arguments = arguments_of(call)
     loss = parameters.get("loss_function") or parameters.get("objective") or _default_loss(call)
     if not (isinstance(loss, str) and loss.partition(":")[0] in _GPU_LOSSES):
@@ -80,14 +80,14 @@ def refusal(call: MethodCall, parameters: Mapping[str, Any]) -> Reason | None:
 
 
 def _by_its_own_check(options: dict[str, Any]) -> Reason | None:
-    if (complaint := catboost_private.complaint_about(options)) is None:
+    if (error := catboost_private.validation_error(options)) is None:
         return None
-    culprits = (
+    causes = (
         name
         for name in sorted(options.keys() - {"task_type", "loss_function"})
-        if not catboost_private.complaint_about({k: v for k, v in options.items() if k != name})
+        if not catboost_private.validation_error({k: v for k, v in options.items() if k != name})
     )
-    return _refused(next(culprits, "options"), _SOURCE_POSITION.sub("", complaint)[:160])
+    return _refused(next(causes, "options"), _SOURCE_POSITION.sub("", error)[:160])
 
 
 def _refused(name: str, why: str) -> Reason:
@@ -106,7 +106,7 @@ def _default_loss(call: MethodCall) -> str:
 
 
 def _constrains(constraints: Any) -> bool:
-    """They come as a list, a dict or text, in which 0 leaves a feature free."""
+    """Return whether any feature is constrained. In a list, a dict or text, 0 leaves one free."""
     if constraints is None:
         return False
     if isinstance(constraints, str):

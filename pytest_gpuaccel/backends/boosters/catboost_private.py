@@ -9,12 +9,15 @@ from typing import Any
 
 
 def parameters_of(model: Any) -> Mapping[str, Any]:
-    """Not `get_params`, which copies them all and which a subclass may narrow."""
+    """Return its parameters. `get_params` would copy them all, and a subclass may narrow it."""
     return dict(model._init_params)
 
 
 def update_parameters(model: Any, changes: Mapping[str, Any]) -> None:
-    """None removes one, which `set_params` cannot do. That also refuses a fitted model."""
+    """Set parameters, and remove those that are None.
+
+    `set_params` cannot remove one, and refuses a fitted model.
+    """
     for name, value in changes.items():
         if value is None:
             model._init_params.pop(name, None)
@@ -24,11 +27,12 @@ def update_parameters(model: Any, changes: Mapping[str, Any]) -> None:
 
 
 def has_symmetric_trees(model: Any) -> bool:
+    """Return whether the fitted model's trees are oblivious."""
     return bool(model._object._is_oblivious())
 
 
-def complaint_about(parameters: Mapping[str, Any]) -> str | None:
-    """What CatBoost's own check of the options says, if it refuses them. It needs no GPU."""
+def validation_error(parameters: Mapping[str, Any]) -> str | None:
+    """Return CatBoost's own message if it refuses these options. It needs no GPU."""
     core, options = sys.modules["catboost.core"], copy.deepcopy(dict(parameters))
     try:
         core._process_synonyms(options)

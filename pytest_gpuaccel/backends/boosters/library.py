@@ -1,4 +1,4 @@
-"""What XGBoost and LightGBM have in common."""
+"""The base class of the extensions for XGBoost and LightGBM."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class BoosterLibrary(LibraryExtension):
         return self.subclass_reason(call) or self.by_parameters(call, self.requested(call))
 
     def is_native(self, estimator: Any) -> bool:
-        """Whether it is a `Booster`, and not one of the classes for scikit-learn."""
+        """Return whether it is a `Booster`, and not one of the classes for scikit-learn."""
         return self.library_class(estimator).__name__ == "Booster"
 
     def watch(self, call: MethodCall) -> Watch:
@@ -56,26 +56,27 @@ class BoosterLibrary(LibraryExtension):
         return verdict
 
     def requested(self, call: MethodCall) -> Mapping[str, Any]:
-        """The parameters that the call asks for, named as `by_parameters` reads them."""
+        """Return the parameters that the call asks for, named as `by_parameters` reads them."""
         return parameters_of(call)
 
     @abstractmethod
     def by_parameters(self, call: MethodCall, parameters: Mapping[str, Any]) -> Verdict:
-        """Where a booster with these parameters makes the call."""
+        """Return where a booster with these parameters runs the call."""
 
     @abstractmethod
     def settings_of(self, booster: Any) -> dict[str, Any]:
-        """The parameters that it really used."""
+        """Return the parameters that a trained booster really used."""
 
     @abstractmethod
     def booster_of(self, estimator: Any) -> Any: ...
 
     @abstractmethod
     def fold_finder(self, boosters: list[Any]) -> Any:
-        """A callback that puts the boosters of `cv`, which returns none, in the list."""
+        """Return a callback that puts the boosters of `cv`, which returns none, in the list."""
 
 
 def parameters_of(call: MethodCall) -> Mapping[str, Any]:
+    """Return the estimator's parameters, or the `params` argument of `train` or `cv`."""
     if call.estimator is not None:
         return call.estimator.get_params()
     try:

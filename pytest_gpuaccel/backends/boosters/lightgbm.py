@@ -1,4 +1,4 @@
-"""LightGBM, which can train on a GPU, and always predicts on the CPU."""
+"""The extension for LightGBM."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ _BOOSTER_PREDICTS_ON_CPU = _PREDICTS_ON_CPU._replace(
 
 
 class LightGBM(BoosterLibrary):
+    """LightGBM can train on a GPU, and always predicts on the CPU."""
+
     name = "lightgbm"
     functions = ("lightgbm.train", "lightgbm.cv")
     classes = ("lightgbm.Booster",)
@@ -41,7 +43,7 @@ class LightGBM(BoosterLibrary):
         return _BOOSTER_PREDICTS_ON_CPU
 
     def run_without_gpu(self, call: MethodCall) -> Any:
-        """It raises for a device that it cannot use, so for this call it is told the CPU."""
+        """Run a fit with the CPU as its device, since LightGBM raises for one that it lacks."""
         if not is_fit_method(call.method) or self.is_native(call.estimator):
             return NotImplemented
         device = lightgbm_parameters.device_of(self.requested(call))
@@ -67,7 +69,7 @@ class LightGBM(BoosterLibrary):
         return lightgbm_parameters.refusal(parameters) or ON_GPU
 
     def settings_of(self, booster: Any) -> dict[str, Any]:
-        """Only the model's text has them as they stand once LightGBM has settled any conflict."""
+        """Read them from the model's text, which alone has them with any conflict resolved."""
         text = booster.model_to_string(num_iteration=1).rpartition("\nparameters:\n")[2]
         return dict(re.findall(r"^\[(device_type): (.*)\]$", text, re.MULTILINE))
 

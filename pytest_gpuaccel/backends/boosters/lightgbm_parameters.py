@@ -1,4 +1,4 @@
-"""Reading the parameters of a LightGBM fit as LightGBM does, and what each device refuses."""
+"""Reads a LightGBM fit's parameters as LightGBM does, and finds what a device refuses."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _HOW_TO_GET_A_GPU = (
 
 
 def requested(call: MethodCall) -> dict[str, Any]:
-    """The call's settings under their main names, with those that come with its data."""
+    """Return the call's settings under their main names, with those that come with its data."""
     found = by_main_name(parameters_of(call))
     if call.estimator is None:
         dataset: Any = call.args[1] if len(call.args) > 1 else call.kwargs.get("train_set")
@@ -53,6 +53,7 @@ def requested(call: MethodCall) -> dict[str, Any]:
 
 
 def by_main_name(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the parameters that bear on the device, with their aliases resolved."""
     return {
         main: parameters[name]
         for main, aliases in ALIASES.items()
@@ -62,11 +63,12 @@ def by_main_name(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def device_of(parameters: Mapping[str, Any]) -> str:
+    """Return the device in parameters that have their main names."""
     return str(parameters.get("device_type") or "cpu").lower()
 
 
 def refusal(parameters: Mapping[str, Any]) -> Reason | None:
-    """Why a fit with these parameters, under their main names, cannot run on a GPU."""
+    """Return why a fit with these parameters, under their main names, cannot run on a GPU."""
     device = device_of(parameters)
     if device not in GPU_DEVICES:
         return on_the_cpu("device", device, _HOW_TO_GET_A_GPU)
@@ -100,17 +102,17 @@ def _opencl_refusal(parameters: Mapping[str, Any]) -> Reason | None:
     return None
 
 
-def _is_true(value: Any) -> bool:
+def _is_true(value: object) -> bool:
     return str(value).lower() in ("true", "+")
 
 
 def _names_any(features: Any) -> bool:
-    """Given as a number, a sequence or text."""
+    """Return whether a number, a sequence or text names any feature."""
     return features is not None and (not hasattr(features, "__len__") or len(features) > 0)
 
 
 def _largest(value: Any) -> int:
-    """Of a number, a sequence, or the text of either. 0 for anything else."""
+    """Return the largest in a number, a sequence or the text of either, or else 0."""
     try:
         parts = value.split(",") if isinstance(value, str) else value
         return max(map(int, parts)) if hasattr(parts, "__iter__") else int(value)
@@ -119,6 +121,6 @@ def _largest(value: Any) -> int:
 
 
 def _has_unordered_categories(data: Any) -> bool:
-    """LightGBM takes such columns of a pandas frame as categorical features."""
+    """Return whether a pandas frame has columns that LightGBM takes as categorical."""
     dtypes = data.dtypes if hasattr(data, "columns") and hasattr(data, "dtypes") else ()
     return any(str(dtype) == "category" and not dtype.ordered for dtype in dtypes)

@@ -1,4 +1,4 @@
-"""XGBoost. With no GPU it only warns, and its parameters go on saying "cuda"."""
+"""The extension for XGBoost."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ _DEVICE_UNSEEN = Reason(
 
 
 class XGBoost(BoosterLibrary):
+    """With no GPU, XGBoost only warns, and its estimators' parameters go on saying "cuda"."""
+
     name = "xgboost"
     functions = ("xgboost.train", "xgboost.cv")
     classes = ("xgboost.Booster",)
@@ -48,7 +50,7 @@ class XGBoost(BoosterLibrary):
             return reason
         settings = self.settings_of(call.estimator)
         if settings["device"] == "cpu":  # as it also says where it found no GPU
-            settings["device"] = xgboost_devices.asked_of(call.estimator)
+            settings["device"] = xgboost_devices.requested_device(call.estimator)
         if settings["device"] is None:
             return _DEVICE_UNSEEN
         if arguments_of(call).get("approx_contribs") and settings["device"] != "cpu":
@@ -60,7 +62,7 @@ class XGBoost(BoosterLibrary):
             return (yield from super().watch(call))
         yield
         settings = self.settings_of(call.estimator)
-        asked = xgboost_devices.asked_of(call.estimator) or "cpu"
+        asked = xgboost_devices.requested_device(call.estimator) or "cpu"
         if reason := self.subclass_reason(call):
             return reason
         if settings["device"] == "cpu" and asked != "cpu":

@@ -1,4 +1,4 @@
-"""cuml.accel computes. In `gpu` mode this listens to it, and in `predict` mode asks it."""
+"""The backend that records or predicts cuml.accel's dispatch."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ _WHEELS = ("cuml-cu13", "cuml-cu12", "cuml")
 
 
 class CumlBackend(BuiltInBackend):
+    """Watches cuml.accel compute in `gpu` mode, and asks it in `predict` mode."""
+
     name = "cuml"
     starts_early = True
     packages = ("cuml", *cuml_private.OTHER_LIBRARIES)
@@ -71,12 +73,12 @@ class CumlBackend(BuiltInBackend):
         elif (proxy_class := _proxy_class(type(model))) is None or call.is_built_inside:
             return _unaccelerated(call)
         try:
-            return _by_its_rules(call, proxy_class, model)
+            return _predict_verdict(call, proxy_class, model)
         except Exception as error:
             return wording.undecided(error)
 
     def run_on_cpu(self, call: MethodCall) -> Any:
-        """cuml.accel takes CuPy arrays, and gives its results on the host."""
+        """Take CuPy arrays and return results on the host, as cuml.accel does."""
         if needs_host_copies(call) and _proxy_class(type(call.estimator)):
             return call_on_host(call)
         return NotImplemented
@@ -96,9 +98,13 @@ class CumlBackend(BuiltInBackend):
         if not cuml_private.is_proxy(call.estimator):
             yield
             return _unaccelerated(call)
-        with cuml_private.listening() as heard:
+        with cuml_private.capturing_dispatch() as reported:
             yield
-        verdict = _as_heard(call, heard[call.name]) if call.name in heard else wording.UNREPORTED
+        verdict = (
+            _reported_verdict(call, reported[call.name])
+            if call.name in reported
+            else wording.UNREPORTED
+        )
         if is_fit_method(call.method):
             fits.remember(call.estimator, verdict, on_sparse=sparse.issparse(call.data))
         return verdict
@@ -132,13 +138,15 @@ def _unaccelerated(call: MethodCall) -> Reason:
     cls = call.estimator.__class__
     if _proxy_class(cls):
         return wording.NOT_ITS_CLASS
-    stock = lineage_of(cls).base
-    if _proxy_class(stock):
-        return changed_by_subclass(stock, "cuml.accel runs every subclass on the CPU")
-    return reasons.host_only(call, stock.__name__) or reasons.no_implementation(cls.__name__)
+    sklearn_class = lineage_of(cls).base
+    if _proxy_class(sklearn_class):
+        return changed_by_subclass(sklearn_class, "cuml.accel runs every subclass on the CPU")
+    return reasons.host_only(call, sklearn_class.__name__) or reasons.no_implementation(
+        cls.__name__
+    )
 
 
-def _by_its_rules(call: MethodCall, proxy_class: Any, model: Any) -> Verdict:
+def _predict_verdict(call: MethodCall, proxy_class: Any, model: Any) -> Verdict:
     if refusal := cuml_private.refused_parameters(proxy_class, model):
         return wording.of_parameters(refusal)
     starts_afresh = call.method.startswith("fit") or not fits.is_fitted(model)
@@ -160,7 +168,7 @@ def _by_its_rules(call: MethodCall, proxy_class: Any, model: Any) -> Verdict:
     return failures.failure_of(call, model, fitted_on_sparse=on_sparse) or ON_GPU
 
 
-def _as_heard(call: MethodCall, refusal: str | None) -> Verdict:
+def _reported_verdict(call: MethodCall, refusal: str | None) -> Verdict:
     if refusal is None:
         return ON_GPU
     proxy = call.estimator

@@ -18,21 +18,21 @@ from pytest_gpuaccel.results.records import Reason, is_fit_method
 
 class _Rule(NamedTuple):
     parameter: str
-    fails: Callable[[Any], bool]
+    fails: Callable[[object], bool]
     # What is wrong with the value. Baselines store it.
     problem: str
     instead: str
 
 
-def _is_numpy_integer(value: Any) -> bool:
+def _is_numpy_integer(value: object) -> bool:
     return isinstance(value, np.integer)
 
 
-def _is_fraction(value: Any) -> bool:
+def _is_fraction(value: object) -> bool:
     return isinstance(value, float)
 
 
-def _is_too_many_neighbors(value: Any) -> bool:
+def _is_too_many_neighbors(value: object) -> bool:
     return isinstance(value, Integral) and int(value) > 1023
 
 
@@ -58,7 +58,7 @@ _NEIGHBORS = frozenset({"KNeighborsClassifier", "KNeighborsRegressor", "NearestN
 
 
 def failure_of(call: MethodCall, model: Any, *, fitted_on_sparse: bool) -> Reason | None:
-    """Why cuML would raise in this call. `model` is the scikit-learn estimator."""
+    """Return why cuML would raise in this call. `model` is the scikit-learn estimator."""
     name = type(model).__name__
     if is_fit_method(call.method):
         return _by_parameters(model) or _by_shape(name, call.data)

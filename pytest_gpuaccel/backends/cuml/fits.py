@@ -1,4 +1,4 @@
-"""Where each model was last fitted, which decides where cuml.accel sends its other calls."""
+"""Tracks where each model was last fitted, which decides where cuml.accel sends its calls."""
 
 from __future__ import annotations
 
@@ -12,20 +12,26 @@ from pytest_gpuaccel.backends.contract import Verdict
 
 
 class Fit(NamedTuple):
+    """Where a model was fitted, and its fitted attributes at that time."""
+
     verdict: Verdict
     attributes: dict[str, Any]
     checksum: int
     on_sparse: bool
 
     def is_reassigned(self, model: Any) -> bool:
-        """cuML moves a model to the CPU when anything but a parameter is set on it."""
+        """Return whether an attribute was set since, for which cuML moves a model to the CPU."""
         now = _attributes(model)
         return now.keys() != self.attributes.keys() or any(
             now[k] is not v for k, v in self.attributes.items()
         )
 
     def is_written_into(self, model: Any) -> bool:
-        """`coef_ *= 2` sets it too and `coef_[0] = 2` does not, but they leave the same trace."""
+        """Return whether a fitted array has changed.
+
+        `coef_ *= 2` sets the attribute too and `coef_[0] = 2` does not, but they leave the same
+        trace.
+        """
         return _checksum(_attributes(model)) != self.checksum
 
 
@@ -34,6 +40,7 @@ _fits: dict[int, Fit] = {}
 
 
 def remember(model: Any, verdict: Verdict, *, on_sparse: bool = False) -> None:
+    """Note where the model has just been fitted."""
     if id(model) not in _fits:
         weakref.finalize(model, _fits.pop, id(model), None)
     attributes = _attributes(model)
@@ -41,10 +48,12 @@ def remember(model: Any, verdict: Verdict, *, on_sparse: bool = False) -> None:
 
 
 def last_fit(model: Any) -> Fit | None:
+    """Return the model's last fit, if that was seen."""
     return _fits.get(id(model))
 
 
 def is_fitted(model: Any) -> bool:
+    """Return whether the model has any fitted attribute."""
     return any(name.endswith("_") for name in _attributes(model))
 
 

@@ -1,4 +1,4 @@
-"""cuML's own estimators, such as `cuml.Ridge`. Those of cuml.accel are the backend's."""
+"""The extension for cuML's own estimators, such as `cuml.Ridge`, but not cuml.accel's."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class CumlEstimators(LibraryExtension):
     hides_inner_calls = True
 
     def estimators(self) -> list[str]:
-        """With the package's name, since most of the short names are scikit-learn's too."""
+        """Return them with the package's name, since most short names are scikit-learn's too."""
         return [f"cuml.{name}" for name in _TOP_LEVEL]
 
     def plan(self, call: MethodCall) -> Verdict:
@@ -58,14 +58,14 @@ class CumlEstimators(LibraryExtension):
         return self.plan(call)
 
     def run_without_gpu(self, call: MethodCall) -> Any:
-        """scikit-learn's estimator of the same kind computes, where there is one."""
+        """Compute with scikit-learn's estimator of the same kind, where there is one."""
         if self.subclass_reason(call) or has_gpu():
             return NotImplemented
         return without_gpu.compute(call, self.library_class(call.estimator).__name__)
 
 
 def _host_work(name: str, call: MethodCall) -> Reason | None:
-    """The few transformers that hand their data to NumPy or SciPy."""
+    """Return a reason for the few transformers that hand their data to NumPy or SciPy."""
     model = call.estimator
     if name == "FunctionTransformer":
         return reasons.host_only(call, name)

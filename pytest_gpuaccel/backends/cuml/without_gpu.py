@@ -1,4 +1,4 @@
-"""Running one of cuML's own estimators where there is no GPU, through scikit-learn's."""
+"""Runs one of cuML's own estimators where there is no GPU, through scikit-learn's."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ _SAME_IN_BOTH = ("preprocessing", "impute", "naive_bayes", "random_projection")
 
 
 def compute(call: MethodCall, name: str) -> Any:
-    """The call's result, or NotImplemented where scikit-learn has nothing to stand in."""
+    """Return the call's result, or NotImplemented where scikit-learn has no substitute."""
     model = call.estimator
     substitute = vars(model).get(_ATTRIBUTE)
     if substitute is None or call.method.startswith("fit"):
         substitute = cuml_private.unfitted_counterpart(model)
     if substitute is None:
-        substitute = _namesake(model, name)
+        substitute = _sklearn_equivalent(model, name)
     method = getattr(substitute, call.method, None)
     if method is None:
         return NotImplemented
@@ -33,11 +33,11 @@ def compute(call: MethodCall, name: str) -> Any:
     options = {key: value for key, value in call.kwargs.items() if key in known}
     result = method(*call.args, **options)
     if is_fit_method(call.method):
-        _adopt(model, substitute)
+        _copy_fitted_state(model, substitute)
     return model if result is substitute else result
 
 
-def _namesake(model: Any, name: str) -> Any:
+def _sklearn_equivalent(model: Any, name: str) -> Any:
     for module in _SAME_IN_BOTH:
         if cls := getattr(importlib.import_module(f"sklearn.{module}"), name, None):
             shared = inspect.signature(cls).parameters.keys() & model.get_params().keys()
@@ -45,7 +45,7 @@ def _namesake(model: Any, name: str) -> Any:
     return None
 
 
-def _adopt(model: Any, substitute: Any) -> None:
+def _copy_fitted_state(model: Any, substitute: Any) -> None:
     vars(model)[_ATTRIBUTE] = substitute
     cuml_private.give_numpy_attributes(model)
     for name, value in vars(substitute).items():

@@ -1,4 +1,4 @@
-"""Coded reasons, from cuML's free text."""
+"""Turns cuML's free text into reasons with codes."""
 
 from __future__ import annotations
 
@@ -38,6 +38,7 @@ _PLAIN_VALUE = re.compile(r"[\w.+'\"-]+")
 
 
 def undecided(error: Exception) -> Reason:
+    """Return the reason for a call whose check in cuML raised this error."""
     return Reason(
         "undecided",
         f"cuML's check of this call needs a GPU, or failed ({type(error).__name__})",
@@ -46,12 +47,13 @@ def undecided(error: Exception) -> Reason:
 
 
 def of_parameters(text: str) -> Reason:
+    """Return the reason for cuML's refusal of an estimator's parameters."""
     message, setting = _tidied(text)
     return Reason("unsupported-parameter", message, f"change that parameter; {_LIMITS}", setting)
 
 
 def of_call(text: str, name: str) -> Reason:
-    """For a call whose estimator's parameters it accepts. `name` is `Estimator.method`."""
+    """Return the reason for its refusal of one call. `name` is `Estimator.method`."""
     if text == cuml_private.NO_SUCH_METHOD:
         method = name.rpartition(".")[2]
         return Reason(
@@ -65,7 +67,10 @@ def of_call(text: str, name: str) -> Reason:
 
 
 def _tidied(text: str) -> tuple[str, str]:
-    """With no address or array, so that equal causes make one record; and its first setting."""
+    """Return the message and its first setting.
+
+    Addresses and arrays are left out, so that equal causes make one record.
+    """
     settings = []
 
     def plain(found: re.Match[str]) -> str:

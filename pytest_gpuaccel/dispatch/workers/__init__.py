@@ -1,1 +1,1 @@
-"""Carrying dispatch into threads and processes, and their records back."""
+"""Extends dispatch to threads and other processes, and brings their records back."""

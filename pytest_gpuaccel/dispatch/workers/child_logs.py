@@ -22,7 +22,7 @@ _stat = functools.partial(os.stat)
 
 
 class ChildLogLedger(Ledger):
-    """The child's end."""
+    """The child's ledger, which writes each event to the log."""
 
     def __init__(self, path: str) -> None:
         super().__init__()
@@ -30,7 +30,7 @@ class ChildLogLedger(Ledger):
         self._announced: Path | None = None
 
     def announce_tasks(self, folder: Path) -> None:
-        """Say where this process's tasks keep their logs, in case it ends before they answer."""
+        """Say where this process's tasks keep their logs, in case it ends before they reply."""
         if folder != self._announced:
             self._announced = folder
             self._write("tasks", str(folder))
@@ -76,11 +76,11 @@ class ChildLogLedger(Ledger):
 
 
 class ChildLogReader:
-    """The starter's end."""
+    """The parent's reader of a log."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.answered = False
+        self.has_reported = False
         # Whether a Python that cannot record has imported scikit-learn, in the latest reading.
         self.unrecorded = False
         # By process id.
@@ -93,14 +93,15 @@ class ChildLogReader:
     def call_under_way(self) -> bool:
         return any(depth > 0 for depth in self._under_way.values())
 
-    def has_news(self) -> bool:
-        """Much quicker than reading."""
+    def has_new_lines(self) -> bool:
+        """Return whether the log has grown, which is much quicker than reading it."""
         try:
             return _stat(self.path).st_size > self._offset
         except OSError:
             return True
 
     def read_new(self) -> Ledger:
+        """Return the records that were written since the last reading."""
         found = Ledger()
         found.spans = []
         self.unrecorded = False
@@ -117,7 +118,7 @@ class ChildLogReader:
         return found
 
     def _take(self, found: Ledger, event: str, pid: int, value: Any) -> None:
-        self.answered = True
+        self.has_reported = True
         if event == "under_way":
             self._under_way[pid] += value
         elif event == "unrecorded":
@@ -125,7 +126,7 @@ class ChildLogReader:
         elif event == "tasks":
             self.task_folders[pid] = Path(value)
         elif event == "records":
-            found.absorb(serialization.load_ledger(value))
+            found.merge_from(serialization.load_ledger(value))
         elif event == "interval":
             found.add_interval(*value)
         elif event == "visit":

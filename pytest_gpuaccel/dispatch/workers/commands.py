@@ -1,4 +1,4 @@
-"""Reading a command line for a Python, which would have reported unless something prevented it."""
+"""Decides whether a command line runs a Python, which should then have reported."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ from itertools import dropwhile, takewhile
 from pathlib import Path, PurePath
 from typing import Any
 
+# The `cwd` argument of `subprocess.Popen`.
+Folder = str | bytes | os.PathLike[str] | None
+
 _PYTHON = re.compile(r"(python|pypy)[\d.]*[tw]?(\.exe)?", re.IGNORECASE)
 _EXITS_BEFORE_SITE = {"-V", "-VV", "--version", "-h", "--help"}
 # -S, -I or -E, alone or among other flags that take no value.
@@ -21,19 +24,19 @@ _SHELLS = {"sh", "bash", "dash", "zsh", "ksh"}
 _OPERATOR = re.compile(r"[;&|()]+")
 
 
-def words_of(command: Any) -> list[str]:
-    """No words for what is no command: the launcher has its own error for that."""
+def words_of(command: object) -> list[str]:
+    """Return the command's words. What is no command has none: its launcher raises for that."""
     try:
         if isinstance(command, str | bytes):
             return _split(os.fsdecode(command))
-        words = command if isinstance(command, Sequence) else [command]
+        words: Sequence[Any] = command if isinstance(command, Sequence) else [command]
         return [os.fsdecode(word) for word in words]
     except TypeError:
         return []
 
 
-def may_have_run_estimator(command: Any, cwd: Any, search_path: Sequence[str]) -> bool:
-    """For a command from which no Python has reported."""
+def may_have_run_estimator(command: object, cwd: Folder, search_path: Sequence[str]) -> bool:
+    """Return whether a command from which no Python has reported could have made a call."""
     program = _without_env(words_of(command))
     is_one_liner = _is_python(program) and program[-2:-1] == ["-c"]
     if is_one_liner and all(word[:1] == "-" for word in program[1:-1]) and _is_inert(program[-1]):
@@ -42,7 +45,7 @@ def may_have_run_estimator(command: Any, cwd: Any, search_path: Sequence[str]) -
 
 
 def _is_inert(source: str) -> bool:
-    """Whether this code can load no other: it imports, and names, nothing that could."""
+    """Return whether this code can load no other: it imports, and names, nothing that could."""
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError):
@@ -53,8 +56,8 @@ def _is_inert(source: str) -> bool:
     return imported <= _INERT_MODULES and names.isdisjoint(("__import__", "eval", "exec"))
 
 
-def runs_python(command: Any, cwd: Any, search_path: Sequence[str]) -> bool:
-    """Whether a command from which no Python has reported is to be taken as having run one."""
+def runs_python(command: object, cwd: Folder, search_path: Sequence[str]) -> bool:
+    """Return whether a command from which no Python has reported is taken to have run one."""
     words = words_of(command)
     program = _without_env(words)
     if _is_python(program) or _is_python(_interpreter(program, cwd, search_path)):
@@ -110,8 +113,8 @@ def _is_silenced(before: list[str], after: list[str]) -> bool:
     )
 
 
-def _interpreter(words: list[str], cwd: Any, search_path: Sequence[str]) -> list[str]:
-    """The command in the `#!` line of the program, if that is a script."""
+def _interpreter(words: list[str], cwd: Folder, search_path: Sequence[str]) -> list[str]:
+    """Return the command in the `#!` line of the program, if that is a script."""
     if not words:
         return []
     name = (

@@ -18,9 +18,9 @@ _RUNNING = ("executing", "long-running", "cancelled", "resumed")
 
 
 def worker_plugin() -> Any:
-    """It does nothing to a task that has no orders, so it can stay on a shared cluster."""
+    """Return the plugin. It leaves unannotated tasks alone, so it can stay on a shared cluster."""
 
-    class Follower(sys.modules["distributed"].WorkerPlugin):  # type: ignore[misc]
+    class RecordingPlugin(sys.modules["distributed"].WorkerPlugin):  # type: ignore[misc]
         name = NAME
         idempotent = True
         unfollowed: Any = None
@@ -40,11 +40,11 @@ def worker_plugin() -> Any:
                         task_config["topic"], {"event": "unrecorded", "to": task_config["to"]}
                     )
 
-    return Follower()
+    return RecordingPlugin()
 
 
 def relay_for(function: Callable[..., Any], task_config: dict[str, Any]) -> Callable[..., Any]:
-    """What `Client.run` is to send in place of `function`."""
+    """Return what `Client.run` is to send in place of `function`."""
     utilities = sys.modules["distributed.utils"]
     is_coroutine = utilities.iscoroutinefunction(function)
     wants = [
@@ -57,11 +57,11 @@ def relay_for(function: Callable[..., Any], task_config: dict[str, Any]) -> Call
             return await result if is_coroutine else result
 
         try:
-            follower = importlib.import_module(_WORKER_MODULE)
+            worker_module = importlib.import_module(_WORKER_MODULE)
         except Exception:
-            follower = None
-        if follower:
-            return await follower.run_recorded(dask_worker, task_config, call)
+            worker_module = None
+        if worker_module:
+            return await worker_module.run_recorded(dask_worker, task_config, call)
         try:
             return await call()
         finally:

@@ -1,7 +1,7 @@
-"""Patches of Dask's `Client`, at the moment work is sent.
+"""Patches Dask's `Client`, at the moment work is sent.
 
-A graph is left as it is, with its keys, and gains an annotation that holds its orders. That covers
-`submit`, `map`, `compute`, `persist` and `get` alike.
+A graph is left as it is, with its keys, and gains an annotation that holds its configuration. That
+covers `submit`, `map`, `compute`, `persist` and `get` alike.
 """
 
 from __future__ import annotations
@@ -32,6 +32,7 @@ _lock = threading.RLock()
 
 
 def patch_client() -> None:
+    """Patch the methods with which a client starts, sends work and closes."""
     client = sys.modules["distributed"].Client
     patch(client, "_send_to_scheduler", _send)
     # Not as the graph is sent, which is under a lock that the event loop takes too.
@@ -51,7 +52,7 @@ def _connection_of(client: Any) -> ClusterConnection:
 
 
 def _connect(client: Any) -> None:
-    """Before the first work is sent, if this thread can wait."""
+    """Connect before the first work is sent, if this thread can wait."""
     connection = _connections.get(client)
     if (connection and not connection.problem) or client.status != "running" or client.asynchronous:
         return
@@ -67,7 +68,7 @@ def _connect_first(method: Callable[..., Any], client: Any, /, *args: Any, **kwa
 
 
 async def _start(start: Callable[..., Any], client: Any, *args: Any, **kwargs: Any) -> Any:
-    """An asynchronous client's `submit` cannot wait for the connection, so it is made now."""
+    """Connect an asynchronous client as it starts, since its `submit` cannot wait for that."""
     result = await start(client, *args, **kwargs)
     if client._asynchronous and client not in _connections:
         await _connection_of(client).connect(client)
@@ -127,6 +128,6 @@ def _is_same_cluster(server: Any, client: Any) -> bool:
 
 
 def _is_sent_by_joblib() -> bool:
-    """Its tasks have their tickets."""
+    """Return whether joblib sends the graph, whose tasks then have their submissions already."""
     frames = islice(traceback.walk_stack(sys._getframe()), _FRAMES_TO_CALLER)
     return any(frame.f_globals.get("__name__") == "joblib._dask" for frame, _ in frames)

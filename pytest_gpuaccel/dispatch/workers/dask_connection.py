@@ -1,4 +1,4 @@
-"""A Dask client's line to its workers: the orders that go out, and the events that come back."""
+"""Tracks what a Dask client has submitted, and receives its workers' events."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ from pytest_gpuaccel.results.records import Ledger
 
 _UNRECORDED = "a Dask worker has imported scikit-learn, and lacks pytest-gpuaccel: install it there"
 _ECHO_SECONDS = 0.1
-_MOST_SECONDS_TO_FLUSH = 5
+_MAX_SECONDS_TO_FLUSH = 5
 
 _numbers = itertools.count(1)
 
 
 class ClusterConnection:
-    """It must not hold its client, which closes when the user lets go of it."""
+    """One client's subscription. It must not hold the client, which closes when it is let go."""
 
     def __init__(self, topic: str) -> None:
         self.topic = topic
@@ -37,6 +37,7 @@ class ClusterConnection:
         self._echoes: dict[int, asyncio.Event] = {}
 
     async def connect(self, client: Any) -> None:
+        """Subscribe to the workers' events, and register the worker plugin."""
         try:
             client.subscribe_topic(self.topic, self._take)
             await client.register_plugin(dask_by_value.worker_plugin())
@@ -50,18 +51,18 @@ class ClusterConnection:
         if client.scheduler_comm is None or client.scheduler_comm.closed():
             return
         number = next(_numbers)
-        heard = self._echoes[number] = asyncio.Event()
+        echoed = self._echoes[number] = asyncio.Event()
         message = {"event": "echo", "to": number}
         with suppress(OSError):  # which a timeout is too
-            async with asyncio.timeout(_MOST_SECONDS_TO_FLUSH):
-                while not heard.is_set():  # the first can overtake the subscription
+            async with asyncio.timeout(_MAX_SECONDS_TO_FLUSH):
+                while not echoed.is_set():  # the first can overtake the subscription
                     await client.scheduler.log_event(topic=self.topic, msg=message)
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(heard.wait(), _ECHO_SECONDS)
+                        await asyncio.wait_for(echoed.wait(), _ECHO_SECONDS)
         del self._echoes[number]
 
     def submission_for(self, launch: Context, client: Any) -> DaskSubmission:
-        """One for each line that submits, however many tasks it sends."""
+        """Return the submission of the line that is submitting, however many tasks it sends."""
         submission = DaskSubmission(launch, self, client)
         if submission.ledgers:
             task_logs.note_outgoing_work(submission.ledgers)
@@ -71,12 +72,13 @@ class ClusterConnection:
         return submission
 
     def forget(self, submission: DaskSubmission) -> None:
+        """Stop tracking the submission."""
         self._by_origin.pop(submission.origin, None)
         self._by_number.pop(submission.number, None)
         submissions.discard(submission)
 
     def close(self) -> None:
-        """The client has closed, so a task that is under way will never be heard from."""
+        """Note the loss of each task under way, whose records a closed client cannot receive."""
         for submission in list(self._by_number.values()):
             submission.give_up()
             self.forget(submission)
@@ -86,7 +88,7 @@ class ClusterConnection:
     def _take(self, event: tuple[float, dict[str, Any]]) -> None:
         message = event[1]
         submission = self._by_number.get(message["to"])
-        deliver = submission.absorb if submission else submissions.add_late
+        deliver = submission.merge_from if submission else submissions.add_late
         if message["event"] == "echo" and message["to"] in self._echoes:
             self._echoes[message["to"]].set()
         elif message["event"] == "began":
@@ -99,7 +101,7 @@ class ClusterConnection:
 
 
 class DaskSubmission(Submission):
-    """What one line has sent to a cluster."""
+    """The tasks that one line has sent to a cluster."""
 
     def __init__(self, launch: Context, connection: ClusterConnection, client: Any) -> None:
         super().__init__(launch)
@@ -111,11 +113,15 @@ class DaskSubmission(Submission):
         self._keys: set[Any] = set()
 
     def task_config(self) -> dict[str, Any]:
-        """For the tasks to carry. With no topic, they are dispatched and send nothing back."""
+        """Return the tasks' annotation.
+
+        With no topic, they are dispatched and send nothing back.
+        """
         topic = self._connection.topic if self.ledgers else None
         return {"topic": topic, "to": self.number, "worker_config": self.origin[0]}
 
     def expect(self, keys: Iterable[Any]) -> None:
+        """Note the keys of the tasks that are being sent."""
         self._keys.update(keys)
         if self._connection.problem:
             self._note_loss(f"a Dask cluster could not be followed: {self._connection.problem}")
@@ -153,8 +159,8 @@ class DaskSubmission(Submission):
         if client is not None and client.status == "running" and not client.asynchronous:
             with suppress(RuntimeError, TimeoutError):  # its event loop has stopped
                 client.sync(
-                    self._connection.flush, client, callback_timeout=2 * _MOST_SECONDS_TO_FLUSH
+                    self._connection.flush, client, callback_timeout=2 * _MAX_SECONDS_TO_FLUSH
                 )
 
     def _note_loss(self, explanation: str) -> None:
-        self.absorb(Ledger(lost=[f"{explanation} (started at {self.worker_config.site})"]))
+        self.merge_from(Ledger(lost=[f"{explanation} (started at {self.worker_config.site})"]))

@@ -1,4 +1,4 @@
-"""In a Dask worker: running each task that has orders in its submitter's context.
+"""Runs each annotated task in its submitter's context, in a Dask worker.
 
 Records go back as events on the client's topic, so a task's result is never touched. A task that
 makes no call sends nothing.
@@ -25,7 +25,7 @@ from pytest_gpuaccel.results import serialization
 # The name of the worker plugin, and of the annotation that holds a task's configuration.
 NAME = "gpuaccel"
 
-_MOST_SECONDS_TO_SEND = 5
+_MAX_SECONDS_TO_SEND = 5
 
 
 class DaskTaskLedger(TaskLedger):
@@ -47,10 +47,10 @@ class DaskTaskLedger(TaskLedger):
             sent = asyncio.run_coroutine_threadsafe(self._send("began"), self._loop)
             if threading.get_ident() != self._loop_thread:
                 with suppress(Exception):  # the loop has stopped, and the task's result is lost too
-                    sent.result(_MOST_SECONDS_TO_SEND)
+                    sent.result(_MAX_SECONDS_TO_SEND)
 
     async def end(self) -> None:
-        """The scheduler has the records before it hears that the task is done."""
+        """Send the records, so that they reach the scheduler before the task's result does."""
         self.closed = True
         if self._run or self:
             await self._send("ended", records=json.dumps(serialization.dump_workers_ledger(self)))
@@ -68,7 +68,7 @@ class DaskTaskLedger(TaskLedger):
 
 
 def follow(worker: Any) -> None:
-    """Dask runs a task's thread in a copy of the context in which `execute` awaits it."""
+    """Patch a worker's `execute`, since Dask runs a task in a copy of that coroutine's context."""
     if "execute" not in vars(worker):
         worker.execute = partial(_execute, worker, worker.execute)
         call_actor = worker.handlers["actor_execute"]
@@ -79,6 +79,7 @@ def follow(worker: Any) -> None:
 async def run_recorded(
     server: Any, task_config: dict[str, Any] | None, call: Callable[[], Awaitable[Any]]
 ) -> Any:
+    """Await `call` in the context that the configuration describes, and send its records."""
     if task_config is None:
         return await call()
     ledger = DaskTaskLedger(server, task_config)
@@ -87,7 +88,7 @@ async def run_recorded(
         inside = worker_config.context(ledger, _turn_of(server))
         if worker_config.origin:
             wrapping.wrap_recent()
-    except Exception as error:  # the task goes on, and the gate hears why it is blind
+    except Exception as error:  # the task goes on, and the gate reports the loss
         ledger.note_loss(f"a Dask worker could not start recording: {error!r}")
         inside = context.Context(context.OFF)
     try:
@@ -108,7 +109,7 @@ async def _execute(worker: Any, execute: Callable[..., Any], key: Any, **options
 
 
 async def _call_actor(worker: Any, call: Callable[..., Any], actor: Any, **options: Any) -> Any:
-    """An actor is long-lived, so its calls count for the test now running, and not its maker."""
+    """Count an actor's call for the test now running, since an actor can outlive its own."""
     task_config = _task_config_of(worker, actor)
     return await run_recorded(
         worker, task_config and task_config | {"to": None}, partial(call, actor, **options)
@@ -121,6 +122,6 @@ def _task_config_of(worker: Any, key: Any) -> dict[str, Any] | None:
 
 
 def _turn_of(server: Any) -> int:
-    """A `LocalCluster` numbers its workers."""
+    """Return the worker's turn for a GPU. A `LocalCluster` numbers its workers."""
     name = getattr(server, "name", None)
     return name + 1 if isinstance(name, int) else os.getpid()

@@ -1,4 +1,4 @@
-"""The environment for a child process: the one that it would have had, and its orders."""
+"""Builds a child's environment: the one that it would have had, and its configuration."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from pytest_gpuaccel.child_start import VARIABLE
 
 
 def for_child(given: Mapping[Any, Any] | None, config: str) -> dict[str, Any]:
-    """What to pass as `env` in place of `given`."""
+    """Return what to pass as `env` in place of `given`."""
     if given is None:
         return _Inherited(sitecustomize.with_config(inherited(), config))
     return sitecustomize.with_config(given, config)
@@ -23,13 +23,13 @@ def for_child(given: Mapping[Any, Any] | None, config: str) -> dict[str, Any]:
 
 class _Inherited(dict[str, Any]):
     def get(self, name: str, default: Any = None, /) -> Any:
-        """`subprocess` asks this for `PATH`, which with no `env` it takes from `os.environ`."""
+        """Read `os.environ`, from which `subprocess` takes `PATH` when it is given no `env`."""
         return os.environ.get(name, default)
 
 
 @contextmanager
 def exported(config: str) -> Iterator[None]:
-    """For a launcher that takes no `env`."""
+    """Export the configuration for a block, for a launcher that takes no `env`."""
     before = inherited()
     # Another thread may be in here too, so what it has exported is not to be put back.
     python_path = sitecustomize.without_folder(before.get("PYTHONPATH"))
@@ -46,7 +46,7 @@ def exported(config: str) -> Iterator[None]:
 
 
 def inherited() -> dict[str, str]:
-    """What a child inherits. `os.environ` misses the changes of `os.putenv` and of C libraries."""
+    """Return what a child inherits. `os.environ` misses changes by `os.putenv` and C libraries."""
     entries = _c_environ()
     if entries is None:
         return dict(os.environ)
@@ -61,7 +61,7 @@ def inherited() -> dict[str, str]:
 
 @cache
 def _c_environ() -> Any:
-    """A live view of the C library's `environ`, or None where it has none, as on Windows."""
+    """Return a live view of the C library's `environ`, or None where it has none, as on Windows."""
     try:
         return ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
     except (OSError, TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""Closing the books on other threads and processes, as a test, fixture or profile ends."""
+"""Gathers the records of other threads and processes, as a test, fixture or profile ends."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ _LAST_GRACE_SECONDS = 60
 
 
 def gather_records(ledger: Ledger, *, work_may_go_on: bool = False) -> None:
-    """Call this while the ledger's scope still applies."""
+    """Take in other workers' records, and wait briefly for those of unfinished work.
+
+    Call this while the ledger's scope still applies. With `work_may_go_on`, it does not wait.
+    """
     children.collect(ledger)
     submissions.poll()
     if not work_may_go_on:
@@ -30,7 +33,9 @@ def wait_for_executors() -> None:
         sleep(0.01)
     for submission in submissions.joined_at_exit():
         where = submission.worker_config.site
-        submission.absorb(Ledger(lost=[f"a task was still to run at the end (started at {where})"]))
+        submission.merge_from(
+            Ledger(lost=[f"a task was still to run at the end (started at {where})"])
+        )
 
 
 def _wait_for_tasks(ledger: Ledger) -> None:

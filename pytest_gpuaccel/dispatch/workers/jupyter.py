@@ -1,4 +1,4 @@
-"""Finding out which notebook a process is being started for, so that its kernel can be told."""
+"""Finds which notebook a process is being started for, so that its kernel can be told."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_gpuaccel.dispatch.functions import once_imported
+from pytest_gpuaccel.dispatch.workers.commands import Folder
 from pytest_gpuaccel.dispatch.workers.patching import patch, patch_coroutine
 
 _SUFFIX = ".ipynb"
@@ -24,17 +25,17 @@ _files: dict[int, Path] = {}
 
 
 def begin_test(path: Path) -> None:
-    """Under nbmake, nbval and their like, the file of a test is its notebook."""
+    """Note the test's file, which under nbmake, nbval and their like is its notebook."""
     global _test_notebook
     _test_notebook = path if path.suffix == _SUFFIX else None
 
 
-def notebook_for(command: Sequence[str], cwd: Any) -> Path | None:
-    """The notebook that a process starting now will run, as far as that can be known."""
+def notebook_for(command: Sequence[str], cwd: Folder) -> Path | None:
+    """Return the notebook that a process starting now will run, as far as that can be known."""
     return _starting.get() or _test_notebook or _named_in(command, cwd)
 
 
-def _named_in(command: Sequence[str], cwd: Any) -> Path | None:
+def _named_in(command: Sequence[str], cwd: Folder) -> Path | None:
     names = [
         word
         for before, word in pairwise(command)
@@ -47,6 +48,7 @@ def _named_in(command: Sequence[str], cwd: Any) -> Path | None:
 
 
 def patch_notebook_runners() -> None:
+    """Patch nbformat and nbclient, each once it is imported."""
     once_imported("nbformat", _patch_nbformat, key=f"{__name__}.nbformat")
     once_imported("nbclient", _patch_nbclient, key=f"{__name__}.nbclient")
 
@@ -56,7 +58,7 @@ def _patch_nbformat() -> None:
 
 
 def _patch_nbclient() -> None:
-    """papermill, nbconvert and testbook run notebooks through subclasses of its client."""
+    """Patch the client that papermill, nbconvert and testbook subclass to run notebooks."""
     client = sys.modules["nbclient"].NotebookClient
     patch(client, "start_new_kernel", _start_kernel)
     patch_coroutine(client, "async_start_new_kernel", _start_kernel_async)

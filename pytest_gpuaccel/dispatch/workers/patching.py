@@ -1,4 +1,4 @@
-"""Replacing a function for good, with one that is handed the original."""
+"""Replaces a function for good, with one that is handed the original."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from types import ModuleType
 from typing import Any
 
 
-def patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
+def patch(owner: object, name: str, replacement: Callable[..., Any]) -> None:
+    """Have `owner.name` call `replacement`, with the original as its first argument."""
     original = getattr(owner, name)
 
     @functools.wraps(original)
@@ -24,8 +25,8 @@ def patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
         os.supports_fd.add(patched)
 
 
-def patch_coroutine(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
-    """As `patch`, for an `async def`, which its callers may check that it is."""
+def patch_coroutine(owner: object, name: str, replacement: Callable[..., Any]) -> None:
+    """Do as `patch` does for an `async def`, which its callers may check that it still is."""
     original = getattr(owner, name)
 
     @functools.wraps(original)

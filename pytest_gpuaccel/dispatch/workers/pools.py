@@ -1,4 +1,4 @@
-"""Patches of threads and pools, each at the moment work is submitted.
+"""Patches threads and pools, each at the moment work is submitted.
 
 Pools reuse their workers, so an identity given to a worker would go stale in the next test.
 """
@@ -39,11 +39,12 @@ _POOL_METHODS = (
 # The workers of any other backend may be on another machine, where we cannot read their logs.
 _LOCAL_BACKENDS = joblib.parallel.LokyBackend, joblib.parallel.MultiprocessingBackend
 # From Python 3.14. It inherits the thread pool's `submit`, but pickles its tasks for
-# subinterpreters, where NumPy does not load: no ticket could arrive, and no estimator can run.
+# subinterpreters, where NumPy does not load: no submission could arrive, and no estimator can run.
 _INTERPRETER_POOL = getattr(futures, "InterpreterPoolExecutor", ())
 
 
 def patch_pools() -> None:
+    """Patch threads, joblib, executors, multiprocessing's pools and Dask."""
     patch(threading.Thread, "start", _start_thread)
     patch(joblib.Parallel, "__call__", _run_parallel)
     for executor in (
@@ -58,10 +59,10 @@ def patch_pools() -> None:
 
 
 def _submission_for(function: object = None) -> PoolSubmission | None:
-    """None where the work needs no carrying, and so stays exactly as it was."""
+    """Return a new submission, or None where the work can stay exactly as it was."""
     package = (getattr(function, "__module__", None) or "").partition(".")[0]
     if package == "joblib" or package == "pytest_gpuaccel":
-        return None  # a batch of tasks that have their tickets, or our own transfers
+        return None  # a batch of tasks that have their submissions, or our own transfers
     context.start_if_waiting()
     launch = launch_context()
     return PoolSubmission(launch) if needs_propagation(launch) else None
@@ -115,7 +116,7 @@ def _closing_after(results: Generator[Any], submission: PoolSubmission) -> Itera
 
 @contextmanager
 def _closed_on_error(submission: PoolSubmission) -> Iterator[None]:
-    """joblib kills the other tasks when one raises, which is how such a test means to end."""
+    """Close it on an error. joblib then kills the other tasks, which is no loss of records."""
     try:
         yield
     except BaseException as error:
@@ -124,7 +125,12 @@ def _closed_on_error(submission: PoolSubmission) -> Iterator[None]:
 
 
 def _submit_to_executor(
-    submit: Callable[..., Any], executor: Any, function: Any, /, *args: Any, **kwargs: Any
+    submit: Callable[..., futures.Future[Any]],
+    executor: futures.Executor,
+    function: Callable[..., Any],
+    /,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
     submission = None if isinstance(executor, _INTERPRETER_POOL) else _submission_for(function)
     if submission is None:
@@ -138,7 +144,11 @@ def _submit_to_executor(
 
 
 def _submit_to_pool(
-    submit: Callable[..., Any], pool: Any, func: Any, *args: Any, **kwargs: Any
+    submit: Callable[..., Any],
+    pool: multiprocessing.pool.Pool,
+    func: Callable[..., Any],
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
     __tracebackhide__ = True
     submission = _submission_for(func)
@@ -158,7 +168,10 @@ def _submit_to_pool(
 
 
 def _has_ended(reference: Callable[[], Any], job: int | None) -> bool:
-    """Whether a pool is done with a job; or, for a chunked `imap`, which shows none, with all."""
+    """Return whether a pool is done with a job.
+
+    A chunked `imap` shows none, so for that it is whether the pool is done with all.
+    """
     pool = reference()
     if pool is None or pool._state == "TERMINATE":
         return True

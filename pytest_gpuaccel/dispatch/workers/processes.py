@@ -1,4 +1,4 @@
-"""Patches of what starts a process: `subprocess`, `os.system`, `multiprocessing` and `fork`."""
+"""Patches what starts a process: `subprocess`, `os.system`, `multiprocessing` and `fork`."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import inspect
 import os
 import subprocess
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from multiprocessing.process import BaseProcess
 from typing import Any
@@ -22,8 +22,8 @@ _POPEN_CWD_POSITION, _POPEN_ENV_POSITION = 9, 10
 
 
 class _Forking(threading.local):
-    # Whether a launcher has settled what a fork on this thread is for, and the child's orders.
-    settled = False
+    # Whether a launcher has decided what this thread's fork is for, and the child's configuration.
+    is_decided = False
     config: str | None = None
 
 
@@ -31,6 +31,7 @@ _forking = _Forking()
 
 
 def patch_processes() -> None:
+    """Patch each way to start a process, so that the child gets its configuration."""
     patch(subprocess.Popen, "__init__", _open_subprocess)
     patch(os, "system", _run_shell)
     for name in ("posix_spawn", "posix_spawnp"):
@@ -45,17 +46,20 @@ def patch_processes() -> None:
 
 @contextmanager
 def _forking_with(config: str | None) -> Iterator[None]:
-    _forking.settled, _forking.config = True, config
+    _forking.is_decided, _forking.config = True, config
     try:
         yield
     finally:
-        _forking.settled, _forking.config = False, None
+        _forking.is_decided, _forking.config = False, None
 
 
 def _config_for_descendant(
-    command: Any = (), cwd: Any = None
+    command: object = (), cwd: commands.Folder = None
 ) -> tuple[children.Child | None, str | None]:
-    """Within a child that reports by journal, its own children write to the same one."""
+    """Return a new child and its configuration.
+
+    The children of a process that reports by a log write to the same one, and need no `Child`.
+    """
     # Not for any other program: a conftest.py may run one to choose the GPU.
     if context.process.at_first_call and (
         not command or commands.runs_python(command, cwd, os.get_exec_path())
@@ -70,7 +74,9 @@ def _config_for_descendant(
     return child, child.config if child else None
 
 
-def _open_subprocess(open_: Callable[..., None], popen: Any, *args: Any, **kwargs: Any) -> None:
+def _open_subprocess(
+    open_: Callable[..., None], popen: subprocess.Popen[Any], *args: Any, **kwargs: Any
+) -> None:
     __tracebackhide__ = True
     command = args[0] if args else kwargs.get("args")
     cwd = args[_POPEN_CWD_POSITION] if len(args) > _POPEN_CWD_POSITION else kwargs.get("cwd")
@@ -88,19 +94,19 @@ def _open_subprocess(open_: Callable[..., None], popen: Any, *args: Any, **kwarg
     if child:
         child.pid = popen.pid
         child.exit_code = lambda: _popen_exit_code(popen)
-        child.must_answer = lambda: commands.may_have_run_estimator(
+        child.must_report = lambda: commands.may_have_run_estimator(
             command, cwd, os.get_exec_path(env)
         )
 
 
-def _popen_exit_code(popen: Any) -> int | None:
+def _popen_exit_code(popen: subprocess.Popen[Any]) -> int | None:
     if popen.returncode is not None or not hasattr(os, "waitid"):
         return popen.poll()
     return _exit_code(popen.pid)
 
 
 def _exit_code(pid: int) -> int | None:
-    """Without reaping the child, which its owner may mean to do with `os.waitpid`."""
+    """Return it without reaping the child, which its owner may mean to do with `os.waitpid`."""
     try:
         ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
@@ -108,11 +114,11 @@ def _exit_code(pid: int) -> int | None:
     return ended and ended.si_status * (1 if ended.si_code == os.CLD_EXITED else -1)
 
 
-def _run_shell(system: Callable[[Any], int], command: Any) -> int:
+def _run_shell(system: Callable[[object], int], command: object) -> int:
     child, _ = _config_for_descendant(command)
     if child is None:
         return system(command)
-    child.must_answer = lambda: commands.may_have_run_estimator(command, None, os.get_exec_path())
+    child.must_report = lambda: commands.may_have_run_estimator(command, None, os.get_exec_path())
     status: int | None = None
     child.exit_code = lambda: status
     try:
@@ -124,22 +130,31 @@ def _run_shell(system: Callable[[Any], int], command: Any) -> int:
     return result
 
 
-def _spawn(spawn: Callable[..., int], path: Any, argv: Any, env: Any, /, **options: Any) -> int:
-    child, config = (None, None) if _forking.settled else _config_for_descendant(argv)
+def _spawn(
+    spawn: Callable[..., int],
+    path: object,
+    argv: Sequence[object],
+    env: Mapping[Any, Any] | None,
+    /,
+    **options: Any,
+) -> int:
+    child, config = (None, None) if _forking.is_decided else _config_for_descendant(argv)
     if child and hasattr(os, "waitid"):
         child.exit_code = lambda: 0  # should the launch fail
     pid = spawn(path, argv, environment.for_child(env, config) if config else env, **options)
     if child and hasattr(os, "waitid"):
         child.pid = pid
         child.exit_code = lambda: _exit_code(pid)
-        child.must_answer = lambda: commands.may_have_run_estimator(
+        child.must_report = lambda: commands.may_have_run_estimator(
             [path, *argv[1:]], None, os.get_exec_path()
         )
     return pid
 
 
-def _execute(execve: Callable[..., None], path: Any, argv: Any, env: Any) -> None:
-    """For `os.spawnve`, which picks this function before it forks."""
+def _execute(
+    execve: Callable[..., None], path: object, argv: Sequence[object], env: Mapping[Any, Any] | None
+) -> None:
+    """Pass the configuration on for `os.spawnve`, which picks `execve` before it forks."""
     config = os.environ.get(VARIABLE) if context.process.inherited else None
     execve(path, argv, environment.for_child(env, config) if config else env)
 
@@ -153,7 +168,7 @@ def _start_process(start: Callable[[Any], None], process: Any) -> None:
         if config:
             # First, so that a method is wrapped before the target is unpickled and bound to it.
             process.__dict__ = {
-                "_gpuaccel": _OnArrival(child_start.prepare_recording, config),
+                "_gpuaccel": _CallOnUnpickle(child_start.prepare_recording, config),
                 **vars(process),
             }
     elif process._args[position] is not None:
@@ -173,7 +188,7 @@ def _start_process(start: Callable[[Any], None], process: Any) -> None:
 
 
 def _initializer_position(process: Any) -> int | None:
-    """Only the main function of a pool's worker takes an `initializer`."""
+    """Return the index of its `initializer` argument, which only a pool's worker has."""
     target = getattr(process, "_target", None)
     if inspect.isfunction(target) and target.__module__.partition(".")[0] in _POOL_PACKAGES:
         parameters = list(inspect.signature(target).parameters)[: len(process._args)]
@@ -182,8 +197,8 @@ def _initializer_position(process: Any) -> int | None:
     return None
 
 
-class _OnArrival:
-    """Rides on a `Process`, and acts when "spawn" or "forkserver" unpickles it in the child."""
+class _CallOnUnpickle:
+    """An attribute of a `Process` that acts when "spawn" or "forkserver" unpickles it."""
 
     def __init__(self, action: Callable[[str], None], config: str) -> None:
         self._action = action
@@ -195,7 +210,7 @@ class _OnArrival:
 
 class _Initializer:
     def __init__(self, function: Callable[..., Any], config: str) -> None:
-        self._wrapping = _OnArrival(children.prepare_for, config)
+        self._wrapping = _CallOnUnpickle(children.prepare_for, config)
         self._function = function
         self._config = config
 
@@ -205,13 +220,13 @@ class _Initializer:
 
 
 def _before_fork() -> None:
-    if not _forking.settled:
+    if not _forking.is_decided:
         _, _forking.config = _config_for_descendant()
 
 
 def _after_fork_in_child() -> None:
-    """The ledgers that a fork copies are never read again."""
-    config, _forking.config, _forking.settled = _forking.config, None, False
+    """Start recording afresh, since the ledgers that a fork copies are never read again."""
+    config, _forking.config, _forking.is_decided = _forking.config, None, False
     children.forget_all()
     submissions.forget_all()
     context.process.test = None

@@ -1,7 +1,7 @@
 """The file that tells what a pool's task had done, should its reply never come.
 
 A worker makes it at the task's first estimator call, so most tasks that need no file have none. The
-starter reads it only in place of a reply.
+parent reads it only in place of a reply.
 """
 
 from __future__ import annotations
@@ -34,11 +34,11 @@ class TaskLedger(Ledger):
         super().call_began(call)
 
     def begin(self) -> None:
-        """A call begins, or the task hands work to a process that may make one."""
+        """Note that a call begins, or that the task hands work to a process that may make one."""
 
 
 class TaskLogLedger(TaskLedger):
-    """The worker's end of a log, which the tasks of one batch share."""
+    """A ledger that also writes to a log, which the tasks of one batch share."""
 
     def __init__(self, path: str | None) -> None:
         super().__init__()
@@ -73,6 +73,7 @@ class TaskLogLedger(TaskLedger):
         self._write("records", {"calls": [], "checks": serialization.dump_checks({check: count})})
 
     def end_task(self, *, raised: bool) -> None:
+        """Write that the task has ended, and close the file."""
         with self._file_lock:
             if raised or self._descriptor is not None:
                 self._write("ended", raised)
@@ -97,7 +98,7 @@ class TaskLogLedger(TaskLedger):
 
 @dataclass
 class Log:
-    """What the starter learns from a log."""
+    """What the parent learns from a log."""
 
     records: Ledger = field(default_factory=Ledger)
     exists: bool = False
@@ -107,7 +108,7 @@ class Log:
 
 
 def assign(ledgers: Iterable[Ledger], number: int) -> Path | None:
-    """The path of the log for a task that is leaving, or None if there is no place for one."""
+    """Return the log's path for a task that is leaving, or None if there is no place for one."""
     note_outgoing_work(ledgers)
     try:
         folder = scratch.folder()
@@ -120,18 +121,19 @@ def assign(ledgers: Iterable[Ledger], number: int) -> Path | None:
 
 
 def note_outgoing_work(ledgers: Iterable[Ledger]) -> None:
-    """A task that starts work in another process loses that work's records if it is killed."""
+    """Note that a task starts work in another process, whose records it loses if killed."""
     for ledger in ledgers:
         if isinstance(ledger, TaskLedger):
             ledger.begin()
 
 
 def is_blank(path: Path | None) -> bool:
-    """Whether a task on this machine is known to have made no call."""
+    """Return whether a task on this machine is known to have made no call."""
     return path is not None and not os.access(path, os.F_OK) and scratch.is_intact(path.parent)
 
 
 def read(path: Path | None) -> Log:
+    """Read a log. One that may lack records is marked `unfinished`."""
     log = Log(unfinished=path is None or not scratch.is_intact(path.parent))
     if path is None:
         return log
@@ -141,7 +143,7 @@ def read(path: Path | None) -> Log:
             event, value = json.loads(line)
             log.exists, is_running = True, event != "ended"
             if event == "records":
-                log.records.absorb(serialization.load_ledger(value))
+                log.records.merge_from(serialization.load_ledger(value))
             elif event == "interval":
                 log.records.add_interval(*value)
             log.raised |= event == "ended" and value
@@ -162,10 +164,11 @@ def recover(path: Path | None) -> Log:
 
 
 def remove(path: Path) -> None:
+    """Remove a log, if it exists."""
     with suppress(OSError):
         path.unlink()
 
 
 def left_in(folder: Path) -> list[Path]:
-    """The logs of the tasks that have not answered the process whose folder this is."""
+    """Return the logs of the tasks that have not replied to the process whose folder this is."""
     return sorted(folder.glob(f"*{_SUFFIX}"))

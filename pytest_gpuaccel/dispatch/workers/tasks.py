@@ -1,6 +1,6 @@
-"""A pool's task, which runs in the context of its submission, in this process or another.
+"""Runs a pool's task in the context of its submission, in this process or another.
 
-From another process the records ride home with the result: unpickling a `_Reply` delivers them and
+From another process the records return with the result: unpickling a `_Reply` delivers them and
 yields the bare value. So no pool has to unwrap anything, and no shared disk is needed. Only where a
 reply is missing is the task's log read.
 """
@@ -20,15 +20,15 @@ from pytest_gpuaccel.dispatch.workers.worker_config import WorkerConfig, next_tu
 from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.records import Ledger
 
-# The process that sent a copy of a ticket, and that copy's turn.
+# The process that sent a copy of a submission, and that copy's turn.
 _Address = tuple[str, int]
 
-# Tickets of which a copy has left this process and not yet answered.
+# Submissions of which a copy has left this process and not yet replied.
 _awaited: dict[_Address, PoolSubmission] = {}
 
 
 def came_with_records(error: BaseException) -> bool:
-    """Whether a worker's task raised this, and its reply survived the pickling."""
+    """Return whether a worker's task raised this, and its reply survived the pickling."""
     return hasattr(error, "_gpuaccel")
 
 
@@ -45,13 +45,16 @@ class PoolSubmission(Submission):
         self._logs: dict[_Address, Path | None] = {}
         self._has_ended: Callable[[], bool] | None = None
 
-    def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    def run(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """Call a task's function in this process."""
         __tracebackhide__ = True
         with context.entered(self.context):
             return function(*args, **kwargs)
 
     def expect_replies(self, has_ended: Callable[[], bool] | None = None) -> None:
-        """For tasks that are still queued. Without `has_ended`, the caller must call `close`."""
+        """Track tasks that are still queued. Without `has_ended`, the caller must call `close`."""
         self._has_ended = has_ended
         # Now, since the scope or the enclosing call may have ended when the task is pickled.
         self.worker_config = self.worker_config
@@ -63,11 +66,11 @@ class PoolSubmission(Submission):
             self.close()
 
     def give_up(self) -> None:
-        """A task that has made no call so far may yet answer, and count for a later test."""
+        """Read the logs that exist. A task with no call so far may yet count for a later test."""
         self._recover(self._with_logs(), abandoned=False)
 
     def close(self, *, abandoned: bool = False) -> None:
-        """No more replies will come. A task that was `abandoned` part of the way is no loss."""
+        """Expect no more replies. A task that was `abandoned` part of the way is no loss."""
         if self._sent:
             self._recover(list(self._logs), abandoned=abandoned)
             for address in self._sent.copy():
@@ -75,17 +78,18 @@ class PoolSubmission(Submission):
         submissions.discard(self)
 
     def has_raised(self) -> bool:
-        """Whether a task raised an exception that lost its reply in the pickling."""
+        """Return whether a task raised an exception that lost its reply in the pickling."""
         return any(task_logs.read(log).raised for log in self._logs.copy().values())
 
     def receive(self, address: _Address, records: Ledger) -> None:
+        """Take in the records of a copy's reply."""
         self._sent.discard(address)
         if log := self._logs.pop(address, None):
             task_logs.remove(log)
-        self.absorb(records)
+        self.merge_from(records)
 
-    def arrive_at_home(self, address: _Address) -> None:
-        """That copy is this ticket again, and records here directly."""
+    def mark_local(self, address: _Address) -> None:
+        """Note that the copy was unpickled in this process, and so records here directly."""
         self._logs.pop(address, None)
 
     def _with_logs(self) -> list[_Address]:
@@ -102,7 +106,7 @@ class PoolSubmission(Submission):
                 log.records.note_loss(
                     f"{task_logs.NO_REPLY} (started at {self.worker_config.site})"
                 )
-            self.absorb(log.records)
+            self.merge_from(log.records)
 
     def __reduce__(self) -> tuple[Any, ...]:
         address = this_process(), next_turn()
@@ -112,10 +116,17 @@ class PoolSubmission(Submission):
             self._sent.add(address)
             _awaited[address] = self
             submissions.add(self)
-        return _arrive, (address, self.worker_config, bool(self.ledgers), log and str(log))
+        return _unpickle_submission, (
+            address,
+            self.worker_config,
+            bool(self.ledgers),
+            log and str(log),
+        )
 
 
 class Task:
+    """A task's function, wrapped so that it runs in the context of its submission."""
+
     def __init__(self, function: Callable[..., Any], submission: PoolSubmission) -> None:
         # Unpickled first, so that a method is wrapped before `function` is bound to it.
         self._submission = submission
@@ -128,8 +139,8 @@ class Task:
         return self._submission.run(self._function, args, kwargs)
 
 
-class _Visit:
-    """A ticket in another process. The tasks of one batch share it, and it answers for them all."""
+class _RemoteSubmission:
+    """A submission in another process. The tasks of one batch share it, and it replies for all."""
 
     def __init__(
         self, address: _Address, worker_config: WorkerConfig, replies: bool, log: str | None
@@ -140,7 +151,9 @@ class _Visit:
             scratch.nest_in(Path(log).parent)
         worker_config.prepare()
 
-    def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    def run(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         address, worker_config, replies, _ = self._arguments
         inside = worker_config.context(self._ledger, turn=address[1])
         if worker_config.origin:
@@ -164,7 +177,7 @@ class _Visit:
         return _Reply(address, self._ledger, value) if replies else value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, self._arguments
+        return _unpickle_submission, self._arguments
 
 
 class _Reply:
@@ -174,25 +187,25 @@ class _Reply:
         self._value = value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _deliver, (
+        return _unpickle_reply, (
             self._address,
             serialization.dump_workers_ledger(self._ledger),
             self._value,
         )
 
 
-def _arrive(
+def _unpickle_submission(
     address: _Address, worker_config: WorkerConfig, replies: bool, log: str | None
-) -> PoolSubmission | _Visit:
+) -> PoolSubmission | _RemoteSubmission:
     if address[0] != this_process():
-        return _Visit(address, worker_config, replies, log)
+        return _RemoteSubmission(address, worker_config, replies, log)
     # Dask pickles tasks even for a scheduler, or workers, that are threads of this process.
     if submission := _awaited.get(address):
-        submission.arrive_at_home(address)
-    return submission or _Visit(address, worker_config, False, None)
+        submission.mark_local(address)
+    return submission or _RemoteSubmission(address, worker_config, False, None)
 
 
-def _deliver(address: _Address, records: serialization.JsonDict, value: Any) -> Any:
+def _unpickle_reply(address: _Address, records: serialization.JsonDict, value: Any) -> Any:
     if address[0] != this_process():  # a stop on the way, such as a worker's spill file
         return _Reply(address, serialization.load_workers_ledger(records), value)
     if submission := _awaited.pop(address, None):

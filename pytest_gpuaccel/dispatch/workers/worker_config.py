@@ -1,4 +1,4 @@
-"""What a thread or another process must know to count calls as their starter would."""
+"""Describes what a thread or another process must know to count calls as its parent would."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _turns = itertools.count(1)
 
 
 def launch_context() -> Context:
-    """The context for work that is being started now, with the user's line that starts it."""
+    """Return the context for work that starts now, with the user's line that starts it."""
     here = context.current()
     dispatcher = context.scope_of(here).dispatcher
     if dispatcher is None:
@@ -32,11 +32,16 @@ def launch_context() -> Context:
 
 
 def next_turn() -> int:
-    """Processes take the machine's GPUs in the order in which they are first sent work."""
+    """Return the next turn.
+
+    Processes take the GPUs in the order in which they are first sent work.
+    """
     return next(_turns)
 
 
 class WorkerConfig(NamedTuple):
+    """A `Context` as plain data, to be pickled or sent as JSON."""
+
     # None switches dispatch off.
     origin: Origin | None
     # `Dispatcher.factory`.
@@ -59,6 +64,7 @@ class WorkerConfig(NamedTuple):
 
     @classmethod
     def of(cls, launch: Context) -> WorkerConfig:
+        """Return the configuration for work that is started in this context."""
         dispatcher, ledgers = context.scope_of(launch)
         if dispatcher is None:
             return cls(None)
@@ -90,12 +96,12 @@ class WorkerConfig(NamedTuple):
         return self.launch_site or self.enclosing_site or "an unknown line"
 
     def prepare(self) -> None:
-        """In the other process: wrap its methods."""
+        """Wrap the methods of the worker process."""
         if self.origin:
             _dispatcher_for(self.factory, self.origin, self.root, tuple(self.source))
 
     def context(self, ledger: Ledger, turn: int) -> Context:
-        """In the other process."""
+        """Return the context in which the worker process records to `ledger`."""
         if self.origin is None:
             return Context(context.OFF)
         dispatcher = _dispatcher_for(self.factory, self.origin, self.root, tuple(self.source))
@@ -113,7 +119,10 @@ class WorkerConfig(NamedTuple):
         )
 
     def _enclosing(self) -> CallState | None:
-        """JSON, which briefs a child process, makes lists of the tuples."""
+        """Rebuild the enclosing call's state.
+
+        JSON, which a child gets, has made lists of tuples.
+        """
         if self.enclosing_site is None:
             return None
         outer = CallState(
@@ -130,7 +139,7 @@ class WorkerConfig(NamedTuple):
 
 
 def config_from_json(fields: list[Any]) -> WorkerConfig:
-    """JSON has made a list of every tuple."""
+    """Rebuild a configuration of which JSON has made a list."""
     origin, *rest = fields
     return WorkerConfig(origin and Origin(*origin), *rest)
 

@@ -44,6 +44,6 @@ def test_a_missing_or_untested_release_is_a_usage_error(
         ("<function f at 0x7f3a> is odd", "<function f> is odd", ""),
     ],
 )
-def test_equal_causes_get_equal_words(text, message, detail):
+def test_equal_causes_get_equal_messages(text, message, detail):
     reason = wording.of_parameters(text)
     assert (reason.message, reason.detail) == (f"cuML: {message}", detail)

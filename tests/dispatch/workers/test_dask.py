@@ -128,7 +128,7 @@ def cluster(project, python=sys.executable):
         yield f"{WORK}ADDRESS = {process.stdout.readline().strip()!r}"
 
 
-def test_each_way_to_send_work_to_a_running_cluster_brings_home_its_call(project, run_each):
+def test_each_way_to_send_work_to_a_running_cluster_returns_its_call(project, run_each):
     exempt = "@pytest.mark.no_gpu_accel\ndef test_exempt(): client.submit(fit, 'exempt').result()"
     statements = ROUTES | UNCHANGED | {"worker_dies": "client.submit(QuitsOnce().fit).result()"}
     with cluster(project) as work:

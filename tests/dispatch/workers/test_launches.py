@@ -29,7 +29,7 @@ def test_a_child_inherits_what_putenv_and_unsetenv_did(project):
     ["os.posix_spawnp('true', ['true'], os.environ)", "os.fork() or os._exit(0)"],
     ids=["posix_spawn", "fork"],
 )
-def test_each_test_reads_only_its_own_journals_and_none_is_left(launch, project, monkeypatch):
+def test_each_test_reads_only_its_own_child_logs_and_none_is_left(launch, project, monkeypatch):
     (folder := project.path / "temporary").mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
     project.write(

@@ -135,5 +135,5 @@ def test_our_folder_is_added_once_and_comes_off_without_a_trace(path):
         (None, False),
     ],
 )
-def test_silence_is_a_loss_only_where_a_python_must_have_run(command, expected):
+def test_no_report_is_a_loss_only_where_a_python_must_have_run(command, expected):
     assert commands.runs_python(command, None, []) is expected

@@ -34,7 +34,7 @@ def fit_then_exit(_=None): cpu(); os._exit(0)
 def fit_then_die(_=None): cpu(); os.kill(os.getpid(), signal.SIGKILL)
 class Quits(BaseEstimator):
     def fit(self): os._exit(0)
-def lose_journal():
+def lose_child_log():
     from pytest_gpuaccel import child_start
     os.unlink(child_start.unpack(os.environ[child_start.VARIABLE])[0])
 def fit_with_no_log():
@@ -102,7 +102,7 @@ CHILDREN = {
 
 
 @pytest.mark.parametrize("routes", [THREADS, POOLS, CHILDREN], ids=["threads", "pools", "children"])
-def test_each_route_brings_home_its_one_call_with_the_users_line(routes, run_each):
+def test_each_route_returns_its_one_call_with_the_users_line(routes, run_each):
     result = run_each(routes, "--gpu-min-pct=0")
     result.assert_outcomes(passed=len(routes))
     assert result.calls == {f"test_{name}": {FALLBACK: 1} for name in routes}
@@ -254,7 +254,7 @@ LOSSES = {
     "childs_task": "finish(mp.Process(target=die_with_a_task, args=[fit_then_sleep]))",
     "no_log": "with started_pool() as p: p.apply_async(fit_with_no_log).wait(1)",
     "no_site": "subprocess.run([sys.executable, '-S', '-c', 'import runpy'])",
-    "no_journal": "subprocess.run(python('work.lose_journal(); work.fit()'))",
+    "no_child_log": "subprocess.run(python('work.lose_child_log(); work.fit()'))",
 }
 HARMLESS = {
     "not_python": "subprocess.run(['true'])",
