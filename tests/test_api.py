@@ -16,7 +16,7 @@ y = X[:, 0]
 
 
 def runs_on_the_device():
-    with mock.patch.object(standin, "reduce_partials", wraps=standin.fold_lanes) as kernel:
+    with mock.patch.object(standin, "reduce_partials", wraps=standin.reduce_partials) as kernel:
         Ridge().fit(X, y)
     return kernel.called
 

@@ -4,7 +4,7 @@ SEES_DISPATCH = """
 import standin
 from unittest import mock
 def dispatched():
-    with mock.patch.object(standin, "reduce_partials", wraps=standin.fold_lanes) as kernel:
+    with mock.patch.object(standin, "reduce_partials", wraps=standin.reduce_partials) as kernel:
         gpu()
     return kernel.called
 """
