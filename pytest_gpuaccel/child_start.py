@@ -29,14 +29,15 @@ def pack(log_path: str, entry_point: str, payload: str) -> str:
     The child reports to the file at `log_path`. Once it has imported scikit-learn, it calls
     `entry_point` with this configuration. Only that function reads `payload`.
     """
-    fields = os.fsencode(log_path), entry_point.encode(), payload.encode()
-    return "-".join(field.hex() for field in fields)
+    rest = f"{entry_point} {payload}"
+    return f"{os.fsencode(log_path).hex()}-{rest.encode().hex()}"
 
 
 def unpack(config: str) -> tuple[str, str, str]:
     """Return the arguments that `pack` was given."""
-    log_path, entry_point, payload = map(bytes.fromhex, config.split("-"))
-    return os.fsdecode(log_path), entry_point.decode(), payload.decode()
+    log_path, rest = map(bytes.fromhex, config.split("-"))
+    entry_point, _, payload = rest.decode().partition(" ")
+    return os.fsdecode(log_path), entry_point, payload
 
 
 def entry_point_of(function: Callable[..., object]) -> str:

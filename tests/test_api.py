@@ -16,7 +16,8 @@ y = X[:, 0]
 
 
 def runs_on_the_device():
-    with mock.patch.object(standin, "reduce_partials", wraps=standin.reduce_partials) as kernel:
+    device = standin.NumpyDevice
+    with mock.patch.object(device, "launch", autospec=True, side_effect=device.launch) as kernel:
         Ridge().fit(X, y)
     return kernel.called
 

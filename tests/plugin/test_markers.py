@@ -4,7 +4,8 @@ SEES_DISPATCH = """
 import standin
 from unittest import mock
 def dispatched():
-    with mock.patch.object(standin, "reduce_partials", wraps=standin.reduce_partials) as kernel:
+    device = standin.NumpyDevice
+    with mock.patch.object(device, "launch", autospec=True, side_effect=device.launch) as kernel:
         gpu()
     return kernel.called
 """
