@@ -1,11 +1,11 @@
 import pytest
 
 SEES_DISPATCH = """
-import standin
 from unittest import mock
+from pytest_gpuaccel.backends.registry import find_backend
 def dispatched():
-    device = standin.NumpyDevice
-    with mock.patch.object(device, "launch", autospec=True, side_effect=device.launch) as kernel:
+    device = find_backend("standin")._started_device()
+    with mock.patch.object(device, "launch", wraps=device.launch) as kernel:
         gpu()
     return kernel.called
 """

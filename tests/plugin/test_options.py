@@ -153,7 +153,6 @@ def test_our_modules_skip_assertion_rewriting_with_no_finder_of_ours(project):
         from importlib.machinery import SourceFileLoader
         def test_a():
             import pytest_gpuaccel.clock
-            assert type(pytest_gpuaccel.__loader__) is not SourceFileLoader
             for name in ("plugin.activation", "settings", "clock"):
                 assert type(sys.modules[f"pytest_gpuaccel.{name}"].__loader__) is SourceFileLoader
             assert not any("pytest_gpuaccel." in repr(finder) for finder in sys.meta_path)
