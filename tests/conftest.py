@@ -13,14 +13,13 @@ from parity import tally
 import pytest_gpuaccel
 
 # Loaded now, since pytester unloads what is first imported during a test, but not its patches.
-import pytest_gpuaccel.dispatch.workers.pools
-import pytest_gpuaccel.dispatch.workers.processes
+import pytest_gpuaccel.dispatch.startup
 import pytest_gpuaccel.explaining.forecast
 from pytest_gpuaccel.backends.cupy import CupyBackend
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.cli import main
 from pytest_gpuaccel.device import discovery
-from pytest_gpuaccel.dispatch import engine
+from pytest_gpuaccel.dispatch import dispatcher
 from pytest_gpuaccel.errors import NoDriverError
 
 SUPPORT = Path(__file__).parent / "support"
@@ -134,7 +133,7 @@ def machine(monkeypatch):
         monkeypatch.setitem(sys.modules, "cupy", None)
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
         fresh = CupyBackend()
-        monkeypatch.setattr(engine, "find_backend", lambda name: fresh)
+        monkeypatch.setattr(dispatcher, "find_backend", lambda name: fresh)
 
     return configure
 

@@ -1,4 +1,4 @@
-"""Tells a child's starter when a Python that lacks this package imports scikit-learn.
+"""Tells the parent when a child Python that lacks this package imports scikit-learn.
 
 Any Python behind any launcher finds this file on its `PYTHONPATH`. So it uses the standard library
 alone, and syntax that Python 2.7 reads too. It takes its folder out of `sys.path` and `os.environ`,
@@ -8,15 +8,18 @@ keeps it in what further processes inherit, and then runs the `sitecustomize` th
 import os
 import sys
 
-# Holds the child's orders: see `child_start.pack`.
+# Holds the child's configuration: see `child_start.pack`.
 VARIABLE = "GPUACCEL_PARENT"
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 # Stands for a `PYTHONPATH` that is set and empty: an empty entry would be the working directory.
 _WAS_EMPTY = FOLDER + os.pathsep + FOLDER
 
+# Set by `child_start` in a process that will record its calls. Any other reports them as lost.
+will_record = False
+
 
 def with_folder(python_path):
-    """The `PYTHONPATH` for a child that would have had this one, which is None if it is unset."""
+    """Return the `PYTHONPATH` for a child that would have had this one. None means unset."""
     python_path = without_folder(python_path)
     if python_path is None:
         return FOLDER
@@ -24,18 +27,19 @@ def with_folder(python_path):
 
 
 def without_folder(python_path):
+    """Return the `PYTHONPATH` as it was before `with_folder`."""
     if python_path is None or python_path == _WAS_EMPTY:
         return python_path and ""
     entries = [entry for entry in python_path.split(os.pathsep) if entry != FOLDER]
     return os.pathsep.join(entries) if entries else None
 
 
-def with_orders(environment, orders):
-    """A copy of an environment, whose names may be bytes, in which any Python reports."""
+def with_config(environment, config):
+    """Return a copy of an environment, whose names may be bytes, in which any Python reports."""
     copy = {_text(name): value for name, value in environment.items()}
     python_path = copy.get("PYTHONPATH")
     copy["PYTHONPATH"] = with_folder(None if python_path is None else _text(python_path))
-    copy[VARIABLE] = orders
+    copy[VARIABLE] = config
     return copy
 
 
@@ -90,8 +94,8 @@ def _patch_launchers():
 
 def _for_descendant(environment):
     given = [value for name, value in environment.items() if _text(name) == VARIABLE]
-    orders = given[0] if given else os.environ.get(VARIABLE)
-    return with_orders(environment, orders) if orders else environment
+    config = given[0] if given else os.environ.get(VARIABLE)
+    return with_config(environment, config) if config else environment
 
 
 def _patch(module, name, replacement):
@@ -109,11 +113,11 @@ def _patch(module, name, replacement):
             os.supports_fd.add(patched)
 
 
-class _Sentinel(object):
-    """An import finder that finds nothing, and sees what is asked for."""
+class _ImportDetector(object):
+    """An import finder that finds nothing, and reports an import of scikit-learn."""
 
-    def __init__(self, orders):
-        self._journal = bytes(bytearray.fromhex(orders.partition("-")[0]))
+    def __init__(self, config):
+        self._log = bytes(bytearray.fromhex(config.partition("-")[0]))
         self._seen = False
 
     def find_spec(self, name, path=None, target=None):
@@ -128,20 +132,22 @@ class _Sentinel(object):
     def report(self, event):
         line = '["%s", %d, null]\n' % (event, os.getpid())
         try:
-            descriptor = os.open(self._journal, os.O_WRONLY | os.O_APPEND)
+            descriptor = os.open(self._log, os.O_WRONLY | os.O_APPEND)
             try:
                 os.write(descriptor, line.encode("ascii"))
             finally:
                 os.close(descriptor)
         except OSError:
-            try:  # which the starter takes as a loss
-                os.unlink(os.path.realpath(self._journal))
+            try:  # which the parent takes as a loss
+                os.unlink(os.path.realpath(self._log))
             except OSError:
                 pass
 
 
 def _is_recording():
-    return getattr(sys.modules.get("pytest_gpuaccel.child_start"), "is_armed", False)
+    # `site` runs this file as a module of its own, apart from the one that the package imports.
+    imported = sys.modules.get("pytest_gpuaccel.child_site.sitecustomize")
+    return getattr(imported, "will_record", False)
 
 
 def _start():
@@ -149,9 +155,9 @@ def _start():
     sys.path_importer_cache.pop(FOLDER, None)
     pass_on(os.environ.get("PYTHONPATH"))
     if os.environ.get(VARIABLE) and not _is_recording():
-        sentinel = _Sentinel(os.environ[VARIABLE])
-        sentinel.report("started")
-        sys.meta_path.insert(0, sentinel)
+        detector = _ImportDetector(os.environ[VARIABLE])
+        detector.report("started")
+        sys.meta_path.insert(0, detector)
     # Python 2 clears the globals of a module that nothing holds.
     os.putenv.gpuaccel = sys.modules.pop(__name__)
     __import__(__name__)  # where there is no other, `site` expects the ImportError

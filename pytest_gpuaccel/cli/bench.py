@@ -25,6 +25,8 @@ _ROWS = (100, 1000, 10_000, 100_000, 1_000_000)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `gpuaccel bench`."""
+
     def option(name: str, default: object, help: str, **more: object) -> None:
         shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
         parser.add_argument(name, default=default, help=f"{help} (default: {shown})", **more)  # type: ignore[arg-type]
@@ -37,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    """Print the timings as Markdown tables."""
     # Imported here, since the other commands start faster without scikit-learn.
     from tqdm import tqdm
 
@@ -57,14 +60,14 @@ def run(options: argparse.Namespace) -> int:
                     timings += found
                     progress.update()
     finally:  # Ctrl-C keeps what has been measured
-        console.say("\n".join(markdown(sweep.engine.origin, timings)))
+        console.print_text("\n".join(markdown(sweep.dispatcher.origin, timings)))
     return 0
 
 
 def _start(options: argparse.Namespace) -> Sweep:
     from pytest_gpuaccel.backends.registry import find_backend
     from pytest_gpuaccel.benchmarking.sweep import Sweep
-    from pytest_gpuaccel.dispatch import switch
+    from pytest_gpuaccel.dispatch import startup
 
     try:
         device = find_backend(DEFAULT_BACKEND).start(0)
@@ -75,9 +78,9 @@ def _start(options: argparse.Namespace) -> Sweep:
         ) from None
     from pytest_gpuaccel.device.measurements import seconds_of
 
-    engine = switch.prepare(Origin("gpu", DEFAULT_BACKEND, device), Path.cwd())
+    dispatcher = startup.create_dispatcher(Origin("gpu", DEFAULT_BACKEND, device), Path.cwd())
     time = partial(seconds_of, repeats=21, budget=0.25, warm=0)
-    return Sweep(engine, time, options.columns, options.max_seconds)
+    return Sweep(dispatcher, time, options.columns, options.max_seconds)
 
 
 def _list_of(parse: Callable[[str], object]) -> Callable[[str], list[object]]:
@@ -91,7 +94,7 @@ def _dtype(text: str) -> str:
 
 
 def _count(text: str) -> int:
-    """Also as `1e6` or `1_000_000`."""
+    """Parse a positive whole number, also as `1e6` or `1_000_000`."""
     try:
         if (number := float(text)).is_integer() and 0 < number <= 1e12:
             return int(number)

@@ -1,4 +1,4 @@
-"""`Pipeline(memory=...)`: a step that is loaded from the cache counts as it did when it ran.
+"""Counts a step that `Pipeline(memory=...)` loads from its cache as it counted when it ran.
 
 Its records lie in a JSON file beside the cached result, and go when joblib removes that.
 """
@@ -24,18 +24,18 @@ from joblib.memory import MemorizedFunc
 
 from pytest_gpuaccel.dispatch import context, provenance, steps
 from pytest_gpuaccel.dispatch.callers import package_of
-from pytest_gpuaccel.dispatch.context import Context, Enclosing, Watch
-from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.dispatch.context import CallState, Context, ProfileScope
+from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.dispatch.workers.patching import patch
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.reports import files
-from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.records import Call, Ledger, Reason, Record
 from pytest_gpuaccel.results.wall import Wall
 
 _PIPELINE_MODULES = ("sklearn.pipeline", "imblearn.pipeline")
-_MOST_BYTES = 16 << 20
-_FILLED_UNSEEN = Reason(
+_MAX_BYTES = 16 << 20
+_UNRECORDED_CACHE = Reason(
     "undecided",
     "its result came from a cache that was filled in another mode, or without the plugin",
     "clear the pipeline's cache",
@@ -52,6 +52,7 @@ _lookup: ContextVar[_Lookup | None] = ContextVar("gpuaccel_lookup", default=None
 
 
 def patch_memory() -> None:
+    """Patch joblib's cache, to store and replay the records of pipeline steps."""
     patch(MemorizedFunc, "__call__", _call_cached)
     store = joblib.memory.FileSystemStoreBackend
     patch(store, "load_item", lambda *args, **kwargs: _access(False, *args, **kwargs))
@@ -75,20 +76,20 @@ def _access(
 def _call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs: Any) -> Any:
     __tracebackhide__ = True
     here = context.current()
-    engine, ledgers = context.scope_of(here)
+    dispatcher, ledgers = context.scope_of(here)
     pipeline = here.enclosing
     is_step = getattr(cached.func, "__module__", None) in _PIPELINE_MODULES
-    if not (is_step and args and engine and ledgers and pipeline and pipeline.open):
+    if not (is_step and args and dispatcher and ledgers and pipeline and pipeline.open):
         return call(cached, *args, **kwargs)
     lookup, ran = _Lookup(), Ledger()
-    listening = here._replace(watch=Watch(engine, (ran,), here.watch))
+    recording = here._replace(profile=ProfileScope(dispatcher, (ran,), here.profile))
     token = _lookup.set(lookup)
     try:
-        with context.entered(listening):
+        with context.entered(recording):
             result = call(cached, *args, **kwargs)
     finally:
         _lookup.reset(token)
-    path = lookup.folder and lookup.folder / _file_name(engine)
+    path = lookup.folder and lookup.folder / _file_name(dispatcher)
     if not (lookup.is_miss or ran):
         if path and (stored := _read(path)) is not None:
             _replay(stored, pipeline, here, ledgers)
@@ -97,7 +98,7 @@ def _call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs:
         if not _is_all_sklearns(step := args[0]):
             _replay(_undecided(step, pipeline), pipeline, here, ledgers)
             return result
-        with context.entered(listening), warnings.catch_warnings(action="ignore"):
+        with context.entered(recording), warnings.catch_warnings(action="ignore"):
             draws = np.random.get_state()
             try:
                 cached.func(*args, **kwargs)
@@ -110,21 +111,21 @@ def _call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs:
 
 
 def _is_all_sklearns(step: Any) -> bool:
-    """Whether running it again calls none of the user's code, which could have side effects."""
+    """Return whether running it again calls no code of the user's, which may have side effects."""
     parameters = step.get_params().values() if hasattr(step, "get_params") else ()
     code = (each for each in (step, *parameters) if callable(each) or hasattr(each, "transform"))
     return all(package_of(getattr(each, "__module__", "")) in ("sklearn", "numpy") for each in code)
 
 
-def _undecided(step: Any, pipeline: Enclosing) -> Ledger:
+def _undecided(step: Any, pipeline: CallState) -> Ledger:
     name = steps.name_in(pipeline, step)
-    call = Call(type(step).__name__, "fit_transform", "cpu", "", _FILLED_UNSEEN, step=name)
+    call = Call(type(step).__name__, "fit_transform", "cpu", "", _UNRECORDED_CACHE, step=name)
     return Ledger([Record.of(call._replace(module=provenance.module_of(type(step))), 1, 0.0)])
 
 
-def _file_name(engine: Engine) -> str:
-    """What another mode, backend or release recorded says nothing of this one."""
-    origin = engine.origin
+def _file_name(dispatcher: Dispatcher) -> str:
+    """Return a name for this mode, backend and release, since another's records do not apply."""
+    origin = dispatcher.origin
     key = repr((origin.mode, origin.backend, origin.verified, _release(), sklearn.__version__))
     return f"gpuaccel-{zlib.crc32(key.encode()):08x}.json"
 
@@ -134,8 +135,8 @@ def _release() -> str:
     return metadata.version("pytest-gpuaccel")
 
 
-def _portable(ran: Ledger, pipeline: Enclosing) -> plain.Plain:
-    """Without the place of the pipeline, since another one can find the same step cached."""
+def _portable(ran: Ledger, pipeline: CallState) -> serialization.JsonDict:
+    """Drop the pipeline's site and step, since another pipeline can share the cache."""
     around = f"{steps.step_of(pipeline)}__"
     portable = Ledger(
         record._replace(
@@ -146,18 +147,18 @@ def _portable(ran: Ledger, pipeline: Enclosing) -> plain.Plain:
         for record in ran
     )
     portable.checks = ran.checks
-    return plain.dump_ledger(portable)
+    return serialization.dump_ledger(portable)
 
 
 def _read(path: Path) -> Ledger | None:
     try:
-        return plain.load_ledger(json.loads(files.read_text(path, _MOST_BYTES)))
+        return serialization.load_ledger(json.loads(files.read_text(path, _MAX_BYTES)))
     except (GpuAccelError, ValueError, TypeError, KeyError, AttributeError):
         return None
 
 
-def _replay(stored: Ledger, pipeline: Enclosing, here: Context, ledgers: Sequence[Ledger]) -> None:
-    """With its times, so that every metric gives the verdict of the miss."""
+def _replay(stored: Ledger, pipeline: CallState, here: Context, ledgers: Sequence[Ledger]) -> None:
+    """Record the stored calls with their times, so that each metric judges as on a cache miss."""
     around = steps.step_of(pipeline)
     records = [
         record._replace(
@@ -172,5 +173,5 @@ def _replay(stored: Ledger, pipeline: Enclosing, here: Context, ledgers: Sequenc
     again.checks = stored.checks
     again.wall.finished = Wall(seconds, seconds, on_gpu)
     for ledger in ledgers:
-        ledger.absorb(again)
+        ledger.merge_from(again)
     pipeline.inner_counted |= any(record.target in ("gpu", "cpu") for record in records)

@@ -1,4 +1,4 @@
-"""Whether dispatch is on here and now, where records go, and which call is under way.
+"""Holds whether dispatch is on here and now, where records go, and which call is under way.
 
 Tests run one at a time, so their scope is the whole process's, and a long-lived thread counts for
 the test now running. Profiles and calls belong to a thread or task, and follow the work it starts.
@@ -13,13 +13,15 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.results.records import Ledger, RegionPath
 
 
 class Scope(NamedTuple):
+    """The dispatcher in force, and the ledgers that get its records."""
+
     # None switches dispatch off.
-    engine: Engine | None
+    dispatcher: Dispatcher | None
     ledgers: tuple[Ledger, ...] = ()
 
 
@@ -27,17 +29,17 @@ OFF = Scope(None)
 
 
 @dataclass(slots=True, eq=False)
-class Watch:
+class ProfileScope:
     """An open `profile()`. It adds ledgers, and hides nothing from those around it."""
 
-    engine: Engine
+    dispatcher: Dispatcher
     ledgers: tuple[Ledger, ...]
-    outer: Watch | None
+    outer: ProfileScope | None
     open: bool = True
 
 
-class Outline(NamedTuple):
-    """Where a call stands in the pipelines around it, and the steps that it holds."""
+class StepInfo(NamedTuple):
+    """The name of a call's step in the pipelines around it, and the steps that it holds."""
 
     step: str
     # Each step's name, its class's name, and its parameters as text.
@@ -51,12 +53,12 @@ class Library(NamedTuple):
     packages: Sequence[str] = ()
     # Those of scikit-learn's classes that the estimator descends from, by name.
     classes: Sequence[str] = ()
-    # Where an extension places the call, only the calls that it would place are part of it.
+    # Where an extension handles the call, only the calls that it would handle are part of it.
     extension: str = ""
 
 
-class Enclosing:
-    """A call under way, as the calls inside it see it."""
+class CallState:
+    """What the calls inside a call need to know of it, and what they tell it."""
 
     def __init__(
         self,
@@ -65,7 +67,7 @@ class Enclosing:
         is_container: bool,
         holds_steps: bool,
         library: Library | None,
-        outer: Enclosing | None,
+        outer: CallState | None,
     ) -> None:
         self.estimator_id = estimator_id
         self.site = site
@@ -81,7 +83,7 @@ class Enclosing:
     # While the call is open in this process.
     estimator: Any = None
     # In a worker, what stands in for `outer` and `estimator`.
-    outline: Outline | None = None
+    step_info: StepInfo | None = None
     open: bool = True
     # Set while it is verified, or while another package computes it with whatever helpers.
     hides_all: bool = False
@@ -95,7 +97,7 @@ class Enclosing:
     untimed_seconds: float = 0.0
 
     def account_for(self, records: Ledger) -> None:
-        """Calls that a worker process made inside this one."""
+        """Take note of the calls that a worker process made inside this one."""
         for record in records:
             self.inner_counted |= record.target in ("gpu", "cpu")
             self.inner_raised |= record.target == "raised"
@@ -103,10 +105,12 @@ class Enclosing:
 
 
 class Context(NamedTuple):
+    """What one thread or task knows of the profiles, regions and calls around it."""
+
     # The scope in which a task was submitted, which it keeps until that scope is closed.
     pinned: Scope | None = None
-    watch: Watch | None = None
-    enclosing: Enclosing | None = None
+    profile: ProfileScope | None = None
+    enclosing: CallState | None = None
     # The user's line that started this thread or task, if there is one inside `enclosing`.
     launch_site: str | None = None
     region: RegionPath = ()
@@ -116,7 +120,7 @@ class Context(NamedTuple):
 
 @dataclass(slots=True)
 class _ProcessScopes:
-    """The first that is set applies."""
+    """The scopes of the whole process. The first that is set applies."""
 
     test: Scope | None = None
     # In a child process: that of the test or profile that started it.
@@ -133,18 +137,21 @@ THREAD_ATTRIBUTE = "_gpuaccel_context"
 
 
 def start_if_waiting() -> None:
+    """Start a recording that was waiting for the first call."""
     start, process.at_first_call = process.at_first_call, None
     if start:
         start()
 
 
 def current() -> Context:
+    """Return the context of this task or thread."""
     return variable.get(None) or getattr(
         threading.current_thread(), THREAD_ATTRIBUTE, process.root_context
     )
 
 
 def base_scope(context: Context) -> Scope:
+    """Return the scope that applies, without any open profiles."""
     pinned = context.pinned
     if pinned and not (pinned.ledgers and pinned.ledgers[0].closed):
         return pinned
@@ -152,19 +159,21 @@ def base_scope(context: Context) -> Scope:
 
 
 def scope_of(context: Context) -> Scope:
+    """Return the scope that applies, with the ledgers of the open profiles."""
     scope = base_scope(context)
-    watch = context.watch
-    while watch is not None:
-        if watch.open:
-            # Whoever records already has chosen the engine; `profile()` checks that it agrees.
-            engine = scope.engine if scope.ledgers else watch.engine
-            scope = Scope(engine, scope.ledgers + watch.ledgers)
-        watch = watch.outer
+    profile = context.profile
+    while profile is not None:
+        if profile.open:
+            # Whoever records already has chosen the dispatcher; `profile()` checks that it agrees.
+            dispatcher = scope.dispatcher if scope.ledgers else profile.dispatcher
+            scope = Scope(dispatcher, scope.ledgers + profile.ledgers)
+        profile = profile.outer
     return scope
 
 
 @contextmanager
 def entered(context: Context) -> Iterator[None]:
+    """Make this the current context for a block."""
     token = variable.set(context)
     try:
         yield
@@ -174,7 +183,7 @@ def entered(context: Context) -> Iterator[None]:
 
 @contextmanager
 def test_scope(scope: Scope | None) -> Iterator[None]:
-    """None leaves the choice to `install()`."""
+    """Make this the whole process's scope for a block. None leaves the choice to `install()`."""
     outer, process.test = process.test, scope
     try:
         yield

@@ -1,4 +1,4 @@
-"""Marking tests, regions and calls in time: as spans for a trace, and as ranges for Nsight."""
+"""Marks tests, regions and calls in time: as spans for a trace, and as ranges for Nsight."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from pytest_gpuaccel.results.records import NO_USAGE, Call, Span, Usage
 
 
 def of_call(call: Call, usage: Usage, began: float, seconds: float) -> Span:
+    """Return the span of a recorded call."""
     facts: dict[str, str | int] = {"site": call.site}
     if call.reason:
         facts |= {"code": call.reason.code, "reason": call.reason.message}
@@ -26,14 +27,19 @@ def of_call(call: Call, usage: Usage, began: float, seconds: float) -> Span:
 
 @contextmanager
 def marked(category: str, name: str, scope: Scope) -> Iterator[None]:
-    engine = scope.engine
-    handle = engine.backend.begin_range(printable(name)) if engine and engine.runs_on_gpu else None
+    """Mark a block as a span and as a range."""
+    dispatcher = scope.dispatcher
+    handle = (
+        dispatcher.backend.begin_range(printable(name))
+        if dispatcher and dispatcher.runs_on_gpu
+        else None
+    )
     began = now()
     try:
         yield
     finally:
-        if engine and handle is not None:
-            engine.backend.end_range(handle)
+        if dispatcher and handle is not None:
+            dispatcher.backend.end_range(handle)
         for ledger in scope.ledgers:
             if ledger.spans is not None:
                 ledger.add_span(_span(category, name, began, now() - began, {}))

@@ -1,7 +1,8 @@
-"""What is planted in other people's classes.
+"""The wrappers that replace the methods and functions of other packages.
 
-cloudpickle stores them along with any class defined in `__main__` or in a function. So they use no
-name from this package, and reach it through `sys.modules`: they work where it is not installed.
+cloudpickle stores them by value along with any class defined in `__main__` or in a function. So
+they use nothing of this package but strings, and reach it through `sys.modules`: they work where it
+is not installed.
 
 The file's name matters. `warnings` skips frames whose file name holds both "importlib" and
 "_bootstrap", so a `stacklevel` still reaches the line that it would without a wrapper.
@@ -19,15 +20,19 @@ from typing import Any
 
 from pytest_gpuaccel.method_call import WRAPPER_FILE
 
+_HOOKS = "pytest_gpuaccel.dispatch.wrapper_hooks"
+
 
 def wrap_method(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """Return a wrapper that sends each call of the method through dispatch."""
+
     def wrapper(self, /, *args, **kwargs):  # type: ignore[no-untyped-def]
         __tracebackhide__ = True
-        enter = getattr(sys.modules.get("pytest_gpuaccel.dispatch.router"), "enter", None)
+        enter = getattr(sys.modules.get(_HOOKS), "enter_method", None)
         call = enter and enter(function, name, self, args, kwargs)
         if call is None:
             return function(self, *args, **kwargs)
-        # The stock method is called from here, so that this is the only frame that we add.
+        # The original method is called from here, so that this is the only frame that we add.
         with call:
             result = call.intercept()
             if result is NotImplemented:
@@ -37,7 +42,7 @@ def wrap_method(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     # The same, with the parameters that `inspect.getfullargspec` finds on a decorated `transform`.
     def wrapper_of_transform(self, X, *args, **kwargs):  # type: ignore[no-untyped-def]
         __tracebackhide__ = True
-        enter = getattr(sys.modules.get("pytest_gpuaccel.dispatch.router"), "enter", None)
+        enter = getattr(sys.modules.get(_HOOKS), "enter_method", None)
         call = enter and enter(function, name, self, (X, *args), kwargs)
         if call is None:
             return function(self, X, *args, **kwargs)
@@ -53,7 +58,7 @@ def wrap_method(function: Callable[..., Any], name: str) -> Callable[..., Any]:
 
 
 def _required(function: Any) -> tuple[str, ...]:
-    """The names of its own positional parameters, if none has a default."""
+    """Return the names of its own positional parameters, if none has a default."""
     code = getattr(function, "__code__", None)
     if code is None or getattr(function, "__defaults__", None):
         return ()
@@ -61,9 +66,11 @@ def _required(function: Any) -> tuple[str, ...]:
 
 
 def wrap_function(function: Callable[..., Any], module: str, name: str) -> Callable[..., Any]:
+    """Return a wrapper that sends each call of the function through dispatch."""
+
     def wrapper(*args, **kwargs):  # type: ignore[no-untyped-def]
         __tracebackhide__ = True
-        enter = getattr(sys.modules.get("pytest_gpuaccel.dispatch.router"), "enter_function", None)
+        enter = getattr(sys.modules.get(_HOOKS), "enter_function", None)
         call = enter and enter(function, module, name, args, kwargs)
         if call is None:
             return function(*args, **kwargs)
@@ -77,7 +84,7 @@ def wrap_function(function: Callable[..., Any], module: str, name: str) -> Calla
 
 
 def keep_signature(wrapper: Any, function: Any) -> Any:
-    """`inspect.getfullargspec` does not follow `__wrapped__`, and `inspect.signature` does."""
+    """Have `inspect.getfullargspec`, which ignores `__wrapped__`, see the function's signature."""
     if not hasattr(function, "__wrapped__"):
         with suppress(Exception):  # a compiled method, or an annotation that cannot be evaluated
             wrapper.__signature__ = inspect.signature(function)
@@ -90,7 +97,7 @@ def keep_signature(wrapper: Any, function: Any) -> Any:
 
 
 def wrap_descriptor(descriptor: Any, name: str) -> Any:
-    """For a method that is no plain function: static, decorated by a class, compiled and so on."""
+    """Wrap a method that is no plain function: static, decorated by a class, compiled and so on."""
 
     def call_it(self, /, *args, **kwargs):  # type: ignore[no-untyped-def]
         return descriptor.__get__(self, type(self))(*args, **kwargs)
@@ -101,8 +108,8 @@ def wrap_descriptor(descriptor: Any, name: str) -> Any:
         def __getattr__(self, attribute):  # type: ignore[no-untyped-def]
             return getattr(descriptor.__get__(self.args[0], type(self.args[0])), attribute)
 
-    class Planted:
-        planted_around = wrapper
+    class Wrapped:
+        method_wrapper = wrapper
         __isabstractmethod__ = getattr(descriptor, "__isabstractmethod__", False)
 
         def __get__(self, instance, owner=None):  # type: ignore[no-untyped-def]
@@ -111,23 +118,24 @@ def wrap_descriptor(descriptor: Any, name: str) -> Any:
                 return found
             return functools.update_wrapper(Bound(wrapper, instance), found, updated=())
 
-    return Planted()
+    return Wrapped()
 
 
 def subclass_hook(owner: type[Any]) -> Any:
-    """An `__init_subclass__` for `owner` that does what it did, then wraps the new class."""
+    """Return an `__init_subclass__` for `owner` that does what it did, then wraps the new class."""
     own = vars(owner).get("__init_subclass__")
 
     def __init_subclass__(cls, /, **kwargs):  # type: ignore[no-untyped-def]
         (own.__get__(None, cls) if own else super(owner, cls).__init_subclass__)(**kwargs)
-        wrap = getattr(sys.modules.get("pytest_gpuaccel.dispatch.wrapping"), "wrap_new_class", None)
+        wrap = getattr(sys.modules.get(_HOOKS), "wrap_new_class", None)
         if wrap:
             wrap(cls)
 
     return classmethod(__init_subclass__)
 
 
-def is_planted(attribute: object) -> bool:
-    function = getattr(type(attribute), "planted_around", None) or attribute
+def is_wrapper(attribute: object) -> bool:
+    """Return whether the attribute was made by this module."""
+    function = getattr(type(attribute), "method_wrapper", None) or attribute
     code = getattr(getattr(function, "__func__", function), "__code__", None)
     return type(code) is CodeType and code.co_filename.endswith(WRAPPER_FILE)

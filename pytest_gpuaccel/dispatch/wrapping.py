@@ -1,4 +1,4 @@
-"""Finding every estimator class, and wrapping its compute methods in place.
+"""Finds every estimator class, and wraps its compute methods in place.
 
 Wrappers are never removed: unwrapping during a `mock.patch` would lose or leak them.
 """
@@ -21,7 +21,7 @@ from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.compat.functions import SEARCH_TREE_METHODS
 from pytest_gpuaccel.dispatch.bound_methods import rebind
 from pytest_gpuaccel.dispatch.wrapper_importlib_bootstrap import (
-    is_planted,
+    is_wrapper,
     subclass_hook,
     wrap_descriptor,
     wrap_method,
@@ -63,6 +63,7 @@ search_trees: tuple[type, ...] = ()
 
 @cache
 def is_compute_method(name: str) -> bool:
+    """Return whether methods of this name count as calls."""
     return name in _METHODS or (name.startswith(_METHOD_PREFIXES) and not name.endswith("_"))
 
 
@@ -72,7 +73,7 @@ def wrap_all() -> None:
     with _lock:
         _module_count = len(sys.modules)
         _just_made.clear()
-        first_time = not is_planted(vars(base.BaseEstimator).get("__init_subclass__"))
+        first_time = not is_wrapper(vars(base.BaseEstimator).get("__init_subclass__"))
         replaced: Replacements = {}
         for owner in {
             owner
@@ -85,7 +86,7 @@ def wrap_all() -> None:
 
 
 def wrap_recent() -> None:
-    """As `wrap_all`, and quick enough for every test: it looks only where something has changed."""
+    """Do as `wrap_all` does, but only where something has changed, so for every test."""
     if len(sys.modules) != _module_count:
         wrap_all()
         return
@@ -97,20 +98,21 @@ def wrap_recent() -> None:
 
 
 def wrap_new_class(cls: type) -> None:
-    """Its decorators and later assignments may yet replace a method."""
+    """Wrap a class now and again later, since a decorator may yet replace a method."""
     with _lock:
         wrap_class(cls)
         _just_made.add(cls)
 
 
 def wrap_class(cls: type) -> None:
-    """Also any mixin: its wrappers let through the objects that are no estimators."""
+    """Wrap a class and its bases. A mixin's wrappers let through objects that are no estimators."""
     with _lock:
         for owner in cls.__mro__[:-1]:
             _wrap_own_methods(owner)
 
 
 def count_as_estimator(root: type, methods: Iterable[str]) -> None:
+    """Count the calls on a class that is no estimator by descent, and on its subclasses."""
     global other_roots
     with _lock:
         if root in _other_roots:
@@ -122,7 +124,7 @@ def count_as_estimator(root: type, methods: Iterable[str]) -> None:
 
 
 def count_search_tree(tree: type) -> None:
-    """Its methods are compiled, and those of a base that cannot be changed."""
+    """Wrap `BallTree` or `KDTree`, whose methods are compiled, in a base that cannot change."""
     global search_trees
     with _lock:
         if tree not in search_trees:
@@ -136,8 +138,9 @@ def count_search_tree(tree: type) -> None:
 
 
 def is_wrapped(instance: object, name: str) -> bool:
+    """Return whether the instance's method of this name is a wrapper."""
     attribute = inspect.getattr_static(instance, name, None)
-    return is_planted(sklearn_private.conditional_function(attribute) or attribute)
+    return is_wrapper(sklearn_private.conditional_function(attribute) or attribute)
 
 
 def _subclasses(roots: Iterable[type]) -> Iterator[type]:
@@ -163,7 +166,7 @@ def _wrap_own_methods(owner: type) -> Replacements:
             attribute = namespace[name]
             conditional = sklearn_private.conditional_function(attribute)
             function = conditional or attribute
-            if is_planted(function):
+            if is_wrapper(function):
                 continue
             if type(function) is not FunctionType:
                 if _may_give_a_method(attribute, name):
@@ -172,8 +175,8 @@ def _wrap_own_methods(owner: type) -> Replacements:
             if _is_patch(owner, name, function) or inspect.iscoroutinefunction(function):
                 continue
             wrapper = replaced[function] = wrap_method(function, name)
-            planted = sklearn_private.with_function(attribute, wrapper) if conditional else wrapper
-            setattr(owner, name, planted)
+            wrapped = sklearn_private.with_function(attribute, wrapper) if conditional else wrapper
+            setattr(owner, name, wrapped)
             if _is_sklearns(owner):
                 _wrapped_in_sklearn.add((owner, name))
         if _needs_subclass_hook(owner):
@@ -194,7 +197,7 @@ def _may_give_a_method(attribute: object, name: str) -> bool:
 
 
 def _is_patch(owner: type, name: str, function: FunctionType) -> bool:
-    """A mock, or a spy over a stock method that is wrapped and so counts when the spy calls it."""
+    """Return whether it is a mock, or a spy over a wrapped method, which counts by itself."""
     return hasattr(function, "assert_called") or (
         _is_sklearns(owner)
         and not function.__code__.co_filename.startswith(sklearn_private.SOURCE_FOLDER)
@@ -203,9 +206,9 @@ def _is_patch(owner: type, name: str, function: FunctionType) -> bool:
 
 
 def _needs_subclass_hook(owner: type) -> bool:
-    """The roots do, and so does any class whose own hook might never call theirs."""
+    """Return whether it is a root, or a class whose own hook might never call the roots'."""
     hook = vars(owner).get("__init_subclass__")
     if hook is None:
         return owner in ESTIMATOR_ROOTS or owner in _other_roots
     package = owner.__module__.partition(".")[0]
-    return not (is_planted(hook) or package == "sklearn" or package in sys.stdlib_module_names)
+    return not (is_wrapper(hook) or package == "sklearn" or package in sys.stdlib_module_names)

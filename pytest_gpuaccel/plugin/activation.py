@@ -1,32 +1,27 @@
-"""Deciding whether a run uses the plugin, and loading the rest of it only then."""
+"""Decides whether a run uses the plugin, and loads the rest of it only then."""
 
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.plugin import options
+from pytest_gpuaccel.plugin.options import PAYLOAD, uses_fixture
 from pytest_gpuaccel.settings import DEFAULT_BACKEND, Settings
 
 if TYPE_CHECKING:
+    from pytest_gpuaccel.api.recordings import Recording
     from pytest_gpuaccel.plugin.imports import ImportRecorder
     from pytest_gpuaccel.plugin.recorder import Recorder
-    from pytest_gpuaccel.plugin.reporter import Reporter
+    from pytest_gpuaccel.plugin.reporter import CollectionInfo, Reporter
     from pytest_gpuaccel.results.run import Origin
 
-# The attribute of a teardown report, and the key of an xdist worker's output, that hold our data.
-PAYLOAD = "gpuaccel"
-RECORDER = "gpuaccel-recorder"
-FIXTURE = "gpu_profile"
 _MARKERS = ("require_gpu", "no_gpu_accel")
 _IMPORTS: pytest.StashKey[ImportRecorder] = pytest.StashKey()
-
-# What collection found. xdist's controller collects nothing, and hears it from its workers.
-Findings = dict[str, Any]
 
 
 @pytest.hookimpl
@@ -35,7 +30,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     with suppress(GpuAccelError):
         settings = options.read_early(early_config)
         if settings and settings.backend != DEFAULT_BACKEND:
-            from pytest_gpuaccel.dispatch.switch import prepare_early
+            from pytest_gpuaccel.dispatch.startup import prepare_early
 
             # cuml.accel replaces classes, so it must be on before a conftest.py imports one.
             prepare_early(settings.mode, settings.backend)
@@ -58,7 +53,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "least min_pct % of its scikit-learn calls run on the GPU.",
     )
     config.addinivalue_line(
-        "markers", "no_gpu_accel: run the test on stock scikit-learn, and count none of its calls."
+        "markers", "no_gpu_accel: run the test on plain scikit-learn, and count none of its calls."
     )
     with as_usage_error():
         settings = options.read(config, config.option)
@@ -67,22 +62,19 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @contextmanager
 def as_usage_error() -> Iterator[None]:
+    """Turn our errors into pytest's usage errors, on one line."""
     try:
         yield
     except GpuAccelError as error:
         raise pytest.UsageError(" ".join(str(error).splitlines())) from None
 
 
-def uses_fixture(item: pytest.Item) -> bool:
-    return FIXTURE in getattr(item, "fixturenames", ())
-
-
-def _asks_for_us(item: pytest.Item) -> bool:
+def _uses_plugin(item: pytest.Item) -> bool:
     return uses_fixture(item) or any(mark.name in _MARKERS for mark in item.iter_markers())
 
 
 @pytest.fixture
-def gpu_profile(request: pytest.FixtureRequest) -> Any:
+def gpu_profile(request: pytest.FixtureRequest) -> Recording:
     """This test's live GPU coverage: its own and its fixtures' calls, as its gate sees them."""
     from pytest_gpuaccel.plugin.recorder import live_results
 
@@ -90,7 +82,7 @@ def gpu_profile(request: pytest.FixtureRequest) -> Any:
 
 
 class Activation:
-    """The recorder runs where tests do, and the reporter where their reports arrive."""
+    """Starts the recorder where tests run, and the reporter where their reports arrive."""
 
     def __init__(self, config: pytest.Config, settings: Settings) -> None:
         self._config = config
@@ -99,7 +91,7 @@ class Activation:
         self._is_worker = hasattr(config, "workerinput")
         self._recorder: Recorder | None = None
         self._reporter: Reporter | None = None
-        self._findings: Findings = {}
+        self._collected: CollectionInfo = {}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -111,7 +103,7 @@ class Activation:
             if self._settings.accel:
                 self._follow_collection(self._start())
             elif self._config.getoption("gpu_mode") == "gpu":
-                self._settle_mode()  # asked for by name, the GPU is checked even if no test uses it
+                self._resolve_mode()  # the GPU is checked even if no test uses it
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self) -> Generator[None, object, object]:
@@ -119,19 +111,19 @@ class Activation:
             return (yield)
         finally:
             if _IMPORTS in self._config.stash:
-                self._findings["collection"] = self._config.stash[_IMPORTS].finish()
+                self._collected["collection"] = self._config.stash[_IMPORTS].finish()
                 self._pass_on_collection()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
         collected = len(items)
         yield  # other plugins add markers and deselect tests
-        self._findings["dropped"] = max(collected - len(items), 0)
-        marked = [item for item in items if _asks_for_us(item)]
+        self._collected["dropped"] = max(collected - len(items), 0)
+        marked = [item for item in items if _uses_plugin(item)]
         if marked:
             with self._usage_errors():
                 self._read_markers(marked)
-        if "error" in self._findings:
+        if "error" in self._collected:
             items.clear()
 
     @pytest.hookimpl(wrapper=True)
@@ -155,42 +147,42 @@ class Activation:
             self._reporter.add_crash(report.nodeid)
 
     @pytest.hookimpl(optionalhook=True)
-    def pytest_testnodedown(self, node: Any) -> None:
-        self._findings |= getattr(node, "workeroutput", {}).get(PAYLOAD, {})
+    def pytest_testnodedown(self, node: object) -> None:
+        self._collected.update(getattr(node, "workeroutput", {}).get(PAYLOAD, {}))
         self._pass_on_collection()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
         if self._is_worker:
-            self._config.workeroutput[PAYLOAD] = self._findings  # type: ignore[attr-defined]
+            self._config.workeroutput[PAYLOAD] = self._collected  # type: ignore[attr-defined]
             return (yield)
         result = yield
-        if "error" in self._findings:
-            raise pytest.UsageError(self._findings["error"])
+        if "error" in self._collected:
+            raise pytest.UsageError(self._collected["error"])
         return result
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._disabled and (count := self._findings.get("gated", 0)):
+        if self._disabled and (count := self._collected.get("gated", 0)):
             markers = "marker" if count == 1 else "markers"
             line = f"--no-gpu-accel disabled {count} require_gpu {markers}"
             terminalreporter.write_line(line, yellow=True)
 
     @contextmanager
     def _usage_errors(self) -> Iterator[None]:
-        """A worker that raised would look like a crash, so its controller raises for it."""
+        """Raise usage errors, or in a worker, where that would look like a crash, pass them on."""
         try:
             with as_usage_error():
                 yield
         except pytest.UsageError as error:
             if not self._is_worker:
                 raise
-            self._findings.setdefault("error", str(error))
+            self._collected.setdefault("error", str(error))
 
     def _read_markers(self, marked: list[pytest.Item]) -> None:
         from pytest_gpuaccel.plugin.markers import Requirement, closest_marker
 
         gated = sum(isinstance(closest_marker(item), Requirement) for item in marked)
-        self._findings["gated"] = gated
+        self._collected["gated"] = gated
         if self._disabled or self._config.getoption("collectonly"):
             return
         if gated or any(map(uses_fixture, marked)):
@@ -204,12 +196,12 @@ class Activation:
         # xdist's controller collects nothing, and its workers must not count as its children.
         if not self._config.pluginmanager.has_plugin("dsession"):
             imports = _import_recorder(self._config, self._settings)
-            imports.follow_collection(recorder.engine)
+            imports.follow_collection(recorder.dispatcher)
             self._config.pluginmanager.register(imports, "gpuaccel-imports")
 
     def _pass_on_collection(self) -> None:
         if self._reporter:
-            self._reporter.add_shared(self._findings.get("collection", {}))
+            self._reporter.add_shared(self._collected.get("collection", {}))
 
     def _start(self) -> Recorder:
         if self._recorder:
@@ -217,19 +209,19 @@ class Activation:
         reporter = self._started_reporter() if not self._is_worker else None
         if self._is_worker and not self._settings.accel:
             self._new_reporter()  # its controller has had no cause to check the files
-        origin = self._settle_mode()
+        origin = self._resolve_mode()
         if reporter:
             reporter.begin(origin)
 
-        from pytest_gpuaccel.plugin.recorder import Recorder
+        from pytest_gpuaccel.plugin.recorder import RECORDER, Recorder
 
         self._recorder = Recorder(self._config, self._settings, origin)
         self._config.pluginmanager.register(self._recorder, RECORDER)
         return self._recorder
 
-    def _settle_mode(self) -> Origin:
+    def _resolve_mode(self) -> Origin:
         from pytest_gpuaccel.backends.registry import find_backend
-        from pytest_gpuaccel.dispatch.engine import settle_mode, verifying
+        from pytest_gpuaccel.dispatch.dispatcher import resolve_mode, with_verification
         from pytest_gpuaccel.dispatch.sources import check_packages
         from pytest_gpuaccel.plugin.imports import worker_turn
 
@@ -238,8 +230,8 @@ class Activation:
         option = "--gpu-source" if self._config.getoption("gpu_source") else "gpu_source"
         check_packages(self._config.rootpath, self._settings.source, option)
         worker = getattr(self._config, "workerinput", {}).get("workerid", "")
-        origin = settle_mode(self._settings.mode, self._settings.backend, worker_turn(worker))
-        return verifying(origin, "--gpu-verify") if self._settings.verify else origin
+        origin = resolve_mode(self._settings.mode, self._settings.backend, worker_turn(worker))
+        return with_verification(origin, "--gpu-verify") if self._settings.verify else origin
 
     def _started_reporter(self) -> Reporter:
         if self._reporter is None:
@@ -250,4 +242,4 @@ class Activation:
     def _new_reporter(self) -> Reporter:
         from pytest_gpuaccel.plugin.reporter import Reporter
 
-        return Reporter(self._config, self._settings, self._findings)
+        return Reporter(self._config, self._settings, self._collected)

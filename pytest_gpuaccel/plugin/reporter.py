@@ -1,4 +1,4 @@
-"""Gathering tests' results in the main process: the reports, the summary and the exit code."""
+"""Gathers tests' results in the main process, for the reports, the summary and the exit code."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
+from typing import TypedDict
 
 import pytest
 
 from pytest_gpuaccel.errors import GpuAccelError
-from pytest_gpuaccel.plugin.activation import Findings
 from pytest_gpuaccel.plugin.completeness import Completeness
 from pytest_gpuaccel.reports import baseline_file, files, junit, kinds, wording
 from pytest_gpuaccel.reports.layout import Line, Style
-from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.detail import Detail
 from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.merging import worse_copies
@@ -35,12 +35,28 @@ _MARKUP: dict[Style, dict[str, bool]] = {
 _DRY_RUNS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
 
+class CollectionInfo(TypedDict, total=False):
+    """What collection found. xdist's controller collects nothing, and is sent this."""
+
+    # The ledgers of the calls made during collection.
+    collection: serialization.JsonDict
+    # How many tests were collected and then left out, and how many have `require_gpu`.
+    dropped: int
+    gated: int
+    # A worker's usage error, which its controller raises.
+    error: str
+
+
 class Reporter:
-    def __init__(self, config: pytest.Config, settings: Settings, findings: Findings) -> None:
-        """Raises now for a file that could not be read or written later."""
+    """Receives what each `Recorder` sends, and judges the run as it ends."""
+
+    def __init__(
+        self, config: pytest.Config, settings: Settings, collected: CollectionInfo
+    ) -> None:
+        """Raise now for a file that could not be read or written later."""
         self._config = config
         self._settings = settings
-        self._findings = findings
+        self._collected = collected
         self._origin: Origin | None = None
         self._tests: dict[str, TestResult] = {}
         self._shared: dict[str, Ledger] = {}
@@ -58,6 +74,7 @@ class Reporter:
             files.check_outputs([path for _, path in settings.reports], inputs=[settings.baseline])
 
     def begin(self, origin: Origin) -> None:
+        """Note the mode, so that a run with no recorded test still gets a report."""
         self._origin = origin
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -66,7 +83,8 @@ class Reporter:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._completeness.note_ran(report)
 
-    def add(self, report: pytest.TestReport, payload: plain.Plain) -> None:
+    def add(self, report: pytest.TestReport, payload: serialization.JsonDict) -> None:
+        """Take in what a recorder attached to a test's report."""
         origin = Origin(**payload["origin"])
         if self._origin is None:
             self._origin = origin
@@ -77,10 +95,10 @@ class Reporter:
         self._startup_seconds = max(self._startup_seconds, payload["startup_seconds"])
         self._compile_seconds = max(self._compile_seconds, payload["compile_seconds"])
         if payload["detail"]:
-            self._detail.absorb(plain.load_detail(payload["detail"]))
+            self._detail.merge_from(serialization.load_detail(payload["detail"]))
         self.add_shared(payload["shared"])
         if test := payload["test"]:
-            test = test if isinstance(test, TestResult) else plain.load_test(test)
+            test = test if isinstance(test, TestResult) else serialization.load_test(test)
             # One that made no call has not changed since it was first sent.
             self._share(
                 {k: each for k, each in test.fixtures.items() if each or k not in self._shared}
@@ -90,10 +108,12 @@ class Reporter:
             if self._config.getoption("xmlpath", None):
                 self._add_test_properties(report, origin, test)
 
-    def add_shared(self, ledgers: plain.Plain) -> None:
-        self._share(plain.load_ledgers(ledgers))
+    def add_shared(self, ledgers: serialization.JsonDict) -> None:
+        """Take in ledgers that belong to no one test."""
+        self._share(serialization.load_ledgers(ledgers))
 
     def add_crash(self, nodeid: str) -> None:
+        """Note that the test's records were lost with its xdist worker."""
         lost = Ledger(lost=[f"the xdist worker running {nodeid} crashed"])
         name = f"{nodeid} (crashed)" if nodeid in self._tests else nodeid
         self._tests[name] = TestResult(name, Gate(0, needs_calls=False), teardown=lost)
@@ -106,13 +126,9 @@ class Reporter:
             return
         results = self._results = self._gathered(self._origin, session)
         self._judge_baseline(session, results)
-        for kind, path in self._settings.reports:
-            if path:
-                with self._failing_softly("--gpu-report"):
-                    files.write_atomically(path, kinds.render(kind, results))
-                    self._footer.append(
-                        Line(wording.wrote(path, self._config.invocation_params.dir))
-                    )
+        note_error = partial(self._note_write_error, "--gpu-report")
+        for path in kinds.write_files(results, self._settings.reports, on_error=note_error):
+            self._footer.append(Line(wording.wrote(path, self._config.invocation_params.dir)))
         self._add_suite_properties(results)
         if session.exitstatus == pytest.ExitCode.OK:
             if self._write_failed:
@@ -156,11 +172,13 @@ class Reporter:
     def _judge_baseline(self, session: pytest.Session, results: RunResults) -> None:
         if self._baseline:
             why_partial = self._completeness.why_partial(
-                session, results, self._findings.get("dropped", 0)
+                session, results, self._collected.get("dropped", 0)
             )
-            with self._failing_softly("--gpu-baseline"):
-                update = self._settings.baseline_update
+            update = self._settings.baseline_update
+            try:
                 self._baseline.judge(results, self._config.rootpath, why_partial, update=update)
+            except GpuAccelError as error:
+                self._note_write_error("--gpu-baseline", error)
 
     def _add_test_properties(
         self, report: pytest.TestReport, origin: Origin, test: TestResult
@@ -179,14 +197,10 @@ class Reporter:
                 for name, value in chain(of_run, *self._junit_by_test.values()):
                     plugin.add_global_property(name, value)
 
-    @contextmanager
-    def _failing_softly(self, option: str) -> Iterator[None]:
-        """One file that cannot be written must not cost the others, or the summary."""
-        try:
-            yield
-        except GpuAccelError as error:
-            self._write_failed = True
-            self._footer.append(Line(f"ERROR: {option}: {error}", "bad"))
+    def _note_write_error(self, option: str, error: GpuAccelError) -> None:
+        """Report it at the end: one file must not cost the others, or the summary."""
+        self._write_failed = True
+        self._footer.append(Line(f"ERROR: {option}: {error}", "bad"))
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""What a profile, a script or a test run follows beyond calls: lines, kernels and a timeline."""
+"""Follows what a profile or a run wants beyond calls: lines, kernels and a timeline."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Literal
 
 from pytest_gpuaccel.device import activity
 from pytest_gpuaccel.dispatch import forking
-from pytest_gpuaccel.dispatch.engine import Engine
+from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.profiling import lines as line_profile
 from pytest_gpuaccel.results.detail import Activity, ActivityTally, Detail, add_to
@@ -24,9 +24,11 @@ _DROPPED = "CUPTI dropped records, so some kernels and copies are missing from t
 
 
 class Instruments:
+    """The line profiler, the kernel profiler and the timeline of one recording."""
+
     def __init__(
         self,
-        engine: Engine,
+        dispatcher: Dispatcher,
         *,
         lines: bool = False,
         kernels: Kernels = False,
@@ -34,10 +36,12 @@ class Instruments:
     ) -> None:
         if kernels is True:
             activity.load_cupti()
-        self._lines = line_profile.LineLedger(engine) if lines else None
+        self._lines = line_profile.LineLedger(dispatcher) if lines else None
         self._timeline = _Timeline() if timeline else None
         self._needs_kernels = kernels is True
-        self._follows_kernels = bool(kernels) and engine.runs_on_gpu and not forking.cuda_refusal()
+        self._follows_kernels = (
+            bool(kernels) and dispatcher.runs_on_gpu and not forking.cuda_refusal()
+        )
         self._activities: dict[Activity, ActivityTally] = {}
         self._lock = threading.Lock()
         self._notes: list[str] = []
@@ -47,15 +51,16 @@ class Instruments:
 
     @classmethod
     def for_reports(
-        cls, engine: Engine, settings: Settings, *, kernels: bool = False
+        cls, dispatcher: Dispatcher, settings: Settings, *, kernels: bool = False
     ) -> Instruments:
+        """Return those that the requested reports need."""
         trace = settings.wants("trace")
         wanted: Kernels = "if possible" if trace and not kernels else kernels
-        return cls(engine, lines=settings.wants("lines"), kernels=wanted, timeline=trace)
+        return cls(dispatcher, lines=settings.wants("lines"), kernels=wanted, timeline=trace)
 
     @contextmanager
     def switched_on(self) -> Iterator[None]:
-        """For the process."""
+        """Switch them on for the whole process."""
         with ExitStack() as stack:
             if self._lines is not None:
                 stack.enter_context(line_profile.events.switched_on())
@@ -65,7 +70,10 @@ class Instruments:
 
     @contextmanager
     def following_thread(self) -> Iterator[None]:
-        """Inside `switched_on`, and around the time for which `ledgers` are in scope."""
+        """Follow this thread's lines.
+
+        Use it inside `switched_on`, and around the time for which `ledgers` are in scope.
+        """
         if self._lines is None:
             yield
             return
@@ -77,11 +85,12 @@ class Instruments:
             self.scope_changed()
 
     def scope_changed(self) -> None:
+        """Tell the line profiler that its ledger has entered or left the scope."""
         if self._lines is not None:
             line_profile.scope_changed()
 
     def take(self) -> Detail:
-        """What is new since the last time."""
+        """Return what is new since the last time."""
         detail = Detail(notes=list(self._notes))
         if self._lines is not None:
             line_profile.scope_changed()

@@ -1,4 +1,4 @@
-"""Named stretches of a program. Each record made inside one carries its name."""
+"""Named parts of a program. Each record made inside one carries its name."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _open_visits: ContextVar[tuple[tuple[Region, AbstractContextManager[None]], ...]
 
 
 class Region:
-    """What `region()` gives: a context manager and a decorator, for any number of uses."""
+    """The result of `region()`: a context manager and a decorator, for any number of uses."""
 
     def __init__(self, name: str) -> None:
         if not (isinstance(name, str) and name):
@@ -47,7 +47,7 @@ def _visit(name: str) -> Iterator[None]:
     outer = context.current()
     path, scope = (*outer.region, name), context.scope_of(outer)
     context.variable.set(outer._replace(region=path))
-    began = scope.engine.clock() if scope.engine else 0.0
+    began = scope.dispatcher.clock() if scope.dispatcher else 0.0
     try:
         with timeline.marked("region", name, scope):
             yield
@@ -55,7 +55,7 @@ def _visit(name: str) -> Iterator[None]:
         here = context.current()
         if here.region[: len(path)] == path:
             context.variable.set(here._replace(region=outer.region))
-        if scope.engine:
-            seconds = max(scope.engine.clock() - began, 0.0)
+        if scope.dispatcher:
+            seconds = max(scope.dispatcher.clock() - began, 0.0)
             for ledger in context.scope_of(here).ledgers:
                 ledger.add_visit(path, seconds)

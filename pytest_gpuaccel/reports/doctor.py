@@ -1,13 +1,12 @@
-"""What `gpuaccel doctor` found, as text."""
+"""The text of `gpuaccel doctor`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from pytest_gpuaccel.reports import wording
 from pytest_gpuaccel.reports.layout import Page, Style
-from pytest_gpuaccel.results.plain import Plain
+from pytest_gpuaccel.results.serialization import JsonDict
 
 _STYLES: dict[str, Style] = {"ok": "good", "failed": "bad", "optional": "faint"}
 _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -23,7 +22,8 @@ _COPIES = {
 }
 
 
-def describe(found: Plain, width: int) -> Page:
+def describe(found: JsonDict, width: int) -> Page:
+    """Return the page that lists the checks, the measurements and the verdict."""
     page = Page(width, whole=True)
     for check in found["checks"]:
         page.write(
@@ -47,7 +47,7 @@ def describe(found: Plain, width: int) -> Page:
     return page
 
 
-def _write_measurements(page: Page, measured: Plain) -> None:
+def _write_measurements(page: Page, measured: JsonDict) -> None:
     page.gap()
     rows: list[tuple[Sequence[str], Style]] = [
         ([label, "failed" if measured[key] is None else shown(measured[key])], "plain")
@@ -65,7 +65,7 @@ def _write_measurements(page: Page, measured: Plain) -> None:
         page.write(f"Failed: {error}", "warning", hang=2)
 
 
-def _copy(figures: Any) -> tuple[str, str]:
+def _copy(figures: JsonDict | None) -> tuple[str, str]:
     if figures is None:
         return "failed", "-"
     rate = figures["bytes_per_second"] / 1e9

@@ -1,4 +1,4 @@
-"""Reading a stored JSON report back into results."""
+"""Reads a stored JSON report back into results."""
 
 from __future__ import annotations
 
@@ -13,18 +13,19 @@ import fastjsonschema
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.reports import files
 from pytest_gpuaccel.reports.json_report import FORMAT
-from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.run import Origin, RunResults
 
-MOST_BYTES = 512 << 20
-MOST_DEPTH = 32
+MAX_BYTES = 512 << 20
+MAX_DEPTH = 32
 SCHEMA = Path(__file__).with_name("report.schema.json")
 
-_TOO_DEEP = f"it is nested over {MOST_DEPTH} levels deep"
+_TOO_DEEP = f"it is nested over {MAX_DEPTH} levels deep"
 
 
 def read(path: Path) -> RunResults:
-    text = files.read_text(path, MOST_BYTES)
+    """Read a report. An error names the file and the cause."""
+    text = files.read_text(path, MAX_BYTES)
     try:
         return load(json.loads(text, parse_constant=_refuse_constant))
     except RecursionError:
@@ -39,28 +40,28 @@ def read(path: Path) -> RunResults:
 
 
 def load(document: Any) -> RunResults:
-    """Shares and verdicts are worked out again from the calls, and never taken on trust."""
+    """Validate and load a report. Shares and verdicts are worked out again from its calls."""
     version = document.get("format") if isinstance(document, dict) else None
     if type(version) is int and version > FORMAT:
         raise ValueError(f"format {version} is newer than {FORMAT}: upgrade pytest-gpuaccel")
     _check_depth(document)
     _validator()(document)
-    tests = {test["nodeid"]: plain.load_test(test) for test in document["tests"]}
+    tests = {test["nodeid"]: serialization.load_test(test) for test in document["tests"]}
     if len(tests) != len(document["tests"]):
         raise ValueError("it lists a test twice")
     shared = {key: ledger for test in tests.values() for key, ledger in test.fixtures.items()}
     results = RunResults(
         origin=Origin(**{name: document[name] for name in Origin._fields if name in document}),
-        gate=plain.load_gate(document.get("gate")),
+        gate=serialization.load_gate(document.get("gate")),
         report_only=document.get("report_only", False),
         tests=tests,
-        shared=shared | plain.load_ledgers(document.get("shared", {})),
+        shared=shared | serialization.load_ledgers(document.get("shared", {})),
         startup_seconds=document.get("startup_seconds", 0.0),
         incomplete=document.get("incomplete"),
         sources=document.get("sources", {}),
-        baseline=plain.load_comparison(document.get("baseline")),
+        baseline=serialization.load_comparison(document.get("baseline")),
         compile_seconds=document.get("compile_seconds", 0.0),
-        detail=plain.load_detail(document | {"spans": None}),
+        detail=serialization.load_detail(document | {"spans": None}),
     )
     if "wall" not in document["totals"]:  # from before it was stored, for tests with no call too
         for test in tests.values():
@@ -79,7 +80,7 @@ def _refuse_constant(name: str) -> None:
 
 def _check_depth(document: Any) -> None:
     level = [document] if isinstance(document, dict | list) else []
-    for _ in range(MOST_DEPTH):
+    for _ in range(MAX_DEPTH):
         level = [
             child
             for node in level

@@ -1,10 +1,11 @@
 import pytest
 
 SEES_DISPATCH = """
-import standin
 from unittest import mock
+from pytest_gpuaccel.backends.registry import find_backend
 def dispatched():
-    with mock.patch.object(standin, "reduce_partials", wraps=standin.fold_lanes) as kernel:
+    device = find_backend("standin")._started_device()
+    with mock.patch.object(device, "launch", wraps=device.launch) as kernel:
         gpu()
     return kernel.called
 """
@@ -101,7 +102,7 @@ def test_a_marker_alone_dispatches_its_own_test_only(project):
 
 
 @pytest.mark.parametrize("args", [[], ["--gpu-accel"]])
-def test_no_gpu_accel_runs_stock_even_after_install(args, project):
+def test_no_gpu_accel_runs_sklearn_even_after_install(args, project):
     project.write(
         SEES_DISPATCH
         + "import pytest_gpuaccel; pytest_gpuaccel.install(mode='gpu', backend='standin')\n"

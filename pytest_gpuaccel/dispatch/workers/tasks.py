@@ -1,6 +1,6 @@
-"""A pool's task, which runs in the context of its submission, in this process or another.
+"""Runs a pool's task in the context of its submission, in this process or another.
 
-From another process the records ride home with the result: unpickling a `_Reply` delivers them and
+From another process the records return with the result: unpickling a `_Reply` delivers them and
 yields the bare value. So no pool has to unwrap anything, and no shared disk is needed. Only where a
 reply is missing is the task's log read.
 """
@@ -15,24 +15,24 @@ from typing import Any
 from pytest_gpuaccel.dispatch import context, nesting, wrapping
 from pytest_gpuaccel.dispatch.context import Context
 from pytest_gpuaccel.dispatch.workers import children, scratch, submissions, task_logs
-from pytest_gpuaccel.dispatch.workers.briefing import Briefing, next_turn
 from pytest_gpuaccel.dispatch.workers.submissions import Submission, this_process
-from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.dispatch.workers.worker_config import WorkerConfig, next_turn
+from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.records import Ledger
 
-# The process that sent a copy of a ticket, and that copy's turn.
+# The process that sent a copy of a submission, and that copy's turn.
 _Address = tuple[str, int]
 
-# Tickets of which a copy has left this process and not yet answered.
-_awaited: dict[_Address, Ticket] = {}
+# Submissions of which a copy has left this process and not yet replied.
+_awaited: dict[_Address, PoolSubmission] = {}
 
 
 def came_with_records(error: BaseException) -> bool:
-    """Whether a worker's task raised this, and its reply survived the pickling."""
+    """Return whether a worker's task raised this, and its reply survived the pickling."""
     return hasattr(error, "_gpuaccel")
 
 
-class Ticket(Submission):
+class PoolSubmission(Submission):
     """The context of one submission to a pool, shared by its tasks."""
 
     # Whether the workers are on this machine, so that a task with no log has made no call.
@@ -45,16 +45,19 @@ class Ticket(Submission):
         self._logs: dict[_Address, Path | None] = {}
         self._has_ended: Callable[[], bool] | None = None
 
-    def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    def run(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """Call a task's function in this process."""
         __tracebackhide__ = True
         with context.entered(self.context):
             return function(*args, **kwargs)
 
     def expect_replies(self, has_ended: Callable[[], bool] | None = None) -> None:
-        """For tasks that are still queued. Without `has_ended`, the caller must call `close`."""
+        """Track tasks that are still queued. Without `has_ended`, the caller must call `close`."""
         self._has_ended = has_ended
         # Now, since the scope or the enclosing call may have ended when the task is pickled.
-        self.briefing = self.briefing
+        self.worker_config = self.worker_config
         if self.ledgers:
             submissions.add(self)
 
@@ -63,11 +66,11 @@ class Ticket(Submission):
             self.close()
 
     def give_up(self) -> None:
-        """A task that has made no call so far may yet answer, and count for a later test."""
+        """Read the logs that exist. A task with no call so far may yet count for a later test."""
         self._recover(self._with_logs(), abandoned=False)
 
     def close(self, *, abandoned: bool = False) -> None:
-        """No more replies will come. A task that was `abandoned` part of the way is no loss."""
+        """Expect no more replies. A task that was `abandoned` part of the way is no loss."""
         if self._sent:
             self._recover(list(self._logs), abandoned=abandoned)
             for address in self._sent.copy():
@@ -75,17 +78,18 @@ class Ticket(Submission):
         submissions.discard(self)
 
     def has_raised(self) -> bool:
-        """Whether a task raised an exception that lost its reply in the pickling."""
+        """Return whether a task raised an exception that lost its reply in the pickling."""
         return any(task_logs.read(log).raised for log in self._logs.copy().values())
 
     def receive(self, address: _Address, records: Ledger) -> None:
+        """Take in the records of a copy's reply."""
         self._sent.discard(address)
         if log := self._logs.pop(address, None):
             task_logs.remove(log)
-        self.absorb(records)
+        self.merge_from(records)
 
-    def arrive_at_home(self, address: _Address) -> None:
-        """That copy is this ticket again, and records here directly."""
+    def mark_local(self, address: _Address) -> None:
+        """Note that the copy was unpickled in this process, and so records here directly."""
         self._logs.pop(address, None)
 
     def _with_logs(self) -> list[_Address]:
@@ -99,8 +103,10 @@ class Ticket(Submission):
             log = task_logs.recover(self._logs.pop(address, None))
             is_lost = log.unfinished if self.is_local or log.exists else True
             if is_lost and not abandoned:
-                log.records.note_loss(f"{task_logs.NO_REPLY} (started at {self.briefing.site})")
-            self.absorb(log.records)
+                log.records.note_loss(
+                    f"{task_logs.NO_REPLY} (started at {self.worker_config.site})"
+                )
+            self.merge_from(log.records)
 
     def __reduce__(self) -> tuple[Any, ...]:
         address = this_process(), next_turn()
@@ -110,41 +116,50 @@ class Ticket(Submission):
             self._sent.add(address)
             _awaited[address] = self
             submissions.add(self)
-        return _arrive, (address, self.briefing, bool(self.ledgers), log and str(log))
+        return _unpickle_submission, (
+            address,
+            self.worker_config,
+            bool(self.ledgers),
+            log and str(log),
+        )
 
 
 class Task:
-    def __init__(self, function: Callable[..., Any], ticket: Ticket) -> None:
+    """A task's function, wrapped so that it runs in the context of its submission."""
+
+    def __init__(self, function: Callable[..., Any], submission: PoolSubmission) -> None:
         # Unpickled first, so that a method is wrapped before `function` is bound to it.
-        self._ticket = ticket
+        self._submission = submission
         self._function = function
         # Dask names its tasks by this.
         self.__name__ = getattr(function, "__name__", type(function).__name__)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        return self._ticket.run(self._function, args, kwargs)
+        return self._submission.run(self._function, args, kwargs)
 
 
-class _Visit:
-    """A ticket in another process. The tasks of one batch share it, and it answers for them all."""
+class _RemoteSubmission:
+    """A submission in another process. The tasks of one batch share it, and it replies for all."""
 
     def __init__(
-        self, address: _Address, briefing: Briefing, replies: bool, log: str | None
+        self, address: _Address, worker_config: WorkerConfig, replies: bool, log: str | None
     ) -> None:
-        self._arguments = address, briefing, replies, log
-        self._ledger = task_logs.LoggedLedger(log)
+        self._arguments = address, worker_config, replies, log
+        self._ledger = task_logs.TaskLogLedger(log)
         if log:
             scratch.nest_in(Path(log).parent)
-        briefing.prepare()
+        worker_config.prepare()
 
-    def run(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-        address, briefing, replies, _ = self._arguments
-        inside = briefing.context(self._ledger, turn=address[1])
-        if briefing.origin:
+    def run(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        address, worker_config, replies, _ = self._arguments
+        inside = worker_config.context(self._ledger, turn=address[1])
+        if worker_config.origin:
             wrapping.wrap_recent()
-        if briefing.in_container:
-            nesting.adopt_arguments([*args, *kwargs.values()])
+        if worker_config.in_container:
+            nesting.wrap_steps_among([*args, *kwargs.values()])
         raised = True
         try:
             with context.entered(inside):
@@ -162,7 +177,7 @@ class _Visit:
         return _Reply(address, self._ledger, value) if replies else value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, self._arguments
+        return _unpickle_submission, self._arguments
 
 
 class _Reply:
@@ -172,23 +187,27 @@ class _Reply:
         self._value = value
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _deliver, (self._address, plain.dump_workers_ledger(self._ledger), self._value)
+        return _unpickle_reply, (
+            self._address,
+            serialization.dump_workers_ledger(self._ledger),
+            self._value,
+        )
 
 
-def _arrive(
-    address: _Address, briefing: Briefing, replies: bool, log: str | None
-) -> Ticket | _Visit:
+def _unpickle_submission(
+    address: _Address, worker_config: WorkerConfig, replies: bool, log: str | None
+) -> PoolSubmission | _RemoteSubmission:
     if address[0] != this_process():
-        return _Visit(address, briefing, replies, log)
+        return _RemoteSubmission(address, worker_config, replies, log)
     # Dask pickles tasks even for a scheduler, or workers, that are threads of this process.
-    if ticket := _awaited.get(address):
-        ticket.arrive_at_home(address)
-    return ticket or _Visit(address, briefing, False, None)
+    if submission := _awaited.get(address):
+        submission.mark_local(address)
+    return submission or _RemoteSubmission(address, worker_config, False, None)
 
 
-def _deliver(address: _Address, records: plain.Plain, value: Any) -> Any:
+def _unpickle_reply(address: _Address, records: serialization.JsonDict, value: Any) -> Any:
     if address[0] != this_process():  # a stop on the way, such as a worker's spill file
-        return _Reply(address, plain.load_workers_ledger(records), value)
-    if ticket := _awaited.pop(address, None):
-        ticket.receive(address, plain.load_workers_ledger(records))
+        return _Reply(address, serialization.load_workers_ledger(records), value)
+    if submission := _awaited.pop(address, None):
+        submission.receive(address, serialization.load_workers_ledger(records))
     return value

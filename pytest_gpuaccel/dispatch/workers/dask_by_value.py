@@ -11,16 +11,16 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-# The name of the worker plugin, and of the annotation that holds a task's orders.
-NAME = "gpuaccel"
+from pytest_gpuaccel.dispatch.workers.dask_worker import NAME
+
 _WORKER_MODULE = "pytest_gpuaccel.dispatch.workers.dask_worker"
 _RUNNING = ("executing", "long-running", "cancelled", "resumed")
 
 
 def worker_plugin() -> Any:
-    """It does nothing to a task that has no orders, so it can stay on a shared cluster."""
+    """Return the plugin. It leaves unannotated tasks alone, so it can stay on a shared cluster."""
 
-    class Follower(sys.modules["distributed"].WorkerPlugin):  # type: ignore[misc]
+    class RecordingPlugin(sys.modules["distributed"].WorkerPlugin):  # type: ignore[misc]
         name = NAME
         idempotent = True
         unfollowed: Any = None
@@ -35,14 +35,16 @@ def worker_plugin() -> Any:
             worker = self.unfollowed
             if worker and start in _RUNNING and "sklearn" in sys.modules:
                 annotations = getattr(worker.state.tasks.get(key), "annotations", None) or {}
-                if (orders := annotations.get(NAME)) and orders["topic"]:
-                    worker.log_event(orders["topic"], {"event": "unrecorded", "to": orders["to"]})
+                if (task_config := annotations.get(NAME)) and task_config["topic"]:
+                    worker.log_event(
+                        task_config["topic"], {"event": "unrecorded", "to": task_config["to"]}
+                    )
 
-    return Follower()
+    return RecordingPlugin()
 
 
-def relay_for(function: Callable[..., Any], orders: dict[str, Any]) -> Callable[..., Any]:
-    """What `Client.run` is to send in place of `function`."""
+def relay_for(function: Callable[..., Any], task_config: dict[str, Any]) -> Callable[..., Any]:
+    """Return what `Client.run` is to send in place of `function`."""
     utilities = sys.modules["distributed.utils"]
     is_coroutine = utilities.iscoroutinefunction(function)
     wants = [
@@ -55,20 +57,20 @@ def relay_for(function: Callable[..., Any], orders: dict[str, Any]) -> Callable[
             return await result if is_coroutine else result
 
         try:
-            follower = importlib.import_module(_WORKER_MODULE)
+            worker_module = importlib.import_module(_WORKER_MODULE)
         except Exception:
-            follower = None
-        if follower:
-            return await follower.run_recorded(dask_worker, orders, call)
+            worker_module = None
+        if worker_module:
+            return await worker_module.run_recorded(dask_worker, task_config, call)
         try:
             return await call()
         finally:
-            if orders["topic"] and "sklearn" in sys.modules:
-                message = {"event": "unrecorded", "to": orders["to"]}
+            if task_config["topic"] and "sklearn" in sys.modules:
+                message = {"event": "unrecorded", "to": task_config["to"]}
                 if scheduler := getattr(dask_worker, "scheduler", None):
-                    await scheduler.log_event(topic=orders["topic"], msg=message)
+                    await scheduler.log_event(topic=task_config["topic"], msg=message)
                 else:
-                    dask_worker.log_event(orders["topic"], message)
+                    dask_worker.log_event(task_config["topic"], message)
 
     relay.__name__ = getattr(function, "__name__", type(function).__name__)  # for Dask's logs
     return relay

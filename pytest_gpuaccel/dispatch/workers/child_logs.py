@@ -14,15 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from pytest_gpuaccel.child_start import append
-from pytest_gpuaccel.results import plain
+from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.records import Call, Check, Ledger, Record, RegionPath, Span, Usage
 
 # Taken now, since a later test may run under a fake file system.
 _stat = functools.partial(os.stat)
 
 
-class JournalLedger(Ledger):
-    """The child's end."""
+class ChildLogLedger(Ledger):
+    """The child's ledger, which writes each event to the log."""
 
     def __init__(self, path: str) -> None:
         super().__init__()
@@ -30,7 +30,7 @@ class JournalLedger(Ledger):
         self._announced: Path | None = None
 
     def announce_tasks(self, folder: Path) -> None:
-        """Say where this process's tasks keep their logs, in case it ends before they answer."""
+        """Say where this process's tasks keep their logs, in case it ends before they reply."""
         if folder != self._announced:
             self._announced = folder
             self._write("tasks", str(folder))
@@ -42,7 +42,7 @@ class JournalLedger(Ledger):
         self._write("under_way", -1)
 
     def add(self, call: Call, seconds: float, count: int = 1) -> None:
-        self._write("records", plain.dump_ledger(Ledger([Record.of(call, count, seconds)])))
+        self._write("records", serialization.dump_ledger(Ledger([Record.of(call, count, seconds)])))
 
     def add_interval(
         self, began: float, ended: float, call_seconds: float, gpu_seconds: float
@@ -60,13 +60,13 @@ class JournalLedger(Ledger):
             self._write("span", span)
 
     def note_loss(self, explanation: str) -> None:
-        self._write("records", plain.dump_ledger(Ledger(lost=[explanation])))
+        self._write("records", serialization.dump_ledger(Ledger(lost=[explanation])))
 
     def note_difference(self, call: str, explanation: str) -> None:
         self._write("records", {"calls": [], "differences": {call: explanation}})
 
     def add_check(self, check: Check, count: int = 1) -> None:
-        self._write("records", {"calls": [], "checks": plain.dump_checks({check: count})})
+        self._write("records", {"calls": [], "checks": serialization.dump_checks({check: count})})
 
     def note_unverified(self, method: str) -> None:
         self._write("records", {"calls": [], "unverified": [method]})
@@ -75,12 +75,12 @@ class JournalLedger(Ledger):
         append(self._path, json.dumps([event, os.getpid(), value]))
 
 
-class JournalReader:
-    """The starter's end."""
+class ChildLogReader:
+    """The parent's reader of a log."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.answered = False
+        self.has_reported = False
         # Whether a Python that cannot record has imported scikit-learn, in the latest reading.
         self.unrecorded = False
         # By process id.
@@ -93,14 +93,15 @@ class JournalReader:
     def call_under_way(self) -> bool:
         return any(depth > 0 for depth in self._under_way.values())
 
-    def has_news(self) -> bool:
-        """Much quicker than reading."""
+    def has_new_lines(self) -> bool:
+        """Return whether the log has grown, which is much quicker than reading it."""
         try:
             return _stat(self.path).st_size > self._offset
         except OSError:
             return True
 
     def read_new(self) -> Ledger:
+        """Return the records that were written since the last reading."""
         found = Ledger()
         found.spans = []
         self.unrecorded = False
@@ -117,7 +118,7 @@ class JournalReader:
         return found
 
     def _take(self, found: Ledger, event: str, pid: int, value: Any) -> None:
-        self.answered = True
+        self.has_reported = True
         if event == "under_way":
             self._under_way[pid] += value
         elif event == "unrecorded":
@@ -125,7 +126,7 @@ class JournalReader:
         elif event == "tasks":
             self.task_folders[pid] = Path(value)
         elif event == "records":
-            found.absorb(plain.load_ledger(value))
+            found.merge_from(serialization.load_ledger(value))
         elif event == "interval":
             found.add_interval(*value)
         elif event == "visit":

@@ -1,4 +1,4 @@
-"""Closing the books on other threads and processes, as a test, fixture or profile ends."""
+"""Gathers the records of other threads and processes, as a test, fixture or profile ends."""
 
 from __future__ import annotations
 
@@ -12,8 +12,11 @@ _GRACE_SECONDS = 2
 _LAST_GRACE_SECONDS = 60
 
 
-def settle(ledger: Ledger, *, work_may_go_on: bool = False) -> None:
-    """Call this while the ledger's scope still applies."""
+def gather_records(ledger: Ledger, *, work_may_go_on: bool = False) -> None:
+    """Take in other workers' records, and wait briefly for those of unfinished work.
+
+    Call this while the ledger's scope still applies. With `work_may_go_on`, it does not wait.
+    """
     children.collect(ledger)
     submissions.poll()
     if not work_may_go_on:
@@ -23,14 +26,16 @@ def settle(ledger: Ledger, *, work_may_go_on: bool = False) -> None:
 
 
 def wait_for_executors() -> None:
-    """Before the last `settle` of a run. Python would wait for these tasks too, as it exits."""
+    """Wait for the tasks that Python would run as it exits, before a run's last gathering."""
     for _ in range(_LAST_GRACE_SECONDS * 100):
         if not submissions.joined_at_exit():
             return
         sleep(0.01)
     for submission in submissions.joined_at_exit():
-        where = submission.briefing.site
-        submission.absorb(Ledger(lost=[f"a task was still to run at the end (started at {where})"]))
+        where = submission.worker_config.site
+        submission.merge_from(
+            Ledger(lost=[f"a task was still to run at the end (started at {where})"])
+        )
 
 
 def _wait_for_tasks(ledger: Ledger) -> None:
