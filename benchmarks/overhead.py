@@ -51,11 +51,11 @@ def seconds_per_call(call: Callable[[], object], repeats: int = 20_000) -> float
 
 
 def recording_call(model: Any, X: Any) -> Callable[[], None]:
-    """All that a wrapper does for `predict` but the stock method, whose noise would drown it."""
-    stock = type(model).predict.__wrapped__
+    """All that a wrapper does for `predict` but the method itself, whose noise would drown it."""
+    plain = type(model).predict.__wrapped__
 
     def wrapper() -> None:
-        call = router.enter(stock, "predict", model, (X,), {})
+        call = router.enter(plain, "predict", model, (X,), {})
         with call:
             call.finish(call.intercept())
 
@@ -77,7 +77,7 @@ def main() -> None:
 
     X = np.random.default_rng(0).normal(size=(100, 5))
     model, refused = Ridge().fit(X, X[:, 0]), Ridge(positive=True).fit(X, X[:, 0])
-    stock = seconds_per_call(lambda: model.predict(X), 2000)
+    plain = seconds_per_call(lambda: model.predict(X), 2000)
     print("| Cost | Added | Beside |\n|---|--:|---|")
     without, added = idle_start()
     print(
@@ -95,7 +95,7 @@ def main() -> None:
             added = seconds_per_call(recording_call(*case))
             print(
                 f"| Planning and recording, {name} | {added * 1e6:.1f} µs "
-                f"| {added / stock:.0%} of a {stock * 1e6:.0f} µs `Ridge.predict` |"
+                f"| {added / plain:.0%} of a {plain * 1e6:.0f} µs `Ridge.predict` |"
             )
     few, many = (memory_after(recording_call(model, X), count) for count in (1000, 1_000_000))
     print(

@@ -35,13 +35,13 @@ def fits() -> None:
         def fit(model: object = model, data: tuple = data) -> None:
             model.fit(*data)
 
-        stock = median_of(fit, most=41, budget=0.3).seconds
+        plain = median_of(fit, most=41, budget=0.3).seconds
         with pytest_gpuaccel.profile(mode="gpu") as result:
             fit()
             ours = median_of(fit, most=41, budget=0.3).seconds
         if result.pct != 100:
             sys.exit(f"{name} left the GPU:\n{result}")
-        print_row(f"`{name}`", shown(ours), shown(stock), f"{ours / stock:.2f}x")
+        print_row(f"`{name}`", shown(ours), shown(plain), f"{ours / plain:.2f}x")
 
 
 def start() -> None:
@@ -57,13 +57,13 @@ def start() -> None:
             return once(lambda: subprocess.check_output(command, env=environment)).seconds
 
         run("--no-gpu-accel")  # fills the bytecode cache
-        stock = run("--no-gpu-accel")
+        plain = run("--no-gpu-accel")
         cold, warm = (run("--gpu-accel", "--gpu-mode=gpu") for _ in "12")
     print_row("The examples", "Time", "More than on scikit-learn")
     print_row("---", "--:", "--:")
-    print_row("Stock scikit-learn", shown(stock), "")
-    print_row("GPU, empty kernel cache", shown(cold), f"{cold - stock:.1f} s")
-    print_row("GPU, warm kernel cache", shown(warm), f"{warm - stock:.1f} s")
+    print_row("scikit-learn", shown(plain), "")
+    print_row("GPU, empty kernel cache", shown(cold), f"{cold - plain:.1f} s")
+    print_row("GPU, warm kernel cache", shown(warm), f"{warm - plain:.1f} s")
 
 
 if __name__ == "__main__":

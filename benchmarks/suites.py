@@ -72,20 +72,20 @@ def with_and_without(
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with ThreadPoolExecutor() as threads:
         ours = threads.submit(run_pytest, folder, *tests, *PREDICT, *options)
-        stock = threads.submit(run_pytest, folder, *tests, *without)
-    if ours.result().outcomes != stock.result().outcomes or not stock.result().outcomes:
+        plain = threads.submit(run_pytest, folder, *tests, *without)
+    if ours.result().outcomes != plain.result().outcomes or not plain.result().outcomes:
         sys.exit("the plugin changed an outcome")
-    return ours.result(), stock.result()
+    return ours.result(), plain.result()
 
 
 def sklearn_suite(pairs: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         run_pytest(folder, *SKLEARN_TESTS, "--collect-only")  # fills the bytecode cache
         for _ in range(pairs):
-            ours, stock = with_and_without(folder, SKLEARN_TESTS, [])
+            ours, plain = with_and_without(folder, SKLEARN_TESTS, [])
             print(
-                f"{len(stock.outcomes):,} tests, the same outcomes: {stock.cpu_seconds:.1f} s "
-                f"without the plugin, {ours.cpu_seconds / stock.cpu_seconds - 1:+.1%} with it"
+                f"{len(plain.outcomes):,} tests, the same outcomes: {plain.cpu_seconds:.1f} s "
+                f"without the plugin, {ours.cpu_seconds / plain.cpu_seconds - 1:+.1%} with it"
             )
 
 
@@ -126,10 +126,10 @@ def growth() -> None:
         with tempfile.TemporaryDirectory() as folder:
             for module in range(tests // 100):
                 Path(folder, f"test_{module}.py").write_text(GENERATED_TEST)
-            ours, stock = with_and_without(folder, [], ["--gpu-min-pct=100", "--gpu-report=json"])
+            ours, plain = with_and_without(folder, [], ["--gpu-min-pct=100", "--gpu-report=json"])
         if ours.outcomes != ["PASSED"] * tests:
             sys.exit("a generated test did not pass")
-        runs.append([*ours[:2], *stock[:2]])
+        runs.append([*ours[:2], *plain[:2]])
         print("| {:,} | {:.1f} s | {:.0f} MB | {:.1f} s | {:.0f} MB |".format(tests, *runs[-1]))
     print("| Ratio |", *(f"{large / small:.1f}x |" for small, large in zip(*runs, strict=True)))
 

@@ -1,4 +1,4 @@
-"""Run scikit-learn's own tests on stock, in `predict` mode and on the GPU, and compare the three.
+"""Run scikit-learn's tests with no plugin, in `predict` mode and on the GPU, and compare them.
 
 It exits 1 if a test that differences.toml does not list fails, if one that it lists passes, or if a
 figure misses its target. With --verify it runs them once, under --gpu-verify, and exits 1 for a
@@ -95,9 +95,9 @@ class Figure(NamedTuple):
 
 
 def run_pytest(folder: Path, mode: str | None, arguments: Sequence[str]) -> Run:
-    """With no mode, on stock scikit-learn. The log and the records stay in `folder`."""
+    """With no mode, without the plugin. The log and the records stay in `folder`."""
     outcomes, report, log = (
-        folder / f"{mode or 'stock'}{end}" for end in (".ids", ".json", ".log")
+        folder / f"{mode or 'plain'}{end}" for end in (".ids", ".json", ".log")
     )
     gate = [f"--gpu-mode={mode}", f"--gpu-report=json:{report}"] if mode else ["--no-gpu-accel"]
     command = [
@@ -127,10 +127,10 @@ def placements(ledger: Ledger) -> Counter[tuple[str, str]]:
     return found
 
 
-def figures(stock: Run, predicted: Run, measured: Run) -> list[Figure]:
+def figures(plain: Run, predicted: Run, measured: Run) -> list[Figure]:
     assert predicted.results
     assert measured.results
-    passing = [test for test, outcome in stock.outcomes.items() if outcome == "passed"]
+    passing = [test for test, outcome in plain.outcomes.items() if outcome == "passed"]
     still_passing = [test for test in passing if measured.outcomes.get(test) == "passed"]
     by_place: Counter[str] = Counter()
     for (_, place), count in placements(measured.results.total).items():
@@ -145,7 +145,9 @@ def figures(stock: Run, predicted: Run, measured: Run) -> list[Figure]:
         compared += max(real.total(), foreseen.total())
     calls, errors = by_place.total(), by_place["device-error"] + by_place["internal-error"]
     return [
-        Figure("Tests that pass on stock, and pass here", len(still_passing), len(passing), 99.5),
+        Figure(
+            "Tests that pass with no plugin, and pass here", len(still_passing), len(passing), 99.5
+        ),
         Figure("Calls on our estimators that ran on the device", by_place["gpu"], calls, 90),
         Figure("Calls placed as `predict` mode foresaw", agreeing, compared, 99.9),
         Figure("Calls with no `device-error` or `internal-error`", calls - errors, calls, 100),
@@ -178,13 +180,13 @@ def main() -> int:
         if options.verify:
             return verify(folder, arguments, options.differences)
         wanted = (None, arguments), ("predict", arguments), ("gpu", expecting)
-        stock, predicted, measured = threads.map(lambda each: run_pytest(folder, *each), wanted)
+        plain, predicted, measured = threads.map(lambda each: run_pytest(folder, *each), wanted)
 
     problems = [
-        f"{test}: {outcome} in {mode} mode, {stock.outcomes.get(test)} on stock"
+        f"{test}: {outcome} in {mode} mode, {plain.outcomes.get(test)} with no plugin"
         for mode, run in (("predict", predicted), ("gpu", measured))
         for test, outcome in run.outcomes.items()
-        if outcome == "failed" != stock.outcomes.get(test)
+        if outcome == "failed" != plain.outcomes.get(test)
     ]
     if options.modules is MODULES and "-k" not in for_pytest:
         problems += [
@@ -192,7 +194,7 @@ def main() -> int:
             for pattern in read_differences(options.differences)
             if not any(matches(pattern, test) for test in measured.outcomes)
         ]
-    found = figures(stock, predicted, measured)
+    found = figures(plain, predicted, measured)
     assert measured.results
     print(f"scikit-learn {sklearn.__version__} on {measured.results.origin.device}\n")
     print("| Figure | Count | Share | Target |\n|---|--:|--:|--:|", *found, "", *problems, sep="\n")

@@ -28,16 +28,25 @@ LOG_LEVEL_VARIABLE = "GPUACCEL_LOG_LEVEL"
 # With the numbers that `logging` gives them.
 LOG_LEVELS = {"error": 40, "warn": 30, "warning": 30, "info": 20, "debug": 10}
 DEFAULT_BACKEND = "cupy"
-# Each kind of report, and its file where none is given. None is the terminal. `reports.kinds` has
-# the renderers, which a run must not need to import to read its options.
-REPORT_FILES: dict[str, str | None] = {
-    "term": None,
-    "term-full": None,
-    "lines": None,
-    "json": "gpuaccel.json",
-    "html": "gpuaccel.html",
-    "md": "gpuaccel.md",
-    "trace": "gpuaccel-trace.json",
+
+
+class ReportKind(NamedTuple):
+    """How one kind of report is written."""
+
+    # Its file where none is given. None is the terminal.
+    default_file: str | None
+    # `module:function` in reports/, by name so that reading the options imports no renderer.
+    renderer: str
+
+
+REPORT_KINDS = {
+    "term": ReportKind(None, "terminal:render"),
+    "term-full": ReportKind(None, "terminal:render_full"),
+    "lines": ReportKind(None, "line_report:render"),
+    "json": ReportKind("gpuaccel.json", "json_report:render"),
+    "html": ReportKind("gpuaccel.html", "html_report:render"),
+    "md": ReportKind("gpuaccel.md", "markdown:render"),
+    "trace": ReportKind("gpuaccel-trace.json", "trace:render"),
 }
 
 _PATTERN_SYNTAX = r"[^\s.:,]+(\.[^\s.:,]+)*(:[^\s.:,]+)?"
@@ -175,9 +184,10 @@ def parse_reports(values: Iterable[str], base: Path, source: str) -> tuple[Repor
     requests = []
     for value in values:
         kind, colon, path = value.partition(":")
-        name = path if colon else REPORT_FILES[parse_choice(kind, REPORT_FILES, source)]
+        parse_choice(kind, REPORT_KINDS, source)
+        name = path if colon else REPORT_KINDS[kind].default_file
         where = None if name is None else parse_path(name, base, f"{source}={value}")
-        requests.append(ReportRequest(parse_choice(kind, REPORT_FILES, source), where))
+        requests.append(ReportRequest(kind, where))
     return tuple(dict.fromkeys(requests))
 
 
@@ -295,7 +305,7 @@ OPTIONS = (
     ),
     Option(
         "report",
-        f"One of {', '.join(REPORT_FILES)}; may be repeated",
+        f"One of {', '.join(REPORT_KINDS)}; may be repeated",
         "replaced-list",
         "KIND[:PATH]",
         parse_reports,

@@ -30,7 +30,7 @@ def test_linear_regression_passes_but_for_the_listed_and_a_needless_entry_is_an_
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     figures, _, problems = done.stdout.rpartition("|\n")
     assert "no GPU" in figures, done.stderr
-    assert problems.strip() == f"{needless}: failed in gpu mode, passed on stock"
+    assert problems.strip() == f"{needless}: failed in gpu mode, passed with no plugin"
     # Three failures are over 0.5 % of so few tests.
     assert ["MISSED" in row for row in figures.splitlines()[-4:]] == [True, False, False, False]
     assert done.returncode == 1

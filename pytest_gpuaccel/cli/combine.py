@@ -9,12 +9,12 @@ from pytest_gpuaccel.cli import console
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.reports import files, json_reader, json_report, wording
 from pytest_gpuaccel.results.merging import merge
-from pytest_gpuaccel.settings import REPORT_FILES
+from pytest_gpuaccel.settings import REPORT_KINDS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the arguments of `gpuaccel combine`."""
-    default = REPORT_FILES["json"]
+    default = REPORT_KINDS["json"].default_file
     parser.add_argument("shards", nargs="+", type=Path, metavar="FILE")
     parser.add_argument("-o", "--output", type=Path, default=default, help=f"default: {default}")
 

@@ -18,7 +18,7 @@ from pytest_gpuaccel.results.run import MARKED_TESTS_ONLY, RunResults
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the arguments of `gpuaccel report`."""
-    default = settings.REPORT_FILES["json"]
+    default = settings.REPORT_KINDS["json"].default_file
     parser.add_argument("file", nargs="?", type=Path, default=default, help=f"default: {default}")
     add_options(parser, "report")
     parser.add_argument("--check", action="store_true", help="exit 1 if a stored gate was missed")

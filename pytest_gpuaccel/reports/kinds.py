@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.reports import (
     files,
-    json_report,
     line_report,
-    markdown,
     terminal,
-    trace,
     wording,
 )
 from pytest_gpuaccel.reports.layout import Page
 from pytest_gpuaccel.results.run import RunResults
-from pytest_gpuaccel.settings import FULL_SUMMARY, LINES_ON_TERMINAL, ReportRequest
+from pytest_gpuaccel.settings import FULL_SUMMARY, LINES_ON_TERMINAL, REPORT_KINDS, ReportRequest
 
 
 class Section(NamedTuple):
@@ -44,7 +41,7 @@ def for_terminal(
 
 def render(kind: str, results: RunResults) -> str:
     """Return the text of a report's file."""
-    return RENDERERS[kind](results)
+    return pkgutil.resolve_name(f"{__package__}.{REPORT_KINDS[kind].renderer}")(results)
 
 
 def write_files(
@@ -67,30 +64,3 @@ def write_files(
             on_error(error)
         else:
             yield path
-
-
-def _summary(results: RunResults, *, full: bool) -> str:
-    return f"{wording.title(results.origin)}\n{terminal.summary(results, full=full).text()}\n"
-
-
-def _lines(results: RunResults) -> str:
-    listing = line_report.page_of(results, whole=True)
-    return f"{line_report.title(results.origin)}\n{listing.text()}\n"
-
-
-def _html(results: RunResults) -> str:
-    from pytest_gpuaccel.reports import html_report  # loads Jinja2
-
-    return html_report.render(results)
-
-
-# One for each kind in `settings.REPORT_FILES`.
-RENDERERS: dict[str, Callable[[RunResults], str]] = {
-    "term": partial(_summary, full=False),
-    "term-full": partial(_summary, full=True),
-    "lines": _lines,
-    "json": json_report.render,
-    "html": _html,
-    "md": markdown.render,
-    "trace": trace.render,
-}

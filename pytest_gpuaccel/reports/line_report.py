@@ -98,6 +98,11 @@ def page_of(results: RunResults, *, width: int = 80, whole: bool) -> Page:
     return page
 
 
+def render(results: RunResults) -> str:
+    """Return the whole profile as the text of a file."""
+    return f"{title(results.origin)}\n{page_of(results, whole=True).text()}\n"
+
+
 def _rows(lines: Sequence[LineFigures]) -> Iterator[Row]:
     # Together, so that they keep their indentation among themselves.
     source = textwrap.dedent("\n".join(line.source.expandtabs(4) for line in lines))

@@ -44,6 +44,16 @@ def summary(results: RunResults, *, width: int = 80, full: bool = False) -> Page
     return page
 
 
+def render(results: RunResults, *, full: bool = False) -> str:
+    """Return the summary as the text of a file."""
+    return f"{wording.title(results.origin)}\n{summary(results, full=full).text()}\n"
+
+
+def render_full(results: RunResults) -> str:
+    """Return the same with nothing left out."""
+    return render(results, full=True)
+
+
 def failure_message(miss: Miss, gate: Gate, ledger: Ledger, origin: Origin) -> str:
     """Return a test's message. The first line stands alone, for pytest's short summary."""
     page = Page(80, whole=True)

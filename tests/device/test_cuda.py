@@ -63,7 +63,7 @@ def test_rows_mapped_in_blocks_come_back_in_place(layout, device, in_blocks):
     )
 
 
-def test_a_bad_value_in_a_late_block_gets_the_stock_exception(backend, in_blocks):
+def test_a_bad_value_in_a_late_block_gets_sklearns_exception(backend, in_blocks):
     X, y = data_for(Ridge(), 1_000_000, 16)
     model = Ridge().fit(X[:99], y[:99])
     X[-200_000, 0] = np.nan
@@ -105,14 +105,14 @@ def test_threads_can_fit_large_data_at_once(backend):
 
 
 @every_estimator
-def test_data_large_enough_for_staging_gives_stock_results(name, backend, in_blocks):
+def test_data_large_enough_for_staging_gives_sklearns_results(name, backend, in_blocks):
     X, y = data_for(make(name), 540_000, 16)
     pair = pair_of(make(name), backend, at_least=1e-6)
     methods = methods_of(pair.gpu)
     if (rows := traits_of(name).most_rows) < len(X):
         while methods and "fit" in methods[0]:
             pair.call(methods[0], *arguments(pair.gpu, methods.pop(0), X[:rows], y[:rows]))
-    if name in ("SVC", "SVR"):  # or stock takes minutes
+    if name in ("SVC", "SVR"):  # or scikit-learn takes minutes
         X, y = X[:10_000], y[:10_000]
     if "Neighbors" in name:  # likewise
         pair.call(methods.pop(0), X, y)
@@ -146,7 +146,7 @@ def test_cupy_in_gives_cupy_out_and_numpy_attributes(name, device):
         assert not any(isinstance(value, cupy.ndarray) for value in vars(ours).values())
 
 
-def test_cupy_input_survives_a_fallback_and_gets_stocks_errors(device):
+def test_cupy_input_survives_a_fallback_and_gets_sklearns_errors(device):
     X, y = map(device.xp.asarray, data_for(Ridge()))
     with profile(mode="gpu") as result:
         predicted = Ridge(positive=True).fit(X, y).predict(X)
@@ -169,7 +169,7 @@ def test_too_little_memory_is_a_recorded_fallback_with_the_right_result(name, po
 
 @every_estimator
 def test_a_fit_takes_at_most_two_and_a_half_times_its_input(name, pool, monkeypatch):
-    # Or stock would take up to an hour.
+    # Or scikit-learn would take up to an hour.
     monkeypatch.setattr(CupyBackend, "run_on_cpu", lambda *_: pytest.fail("it fell back"))
     X, y = data_for(make(name), 200_000, 48, np.float32)
     pool.set_limit(size=pool.used_bytes() + int(2.5 * X.nbytes))

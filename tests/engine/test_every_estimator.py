@@ -84,8 +84,8 @@ FORMS = {
 
 @every_estimator
 def test_every_compute_method_but_a_trees_paths_has_a_gpu_implementation(name):
-    stock = {method for method in dir(CLASSES[name]) if is_compute_method(method)}
-    assert set(supported_estimators()[name].methods) >= stock - {
+    plain = {method for method in dir(CLASSES[name]) if is_compute_method(method)}
+    assert set(supported_estimators()[name].methods) >= plain - {
         "decision_path",
         "cost_complexity_pruning_path",
     }
@@ -93,7 +93,7 @@ def test_every_compute_method_but_a_trees_paths_has_a_gpu_implementation(name):
 
 @pytest.mark.parametrize("name", [name for name in ON_MATRICES if "Boosting" not in name])
 def test_columns_with_the_same_categories_of_numbers_count_as_those_numbers(name, backend):
-    """NumPy makes Python objects of such a frame, which many stock methods then trip over."""
+    """NumPy makes Python objects of such a frame, on which many of scikit-learn's methods fail."""
     X, y = data_for(make(name))
     X = (abs(X) * 2).round().clip(0, 3)
     frame = pd.DataFrame(X).astype(pd.CategoricalDtype([0.0, 1, 2, 3]))
@@ -107,7 +107,7 @@ def test_columns_with_the_same_categories_of_numbers_count_as_those_numbers(name
 
 @every_estimator
 @pytest.mark.parametrize("form", FORMS)
-def test_input_in_any_form_gives_stock_results(name, form, backend, tmp_path):
+def test_input_in_any_form_gives_sklearns_results(name, form, backend, tmp_path):
     X, y = data_for(make(name))
     pair = pair_for(name, backend, "float64")
     if form in traits_of(name).host_forms:
@@ -129,7 +129,7 @@ def test_input_in_any_form_gives_stock_results(name, form, backend, tmp_path):
     ("backend", "seed"),  # the emulator is slow
     [("standin", 1), *(pytest.param("cupy", seed, marks=pytest.mark.gpu) for seed in range(4))],
 )
-def test_random_shapes_give_stock_results_and_leave_the_input_alone(name, dtype, seed, backend):
+def test_random_shapes_give_sklearns_results_and_leave_the_input_alone(name, dtype, seed, backend):
     rng = np.random.default_rng(seed)
     rows, columns = int(rng.integers(60, 700)), int(rng.integers(4, 12))
     X, y = data_for(make(name), rows, columns, dtype, seed)
@@ -174,7 +174,7 @@ BAD_INPUT = {
 
 @on_matrices
 @pytest.mark.parametrize("fault", [*BAD_INPUT, "unfitted"])
-def test_bad_input_gets_the_stock_exception(name, fault, backend):
+def test_bad_input_gets_sklearns_exception(name, fault, backend):
     X, y = data_for(make(name))
     raised, model = 0, make(name) if fault == "unfitted" else make(name).fit(X, y)
     for method in validated_methods(make(name)):
@@ -207,10 +207,14 @@ def test_bad_input_gets_the_stock_exception(name, fault, backend):
 
 
 @on_matrices
-def test_a_bad_parameter_gets_the_stock_exception(name, backend):
+def test_a_bad_parameter_gets_sklearns_exception(name, backend):
     X, y = data_for(make(name))
     for parameter in make(name).get_params():
-        if parameter in ("dtype", "fill_value", "precompute"):  # of which stock takes any array
+        if parameter in (
+            "dtype",
+            "fill_value",
+            "precompute",
+        ):  # of which scikit-learn takes any array
             continue
         model = make(name).set_params(**{parameter: np.array([["nonsense", "twice"]])})
         expected, _ = outcome(lambda: model.fit(X, y))  # noqa: B023
@@ -268,7 +272,7 @@ def test_editing_a_fitted_attribute_changes_the_next_result(name, backend):
         pair = Pair(make(name).set_params(algorithm="brute"), backend, 1e-6)
     pair.call("fit", X.copy(), y)
     before = pair.call(method, X)
-    for model in (pair.gpu, pair.stock):
+    for model in (pair.gpu, pair.cpu):
         traits_of(name).learned(model)[...] *= 2
     after = pair.call(method, X)
     with pytest.raises(AssertionError, match="Not equal to tolerance"):
@@ -286,8 +290,8 @@ def test_the_step_after_a_gpu_step_gets_a_numpy_array(name, backend):
 
 
 @every_estimator
-def test_8_rows_of_50_columns_give_stock_results(name, backend):
-    # Stock's distance from a point to itself is 1e-7 here.
+def test_8_rows_of_50_columns_give_sklearns_results(name, backend):
+    # scikit-learn's distance from a point to itself is 1e-7 here.
     call_every_method(pair_of(make(name), backend, at_least=1e-5), *data_for(make(name), 8, 50))
 
 

@@ -44,18 +44,18 @@ def examples_of(constraint):
     return [generate_valid_param(constraint)]
 
 
-def undeclared(stock, support):
+def undeclared(cls, support):
     """Each value that scikit-learn allows, and that we neither declare nor refuse by a rule."""
-    for name, parameter in inspect.signature(stock).parameters.items():
+    for name, parameter in inspect.signature(cls).parameters.items():
         if not support.parameters.takes(name, parameter.default):
             yield name, parameter.default
         if ANYTHING in support.parameters.values.get(name, ()):
             continue
-        for constraint in stock._parameter_constraints[name]:
+        for constraint in cls._parameter_constraints[name]:
             for value in examples_of(
                 make_constraint(getattr(constraint, "constraint", constraint))
             ):
-                model = stock(**{name: value})
+                model = cls(**{name: value})
                 is_refused = any(r.attribute == name and r.check(model) for r in support.rules)
                 if not (is_refused or support.parameters.takes(name, value)):
                     yield name, value
@@ -75,10 +75,10 @@ def test_a_new_option_would_be_noticed(monkeypatch):
 
 @every_estimator
 def test_every_named_argument_of_a_method_is_known(estimator):
-    stock = CLASSES[estimator]
+    cls = CLASSES[estimator]
     for method in supported_estimators()[estimator].methods:
-        _, *given = inspect.signature(getattr(stock, method)).parameters.values()
-        positional, named = planner.known_arguments(stock, method)
+        _, *given = inspect.signature(getattr(cls, method)).parameters.values()
+        positional, named = planner.known_arguments(cls, method)
         assert {each.name for each in given if each.kind is not each.VAR_KEYWORD} <= named, method
         assert positional == sum(each.kind is each.POSITIONAL_OR_KEYWORD for each in given), method
 

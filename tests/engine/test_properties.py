@@ -1,4 +1,4 @@
-"""Random problems and parameters for every registered estimator, against stock scikit-learn.
+"""Random problems and parameters for every registered estimator, against scikit-learn.
 
 Parameters are drawn from each class's own constraints, so a new estimator needs nothing here.
 """
@@ -27,7 +27,7 @@ from pytest_gpuaccel.engine.registry import supported_estimators
 SEEDS = range(int(os.environ.get("PROPERTY_SEEDS", 8)))
 # They would start workers, print or take the emulator minutes; and a radius of None finds nothing.
 LEFT_ALONE = {"n_jobs", "radius", "verbose", "random_state", "n_estimators"}
-# The GPU's own steps, or float64, can converge where stock does not, and the other way round.
+# The GPU's own steps, or float64, can converge where scikit-learn's do not, and the reverse.
 SOLVER_WARNINGS = ConvergenceWarning, RuntimeWarning
 FORMS = (
     np.ascontiguousarray,
@@ -81,7 +81,7 @@ def draw_problem(model, rng):
 
 @pytest.mark.parametrize("name", CLASSES)
 @pytest.mark.parametrize("seed", SEEDS)
-def test_results_state_exceptions_and_warnings_are_stocks(name, seed, backend):
+def test_results_state_exceptions_and_warnings_are_sklearns(name, seed, backend):
     rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
     for _ in range(20):
         theirs = draw_model(name, rng)

@@ -68,7 +68,7 @@ def never_dense(monkeypatch):
 
 @pytest.mark.parametrize("name", TAKE_SPARSE)
 @pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix], ids=["csr", "csc"])
-def test_every_method_agrees_with_stock_and_leaves_the_input_alone(
+def test_every_method_agrees_with_sklearn_and_leaves_the_input_alone(
     name, form, backend, never_dense
 ):
     X, y = problem(model_for(name))
@@ -99,7 +99,7 @@ def test_sparse_and_dense_queries_and_points_give_the_same_neighbours(metric, ba
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "l2", "minkowski"])
-def test_distances_between_sparse_float32_rows_have_stocks_dtype(metric, backend):
+def test_distances_between_sparse_float32_rows_have_sklearns_dtype(metric, backend):
     X = sparse.csr_array(problem(Ridge())[0].astype(np.float32))
     model = make("NearestNeighbors").set_params(metric=metric).fit(X)
     with profile(mode="gpu", backend=backend):
@@ -139,7 +139,7 @@ def test_a_scaler_takes_gaps_weights_and_batches(backend):
 
 
 @pytest.mark.parametrize("name", ON_MATRICES)
-def test_what_stock_refuses_gets_its_exception(name, backend):
+def test_what_sklearn_refuses_gets_its_exception(name, backend):
     X, y = problem(make(name))
     X[0, 0] = np.inf if "Scaler" in name else np.nan
     expected, _ = outcome(lambda: make(name).fit(sparse.csr_array(X), y))
@@ -151,7 +151,7 @@ def test_what_stock_refuses_gets_its_exception(name, backend):
 
 @pytest.mark.parametrize("name", TAKE_SPARSE)
 @pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array], ids=["csr", "csc"])
-def test_64_bit_indices_are_taken_or_refused_as_on_stock(name, form, backend):
+def test_64_bit_indices_are_taken_or_refused_as_in_sklearn(name, form, backend):
     X, y = problem(model_for(name))
     matrix = form(X)
     matrix.indices, matrix.indptr = matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
@@ -162,7 +162,7 @@ def test_64_bit_indices_are_taken_or_refused_as_on_stock(name, form, backend):
 
 
 @pytest.mark.parametrize("name", ["ExtraTreesClassifier", "SimpleImputer", "TfidfTransformer"])
-def test_a_matrix_that_stores_nothing_gives_stock_results(name, backend):
+def test_a_matrix_that_stores_nothing_gives_sklearns_results(name, backend):
     X, y = problem(make(name))
     with agreeing_on_the_gpu(backend):
         use_every_method(make(name), sparse.csr_array(X * 0), y)

@@ -7,7 +7,7 @@ from results_factory import AWKWARD_TEXT, awkward_results, random_results
 
 from pytest_gpuaccel import GpuAccelError
 from pytest_gpuaccel.reports import json_reader, json_report, kinds
-from pytest_gpuaccel.settings import REPORT_FILES
+from pytest_gpuaccel.settings import REPORT_KINDS
 
 STORED = Path(__file__).parent / "stored"
 
@@ -103,5 +103,5 @@ def test_a_damaged_report_is_refused_or_renders_but_never_crashes(read):
         except GpuAccelError:
             refused += 1
         else:
-            assert all(kinds.render(kind, results) for kind in REPORT_FILES)
+            assert all(kinds.render(kind, results) for kind in REPORT_KINDS)
     assert 0 < refused < 200

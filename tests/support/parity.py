@@ -1,4 +1,4 @@
-"""Comparing an estimator under dispatch with the same estimator on stock scikit-learn."""
+"""Comparing an estimator under dispatch with the same estimator on scikit-learn."""
 
 import copy
 import tracemalloc
@@ -87,7 +87,7 @@ def _parts(value):
         state = value.__getstate__()
         nodes = state.pop("nodes")
         fields = {name: nodes[name] for name in nodes.dtype.names}
-        # Stock leaves this one unset in leaves.
+        # scikit-learn leaves this one unset in leaves.
         return (
             state
             | fields
@@ -152,7 +152,7 @@ def outcome(function):
         warnings.simplefilter("always")
         # SciPy's, about an option that scikit-learn 1.7 passes it.
         warnings.filterwarnings("ignore", ".*`iprint`", DeprecationWarning)
-        # NumPy's, where rounding has left a covariance of stock's asymmetric.
+        # NumPy's, where rounding has left a covariance of scikit-learn's asymmetric.
         warnings.filterwarnings("ignore", "covariance is not symmetric", RuntimeWarning)
         try:
             result = completed(function())
@@ -165,7 +165,7 @@ class Pair:
     """Two copies of an estimator. Each call goes to both, and must come out the same."""
 
     def __init__(self, estimator, backend, tolerance, ignore=()):
-        self.gpu, self.stock = clone(estimator), clone(estimator)
+        self.gpu, self.cpu = clone(estimator), clone(estimator)
         self.backend, self.tolerance, self.ignore = backend, tolerance, ignore
 
     def call(self, method, *args, **kwargs):
@@ -173,18 +173,18 @@ class Pair:
         if not getattr(self.gpu, "copy", True) or kwargs.get("copy") is False:
             args, kwargs = ours
         expected, expected_warnings = outcome(
-            lambda: getattr(self.stock, method)(*theirs[0], **theirs[1])
+            lambda: getattr(self.cpu, method)(*theirs[0], **theirs[1])
         )
         with pytest_gpuaccel.profile(mode="gpu", backend=self.backend) as result:
             actual, actual_warnings = outcome(lambda: getattr(self.gpu, method)(*args, **kwargs))
         assert not isinstance(expected, Exception), expected
         assert records(result) == {f"{type(self.gpu).__name__}.{method} gpu": 1}, result.to_dict()
         assert actual_warnings == expected_warnings
-        if expected is self.stock:
+        if expected is self.cpu:
             assert actual is self.gpu
         else:
             assert_same(actual, expected, self.tolerance, method)
-        assert_same_state(self.gpu, self.stock, self.tolerance, self.ignore)
+        assert_same_state(self.gpu, self.cpu, self.tolerance, self.ignore)
         return actual
 
 
@@ -194,7 +194,7 @@ class JudgedPair(Pair):
     def call(self, method, *args, **kwargs):
         theirs = copy.deepcopy((args, kwargs))
         expected, expected_warnings = outcome(
-            lambda: getattr(self.stock, method)(*theirs[0], **theirs[1])
+            lambda: getattr(self.cpu, method)(*theirs[0], **theirs[1])
         )
         with verifying(self.backend) as ledger:
             actual, actual_warnings = outcome(lambda: getattr(self.gpu, method)(*args, **kwargs))
@@ -202,7 +202,7 @@ class JudgedPair(Pair):
         assert [(each.target, each.reason) for each in ledger] == [("gpu", None)]
         assert (ledger.differences, actual_warnings) == ({}, expected_warnings)
         assert form_of(actual) == form_of(expected)
-        states = [{k: form_of(v) for k, v in vars(m).items()} for m in (self.gpu, self.stock)]
+        states = [{k: form_of(v) for k, v in vars(m).items()} for m in (self.gpu, self.cpu)]
         assert states[0] == states[1]
         return actual
 

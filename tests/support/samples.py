@@ -30,7 +30,7 @@ def data_for(model, rows=90, columns=5, dtype=np.float64, seed=0):
         0.5, 1.5, columns
     )
     y = groups if is_classifier(model) else X @ rng.normal(size=columns) + rng.normal(size=rows)
-    # Sums of whole numbers are exact, so trees break their ties as stock's do.
+    # Sums of whole numbers are exact, so trees break their ties as scikit-learn's do.
     return traits_of(model).prepare(X).astype(dtype), y.round() if hasattr(
         model, "criterion"
     ) else y

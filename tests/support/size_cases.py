@@ -110,7 +110,7 @@ def tsne(backend, data):
     # Over the number of empty rows, or the last bit of `exp` would decide the affinities to them.
     model = TSNE(perplexity=len(start) * 0.4, method="exact", init=start, min_grad_norm=1e9)
     pair = Pair(model, backend, 1e-3)
-    pair.gpu._N_ITER_CHECK = pair.stock._N_ITER_CHECK = 1  # so each stage takes one step
+    pair.gpu._N_ITER_CHECK = pair.cpu._N_ITER_CHECK = 1  # so each stage takes one step
     pair.call("fit", data.X)
 
 

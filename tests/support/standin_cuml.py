@@ -1,4 +1,4 @@
-"""Real cuml.accel, whose GPU estimators compute with stock scikit-learn.
+"""Real cuml.accel, whose GPU estimators compute with scikit-learn.
 
 Its proxies, its rules for parameters, its checks of input, and which methods each GPU estimator has
 are all cuML's own. So its dispatch runs to the end with no GPU.

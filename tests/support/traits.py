@@ -23,7 +23,7 @@ class Traits:
     # By method, from the model, `X` and `y`, where the usual ones do not do.
     arguments: Mapping[str, Callable] = field(default_factory=dict)
     tolerance: Mapping = field(default_factory=lambda: TOLERANCE)
-    # Attributes whose values can rightly differ from stock's.
+    # Attributes whose values can rightly differ from scikit-learn's.
     ignore: tuple[str, ...] = ()
     # Those that can in float32.
     rough: tuple[str, ...] = ()
@@ -36,7 +36,7 @@ class Traits:
     sparse_parameters: Mapping = field(default_factory=dict)
     # Forms of input, as test_every_estimator.py names them, that are host-only.
     host_forms: tuple[str, ...] = ()
-    # The most rows on which stock fits in a second or two.
+    # The most rows on which scikit-learn fits in a second or two.
     most_rows: int = 540_000
     # Tests of every estimator that cannot apply to it, or forms of input, each with the reason.
     exempt: Mapping[str, str] = field(default_factory=dict)

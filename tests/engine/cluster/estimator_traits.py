@@ -26,7 +26,8 @@ TRAITS = {
         {"copy": True, "min_cluster_size": 3},
         prepare=_truncate_to(60),
         most_rows=2000,
-        exempt=_EXEMPT | {"test_what_stock_refuses_gets_its_exception": "it labels rows with NaN"},
+        exempt=_EXEMPT
+        | {"test_what_sklearn_refuses_gets_its_exception": "it labels rows with NaN"},
     ),
 }
 

@@ -15,7 +15,7 @@ X += 50
 
 @pytest.mark.parametrize("solver", ["lsqr", "eigen"])
 @pytest.mark.parametrize("shrinkage", [None, 0.3, "auto"])
-def test_a_discriminant_shrinks_as_on_stock(solver, shrinkage, backend):
+def test_a_discriminant_shrinks_as_in_sklearn(solver, shrinkage, backend):
     model = LinearDiscriminantAnalysis(solver, shrinkage, priors=[0.5, 0.2, 0.2])
     pair = Pair(model, backend, 1e-8, ignore=["scalings_"])
     pair.call("fit", X, y)
@@ -23,7 +23,7 @@ def test_a_discriminant_shrinks_as_on_stock(solver, shrinkage, backend):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_discriminants_directions_have_stocks_signs(seed, backend):
+def test_a_discriminants_directions_have_sklearns_signs(seed, backend):
     rows, columns = [(500, 9), (30, 12), (20, 12)][seed % 3]
     X, _ = data_for(GaussianNB(), rows, columns, seed=seed)
     labels = np.random.default_rng(seed).permutation(rows) % 5
@@ -63,7 +63,7 @@ def test_a_discriminant_of_more_columns_than_rows_has_the_shortest_solution(back
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_singular_eigenproblem_is_left_to_stock(seed, backend):
+def test_a_singular_eigenproblem_is_left_to_sklearn(seed, backend):
     rows = np.c_[X, np.eye(3)[np.random.default_rng(seed).integers(3, size=len(X))]]
     model = LinearDiscriminantAnalysis("eigen")
     expected, _ = outcome(lambda: model.fit(rows, y).coef_.tolist())

@@ -31,7 +31,7 @@ def boosted_trees(backend, device, dtype):
 def warm_start_on_bins(backend, device, variant):
     X, y, _, _ = hard_data("imbalance", 301, 3)
     pair = Pair(HistGradientBoostingRegressor(warm_start=True, **_SMALL), backend, 1e-9)
-    for pair.gpu.max_iter, pair.stock.max_iter in ((1, 1), (2, 2)):
+    for pair.gpu.max_iter, pair.cpu.max_iter in ((1, 1), (2, 2)):
         pair.call("fit", X, y)
 
 

@@ -57,7 +57,7 @@ def test_a_warm_start_adds_the_trees_that_sklearn_adds(kind, backend):
     pair = Pair(seeded(kind, warm_start=True, max_depth=2), backend, 1e-12)
     more = {"oob_score": lambda y, predicted: predicted.sum()}
     for parameters in ({}, {"n_estimators": 5}, more, {"n_estimators": 6}):
-        for model in (pair.gpu, pair.stock):
+        for model in (pair.gpu, pair.cpu):
             model.set_params(**parameters)
         pair.call("fit", *sample(kind))
 

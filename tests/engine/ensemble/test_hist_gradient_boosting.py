@@ -238,7 +238,7 @@ def test_a_warm_start_adds_sklearns_trees_and_leaves_the_old_state_alone(backend
     pair = fit_and_use(model.set_params(max_iter=1, categorical_features=[1]), backend, X, y)
     old = dict(vars(pair.gpu))
     before = pickle.dumps(old)
-    pair.gpu.max_iter = pair.stock.max_iter = 2
+    pair.gpu.max_iter = pair.cpu.max_iter = 2
     pair.call("fit", X[50:], y[50:])
     assert (pair.gpu.n_iter_, pickle.dumps(old)) == (2, before)
 
@@ -419,4 +419,4 @@ def test_validation_rows_with_automatic_early_stopping_do_as_in_scikit_learn(bac
     given = X[:300], y[:300]
     held_out = {"X_val": X[300:], "y_val": y[300:]}
     pair = fit_and_use(Regressor(), backend, *given, **held_out)
-    assert pair.gpu.do_early_stopping_ == pair.stock.do_early_stopping_ == (RELEASE >= (1, 10))
+    assert pair.gpu.do_early_stopping_ == pair.cpu.do_early_stopping_ == (RELEASE >= (1, 10))

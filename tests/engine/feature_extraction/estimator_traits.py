@@ -4,6 +4,6 @@ TRAITS = {
     "TfidfTransformer": Traits(
         prepare=lambda X: X.clip(0),
         learned=lambda model: model.idf_[:1],
-        exempt={"big-endian": "stock refuses it"},
+        exempt={"big-endian": "scikit-learn refuses it"},
     ),
 }

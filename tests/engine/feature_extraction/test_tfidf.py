@@ -34,7 +34,7 @@ def test_word_counts_keep_their_unsorted_structure(model, backend):
     pair.call("transform", counts)
 
 
-def test_repeated_entries_are_each_a_value_as_on_stock(backend):
+def test_repeated_entries_are_each_a_value_as_in_sklearn(backend):
     repeated = sparse.csr_array(([3.0, 4.0], [0, 0], [0, 2]), (1, 2))
     with agreeing_on_the_gpu(backend):
         assert Normalizer().transform(repeated).data.tolist() == [0.6, 0.8]

@@ -30,7 +30,7 @@ def gapped(marker=np.nan, dtype=float):
     [np.array, lambda X: pd.DataFrame(X, columns=list("abcdef")), sparse.csr_array],
     ids=["array", "frame", "sparse"],
 )
-def test_gaps_and_empty_columns_go_as_on_stock(strategy, keep, form, backend):
+def test_gaps_and_empty_columns_go_as_in_sklearn(strategy, keep, form, backend):
     model = SimpleImputer(strategy=strategy, keep_empty_features=keep, add_indicator=keep)
     pair = Pair(model, backend, 1e-12)
     pair.call("fit_transform", form(gapped()))
@@ -71,7 +71,7 @@ def test_columns_with_the_same_categories_are_objects_to_a_most_frequent_imputer
 
 @pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csr_array])
 @pytest.mark.parametrize("copy", [True, False])
-def test_csr_becomes_stocks_csc_on_the_device(form, copy, backend, monkeypatch):
+def test_csr_becomes_sklearns_csc_on_the_device(form, copy, backend, monkeypatch):
     rows = form(([np.nan, 4, 0, 2, np.nan], [2, 0, 1, 2, 0], [0, 3, 3, 5]), (3, 4))
     model = SimpleImputer(copy=copy)
     expected = model.fit_transform(rows)

@@ -90,8 +90,8 @@ def test_float32_far_from_zero_is_as_good_as_float64(model, backend):
     pair = Pair(model, backend, 0)
     with profile(mode="gpu", backend=backend):
         pair.gpu.fit(X, y)
-    pair.stock.fit(X.astype("float64"), y)
-    np.testing.assert_allclose(pair.gpu.coef_, pair.stock.coef_, rtol=1e-6)
+    pair.cpu.fit(X.astype("float64"), y)
+    np.testing.assert_allclose(pair.gpu.coef_, pair.cpu.coef_, rtol=1e-6)
 
 
 @pytest.mark.parametrize("model", MODELS[:3], ids=repr)
@@ -129,7 +129,7 @@ def test_what_sklearn_accepts_stays_on_the_gpu(backend):
     pair.call("fit", X, y)
     with sklearn.config_context(assume_finite=True):
         pair.call("predict", np.where(X > 3, np.nan, X))
-    pair.gpu.coef_ = pair.stock.coef_ = np.array([1, 2, 3])
+    pair.gpu.coef_ = pair.cpu.coef_ = np.array([1, 2, 3])
     pair.call("predict", X.astype(int))
 
 

@@ -18,5 +18,5 @@ def first_steps_of_an_embedding(backend, device, dtype, variant):
     method = "exact" if dtype == "float64" else "barnes_hut"
     model = TSNE(variant + 1, perplexity=5, angle=0, init=init, method=method, min_grad_norm=1e9)
     pair = Pair(model, backend, 2e-4)
-    pair.gpu._N_ITER_CHECK = pair.stock._N_ITER_CHECK = 1  # so each stage takes one step
+    pair.gpu._N_ITER_CHECK = pair.cpu._N_ITER_CHECK = 1  # so each stage takes one step
     assert abs(pair.call("fit_transform", hard_data("imbalance", 261, 3).X) - init).max() > 0.5

@@ -25,7 +25,7 @@ def short_fit_pair(backend, n_iter_check=3, **parameters):
     """Each stage ends at its first check. With no angle, scikit-learn's forces are exact too."""
     usual = {"perplexity": 5, "angle": 0.0, "min_grad_norm": 1e9, "random_state": 0}
     pair = Pair(TSNE(**usual | parameters), backend, 2e-3)
-    for model in (pair.gpu, pair.stock):
+    for model in (pair.gpu, pair.cpu):
         model._N_ITER_CHECK = n_iter_check
     return pair
 
@@ -173,7 +173,7 @@ def test_50_000_rows_fit_in_a_small_pool_and_repeat_exactly():
 @since("1.10")
 def test_constant_input_starts_at_random_with_scikit_learns_warning(backend):
     pair, X = short_fit_pair(backend), np.ones((20, 3))
-    _, expected = outcome(lambda: pair.stock.fit(X))
+    _, expected = outcome(lambda: pair.cpu.fit(X))
     with profile(mode="gpu", backend=backend) as result:
         _, found = outcome(lambda: pair.gpu.fit(X))
     assert records(result) == {"TSNE.fit gpu": 1}

@@ -11,9 +11,11 @@ TRAITS = {
         takes_sparse=False,
         most_rows=20_000,
         exempt={
-            **dict.fromkeys(("integer", "boolean"), "stock rounds the densities to that dtype"),
-            "list": "stock's aic needs a shape",
-            "test_8_rows_of_50_columns_give_stock_results": "equal variances have no one root",
+            **dict.fromkeys(
+                ("integer", "boolean"), "scikit-learn rounds the densities to that dtype"
+            ),
+            "list": "scikit-learn's aic needs a shape",
+            "test_8_rows_of_50_columns_give_sklearns_results": "equal variances have no one root",
         },
     ),
 }

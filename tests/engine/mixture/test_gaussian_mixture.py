@@ -12,7 +12,7 @@ X += 50
 
 @pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
 @pytest.mark.parametrize("start", ["kmeans", "k-means++", "random", "random_from_data"])
-def test_a_mixture_takes_stocks_steps_from_stocks_draws(kind, start, backend):
+def test_a_mixture_takes_sklearns_steps_from_sklearns_draws(kind, start, backend):
     generator = np.random.RandomState(1)
     model = GaussianMixture(
         3, covariance_type=kind, init_params=start, n_init=2, max_iter=8, random_state=generator

@@ -9,7 +9,7 @@ X += 50
 
 
 @pytest.mark.parametrize("model", [GaussianNB(), MultinomialNB(alpha=0.3)], ids=str)
-def test_batches_that_lack_a_class_add_up_as_on_stock(model, backend):
+def test_batches_that_lack_a_class_add_up_as_in_sklearn(model, backend):
     pair = Pair(model, backend, 1e-9)
     weights = np.linspace(0, 2, len(y))
     for batch in (y == 2, y < 2, slice(30)):

@@ -27,7 +27,7 @@ def _first_column(model, X, y):
 
 
 _ON_OBJECTS = ("object",)
-_NATIVE = {"big-endian": "stock keeps that byte order in what it learns"}
+_NATIVE = {"big-endian": "scikit-learn keeps that byte order in what it learns"}
 _ENCODER = {
     "exempt": _NATIVE,
     "prepare": lambda X: X.round().clip(-9, 9) + 0,  # which of 0 and -0 names a column is open

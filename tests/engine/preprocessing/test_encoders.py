@@ -77,7 +77,7 @@ def with_one_category():
         (LabelEncoder(), "transform", [1]),
     ],
 )
-def test_what_stock_refuses_gets_its_exception(model, method, given, backend):
+def test_what_sklearn_refuses_gets_its_exception(model, method, given, backend):
     expected, _ = outcome(lambda: getattr(model, method)(given))
     with profile(mode="gpu", backend=backend):
         actual, _ = outcome(lambda: getattr(model, method)(given))
@@ -86,7 +86,7 @@ def test_what_stock_refuses_gets_its_exception(model, method, given, backend):
 
 
 @pytest.mark.parametrize("labels", [*(FRAME[name] for name in FRAME), [[7], [-7]], []], ids=str)
-def test_labels_of_any_numeric_kind_are_numbered_as_on_stock(labels, backend):
+def test_labels_of_any_numeric_kind_are_numbered_as_in_sklearn(labels, backend):
     pair = Pair(LabelEncoder(), backend, 0)
     pair.call("inverse_transform", pair.call("fit_transform", labels))
     pair.call("transform", labels)
@@ -130,13 +130,13 @@ def test_an_array_is_encoded_by_a_frames_categories_each_in_its_own_dtype(backen
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint64])
 def test_unsigned_codes_are_decoded(dtype, backend):
     if dtype == np.uint64 and np.__version__.startswith("1."):
-        pytest.skip("stock cannot index by them with this NumPy")
+        pytest.skip("scikit-learn cannot index by them with this NumPy")
     pair = Pair(LabelEncoder(), backend, 0)
     pair.call("inverse_transform", pair.call("fit_transform", [7, -1, 7, 3]).astype(dtype))
 
 
 @pytest.mark.gpu
-def test_a_frame_large_enough_for_staging_is_encoded_as_on_stock():
+def test_a_frame_large_enough_for_staging_is_encoded_as_in_sklearn():
     frame = FRAME.sample(600_000, replace=True, random_state=0).assign(again=lambda f: f["size"])
     pair = Pair(OrdinalEncoder(), "cupy", 0)
     pair.call("fit_transform", frame)

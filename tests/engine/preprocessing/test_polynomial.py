@@ -14,7 +14,7 @@ X[4] = 0
 @pytest.mark.parametrize("degree", [1, 3, 4, (2, 3), (0, 0)], ids=str)
 @pytest.mark.parametrize("interaction_only", [False, True])
 @pytest.mark.parametrize("form", [np.array, sparse.csr_matrix, sparse.csc_array])
-def test_the_terms_are_stocks_in_stocks_order(degree, interaction_only, form, backend):
+def test_the_terms_are_sklearns_in_sklearns_order(degree, interaction_only, form, backend):
     model = PolynomialFeatures(degree, interaction_only=interaction_only, include_bias=degree != 3)
     Pair(model, backend, 1e-15).call("fit_transform", form(X))
 

@@ -22,7 +22,7 @@ def data(dtype="float64", holes=False, seed=0):
 @pytest.mark.parametrize("scaler", SCALERS, ids=repr)
 @pytest.mark.parametrize("dtype", TOLERANCE)
 @pytest.mark.parametrize("holes", [False, True])
-def test_batches_with_constant_columns_and_nan_match_stock(scaler, dtype, holes, backend):
+def test_batches_with_constant_columns_and_nan_match_sklearn(scaler, dtype, holes, backend):
     pair = Pair(scaler, backend, TOLERANCE[dtype])
     for seed in range(3):
         pair.call("partial_fit", data(dtype, holes, seed))
@@ -34,7 +34,7 @@ def test_batches_with_constant_columns_and_nan_match_stock(scaler, dtype, holes,
 @pytest.mark.parametrize("scaler", STANDARD, ids=repr)
 @pytest.mark.parametrize("dtype", TOLERANCE)
 @pytest.mark.parametrize("holes", [False, True])
-def test_sample_weights_match_stock(scaler, dtype, holes, backend):
+def test_sample_weights_match_sklearn(scaler, dtype, holes, backend):
     weights = np.random.default_rng(0).integers(0, 8, 120) / 4
     pair = Pair(scaler, backend, TOLERANCE[dtype])
     pair.call("fit_transform", data(dtype, holes), sample_weight=weights)

@@ -197,7 +197,7 @@ def test_each_way_of_solving_reaches_liblinears_optimum(model, solver, backend, 
     rows = sparsified(X) if solver == "by conjugate gradients" else X
     pair = Pair(model, backend, 1e-5, ignore=("n_iter_",))
     pair.call("fit", rows, y, sample_weight=WEIGHTS)
-    np.testing.assert_array_equal(pair.gpu.coef_ == 0, pair.stock.coef_ == 0)
+    np.testing.assert_array_equal(pair.gpu.coef_ == 0, pair.cpu.coef_ == 0)
 
 
 def test_l1_on_wide_rows_finds_sklearns_few_columns(backend):

@@ -64,8 +64,8 @@ def test_a_seed_gives_sklearns_trees(kind, parameters, backend):
     pair = Pair(seeded(kind, **parameters), backend, 1e-12)
     pair.call("fit", X, y)
     pair.call("predict", sample(kind, seed=1)[0])
-    assert_same(pair.gpu.feature_importances_, pair.stock.feature_importances_, 1e-9)
-    assert export_text(trees_of(pair.gpu)[0]) == export_text(trees_of(pair.stock)[0])
+    assert_same(pair.gpu.feature_importances_, pair.cpu.feature_importances_, 1e-9)
+    assert export_text(trees_of(pair.gpu)[0]) == export_text(trees_of(pair.cpu)[0])
 
 
 @every_kind
@@ -250,7 +250,7 @@ def test_a_model_fitted_on_the_cpu_predicts_the_very_same(kind, backend):
     model = seeded(kind, **{"n_estimators": 11} if hasattr(kind, "bootstrap") else {})
     model.fit(with_gaps(X), y if is_classifier(kind) else y / 7)
     pair = Pair(model, backend, 0)
-    pair.gpu = pair.stock = model
+    pair.gpu = pair.cpu = model
     # The float32 values on either side of each threshold.
     edges = trees_of(model)[0].tree_.threshold.clip(-9, 9).astype(np.float32)
     edges = np.r_[edges, np.nextafter(edges, 9), np.nextafter(edges, -9)]
