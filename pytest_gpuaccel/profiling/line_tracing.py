@@ -152,6 +152,8 @@ def _may_run_users_code(estimator: object) -> bool:
 
 @lru_cache(maxsize=1024)
 def _may_be_users(cls: type) -> bool:
+    if cls.__module__ == "__main__":  # whose file can be a launcher's, such as pytest's
+        return True
     filename = getattr(sys.modules.get(cls.__module__), "__file__", None)
     if filename is None:
         return cls.__module__ != "builtins" or cls in (FunctionType, MethodType)
