@@ -48,7 +48,8 @@ def pytest_collection_modifyitems(items):
     def is_exempt(item):
         given = getattr(getattr(item, "callspec", None), "params", {})
         exempt = traits_of(given.get("name")).exempt
-        return bool(exempt) and (item.originalname in exempt or given.get("form") in exempt)
+        keys = item.originalname, given.get("form"), given.get("fault")
+        return bool(exempt) and any(key in exempt for key in keys)
 
     items[:] = [item for item in items if not is_exempt(item)]
 

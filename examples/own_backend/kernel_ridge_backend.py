@@ -13,7 +13,7 @@ from pytest_gpuaccel import hooks
 class KernelRidgeBackend(hooks.Backend):
     name = "kernel-ridge"
 
-    def start(self, turn: int) -> str:
+    def start(self, worker_index: int) -> str:
         gpu = hooks.describe_gpu()
         if not find_spec("cupy"):
             raise hooks.GpuUnavailableError("CuPy is not installed", "gpuaccel doctor")

@@ -57,7 +57,7 @@ class ArrayApiBackend(BuiltInBackend):
         | {"paired_euclidean_distances", "polynomial_kernel", "rbf_kernel", "sigmoid_kernel"}
     )
 
-    def start(self, turn: int) -> str:
+    def start(self, worker_index: int) -> str:
         return describe_gpu()
 
     def estimators(self) -> list[str]:

@@ -86,8 +86,8 @@ class ForeignBackend(BuiltInBackend):
     def computes(self) -> bool:
         return type(self._backend).run is not CallHandler.run
 
-    def start(self, turn: int) -> str:
-        return self._backend.start(turn)
+    def start(self, worker_index: int) -> str:
+        return self._backend.start(worker_index)
 
     def prepare(self, *, predicts: bool) -> None:
         self._backend.prepare(predicts=predicts)

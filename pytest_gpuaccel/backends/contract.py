@@ -79,10 +79,10 @@ class Backend(CallHandler):
     """Handles every call that no extension claims. `--gpu-backend` chooses one by its `name`."""
 
     @abstractmethod
-    def start(self, turn: int) -> str:
+    def start(self, worker_index: int) -> str:
         """Get a GPU ready and describe it, or raise `GpuUnavailableError`.
 
-        `turn` is 0 in the main process and counts up in its workers, to spread them over GPUs.
+        `worker_index` is 0 in the main process and counts up in workers, to spread them over GPUs.
         Only a process's first call decides.
         """
 

@@ -61,9 +61,9 @@ class CupyBackend(BuiltInBackend):
         spec = spec_of(estimator)
         return spec.verifier if spec else Verifier()
 
-    def start(self, turn: int) -> str:
+    def start(self, worker_index: int) -> str:
         releases.check_installed()
-        return self._started_device(turn).description
+        return self._started_device(worker_index).description
 
     @property
     def startup_seconds(self) -> float:
@@ -147,9 +147,9 @@ class CupyBackend(BuiltInBackend):
             return to_device(result, device.upload if device else None)
         return result
 
-    def _started_device(self, turn: int = 0) -> Device:
+    def _started_device(self, worker_index: int = 0) -> Device:
         if self._device is None:
-            self._device = self._find_device(turn)
+            self._device = self._find_device(worker_index)
         return self._device
 
     def _attempt(self, call: MethodCall, undo: list[Callable[[], None]], *, alone: bool) -> Any:

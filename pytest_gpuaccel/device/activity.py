@@ -24,6 +24,8 @@ _COPIES = {"HTOD": "host to device", "DTOH": "device to host", "DTOD": "device t
 
 
 class Event(NamedTuple):
+    """One kernel or copy that CUPTI saw."""
+
     activity: Activity
     # By `perf_counter`.
     began: float
@@ -33,6 +35,8 @@ class Event(NamedTuple):
 
 
 class Batch(NamedTuple):
+    """The events that CUPTI delivered at once."""
+
     events: list[Event]
     # How many records CUPTI had no room for, or could not time.
     dropped: int = 0
@@ -48,6 +52,7 @@ if hasattr(os, "register_at_fork"):  # a fork must leave CUDA alone
 
 
 def load_cupti() -> Any:
+    """Import NVIDIA's bindings, or raise an error that says what to install."""
     try:
         return importlib.import_module("cupti.cupti")
     except ImportError:
@@ -69,7 +74,7 @@ def _how_to_install() -> str:
 
 @contextmanager
 def delivering_to(receiver: Receiver) -> Iterator[None]:
-    """Events arrive in batches, from any thread; `flush` brings those still on their way."""
+    """Send events to `receiver` inside the block. They arrive in batches, on any thread."""
     cupti, listener = load_cupti(), object()
     with _lock:
         if _listeners:
@@ -89,6 +94,7 @@ def delivering_to(receiver: Receiver) -> Iterator[None]:
 
 
 def flush() -> None:
+    """Deliver the events that are still in CUPTI's buffers."""
     if not _listeners:
         return
     cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")

@@ -1,7 +1,8 @@
 """The static types of arrays on the device and on the host, and tests of where one is.
 
-CuPy ships no types. With these, mypy reports a device array that is used without a download, a
-host array that is used without an upload, and a sparse matrix that is taken for a dense one.
+CuPy ships no types. With these, mypy reports an array that is passed to the wrong side, a method
+that is not declared, and a sparse matrix that is taken for a dense one. It cannot see all
+arithmetic between the two sides, but the tests' stand-in refuses that.
 """
 
 from __future__ import annotations

@@ -33,8 +33,9 @@ _MAX_CACHED_BYTES = 256 << 20
 _RANGE_COLOUR = 0xFF2B9348  # ARGB
 
 
-def gpu_for(turn: int) -> int:
-    return (cupy.cuda.runtime.getDevice() + turn) % cupy.cuda.runtime.getDeviceCount()
+def gpu_for(worker_index: int) -> int:
+    """Return the number of the GPU that this worker uses. Workers take the GPUs in rotation."""
+    return (cupy.cuda.runtime.getDevice() + worker_index) % cupy.cuda.runtime.getDeviceCount()
 
 
 def _checked(argument: Any) -> Any:
@@ -55,11 +56,13 @@ def _struct_dtype(size: int) -> np.dtype[Any]:
 
 
 class CudaDevice:
+    """The `Device` protocol on one GPU."""
+
     xp = cupy
 
-    def __init__(self, turn: int, began: float) -> None:
+    def __init__(self, worker_index: int, began: float) -> None:
         """Prove that the compiler and cuBLAS work. `began` is when start-up began."""
-        self._id = gpu_for(turn)
+        self._id = gpu_for(worker_index)
         self._bus_id = cupy.cuda.Device(self._id).pci_bus_id
         self._clock, self._compile_clock = StartupClock(), StartupClock()
         self._pool = cupy.get_default_memory_pool()

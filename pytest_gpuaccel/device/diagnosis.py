@@ -17,6 +17,8 @@ _LIBRARIES: dict[str, Callable[[Any], object]] = {
 
 
 class Check(NamedTuple):
+    """One line of `gpuaccel doctor`."""
+
     name: str
     # The GPU mode runs without what is "optional".
     status: Literal["ok", "failed", "optional"]
@@ -27,6 +29,7 @@ class Check(NamedTuple):
 
 
 def diagnose() -> list[Check]:
+    """Check each thing that the GPU mode needs, in order."""
     checks = list(_required())
     return [*checks, _cupti(gpu_works=all(check.status == "ok" for check in checks))]
 

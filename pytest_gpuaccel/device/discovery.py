@@ -23,8 +23,8 @@ _OLDEST_FOR_CUDA_13 = (7, 5)
 _WHEELS = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
 
 
-def open_device(turn: int) -> Device:
-    """Start a GPU: the current one for turn 0, and the others in rotation after it."""
+def open_device(worker_index: int) -> Device:
+    """Start a GPU: the current one for the main process, and the next ones for its workers."""
     began = time.perf_counter()
     cuda = check_driver()
     check_wheels(cuda)
@@ -32,7 +32,7 @@ def open_device(turn: int) -> Device:
     try:
         from pytest_gpuaccel.device.cuda import CudaDevice
 
-        return CudaDevice(turn, began)
+        return CudaDevice(worker_index, began)
     except Exception as error:
         raise GpuUnavailableError(
             f"CuPy cannot compute on the GPU ({brief(error)}); "
@@ -41,7 +41,7 @@ def open_device(turn: int) -> Device:
 
 
 def describe_gpu() -> str:
-    """The first GPU's name, from the driver alone. Raises `GpuUnavailableError`."""
+    """Return the first GPU's name, from the driver alone, or raise `GpuUnavailableError`."""
     check_driver()
     name = ctypes.create_string_buffer(256)
     if status := _load_driver().cuDeviceGetName(name, len(name), 0):
@@ -52,7 +52,7 @@ def describe_gpu() -> str:
 
 
 def has_gpu() -> bool:
-    """Whether the driver sees a GPU. Asking starts CUDA."""
+    """Tell whether the driver sees a GPU. Asking starts CUDA."""
     try:
         check_driver()
     except GpuUnavailableError:
@@ -61,7 +61,10 @@ def has_gpu() -> bool:
 
 
 def install_command(cuda: int | None) -> str:
-    """For the CuPy wheel that is installed, since a second would overwrite it; or the best one."""
+    """Return the pip command for the installed CuPy wheel, or else for the best one.
+
+    A second wheel would overwrite the installed one.
+    """
     installed = (major for major in (12, 13) if _is_installed(f"cupy-cuda{major}x"))
     return _install_cupy(next(installed, None) or _newest_usable(cuda))
 
@@ -71,7 +74,7 @@ def _install_cupy(cuda: int) -> str:
 
 
 def cuda_for_wheels() -> int:
-    """The major CUDA version to advise for a package that must work beside CuPy."""
+    """Return the major CUDA version to advise for a package that must work beside CuPy."""
     if _is_installed("cupy-cuda12x"):
         return 12
     try:
@@ -107,7 +110,7 @@ def _load_driver() -> ctypes.CDLL:
 
 
 def is_cuda_initialized() -> bool:
-    """Whether anything in this process has started CUDA. Asking does not start it."""
+    """Tell whether anything in this process has started CUDA. Asking does not start it."""
     return _count_gpus() > 0
 
 
@@ -148,7 +151,7 @@ def check_driver() -> int:
 
 
 def check_wheels(cuda: int | None) -> None:
-    """`cuda` is the driver's major version, if there is a driver."""
+    """Raise unless the CuPy wheels suit `cuda`, the driver's major version if there is one."""
     wheels = [name for name in _WHEELS if _is_installed(name)]
     if len(wheels) > 1:
         problem = f"{' and '.join(wheels)} overwrite each other"
@@ -166,6 +169,7 @@ def check_wheels(cuda: int | None) -> None:
 
 
 def import_cupy(cuda: int | None) -> Any:
+    """Import CuPy, or raise an error that says what to install."""
     try:
         return importlib.import_module("cupy")
     except Exception as error:
@@ -189,4 +193,5 @@ def _is_installed(distribution: str) -> bool:
 
 
 def brief(error: Exception) -> str:
+    """Shorten an error to what fits in one line of a message."""
     return f"{type(error).__name__}: {' '.join(str(error).replace('=', ' ').split())[:200]}"

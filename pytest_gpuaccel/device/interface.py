@@ -34,7 +34,7 @@ class Device(Protocol):
 
     @property
     def xp(self) -> ArrayNamespace:
-        """The array namespace."""
+        """The array namespace, which is `cupy` on a GPU."""
 
     @property
     def linalg(self) -> ArrayNamespace:
@@ -56,7 +56,7 @@ class Device(Protocol):
         """Begin an NVTX range."""
 
     def end_range(self, handle: int) -> None:
-        """End one, on any thread."""
+        """End an NVTX range, on any thread."""
 
     def session(self, *, alone: bool = False) -> AbstractContextManager[None]:
         """Wait for the work inside, and raise this module's errors in place of CUDA's.
@@ -65,22 +65,22 @@ class Device(Protocol):
         """
 
     def wait(self, stop_flag: DeviceArray | None = None) -> None:
-        """For the work so far, open to Ctrl-C; which sets `stop_flag`, for a kernel to see."""
+        """Wait for the work so far. Ctrl-C interrupts that, and sets `stop_flag` for a kernel."""
 
     def is_lost(self) -> bool:
-        """Whether an error has left the GPU unusable for the rest of this process."""
+        """Tell whether an error has left the GPU unusable for the rest of this process."""
 
     def release_memory(self) -> None:
         """Give back what the allocator has cached, if it is enough for other processes to miss."""
 
     def upload(self, array: HostArray | DeviceArray) -> DeviceArray:
-        """A C-ordered copy on the device, which the caller may overwrite."""
+        """Return a C-ordered copy on the device, which the caller may overwrite."""
 
     def upload_joined(self, parts: Sequence[HostArray]) -> DeviceArray:
-        """As `upload` of their concatenation."""
+        """Upload the concatenation of the parts, without making it on the host."""
 
     def download(self, array: DeviceArray) -> HostArray:
-        """A copy on the host."""
+        """Return a copy on the host."""
 
     def map_rows(
         self, array: HostArray, compute: Callable[[DeviceArray], DeviceArray]
@@ -93,4 +93,4 @@ class Device(Protocol):
     def launch(
         self, kernel: Kernel, dtype: DTypeLike | None, threads: int, *args: KernelArgument
     ) -> None:
-        """Run at least `threads` threads, with `real` as `dtype`."""
+        """Run a kernel with `real` as `dtype`, on as many blocks as `threads` threads need."""

@@ -16,7 +16,7 @@ from pytest_gpuaccel.device.files import read_source
 
 # As in prelude.cuh.
 BLOCK_THREADS = 256
-WARP_THREADS = 32
+WARP_SIZE = 32
 # Enough threads to keep a large GPU busy, for kernels that stride over their data.
 RESIDENT_THREADS = 1 << 18
 

@@ -22,13 +22,13 @@ _ADDED_ELEMENTS = 1 << 26
 
 
 def seconds_of(call: Callable[[], object], *, repeats: int, budget: float, warm: int = 1) -> float:
-    """The larger of the host's and the device's time, of as many repeats as fit the budget."""
+    """Time a call by the larger of the host's and the device's time, within the budget."""
     times = _times(call, repeats, budget, warm)
     return float(np.median(np.maximum(times.cpu_times, times.gpu_times[0])))
 
 
 def measure() -> JsonDict:
-    """What fails is None, with its cause under `errors`, and the rest go on."""
+    """Measure the GPU for `doctor`. A figure that fails is None, with its cause under `errors`."""
     errors: list[str] = []
 
     def attempt(what: str, measurement: Callable[..., float], *args: Any) -> float | None:

@@ -36,9 +36,9 @@ def guarded(
         raise _backend_error(handler, f"raised {error!r:.200} in {method}") from error
 
 
-def start(backend: Backend, turn: int) -> str:
+def start(backend: Backend, worker_index: int) -> str:
     """Start the backend's GPU, and return its name."""
-    description = guarded(backend, "start", backend.start, turn)
+    description = guarded(backend, "start", backend.start, worker_index)
     if not (isinstance(description, str) and description):
         raise _backend_error(
             backend, f"returned {description!r:.60} from start, and not the GPU's name"

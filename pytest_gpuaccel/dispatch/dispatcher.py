@@ -21,19 +21,19 @@ from pytest_gpuaccel.settings import Mode
 _PREDICT_INSTEAD = "or predict without a GPU (--gpu-mode=predict, GPUACCEL_MODE=predict)"
 
 
-def resolve_mode(mode: Mode, backend_name: str, turn: int = 0) -> Origin:
+def resolve_mode(mode: Mode, backend_name: str, worker_index: int = 0) -> Origin:
     """Start the GPU where the mode asks for it. Only a missing driver lets `auto` predict."""
     backend = find_backend(backend_name)
     if mode == "predict":
         return Origin("predict", backend_name)
     if forking.in_fork_server():
-        return forking.call_in_fork(lambda: _start_gpu(mode, backend, turn))
-    return _start_gpu(mode, backend, turn)
+        return forking.call_in_fork(lambda: _start_gpu(mode, backend, worker_index))
+    return _start_gpu(mode, backend, worker_index)
 
 
-def _start_gpu(mode: Mode, backend: Backend, turn: int) -> Origin:
+def _start_gpu(mode: Mode, backend: Backend, worker_index: int) -> Origin:
     try:
-        return Origin("gpu", backend.name, device=backend_calls.start(backend, turn))
+        return Origin("gpu", backend.name, device=backend_calls.start(backend, worker_index))
     except NoDriverError as error:
         if mode == "auto":
             return Origin("predict", backend.name, note=str(error))
@@ -69,8 +69,8 @@ class Dispatcher:
         self.backend = find_backend(origin.backend)
         self.sites = SiteFinder(root, source)
         self.runs_on_gpu = not origin.predicted
-        # In a worker process, its place in the queue for the machine's GPUs.
-        self.turn = 0
+        # In a worker process, its number, which chooses its GPU.
+        self.worker_index = 0
         self.verifying = _OnThread()
         self._started = False
         # cuml.accel, which starts early, starts CUDA as it is switched on.
@@ -95,7 +95,7 @@ class Dispatcher:
         """Run a planned call. A worker starts its GPU here, and so never if it makes no call."""
         if not self._started:
             try:
-                backend_calls.start(self.backend, self.turn)
+                backend_calls.start(self.backend, self.worker_index)
             except GpuUnavailableError as error:
                 raise Fallback(reasons.device_error(str(error))) from None
             self._started = True

@@ -35,11 +35,11 @@ def enter(
     """Begin a call of a wrapped method, or return None to leave it to `original`, unrecorded."""
     if context.process.at_first_call:
         context.start_if_waiting()
-    here = context.current()
-    dispatcher, ledgers = context.scope_of(here)
+    current = context.current()
+    dispatcher, ledgers = context.scope_of(current)
     if dispatcher is None:
         return None
-    outer = here.enclosing if here.enclosing and here.enclosing.open else None
+    outer = current.enclosing if current.enclosing and current.enclosing.open else None
     if outer and outer.estimator_id == id(estimator):
         outer.reached_sklearn |= provenance.is_sklearns_computation(original)
         return None
@@ -48,8 +48,8 @@ def enter(
     ):
         return None
     caller = sys._getframe(2)
-    known = provenance.of_class(dispatcher.backend, estimator.__class__)
-    if outer and _is_part_of(outer, known.handler, caller, here):
+    callee = provenance.of_class(dispatcher.backend, estimator.__class__)
+    if outer and _is_part_of(outer, callee.handler, caller, current):
         outer.reached_sklearn = True
         return None
     if type(estimator).__name__ in nesting.UNCOUNTED_HELPERS and nesting.is_uncounted_helper(
@@ -60,7 +60,7 @@ def enter(
         outer is not None and outer.holds_steps and nesting.is_built_by(outer.estimator, estimator)
     )
     call = MethodCall(estimator, method, args, kwargs, original, "", is_built_inside)
-    return _begin(call, known, caller, dispatcher, ledgers, here, outer)
+    return _begin(call, callee, caller, dispatcher, ledgers, current, outer)
 
 
 def enter_function(
@@ -73,45 +73,45 @@ def enter_function(
     """Begin a call of a wrapped function, or return None to leave it to `original`, unrecorded."""
     if context.process.at_first_call:
         context.start_if_waiting()
-    here = context.current()
-    dispatcher, ledgers = context.scope_of(here)
+    current = context.current()
+    dispatcher, ledgers = context.scope_of(current)
     if dispatcher is None:
         return None
-    if (known := provenance.of_function(dispatcher.backend, module, name)) is None:
+    if (callee := provenance.of_function(dispatcher.backend, module, name)) is None:
         return None
-    outer = here.enclosing if here.enclosing and here.enclosing.open else None
+    outer = current.enclosing if current.enclosing and current.enclosing.open else None
     caller = sys._getframe(2)
-    if outer and _is_part_of(outer, known.handler, caller, here):
+    if outer and _is_part_of(outer, callee.handler, caller, current):
         return None
     if callers.makes_data_set(caller):
         return None
     if name == "cross_validate" and _runs(caller.f_back, "cross_val_score"):
         return None  # one driver, under the name that the user called
     call = MethodCall(None, name, args, kwargs, original, module)
-    return _begin(call, known, caller, dispatcher, ledgers, here, outer)
+    return _begin(call, callee, caller, dispatcher, ledgers, current, outer)
 
 
 def _begin(
     call: MethodCall,
-    known: Provenance,
+    callee: Provenance,
     caller: FrameType,
     dispatcher: Dispatcher,
     ledgers: tuple[Ledger, ...],
-    here: Context,
+    current: Context,
     outer: CallState | None,
 ) -> ActiveCall:
-    site = dispatcher.sites.find(caller, nested=bool(outer or here.launch_site))
-    site = site or here.launch_site or (outer.site if outer else UNKNOWN_SITE)
-    is_backends = known.handler is dispatcher.backend
-    held, is_container, library = _nesting_of(call, known, is_backends)
+    site = dispatcher.sites.find(caller, nested=bool(outer or current.launch_site))
+    site = site or current.launch_site or (outer.site if outer else UNKNOWN_SITE)
+    handled_by_backend = callee.handler is dispatcher.backend
+    held, is_container, library = _nesting_of(call, callee, handled_by_backend)
     state = CallState(
         id(call.estimator), site, is_container, is_container or bool(held), library, outer
     )
 
     reason = None
-    if held and not nesting.wrap_steps(held) and is_backends:
+    if held and not nesting.wrap_steps(held) and handled_by_backend:
         reason = nesting.HIDDEN_STEP
-    elif call.estimator is None and is_backends and not is_container:
+    elif call.estimator is None and handled_by_backend and not is_container:
         is_known = call.method in dispatcher.backend.functions
         reason = None if is_known else reasons.function_on_cpu(call.method)
 
@@ -122,25 +122,25 @@ def _begin(
         kind = VerifiedCall if dispatcher.origin.verified else GpuCall
     else:
         kind = PredictedCall
-    return kind(call, known, state, dispatcher, ledgers, here, reason)
+    return kind(call, callee, state, dispatcher, ledgers, current, reason)
 
 
 def _nesting_of(
-    call: MethodCall, known: Provenance, is_backends: bool
+    call: MethodCall, callee: Provenance, handled_by_backend: bool
 ) -> tuple[list[object], bool, Library | None]:
     """Return the estimators it holds, whether it is a container, and whose inner calls it hides."""
     estimator = call.estimator
     if estimator is None:
-        if is_backends and kind_of(call.module, call.method) == "driver":
+        if handled_by_backend and kind_of(call.module, call.method) == "driver":
             given = (*call.args[:1], call.kwargs.get("estimator"))
             return nesting.estimators_among(given), True, None
-        return [], False, known.library
+        return [], False, callee.library
     held = nesting.held_estimators(estimator)
-    if bool(held) if known.is_sklearns_own else nesting.is_container(estimator, call.method, held):
+    if bool(held) if callee.is_sklearns_own else nesting.is_container(estimator, call.method, held):
         return held, True, None
-    if held and is_backends and nesting.descends_from_container(estimator):
+    if held and handled_by_backend and nesting.descends_from_container(estimator):
         return held, False, None  # its steps must count
-    return held, False, known.library
+    return held, False, callee.library
 
 
 def _counts_as_estimator(instance: object, dispatcher: Dispatcher, outer: CallState | None) -> bool:
@@ -157,13 +157,15 @@ def _counts_as_estimator(instance: object, dispatcher: Dispatcher, outer: CallSt
     )
 
 
-def _is_part_of(outer: CallState, handler: CallHandler, caller: FrameType, here: Context) -> bool:
+def _is_part_of(
+    outer: CallState, handler: CallHandler, caller: FrameType, current: Context
+) -> bool:
     """Return whether a library makes this call inside its own, as a forest does for its trees."""
     library = outer.library
     return outer.hides_all or (
         library is not None
         and library.extension in ("", handler.name)
-        and callers.is_inside(library, caller, here)
+        and callers.is_inside(library, caller, current)
     )
 
 

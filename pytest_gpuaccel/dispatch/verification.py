@@ -16,7 +16,7 @@ import numpy as np
 from pytest_gpuaccel.device.arrays import is_cupy_array
 from pytest_gpuaccel.engine.verification.comparison import Comparison, Verifier
 from pytest_gpuaccel.engine.verification.findings import Finding, as_good, differs, unverifiable
-from pytest_gpuaccel.engine.verification.gaps import tidied
+from pytest_gpuaccel.engine.verification.gaps import in_canonical_format
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import is_fit_method
 
@@ -34,7 +34,7 @@ class CpuRerun:
         self._args, self._kwargs = copy.deepcopy(_on_host((call.args, call.kwargs)))
         self._as_given = self._args
         if self._args and hasattr(self._args[0], "nnz"):
-            self._args = tidied(self._args[0]), *self._args[1:]
+            self._args = in_canonical_format(self._args[0]), *self._args[1:]
         self._state = dict(vars(call.estimator))
         self._state |= {name: value for name, value in _QUIET.items() if name in self._state}
         self._changes = is_fit_method(call.method) or call.method == "sample"

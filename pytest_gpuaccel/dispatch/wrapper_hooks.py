@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-# Each returns an `ActiveCall`, or None for a call that does not count.
+# `router.enter` and `router.enter_function`. Each returns an `ActiveCall`, or None for a call that
+# does not count.
 enter_method: Callable[..., object] | None = None
 enter_function: Callable[..., object] | None = None
 # Wraps the methods of a class that has just been defined.

@@ -18,7 +18,11 @@ EDITED_MODEL = Reason(
 
 
 class RefusedInput(Exception):
-    """Hands the call to scikit-learn, which words the error; or has none, for `reason`."""
+    """Hands the call to scikit-learn.
+
+    If the input is invalid, scikit-learn raises its own error. If it accepts the input, the call is
+    recorded as a fallback with `reason`.
+    """
 
     def __init__(self, reason: Reason = REFUSED_INPUT) -> None:
         self.reason = reason

@@ -223,14 +223,14 @@ class Activation:
         from pytest_gpuaccel.backends.registry import find_backend
         from pytest_gpuaccel.dispatch.dispatcher import resolve_mode, with_verification
         from pytest_gpuaccel.dispatch.sources import check_packages
-        from pytest_gpuaccel.plugin.imports import worker_turn
+        from pytest_gpuaccel.plugin.imports import worker_index_of
 
         given = self._config.getoption("gpu_backend")
         find_backend(self._settings.backend, "--gpu-backend" if given else "gpu_backend")
         option = "--gpu-source" if self._config.getoption("gpu_source") else "gpu_source"
         check_packages(self._config.rootpath, self._settings.source, option)
         worker = getattr(self._config, "workerinput", {}).get("workerid", "")
-        origin = resolve_mode(self._settings.mode, self._settings.backend, worker_turn(worker))
+        origin = resolve_mode(self._settings.mode, self._settings.backend, worker_index_of(worker))
         return with_verification(origin, "--gpu-verify") if self._settings.verify else origin
 
     def _started_reporter(self) -> Reporter:

@@ -94,7 +94,7 @@ class ImportRecorder:
         given = self._settings
         with suppress(GpuAccelError):
             origin = resolve_mode(
-                given.mode, given.backend, worker_turn(os.environ.get(_WORKER, ""))
+                given.mode, given.backend, worker_index_of(os.environ.get(_WORKER, ""))
             )
             origin = with_verification(origin, "--gpu-verify") if given.verify else origin
             dispatcher = startup.create_dispatcher(origin, self._root, given.source)
@@ -113,6 +113,6 @@ class ImportRecorder:
                 gather_records(ledger, work_may_go_on=True)
 
 
-def worker_turn(worker_id: str) -> int:
+def worker_index_of(worker_id: str) -> int:
     """Return the number in an xdist worker's id, or 0."""
     return int("".join(filter(str.isdigit, worker_id)) or 0)

@@ -109,7 +109,7 @@ def test_data_large_enough_for_staging_gives_sklearns_results(name, backend, in_
     X, y = data_for(make(name), 540_000, 16)
     pair = pair_of(make(name), backend, at_least=1e-6)
     methods = methods_of(pair.gpu)
-    if (rows := traits_of(name).most_rows) < len(X):
+    if (rows := traits_of(name).max_rows) < len(X):
         while methods and "fit" in methods[0]:
             pair.call(methods[0], *arguments(pair.gpu, methods.pop(0), X[:rows], y[:rows]))
     if name in ("SVC", "SVR"):  # or scikit-learn takes minutes
@@ -159,7 +159,7 @@ def test_cupy_input_survives_a_fallback_and_gets_sklearns_errors(device):
 
 @every_estimator
 def test_too_little_memory_is_a_recorded_fallback_with_the_right_result(name, pool):
-    X, y = data_for(make(name), min(40_000, traits_of(name).most_rows), 8)
+    X, y = data_for(make(name), min(40_000, traits_of(name).max_rows), 8)
     pool.set_limit(size=pool.total_bytes() + X.nbytes // 16)
     with profile(mode="gpu") as result:
         ours = fitted(make(name), X, y)

@@ -40,7 +40,7 @@ def test_a_call_crowded_out_by_others_waits_and_runs_alone(monkeypatch):
     assert set(crowded) == {False}
 
 
-def test_workers_are_given_turns_that_spread_them_over_gpus(project):
+def test_workers_are_given_indices_that_spread_them_over_gpus(project):
     project.write(
         """
         import joblib, os, time
@@ -76,8 +76,8 @@ class TestOnTheGpu:
         assert result.pct == 100
         assert device.xp.get_default_memory_pool().total_bytes() < X.nbytes / 4
 
-    def test_turns_go_round_the_gpus(self, device, monkeypatch):
+    def test_worker_indices_go_round_the_gpus(self, device, monkeypatch):
         from pytest_gpuaccel.device.cuda import gpu_for
 
         monkeypatch.setattr(device.xp.cuda.runtime, "getDeviceCount", lambda: 3)
-        assert [gpu_for(turn) for turn in range(5)] == [0, 1, 2, 0, 1]
+        assert [gpu_for(worker_index) for worker_index in range(5)] == [0, 1, 2, 0, 1]

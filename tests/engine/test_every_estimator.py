@@ -91,7 +91,7 @@ def test_every_compute_method_but_a_trees_paths_has_a_gpu_implementation(name):
     }
 
 
-@pytest.mark.parametrize("name", [name for name in ON_MATRICES if "Boosting" not in name])
+@on_matrices
 def test_columns_with_the_same_categories_of_numbers_count_as_those_numbers(name, backend):
     """NumPy makes Python objects of such a frame, on which many of scikit-learn's methods fail."""
     X, y = data_for(make(name))
@@ -197,12 +197,11 @@ def test_bad_input_gets_sklearns_exception(name, fault, backend):
             assert records(result) == {f"{name}.{method} {place}": 1}
     accepted = (
         fault == "fewer rows than y"
-        or (fault == "nan" and (get_tags(ours).input_tags.allow_nan or "Encoder" in name))
-        or (fault == "unfitted" and name == "Normalizer")
+        or (fault == "nan" and get_tags(ours).input_tags.allow_nan)
+        or fault in traits_of(name).accepts
     )
     if all("fit" in method for method in methods_of(ours)):
         accepted |= fault in ("one more column", "unfitted")
-    accepted |= fault == "infinity" and name.startswith(("HistGradient", "HDBSCAN"))
     assert raised or accepted
 
 
@@ -210,11 +209,7 @@ def test_bad_input_gets_sklearns_exception(name, fault, backend):
 def test_a_bad_parameter_gets_sklearns_exception(name, backend):
     X, y = data_for(make(name))
     for parameter in make(name).get_params():
-        if parameter in (
-            "dtype",
-            "fill_value",
-            "precompute",
-        ):  # of which scikit-learn takes any array
+        if parameter in ("dtype", "fill_value", "precompute"):  # which can be any array
             continue
         model = make(name).set_params(**{parameter: np.array([["nonsense", "twice"]])})
         expected, _ = outcome(lambda: model.fit(X, y))  # noqa: B023
@@ -299,7 +294,7 @@ def test_8_rows_of_50_columns_give_sklearns_results(name, backend):
 def test_five_seeded_fits_are_identical(name, backend):
     X, y = data_for(
         make(name),
-        90 if backend == "standin" else min(30_000, 6 * traits_of(name).most_rows),
+        90 if backend == "standin" else min(30_000, 6 * traits_of(name).max_rows),
         dtype=np.float32,
     )
     with profile(mode="gpu", backend=backend):

@@ -123,7 +123,7 @@ def test_a_column_of_timestamps_does_not_stop_lsqr_early(stamp, solver, backend,
 )
 @pytest.mark.parametrize("seed", range(8))
 def test_whole_numbers_tie_between_centres_as_in_scikit_learn(seed, backend, device, monkeypatch):
-    monkeypatch.setattr(device, "twins", {}, raising=False)
+    monkeypatch.setattr(device, "numpy_kernels", {}, raising=False)
     X = hard_data("ties", 300, 2 + seed % 7, seed=seed).X
     Pair(KMeans(6, max_iter=2, random_state=seed), backend, 1e-9).call("fit", X)
 

@@ -1,4 +1,4 @@
-"""Every kernel's own source, in each precision and variant, with no NumPy twin in its place."""
+"""Every kernel's own source, in each precision and variant, and never a NumPy equivalent."""
 
 from collections import Counter
 from pathlib import Path
@@ -21,18 +21,19 @@ BY_RELEASE = {"allow_features", "pack_nodes", "compact_nodes", "search_splits"}
 
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.name)
 def test_each_form_gives_right_results_on_several_blocks(check, backend, device, monkeypatch):
-    launch, most_threads = device.launch, Counter()
+    launch, max_threads = device.launch, Counter()
 
     def record(kernel, dtype, threads, *args):
         form = form_of(kernel.name, kernel.chosen, np.dtype(dtype).name)
-        most_threads[form] = max(most_threads[form], threads)
+        max_threads[form] = max(max_threads[form], threads)
         launch(kernel, dtype, threads, *args)
 
-    monkeypatch.setattr(device, "twins", {}, raising=False)
+    monkeypatch.setattr(device, "numpy_kernels", {}, raising=False)
     monkeypatch.setattr(device, "launch", record)
     check.run(backend, device, **check.arguments)
     for form in check.forms:
-        assert most_threads[form] > (0 if form.name in ONE_BLOCK else BLOCK_THREADS), form
+        needed = 0 if form.name in ONE_BLOCK else BLOCK_THREADS
+        assert max_threads[form] > needed, f"the check must launch {form} on several blocks"
 
 
 def test_every_form_of_every_kernel_has_a_check():

@@ -10,6 +10,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from sklearn.utils import get_tags
 from verified import agreeing_on_the_gpu, verifying
 
 from pytest_gpuaccel import profile
@@ -138,10 +139,16 @@ def test_a_scaler_takes_gaps_weights_and_batches(backend):
     pair.call("transform", untidy(X))
 
 
+def _accepts_sparse_nan(name):
+    """Trees and forests allow NaN only in dense input."""
+    model = make(name)
+    return get_tags(model).input_tags.allow_nan and hasattr(model, "transform")
+
+
 @pytest.mark.parametrize("name", ON_MATRICES)
 def test_what_sklearn_refuses_gets_its_exception(name, backend):
     X, y = problem(make(name))
-    X[0, 0] = np.inf if "Scaler" in name else np.nan
+    X[0, 0] = np.inf if _accepts_sparse_nan(name) else np.nan
     expected, _ = outcome(lambda: make(name).fit(sparse.csr_array(X), y))
     with profile(mode="gpu", backend=backend):
         actual, _ = outcome(lambda: make(name).fit(sparse.csr_array(X), y))

@@ -148,9 +148,9 @@ def test_the_line_that_starts_parallel_work_has_its_calls(pool, lines_of):
 
 
 def test_overlapping_tasks_keep_their_own_lines():
-    async def follow(turns):
+    async def follow(worker_indices):
         with profile(mode="predict", lines=True) as result:
-            for _ in range(turns):
+            for _ in range(worker_indices):
                 await asyncio.sleep(0)
         return [line.hits for line in result.lines if "await" in line.source]
 

@@ -211,5 +211,5 @@ def pair_of(model, backend, dtype="float64", at_least=0):
     """As strict as its traits allow, or as `at_least` does."""
     traits = traits_of(model)
     kind = JudgedPair if traits.judged else Pair
-    ignore = traits.ignore + (traits.rough if dtype == "float32" else ())
+    ignore = traits.ignore + (traits.ignore_in_float32 if dtype == "float32" else ())
     return kind(model, backend, max(traits.tolerance[dtype], at_least), ignore)

@@ -2,12 +2,13 @@
 
 It registers as the backend "standin" through the entry point beside this file, as any other
 package's backend would. A kernel runs on the emulator, but for the few that are too slow there.
-Each of those has a NumPy twin here, and test_kernels.py holds the two together.
+Each of those has a NumPy equivalent here, and the kernel's tests hold the two together.
 """
 
 import emulator
 import kernel_arguments
 import numpy as np
+from device_arrays import Namespace, StandinArray, refuse_host_arrays
 
 from pytest_gpuaccel.backends.cupy import CupyBackend
 from pytest_gpuaccel.backends.hookspecs import hookimpl
@@ -15,17 +16,19 @@ from pytest_gpuaccel.device.meter import Meter
 from pytest_gpuaccel.device.sharing import gpu_lock
 
 
-def reduce_partials(partials, lanes, entries, sums, folded):
-    table = partials.reshape(lanes, entries)
-    folded.reshape(-1)[:] = np.r_[table[:, :sums].sum(axis=0), table[:, sums:].min(axis=0)]
+def reduce_partials(partials, n_partials, n_entries, n_sums, reduced):
+    table = partials.reshape(n_partials, n_entries)
+    reduced.reshape(-1)[:] = np.r_[table[:, :n_sums].sum(axis=0), table[:, n_sums:].min(axis=0)]
 
 
-def row_distances(X, rows, columns, points, point_count, labels, distances):
+def row_distances(X, n_rows, n_columns, points, n_points, labels, distances):
     for i, point in enumerate(points if labels is None else [points[labels]]):
         distances[i] = np.square(X - point, dtype=np.float64).sum(axis=1)
 
 
-def sum_rows_by_label(X, rows, columns, labels, weights, clusters, tiles, lanes, partials):
+def sum_rows_by_label(
+    X, n_rows, n_columns, labels, weights, n_labels, n_tiles, n_partials, partials
+):
     partials[:] = 0
     np.add.at(partials[0], labels, np.column_stack([X * weights[:, None], weights]))
 
@@ -46,18 +49,26 @@ def update_centers(centers, n_clusters, n_features, partials, n_partials, new, b
     statistics[:] = np.column_stack([sums[:, -1], shifts]).ravel()
 
 
-class DeviceOnly(np.ndarray):
-    """Marks what `upload` made, so that a missing `download` shows in the results' types."""
+NUMPY_KERNELS = {
+    function.__name__: function
+    for function in (
+        reduce_partials,
+        row_distances,
+        sum_rows_by_label,
+        nearest_centers,
+        update_centers,
+    )
+}
 
 
 class NumpyDevice:
     description = "a NumPy stand-in, which is no GPU"
-    xp = np
-    linalg = np.linalg
+    xp = Namespace(np)
+    linalg = Namespace(np.linalg)
     startup_seconds = own_startup_seconds = compile_seconds = 0.0
 
-    def __init__(self, *, with_twins=True):
-        self.twins = dict(globals()) if with_twins else {}
+    def __init__(self, *, with_numpy_kernels=True):
+        self.numpy_kernels = dict(NUMPY_KERNELS) if with_numpy_kernels else {}
         self.meter = Meter()
 
     def begin_range(self, name):
@@ -82,12 +93,13 @@ class NumpyDevice:
         if array.dtype.kind not in "biufV":
             raise TypeError(f"a GPU holds no {array.dtype}")
         self.meter.bytes_to_gpu += array.nbytes
-        return np.array(array, order="C").view(DeviceOnly)
+        return np.array(array, order="C").view(StandinArray)
 
     def upload_joined(self, parts):
         return self.upload(np.concatenate(parts))
 
     def download(self, array):
+        refuse_host_arrays([array], "download")
         self.meter.bytes_from_gpu += array.nbytes
         return np.array(array, order="C")
 
@@ -103,17 +115,18 @@ class NumpyDevice:
         assert all(type(arg) in (int, float) for arg in values if np.isscalar(arg)), kernel.name
         assert dtype is None or any(array.dtype == dtype for array in arrays)
         assert threads > 0
-        if kernel.name not in self.twins:
+        refuse_host_arrays(arrays, kernel.name)
+        if kernel.name not in self.numpy_kernels:
             return emulator.launch(kernel, dtype, threads, *args)
         plain = (np.asarray(arg) if isinstance(arg, np.ndarray) else arg for arg in args)
-        return self.twins[kernel.name](*plain)
+        return self.numpy_kernels[kernel.name](*plain)
 
 
 class StandinBackend(CupyBackend):
     name = "standin"
 
     def __init__(self):
-        super().__init__(lambda turn: NumpyDevice())
+        super().__init__(lambda worker_index: NumpyDevice())
 
 
 @hookimpl

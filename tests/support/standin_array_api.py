@@ -7,7 +7,7 @@ from pytest_gpuaccel.backends.array_api import ArrayApiBackend
 class StandinArrayApiBackend(ArrayApiBackend):
     name = "standin-array-api"
 
-    def start(self, turn):
+    def start(self, worker_index):
         return "a made-up device, which is no GPU"
 
     @staticmethod

@@ -61,7 +61,7 @@ def stand_in_for(gpu_class):
 class StandinCumlBackend(CumlBackend):
     name = "standin-cuml"
 
-    def start(self, turn):
+    def start(self, worker_index):
         return "cuml.accel on a stand-in, which is no GPU"
 
     def switch_on(self):

@@ -25,8 +25,8 @@ class Traits:
     tolerance: Mapping = field(default_factory=lambda: TOLERANCE)
     # Attributes whose values can rightly differ from scikit-learn's.
     ignore: tuple[str, ...] = ()
-    # Those that can in float32.
-    rough: tuple[str, ...] = ()
+    # Those whose values can in float32 alone.
+    ignore_in_float32: tuple[str, ...] = ()
     # Where all can: values then go by the judges of --gpu-verify, and only their forms must match.
     judged: bool = False
     # A fitted array that its results depend on.
@@ -37,6 +37,11 @@ class Traits:
     # Forms of input, as test_every_estimator.py names them, that are host-only.
     host_forms: tuple[str, ...] = ()
     # The most rows on which scikit-learn fits in a second or two.
-    most_rows: int = 540_000
-    # Tests of every estimator that cannot apply to it, or forms of input, each with the reason.
+    max_rows: int = 540_000
+    # The cases of `BAD_INPUT` in test_every_estimator.py that scikit-learn accepts for it.
+    accepts: tuple[str, ...] = ()
+    # How many of the faults that test_faults.py injects into a fit must change its outputs.
+    min_material_faults: int = 2
+    # Tests of every estimator that cannot apply to it, each with the reason. A key can also be one
+    # `form` of input or one `fault`.
     exempt: Mapping[str, str] = field(default_factory=dict)

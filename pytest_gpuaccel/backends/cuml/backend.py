@@ -44,7 +44,7 @@ class CumlBackend(BuiltInBackend):
     def startup_seconds(self) -> float:
         return self._load_seconds
 
-    def start(self, turn: int) -> str:
+    def start(self, worker_index: int) -> str:
         return describe_gpu()  # cuML itself imports and installs without one
 
     def prepare(self, *, predicts: bool) -> None:

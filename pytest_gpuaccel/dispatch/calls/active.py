@@ -44,7 +44,7 @@ class ActiveCall:
         state: CallState,
         dispatcher: Dispatcher,
         ledgers: tuple[Ledger, ...],
-        here: Context,
+        current: Context,
         reason: Reason | None,
     ) -> None:
         self.call = call
@@ -55,7 +55,9 @@ class ActiveCall:
         self._ledgers = ledgers
         # Why it runs on the CPU. Where the router knows already, the handler is never asked.
         self._reason = reason
-        self._inside = _new(Context, (here.pinned, here.profile, state, None, here.region, False))
+        self._inside = _new(
+            Context, (current.pinned, current.profile, state, None, current.region, False)
+        )
 
     def __enter__(self) -> None:
         self._state.open, self._state.estimator = True, self.call.estimator

@@ -19,7 +19,7 @@ from pytest_gpuaccel.dispatch.workers.worker_config import (
     WorkerConfig,
     config_from_json,
     launch_context,
-    next_turn,
+    next_worker_index,
 )
 from pytest_gpuaccel.results.records import Ledger
 
@@ -53,7 +53,7 @@ class Child:
         self.config = child_start.pack(
             str(self._log.path),
             child_start.entry_point_of(start_recording),
-            json.dumps([next_turn(), name, *self._worker_config]),
+            json.dumps([next_worker_index(), name, *self._worker_config]),
         )
         # The launcher sets those that it can. The exit code is negative after a signal, and None
         # while running.
@@ -190,10 +190,10 @@ def any_running() -> bool:
 def context_from(config: str) -> Context:
     """Return the context that the configuration describes. This runs in the child."""
     path, _, text = child_start.unpack(config)
-    turn, notebook, *fields = json.loads(text)
+    worker_index, notebook, *fields = json.loads(text)
     notebooks.running = notebook
     scratch.nest_in(Path(path).parent)
-    return config_from_json(fields).context(ChildLogLedger(path), turn)
+    return config_from_json(fields).context(ChildLogLedger(path), worker_index)
 
 
 def prepare_for(config: str) -> None:

@@ -85,7 +85,7 @@ async def run_recorded(
     ledger = DaskTaskLedger(server, task_config)
     try:
         worker_config = config_from_json(json.loads(task_config["worker_config"]))
-        inside = worker_config.context(ledger, _turn_of(server))
+        inside = worker_config.context(ledger, _worker_index_of(server))
         if worker_config.origin:
             wrapping.wrap_recent()
     except Exception as error:  # the task goes on, and the gate reports the loss
@@ -121,7 +121,7 @@ def _task_config_of(worker: Any, key: Any) -> dict[str, Any] | None:
     return annotations.get(NAME)
 
 
-def _turn_of(server: Any) -> int:
-    """Return the worker's turn for a GPU. A `LocalCluster` numbers its workers."""
+def _worker_index_of(server: Any) -> int:
+    """Return the worker's index, which chooses its GPU. A `LocalCluster` numbers its workers."""
     name = getattr(server, "name", None)
     return name + 1 if isinstance(name, int) else os.getpid()

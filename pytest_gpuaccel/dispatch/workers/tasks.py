@@ -16,11 +16,11 @@ from pytest_gpuaccel.dispatch import context, nesting, wrapping
 from pytest_gpuaccel.dispatch.context import Context
 from pytest_gpuaccel.dispatch.workers import children, scratch, submissions, task_logs
 from pytest_gpuaccel.dispatch.workers.submissions import Submission, this_process
-from pytest_gpuaccel.dispatch.workers.worker_config import WorkerConfig, next_turn
+from pytest_gpuaccel.dispatch.workers.worker_config import WorkerConfig, next_worker_index
 from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.records import Ledger
 
-# The process that sent a copy of a submission, and that copy's turn.
+# The process that sent a copy of a submission, and that copy's worker index.
 _Address = tuple[str, int]
 
 # Submissions of which a copy has left this process and not yet replied.
@@ -109,7 +109,7 @@ class PoolSubmission(Submission):
             self.merge_from(log.records)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        address = this_process(), next_turn()
+        address = this_process(), next_worker_index()
         log = None
         if self.ledgers:
             log = self._logs[address] = task_logs.assign(self.ledgers, address[1])
@@ -155,7 +155,7 @@ class _RemoteSubmission:
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
         address, worker_config, replies, _ = self._arguments
-        inside = worker_config.context(self._ledger, turn=address[1])
+        inside = worker_config.context(self._ledger, worker_index=address[1])
         if worker_config.origin:
             wrapping.wrap_recent()
         if worker_config.in_container:

@@ -15,7 +15,7 @@ from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.results.records import Ledger, RegionPath
 from pytest_gpuaccel.results.run import Origin
 
-_turns = itertools.count(1)
+_worker_indices = itertools.count(1)
 
 
 def launch_context() -> Context:
@@ -31,12 +31,12 @@ def launch_context() -> Context:
     return here._replace(launch_site=site or here.launch_site, launched_from_outside=from_outside)
 
 
-def next_turn() -> int:
-    """Return the next turn.
+def next_worker_index() -> int:
+    """Return the next worker index.
 
     Processes take the GPUs in the order in which they are first sent work.
     """
-    return next(_turns)
+    return next(_worker_indices)
 
 
 class WorkerConfig(NamedTuple):
@@ -100,12 +100,12 @@ class WorkerConfig(NamedTuple):
         if self.origin:
             _dispatcher_for(self.factory, self.origin, self.root, tuple(self.source))
 
-    def context(self, ledger: Ledger, turn: int) -> Context:
+    def context(self, ledger: Ledger, worker_index: int) -> Context:
         """Return the context in which the worker process records to `ledger`."""
         if self.origin is None:
             return Context(context.OFF)
         dispatcher = _dispatcher_for(self.factory, self.origin, self.root, tuple(self.source))
-        dispatcher.turn = dispatcher.turn or turn
+        dispatcher.worker_index = dispatcher.worker_index or worker_index
         logs.choose_level(self.log_level)
         if self.wants_timeline and ledger.spans is None:
             ledger.spans = []

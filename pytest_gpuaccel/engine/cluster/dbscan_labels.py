@@ -13,7 +13,7 @@ import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import RESIDENT_THREADS, WARP_THREADS, Kernel
+from pytest_gpuaccel.device.kernels import RESIDENT_THREADS, WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.neighbors import Metric, Search
 from pytest_gpuaccel.engine.primitives.sparse import Matrix, matrix_view, take_rows
 
@@ -55,9 +55,9 @@ def from_points(
         n_queries, n_words = mask.shape
         block = mask, n_queries, n_words, rows.start, n_points
         density = condition.weights, condition.min_samples
-        device.launch(_FIND_CORE_SAMPLES, None, n_queries * WARP_THREADS, *block, *density, parents)
-        warps_per_row = -(-RESIDENT_THREADS // (WARP_THREADS * n_queries))
-        threads_per_row = min(WARP_THREADS * warps_per_row, n_words)
+        device.launch(_FIND_CORE_SAMPLES, None, n_queries * WARP_SIZE, *block, *density, parents)
+        warps_per_row = -(-RESIDENT_THREADS // (WARP_SIZE * n_queries))
+        threads_per_row = min(WARP_SIZE * warps_per_row, n_words)
         n_threads = n_queries * threads_per_row
         device.launch(_UNION_CORE_SAMPLES, None, n_threads, *block, threads_per_row, parents)
         del mask, block  # before the next is allocated
@@ -90,7 +90,7 @@ def from_distances(device: Device, distances: Matrix, condition: CoreCondition) 
 
     def launch(stage: int, *state: DeviceArray | None) -> None:
         arguments = view, *condition, stage, *state
-        device.launch(_DBSCAN_PRECOMPUTED, distances.dtype, n_points * WARP_THREADS, *arguments)
+        device.launch(_DBSCAN_PRECOMPUTED, distances.dtype, n_points * WARP_SIZE, *arguments)
 
     parents = xp.empty(n_points, np.int32)
     launch(_FIND_CORES, parents, None, None)

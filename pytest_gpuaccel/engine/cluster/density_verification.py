@@ -17,7 +17,7 @@ from pytest_gpuaccel.engine.verification.findings import (
     Finding,
     as_good,
     differs,
-    unless,
+    differs_if_any,
     unverifiable,
 )
 from pytest_gpuaccel.engine.verification.gaps import NEAR
@@ -39,13 +39,13 @@ _TOO_FAR_FROM_ZERO = unverifiable("the rows are too far from zero for scikit-lea
 
 def judge_labels(case: Comparison[_DensityModel]) -> Finding:
     """Check that `fit_predict` returned the labels of its own fit."""
-    return unless(case.gaps("the output", case.output, case.ours.labels_))
+    return differs_if_any(case.gaps("the output", case.output, case.ours.labels_))
 
 
 def judge_dbscan(case: Comparison[DBSCAN]) -> Finding:
     """Accept clusters between scikit-learn's for a slightly smaller and a slightly larger `eps`."""
     if not (gaps := case.attribute_gaps(["core_sample_indices_", "labels_"])):
-        return unless(case.attribute_gaps(["components_"]))
+        return differs_if_any(case.attribute_gaps(["components_"]))
     eps, weights = case.theirs.eps, case.weights
     # A tree's distances come from differences, which lose no digits far from zero.
     uses_tree = case.theirs.metric in _EUCLIDEAN and not sparse.issparse(case.X)
@@ -97,7 +97,7 @@ def judge_hdbscan(case: Comparison[HDBSCAN]) -> Finding:
         *case.gaps("probabilities_", case.ours.probabilities_[is_finite], probabilities),
     ] or _center_gaps(case)
     if found or is_same:
-        return unless(found)
+        return differs_if_any(found)
     if noise > NEAR * heights.mean():
         return _TOO_FAR_FROM_ZERO
     return as_good("equal distances are joined in another order")

@@ -16,7 +16,7 @@ from pytest_gpuaccel.engine.verification.findings import (
     Finding,
     as_good,
     differs,
-    unless,
+    differs_if_any,
     unverifiable,
 )
 from pytest_gpuaccel.engine.verification.gaps import NEAR
@@ -54,7 +54,7 @@ def judge_fit(case: Comparison[KMeans]) -> Finding:
     if not (gaps := case.attribute_gaps(["cluster_centers_", "labels_"])):
         if (gap := unseen_gap(ours)) > NEAR:
             return differs(unseen.in_words(gap))
-        return unless(case.gaps("inertia_", ours.inertia_, theirs.inertia_, floor))
+        return differs_if_any(case.gaps("inertia_", ours.inertia_, theirs.inertia_, floor))
     # These are recomputed, since a wrong fit could report any labels and any inertia.
     squares = distances(ours, X) ** 2
     assigned = squares[np.arange(len(squares)), ours.labels_]
@@ -76,7 +76,7 @@ def judge_fit(case: Comparison[KMeans]) -> Finding:
 def judge_output(case: Comparison[KMeans]) -> Finding:
     """Check against recomputed distances, since scikit-learn's lose digits far from zero."""
     if not (gaps := case.output_gaps()) or case.method == "score" or not case.has_expected_form:
-        return unless(gaps)
+        return differs_if_any(gaps)
     X, centers = (x.astype(np.float64) for x in (case.X, case.theirs.cluster_centers_))
     if not sparse.issparse(X):
         X, centers = (each - np.median(centers, axis=0) for each in (X, centers))

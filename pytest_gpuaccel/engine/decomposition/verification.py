@@ -13,7 +13,7 @@ from pytest_gpuaccel.engine.verification.findings import (
     ARBITRARY_DIRECTIONS,
     Finding,
     differs,
-    unless,
+    differs_if_any,
     unverifiable,
 )
 
@@ -72,7 +72,7 @@ def _judge_components(
     squares = (model.singular_values_**2 for model in (case.ours, case.theirs))
     found = case.gaps("singular_values_, squared,", *squares)
     if found or not (gaps := case.attribute_gaps(["components_"])):
-        return unless(found)
+        return differs_if_any(found)
     eigenvalues = eigenvalues.astype(np.float64)
     largest = eigenvalues.max(initial=0)
     if _components_match(case, eigenvalues, measure, _ERROR_OF_LARGEST * largest + offset_noise):
@@ -116,9 +116,9 @@ def judge_pca_output(case: Comparison[PCA]) -> Finding:
     is_whitened = model.whiten and case.method == "transform"
     gaps = case.output_gaps(floor=case.magnitude * case.rounding / case.tolerance)
     if not (is_noise.any() and case.has_expected_form):
-        return unless(gaps)
+        return differs_if_any(gaps)
     if is_whitened:  # the columns of rounding would dwarf the others
         ours, theirs = (np.asarray(each)[:, ~is_noise] for each in (case.output, case.expected))
         if wrong := case.gaps("the output", ours, theirs):
             return differs(*wrong)
-    return _ROUNDING_ONLY if gaps and (is_score or is_whitened) else unless(gaps)
+    return _ROUNDING_ONLY if gaps and (is_score or is_whitened) else differs_if_any(gaps)

@@ -154,7 +154,7 @@ def _fill(job: Job[SimpleImputer], features: Features, loaded: rescaling.Values 
     if features.is_sparse and loaded is None:
         loaded = job.load_entries(features, allow_nan=marker is None)
     if isinstance(loaded, SparseEntries):
-        return _fill_sparse(job, loaded.of(features.array).as_csc(), kept, fill_values)
+        return _fill_sparse(job, loaded.with_matrix(features.array).as_csc(), kept, fill_values)
     indicated = model.indicator_.features_ if model.add_indicator else kept[:0]
     keeps_shape = len(kept) == features.array.shape[1] and not model.add_indicator
     on_device = job.put(fill_values, None), job.put(kept, np.int64), job.put(indicated, np.int64)

@@ -22,7 +22,7 @@ from pytest_gpuaccel.engine.verification.findings import (
     Finding,
     as_good,
     differs,
-    unless,
+    differs_if_any,
     unverifiable,
     worst,
 )
@@ -65,7 +65,7 @@ def ridge_cv(case: Comparison[RidgeCV]) -> Finding:
     """
     model, choice, expected = case.ours, SAME, case.theirs.best_score_
     if not np.isin(model.alpha_, np.asarray(model.alphas, float)).all():
-        return unless(case.attribute_gaps(["alpha_"]))
+        return differs_if_any(case.attribute_gaps(["alpha_"]))
     if gaps := _score_gaps(case, model.best_score_):
         # With almost no penalty, leaving one out divides by what is left of a cancellation.
         scores = (each.best_score_ for each in reruns.with_other_rounding(case))
@@ -74,7 +74,7 @@ def ridge_cv(case: Comparison[RidgeCV]) -> Finding:
         choice = unverifiable("scikit-learn's own best_score_ changes with rounding")
     elif not np.array_equal(model.alpha_, case.theirs.alpha_):
         if _score_gaps(case, case.refit({}, alphas=np.unique(model.alpha_)).best_score_):
-            return unless(case.attribute_gaps(["alpha_"]))
+            return differs_if_any(case.attribute_gaps(["alpha_"]))
         choice = as_good("two values of alpha score alike")
     elif sparse.issparse(case.X) and case.attribute_gaps(["best_score_"]):
         choice = as_good("scikit-learn's scores on sparse input are inexact")
@@ -119,7 +119,7 @@ def elastic_net(case: Comparison[ElasticNet]) -> Finding:
     slack = (model.tol + case.rounding) * _total_sum_of_squares(model, Y, weights)
     is_gap_large = np.any(case.ours.dual_gap_ > np.maximum(10 * model.dual_gap_, slack))
     if is_gap_large and not convex.is_cut_short(case.ours):
-        return unless(case.attribute_gaps(["dual_gap_"]))
+        return differs_if_any(case.attribute_gaps(["dual_gap_"]))
     problem = convex.Problem(
         objectives,
         slack,

@@ -12,7 +12,7 @@ import numpy as np
 
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import BLOCK_THREADS, RESIDENT_THREADS, WARP_THREADS, Kernel
+from pytest_gpuaccel.device.kernels import BLOCK_THREADS, RESIDENT_THREADS, WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays
 
 MAX_COMPONENTS = 3
@@ -80,7 +80,7 @@ class GradientDescent:
         floor = np.finfo(np.float32).tiny if isinstance(self._P, CsrMatrix) else np.finfo(float).eps
         self._parameters = _StepParameters(
             n_points=n_points,
-            threads_per_row=1 if n_points <= _FEW_POINTS else WARP_THREADS,
+            threads_per_row=1 if n_points <= _FEW_POINTS else WARP_SIZE,
             n_force_partials=n_partials,
             n_z_partials=len(self._z_partials),
             exaggeration=exaggeration,

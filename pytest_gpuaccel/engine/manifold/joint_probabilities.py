@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import WARP_THREADS, Kernel
+from pytest_gpuaccel.device.kernels import WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.neighbors import Neighbors, undirected_graph
 from pytest_gpuaccel.engine.primitives.sparse import Matrix
 
@@ -61,7 +61,7 @@ def _binary_search_perplexity(
     betas = device.xp.empty(n_rows)
     entropy = math.log(np.float32(perplexity))
     arguments = distances, n_rows, n_columns, int(skip_diagonal), entropy, betas
-    device.launch(_BINARY_SEARCH_PERPLEXITY, None, n_rows * WARP_THREADS, *arguments)
+    device.launch(_BINARY_SEARCH_PERPLEXITY, None, n_rows * WARP_SIZE, *arguments)
     device.wait()
     mean_sigma = float(device.download(betas).mean()) ** -0.5
     return mean_sigma, max(2 * float(distances.sum()), _EPSILON)

@@ -23,7 +23,7 @@ from pytest_gpuaccel.engine.verification.findings import (
     Finding,
     as_good,
     differs,
-    unless,
+    differs_if_any,
     unverifiable,
 )
 from pytest_gpuaccel.engine.verification.gaps import NEAR
@@ -39,7 +39,7 @@ _PERTURBATION = 1e-4
 
 def judge_output(case: Comparison[TSNE]) -> Finding:
     """Check that `fit_transform` returned the embedding of its own fit."""
-    return unless(case.gaps("the output", case.output, case.ours.embedding_))
+    return differs_if_any(case.gaps("the output", case.output, case.ours.embedding_))
 
 
 def judge_fit(case: Comparison[TSNE]) -> Finding:

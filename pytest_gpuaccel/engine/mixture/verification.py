@@ -8,7 +8,7 @@ import numpy as np
 
 from pytest_gpuaccel.engine.verification import column_fits, reruns, unseen
 from pytest_gpuaccel.engine.verification.comparison import Comparison
-from pytest_gpuaccel.engine.verification.findings import Finding, differs, unless
+from pytest_gpuaccel.engine.verification.findings import Finding, differs, differs_if_any
 from pytest_gpuaccel.engine.verification.gaps import NEAR
 from pytest_gpuaccel.engine.verification.outputs import among_labels, near_best
 from pytest_gpuaccel.engine.verification.restarts import TIE, after_a_tie, with_gaps
@@ -26,7 +26,7 @@ def judge_fit(case: Comparison[GaussianMixture]) -> Finding:
     if not gaps and ours.n_iter_ == theirs.n_iter_:
         found = case.gaps("lower_bound_", ours.lower_bound_, theirs.lower_bound_, floor=1.0)
         is_cut_short = theirs.n_iter_ >= theirs.max_iter  # its last step can tie with `tol`
-        return unless(found + ([] if is_cut_short else case.attribute_gaps(["converged_"])))
+        return differs_if_any(found + ([] if is_cut_short else case.attribute_gaps(["converged_"])))
     if not _is_consistent(ours, case.tolerance):
         return differs(*gaps, "its weights, covariances and precisions do not fit together")
     rows = unseen.rows_like(X)
@@ -59,6 +59,6 @@ def _is_consistent(model: GaussianMixture, tolerance: float) -> bool:
 def judge_output(case: Comparison[GaussianMixture]) -> Finding:
     """Accept another label only where two components are equally likely."""
     if not (gaps := case.output_gaps()) or case.method != "predict":
-        return unless(gaps)
+        return differs_if_any(gaps)
     shares = case.theirs.predict_proba(case.argument("X"))
     return among_labels(case, near_best(shares, np.full(len(shares), case.tolerance)))

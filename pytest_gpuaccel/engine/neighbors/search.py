@@ -16,7 +16,7 @@ import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import BLOCK_THREADS, WARP_THREADS, Kernel, KernelArgument
+from pytest_gpuaccel.device.kernels import BLOCK_THREADS, WARP_SIZE, Kernel, KernelArgument
 from pytest_gpuaccel.engine.neighbors.metrics import METRICS, PRECOMPUTED, Metric
 from pytest_gpuaccel.engine.primitives import blocks
 from pytest_gpuaccel.engine.primitives.blocks import TILE_ROWS
@@ -192,7 +192,7 @@ class Search:
                 mask = self._filter(rows, scan, distances if scan.start else None)
                 self._launch(
                     _SELECT_K_NEAREST,
-                    pairs.n_queries * WARP_THREADS,
+                    pairs.n_queries * WARP_SIZE,
                     *(pairs, scan, mask, mask.shape[1], components, core_distances),
                     *(rows.start, n_neighbors, distances, indices),
                 )
@@ -213,7 +213,7 @@ class Search:
         ) -> None:
             self._launch(
                 _LIST_RADIUS_NEIGHBORS,
-                pairs.n_queries * WARP_THREADS,
+                pairs.n_queries * WARP_SIZE,
                 *(pairs, reduced, mask, mask.shape[1], first_query),
                 *(counts, indptr, int(sort), distances, indices),
             )

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from pytest_gpuaccel.engine.verification import unseen
 from pytest_gpuaccel.engine.verification.comparison import Comparison, Verifier
-from pytest_gpuaccel.engine.verification.findings import Finding, unless
+from pytest_gpuaccel.engine.verification.findings import Finding, differs_if_any
 
 
 def _judge_scaler(case: Comparison[Any]) -> Finding:
@@ -18,7 +18,9 @@ def _judge_scaler(case: Comparison[Any]) -> Finding:
     rows = (sparse.vstack if sparse.issparse(X) else np.vstack)([X, unseen.rows_like(X)])
     # With `copy=False`, each would overwrite the rows.
     ours, theirs = (model.transform(rows.copy()) for model in (case.ours, case.theirs))
-    return unless(case.row_gaps("what its attributes make of the rows", ours, theirs, floor=1.0))
+    return differs_if_any(
+        case.row_gaps("what its attributes make of the rows", ours, theirs, floor=1.0)
+    )
 
 
 SCALER = Verifier(judge_fit=_judge_scaler)

@@ -11,7 +11,7 @@ import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import WARP_THREADS, Kernel
+from pytest_gpuaccel.device.kernels import WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
 _CHECK_CSR_INDICES = Kernel.for_module(__file__, "check_csr_indices")
@@ -48,7 +48,7 @@ def has_sorted_indices(
     """Tell whether each row's indices are strictly ascending. Refuse one that is out of range."""
     rows, faults = len(indptr) - 1, device.xp.zeros(2, np.int32)
     device.launch(
-        _CHECK_CSR_INDICES, None, rows * WARP_THREADS, indices, indptr, rows, n_columns, faults
+        _CHECK_CSR_INDICES, None, rows * WARP_SIZE, indices, indptr, rows, n_columns, faults
     )
     is_out_of_range, is_unsorted = device.download(faults)
     if is_out_of_range:

@@ -56,8 +56,8 @@ class SparseEntries:
     def _indices(self) -> tuple[DeviceArray, bool]:
         return csr_structure.upload_indices(self.device, _as_csr(self.matrix), self.indptr)
 
-    def of(self, matrix: Any) -> SparseEntries:
-        """Return the same upload as that of `matrix`, an equal copy of this one's."""
+    def with_matrix(self, matrix: Any) -> SparseEntries:
+        """Return the same upload, attached to an equal copy of its SciPy matrix."""
         entries = replace(self, matrix=matrix)
         vars(entries).update({k: v for k, v in vars(self).items() if k == "_indices"})
         return entries

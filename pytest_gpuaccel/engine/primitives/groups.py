@@ -8,7 +8,7 @@ import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import RESIDENT_THREADS, WARP_THREADS, Kernel
+from pytest_gpuaccel.device.kernels import RESIDENT_THREADS, WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
 from pytest_gpuaccel.engine.primitives.columns import reduce_partials
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
@@ -84,13 +84,11 @@ def partial_sums_by_label(
     n_tiles = n_columns // _COLUMNS_PER_TILE + 1
     n_partials = max(
         1,
-        min(
-            rows // (8 * WARP_THREADS), 2 * RESIDENT_THREADS // (WARP_THREADS * n_labels * n_tiles)
-        ),
+        min(rows // (8 * WARP_SIZE), 2 * RESIDENT_THREADS // (WARP_SIZE * n_labels * n_tiles)),
     )
     partials = device.xp.empty((n_partials, n_labels, n_columns + 1), np.float64)
     arguments = X, rows, n_columns, labels, weights, n_labels, n_tiles, n_partials, partials
     device.launch(
-        _SUM_ROWS_BY_LABEL, X.dtype, n_partials * n_tiles * n_labels * WARP_THREADS, *arguments
+        _SUM_ROWS_BY_LABEL, X.dtype, n_partials * n_tiles * n_labels * WARP_SIZE, *arguments
     )
     return partials

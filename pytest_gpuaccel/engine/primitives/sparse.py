@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import RESIDENT_THREADS, WARP_THREADS, Kernel
+from pytest_gpuaccel.device.kernels import RESIDENT_THREADS, WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.primitives import csr_structure
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 
@@ -141,7 +141,7 @@ class CsrMatrix:
         rows, n_columns = len(self if chosen is None else chosen), self.shape[1]
         dense = self.device.xp.zeros((rows, n_columns), self.dtype)
         arguments = *csr_arrays(self), chosen, rows, n_columns, dense
-        self.device.launch(_DENSIFY_ROWS, self.dtype, rows * WARP_THREADS, *arguments)
+        self.device.launch(_DENSIFY_ROWS, self.dtype, rows * WARP_SIZE, *arguments)
         return dense
 
     def _product(
@@ -150,7 +150,7 @@ class CsrMatrix:
         n_entries = len(self) * n_outputs
         useful_threads = max(self.longest_row // _VALUES_PER_THREAD, 1)
         # With many outputs a warp already reads adjacent values of `right`.
-        threads_per_row = 1 if n_outputs >= WARP_THREADS else threads_per_row_for(useful_threads)
+        threads_per_row = 1 if n_outputs >= WARP_SIZE else threads_per_row_for(useful_threads)
         n_partials = max(
             min(
                 useful_threads // threads_per_row,
@@ -200,7 +200,7 @@ class MatrixView(NamedTuple):
 
 def threads_per_row_for(useful_threads: int) -> int:
     """Round a number of threads down to a power of two, up to a warp."""
-    return min(1 << max(useful_threads, 1).bit_length() - 1, WARP_THREADS)
+    return min(1 << max(useful_threads, 1).bit_length() - 1, WARP_SIZE)
 
 
 def csr_arrays(X: Matrix) -> tuple[DeviceArray, DeviceArray | None, DeviceArray | None]:

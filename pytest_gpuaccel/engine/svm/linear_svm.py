@@ -10,7 +10,7 @@ from sklearn.svm import LinearSVC, LinearSVR
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import WARP_THREADS, Kernel
+from pytest_gpuaccel.device.kernels import WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.job import FLOATS, Job, UserInput
 from pytest_gpuaccel.engine.labels import read_labels
 from pytest_gpuaccel.engine.linear_model import prediction
@@ -97,7 +97,7 @@ def _with_constant_column(device: Device, X: Matrix, value: float) -> Matrix:
     nnz = len(X.values) + n_samples
     arrays = xp.empty(nnz), xp.empty(nnz, np.int32), xp.empty(n_samples + 1, np.int64)
     arguments = *csr_arrays(X), n_samples, n_features, value, *arrays
-    device.launch(_APPEND_COLUMN, None, (n_samples + 1) * WARP_THREADS, *arguments)
+    device.launch(_APPEND_COLUMN, None, (n_samples + 1) * WARP_SIZE, *arguments)
     return CsrMatrix(device, *arrays, (n_samples, n_features + 1), X.longest_row + 1)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
-from pytest_gpuaccel.device.kernels import WARP_THREADS, Kernel
+from pytest_gpuaccel.device.kernels import WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.job import Job, Output, UserInput
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
@@ -148,5 +148,5 @@ class Predictor:
         parameters = self._parameters[self._n_pairs :], self._parameters
         sizes = len(X), self._n_vectors, self._class_offsets, self.n_classes
         arguments = kernel_values, *sizes, *parameters, decisions
-        device.launch(_PAIR_DECISIONS, None, decisions.size * WARP_THREADS, *arguments)
+        device.launch(_PAIR_DECISIONS, None, decisions.size * WARP_SIZE, *arguments)
         return decisions

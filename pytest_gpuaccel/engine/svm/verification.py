@@ -23,7 +23,7 @@ from pytest_gpuaccel.engine.verification.findings import (
     Finding,
     as_good,
     differs,
-    unless,
+    differs_if_any,
     unverifiable,
     worst,
 )
@@ -140,9 +140,9 @@ def kernel_output(case: Comparison[_KernelSvm]) -> Finding:
         return outputs.log_probabilities(case)
     model, gaps = case.theirs, case.output_gaps(floor=1e-3)
     if isinstance(model, SVR) or case.method == "predict_proba":  # these take no votes
-        return unless(gaps)
+        return differs_if_any(gaps)
     if not (gaps and case.has_expected_form):
-        return unless(gaps)
+        return differs_if_any(gaps)
     decisions = _decisions(model, case.argument("X"))
     margin = case.tolerance * max(float(abs(decisions).max()), 1e-3)
     sure_votes, tied_votes = np.zeros((2, len(decisions), len(model.classes_)), np.int64)
@@ -159,7 +159,7 @@ def kernel_output(case: Comparison[_KernelSvm]) -> Finding:
         return differs(*gaps)
     moved = np.clip(np.round(case.output - case.expected), -tied_votes, tied_votes)
     wrong = case.gaps("the output", case.output - moved, case.expected)
-    return unless(wrong, as_good("a pair of classes ties to rounding"))
+    return differs_if_any(wrong, as_good("a pair of classes ties to rounding"))
 
 
 def linear_fit(case: Comparison[_LinearSvm]) -> Finding:

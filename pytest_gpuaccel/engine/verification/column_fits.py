@@ -10,18 +10,20 @@ from scipy import sparse
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.verification import unseen
 from pytest_gpuaccel.engine.verification.comparison import Comparison
-from pytest_gpuaccel.engine.verification.findings import SAME, Finding, unless
+from pytest_gpuaccel.engine.verification.findings import SAME, Finding, differs_if_any
 
 
 def by_column(case: Comparison[Any]) -> Finding:
     """Judge an output whose columns keep their own units, each against its own size."""
     if (gaps := case.output_gaps()) or sparse.issparse(case.expected):
-        return unless(gaps)
+        return differs_if_any(gaps)
     ours, theirs = np.asarray(case.output), np.asarray(case.expected)
     if theirs.dtype.kind != "f":
         return SAME
     sizes = np.maximum(column_sizes(theirs), np.finfo(theirs.dtype).tiny / case.tolerance)
-    return unless(case.gaps("the output, as a share of each column,", ours / sizes, theirs / sizes))
+    return differs_if_any(
+        case.gaps("the output, as a share of each column,", ours / sizes, theirs / sizes)
+    )
 
 
 def unseen_gaps(case: Comparison[Any], method: str) -> list[str]:

@@ -15,7 +15,13 @@ from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.engine.job import Model
-from pytest_gpuaccel.engine.verification.findings import SAME, Finding, differs, unless, worst
+from pytest_gpuaccel.engine.verification.findings import (
+    SAME,
+    Finding,
+    differs,
+    differs_if_any,
+    worst,
+)
 from pytest_gpuaccel.engine.verification.gaps import form_gaps, gaps, kind_of, largest, spread_gaps
 from pytest_gpuaccel.results.records import is_fit_method
 
@@ -147,7 +153,9 @@ class Verifier:
     # Those that only `verbose` sets, which the repeat leaves off.
     ignored: tuple[str, ...] = ()
     judge_fit: Callable[[Comparison[Any]], Finding] = lambda case: SAME
-    judge_output: Callable[[Comparison[Any]], Finding] = lambda case: unless(case.output_gaps())
+    judge_output: Callable[[Comparison[Any]], Finding] = lambda case: differs_if_any(
+        case.output_gaps()
+    )
 
     def judge(self, case: Comparison[Any]) -> Finding:
         """Conclude whether the GPU's call agrees with scikit-learn's."""

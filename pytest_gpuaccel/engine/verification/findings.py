@@ -42,7 +42,7 @@ def differs(*gaps: str) -> Finding:
     return Finding("differs", "; ".join(gaps))
 
 
-def unless(gaps: Sequence[str], otherwise: Finding = SAME) -> Finding:
+def differs_if_any(gaps: Sequence[str], otherwise: Finding = SAME) -> Finding:
     """Conclude a difference if there are gaps, and otherwise the given finding."""
     return differs(*gaps) if gaps else otherwise
 

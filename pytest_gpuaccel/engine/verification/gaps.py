@@ -16,7 +16,7 @@ from pytest_gpuaccel.device.arrays import HostArray
 NEAR = 0.01
 
 
-def tidied(matrix: Any) -> Any:
+def in_canonical_format(matrix: Any) -> Any:
     """Return a copy with sorted, distinct entries, since scikit-learn miscounts repeated ones."""
     matrix = matrix.copy()
     if hasattr(matrix, "sum_duplicates"):
@@ -51,7 +51,7 @@ def gaps(name: str, ours: Any, theirs: Any, tolerance: float, floor: float) -> I
             values = getattr(ours, part, None), getattr(theirs, part)
             yield from gaps(f"{name}.{part}", *values, tolerance, floor)
     elif sparse.issparse(theirs):
-        ours, theirs = (tidied(each.tocsr()) for each in (ours, theirs))
+        ours, theirs = (in_canonical_format(each.tocsr()) for each in (ours, theirs))
         if not all(
             map(np.array_equal, (ours.indptr, ours.indices), (theirs.indptr, theirs.indices))
         ):
@@ -93,7 +93,7 @@ def spread_gaps(name: str, ours: Any, theirs: Any, rounding: float, floor: float
             yield from spread_gaps(f"{name}[{part}]", *pair, rounding, floor)
         return
     if sparse.issparse(theirs):
-        ours, theirs = (tidied(each.tocsr()).data for each in (ours, theirs))
+        ours, theirs = (in_canonical_format(each.tocsr()).data for each in (ours, theirs))
     ours, theirs = np.asarray(ours), np.asarray(theirs)
     if theirs.dtype.kind != "f" or not (theirs.ndim and theirs.size):
         return
@@ -123,7 +123,7 @@ def _form(value: Any) -> str:
 
 
 def kind_of(value: object) -> tuple[Any, ...]:
-    """Its form, but for its size."""
+    """Describe a value's type and dtype, without its size."""
     return type(value), getattr(value, "dtype", None), getattr(value, "ndim", None)
 
 

@@ -8,12 +8,7 @@ import numpy as np
 
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.verification.comparison import Comparison
-from pytest_gpuaccel.engine.verification.findings import (
-    Finding,
-    as_good,
-    differs,
-    unless,
-)
+from pytest_gpuaccel.engine.verification.findings import Finding, as_good, differs, differs_if_any
 
 _TIED_LABELS = as_good("two labels tie to rounding")
 
@@ -23,7 +18,7 @@ def linear_classifier(case: Comparison[Any]) -> Finding:
     if case.method == "predict_log_proba":
         return log_probabilities(case)
     if not (gaps := case.output_gaps()) or case.method not in ("predict", "score"):
-        return unless(gaps)
+        return differs_if_any(gaps)
     model = case.theirs
     scores = model.decision_function(case.argument("X"))
     terms = abs(case.X) @ abs(np.atleast_2d(model.coef_)).T + np.abs(model.intercept_)
@@ -37,7 +32,9 @@ def linear_classifier(case: Comparison[Any]) -> Finding:
 
 def log_probabilities(case: Comparison[Any]) -> Finding:
     """Compare the probabilities themselves, since one side's 1e-300 can be the other's 0."""
-    return unless(case.gaps("the output's exponential", np.exp(case.output), np.exp(case.expected)))
+    return differs_if_any(
+        case.gaps("the output's exponential", np.exp(case.output), np.exp(case.expected))
+    )
 
 
 def among_labels(case: Comparison[Any], is_allowed: HostArray) -> Finding:

@@ -21,11 +21,12 @@ def _truncate_to(n_rows):
 
 
 TRAITS = {
-    "DBSCAN": Traits({"eps": 1.7}, most_rows=5000, exempt=_EXEMPT),
+    "DBSCAN": Traits({"eps": 1.7}, max_rows=5000, exempt=_EXEMPT),
     "HDBSCAN": Traits(
         {"copy": True, "min_cluster_size": 3},
         prepare=_truncate_to(60),
-        most_rows=2000,
+        max_rows=2000,
+        accepts=("infinity",),
         exempt=_EXEMPT
         | {"test_what_sklearn_refuses_gets_its_exception": "it labels rows with NaN"},
     ),

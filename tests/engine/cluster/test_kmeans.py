@@ -47,7 +47,7 @@ def test_any_width_in_several_blocks(n_columns, backend, monkeypatch):
 
 def test_digits(backend, device, monkeypatch):
     """Its pixels are whole numbers, so rounding has ties to break: it needs the real kernels."""
-    monkeypatch.setattr(device, "twins", {}, raising=False)
+    monkeypatch.setattr(device, "numpy_kernels", {}, raising=False)
     Pair(KMeans(10, n_init=3, random_state=0), backend, 1e-8).call("fit", load_digits().data)
 
 

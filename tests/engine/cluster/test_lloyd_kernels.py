@@ -26,7 +26,9 @@ pytestmark = [
 @pytest.fixture
 def device(where):
     return (
-        find_backend("cupy")._started_device() if where == "gpu" else NumpyDevice(with_twins=False)
+        find_backend("cupy")._started_device()
+        if where == "gpu"
+        else NumpyDevice(with_numpy_kernels=False)
     )
 
 

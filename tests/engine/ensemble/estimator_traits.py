@@ -17,11 +17,17 @@ from pytest_gpuaccel.engine.tree import inputs
 _BOOSTER = Traits(
     parameters={"max_iter": 2, "max_depth": 2, "min_samples_leaf": 8, "learning_rate": 0.5},
     takes_sparse=False,
+    accepts=("infinity",),
+    exempt={
+        "test_columns_with_the_same_categories_of_numbers_count_as_those_numbers": (
+            "it takes them for categories"
+        )
+    },
     learned=lambda model: model._predictors[0][0].nodes["value"],
 )
 _FOREST = Traits(
     learned=lambda model: model.estimators_[0].tree_.threshold,
-    most_rows=5000,  # or scikit-learn takes minutes
+    max_rows=5000,  # or scikit-learn takes minutes
     exempt={"test_a_fit_takes_at_most_two_and_a_half_times_its_input": "nodes take more"},
 )
 TRAITS = {

@@ -40,10 +40,12 @@ def logistic_residuals(
 )
 def test_logistic_residuals(where, shape, dtype, n_scores):
     device = (
-        find_backend("cupy")._started_device() if where == "gpu" else NumpyDevice(with_twins=False)
+        find_backend("cupy")._started_device()
+        if where == "gpu"
+        else NumpyDevice(with_numpy_kernels=False)
     )
     reference = NumpyDevice()
-    reference.twins["logistic_residuals"] = logistic_residuals
+    reference.numpy_kernels["logistic_residuals"] = logistic_residuals
     X = np.random.default_rng(0).normal(size=shape).astype(dtype)
     weights = np.random.default_rng(1).uniform(0.1, 2, len(X))
     rng = np.random.default_rng(2)

@@ -27,7 +27,7 @@ TRAITS = {
         fixed=("max_iter", "min_grad_norm", "perplexity", "learning_rate"),
         prepare=_truncate_to(45),
         judged=True,
-        most_rows=500,
+        max_rows=500,
         exempt=_EXEMPT | {"list": "scikit-learn reads its shape before it converts it"},
     ),
 }

@@ -9,7 +9,7 @@ TRAITS = {
         tolerance={"float64": 1e-8, "float32": 5e-3},
         learned=lambda model: model.means_,
         takes_sparse=False,
-        most_rows=20_000,
+        max_rows=20_000,
         exempt={
             **dict.fromkeys(
                 ("integer", "boolean"), "scikit-learn rounds the densities to that dtype"

@@ -33,9 +33,10 @@ _ENCODER = {
     "prepare": lambda X: X.round().clip(-9, 9) + 0,  # which of 0 and -0 names a column is open
     "learned": lambda model: model.categories_[0],
     "takes_sparse": False,
+    "accepts": ("nan",),
     "host_forms": _ON_OBJECTS,
 }
-_NO_LESSON = {"test_a_fit_to_other_data_is_caught": "it learns only the number of columns"}
+_LEARNS_NOTHING = {"test_a_fit_to_other_data_is_caught": "it learns only the number of columns"}
 _NO_ARRAY = {"test_editing_a_fitted_attribute_changes_the_next_result": "it learns no array"}
 
 TRAITS = {
@@ -51,7 +52,9 @@ TRAITS = {
         exempt=_NO_ARRAY | _NATIVE,
     ),
     "MinMaxScaler": Traits(takes_sparse=False),
-    "Normalizer": Traits(exempt=_NO_LESSON | _NO_ARRAY),
+    "Normalizer": Traits(
+        accepts=("unfitted",), min_material_faults=0, exempt=_LEARNS_NOTHING | _NO_ARRAY
+    ),
     "OneHotEncoder": Traits(
         {"sparse_output": False, "handle_unknown": "ignore"},
         arguments={"inverse_transform": _one_hot},
@@ -62,7 +65,9 @@ TRAITS = {
         arguments={"inverse_transform": _codes},
         **_ENCODER,
     ),
-    "PolynomialFeatures": Traits(fixed=("degree",), exempt=_NO_LESSON | _NO_ARRAY),
+    "PolynomialFeatures": Traits(
+        fixed=("degree",), min_material_faults=0, exempt=_LEARNS_NOTHING | _NO_ARRAY
+    ),
     "RobustScaler": Traits(sparse_parameters={"with_centering": False}),
     "StandardScaler": Traits(sparse_parameters={"with_mean": False}),
 }

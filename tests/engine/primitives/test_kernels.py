@@ -1,4 +1,4 @@
-"""Kernels against their NumPy twins or references, at sizes that cross its tiles and strides."""
+"""Kernels against their NumPy equivalents, at sizes that cross its tiles and strides."""
 
 import kernel_references
 import numpy as np
@@ -35,7 +35,9 @@ pytestmark = [
 @pytest.fixture
 def device(where):
     return (
-        find_backend("cupy")._started_device() if where == "gpu" else NumpyDevice(with_twins=False)
+        find_backend("cupy")._started_device()
+        if where == "gpu"
+        else NumpyDevice(with_numpy_kernels=False)
     )
 
 
@@ -51,14 +53,16 @@ def weights(shape):
 
 def numpy_only():
     device = NumpyDevice()
-    device.twins = device.twins | vars(kernel_references)
+    device.numpy_kernels = device.numpy_kernels | vars(kernel_references)
     return device
 
 
-def assert_twins_agree(device, compute, tolerance=1e-11):
-    for ours, twin in zip(compute(device), compute(numpy_only()), strict=True):
+def assert_equals_numpy(device, compute, tolerance=1e-11):
+    for ours, expected in zip(compute(device), compute(numpy_only()), strict=True):
         ours = device.download(ours) if isinstance(ours, device.xp.ndarray) else ours
-        np.testing.assert_allclose(ours, twin, rtol=0, atol=tolerance * max(np.abs(twin).max(), 1))
+        np.testing.assert_allclose(
+            ours, expected, rtol=0, atol=tolerance * max(np.abs(expected).max(), 1)
+        )
 
 
 def test_find_nonfinite(device, X):
@@ -72,19 +76,19 @@ def test_find_nonfinite(device, X):
 def test_column_moments(device, X, weights):
     X[1::5, 0] = np.nan
     shift = np.full(X.shape[1], 0.5)
-    assert_twins_agree(device, lambda d: columns.moments(d, d.upload(X), d.upload(weights), shift))
+    assert_equals_numpy(device, lambda d: columns.moments(d, d.upload(X), d.upload(weights), shift))
 
 
 def test_center_rows(device, X, weights):
     Y = X[:, :2] * 2
-    assert_twins_agree(device, lambda d: CenteredData(d, *map(d.upload, (X, Y, weights))).whole())
+    assert_equals_numpy(device, lambda d: CenteredData(d, *map(d.upload, (X, Y, weights))).whole())
 
 
 def test_best_scores(device, X):
     X = X.round()  # exact in any order of addition, with ties that the first option must win
     slopes = np.random.default_rng(2).integers(-2, 3, (37, X.shape[1]))
     given = [each.astype(X.dtype) for each in (X, slopes, np.arange(37) % 2)]
-    assert_twins_agree(device, lambda d: [argmax_scores(d, *map(d.upload, given))], 0)
+    assert_equals_numpy(device, lambda d: [argmax_scores(d, *map(d.upload, given))], 0)
 
 
 def test_row_distances_and_cluster_sums(device, X, weights):
@@ -98,7 +102,7 @@ def test_row_distances_and_cluster_sums(device, X, weights):
         yield distances.squared_distances(d, rows, centers, own)
         yield from groups.sum_rows_by_label(d, rows, own, d.upload(weights), len(points))
 
-    assert_twins_agree(device, compute)
+    assert_equals_numpy(device, compute)
 
 
 @pytest.mark.parametrize("outputs", [1, 3, 33])
@@ -113,7 +117,7 @@ def test_sparse_product(device, X, weights, outputs):
         by_label = rows.T.sums_by_label(d.upload(labels), d.upload(weights), outputs)
         return [rows @ d.upload(right), by_label]
 
-    assert_twins_agree(device, products, 1e-10)
+    assert_equals_numpy(device, products, 1e-10)
 
 
 def test_check_columns(device, X):

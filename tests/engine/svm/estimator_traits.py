@@ -20,7 +20,7 @@ _KERNEL = Traits(
     prepare=_scaled_down,
     judged=True,
     learned=lambda model: model.support_vectors_,
-    most_rows=4000,
+    max_rows=4000,
 )
 # Or scikit-learn would warn that it has not converged, where the GPU has.
 _MANY_ITERATIONS = {"max_iter": 100_000}
@@ -29,10 +29,10 @@ TRAITS = {
     "SVC": _KERNEL,
     "SVR": replace(_KERNEL, parameters={"epsilon": 1.5}),
     "LinearSVC": Traits(
-        _MANY_ITERATIONS, prepare=_scaled_down, judged=True, most_rows=20_000, exempt=_IN_FLOAT64
+        _MANY_ITERATIONS, prepare=_scaled_down, judged=True, max_rows=20_000, exempt=_IN_FLOAT64
     ),
     "LinearSVR": Traits(
-        _MANY_ITERATIONS, prepare=_scaled_down, judged=True, most_rows=5000, exempt=_IN_FLOAT64
+        _MANY_ITERATIONS, prepare=_scaled_down, judged=True, max_rows=5000, exempt=_IN_FLOAT64
     ),
 }
 

@@ -11,6 +11,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import standin
+from families import traits_of
 from parity import completed
 from samples import CLASSES, arguments, data_for, fitted, make, methods_of
 from scipy import sparse
@@ -38,8 +39,6 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 # A change of outputs on held-out rows is material from this share of their spread.
 MATERIAL = 0.05
 USES = ("predict_proba", "decision_function", "predict", "transform", "kneighbors")
-# How many faults must be material, where it is not two. These learn only the number of columns.
-MIN_MATERIAL = {"Normalizer": 0, "PolynomialFeatures": 0}
 
 
 @contextmanager
@@ -154,7 +153,7 @@ def test_every_fault_in_a_fit_that_changes_its_outputs_is_a_difference(name):
         if is_material(wrong, right, X, held_out):
             material[fault] = outcomes(ledger)
     assert material == {fault: ["differs"] for fault in material}
-    assert len(material) >= MIN_MATERIAL.get(name, 2), material
+    assert len(material) >= traits_of(name).min_material_faults, material
 
 
 def with_one_row_replaced(result):

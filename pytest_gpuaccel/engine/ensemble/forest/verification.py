@@ -10,7 +10,7 @@ from pytest_gpuaccel.engine import tree
 from pytest_gpuaccel.engine.ensemble.forest import _sklearn, out_of_bag
 from pytest_gpuaccel.engine.ensemble.forest._sklearn import Forest
 from pytest_gpuaccel.engine.verification.comparison import Comparison, Verifier
-from pytest_gpuaccel.engine.verification.findings import Finding, unless
+from pytest_gpuaccel.engine.verification.findings import Finding, differs_if_any
 
 _OUT_OF_BAG = ("oob_prediction_", "oob_decision_function_")
 
@@ -19,7 +19,7 @@ def judge_fit(case: Comparison[Forest]) -> Finding:
     """Judge a fitted forest against scikit-learn's."""
     pairs = list(zip(case.ours.estimators_, case.theirs.estimators_, strict=True))
     found = tree.judge_trees(case, pairs, partial(_sklearn.weights_by_tree, case.theirs))
-    return found if found.outcome == "differs" else unless(_out_of_bag_gaps(case), found)
+    return found if found.outcome == "differs" else differs_if_any(_out_of_bag_gaps(case), found)
 
 
 def _out_of_bag_gaps(case: Comparison[Forest]) -> list[str]:

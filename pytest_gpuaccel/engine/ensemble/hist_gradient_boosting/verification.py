@@ -17,7 +17,7 @@ from pytest_gpuaccel.engine.verification.findings import (
     Finding,
     as_good,
     differs,
-    unless,
+    differs_if_any,
     unverifiable,
     worst,
 )
@@ -47,7 +47,7 @@ def judge_fit(case: Comparison[Booster]) -> Finding:
     ):
         return differs(f"it has {len(our_trees):,} trees, and scikit-learn's {len(their_trees):,}")
     if first == len(pairs):
-        return unless(case.attribute_gaps(["train_score_", "validation_score_"]))
+        return differs_if_any(case.attribute_gaps(["train_score_", "validation_score_"]))
     rows = _sklearn.training_rows_of(
         case.theirs,
         *map(case.argument, ("X", "y", "sample_weight")),
