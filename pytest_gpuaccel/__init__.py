@@ -44,14 +44,14 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-def load_ipython_extension(shell: Any) -> None:
+def load_ipython_extension(shell: object) -> None:
     """Switch dispatch on and add the magics, for `%load_ext pytest_gpuaccel`."""
     from pytest_gpuaccel import magics
 
     magics.load(shell)
 
 
-def unload_ipython_extension(shell: Any) -> None:
+def unload_ipython_extension(shell: object) -> None:
     """Undo `load_ipython_extension`."""
     from pytest_gpuaccel import magics
 

@@ -126,7 +126,7 @@ class ImportWatcher:
             self._loader, spec.loader = spec.loader, self
         return spec
 
-    def create_module(self, spec: Any) -> Any:
+    def create_module(self, spec: object) -> Any:
         return self._loader.create_module(spec)
 
     def exec_module(self, module: Any) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.dispatch import context, startup
@@ -14,9 +13,9 @@ from pytest_gpuaccel.settings import DEFAULT_BACKEND
 
 
 def explain(
-    estimator: Any,
-    X: Any = None,
-    y: Any = None,
+    estimator: object,
+    X: object = None,
+    y: object = None,
     *,
     methods: str | Sequence[str] | None = None,
     backend: str | None = None,

@@ -122,12 +122,12 @@ def _lack_in_pca(model: Any) -> Reason | None:
     return None
 
 
-def _refusal(model: Any, name: str, better: object) -> Reason:
+def _refusal(model: object, name: str, better: object) -> Reason:
     setting, hint = f"{name}={getattr(model, name)!r}", f"use {name}={better!r}"
     return Reason("unsupported-parameter", f"{setting} has no array API support", hint, setting)
 
 
-def _is_supported(model: Any) -> bool:
+def _is_supported(model: object) -> bool:
     try:
         return bool(get_tags(model).array_api_support)
     except (AttributeError, TypeError):  # a step that has no tags
@@ -144,7 +144,7 @@ def _can_support(cls: type) -> bool:
         return False
 
 
-def _fitted(model: Any) -> list[Any]:
+def _fitted(model: object) -> list[Any]:
     skipped = ("classes_", "feature_names_in_")
     return [
         v for k, v in getattr(model, "__dict__", {}).items() if k.endswith("_") and k not in skipped

@@ -35,7 +35,7 @@ class BuiltInBackend(Backend):
         """Compute a fallback that needs help, or return NotImplemented to run the original."""
         return NotImplemented
 
-    def verifier(self, estimator: Any) -> Verifier:
+    def verifier(self, estimator: object) -> Verifier:
         """Return the rules by which `--gpu-verify` compares this estimator with scikit-learn's."""
         return Verifier()
 

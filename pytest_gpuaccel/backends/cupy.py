@@ -57,7 +57,7 @@ class CupyBackend(BuiltInBackend):
                 return reason
             raise
 
-    def verifier(self, estimator: Any) -> Verifier:
+    def verifier(self, estimator: object) -> Verifier:
         spec = spec_of(estimator)
         return spec.verifier if spec else Verifier()
 

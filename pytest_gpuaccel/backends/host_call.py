@@ -29,7 +29,7 @@ def needs_host_copies(call: MethodCall) -> bool:
 def call_on_host(call: MethodCall, download: Callable[[Any], Any] | None = None) -> Any:
     """Run the original method on copies of the CuPy arrays, by default made by CuPy itself."""
 
-    def moved(value: Any) -> Any:
+    def moved(value: object) -> Any:
         if not is_cupy_array(value):
             return value
         return download(value) if download else value.get()

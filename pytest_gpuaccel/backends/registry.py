@@ -65,7 +65,7 @@ def _check_names(names: object, requirement: str, form: str) -> None:
         raise BackendError(f"{requirement} a list of {form!r}")
 
 
-def _hook_results(hook: str, **arguments: Any) -> Iterator[tuple[str, Any]]:
+def _hook_results(hook: str, **arguments: object) -> Iterator[tuple[str, Any]]:
     """Yield each plugin's name and result. Each is called alone, so that an error can name it."""
     for plugin in getattr(_manager().hook, hook).get_hookimpls():
         source = f"{hook} of {plugin.plugin_name!r}"
@@ -77,7 +77,7 @@ def _hook_results(hook: str, **arguments: Any) -> Iterator[tuple[str, Any]]:
             yield source, result
 
 
-def _provided(kind: type[T], hook: str, **arguments: Any) -> list[T]:
+def _provided(kind: type[T], hook: str, **arguments: object) -> list[T]:
     found = []
     for source, provided in _hook_results(hook, **arguments):
         if not isinstance(provided, kind):

@@ -81,7 +81,7 @@ def _is_cuda(device: object) -> bool:
     return type(device) is int or str(device).partition(":")[0] == "cuda"
 
 
-def _tensor_devices(net: Any) -> set[str]:
+def _tensor_devices(net: object) -> set[str]:
     """Return the kinds of device of its initialized modules, or else of those given."""
     module_type = sys.modules["torch"].nn.Module
     modules = {name: value for name, value in vars(net).items() if isinstance(value, module_type)}
@@ -107,7 +107,7 @@ def _device_set_to_cpu(net: Any) -> Iterator[None]:
                 net.device = _asked.pop(id(net))
 
 
-def _batches(net: Any, batches: Generator[Any, None, None]) -> Generator[Any, None, None]:
+def _batches(net: object, batches: Generator[Any, None, None]) -> Generator[Any, None, None]:
     """Yield each batch on the CPU, since `forward_iter` computes it as it is read."""
     while True:
         with _device_set_to_cpu(net):

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
-from typing import Any
 
 from pytest_gpuaccel.benchmarking import workloads
 from pytest_gpuaccel.dispatch import context
@@ -84,7 +83,7 @@ class Sweep:
         return timing._replace(gpu_seconds=on_gpu)
 
 
-def _call(model: Any, method: str, *arguments: Any) -> None:
+def _call(model: object, method: str, *arguments: object) -> None:
     getattr(model, method)(*arguments)
 
 

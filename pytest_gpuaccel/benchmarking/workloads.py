@@ -72,7 +72,7 @@ def model_for(name: str, X: Array) -> Any:
     return _classes()[name](**(chosen(X) if chosen else {}))
 
 
-def input_for(model: Any, X: Array) -> Array:
+def input_for(model: object, X: Array) -> Array:
     """Return what the model takes in place of standard-normal `X`, an array or CSR."""
     convert = _INPUTS.get(type(model).__name__, lambda X: X)
     if isinstance(X, np.ndarray):
@@ -80,7 +80,7 @@ def input_for(model: Any, X: Array) -> Array:
     return type(X)((convert(X.data), X.indices, X.indptr), X.shape)
 
 
-def data_for(model: Any, X: Array) -> Data:
+def data_for(model: object, X: Array) -> Data:
     """Return the arguments of the model's `fit`."""
     if is_classifier(model):
         return input_for(model, X), best_of(X, 3)

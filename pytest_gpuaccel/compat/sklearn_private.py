@@ -87,7 +87,7 @@ def check_common_names() -> None:
         _private(name)
 
 
-def conditional_function(attribute: Any) -> Callable[..., Any] | None:
+def conditional_function(attribute: object) -> Callable[..., Any] | None:
     """Return the function behind a method decorated with `available_if`, if it is one."""
     return attribute.fn if isinstance(attribute, _private(_CONDITIONAL)) else None
 
@@ -112,7 +112,7 @@ def has_callbacks(estimator: BaseEstimator) -> bool:
     return "_skl_callbacks" in vars(estimator)
 
 
-def take_columns(X: Any, key: Any) -> Any:
+def take_columns(X: object, key: object) -> Any:
     """Select columns as a `ColumnTransformer` does."""
     return _private(_INDEXING)(X, key, axis=1)
 
@@ -126,14 +126,14 @@ def calibrator(method: str) -> Any:
 
 
 def csr(
-    parts: tuple[HostArray, HostArray, HostArray], shape: tuple[int, int], like: Any = None
+    parts: tuple[HostArray, HostArray, HostArray], shape: tuple[int, int], like: object = None
 ) -> Any:
     """Build a sparse matrix or a sparse array: as configured, or in older releases as `like` is."""
     is_array = RELEASE >= (1, 9) or isinstance(like, sparse.sparray)
     return as_configured_sparse((sparse.csr_array if is_array else sparse.csr_matrix)(parts, shape))
 
 
-def as_configured_sparse(matrix: Any) -> Any:
+def as_configured_sparse(matrix: object) -> Any:
     """Convert between sparse matrices and sparse arrays, as `sparse_interface` asks."""
     if RELEASE < (1, 9):
         return matrix
@@ -153,7 +153,7 @@ def plain_copy(model: Estimator) -> Estimator:
 # Validation and warnings
 
 
-def call_from(cls: type, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def call_from(cls: type, function: Callable[..., Any], *args: object, **kwargs: object) -> Any:
     """Call as if from the module of `cls`, so that users' filters by module catch its warnings."""
     relay = FunctionType(_relay.__code__, vars(sys.modules[cls.__module__]))
     return relay(function, args, kwargs)
@@ -183,7 +183,7 @@ def _parameter_names(cls: Any) -> list[str]:
     return cls._get_param_names()
 
 
-def check_routing(model: Any, method: str, sample_weight: object) -> None:
+def check_routing(model: object, method: str, sample_weight: object) -> None:
     """Raise where the model's metadata requests refuse these weights."""
     if _FITS_ROUTE_METADATA and sklearn.get_config()["enable_metadata_routing"]:
         process_routing(model, method, sample_weight=sample_weight)
@@ -195,14 +195,14 @@ def check_sample_weight(sample_weight: object, rows: int, dtype: DTypeLike | Non
 
 
 def class_weights(
-    class_weight: Any, classes: HostArray, y: HostArray, sample_weight: object
+    class_weight: object, classes: HostArray, y: HostArray, sample_weight: object
 ) -> HostArray:
     """Return each class's weight. From 1.7, `balanced` follows the sample weights."""
     weighted = {"sample_weight": sample_weight} if RELEASE >= (1, 7) else {}
     return compute_class_weight(class_weight, classes=classes, y=y, **weighted)
 
 
-def scale_from_variance(variance: HostArray, mean: HostArray, rows: Any) -> HostArray:
+def scale_from_variance(variance: HostArray, mean: HostArray, rows: object) -> HostArray:
     """Return the standard deviation, or 1 for a feature that is constant up to rounding."""
     from sklearn.preprocessing._data import _handle_zeros_in_scale, _is_constant_feature
 

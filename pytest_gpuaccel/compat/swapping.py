@@ -45,7 +45,7 @@ def swapped(
     called: set[str] = set()
 
     def noting(name: str) -> Callable[..., Any]:
-        def method(*args: Any, **kwargs: Any) -> Any:
+        def method(*args: object, **kwargs: object) -> Any:
             called.add(name)
             return required[name](*args, **kwargs)
 

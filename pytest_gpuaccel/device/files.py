@@ -28,7 +28,7 @@ def sparing_fake_files(compile_module: Callable[..., Any]) -> Callable[..., Any]
     """Keep CuPy's compiler from writing to its cache folder, which a fake file system lacks."""
 
     @functools.wraps(compile_module)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: object, **kwargs: object) -> Any:
         if not is_faked() or _IN_MEMORY in os.environ:
             return compile_module(*args, **kwargs)
         os.environ[_IN_MEMORY] = "1"

@@ -31,7 +31,7 @@ def measure() -> JsonDict:
     """Measure the GPU for `doctor`. A figure that fails is None, with its cause under `errors`."""
     errors: list[str] = []
 
-    def attempt(what: str, measurement: Callable[..., float], *args: Any) -> float | None:
+    def attempt(what: str, measurement: Callable[..., float], *args: object) -> float | None:
         try:
             return measurement(*args)
         except Exception as error:

@@ -21,7 +21,7 @@ _CODE = re.compile(r"[a-z][a-z0-9-]*")
 
 
 def guarded(
-    handler: CallHandler, method: str, function: Callable[..., T], *args: Any, **kwargs: Any
+    handler: CallHandler, method: str, function: Callable[..., T], *args: object, **kwargs: object
 ) -> T:
     """Call `function`, the handler's `method`, and turn its errors into ones that name it."""
     try:

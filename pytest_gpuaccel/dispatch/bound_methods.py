@@ -25,7 +25,7 @@ def rebind(wrappers: Mapping[Callable[..., Any], Callable[..., Any]]) -> None:
         _swap(holder, fresh)
 
 
-def _swap(holder: Any, fresh: dict[int, MethodType]) -> None:
+def _swap(holder: object, fresh: dict[int, MethodType]) -> None:
     if type(holder) is CellType:
         holder.cell_contents = fresh[id(holder.cell_contents)]
     elif type(holder) is partial:

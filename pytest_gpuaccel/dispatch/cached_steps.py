@@ -110,14 +110,14 @@ def _call_cached(call: Callable[..., Any], cached: Any, /, *args: Any, **kwargs:
     return result
 
 
-def _is_all_sklearns(step: Any) -> bool:
+def _is_all_sklearns(step: object) -> bool:
     """Return whether running it again calls no code of the user's, which may have side effects."""
     parameters = step.get_params().values() if hasattr(step, "get_params") else ()
     code = (each for each in (step, *parameters) if callable(each) or hasattr(each, "transform"))
     return all(package_of(getattr(each, "__module__", "")) in ("sklearn", "numpy") for each in code)
 
 
-def _undecided(step: Any, pipeline: CallState) -> Ledger:
+def _undecided(step: object, pipeline: CallState) -> Ledger:
     name = steps.name_in(pipeline, step)
     call = Call(type(step).__name__, "fit_transform", "cpu", "", _UNRECORDED_CACHE, step=name)
     return Ledger([Record.of(call._replace(module=provenance.module_of(type(step))), 1, 0.0)])

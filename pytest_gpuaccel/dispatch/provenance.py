@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from functools import lru_cache
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pytest_gpuaccel.backends.built_in import BuiltInBackend
 from pytest_gpuaccel.backends.contract import CallHandler, Extension
@@ -44,7 +44,7 @@ def of_function(backend: BuiltInBackend, module: str, name: str) -> Provenance |
     return Provenance(handler, module, library)
 
 
-def is_sklearns_computation(function: Any) -> bool:
+def is_sklearns_computation(function: object) -> bool:
     """Return whether it is scikit-learn's, and no mixin's method, which only calls others."""
     module = getattr(function, "__module__", None)
     return package_of(module) == "sklearn" and module != "sklearn.base"

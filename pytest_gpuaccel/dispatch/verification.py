@@ -47,7 +47,7 @@ class CpuRerun:
             kept = [name for name, value in self._state.items() if value is call.args[0]]
             self._state |= dict.fromkeys(kept, self._args[0])
 
-    def judge(self, result: Any, verifier: Verifier) -> Finding:
+    def judge(self, result: object, verifier: Verifier) -> Finding:
         """Run scikit-learn, and compare its result with the GPU's.
 
         Call this inside the call, while the calls that it makes are hidden from dispatch.
@@ -114,7 +114,7 @@ class CpuRerun:
         return replace(case, theirs=theirs, expected=_rounded_like(case.expected, expected))
 
     def _on_cpu(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any], /, **changes: Any
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], /, **changes: object
     ) -> tuple[Any, Any]:
         duplicate = object.__new__(type(self._call.estimator))
         state = _with_own_fitted_state(self._state) if self._changes else self._state
@@ -137,7 +137,7 @@ def _with_own_fitted_state(state: dict[str, Any]) -> dict[str, Any]:
     return state | copy.deepcopy({name: state[name] for name in changing})
 
 
-def _on_host(value: Any) -> Any:
+def _on_host(value: object) -> Any:
     if type(value) is dict:
         return {name: _on_host(each) for name, each in value.items()}
     if type(value) is tuple or (type(value) is list and value and is_cupy_array(value[0])):

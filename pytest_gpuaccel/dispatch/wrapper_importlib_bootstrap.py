@@ -57,7 +57,7 @@ def wrap_method(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     return keep_signature(functools.update_wrapper(chosen, function), function)
 
 
-def _required(function: Any) -> tuple[str, ...]:
+def _required(function: object) -> tuple[str, ...]:
     """Return the names of its own positional parameters, if none has a default."""
     code = getattr(function, "__code__", None)
     if code is None or getattr(function, "__defaults__", None):

@@ -89,7 +89,7 @@ def has_parameter(model: object, name: str) -> bool:
     return name in _names(cls)
 
 
-def parameter(model: object, name: str, absent: Any) -> Any:
+def parameter(model: object, name: str, absent: object) -> Any:
     """Return a parameter that only some releases or estimators have, or else `absent`."""
     return getattr(model, name) if has_parameter(model, name) else absent
 

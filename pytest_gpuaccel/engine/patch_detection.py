@@ -52,7 +52,7 @@ class _Helpers:
         self._read = attrgetter(*names, "__name__", "__name__")
         self._last_unpatched: tuple[Any, ...] = ()
 
-    def patched_on(self, estimator: Any) -> str | None:
+    def patched_on(self, estimator: object) -> str | None:
         own = vars(estimator)
         methods = self._read(type(estimator))
         if methods == self._last_unpatched and own.keys().isdisjoint(self._names):
@@ -86,7 +86,7 @@ def _helpers_of(sklearn_class: type, method: str, delegates: tuple[str, ...]) ->
 
 
 @lru_cache(maxsize=1024)
-def _is_sklearn_function(function: Any) -> bool:
+def _is_sklearn_function(function: object) -> bool:
     """Judge by its code and that of all it wraps, since a patch can borrow any name."""
     while function is not None:
         file = getattr(getattr(function, "__code__", None), "co_filename", "")

@@ -81,7 +81,7 @@ def _class_and_spec(cls: type) -> tuple[type, EstimatorSpec | None]:
     return sklearn_class, supported_estimators().get(sklearn_class.__name__)
 
 
-def _unknown_parameter(model: Any, sklearn_class: type, spec: EstimatorSpec) -> Reason | None:
+def _unknown_parameter(model: object, sklearn_class: type, spec: EstimatorSpec) -> Reason | None:
     if not (name := spec.parameters.first_unknown(model, sklearn_class)):
         return None
     hint = f"check the value, or leave {name} at its default"
@@ -151,7 +151,7 @@ def _check_input(call: MethodCall) -> Reason | None:
     return None
 
 
-def _is_unsupported_float(dtype: Any) -> bool:
+def _is_unsupported_float(dtype: object) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind == "f" and dtype.itemsize not in (4, 8)
 
 

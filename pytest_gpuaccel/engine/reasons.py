@@ -122,7 +122,7 @@ def encoded_dtypes(call: MethodCall, sklearn_name: str) -> list[Any]:
     return [dtype for each in involved for dtype in dtypes_of(each)]
 
 
-def holds_text(data: Any) -> bool:
+def holds_text(data: object) -> bool:
     """Tell whether it holds strings or other Python objects.
 
     NumPy also makes objects of pandas columns that all have the same categories.
@@ -133,7 +133,7 @@ def holds_text(data: Any) -> bool:
     return any(map(is_text_dtype, dtypes))
 
 
-def dtypes_of(data: Any) -> list[Any]:
+def dtypes_of(data: object) -> list[Any]:
     """Return the dtypes of an array, of a frame's columns, or of the array that a list makes."""
     if hasattr(data, "dtype"):
         return [data.dtype]
@@ -145,7 +145,7 @@ def dtypes_of(data: Any) -> list[Any]:
         return []
 
 
-def is_text_dtype(dtype: Any) -> bool:
+def is_text_dtype(dtype: object) -> bool:
     """Tell whether a dtype of NumPy, pandas or polars holds strings or objects."""
     if hasattr(dtype, "is_numeric"):  # polars
         return str(dtype).startswith(("String", "Categorical", "Enum", "Object", "Binary"))

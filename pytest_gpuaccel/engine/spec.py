@@ -26,7 +26,7 @@ class FallbackRule:
     # Applies only where this holds for the model.
     when: Callable[[Any], object] = lambda _: True
 
-    def check(self, model: Any) -> Reason | None:
+    def check(self, model: object) -> Reason | None:
         """Return the reason to fall back, if the rule applies to this model."""
         name = self.attribute
         # Parameters come and go between releases, and fitted attributes come with `fit`.
@@ -61,7 +61,7 @@ def unsupported_setting(name: str, value: object, hint: str) -> Reason:
     return Reason("unsupported-parameter", f"{setting} is not supported on the GPU", hint, setting)
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     """Never show an address or a whole array, so that equal causes make one record."""
     if hasattr(value, "item") and getattr(value, "ndim", None) == 0:
         value = value.item()

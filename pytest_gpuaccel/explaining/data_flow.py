@@ -54,7 +54,7 @@ _BUILT_INSIDE: dict[str, Callable[[Any], list[Any]]] = {
 }
 
 
-def outputs(model: Any, inputs: Inputs) -> Inputs:
+def outputs(model: object, inputs: Inputs) -> Inputs:
     """Return each form that the model's `transform` might give."""
     if sklearn.get_config()["array_api_dispatch"] and all(map(is_tensor, inputs)):
         return inputs  # a step that can take them gives the same kind, and any other raises
@@ -78,7 +78,7 @@ def outputs(model: Any, inputs: Inputs) -> Inputs:
     return [DENSE, SPARSE]  # the user's own step, which may be there to densify
 
 
-def possible(model: Any, inputs: Inputs) -> Inputs:
+def possible(model: object, inputs: Inputs) -> Inputs:
     """Return the inputs, with what only real data could rule out: a great width, and categories."""
     found = [*inputs, _WIDE_SPARSE] if any(each is SPARSE for each in inputs) else [*inputs]
     reads_dtypes = str(getattr(model, "categorical_features", None)) == "from_dtype"
@@ -96,14 +96,14 @@ def _frames_of_categories() -> Inputs:
     return []
 
 
-def built_inside(container: Any) -> list[Any]:
+def built_inside(container: object) -> list[Any]:
     """Return what one of scikit-learn's containers makes for itself, beside what it was given."""
     makers = (_BUILT_INSIDE.get(cls.__name__) for cls in type(container).__mro__)
     make = next(filter(None, makers), None)
     return [each for each in (make(container) if make else ()) if each is not False]
 
 
-def columns(inputs: Inputs, key: Any) -> Inputs:
+def columns(inputs: Inputs, key: object) -> Inputs:
     """Return the columns that a ColumnTransformer's key selects from each input."""
     return [_columns_of(each, key) for each in inputs]
 
@@ -143,7 +143,7 @@ def joined(union: Any, parts: Sequence[Inputs]) -> Inputs:
     return [SPARSE] if is_certain else [DENSE, SPARSE]
 
 
-def _columns_of(X: Any, key: Any) -> Any:
+def _columns_of(X: object, key: object) -> Any:
     if X is DENSE or X is TEXT or sparse.issparse(X):
         return X
     try:
@@ -152,5 +152,5 @@ def _columns_of(X: Any, key: Any) -> Any:
         return DENSE  # scikit-learn will word the error
 
 
-def _is_text(X: Any) -> bool:
+def _is_text(X: object) -> bool:
     return not sparse.issparse(X) and holds_text(X)

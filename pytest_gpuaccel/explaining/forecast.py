@@ -34,7 +34,7 @@ _MAX_CANDIDATES = 2000
 
 
 def forecast(
-    backend: Backend, estimator: Any, X: Any, y: Any, methods: Sequence[str] | None
+    backend: Backend, estimator: object, X: object, y: object, methods: Sequence[str] | None
 ) -> list[Placement]:
     """Return where each call of the estimator, or of those inside it, would run."""
     if isinstance(estimator, type):
@@ -53,7 +53,7 @@ def forecast(
 
 
 class _Walk:
-    def __init__(self, backend: Backend, y: Any) -> None:
+    def __init__(self, backend: Backend, y: object) -> None:
         self._backend = backend
         self._y = y
         self.found: dict[Placement, None] = {}
@@ -118,7 +118,7 @@ class _Walk:
 
     def _plan(
         self,
-        model: Any,
+        model: object,
         step: str,
         inputs: Inputs,
         methods: Sequence[str],
@@ -154,15 +154,15 @@ def _is_own_code(model: Any) -> bool:
     return lineage_of(model.__class__).base is object or nesting.descends_from_container(model)
 
 
-def _default_methods(model: Any) -> list[str]:
+def _default_methods(model: object) -> list[str]:
     return ["fit", *_methods_of(model, _USES)[:1]]
 
 
-def _methods_of(model: Any, methods: Sequence[str]) -> list[str]:
+def _methods_of(model: object, methods: Sequence[str]) -> list[str]:
     return [name for name in methods if hasattr(model, name)]
 
 
-def _as_transformer(model: Any, methods: Sequence[str] | None) -> list[str]:
+def _as_transformer(model: object, methods: Sequence[str] | None) -> list[str]:
     """Return what a container calls on a step that is not its last."""
     fits = methods is None or any(name.startswith("fit") for name in methods)
     uses = methods is None or not all(name.startswith("fit") for name in methods)
@@ -180,7 +180,7 @@ def _parts(container: Any, held: list[Any]) -> Iterator[tuple[str, Any]]:
     yield from ((names.get(id(model), ""), model) for model in held)
 
 
-def _candidates(model: Any, grid: Any) -> Iterator[Any]:
+def _candidates(model: object, grid: Any) -> Iterator[Any]:
     """Yield a search's models. Distributions are left out: only listed values switch algorithm."""
     listed = [
         {name: values for name, values in part.items() if not hasattr(values, "rvs")}
@@ -193,7 +193,7 @@ def _candidates(model: Any, grid: Any) -> Iterator[Any]:
         raise SettingError(f"explain: {' '.join(str(error).split())}") from None
 
 
-def _original_function(model: Any, method: str) -> Any:
+def _original_function(model: object, method: str) -> Any:
     attribute = inspect.getattr_static(model, method, None)
     return sklearn_private.conditional_function(attribute) or attribute
 

@@ -21,7 +21,7 @@ def decorated(function: Function, block: Block) -> Function:
     if inspect.isasyncgenfunction(function):
         raise SettingError("an async generator cannot be decorated: use `with` inside it")
 
-    def plain(*args: Any, **kwargs: Any) -> Any:
+    def plain(*args: object, **kwargs: object) -> Any:
         __tracebackhide__ = True
         with block():
             return function(*args, **kwargs)
@@ -31,7 +31,7 @@ def decorated(function: Function, block: Block) -> Function:
         with block():
             return await function(*args, **kwargs)
 
-    def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+    def generator(*args: object, **kwargs: object) -> Generator[Any, Any, Any]:
         return (yield from _step_by_step(function(*args, **kwargs), block))
 
     wrapper: Callable[..., Any] = plain

@@ -41,7 +41,7 @@ class LineLedger(Ledger):
     def call_began(self, call: Any) -> None:
         events.call_began(call.call)
 
-    def call_ended(self, call: Any) -> None:
+    def call_ended(self, call: object) -> None:
         events.call_ended()
 
     def add(self, call: Call, seconds: float, count: int = 1) -> None:

@@ -78,7 +78,7 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a JSON number")
 
 
-def _check_depth(document: Any) -> None:
+def _check_depth(document: object) -> None:
     level = [document] if isinstance(document, dict | list) else []
     for _ in range(MAX_DEPTH):
         level = [

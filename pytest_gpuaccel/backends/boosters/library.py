@@ -28,7 +28,7 @@ class BoosterLibrary(LibraryExtension):
     def plan(self, call: MethodCall) -> Verdict:
         return self.subclass_reason(call) or self.by_parameters(call, self.requested(call))
 
-    def is_native(self, estimator: Any) -> bool:
+    def is_native(self, estimator: object) -> bool:
         """Return whether it is a `Booster`, and not one of the classes for scikit-learn."""
         return self.library_class(estimator).__name__ == "Booster"
 
@@ -64,11 +64,11 @@ class BoosterLibrary(LibraryExtension):
         """Return where a booster with these parameters runs the call."""
 
     @abstractmethod
-    def settings_of(self, booster: Any) -> dict[str, Any]:
+    def settings_of(self, booster: object) -> dict[str, Any]:
         """Return the parameters that a trained booster really used."""
 
     @abstractmethod
-    def booster_of(self, estimator: Any) -> Any: ...
+    def booster_of(self, estimator: object) -> Any: ...
 
     @abstractmethod
     def fold_finder(self, boosters: list[Any]) -> Any:

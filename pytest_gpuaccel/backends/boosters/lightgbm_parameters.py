@@ -106,7 +106,7 @@ def _is_true(value: object) -> bool:
     return str(value).lower() in ("true", "+")
 
 
-def _names_any(features: Any) -> bool:
+def _names_any(features: object) -> bool:
     """Return whether a number, a sequence or text names any feature."""
     return features is not None and (not hasattr(features, "__len__") or len(features) > 0)
 
@@ -120,7 +120,7 @@ def _largest(value: Any) -> int:
         return 0
 
 
-def _has_unordered_categories(data: Any) -> bool:
+def _has_unordered_categories(data: object) -> bool:
     """Return whether a pandas frame has columns that LightGBM takes as categorical."""
     dtypes = data.dtypes if hasattr(data, "columns") and hasattr(data, "dtypes") else ()
     return any(str(dtype) == "category" and not dtype.ordered for dtype in dtypes)

@@ -97,7 +97,7 @@ class XGBoost(BoosterLibrary):
         from xgboost.callback import TrainingCallback
 
         class FoldFinder(TrainingCallback):
-            def before_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+            def before_iteration(self, model: Any, epoch: int, evals_log: object) -> bool:
                 boosters[:] = [fold.bst for fold in model.cvfolds]
                 return False
 

@@ -14,7 +14,7 @@ from typing import Any
 _requested: dict[int, str | None] = {}
 
 
-def requested_device(booster: Any) -> str | None:
+def requested_device(booster: object) -> str | None:
     """Return the device, or None for a booster that was unpickled or made before `follow` ran."""
     return _requested.get(id(booster))
 
@@ -42,7 +42,7 @@ def follow(booster_class: Any) -> None:
             _note(self, str(given["device"]))
 
     @functools.wraps(original_slice)
-    def __getitem__(self: Any, rounds: Any) -> Any:
+    def __getitem__(self: object, rounds: object) -> Any:
         part = original_slice(self, rounds)
         _note(part, requested_device(self))
         return part
@@ -51,7 +51,7 @@ def follow(booster_class: Any) -> None:
     booster_class.__getitem__ = __getitem__
 
 
-def _note(booster: Any, device: str | None) -> None:
+def _note(booster: object, device: str | None) -> None:
     if id(booster) not in _requested:
         weakref.finalize(booster, _requested.pop, id(booster), None)
     _requested[id(booster)] = device

@@ -146,7 +146,7 @@ def _unaccelerated(call: MethodCall) -> Reason:
     )
 
 
-def _predict_verdict(call: MethodCall, proxy_class: Any, model: Any) -> Verdict:
+def _predict_verdict(call: MethodCall, proxy_class: object, model: object) -> Verdict:
     if refusal := cuml_private.refused_parameters(proxy_class, model):
         return wording.of_parameters(refusal)
     starts_afresh = call.method.startswith("fit") or not fits.is_fitted(model)

@@ -19,14 +19,14 @@ class Fit(NamedTuple):
     checksum: int
     on_sparse: bool
 
-    def is_reassigned(self, model: Any) -> bool:
+    def is_reassigned(self, model: object) -> bool:
         """Return whether an attribute was set since, for which cuML moves a model to the CPU."""
         now = _attributes(model)
         return now.keys() != self.attributes.keys() or any(
             now[k] is not v for k, v in self.attributes.items()
         )
 
-    def is_written_into(self, model: Any) -> bool:
+    def is_written_into(self, model: object) -> bool:
         """Return whether a fitted array has changed.
 
         `coef_ *= 2` sets the attribute too and `coef_[0] = 2` does not, but they leave the same
@@ -39,7 +39,7 @@ class Fit(NamedTuple):
 _fits: dict[int, Fit] = {}
 
 
-def remember(model: Any, verdict: Verdict, *, on_sparse: bool = False) -> None:
+def remember(model: object, verdict: Verdict, *, on_sparse: bool = False) -> None:
     """Note where the model has just been fitted."""
     if id(model) not in _fits:
         weakref.finalize(model, _fits.pop, id(model), None)
@@ -47,12 +47,12 @@ def remember(model: Any, verdict: Verdict, *, on_sparse: bool = False) -> None:
     _fits[id(model)] = Fit(verdict, attributes, _checksum(attributes), on_sparse)
 
 
-def last_fit(model: Any) -> Fit | None:
+def last_fit(model: object) -> Fit | None:
     """Return the model's last fit, if that was seen."""
     return _fits.get(id(model))
 
 
-def is_fitted(model: Any) -> bool:
+def is_fitted(model: object) -> bool:
     """Return whether the model has any fitted attribute."""
     return any(name.endswith("_") for name in _attributes(model))
 

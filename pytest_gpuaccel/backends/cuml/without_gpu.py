@@ -45,7 +45,7 @@ def _sklearn_equivalent(model: Any, name: str) -> Any:
     return None
 
 
-def _copy_fitted_state(model: Any, substitute: Any) -> None:
+def _copy_fitted_state(model: object, substitute: object) -> None:
     vars(model)[_ATTRIBUTE] = substitute
     cuml_private.give_numpy_attributes(model)
     for name, value in vars(substitute).items():

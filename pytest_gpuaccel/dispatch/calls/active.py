@@ -72,7 +72,7 @@ class ActiveCall:
         """Return the result, or NotImplemented where the original method is to compute it."""
         return NotImplemented
 
-    def finish(self, result: Any) -> Any:
+    def finish(self, result: object) -> Any:
         """Take the result, whoever computed it, and return what the caller is to get."""
         if type(result) is GeneratorType:
             self._lazy = True

@@ -34,7 +34,7 @@ class GpuCall(ActiveCall):
                 self._reason = fallback.reason
         return self._fall_back()
 
-    def finish(self, result: Any) -> Any:
+    def finish(self, result: object) -> Any:
         if self._watch:
             self._reason = backend_calls.end_watch(self._handler, self._watch, result)
         return super().finish(result)

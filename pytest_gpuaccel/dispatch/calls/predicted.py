@@ -31,7 +31,7 @@ class PredictedCall(ActiveCall):
         finally:
             self._state.hides_all = False
 
-    def finish(self, result: Any) -> Any:
+    def finish(self, result: object) -> Any:
         backend = self._dispatcher.backend
         if self._handler is backend and self.call.estimator is not None:
             backend.predicted(self.call, self._reason or ON_GPU)

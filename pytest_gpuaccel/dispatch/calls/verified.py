@@ -14,7 +14,7 @@ from pytest_gpuaccel.results.records import Check
 class VerifiedCall(GpuCall):
     """Runs the call again with scikit-learn, and records how the two results compare."""
 
-    def finish(self, result: Any) -> Any:
+    def finish(self, result: object) -> Any:
         result = super().finish(result)
         if self._watch and not self._reason:
             for ledger in self._ledgers:

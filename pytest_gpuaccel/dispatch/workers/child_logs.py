@@ -71,7 +71,7 @@ class ChildLogLedger(Ledger):
     def note_unverified(self, method: str) -> None:
         self._write("records", {"calls": [], "unverified": [method]})
 
-    def _write(self, event: str, value: Any) -> None:
+    def _write(self, event: str, value: object) -> None:
         append(self._path, json.dumps([event, os.getpid(), value]))
 
 

@@ -25,13 +25,13 @@ def worker_plugin() -> Any:
         idempotent = True
         unfollowed: Any = None
 
-        def setup(self, worker: Any) -> None:
+        def setup(self, worker: object) -> None:
             try:
                 importlib.import_module(_WORKER_MODULE).follow(worker)
             except Exception:
                 self.unfollowed = worker
 
-        def transition(self, key: Any, start: str, finish: str, **options: Any) -> None:
+        def transition(self, key: object, start: str, finish: str, **options: object) -> None:
             worker = self.unfollowed
             if worker and start in _RUNNING and "sklearn" in sys.modules:
                 annotations = getattr(worker.state.tasks.get(key), "annotations", None) or {}

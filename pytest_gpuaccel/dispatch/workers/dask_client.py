@@ -61,7 +61,9 @@ def _connect(client: Any) -> None:
             client.sync(_connection_of(client).connect, client)
 
 
-def _connect_first(method: Callable[..., Any], client: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _connect_first(
+    method: Callable[..., Any], client: object, /, *args: object, **kwargs: object
+) -> Any:
     __tracebackhide__ = True
     _connect(client)
     return method(client, *args, **kwargs)
@@ -83,7 +85,7 @@ async def _close(close: Callable[..., Any], client: Any, *args: Any, **kwargs: A
     return await close(client, *args, **kwargs)
 
 
-def _send(send: Callable[..., None], client: Any, message: dict[str, Any]) -> None:
+def _send(send: Callable[..., None], client: object, message: dict[str, Any]) -> None:
     __tracebackhide__ = True
     if message.get("op") == "update-graph":
         if needs_propagation(launch := launch_context()) and not _is_sent_by_joblib():
@@ -111,7 +113,7 @@ def _run_function(
     return run(client, function, *args, **kwargs)
 
 
-def _task_config(client: Any, launch: Context, graph: dict[str, Any]) -> dict[str, Any]:
+def _task_config(client: object, launch: Context, graph: dict[str, Any]) -> dict[str, Any]:
     outer = next(iter(context.scope_of(launch).ledgers), None)
     if isinstance(outer, DaskTaskLedger) and _is_same_cluster(outer.server, client):
         # What a task submits reports straight to the first client, as it may outlive the task.
@@ -122,7 +124,7 @@ def _task_config(client: Any, launch: Context, graph: dict[str, Any]) -> dict[st
     return submission.task_config()
 
 
-def _is_same_cluster(server: Any, client: Any) -> bool:
+def _is_same_cluster(server: object, client: Any) -> bool:
     address = getattr(getattr(server, "scheduler", server), "address", None)
     return address == getattr(client.scheduler, "address", "")
 

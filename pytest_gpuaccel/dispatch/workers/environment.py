@@ -22,7 +22,7 @@ def for_child(given: Mapping[Any, Any] | None, config: str) -> dict[str, Any]:
 
 
 class _Inherited(dict[str, Any]):
-    def get(self, name: str, default: Any = None, /) -> Any:
+    def get(self, name: str, default: object = None, /) -> Any:
         """Read `os.environ`, from which `subprocess` takes `PATH` when it is given no `env`."""
         return os.environ.get(name, default)
 

@@ -75,7 +75,7 @@ def _read(read: Callable[..., Any], fp: Any, *args: Any, **kwargs: Any) -> Any:
     return notebook
 
 
-def _start_kernel(start: Callable[..., Any], client: Any, **options: Any) -> Any:
+def _start_kernel(start: Callable[..., Any], client: object, **options: object) -> Any:
     with _starting_for(client):
         return start(client, **options)
 
@@ -86,7 +86,7 @@ async def _start_kernel_async(start: Callable[..., Any], client: Any, **options:
 
 
 @contextmanager
-def _starting_for(client: Any) -> Iterator[None]:
+def _starting_for(client: object) -> Iterator[None]:
     token = _starting.set(_file_of(client))
     try:
         yield

@@ -14,7 +14,7 @@ def patch(owner: object, name: str, replacement: Callable[..., Any]) -> None:
     original = getattr(owner, name)
 
     @functools.wraps(original)
-    def patched(*args: Any, **kwargs: Any) -> Any:
+    def patched(*args: object, **kwargs: object) -> Any:
         __tracebackhide__ = True
         return replacement(original, *args, **kwargs)
 

@@ -129,8 +129,8 @@ def _submit_to_executor(
     executor: futures.Executor,
     function: Callable[..., Any],
     /,
-    *args: Any,
-    **kwargs: Any,
+    *args: object,
+    **kwargs: object,
 ) -> Any:
     submission = None if isinstance(executor, _INTERPRETER_POOL) else _submission_for(function)
     if submission is None:
@@ -147,8 +147,8 @@ def _submit_to_pool(
     submit: Callable[..., Any],
     pool: multiprocessing.pool.Pool,
     func: Callable[..., Any],
-    *args: Any,
-    **kwargs: Any,
+    *args: object,
+    **kwargs: object,
 ) -> Any:
     __tracebackhide__ = True
     submission = _submission_for(func)

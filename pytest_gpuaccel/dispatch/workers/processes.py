@@ -136,7 +136,7 @@ def _spawn(
     argv: Sequence[object],
     env: Mapping[Any, Any] | None,
     /,
-    **options: Any,
+    **options: object,
 ) -> int:
     child, config = (None, None) if _forking.is_decided else _config_for_descendant(argv)
     if child and hasattr(os, "waitid"):
@@ -214,7 +214,7 @@ class _Initializer:
         self._function = function
         self._config = config
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> Any:
         with context.entered(children.context_from(self._config)):
             return self._function(*args)
 

@@ -13,7 +13,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from pytest_gpuaccel.dispatch.workers import scratch
 from pytest_gpuaccel.dispatch.workers.child_logs import ChildLogLedger
@@ -81,7 +80,7 @@ class TaskLogLedger(TaskLedger):
                 os.close(self._descriptor)
                 self._descriptor = None
 
-    def _write(self, event: str, value: Any = None) -> None:
+    def _write(self, event: str, value: object = None) -> None:
         line = f"{json.dumps([event, value])}\n".encode()
         with self._file_lock:
             if self._path is None:

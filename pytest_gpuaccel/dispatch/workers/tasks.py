@@ -134,7 +134,7 @@ class Task:
         # Dask names its tasks by this.
         self.__name__ = getattr(function, "__name__", type(function).__name__)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
         __tracebackhide__ = True
         return self._submission.run(self._function, args, kwargs)
 
@@ -181,7 +181,7 @@ class _RemoteSubmission:
 
 
 class _Reply:
-    def __init__(self, address: _Address, ledger: Ledger, value: Any) -> None:
+    def __init__(self, address: _Address, ledger: Ledger, value: object) -> None:
         self._address = address
         self._ledger = ledger
         self._value = value
@@ -205,7 +205,7 @@ def _unpickle_submission(
     return submission or _RemoteSubmission(address, worker_config, False, None)
 
 
-def _unpickle_reply(address: _Address, records: serialization.JsonDict, value: Any) -> Any:
+def _unpickle_reply(address: _Address, records: serialization.JsonDict, value: object) -> Any:
     if address[0] != this_process():  # a stop on the way, such as a worker's spill file
         return _Reply(address, serialization.load_workers_ledger(records), value)
     if submission := _awaited.pop(address, None):

@@ -53,7 +53,7 @@ def dbscan_graph(distances: Any) -> Any:
     return graph
 
 
-def prepare_hdbscan(model: HDBSCAN, points: Any) -> int:
+def prepare_hdbscan(model: HDBSCAN, points: object) -> int:
     """Set the private attributes, and return `min_samples`. `points` is None for distances."""
     model._metric_params = model.metric_params or {}
     if points is not None:

@@ -30,7 +30,7 @@ def was_fitted_on_objects(imputer: SimpleImputer) -> bool:
     return getattr(imputer, "_fit_dtype", np.dtype(float)).kind == "O"
 
 
-def with_indicator(imputer: SimpleImputer, imputed: Any, missing_mask: Any) -> Any:
+def with_indicator(imputer: SimpleImputer, imputed: object, missing_mask: object) -> Any:
     """Append the indicator's columns to a sparse result."""
     indicators = plain_copy(imputer.indicator_).transform(missing_mask)
     return imputer._concatenate_indicator(imputed, indicators)

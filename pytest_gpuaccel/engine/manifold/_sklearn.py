@@ -46,7 +46,7 @@ def initial_pca(model: TSNE, generator: np.random.RandomState) -> PCA:
     return PCA(model.n_components, svd_solver=solver, random_state=generator)
 
 
-def joint_probabilities(graph: Any, perplexity: float) -> Any:
+def joint_probabilities(graph: object, perplexity: float) -> Any:
     """Return sparse joint probabilities, from the squared distances to each point's neighbours."""
     from sklearn.manifold._t_sne import _joint_probabilities_nn
 

@@ -53,7 +53,7 @@ class Comparison(Generic[Model]):
         is_array = name in ("y", "sample_weight") and hasattr(given, "__array__")
         return np.asarray(given) if is_array else given
 
-    def refit(self, arguments: Mapping[str, Any], **parameters: Any) -> Any:
+    def refit(self, arguments: Mapping[str, Any], **parameters: object) -> Any:
         """Return scikit-learn's model after this call, with other arguments or parameters."""
         bound = self._bound()
         bound.arguments.update(arguments)
@@ -103,11 +103,11 @@ class Comparison(Generic[Model]):
         """What rounding can do to a sum, as a share of its terms."""
         return _ROUNDING[self.precision]
 
-    def gaps(self, name: str, ours: Any, theirs: Any, floor: float = 0.0) -> list[str]:
+    def gaps(self, name: str, ours: object, theirs: object, floor: float = 0.0) -> list[str]:
         """Describe where two values differ. Their largest is taken to be at least `floor`."""
         return list(gaps(name, ours, theirs, self.tolerance, floor))
 
-    def row_gaps(self, name: str, ours: Any, theirs: Any, floor: float = 0.0) -> list[str]:
+    def row_gaps(self, name: str, ours: object, theirs: object, floor: float = 0.0) -> list[str]:
         """As `gaps`, and by each column's spread, for results with a row for each sample."""
         return self.gaps(name, ours, theirs, floor) or list(
             spread_gaps(name, ours, theirs, self.rounding, self.tolerance * floor)

@@ -59,7 +59,7 @@ def judge_linear(case: Comparison[Any], problem: Problem) -> Finding:
         scores = rows @ np.atleast_2d(model.coef_).astype(np.float64).T + model.intercept_
         return scores - scores.mean(axis=1, keepdims=True) if problem.is_softmax else scores
 
-    def distance(model: Any, other: Any) -> float:
+    def distance(model: object, other: object) -> float:
         return unseen.distance(outputs(model), outputs(other), problem.unit)
 
     gaps, apart = case.attribute_gaps(["coef_", "intercept_"]), distance(case.ours, case.theirs)
@@ -108,7 +108,7 @@ def judge_outputs(
     return differs(unseen.in_words(apart))
 
 
-def is_cut_short(model: Any) -> bool:
+def is_cut_short(model: object) -> bool:
     """Tell whether a fit used up its `max_iter`."""
     steps, most = getattr(model, "n_iter_", None), getattr(model, "max_iter", None)
     if most is None and getattr(model, "solver_", "") in ("sag", "saga"):

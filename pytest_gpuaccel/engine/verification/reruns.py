@@ -44,7 +44,7 @@ def with_other_seeds(case: Comparison[Any]) -> Iterator[Any]:
             yield case.refit({}, random_state=seed)
 
 
-def is_within_range(ours: Any, seen: list[Any], slack: Any) -> bool:
+def is_within_range(ours: object, seen: list[Any], slack: object) -> bool:
     """Tell whether a loss is at most the worst of a few, plus twice their range."""
     return bool(np.all(ours <= np.max(seen, axis=0) + 2 * np.ptp(seen, axis=0) + slack))
 
