@@ -45,12 +45,12 @@ def test_workers_are_given_indices_that_spread_them_over_gpus(project):
         """
         import joblib, os, time
         from pytest_gpuaccel.dispatch import context
-        def turn():
+        def index():
             open(f"{os.getpid()}.here", "w").close()
             while sum(name.endswith(".here") for name in os.listdir()) < 2: time.sleep(0.05)
-            return context.scope_of(context.current()).dispatcher.turn
+            return context.scope_of(context.current()).dispatcher.worker_index
         def test_a():
-            assert {t % 2 for t in joblib.Parallel(2)([joblib.delayed(turn)()] * 2)} == {0, 1}
+            assert {t % 2 for t in joblib.Parallel(2)([joblib.delayed(index)()] * 2)} == {0, 1}
         """
     )
     project.run("--gpu-accel", fresh=True).assert_outcomes(passed=1)

@@ -186,8 +186,8 @@ def test_affinities_beside_more_duplicates_than_the_perplexity_underflow_as_in_s
     """On the emulator alone, since the last bit of `exp` decides, and a GPU has its own."""
     X, device = np.r_[np.zeros((13, 40)), np.diag(np.linspace(0.3, 3, 40))], NumpyDevice()
     expected = squareform(_joint_probabilities(cdist(X, X) ** 2, 9, 0))
-    P = joint_probabilities.from_distances(device, cdist(X, X), 9, np.float64).P
-    assert_same(P, expected, 1e-9)
+    P = joint_probabilities.from_distances(device, device.upload(cdist(X, X)), 9, np.float64).P
+    assert_same(device.download(P), expected, 1e-9)
 
 
 @pytest.mark.parametrize("prepare", [scale, np.float32])

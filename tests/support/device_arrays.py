@@ -48,6 +48,8 @@ class _Function:
 class Namespace:
     """A module of NumPy's, whose functions take and give only the stand-in's arrays."""
 
+    ndarray = StandinArray
+
     def __init__(self, module):
         self._module = module
 

@@ -40,6 +40,7 @@ def X(shape, dtype):
 def assert_matches_numpy(device, compute, tolerance):
     for actual, expected in zip(compute(device), compute(NumpyDevice()), strict=True):
         actual = device.download(actual) if isinstance(actual, device.xp.ndarray) else actual
+        expected = np.asarray(expected)
         limit = tolerance * max(np.abs(expected).max(), 1)
         np.testing.assert_allclose(actual, expected, rtol=0, atol=limit)
 
@@ -58,9 +59,9 @@ def test_update_centers(device, X):
     points = np.unique(X, axis=0)[:: len(X) // 4 + 1]
 
     def compute(d):
-        n_rows, labels = d.upload(X), d.upload(np.full(len(X), -1, np.int32))
+        rows, labels = d.upload(X), d.upload(np.full(len(X), -1, np.int32))
         for _ in range(2):
-            update = lloyd_step(d, n_rows, d.upload(weights), Centers.upload(d, points), labels)
+            update = lloyd_step(d, rows, d.upload(weights), Centers.upload(d, points), labels)
             yield from (*update.centers, *map(float, update[1:]))
 
     assert_matches_numpy(device, compute, 1e-5 if X.dtype == "float32" else 1e-11)

@@ -60,6 +60,7 @@ def numpy_only():
 def assert_equals_numpy(device, compute, tolerance=1e-11):
     for ours, expected in zip(compute(device), compute(numpy_only()), strict=True):
         ours = device.download(ours) if isinstance(ours, device.xp.ndarray) else ours
+        expected = np.asarray(expected)
         np.testing.assert_allclose(
             ours, expected, rtol=0, atol=tolerance * max(np.abs(expected).max(), 1)
         )
