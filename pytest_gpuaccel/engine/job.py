@@ -258,6 +258,18 @@ class Job(Generic[Model]):
         """Download a result, unless the user's input was on the device."""
         return array if self.stays_on_device else self.device.download(array)
 
+    def output_csr(
+        self, kind: type, values: DeviceArray, indices: DeviceArray, indptr: HostArray, width: int
+    ) -> Any:
+        """Return a sparse result, as `kind`: SciPy's `csr_matrix` or `csr_array`.
+
+        The values and `indices` keep their order and dtype. `indptr` has the dtype of `indices`.
+        """
+        matrix = kind((len(indptr) - 1, width), dtype=values.dtype)
+        matrix.data, matrix.indices = self.device.download(values), self.device.download(indices)
+        matrix.indptr = indptr
+        return matrix
+
 
 def _is_plain(X: UserInput) -> TypeGuard[HostArray]:
     return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
