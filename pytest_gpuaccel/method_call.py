@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pytest_gpuaccel.results.records import Reason
@@ -43,6 +45,20 @@ class MethodCall(NamedTuple):
         if self.args:
             return self.args[0]
         return self.kwargs.get("X", self.kwargs.get("y"))
+
+    def arguments(self) -> dict[str, Any]:
+        """Return a function's arguments by name, with the defaults of those that are not given."""
+        bound = _signature(self.stock).bind(*self.args, **self.kwargs)
+        bound.apply_defaults()
+        return bound.arguments
+
+    def run_stock(self, /, *args: object, **kwargs: object) -> Any:
+        """Call the original method or function with these arguments."""
+        receiver = () if self.estimator is None else (self.estimator,)
+        return self.stock(*receiver, *args, **kwargs)
+
+
+_signature = lru_cache(maxsize=256)(inspect.signature)
 
 
 class Fallback(Exception):

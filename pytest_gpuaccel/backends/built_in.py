@@ -7,6 +7,7 @@ from typing import Any
 
 from pytest_gpuaccel.backends.contract import Backend, CallHandler, Extension, Verdict, Watch
 from pytest_gpuaccel.engine.verification.comparison import Verifier
+from pytest_gpuaccel.engine.verification.functions import Judge, judge_equal
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import NO_USAGE, Usage
 
@@ -38,6 +39,10 @@ class BuiltInBackend(Backend):
     def verifier(self, estimator: object) -> Verifier:
         """Return the rules by which `--gpu-verify` compares this estimator with scikit-learn's."""
         return Verifier()
+
+    def judge_of(self, function: str) -> Judge:
+        """Return the same for one of its `functions`."""
+        return judge_equal
 
     @property
     def startup_seconds(self) -> float:

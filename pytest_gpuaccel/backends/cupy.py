@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property, partial
 from types import GeneratorType
 from typing import Any
 
@@ -18,8 +18,9 @@ from pytest_gpuaccel.device.interface import Device, DeviceFaultError, DeviceMem
 from pytest_gpuaccel.engine import planner, reasons
 from pytest_gpuaccel.engine.execution import execute
 from pytest_gpuaccel.engine.refusals import RefusedInput
-from pytest_gpuaccel.engine.registry import spec_of, supported_estimators
+from pytest_gpuaccel.engine.registry import spec_of, supported_estimators, supported_functions
 from pytest_gpuaccel.engine.verification.comparison import Verifier
+from pytest_gpuaccel.engine.verification.functions import Judge, judge_equal
 from pytest_gpuaccel.errors import BackendError, GpuUnavailableError
 from pytest_gpuaccel.method_call import Fallback, MethodCall
 from pytest_gpuaccel.results.records import NO_USAGE, Usage
@@ -48,6 +49,10 @@ class CupyBackend(BuiltInBackend):
         releases.check_installed()
         return list(supported_estimators())
 
+    @cached_property
+    def functions(self) -> Collection[str]:  # type: ignore[override]
+        return supported_functions().keys()
+
     def plan(self, call: MethodCall) -> Verdict:
         try:
             return planner.plan(call) or ON_GPU
@@ -60,6 +65,10 @@ class CupyBackend(BuiltInBackend):
     def verifier(self, estimator: object) -> Verifier:
         spec = spec_of(estimator)
         return spec.verifier if spec else Verifier()
+
+    def judge_of(self, function: str) -> Judge:
+        spec = supported_functions().get(function)
+        return spec.judge if spec else judge_equal
 
     def start(self, worker_index: int) -> str:
         releases.check_installed()
@@ -138,7 +147,8 @@ class CupyBackend(BuiltInBackend):
 
     def run_on_cpu(self, call: MethodCall) -> Any:
         """Copy CuPy arrays to the host, since scikit-learn refuses them and our engine does not."""
-        if not needs_host_copies(call) or spec_of(call.estimator) is None:
+        # Dispatch asks only about the functions that the engine has.
+        if not (needs_host_copies(call) and (call.estimator is None or spec_of(call.estimator))):
             return NotImplemented
         # A run that only predicts has started no device, and must not.
         device = self._device

@@ -35,7 +35,7 @@ def call_on_host(call: MethodCall, download: Callable[[Any], Any] | None = None)
         return download(value) if download else value.get()
 
     kwargs = {name: moved(value) for name, value in call.kwargs.items()}
-    return call.stock(call.estimator, *map(moved, call.args), **kwargs)
+    return call.run_stock(*map(moved, call.args), **kwargs)
 
 
 def to_device(result: Any, upload: Callable[[Any], Any] | None = None) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import threading
 import warnings
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ import numpy as np
 from pytest_gpuaccel.device.arrays import is_cupy_array
 from pytest_gpuaccel.engine.verification.comparison import Comparison, Verifier
 from pytest_gpuaccel.engine.verification.findings import Finding, as_good, differs, unverifiable
+from pytest_gpuaccel.engine.verification.functions import FunctionComparison, Judge
 from pytest_gpuaccel.engine.verification.gaps import in_canonical_format
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import is_fit_method
@@ -40,8 +42,7 @@ class CpuRerun:
         self._changes = is_fit_method(call.method) or call.method == "sample"
         if self._changes:
             if self._state.get("random_state", 0) is None:  # the draws that the GPU is about to get
-                self._state["random_state"] = generator = np.random.RandomState()
-                generator.set_state(np.random.get_state(legacy=False))
+                self._state["random_state"] = _global_generator_copy()
             self._state = _with_own_fitted_state(self._state)
         elif call.args:  # a search zeroes a point's distance to itself if both are one object
             kept = [name for name, value in self._state.items() if value is call.args[0]]
@@ -123,6 +124,84 @@ class CpuRerun:
             args, kwargs = copy.deepcopy((args, kwargs))
         result = self._call.stock(duplicate, *args, **kwargs)
         return duplicate, list(result) if type(result) is GeneratorType else result
+
+
+class FunctionRerun:
+    """As `CpuRerun`, for a function."""
+
+    def __init__(self, call: MethodCall) -> None:
+        self._function = call.stock
+        self._arguments = _own_copies(call.arguments())
+        if self._arguments.get("random_state", 0) is None:  # the draws that the GPU is about to get
+            self._arguments["random_state"] = _global_generator_copy()
+
+    def judge(self, result: object, judge: Judge) -> Finding:
+        """Run scikit-learn, and compare its result with the GPU's."""
+        with _filters, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            try:
+                expected = self._on_cpu()
+            except Exception as error:
+                return differs(f"scikit-learn raises {type(error).__name__}, and the GPU did not")
+            narrow = [name for name, value in self._arguments.items() if _has_float32(value)]
+            precision = "float32" if narrow else "float64"
+            case = FunctionComparison(
+                self._arguments, _on_host(result), expected, self._on_cpu, precision
+            )
+            try:
+                found = judge(case)
+            except Exception as error:
+                return differs(f"verification itself failed on the GPU's result: {error!r}")
+            if narrow and not found.agrees:
+                with suppress(Exception):  # where there is no other answer to be had
+                    if judge(self._in_float64(case, narrow)).agrees:
+                        return as_good("it agrees with scikit-learn's result in float64")
+            return found
+
+    def _in_float64(self, case: FunctionComparison, names: list[str]) -> FunctionComparison:
+        """Rerun in float64, since scikit-learn loses digits in float32 far from zero."""
+        given = self._arguments
+        copies = {id(given[name]): given[name].astype(np.float64) for name in names}
+        expected = self._on_cpu(**{name: copies[id(given[name])] for name in names})
+        return replace(case, expected=_all_rounded_like(case.expected, expected))
+
+    def _on_cpu(self, /, **changes: object) -> Any:
+        arguments: Any = _own_copies(self._arguments | changes)
+        bound = inspect.BoundArguments(inspect.signature(self._function), arguments)
+        result = self._function(*bound.args, **bound.kwargs)
+        return list(result) if type(result) is GeneratorType else result
+
+
+def _own_copies(arguments: dict[str, Any]) -> dict[str, Any]:
+    """An array that is given twice stays one object, whose distances to itself are zero."""
+    copies = {id(value): _own_copy(value) for value in arguments.values()}
+    return {name: copies[id(value)] for name, value in arguments.items()}
+
+
+def _own_copy(value: object) -> Any:
+    """Copy what a function can write into or draw from. Other values may not bear copying."""
+    if hasattr(value, "nnz"):
+        return in_canonical_format(value)
+    if isinstance(value, np.random.RandomState) or hasattr(value, "shape"):
+        return copy.deepcopy(_on_host(value))
+    return _on_host(value)
+
+
+def _has_float32(value: object) -> bool:
+    dtypes = getattr(value, "dtypes", None) if hasattr(value, "columns") else None
+    dtypes = [getattr(value, "dtype", None)] if dtypes is None else dtypes
+    return any(isinstance(each, np.dtype) and each == np.float32 for each in dtypes)
+
+
+def _global_generator_copy() -> np.random.RandomState:
+    generator = np.random.RandomState()
+    generator.set_state(np.random.get_state(legacy=False))
+    return generator
+
+
+def _all_rounded_like(narrow: Any, wide: Any) -> Any:
+    if type(narrow) in (tuple, list):
+        return type(narrow)(map(_all_rounded_like, narrow, wide))
+    return _rounded_like(narrow, wide)
 
 
 def _rounded_like(narrow: Any, wide: Any) -> Any:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
+from functools import cache
 from types import GeneratorType, MethodType
 from typing import Any
 
@@ -13,7 +15,7 @@ from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import is_cupy_array
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.job import Job
-from pytest_gpuaccel.engine.registry import spec_of
+from pytest_gpuaccel.engine.registry import spec_of, supported_functions
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import is_fit_method
 
@@ -26,6 +28,8 @@ def execute(
     If it raises, the caller must run what it has added to `undo`, last first. With `alone`, it
     waits until it has the GPU to itself. A generator computes as it is read, and not here.
     """
+    if call.estimator is None:
+        return _execute_function(device, call, undo, alone=alone)
     estimator, spec = call.estimator, spec_of(call.estimator)
     assert spec is not None
     if fits := is_fit_method(call.method):
@@ -47,6 +51,27 @@ def execute(
     if as_frame:
         return sklearn_private.as_configured_output(estimator, result, call.data)
     return estimator if call.method in ("fit", "partial_fit") else result
+
+
+def _execute_function(
+    device: Device, call: MethodCall, undo: list[Callable[[], None]], *, alone: bool
+) -> object:
+    """A function has no model. Its job gets a blank one, which holds only the call's seed."""
+    spec, given = supported_functions()[call.method], call.arguments()
+    model = BaseEstimator()
+    vars(model)["random_state"] = given.get("random_state")
+    job = Job(device, model, undo, stays_on_device=is_cupy_array(call.data))
+    with device.session(alone=alone):
+        arguments = {name: given[name] for name in _parameters_of(spec.function) if name in given}
+        for name, value in arguments.items():
+            if name not in spec.matrices and is_cupy_array(value):
+                arguments[name] = device.download(value)
+        return spec.function(job, **arguments)
+
+
+@cache
+def _parameters_of(function: Callable[..., object]) -> list[str]:
+    return [*inspect.signature(function).parameters][1:]
 
 
 def _shallow_copy(estimator: BaseEstimator) -> BaseEstimator:

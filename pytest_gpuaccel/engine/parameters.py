@@ -69,9 +69,12 @@ class Parameters:
             return True
         return any(isinstance(each, Kind) and each.includes(value) for each in options)
 
-    def first_unknown(self, model: object, sklearn_class: type) -> str | None:
-        """Return a parameter with an undeclared value, or an undeclared one that the user set."""
-        for name, default, is_default_known in _defaults(self, sklearn_class):
+    def first_unknown(self, model: object, declarer: Callable[..., object]) -> str | None:
+        """Return a parameter with an undeclared value, or an undeclared one that the user set.
+
+        `declarer` is scikit-learn's class or function, whose signature gives the defaults.
+        """
+        for name, default, is_default_known in _defaults(self, declarer):
             value = getattr(model, name, default)
             if is_default_known and value is default:
                 continue
@@ -100,8 +103,8 @@ def _names(cls: type) -> frozenset[str]:
 
 
 @cache
-def _defaults(declared: Parameters, sklearn_class: type) -> list[tuple[str, Any, bool]]:
-    given = inspect.signature(sklearn_class).parameters.items()
+def _defaults(declared: Parameters, declarer: Callable[..., object]) -> list[tuple[str, Any, bool]]:
+    given = inspect.signature(declarer).parameters.items()
     return [(name, each.default, declared.takes(name, each.default)) for name, each in given]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from functools import cache, lru_cache
 from itertools import takewhile
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import sklearn
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.compat.lineage import lineage_of
 from pytest_gpuaccel.engine import patch_detection, reasons
-from pytest_gpuaccel.engine.registry import supported_estimators
+from pytest_gpuaccel.engine.registry import supported_estimators, supported_functions
 from pytest_gpuaccel.engine.spec import EstimatorSpec, unsupported_setting
 from pytest_gpuaccel.engine.substitutes import SUBSTITUTES
 from pytest_gpuaccel.method_call import MethodCall
@@ -36,6 +37,8 @@ CALLBACKS = Reason(
 def plan(call: MethodCall) -> Reason | None:
     """Return why the call must run on the CPU, or None if the engine can run it."""
     model = call.estimator
+    if model is None:
+        return _plan_function(call)
     cls = model.__class__
     sklearn_class, spec = _class_and_spec(cls)
     if spec is None:
@@ -63,10 +66,25 @@ def plan(call: MethodCall) -> Reason | None:
         return CALLBACKS
     return (
         _unknown_parameter(model, sklearn_class, spec)
-        or _check_input(call)
+        or _check_input(call.data)
         or spec.check_call(call)
         or _check_arguments(call, sklearn_class)
     )
+
+
+def _plan_function(call: MethodCall) -> Reason | None:
+    spec = supported_functions().get(call.method)
+    if spec is None:
+        return reasons.function_on_cpu(call.method)
+    arguments = call.arguments()
+    for name in spec.matrices:
+        if reason := _check_input(arguments[name]):
+            return reason
+    if reason := spec.check_call(arguments):
+        return reason
+    others = {name: value for name, value in arguments.items() if name not in spec.matrices}
+    unknown = spec.parameters.first_unknown(SimpleNamespace(**others), call.stock)
+    return _unknown_value(unknown, others[unknown]) if unknown else None
 
 
 def unknown_parameter(model: Any) -> Reason | None:
@@ -84,8 +102,11 @@ def _class_and_spec(cls: type) -> tuple[type, EstimatorSpec | None]:
 def _unknown_parameter(model: object, sklearn_class: type, spec: EstimatorSpec) -> Reason | None:
     if not (name := spec.parameters.first_unknown(model, sklearn_class)):
         return None
-    hint = f"check the value, or leave {name} at its default"
-    return unsupported_setting(name, getattr(model, name, None), hint)
+    return _unknown_value(name, getattr(model, name, None))
+
+
+def _unknown_value(name: str, value: object) -> Reason:
+    return unsupported_setting(name, value, f"check the value, or leave {name} at its default")
 
 
 @lru_cache(maxsize=1024)
@@ -131,8 +152,7 @@ def known_arguments(sklearn_class: type, method: str) -> tuple[int, frozenset[st
     return len(list(positional)), names
 
 
-def _check_input(call: MethodCall) -> Reason | None:
-    X = call.data
+def _check_input(X: Any) -> Reason | None:
     if type(X) is np.ndarray:
         if X.dtype.char not in "eg":  # float16 and long double
             return None

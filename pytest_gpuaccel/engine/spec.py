@@ -1,4 +1,4 @@
-"""How an estimator family declares what it runs on the GPU."""
+"""How a family declares what it runs on the GPU."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 from pytest_gpuaccel.engine.parameters import Parameters, has_parameter
 from pytest_gpuaccel.engine.verification.comparison import Verifier
+from pytest_gpuaccel.engine.verification.functions import Judge, judge_equal
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
 
@@ -53,6 +54,26 @@ class EstimatorSpec:
     # For a fallback that depends on the input. Like the rules, it must need no GPU.
     check_call: Callable[[MethodCall], Reason | None] = lambda _: None
     verifier: Verifier = field(default_factory=Verifier)
+
+
+@dataclass(frozen=True)
+class FunctionSpec:
+    """What the engine runs of one function. scikit-learn has checked its parameters by then."""
+
+    # scikit-learn's name for it.
+    name: str
+    # Takes a `Job`, then by name those of scikit-learn's arguments that it needs. What
+    # scikit-learn gathers with `**` comes as one dict.
+    function: Callable[..., object]
+    # The arguments other than `matrices`.
+    parameters: Parameters = field(default_factory=Parameters)
+    # The arguments that are feature matrices, which alone may stay on the device.
+    matrices: tuple[str, ...] = ("X",)
+    # For a fallback with a hint, from the arguments by name. It must need no GPU.
+    check_call: Callable[[Mapping[str, Any]], Reason | None] = lambda _: None
+    # What `check_call` refuses, in words, for the support table.
+    refused: str = ""
+    judge: Judge = judge_equal
 
 
 def unsupported_setting(name: str, value: object, hint: str) -> Reason:

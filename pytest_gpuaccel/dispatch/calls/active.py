@@ -180,5 +180,5 @@ class ActiveCall:
         call = self.call
         stages = self._dispatcher.backend.run_on_cpu(call)
         if stages is NotImplemented:
-            stages = call.stock(call.estimator, *call.args, **call.kwargs)
+            stages = call.run_stock(*call.args, **call.kwargs)
         yield from islice(stages, first, None)

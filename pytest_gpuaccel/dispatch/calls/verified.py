@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_gpuaccel.clock import now
 from pytest_gpuaccel.dispatch.calls.gpu import GpuCall
-from pytest_gpuaccel.dispatch.verification import CpuRerun
+from pytest_gpuaccel.dispatch.verification import CpuRerun, FunctionRerun
 from pytest_gpuaccel.results.records import Check
 
 
@@ -24,14 +24,17 @@ class VerifiedCall(GpuCall):
     def _run(self) -> Any:
         dispatcher = self._dispatcher
         began = now()
-        rerun = CpuRerun(self.call)
+        rerun = (FunctionRerun if self.call.estimator is None else CpuRerun)(self.call)
         dispatcher.verifying.seconds += now() - began
         result = super()._run()
         if is_lazy := type(result) is GeneratorType:
             result = list(result)
         began = now()
         self._state.hides_all = True  # the rerun can call the user's scorer, and its estimators
-        outcome, cause = rerun.judge(result, dispatcher.backend.verifier(self.call.estimator))
+        if isinstance(rerun, FunctionRerun):
+            outcome, cause = rerun.judge(result, dispatcher.backend.judge_of(self.call.method))
+        else:
+            outcome, cause = rerun.judge(result, dispatcher.backend.verifier(self.call.estimator))
         call = f"{self.call.name} at {self._state.site}"
         for ledger in self._ledgers:
             ledger.add_check(Check(outcome, call, "" if outcome == "differs" else cause))
