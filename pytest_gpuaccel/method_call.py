@@ -29,6 +29,8 @@ class MethodCall(NamedTuple):
     is_built_inside: bool = False
     # Whether `explain` asks, and nothing will run.
     is_forecast: bool = False
+    # Whether the result goes straight to a call that can take it on the device.
+    keeps_output: bool = False
 
     @property
     def owner(self) -> str:

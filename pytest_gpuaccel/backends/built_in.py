@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from pytest_gpuaccel.backends.contract import Backend, CallHandler, Extension, Verdict, Watch
+from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.verification.comparison import Verifier
 from pytest_gpuaccel.engine.verification.functions import Judge, judge_equal
 from pytest_gpuaccel.method_call import MethodCall
@@ -23,6 +24,25 @@ class BuiltInBackend(Backend):
     packages: tuple[str, ...] = ()
     # Those of scikit-learn's functions, by name, that it is asked about. The rest are CPU calls.
     functions: Collection[str] = ()
+
+    # Whether it can keep data on the device between the calls inside a container.
+    keeps_data = False
+
+    def takes_resident(self, estimator: object) -> bool:
+        """Return whether the estimator's calls can be given data that is kept on the device."""
+        return False
+
+    def on_device(self, work: Callable[[Device], Any]) -> Any:
+        """Do a container's own work on the GPU, or raise `Fallback` to leave it to the host."""
+        raise NotImplementedError
+
+    def release_memory(self) -> None:
+        """Give back the memory of data that is no longer kept."""
+
+    @property
+    def n_gpus(self) -> int:
+        """How many GPUs there are to share work, or 0 if that is not known."""
+        return 0
 
     @property
     def computes(self) -> bool:

@@ -12,10 +12,11 @@ from pytest_gpuaccel.backends.contract import ON_GPU, Backend, Verdict
 from pytest_gpuaccel.backends.hookspecs import hookimpl
 from pytest_gpuaccel.backends.host_call import call_on_host, needs_host_copies, to_device
 from pytest_gpuaccel.compat import cuml_private, releases
+from pytest_gpuaccel.compat.lineage import sklearn_class_of
 from pytest_gpuaccel.device.arrays import is_cupy_array
 from pytest_gpuaccel.device.discovery import open_device
 from pytest_gpuaccel.device.interface import Device, DeviceFaultError, DeviceMemoryError
-from pytest_gpuaccel.engine import planner, reasons
+from pytest_gpuaccel.engine import planner, reasons, residency
 from pytest_gpuaccel.engine.execution import execute
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.registry import spec_of, supported_estimators, supported_functions
@@ -30,6 +31,7 @@ class CupyBackend(BuiltInBackend):
     """Starts the GPU, gives calls to the engine, and turns its failures into fallbacks."""
 
     name = "cupy"
+    keeps_data = True
 
     def __init__(self, find_device: Callable[[int], Device] = open_device) -> None:
         self._find_device = find_device
@@ -103,8 +105,32 @@ class CupyBackend(BuiltInBackend):
         except Fallback as fallback:
             if fallback.reason is not reasons.OUT_OF_MEMORY:
                 raise
-        # Other workers may have held the memory.
-        return self._run(partial(self._attempt, call, alone=True))
+        # Earlier steps, or other workers, may have held the memory.
+        residency.spill_all()
+        self.release_memory()
+        return self._run(partial(self._attempt, call._replace(keeps_output=False), alone=True))
+
+    def takes_resident(self, estimator: object) -> bool:
+        return sklearn_class_of(estimator) is type(estimator) and spec_of(estimator) is not None
+
+    def on_device(self, work: Callable[[Device], Any]) -> Any:
+        device = self._device
+        if device is None or self._is_lost:
+            raise Fallback(reasons.DEVICE_LOST)
+
+        def attempt(undo: list[Callable[[], None]]) -> Any:
+            with device.session():
+                return work(device)
+
+        return self._run(attempt)
+
+    def release_memory(self) -> None:
+        if self._device and not self._is_lost:
+            self._device.release_memory()
+
+    @property
+    def n_gpus(self) -> int:
+        return self._device.n_gpus if self._device else 0
 
     def _in_stages(self, stages: Iterator[Any]) -> Iterator[Any]:
         """Yield each stage as an attempt of its own, since a generator computes as it is read."""
@@ -147,6 +173,9 @@ class CupyBackend(BuiltInBackend):
 
     def run_on_cpu(self, call: MethodCall) -> Any:
         """Copy CuPy arrays to the host, since scikit-learn refuses them and our engine does not."""
+        if residency.is_resident(call.data):
+            call = call._replace(args=(residency.to_host(call.data), *call.args[1:]))
+            return call_on_host(call, self._device.download if self._device else None)
         # Dispatch asks only about the functions that the engine has.
         if not (needs_host_copies(call) and (call.estimator is None or spec_of(call.estimator))):
             return NotImplemented

@@ -20,6 +20,8 @@ _Operand: TypeAlias = "DeviceArray | float | np.generic"
 _Axis: TypeAlias = int | tuple[int, ...] | None
 # DLPack's numbers for CUDA's own memory, and for its managed memory.
 _DLPACK_CUDA = (2, 13)
+# Classes that count as CuPy's array. The tests put their stand-in's here.
+STAND_INS: tuple[type, ...] = ()
 
 
 class DeviceArray(Protocol):
@@ -106,7 +108,7 @@ class ArrayNamespace(Protocol):
 def is_cupy_array(value: object) -> TypeGuard[DeviceArray]:
     """Tell whether it is one, without importing CuPy."""
     array_type = getattr(sys.modules.get("cupy"), "ndarray", None)
-    return array_type is not None and isinstance(value, array_type)
+    return isinstance(value, (array_type, *STAND_INS) if array_type else STAND_INS)
 
 
 def is_on_cuda(value: object) -> bool:

@@ -63,6 +63,7 @@ class CudaDevice:
     def __init__(self, worker_index: int, began: float) -> None:
         """Prove that the compiler and cuBLAS work. `began` is when start-up began."""
         self._id = gpu_for(worker_index)
+        self.n_gpus = cupy.cuda.runtime.getDeviceCount()
         self._bus_id = cupy.cuda.Device(self._id).pci_bus_id
         self._clock, self._compile_clock = StartupClock(), StartupClock()
         self._pool = cupy.get_default_memory_pool()

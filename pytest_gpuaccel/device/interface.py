@@ -30,6 +30,8 @@ class Device(Protocol):
     """One GPU, or in the tests a NumPy stand-in for one."""
 
     description: str
+    # How many GPUs this process can see, this one included.
+    n_gpus: int
     meter: Meter
 
     @property

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
+from pytest_gpuaccel.engine.model_selection import Folds
+from pytest_gpuaccel.engine.residency import Uploaded
 from pytest_gpuaccel.results.records import Ledger, RegionPath
 
 
@@ -89,6 +91,13 @@ class CallState:
     hides_all: bool = False
     # Whether the method of one of scikit-learn's plain estimators has run on the same object.
     reached_sklearn: bool = False
+    # Whether a container's result may stay on the device.
+    keeps_output: bool = False
+    # The device's copy of a container's `X`, for the calls that it gives the same array.
+    uploaded: Uploaded | None = None
+    # In a search or a driver, whose folds and metrics can be the device's work.
+    folds: Folds | None = None
+    scores_on_device: bool = False
     inner_counted: bool = False
     inner_raised: bool = False
     # Time that is not this call's own: that of inner calls, and the next field's own part.

@@ -82,6 +82,15 @@ def internal_error(call: Call) -> None:
         _log.info("%s", call.reason.traceback)
 
 
+def left_to_the_host(reason: Reason) -> None:
+    """Log why a container stacked, split or scored on the host. It warns once of our own fault."""
+    is_new_fault = bool(reason.traceback) and reason.message not in _internal_errors
+    if is_new_fault:
+        _internal_errors.add(reason.message)
+    text = f"a container did its own work on the host: {reason.message}"
+    _log_text(logging.WARNING if is_new_fault else DEBUG, text)
+
+
 def planned(call: MethodCall, reason: Reason | None) -> None:
     """Log where a call was planned to run."""
     verdict = f"the CPU [{reason.code}]" if reason else "the GPU"

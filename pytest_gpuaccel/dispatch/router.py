@@ -7,6 +7,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
+from pytest_gpuaccel.backends.built_in import BuiltInBackend
 from pytest_gpuaccel.backends.contract import CallHandler
 from pytest_gpuaccel.compat.functions import kind_of
 from pytest_gpuaccel.dispatch import callers, context, nesting, provenance, wrapping
@@ -14,7 +15,9 @@ from pytest_gpuaccel.dispatch.calls.active import ActiveCall
 from pytest_gpuaccel.dispatch.calls.container import ContainerCall
 from pytest_gpuaccel.dispatch.calls.gpu import GpuCall
 from pytest_gpuaccel.dispatch.calls.predicted import PredictedCall
+from pytest_gpuaccel.dispatch.calls.resident import ResidentContainerCall
 from pytest_gpuaccel.dispatch.calls.verified import VerifiedCall
+from pytest_gpuaccel.dispatch.containers import flow
 from pytest_gpuaccel.dispatch.context import CallState, Context, Library
 from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.dispatch.provenance import Provenance
@@ -115,14 +118,29 @@ def _begin(
         is_known = call.method in dispatcher.backend.functions
         reason = None if is_known else reasons.function_on_cpu(call.method)
 
+    keeps_data = dispatcher.runs_on_gpu and dispatcher.backend.keeps_data and handled_by_backend
+    if keeps_data and outer and outer.is_container and call.estimator is not None:
+        call = _with_resident_data(call, state, caller, dispatcher.backend, outer)
+
     kind: type[ActiveCall]
     if is_container:
-        kind = ContainerCall
+        kind = ResidentContainerCall if keeps_data and not reason else ContainerCall
     elif dispatcher.runs_on_gpu:
         kind = VerifiedCall if dispatcher.origin.verified else GpuCall
     else:
         kind = PredictedCall
     return kind(call, callee, state, dispatcher, ledgers, current, reason)
+
+
+def _with_resident_data(
+    call: MethodCall, state: CallState, caller: FrameType, backend: BuiltInBackend, outer: CallState
+) -> MethodCall:
+    """Settle where the input and the result of a container's step are to lie."""
+    state.keeps_output = flow.keeps_output(backend, call, caller, outer)
+    if flow.shares_upload(backend, call, caller, outer):
+        state.uploaded = outer.uploaded
+        call = call._replace(args=(outer.uploaded, *call.args[1:]))
+    return call._replace(keeps_output=True) if state.keeps_output else call
 
 
 def _nesting_of(

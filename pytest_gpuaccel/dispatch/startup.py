@@ -17,6 +17,7 @@ from pytest_gpuaccel.dispatch import (
     wrapper_hooks,
     wrapping,
 )
+from pytest_gpuaccel.dispatch.containers import seams
 from pytest_gpuaccel.dispatch.dispatcher import Dispatcher, resolve_mode
 from pytest_gpuaccel.dispatch.workers import pools, processes
 from pytest_gpuaccel.results.run import Origin
@@ -66,3 +67,4 @@ def _patch_launchers() -> None:
     pools.patch_pools()
     processes.patch_processes()
     cached_steps.patch_memory()
+    seams.patch_containers()

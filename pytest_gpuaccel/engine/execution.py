@@ -14,8 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import is_cupy_array
 from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.engine import residency
 from pytest_gpuaccel.engine.job import Job
 from pytest_gpuaccel.engine.registry import spec_of, supported_functions
+from pytest_gpuaccel.engine.residency import ResidentArray
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import is_fit_method
 
@@ -40,10 +42,18 @@ def execute(
     as_frame = call.method in ("transform", "fit_transform") and (
         sklearn_private.wants_data_frames(model)
     )
-    job = Job(device, model, undo, stays_on_device=is_cupy_array(call.data) and not as_frame)
+    keeps = call.keeps_output and not as_frame
+    stays = keeps or (is_cupy_array(call.data) and not as_frame)
+    job = Job(device, model, undo, stays_on_device=stays, keeps_sparse=keeps)
     with device.session(alone=alone):
         args, kwargs = _download_all_but_data(call, device)
+        if args and isinstance(args[0], ResidentArray):
+            args[0] = args[0].for_engine(device)
         result = spec.methods[call.method](job, *args, **kwargs)
+        if keeps:
+            result = residency.kept(device, result, _on_the_host_again(call))
+        for value in vars(model).values() if fits and residency.is_resident(call.data) else ():
+            residency.spill(value)  # a sparse input that the model stores
     if type(result) is GeneratorType:
         return result
     if fits:
@@ -51,6 +61,13 @@ def execute(
     if as_frame:
         return sklearn_private.as_configured_output(estimator, result, call.data)
     return estimator if call.method in ("fit", "partial_fit") else result
+
+
+def _on_the_host_again(call: MethodCall) -> residency.Recompute:
+    """A fit is not repeated, since the model has learned all that its `transform` needs."""
+    estimator, given = call.estimator, residency.recompute_of(call.data)
+    method = "transform" if call.method == "fit_transform" else call.method
+    return lambda: getattr(estimator, method)(given())
 
 
 def _execute_function(

@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_array, validate_data
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.engine import residency
 from pytest_gpuaccel.engine.primitives.columns import all_finite
 from pytest_gpuaccel.engine.primitives.entries import SparseEntries
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
@@ -69,11 +70,13 @@ class Job(Generic[Model]):
     # What to call, last first, if the attempt fails.
     undo: list[Callable[[], None]]
     stays_on_device: bool
+    # Whether a sparse result may stay there too, for the next step of a container.
+    keeps_sparse: bool = False
 
     @property
     def to_host(self) -> Self:
         """The same job, with its output on the host wherever the input was."""
-        return replace(self, stays_on_device=False)
+        return replace(self, stays_on_device=False, keeps_sparse=False)
 
     @property
     def on_device(self) -> Self:
@@ -107,7 +110,7 @@ class Job(Generic[Model]):
             dtype=dtype,
             ensure_all_finite=False,
             force_writeable=in_place,
-            **checks,
+            **_checks_for(X, checks),
         )
         return _features(X, checked, keeps_dtype=dtype is None)
 
@@ -116,7 +119,7 @@ class Job(Generic[Model]):
     ) -> tuple[Features, HostArray]:
         """As `validate`, for a fit's `X` and `y` together."""
         checked, targets = validate_data(
-            self.model, host_view(X), y, ensure_all_finite=False, **checks
+            self.model, host_view(X), y, ensure_all_finite=False, **_checks_for(X, checks)
         )
         return _features(X, checked), targets
 
@@ -265,10 +268,18 @@ class Job(Generic[Model]):
 
         The values and `indices` keep their order and dtype. `indptr` has the dtype of `indices`.
         """
-        matrix = kind((len(indptr) - 1, width), dtype=values.dtype)
-        matrix.data, matrix.indices = self.device.download(values), self.device.download(indices)
-        matrix.indptr = indptr
-        return matrix
+        if self.keeps_sparse:
+            return residency.resident_csr(self.device, kind, (values, indices, indptr), width)
+        return residency.plain_csr(
+            kind, *map(self.device.download, (values, indices)), indptr, width
+        )
+
+
+def _checks_for(X: UserInput, checks: dict[str, object]) -> dict[str, object]:
+    """scikit-learn would download a resident matrix's indices, only to look at their dtype."""
+    if residency.is_resident(X) and X.indptr.dtype == np.int32:  # type: ignore[attr-defined]
+        return checks | {"accept_large_sparse": True}
+    return checks
 
 
 def _is_plain(X: UserInput) -> TypeGuard[HostArray]:

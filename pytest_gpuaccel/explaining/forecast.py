@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import Any
 
-from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
-from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import LabelEncoder
 
@@ -18,6 +14,7 @@ from pytest_gpuaccel.backends.contract import Backend
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.compat.lineage import lineage_of
 from pytest_gpuaccel.dispatch import backend_calls, nesting
+from pytest_gpuaccel.dispatch.containers import searches
 from pytest_gpuaccel.dispatch.handlers import handler_of
 from pytest_gpuaccel.dispatch.wrapping import is_compute_method
 from pytest_gpuaccel.engine import reasons
@@ -30,7 +27,6 @@ from pytest_gpuaccel.results.records import is_fit_method
 
 # The first that an estimator has is its everyday use.
 _USES = ("predict", "transform", "kneighbors", "fit_predict", "fit_transform", "score_samples")
-_MAX_CANDIDATES = 2000
 
 
 def forecast(
@@ -171,8 +167,7 @@ def _as_transformer(model: object, methods: Sequence[str] | None) -> list[str]:
 
 
 def _parts(container: Any, held: list[Any]) -> Iterator[tuple[str, Any]]:
-    grid = getattr(container, "param_grid", None) or getattr(container, "param_distributions", None)
-    if grid:
+    if grid := searches.grid_of(container):
         yield from (("estimator", each) for each in _candidates(container.estimator, grid))
         return
     parameters = container.get_params() if hasattr(container, "get_params") else {}
@@ -181,14 +176,8 @@ def _parts(container: Any, held: list[Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _candidates(model: object, grid: Any) -> Iterator[Any]:
-    """Yield a search's models. Distributions are left out: only listed values switch algorithm."""
-    listed = [
-        {name: values for name, values in part.items() if not hasattr(values, "rvs")}
-        for part in (grid if isinstance(grid, list | tuple) else [grid])
-    ]
     try:
-        for parameters in islice(ParameterGrid(listed), _MAX_CANDIDATES):
-            yield clone(model).set_params(**copy.deepcopy(parameters))
+        yield from searches.candidates(model, grid)
     except (ValueError, TypeError) as error:
         raise SettingError(f"explain: {' '.join(str(error).split())}") from None
 

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from pytest_gpuaccel.device import arrays
+
 
 def refuse_host_arrays(values, where):
     for value in values:
@@ -31,6 +33,12 @@ class StandinArray(np.ndarray):
             options["out"] = tuple(map(_plain, out))
         result = getattr(ufunc, method)(*map(_plain, inputs), **options)
         return out[0] if len(out) == 1 else _on_device(result)
+
+    def get(self):
+        return np.array(self, order="C")
+
+
+arrays.STAND_INS = (StandinArray,)
 
 
 class _Function:

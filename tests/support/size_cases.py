@@ -4,6 +4,7 @@ docs/thresholds.md lists the sizes, and tests/engine/test_thresholds.py runs the
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge, RidgeCV
 from sklearn.manifold import TSNE
 from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import RobustScaler, StandardScaler
@@ -51,6 +53,17 @@ def scores(model, tolerance=1e-7, form=np.asarray):
     return outputs(
         model, "decision_function" if is_classifier(model) else "predict", tolerance, form
     )
+
+
+def scored(scoring):
+    def check(backend, data):
+        rows = np.arange(len(data.X))
+        job = partial(cross_val_score, GaussianNB(), data.X, data.labels, cv=[(rows, rows)])
+        actual = on_gpu(backend, partial(job, scoring=scoring))
+        np.testing.assert_allclose(actual, job(scoring=scoring), rtol=1e-12)
+
+    check.__name__ = scoring
+    return check
 
 
 def on_gpu(backend, function):
@@ -162,6 +175,8 @@ CASES = [
     Case("ALL_PAIRS_POINTS", hdbscan, (70, 3), 0, ((4096, 3), (4097, 3))),
     Case("_LAUNCH_WORK", hdbscan, (70, 3), 1000, ((23_200, 2),)),
     Case("_MAX_NEIGHBOR_EDGES", hdbscan_of_many_neighbors, (70, 3), 70, ((8193, 2),)),
+    Case("MIN_SCORED_ROWS", scored("accuracy"), _TALL, 0, ((10_000, 3), (10_001, 3))),
+    Case("_MAX_LABELS", scored("f1_macro"), _TALL),
     Case("_FEW_POINTS", tsne, (40, 3), 0, ((128, 3), (129, 3))),
     Case("_MAX_QUERIES", many_queries, (70, 4), 32, ((32_768, 4), (32_769, 4))),
     Case("_SPARSE_VALUE_COST", sparse_neighbors, (70, 4)),
@@ -193,6 +208,7 @@ CASES = [
 # A case of a constant that acts only past another threshold lowers that one on both sides.
 ALSO_LOWERED = {
     "_MAX_NEIGHBOR_EDGES": {"ALL_PAIRS_POINTS": 0},
+    "_MAX_LABELS": {"MIN_SCORED_ROWS": 0},
     "_MAX_QUERIES": {"BLOCK_BYTES": 1 << 15},
 }
 BY_SHAPE = [

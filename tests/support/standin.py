@@ -63,6 +63,8 @@ NUMPY_KERNELS = {
 
 class NumpyDevice:
     description = "a NumPy stand-in, which is no GPU"
+    # More than one, so that `n_jobs` starts the workers that many tests are about.
+    n_gpus = 2
     xp = Namespace(np)
     linalg = Namespace(np.linalg)
     startup_seconds = own_startup_seconds = compile_seconds = 0.0
@@ -92,7 +94,7 @@ class NumpyDevice:
     def upload(self, array):
         if array.dtype.kind not in "biufV":
             raise TypeError(f"a GPU holds no {array.dtype}")
-        self.meter.bytes_to_gpu += array.nbytes
+        self.meter.bytes_to_gpu += 0 if isinstance(array, StandinArray) else array.nbytes
         return np.array(array, order="C").view(StandinArray)
 
     def upload_joined(self, parts):

@@ -10,6 +10,7 @@ from pytest_gpuaccel.backends.contract import Watch
 from pytest_gpuaccel.dispatch import backend_calls
 from pytest_gpuaccel.dispatch.calls.active import ActiveCall
 from pytest_gpuaccel.engine import reasons
+from pytest_gpuaccel.engine.residency import is_resident
 from pytest_gpuaccel.method_call import Fallback
 
 
@@ -71,6 +72,7 @@ class GpuCall(ActiveCall):
     def _fall_back(self) -> Any:
         __tracebackhide__ = True
         backend = self._dispatcher.backend
-        if self._reason is reasons.FORKED_PROCESS or self._handler is not backend:
+        is_forked = self._reason is reasons.FORKED_PROCESS and not is_resident(self.call.data)
+        if is_forked or self._handler is not backend:
             return NotImplemented
         return backend.run_on_cpu(self.call)

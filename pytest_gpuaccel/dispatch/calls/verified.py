@@ -8,6 +8,7 @@ from typing import Any
 from pytest_gpuaccel.clock import now
 from pytest_gpuaccel.dispatch.calls.gpu import GpuCall
 from pytest_gpuaccel.dispatch.verification import CpuRerun, FunctionRerun
+from pytest_gpuaccel.engine.residency import to_host
 from pytest_gpuaccel.results.records import Check
 
 
@@ -34,7 +35,9 @@ class VerifiedCall(GpuCall):
         if isinstance(rerun, FunctionRerun):
             outcome, cause = rerun.judge(result, dispatcher.backend.judge_of(self.call.method))
         else:
-            outcome, cause = rerun.judge(result, dispatcher.backend.verifier(self.call.estimator))
+            outcome, cause = rerun.judge(
+                to_host(result), dispatcher.backend.verifier(self.call.estimator)
+            )
         call = f"{self.call.name} at {self._state.site}"
         for ledger in self._ledgers:
             ledger.add_check(Check(outcome, call, "" if outcome == "differs" else cause))

@@ -13,6 +13,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.refusals import RefusedInput
+from pytest_gpuaccel.engine.residency import stored_arrays
 
 _CHECK_CSR_INDICES = Kernel.for_module(__file__, "check_csr_indices")
 
@@ -27,16 +28,21 @@ def upload_indptr(device: Device, matrix: Any) -> DeviceArray:
         max(matrix.shape) > MAX_PER_SIDE
         or len(indptr) != matrix.shape[0] + 1
         or indptr[0] != 0
-        or indptr[-1] > min(len(matrix.indices), len(matrix.data))
+        or indptr[-1] > min(map(len, stored_arrays(matrix)))
         or (indptr[1:] < indptr[:-1]).any()
     ):
         raise RefusedInput
     return device.upload(indptr.astype(np.int64, copy=False))
 
 
+def upload_values(device: Device, matrix: Any) -> DeviceArray:
+    """Upload its `data`, as it is stored."""
+    return device.upload(stored_arrays(matrix)[0][: matrix.nnz])
+
+
 def upload_indices(device: Device, matrix: Any, indptr: DeviceArray) -> tuple[DeviceArray, bool]:
     """Check and upload its `indices`, and tell whether each row's are strictly ascending."""
-    indices = device.upload(matrix.indices[: matrix.nnz])
+    indices = device.upload(stored_arrays(matrix)[1][: matrix.nnz])
     if indices.dtype != np.int32:  # narrowing must not bring a wrong one into range
         indices = indices.clip(-1, MAX_PER_SIDE).astype(np.int32)
     return indices, has_sorted_indices(device, indices, indptr, int(matrix.shape[1]))

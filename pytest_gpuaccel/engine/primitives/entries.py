@@ -30,7 +30,7 @@ class SparseEntries:
     def upload(cls, device: Device, matrix: Any) -> SparseEntries:
         """Upload SciPy's CSR or CSC matrix."""
         indptr = csr_structure.upload_indptr(device, _as_csr(matrix))
-        return cls(device, device.upload(matrix.data[: matrix.nnz]), indptr, matrix)
+        return cls(device, csr_structure.upload_values(device, matrix), indptr, matrix)
 
     @classmethod
     def from_dense(cls, device: Device, X: DeviceArray) -> SparseEntries:

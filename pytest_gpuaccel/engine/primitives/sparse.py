@@ -43,7 +43,7 @@ class CsrMatrix:
             return cls.upload(device, matrix.T).transposed_with_cache()
         indptr = csr_structure.upload_indptr(device, matrix)
         indices, is_sorted = csr_structure.upload_indices(device, matrix, indptr)
-        values = device.upload(matrix.data[: matrix.nnz])
+        values = csr_structure.upload_values(device, matrix)
         return cls.from_uploaded(device, matrix, values, indices, is_sorted, indptr)
 
     @classmethod

@@ -19,6 +19,7 @@ from pytest_gpuaccel.engine.primitives.sparse import (
     dense_within_budget,
 )
 from pytest_gpuaccel.engine.refusals import RefusedInput
+from pytest_gpuaccel.engine.residency import stored_arrays
 
 # Trees work in float32. The GPU converts float64 faster than the host.
 _ACCEPTED_DTYPES = [np.float32, np.float64]
@@ -43,7 +44,7 @@ def validate(
 
 
 def _has_long_indices(matrix: Any) -> bool:
-    return bool(matrix.indices.dtype != np.intc or matrix.indptr.dtype != np.intc)
+    return bool(stored_arrays(matrix)[1].dtype != np.intc or matrix.indptr.dtype != np.intc)
 
 
 def load_training_rows(

@@ -1,0 +1,131 @@
+"""Patches the steps at which scikit-learn's containers stack, split, shuffle and score.
+
+Each patch does its work on the device only where the call around it has allowed that.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sklearn.utils import get_tags
+
+from pytest_gpuaccel.compat import containers
+from pytest_gpuaccel.compat.containers import Seam
+from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.dispatch import context, logs
+from pytest_gpuaccel.dispatch.containers import flow
+from pytest_gpuaccel.dispatch.context import CallState
+from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
+from pytest_gpuaccel.dispatch.functions import once_imported
+from pytest_gpuaccel.dispatch.workers.patching import patch
+from pytest_gpuaccel.engine import residency
+from pytest_gpuaccel.engine.compose import stack_columns
+from pytest_gpuaccel.engine.model_selection import Shuffled, has_device_form, score_on_device
+from pytest_gpuaccel.method_call import Fallback
+
+
+def patch_containers() -> None:
+    """Patch each seam once its module is imported."""
+    replacements: dict[Seam, Callable[..., Any]] = {
+        **dict.fromkeys(containers.STACKS.values(), _stack),
+        containers.SPLIT: _split,
+        containers.PERMUTE: _permute,
+        containers.SCORE: _score,
+    }
+    for seam, replacement in replacements.items():
+        action = functools.partial(_patch, seam, replacement)
+        once_imported(seam.loaded_by, action, key=repr(seam))
+
+
+def _patch(seam: Seam, replacement: Callable[..., Any]) -> None:
+    if (holder := seam.holder()) is not None:
+        patch(holder, seam.name, replacement)
+        flow.patched_seams.add(seam)
+
+
+def _enclosing() -> tuple[CallState, Dispatcher] | None:
+    current = context.current()
+    dispatcher, state = context.scope_of(current).dispatcher, current.enclosing
+    return (state, dispatcher) if state and state.open and dispatcher else None
+
+
+def _on_device(state: CallState, dispatcher: Dispatcher, work: Callable[[Device], Any]) -> Any:
+    """Return the work's result, or None if the host must do it. Compiling is not its time."""
+    before = dispatcher.untimed_seconds()
+    try:
+        return dispatcher.backend.on_device(work)
+    except Fallback as fallback:
+        logs.left_to_the_host(fallback.reason)
+        return None
+    finally:
+        untimed = dispatcher.untimed_seconds() - before
+        state.inner_seconds += untimed
+        state.untimed_seconds += untimed
+
+
+def _stack(hstack: Callable[..., Any], union: object, Xs: Sequence[Any], **options: Any) -> Any:
+    __tracebackhide__ = True
+    if not any(map(residency.is_resident, Xs)):
+        return hstack(union, Xs, **options)
+    around = _enclosing()
+    if around and around[0].estimator is union:
+        on_host = functools.partial(hstack, union, **options)
+        stacked = _on_device(*around, lambda device: stack_columns(device, Xs, on_host))
+        if stacked is not None:
+            return stacked if around[0].keeps_output else residency.to_host(stacked)
+    return hstack(union, [residency.to_host(each) for each in Xs], **options)
+
+
+def _split(
+    split: Callable[..., Any], estimator: Any, X: Any, y: Any, *rows: Any, **more: Any
+) -> Any:
+    __tracebackhide__ = True
+    around = _enclosing()
+    folds = around and around[0].folds
+    if not (around and folds and X is folds.X and rows and folds.has_rows(rows[0])):
+        return split(estimator, X, y, *rows, **more)
+    state, dispatcher = around
+    fold = None
+    if flow.takes_resident(dispatcher.backend, estimator) and not _is_pairwise(estimator):
+        if folds.dense is not None:
+            fold = folds.dense_rows(rows[0])
+        else:
+            fold = _on_device(state, dispatcher, lambda device: folds.sparse_rows(device, rows[0]))
+    if fold is None:
+        return split(estimator, X, y, *rows, **more)
+    # With no columns, there is nothing of X for scikit-learn to copy.
+    return fold, split(estimator, folds.without_columns, y, *rows, **more)[1]
+
+
+def _is_pairwise(estimator: object) -> bool:
+    return get_tags(estimator).input_tags.pairwise
+
+
+def _permute(permute: Callable[..., Any], estimator: Any, X: Any, *rest: Any, **more: Any) -> Any:
+    __tracebackhide__ = True
+    around = _enclosing()
+    whole = around and around[0].uploaded
+    if around and whole and X is whole.array and flow.takes_resident(around[1].backend, estimator):
+        X = Shuffled(whole)
+    return permute(estimator, X, *rest, **more)
+
+
+def _score(score: Callable[..., Any], scorer: object, *args: Any, **kwargs: Any) -> Any:
+    __tracebackhide__ = True
+    around = _enclosing()
+    if not (around and around[0].scores_on_device):
+        return score(scorer, *args, **kwargs)
+    metric = containers.metric_of(scorer)
+
+    def on_device(y_true: Any, y_pred: Any, **options: Any) -> Any:
+        __tracebackhide__ = True
+        finish = has_device_form(metric, y_true, y_pred, options) and _on_device(
+            *around, lambda device: score_on_device(device, metric, y_true, y_pred, options)
+        )
+        return finish() if finish else metric(y_true, y_pred, **options)
+
+    if getattr(metric, "__module__", "").startswith("sklearn."):
+        scorer = containers.with_metric(scorer, functools.wraps(metric)(on_device))
+    return score(scorer, *args, **kwargs)

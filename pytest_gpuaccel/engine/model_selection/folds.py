@@ -1,0 +1,143 @@
+"""Cutting folds and shuffling columns on the device, from one upload of the user's matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.engine import residency
+from pytest_gpuaccel.engine.primitives import csr_structure
+from pytest_gpuaccel.engine.residency import ResidentArray, Uploaded
+
+# A search gives every candidate the same folds. Beyond so many, their rows are uploaded each time.
+_MAX_KEPT_FOLDS = 32
+
+
+class Folds:
+    """The user's matrix for the length of one search, from which to take rows."""
+
+    def __init__(self, X: Any) -> None:
+        self.X = X
+        self.dense = Uploaded(X) if type(X) is np.ndarray else None
+        self.without_columns = np.empty((X.shape[0], 0))
+        self._sparse: Any = None
+        self._uploaded_rows: dict[bytes, tuple[HostArray, DeviceArray]] = {}
+
+    @staticmethod
+    def can_cut(X: Any) -> bool:
+        """Tell whether it is a dense or a CSR matrix of floats."""
+        is_matrix = (type(X) is np.ndarray and X.ndim == 2) or residency.is_plain_csr(X)
+        return is_matrix and X.dtype in residency.FLOATS and 0 not in X.shape
+
+    def has_rows(self, rows: Any) -> bool:
+        """Tell whether they are an array of row numbers. CuPy would wrap one that is too large."""
+        if not (type(rows) is np.ndarray and rows.ndim == 1 and rows.dtype.kind == "i"):
+            return False
+        return bool(rows.size and rows.min() >= 0 and rows.max() < self.X.shape[0])
+
+    def dense_rows(self, rows: HostArray) -> ResidentArray:
+        """Return those rows of a dense matrix, which are gathered only when they are used."""
+        assert self.dense is not None
+        return _Rows(self.dense, rows, self._upload_rows)
+
+    def sparse_rows(self, device: Device, rows: HostArray) -> Any:
+        """Return those rows of a sparse matrix, with their entries in the order stored."""
+        X, xp = self.X, device.xp
+        if self._sparse is None:
+            indices, _ = csr_structure.upload_indices(
+                device, X, csr_structure.upload_indptr(device, X)
+            )
+            arrays = csr_structure.upload_values(device, X), indices, X.indptr
+            self._sparse = residency.resident_csr(device, type(X), arrays, X.shape[1], lambda: X)
+        values, columns = residency.stored_arrays(self._sparse)
+        firsts = X.indptr[rows].astype(np.int64)
+        indptr = np.append(0, (X.indptr[rows + 1] - firsts).cumsum())
+        if type(values) is np.ndarray or not 0 < indptr[-1] <= np.iinfo(X.indptr.dtype).max:
+            return X[rows]
+        own_rows = csr_structure.row_of_each_value(device, device.upload(indptr), int(indptr[-1]))
+        entries: Any = device.upload(firsts - indptr[:-1])[own_rows] + xp.arange(len(own_rows))
+        chosen: Any = values[entries], columns[entries].astype(X.indptr.dtype, copy=False)
+        arrays = chosen[0], chosen[1], indptr.astype(X.indptr.dtype)
+        return residency.resident_csr(device, type(X), arrays, X.shape[1], lambda: X[rows])
+
+    def close(self) -> None:
+        """Free the device's copy, which a traceback or a fold could otherwise keep."""
+        residency.spill(self.dense)
+        self._sparse = None
+        self._uploaded_rows.clear()
+
+    def _upload_rows(self, device: Device, rows: HostArray) -> DeviceArray:
+        key = rows[:: max(len(rows) // 16, 1)].tobytes()
+        known = self._uploaded_rows.get(key)
+        if known and np.array_equal(known[0], rows):
+            return known[1]
+        uploaded = device.upload(rows.astype(np.int32) if self.X.shape[0] < 1 << 31 else rows)
+        if len(self._uploaded_rows) < _MAX_KEPT_FOLDS:
+            self._uploaded_rows[key] = rows, uploaded
+        return uploaded
+
+
+class _Rows(ResidentArray):
+    def __init__(
+        self, whole: Uploaded, rows: HostArray, upload: Callable[[Device, HostArray], DeviceArray]
+    ) -> None:
+        array, rows = whole.array, rows.copy()  # a splitter may write the next fold into it
+        super().__init__((len(rows), whole.shape[1]), whole.dtype, lambda: array[rows])
+        self._whole, self._rows, self._upload = whole, rows, upload
+
+    def for_engine(self, device: Device) -> DeviceArray | HostArray:
+        values = self._whole.for_engine(device)
+        if type(values) is np.ndarray:
+            return self.recompute()
+        return device.xp.take(values, self._upload(device, self._rows), axis=0)
+
+
+class _ColumnOrder(NamedTuple):
+    """One column's values, as the rows of the whole that they come from."""
+
+    column: int
+    rows: HostArray
+
+
+class Shuffled(ResidentArray):
+    """A copy of a matrix in which `permutation_importance` shuffles one column.
+
+    It does so by `X[:, column] = X[order, column]`, for which this only notes the new order.
+    """
+
+    def __init__(self, whole: Uploaded) -> None:
+        super().__init__(whole.shape, whole.dtype, lambda: whole.array)
+        self._whole = whole
+        self._order: _ColumnOrder | None = None
+
+    def copy(self) -> Self:
+        assert self._order is None
+        return type(self)(self._whole)
+
+    def __getitem__(self, key: Any) -> Any:
+        if not (type(key) is tuple and type(key[0]) is np.ndarray and type(key[1]) is int):
+            return super().__getitem__(key)
+        rows, column = key
+        assert self._order is None or self._order.column == column
+        return _ColumnOrder(column, rows.copy() if self._order is None else self._order.rows[rows])
+
+    def __setitem__(self, key: tuple[slice, int], order: _ColumnOrder) -> None:
+        assert key == (slice(None), order.column)
+        self._order, array = order, self._whole.array
+        self.recompute = lambda: _with_order(array, order.column, order.rows)
+
+    def for_engine(self, device: Device) -> DeviceArray | HostArray:
+        values = self._whole.for_engine(device)
+        if self._order is None or type(values) is np.ndarray:
+            return values if self._order is None else self.recompute()
+        return _with_order(values, self._order.column, device.upload(self._order.rows))
+
+
+def _with_order(X: Any, column: int, rows: Any) -> Any:
+    shuffled = X.copy()
+    shuffled[:, column] = X[:, column][rows]
+    return shuffled

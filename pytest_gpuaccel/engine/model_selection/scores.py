@@ -1,0 +1,114 @@
+"""The metrics behind the common named scorers, for those that sort or count on the host.
+
+A metric of labels depends only on how often each pair of a true and a predicted label occurs. So
+the device counts the pairs, and scikit-learn's own function gets each pair once, with its count as
+a weight. The metrics of regression take less time than an upload would, and stay on the host.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.engine.refusals import RefusedInput
+
+# Up to so many rows, the host has the score before the device's few launches would.
+MIN_SCORED_ROWS = 10_000
+# Labels must be whole numbers within such a range, so that a table can count their pairs.
+_MAX_LABELS = 256
+_OF_LABELS = (
+    *(metrics.accuracy_score, metrics.balanced_accuracy_score, metrics.f1_score),
+    *(metrics.jaccard_score, metrics.matthews_corrcoef, metrics.precision_score),
+    metrics.recall_score,
+)
+
+
+def has_device_form(metric: object, y_true: Any, y_pred: Any, options: Mapping[str, Any]) -> bool:
+    """Tell whether `score_on_device` is worth trying."""
+    if not (type(y_pred) is np.ndarray and y_pred.ndim == 1 and len(y_pred) > MIN_SCORED_ROWS):
+        return False
+    is_array = type(y_true) is np.ndarray or type(y_true).__module__.startswith("pandas")
+    if not (is_array and y_true.shape == y_pred.shape and all(map(_is_number, (y_true, y_pred)))):
+        return False
+    if metric in _OF_LABELS:
+        return options.get("sample_weight") is None
+    return metric in _OF_RANKS and all(value is None for value in options.values())
+
+
+def score_on_device(
+    device: Device, metric: Any, y_true: Any, y_pred: HostArray, options: Mapping[str, Any]
+) -> Callable[[], float]:
+    """Do the device's part, and return what gives the score, with any warning of scikit-learn's.
+
+    Raise `RefusedInput` for values that only the host's function can take, or word the error for.
+    """
+    y_true = np.asarray(y_true)
+    true, true_labels = _label_codes(device, y_true)
+    if metric in _OF_RANKS:
+        score = _OF_RANKS[metric](*_ranked_counts(device, true, true_labels, y_pred))
+        return lambda: score
+    predicted, predicted_labels = _label_codes(device, y_pred)
+    n_predicted = len(predicted_labels)
+    table = device.xp.zeros(len(true_labels) * n_predicted)
+    add: Any = device.xp.add
+    add.at(table, true * n_predicted + predicted, 1)  # CuPy's bincount takes seconds to compile
+    counts = device.download(table).astype(np.int64)
+    pairs = np.flatnonzero(counts)
+    # Each twice, or scikit-learn would warn that so many classes look like a regression's target.
+    rows = np.tile(pairs, 2)
+    weights = np.append(counts[pairs], np.zeros(len(pairs), counts.dtype))
+    labels = true_labels[rows // n_predicted], predicted_labels[rows % n_predicted]
+    return lambda: metric(*labels, **{**options, "sample_weight": weights})
+
+
+def _is_number(y: Any) -> bool:
+    dtype = y.dtype
+    is_numpys = isinstance(dtype, np.dtype) and dtype.isnative
+    return is_numpys and (dtype.kind in "bi" or dtype in (np.float32, np.float64))
+
+
+def _label_codes(device: Device, y: HostArray) -> tuple[DeviceArray, HostArray]:
+    """Return each label's distance from the least, and the labels in that range."""
+    xp, values = device.xp, device.upload(y).astype(np.float64, copy=False)
+    codes = values - values.min()
+    summary = [values.min(), values.max(), (xp.floor(values) != values).sum().astype(np.float64)]
+    low, high, n_fractions = device.download(xp.stack(summary))
+    if n_fractions or not (high - low < _MAX_LABELS and abs(low) < 2**20):
+        raise RefusedInput
+    return codes.astype(np.int32), np.arange(low, high + 1).astype(y.dtype)
+
+
+def _ranked_counts(
+    device: Device, codes: DeviceArray, labels: HostArray, scores: HostArray
+) -> tuple[DeviceArray, DeviceArray]:
+    """Return the positives and the negatives that score at least each value, from none to all."""
+    if labels.tolist() != [0, 1] or scores.dtype.kind != "f":
+        raise RefusedInput
+    # As float64, since CuPy's comparisons take float32's subnormals for zero.
+    xp, values = device.xp, device.upload(scores.astype(np.float64, copy=False))
+    if not xp.isfinite(values).all():
+        raise RefusedInput
+    order = xp.argsort(-values)
+    ranked = values[order]
+    ends = xp.flatnonzero(xp.concatenate([ranked[1:] != ranked[:-1], xp.ones(1, bool)]))
+    positives, zero = codes[order].astype(np.int64).cumsum()[ends], xp.zeros(1, np.int64)
+    return xp.concatenate([zero, positives]), xp.concatenate([zero, ends + 1 - positives])
+
+
+def _roc_auc(positives: DeviceArray, negatives: DeviceArray) -> float:
+    """Add the trapezoids in whole numbers, so that only the last division rounds."""
+    twice_area = ((negatives[1:] - negatives[:-1]) * (positives[1:] + positives[:-1])).sum()
+    return int(twice_area) / (2 * int(positives[-1]) * int(negatives[-1]))
+
+
+def _average_precision(positives: DeviceArray, negatives: DeviceArray) -> float:
+    precision = positives[1:] / (positives[1:] + negatives[1:])
+    return float(((positives[1:] - positives[:-1]) * precision).sum()) / int(positives[-1])
+
+
+_OF_RANKS = {metrics.roc_auc_score: _roc_auc, metrics.average_precision_score: _average_precision}
