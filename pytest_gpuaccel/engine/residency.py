@@ -35,6 +35,8 @@ class ResidentArray(ABC):
     """A dense matrix of floats, which has as much of NumPy's interface as containers use."""
 
     ndim = 2
+    # scikit-learn asks whether an array has this, and reads it only under `array_api_dispatch`.
+    device = None
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], recompute: Recompute) -> None:
         self.shape, self.dtype, self.recompute = shape, dtype, recompute

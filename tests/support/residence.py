@@ -3,10 +3,13 @@
 from typing import NamedTuple
 from unittest import mock
 
+import numpy as np
+import pytest
 from parity import assert_same, outcome, records
 
 from pytest_gpuaccel import profile
 from pytest_gpuaccel.backends.registry import find_backend
+from pytest_gpuaccel.engine.residency import ResidentArray
 
 
 class Run(NamedTuple):
@@ -17,9 +20,16 @@ class Run(NamedTuple):
     downloaded: int
 
 
+def _no_download_by_attribute(array, name):
+    if not name.startswith("_") and hasattr(np.ndarray, name):
+        pytest.fail(f"scikit-learn read a resident array's {name}, which downloads it")
+    raise AttributeError(name)
+
+
 def run(job, backend, *, resident=True):
     with (
         mock.patch.object(find_backend(backend), "keeps_data", resident),
+        mock.patch.object(ResidentArray, "__getattr__", _no_download_by_attribute),
         profile(mode="gpu", backend=backend) as measured,
     ):
         result, warned = outcome(job)
