@@ -23,7 +23,7 @@ import sklearn
 import verified_run
 from sklearn_suite import DIFFERENCES, matches, read_differences
 
-from pytest_gpuaccel.engine.registry import supported_estimators
+from pytest_gpuaccel.engine.registry import supported_estimators, supported_functions
 from pytest_gpuaccel.reports import json_reader
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.run import RunResults
@@ -69,6 +69,11 @@ MODULES = (
     "sklearn.tests.test_common",
     "sklearn.tests.test_pipeline",
     "sklearn.tree.tests.test_export",
+    "sklearn.metrics.tests.test_pairwise",
+    "sklearn.metrics.cluster.tests.test_unsupervised",
+    "sklearn.feature_selection.tests.test_chi2",
+    "sklearn.feature_selection.tests.test_feature_select",
+    "sklearn.utils.tests.test_extmath",
 )
 
 
@@ -119,10 +124,14 @@ def run_pytest(folder: Path, mode: str | None, arguments: Sequence[str]) -> Run:
 
 
 def placements(ledger: Ledger) -> Counter[tuple[str, str]]:
-    """Of the calls on our estimators."""
+    """Of the calls on our estimators and functions."""
     found: Counter[tuple[str, str]] = Counter()
     for record in ledger:
-        if record.estimator in supported_estimators() and record.target in ("gpu", "cpu"):
+        is_function = (
+            record.estimator.startswith("sklearn.") and record.method in supported_functions()
+        )
+        is_ours = is_function or record.estimator in supported_estimators()
+        if is_ours and record.target in ("gpu", "cpu"):
             found[record.name, record.reason.code if record.reason else "gpu"] += record.count
     return found
 

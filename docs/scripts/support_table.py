@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pytest_gpuaccel.engine.registry import supported_estimators
+from pytest_gpuaccel.engine.registry import supported_estimators, supported_functions
 
 PAGE = Path(__file__).parents[1] / "support.md"
 HEAD = """\
@@ -21,6 +21,15 @@ argument. The [notes by family](estimators.md) give the limits that depend on th
 | Estimator | Methods on the GPU | Falls back for |
 |---|---|---|
 """
+FUNCTIONS_HEAD = """
+## Functions
+
+These {count} functions run on the GPU, and every other one that [counts](counting.md#functions) is a
+CPU call. An option that a metric does not usually take, such as `w`, falls back too.
+
+| Function | Falls back for |
+|---|---|
+"""
 
 
 def render() -> str:
@@ -29,6 +38,9 @@ def render() -> str:
         methods = ", ".join(f"`{method}`" for method in sorted(spec.methods))
         refusals = "; ".join(f"`{rule.attribute}`: {rule.refused}" for rule in spec.rules)
         rows.append(f"| `{name}` | {methods} | {refusals} |\n")
+    functions = supported_functions()
+    rows.append(FUNCTIONS_HEAD.format(count=len(functions)))
+    rows += [f"| `{name}` | {spec.refused} |\n" for name, spec in sorted(functions.items())]
     return HEAD.format(count=len(specs)) + "".join(rows)
 
 

@@ -55,7 +55,7 @@ def _describe(page: Page, name: str) -> None:
     from pytest_gpuaccel.explaining.coverage import coverage, extension_coverage
 
     if sentences := functions.describe(name):
-        page.write(sentences[0], "warning", hang=2)
+        page.write(sentences[0], "good" if functions.runs_on_gpu(name) else "warning", hang=2)
         for sentence in sentences[1:]:
             page.write(sentence, "faint", indent=2, hang=2)
         return

@@ -153,9 +153,9 @@ def plain_copy(model: Estimator) -> Estimator:
 # Validation and warnings
 
 
-def call_from(cls: type, function: Callable[..., Any], *args: object, **kwargs: object) -> Any:
-    """Call as if from the module of `cls`, so that users' filters by module catch its warnings."""
-    relay = FunctionType(_relay.__code__, vars(sys.modules[cls.__module__]))
+def call_from(owner: object, function: Callable[..., Any], *args: object, **kwargs: object) -> Any:
+    """Call as if from the module of a class or function, so that filters by module see warnings."""
+    relay = FunctionType(_relay.__code__, vars(sys.modules[owner.__module__]))
     return relay(function, args, kwargs)
 
 

@@ -161,8 +161,7 @@ class FunctionRerun:
         """Rerun in float64, since scikit-learn loses digits in float32 far from zero."""
         given = self._arguments
         copies = {id(given[name]): given[name].astype(np.float64) for name in names}
-        expected = self._on_cpu(**{name: copies[id(given[name])] for name in names})
-        return replace(case, expected=_all_rounded_like(case.expected, expected))
+        return case.with_arguments(**{name: copies[id(given[name])] for name in names})
 
     def _on_cpu(self, /, **changes: object) -> Any:
         arguments: Any = _own_copies(self._arguments | changes)
@@ -196,12 +195,6 @@ def _global_generator_copy() -> np.random.RandomState:
     generator = np.random.RandomState()
     generator.set_state(np.random.get_state(legacy=False))
     return generator
-
-
-def _all_rounded_like(narrow: Any, wide: Any) -> Any:
-    if type(narrow) in (tuple, list):
-        return type(narrow)(map(_all_rounded_like, narrow, wide))
-    return _rounded_like(narrow, wide)
 
 
 def _rounded_like(narrow: Any, wide: Any) -> Any:

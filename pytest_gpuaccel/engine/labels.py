@@ -5,11 +5,17 @@ from __future__ import annotations
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_X_y
 
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.compat.lineage import sklearn_class_of
 from pytest_gpuaccel.device.arrays import HostArray
-from pytest_gpuaccel.engine.job import Job, Output
+from pytest_gpuaccel.engine.job import Job, Output, UserInput
+
+
+def check_targets(y: UserInput, n_rows: int) -> HostArray:
+    """Validate a function's targets or labels, as `check_X_y` does beside so many rows."""
+    return check_X_y(np.broadcast_to(0.0, (n_rows, 1)), y, ensure_all_finite=False)[1]
 
 
 def encode_labels(y: HostArray) -> tuple[HostArray, HostArray]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from pytest_gpuaccel.backends.registry import all_backends
 from pytest_gpuaccel.compat.functions import FUNCTIONS, SEARCH_TREES, Kind
 from pytest_gpuaccel.engine import reasons
+from pytest_gpuaccel.engine.registry import supported_functions
 from pytest_gpuaccel.engine.substitutes import SUBSTITUTES
+from pytest_gpuaccel.settings import DEFAULT_BACKEND
 
 _MEANINGS: dict[Kind, str] = {
     "fit": "counts as a fit, on the CPU",
@@ -20,10 +22,12 @@ def overview() -> dict[str, list[str]]:
     """Return the names that count, under a heading for each kind."""
 
     def having(kind: Kind) -> list[str]:
-        return sorted(n for row in FUNCTIONS.values() for n, each in row.items() if each == kind)
+        names = {name for row in FUNCTIONS.values() for name, each in row.items() if each == kind}
+        return sorted(names - supported_functions().keys())
 
     return {
-        "These functions count as CPU fits": having("fit"),
+        "These functions run on the GPU": sorted(supported_functions()),
+        "These count as CPU fits": having("fit"),
         "These count as CPU calls": [*SEARCH_TREES, *having("computation")],
     }
 
@@ -36,10 +40,25 @@ def describe(path: str) -> list[str]:
         return [f"{name} counts as a fit and each query as a call, on the CPU", f"hint: {hint}"]
     for module, kinds in FUNCTIONS.items():
         if name.isidentifier() and (kind := kinds.get(name)):
-            sentences = [f"{module}.{name} {_MEANINGS[kind]}"]
-            if kind in ("fit", "computation"):
-                sentences.append(f"hint: {reasons.function_on_cpu(name).hint}")
-            if having := [key for key, each in all_backends().items() if name in each.functions]:
-                sentences.append(f"Other backends that have it: {', '.join(having)}")
+            sentences = _describe_function(module, name, kind)
+            having = [key for key, each in all_backends().items() if name in each.functions]
+            if others := [key for key in having if key != DEFAULT_BACKEND]:
+                sentences.append(f"Other backends that have it: {', '.join(others)}")
             return sentences
     return []
+
+
+def runs_on_gpu(path: str) -> bool:
+    """Tell whether it names a function that the default backend runs."""
+    return path.rpartition(".")[2] in supported_functions()
+
+
+def _describe_function(module: str, name: str, kind: Kind) -> list[str]:
+    if spec := supported_functions().get(name):
+        causes = filter(None, [spec.refused.replace("`", ""), "float16 or long double input"])
+        return [
+            f"{module}.{name} runs on the GPU, and counts as a {'fit' if kind == 'fit' else 'call'}",
+            f"The main causes of a fallback: {'; '.join(causes)}",
+        ]
+    hints = [f"hint: {reasons.function_on_cpu(name).hint}"] * (kind in ("fit", "computation"))
+    return [f"{module}.{name} {_MEANINGS[kind]}", *hints]

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from sklearn.cluster import HDBSCAN, KMeans
 
 HDBSCAN_LINKAGE = "_single_linkage_tree_"
+# Before this release, `kmeans_plusplus` checked its input and then used it as given.
+SEEDING_CONVERTS_INPUT = RELEASE >= (1, 10)
 
 
 def prepare_kmeans(

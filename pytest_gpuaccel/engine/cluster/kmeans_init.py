@@ -43,11 +43,14 @@ def initial_centers(model: KMeans, samples: Samples, generator: np.random.Random
 
 
 def kmeans_plusplus(
-    samples: Samples, n_clusters: int, generator: np.random.RandomState
+    samples: Samples,
+    n_clusters: int,
+    generator: np.random.RandomState,
+    n_local_trials: int | None = None,
 ) -> list[int]:
     """Return the indices of the rows that greedy k-means++ chooses as centres."""
     device, xp, X = samples.device, samples.device.xp, samples.X
-    n_local_trials = 2 + int(np.log(n_clusters))
+    n_local_trials = n_local_trials or 2 + int(np.log(n_clusters))
     first = generator.choice(len(X), p=samples.probabilities)
     chosen = [first]
     closest = squared_distances(device, X, dense_block(X, slice(first, first + 1)))[0]

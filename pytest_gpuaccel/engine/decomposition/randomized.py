@@ -22,12 +22,14 @@ def randomized_svd(
     n_oversamples: int,
     n_iter: int,
     generator: np.random.RandomState,
+    transpose: bool | None = None,
 ) -> tuple[DeviceArray, HostArray, DeviceArray]:
     """Return the left singular vectors as columns, the values, and the right vectors as rows.
 
     QR stands in for every `power_iteration_normalizer`, since all keep the same subspace.
+    `transpose` says which of the two is A, whatever their shapes.
     """
-    is_wide = X.shape[0] < X.shape[1]
+    is_wide = X.shape[0] < X.shape[1] if transpose is None else transpose
     A, A_transposed = (X.T, X) if is_wide else (X, X.T)
     omega = generator.normal(size=(A.shape[1], n_components + n_oversamples)).astype(X.dtype)
     Q = device.linalg.qr(A @ device.upload(omega))[0]

@@ -21,10 +21,12 @@ from pytest_gpuaccel.engine.linear_model import (
     prediction,
     ridge,
     ridge_cv,
+    ridge_function,
 )
 
-__all__ = ["SPECS", "hessians", "newton", "prediction"]
+__all__ = ["FUNCTIONS", "SPECS", "hessians", "newton", "prediction"]
 
+FUNCTIONS = ridge_function.FUNCTIONS
 SPECS = (
     *elastic_net.SPECS,
     *linear_regression.SPECS,

@@ -27,6 +27,8 @@ LOGISTIC_CHOOSES_SOLVER = RELEASE >= (1, 10)
 LBFGS_CENTERS_INTERCEPTS = RELEASE >= (1, 10)
 # With `fit_intercept=False`, where it was the number 0.
 LIBLINEAR_INTERCEPT_IS_ARRAY = RELEASE >= (1, 10)
+# As `alpha`, which had to be a number or an array.
+RIDGE_FUNCTION_TAKES_LISTS = RELEASE >= (1, 9)
 
 
 def least_squares_cutoff(

@@ -1,5 +1,6 @@
-"""TSNE."""
+"""TSNE and `trustworthiness`."""
 
-from pytest_gpuaccel.engine.manifold import tsne
+from pytest_gpuaccel.engine.manifold import trustworthiness, tsne
 
+FUNCTIONS = trustworthiness.FUNCTIONS
 SPECS = tsne.SPECS

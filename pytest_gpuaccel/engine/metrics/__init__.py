@@ -1,5 +1,27 @@
-"""Scores of predictions that are still on the device."""
+"""Distances, kernels and the scores of clusterings; and scores of predictions on the device.
 
+`distances` computes a block of pairs, and `pairs` takes a function's matrices in and out.
+"""
+
+from pytest_gpuaccel.engine.metrics import (
+    argmin,
+    dispersion,
+    distances,
+    names,
+    paired,
+    pairwise,
+    silhouette,
+    similarities,
+)
 from pytest_gpuaccel.engine.metrics.regression import r2
 
-__all__ = ["r2"]
+__all__ = ["FUNCTIONS", "distances", "names", "r2"]
+
+FUNCTIONS = (
+    *argmin.FUNCTIONS,
+    *dispersion.FUNCTIONS,
+    *paired.FUNCTIONS,
+    *pairwise.FUNCTIONS,
+    *silhouette.FUNCTIONS,
+    *similarities.FUNCTIONS,
+)

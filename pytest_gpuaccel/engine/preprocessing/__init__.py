@@ -2,6 +2,7 @@
 
 from pytest_gpuaccel.engine.preprocessing import (
     encoders,
+    functions,
     label_encoder,
     max_abs_scaler,
     min_max_scaler,
@@ -13,8 +14,9 @@ from pytest_gpuaccel.engine.preprocessing import (
 )
 from pytest_gpuaccel.engine.preprocessing.normalizer import normalize_rows
 
-__all__ = ["SPECS", "normalize_rows", "rescaling"]
+__all__ = ["FUNCTIONS", "SPECS", "normalize_rows", "rescaling"]
 
+FUNCTIONS = functions.FUNCTIONS
 SPECS = (
     *encoders.SPECS,
     *label_encoder.SPECS,

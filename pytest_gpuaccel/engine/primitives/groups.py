@@ -10,7 +10,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import RESIDENT_THREADS, WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
-from pytest_gpuaccel.engine.primitives.columns import reduce_partials
+from pytest_gpuaccel.engine.primitives.columns import mean, reduce_partials
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 
 
@@ -57,6 +57,13 @@ class LabelGroups(NamedTuple):
                 X[rows] -= on_device[self.labels[rows]]
             total += means
         return total, weights
+
+    def center_relative(self, X: DeviceArray) -> HostArray:
+        """As `center`, for the differences between the means. Their origin is arbitrary."""
+        if X.dtype == np.float64:  # far from zero, its means would keep no more digits than it has
+            X -= self.device.upload(mean(self.device, X))
+        means = self.center(X)[0]
+        return means - means[0]
 
 
 _SUM_ROWS_BY_LABEL = Kernel.for_module(__file__, "sum_rows_by_label")

@@ -1,5 +1,5 @@
 import numpy as np
-from sklearn.manifold import TSNE
+from sklearn.manifold import TSNE, trustworthiness
 from traits import Traits
 
 _EXEMPT = {
@@ -39,3 +39,4 @@ def use_kernels():
         model = TSNE(perplexity=2, min_grad_norm=1e9, method=method)
         model._N_ITER_CHECK = 2
         model.fit(X[:n_rows])
+    trustworthiness(X[:37], X[:37, :2])

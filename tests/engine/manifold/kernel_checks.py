@@ -1,8 +1,10 @@
 import numpy as np
+from function_parity import same_on_gpu
 from hard_data import hard_data
 from kernel_forms import PRECISIONS, checks
 from parity import Pair
-from sklearn.manifold import TSNE
+from sklearn.manifold import TSNE, trustworthiness
+from sklearn.metrics import pairwise_distances
 
 
 @checks(
@@ -20,3 +22,10 @@ def first_steps_of_an_embedding(backend, device, dtype, variant):
     pair = Pair(model, backend, 2e-4)
     pair.gpu._N_ITER_CHECK = pair.cpu._N_ITER_CHECK = 1  # so each stage takes one step
     assert abs(pair.call("fit_transform", hard_data("imbalance", 261, 3).X) - init).max() > 0.5
+
+
+@checks("rank_neighbors", dtypes=PRECISIONS)
+def ranks(backend, device, dtype):
+    X = hard_data("heavy tails", 37, 5).X
+    given = pairwise_distances(X).astype(dtype)
+    same_on_gpu(backend, 1e-14, trustworthiness, given, X[:, :2], metric="precomputed")
