@@ -31,6 +31,10 @@ class BuiltInBackend(Backend):
     def predicted(self, call: MethodCall, verdict: Verdict) -> None:
         """Take note of a call that has run in `predict` mode."""
 
+    def repeatable(self, call: MethodCall) -> MethodCall:
+        """Return the call, or an equal one whose input a GPU attempt does not use up."""
+        return call
+
     def run_on_cpu(self, call: MethodCall) -> Any:
         """Compute a fallback that needs help, or return NotImplemented to run the original."""
         return NotImplemented

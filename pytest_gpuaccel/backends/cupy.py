@@ -17,6 +17,7 @@ from pytest_gpuaccel.device.discovery import open_device
 from pytest_gpuaccel.device.interface import Device, DeviceFaultError, DeviceMemoryError
 from pytest_gpuaccel.engine import planner, reasons
 from pytest_gpuaccel.engine.execution import execute
+from pytest_gpuaccel.engine.feature_extraction import with_documents_listed
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.registry import spec_of, supported_estimators
 from pytest_gpuaccel.engine.verification.comparison import Verifier
@@ -85,6 +86,9 @@ class CupyBackend(BuiltInBackend):
 
     def end_range(self, handle: int) -> None:
         self._started_device().end_range(handle)
+
+    def repeatable(self, call: MethodCall) -> MethodCall:
+        return with_documents_listed(call)
 
     def run(self, call: MethodCall) -> Any:
         if self._is_lost:

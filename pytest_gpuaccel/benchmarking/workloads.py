@@ -74,10 +74,20 @@ def model_for(name: str, X: Array) -> Any:
 
 def input_for(model: object, X: Array) -> Array:
     """Return what the model takes in place of standard-normal `X`, an array or CSR."""
+    if type(model).__name__.endswith("Vectorizer"):
+        return documents(X)
     convert = _INPUTS.get(type(model).__name__, lambda X: X)
     if isinstance(X, np.ndarray):
         return convert(X)
     return type(X)((convert(X.data), X.indices, X.indptr), X.shape)
+
+
+def documents(X: Array) -> list[str]:
+    """Return a document for each row, with a word for each stored value. Some words are rare."""
+    is_dense = isinstance(X, np.ndarray)
+    numbers = (abs(X if is_dense else X.data).clip(0, 4) ** 3 * 800).astype(np.int64)
+    words = np.array([f"w{i}" for i in range(numbers.max(initial=0) + 1)], object)[numbers]
+    return list(map(" ".join, words if is_dense else np.split(words, X.indptr[1:-1])))
 
 
 def data_for(model: object, X: Array) -> Data:

@@ -30,7 +30,7 @@ def execute(
     assert spec is not None
     if fits := is_fit_method(call.method):
         sklearn_private.validate_parameters(estimator)
-    else:
+    elif spec.needs_fit:
         check_is_fitted(estimator)
     model = _shallow_copy(estimator) if fits else estimator
     as_frame = call.method in ("transform", "fit_transform") and (

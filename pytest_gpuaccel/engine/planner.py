@@ -43,7 +43,7 @@ def plan(call: MethodCall) -> Reason | None:
     if cls is not sklearn_class and (reason := lineage_of(cls).subclass_reason()):
         return reason
     if call.method not in spec.methods:
-        return Reason(
+        return reasons.host_only(call, sklearn_class.__name__) or Reason(
             "unsupported-method",
             f"{call.method} is not supported on the GPU",
             f"accept it with --gpu-allow={type(model).__name__}.{call.method}",

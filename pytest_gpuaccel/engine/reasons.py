@@ -32,8 +32,14 @@ FORKED_PROCESS = Reason(
 
 _HOST_ONLY_HINT = "--gpu-allow='*:host-only' leaves all such calls out of the share"
 ON_TEXT = Reason("host-only", "it works on Python strings or objects", _HOST_ONLY_HINT)
+ON_OBJECTS = Reason(
+    "host-only",
+    "it compares Python objects other than strings and numbers",
+    f"convert them to strings or to a categorical dtype; {_HOST_ONLY_HINT}",
+)
 _ON_CALLABLES = Reason("host-only", "it runs a Python function", _HOST_ONLY_HINT)
 
+# For a backend that lacks the estimator or the method.
 _ALWAYS_ON_HOST = {
     "CountVectorizer": ON_TEXT,
     "DictVectorizer": ON_TEXT,
@@ -104,8 +110,13 @@ def internal_error(error: BaseException) -> Reason:
     )
 
 
+def python_only(setting: Reason) -> Reason:
+    """Recode the reason for a parameter's value that only Python can run, such as a function."""
+    return Reason("host-only", setting.message, f"{setting.hint}; {_HOST_ONLY_HINT}")
+
+
 def host_only(call: MethodCall, sklearn_name: str) -> Reason | None:
-    """Return the reason for work that no GPU could take, such as that on Python strings."""
+    """Return the reason for a call that the backend lacks, if its work is on Python's objects."""
     if sklearn_name not in _ENCODERS:
         return _ALWAYS_ON_HOST.get(sklearn_name)
     return ON_TEXT if any(map(is_text_dtype, encoded_dtypes(call, sklearn_name))) else None

@@ -53,6 +53,8 @@ class EstimatorSpec:
     # For a fallback that depends on the input. Like the rules, it must need no GPU.
     check_call: Callable[[MethodCall], Reason | None] = lambda _: None
     verifier: Verifier = field(default_factory=Verifier)
+    # False where a method can work unfitted, and so checks for itself.
+    needs_fit: bool = True
 
 
 def unsupported_setting(name: str, value: object, hint: str) -> Reason:

@@ -12,7 +12,7 @@ def struct_fields(kernel, name):
     source = re.sub("//.*", "", kernel.code(None))
     body = re.search(rf"^struct {name} {{\n(.*?)^}};", source, re.MULTILINE | re.DOTALL)
     assert body, f"{kernel.name} has no struct {name}"
-    declarations = re.findall(r"^  (?:const )?([\w<> ]+?[ *])([\w*, ]+);", body[1], re.MULTILINE)
+    declarations = re.findall(r"(?m)^  (?! )(?:const )?([\w<> ]+?[ *])([\w*, ]+);", body[1])
     return [
         (kind.strip(), field.split()[-1].lstrip("*"))
         for kind, fields in declarations

@@ -42,7 +42,7 @@ def assert_same(actual, expected, tolerance, what="result"):
             assert_same(part, parts[name], tolerance, f"{what}.{name}")
         return
     if not isinstance(expected, np.ndarray | np.generic | float):
-        assert actual == expected or repr(actual) == repr(expected), what
+        assert actual is expected or actual == expected or repr(actual) == repr(expected), what
         return
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), what

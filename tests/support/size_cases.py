@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 from parity import Pair, assert_same, assert_same_on_new_rows
 from scipy import sparse
 from sklearn.base import clone, is_classifier
@@ -14,13 +15,15 @@ from sklearn.cluster import DBSCAN, HDBSCAN, KMeans
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge, RidgeCV
 from sklearn.manifold import TSNE
 from sklearn.mixture import GaussianMixture
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestNeighbors
-from sklearn.preprocessing import RobustScaler, StandardScaler
+from sklearn.preprocessing import LabelEncoder, RobustScaler, StandardScaler
 from sklearn.svm import SVC, SVR, LinearSVC
+from texts import rows_as_documents
 
 from pytest_gpuaccel import profile
 
@@ -36,6 +39,17 @@ class Case(NamedTuple):
     # Of data on each side of the real threshold, for a GPU.
     real_shapes: tuple[tuple[int, int], ...] = ()
     classes: int = 2
+
+
+def term_weights(backend, data):
+    pair = Pair(TfidfVectorizer(ngram_range=(1, 2)), backend, 0)
+    pair.call("fit_transform", rows_as_documents(data.X))
+    pair.call("transform", rows_as_documents(data.held_out[:9]))
+
+
+def polars_labels(backend, data):
+    labels = pytest.importorskip("polars").Series(rows_as_documents(data.X))
+    Pair(LabelEncoder(), backend, 0).call("fit_transform", labels)
 
 
 def outputs(model, method, tolerance=1e-7, form=np.asarray):
@@ -167,6 +181,9 @@ CASES = [
     Case("_SPARSE_VALUE_COST", sparse_neighbors, (70, 4)),
     Case("_SPARSE_VALUE_COST", rarely_stored_neighbors, None, 0, ((2000, 200), (2000, 400))),
     Case("DENSE_BUDGET_BYTES", rarely_stored_neighbors, (70, 60)),
+    Case("_MAX_CHARACTERS", term_weights, (12, 3), 100),
+    Case("_MAX_ENTRIES_PER_TERM", term_weights, (12, 3)),
+    Case("_MAX_BYTES_PER_VIEW", polars_labels, (12, 3)),
     Case("_MAX_FRACTIONS", _MIXTURE, (150, 3), 100),
     Case("KEPT_HISTOGRAM_BYTES", boosted(max_leaf_nodes=7), (150, 4)),
     Case("_MAX_QUEUED_STEPS", boosted(), (150, 4), 1),

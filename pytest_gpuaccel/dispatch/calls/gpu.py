@@ -7,6 +7,7 @@ from types import TracebackType
 from typing import Any
 
 from pytest_gpuaccel.backends.contract import Watch
+from pytest_gpuaccel.clock import now
 from pytest_gpuaccel.dispatch import backend_calls
 from pytest_gpuaccel.dispatch.calls.active import ActiveCall
 from pytest_gpuaccel.engine import reasons
@@ -28,10 +29,13 @@ class GpuCall(ActiveCall):
             return NotImplemented
         self._reason = self._dispatcher.plan(self._handler, self.call)
         if self._reason is None:
+            is_replaced = self._make_repeatable()
             try:
                 return self._attempt()
             except Fallback as fallback:
                 self._reason = fallback.reason
+            if is_replaced:  # the wrapper's own arguments are used up
+                return self.call.stock(self.call.estimator, *self.call.args, **self.call.kwargs)
         return self._fall_back()
 
     def finish(self, result: object) -> Any:
@@ -49,6 +53,18 @@ class GpuCall(ActiveCall):
             with suppress(Exception):  # it is still open only if the call raised, which says more
                 self._watch.close()
         super().__exit__(raised, error, traceback)
+
+    def _make_repeatable(self) -> bool:
+        """Read input such as a generator. That runs the user's code, so it is not GPU time."""
+        given, backend = self.call, self._dispatcher.backend
+        if self._handler is not backend:
+            return False
+        began, inner_seconds = now(), self._state.inner_seconds
+        self.call = backend.repeatable(given)
+        if self.call is given:
+            return False
+        self._state.inner_seconds = inner_seconds + now() - began
+        return True
 
     def _attempt(self) -> Any:
         """Run the call, and leave starting the GPU, compiling and verifying out of its time."""

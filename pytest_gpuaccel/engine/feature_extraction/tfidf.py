@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pytest_gpuaccel.compat import sklearn_private
+from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.parameters import Parameters
 from pytest_gpuaccel.engine.preprocessing import normalize_rows, rescaling
@@ -36,6 +37,12 @@ def transform(job: Job[TfidfTransformer], X: UserInput, copy: bool = True) -> Ou
     return _weigh(job, features, job.load_as_stored(features), copy=copy)
 
 
+def inverse_frequencies(model: TfidfTransformer, frequencies: HostArray, n_rows: int) -> HostArray:
+    """Return `idf_`, from how many of the documents have each term, as floats."""
+    n_documents = np.full_like(frequencies, n_rows + int(model.smooth_idf))
+    return np.log(n_documents / (frequencies + float(model.smooth_idf))) + 1.0
+
+
 def _validate_for_fit(job: Job[TfidfTransformer], X: UserInput) -> Features:
     return job.validate(X, reset=True, dtype="numeric", accept_sparse=COMPRESSED)
 
@@ -51,9 +58,7 @@ def _learn_idf(job: Job[TfidfTransformer], X: rescaling.Values) -> None:
         add.at(counts, X.columns, 1)  # CuPy's bincount takes seconds to compile
     else:
         (n_rows, n_columns), dtype, counts = X.shape, X.dtype, (X != 0).sum(axis=0)
-    frequencies = job.device.download(counts).astype(dtype) + float(model.smooth_idf)
-    n_documents = np.full(n_columns, n_rows + int(model.smooth_idf), dtype)
-    model.idf_ = np.log(n_documents / frequencies) + 1.0
+    model.idf_ = inverse_frequencies(model, job.device.download(counts).astype(dtype), n_rows)
 
 
 def _weigh(

@@ -30,6 +30,27 @@ def was_fitted_on_objects(imputer: SimpleImputer) -> bool:
     return getattr(imputer, "_fit_dtype", np.dtype(float)).kind == "O"
 
 
+def converts_to_objects(imputer: SimpleImputer, X: object, *, reset: bool) -> bool:
+    """Tell whether scikit-learn asks for objects, where NumPy could choose another dtype."""
+    if not reset and was_fitted_on_objects(imputer):
+        return True
+    return isinstance(X, list) and np.asarray(X).dtype.kind == "U"
+
+
+def missing_mask(values: HostArray, marker: object) -> HostArray:
+    """Tell which of some objects count as the missing value."""
+    from sklearn.utils._mask import _get_mask
+
+    return _get_mask(values, marker)
+
+
+def break_tie(values: HostArray) -> object:
+    """Return the one of some equally frequent objects that is taken for the mode."""
+    from sklearn.impute._base import _most_frequent
+
+    return _most_frequent(values, np.nan, 0)
+
+
 def with_indicator(imputer: SimpleImputer, imputed: object, missing_mask: object) -> Any:
     """Append the indicator's columns to a sparse result."""
     indicators = plain_copy(imputer.indicator_).transform(missing_mask)

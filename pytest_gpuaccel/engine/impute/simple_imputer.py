@@ -1,4 +1,4 @@
-"""SimpleImputer, on numbers.
+"""SimpleImputer, and its work on numbers.
 
 Its checks, its warnings and what it does with an empty column change with each release. So
 scikit-learn runs on a row or two that lack values where the data does, and the GPU supplies the
@@ -17,10 +17,10 @@ from scipy import sparse
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.engine import reasons
-from pytest_gpuaccel.engine.impute import _sklearn, verification
+from pytest_gpuaccel.engine.impute import _sklearn, objects, verification
 from pytest_gpuaccel.engine.job import FLOATS, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.parameters import ANYTHING, Parameters
-from pytest_gpuaccel.engine.preprocessing import rescaling
+from pytest_gpuaccel.engine.preprocessing import rescaling, text_columns
 from pytest_gpuaccel.engine.primitives import columns, sorting
 from pytest_gpuaccel.engine.primitives.entries import SparseEntries
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays
@@ -39,12 +39,19 @@ _KEEP_DTYPE = ("most_frequent", "constant")
 
 
 def fit(job: Job[SimpleImputer], X: UserInput, y: UserInput = None) -> None:
+    if _reads_objects(job.model, X, reset=True):
+        objects.learn(job, objects.load(job, X, reset=True))
+        return
     features = _validate(job, X, reset=True)
     loaded = job.load(features, _float_dtype(features), allow_nan=_marker(job.model) is None)
     _learn(job, features, loaded)
 
 
 def fit_transform(job: Job[SimpleImputer], X: UserInput, y: UserInput = None) -> Output:
+    if _reads_objects(job.model, X, reset=True):
+        coded = objects.load(job, X, reset=True)
+        objects.learn(job, coded)
+        return objects.fill(job, coded)
     features, has_marker = _validate(job, X, reset=True), _marker(job.model) is not None
     loaded = job.load_as_stored(features, allow_nan=not has_marker)
     matrix = loaded.as_csr() if isinstance(loaded, SparseEntries) else loaded
@@ -55,6 +62,8 @@ def fit_transform(job: Job[SimpleImputer], X: UserInput, y: UserInput = None) ->
 
 
 def transform(job: Job[SimpleImputer], X: UserInput) -> Output:
+    if _reads_objects(job.model, X, reset=False):
+        return objects.fill(job, objects.load(job, X, reset=False))
     return _fill(job, _validate(job, X, reset=False), None)
 
 
@@ -76,6 +85,13 @@ def inverse_transform(job: Job[SimpleImputer], X: UserInput) -> Output:
     restored = xp.zeros(is_missing.shape)
     restored[:, job.put(kept, np.int64)] = given[:, :n_imputed]
     return job.output(xp.where(is_missing, float(np.float64(model.missing_values)), restored))
+
+
+def _reads_objects(model: SimpleImputer, X: UserInput, *, reset: bool) -> bool:
+    if not reset and _sklearn.was_fitted_on_objects(model):
+        return True
+    is_kept = isinstance(model.strategy, str) and model.strategy in _KEEP_DTYPE
+    return is_kept and reasons.holds_text(X)
 
 
 def _validate(job: Job[SimpleImputer], X: UserInput, *, reset: bool) -> Features:
@@ -211,14 +227,12 @@ def _fill_sparse(
     return result if mask is None else _sklearn.with_indicator(model, result, mask)
 
 
-def _check_numbers(call: MethodCall) -> Reason | None:
-    model = call.estimator
-    if not is_fit_method(call.method) and _sklearn.was_fitted_on_objects(model):
-        return reasons.ON_TEXT
-    is_kept = call.method == "inverse_transform" or (
-        isinstance(model.strategy, str) and model.strategy in _KEEP_DTYPE
-    )
-    return reasons.ON_TEXT if is_kept and reasons.holds_text(call.data) else None
+def _check_input(call: MethodCall) -> Reason | None:
+    if call.method == "inverse_transform":  # which makes floats of all that it is given
+        return reasons.ON_TEXT if reasons.holds_text(call.data) else None
+    if _reads_objects(call.estimator, call.data, reset=is_fit_method(call.method)):
+        return text_columns.check_objects(call.data)
+    return None
 
 
 _PARAMETERS = Parameters(
@@ -241,7 +255,7 @@ SPECS = (
                 "strategy", callable, "a callable", "use 'mean', 'median' or 'most_frequent'"
             ),
         ),
-        check_call=_check_numbers,
+        check_call=_check_input,
         verifier=Verifier(
             judged=("statistics_",),
             judge_fit=verification.judge_fit,

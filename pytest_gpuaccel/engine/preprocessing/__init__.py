@@ -10,10 +10,12 @@ from pytest_gpuaccel.engine.preprocessing import (
     rescaling,
     robust_scaler,
     standard_scaler,
+    text_columns,
 )
+from pytest_gpuaccel.engine.preprocessing.categories import look_up
 from pytest_gpuaccel.engine.preprocessing.normalizer import normalize_rows
 
-__all__ = ["SPECS", "normalize_rows", "rescaling"]
+__all__ = ["SPECS", "look_up", "normalize_rows", "rescaling", "text_columns"]
 
 SPECS = (
     *encoders.SPECS,

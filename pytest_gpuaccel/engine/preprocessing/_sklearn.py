@@ -57,15 +57,13 @@ def frame_columns(encoder: Encoder, frame: UserInput) -> list[HostArray]:
 def fit_encoder(
     encoder: Encoder, X: UserInput, n_rows: int, uniques: list[HostArray], counts: list[HostArray]
 ) -> None:
-    """Run scikit-learn's fit on each column's unique values and their counts, in place of `X`."""
+    """Run scikit-learn's fit on each column's distinct values and their counts, in place of `X`."""
 
     def group_infrequent(n_rows: int, _: object, missing: object) -> None:
-        by_category = [np.zeros(len(each), np.int64) for each in encoder.categories_]
-        for known, own, seen, times in zip(
-            encoder.categories_, by_category, uniques, counts, strict=True
-        ):
-            is_known = np.isin(seen, known) | ((seen != seen) & (known[-1] != known[-1]))
-            own[np.searchsorted(known, seen[is_known])] = times[is_known]
+        by_category = []
+        for known, seen, times in zip(encoder.categories_, uniques, counts, strict=True):
+            totals = np.bincount(category_indices(seen, known), times, len(known) + 1)
+            by_category.append(totals[:-1].astype(np.int64))
         type(encoder)._fit_infrequent_category_mapping(encoder, n_rows, by_category, missing)
 
     reading = {"_check_X": lambda *_, **__: (uniques, n_rows, len(uniques))}
@@ -73,6 +71,17 @@ def fit_encoder(
     is_grouped = encoder.max_categories is not None or encoder.min_frequency is not None
     with swapped(encoder, reading | (grouping if is_grouped else {}), grouping):
         encoder.fit(X)
+
+
+def category_indices(values: HostArray, categories: HostArray) -> HostArray:
+    """Return each value's index among the categories, or their number for an unknown one."""
+    from sklearn.preprocessing import OrdinalEncoder
+
+    bare = OrdinalEncoder()
+    bare.categories_, bare._infrequent_enabled = [categories], False
+    with swapped(bare, {"_check_X": lambda *_, **__: ([values], len(values), 1)}):
+        indices, is_known = bare._transform(np.zeros((1, 1)), handle_unknown="ignore")
+    return np.where(is_known, indices, len(categories))[:, 0]
 
 
 def encode_row(encoder: Encoder, row: list[HostArray]) -> Any:

@@ -1,8 +1,8 @@
-"""Columns of numbers that stand for categories, and the check that an encoder has only such."""
+"""An encoder's columns of numbers and of text, and the check that it has only such."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,9 @@ from pytest_gpuaccel.compat.lineage import sklearn_class_of
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.engine.job import Job, Output
-from pytest_gpuaccel.engine.primitives import sorting
+from pytest_gpuaccel.engine.preprocessing import _sklearn, text_columns
+from pytest_gpuaccel.engine.primitives import coded_columns, sorting
+from pytest_gpuaccel.engine.primitives.coded_columns import CodedColumn
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
@@ -34,36 +36,52 @@ class _Block(NamedTuple):
 
 
 class CategoricalColumns:
-    """An encoder's input on the device. Columns of one dtype are worked on together."""
+    """An encoder's input on the device. Columns of numbers of one dtype are worked on together."""
 
-    def __init__(self, job: Job[BaseEstimator], blocks: list[_Block]) -> None:
-        self._job, self._blocks = job, blocks
-        self.shape = len(blocks[0].values), sum(len(block.features) for block in blocks)
+    def __init__(
+        self, job: Job[BaseEstimator], blocks: list[_Block], coded: Mapping[int, CodedColumn]
+    ) -> None:
+        """`coded` has the other columns by their numbers, each with its values as an array."""
+        self._job, self._blocks, self._coded = job, blocks, coded
+        n_rows = len(blocks[0].values if blocks else next(iter(coded.values())).codes)
+        self.shape = n_rows, len(coded) + sum(len(block.features) for block in blocks)
 
     @classmethod
     def of_matrix(cls, job: Job[BaseEstimator], X: DeviceArray) -> CategoricalColumns:
         """Take the columns of an uploaded matrix."""
-        return cls(job, [_Block(X, list(range(X.shape[1])))])
+        return cls(job, [_Block(X, list(range(X.shape[1])))], {})
 
     @classmethod
-    def upload(cls, job: Job[BaseEstimator], columns: Sequence[HostArray]) -> CategoricalColumns:
-        """Upload a frame's columns, which keep their dtypes."""
-        blocks = []
-        for dtype, features in _by_dtype(each.dtype.newbyteorder("=") for each in columns).items():
-            if dtype.kind not in "biuf":
-                raise RefusedInput
-            joined = job.device.upload_joined([np.asarray(columns[i], dtype) for i in features])
+    def upload(
+        cls, job: Job[BaseEstimator], columns: Sequence[HostArray | CodedColumn]
+    ) -> CategoricalColumns:
+        """Upload those of a frame's columns that are not coded yet. They keep their dtypes."""
+        coded, numbers = {}, {}
+        for i, column in enumerate(columns):
+            if isinstance(column, CodedColumn):
+                coded[i] = column
+            elif column.dtype.kind in "biuf":
+                numbers[i] = column
+            else:
+                (coded[i],) = coded_columns.of_array(job.device, column[:, None])
+        blocks, places = [], list(numbers)
+        for dtype, own in _by_dtype(numbers[i].dtype.newbyteorder("=") for i in places).items():
+            features = [places[i] for i in own]
+            joined = job.device.upload_joined([np.asarray(numbers[i], dtype) for i in features])
             if dtype.kind == "f":
                 job.check_finite(joined, allow_nan=True)
             blocks.append(_Block(joined.reshape(len(features), -1).T, features))
-        return cls(job, blocks)
+        return cls(job, blocks, coded)
 
     def unique(self) -> tuple[list[HostArray], list[HostArray]]:
-        """Return each column's unique values, in its own dtype, and how often each occurs."""
-        found: dict[int, tuple[HostArray, HostArray]] = {}
+        """Return each column's distinct values, in its own dtype, and how often each occurs.
+
+        They ascend, unless the column is coded.
+        """
+        device = self._job.device
+        found = {i: (column.values, column.counts(device)) for i, column in self._coded.items()}
         for values, features in self._blocks:
-            uniques = sorting.unique_by_column(self._job.device, values)
-            found.update(zip(features, uniques, strict=True))
+            found.update(zip(features, sorting.unique_by_column(device, values), strict=True))
         return [found[i][0] for i in sorted(found)], [found[i][1] for i in sorted(found)]
 
     def search(self, categories: Sequence[HostArray]) -> tuple[DeviceArray, list[HostArray]]:
@@ -77,10 +95,15 @@ class CategoricalColumns:
             raise RefusedInput
         indices = None
         examples: dict[int, HostArray] = {}
+        coded = dict(self._coded)
         for block in self._blocks:
-            dtypes = (np.result_type(block.values.dtype, categories[i]) for i in block.features)
-            for common, own in _by_dtype(map(sorting.widest_dtype, dtypes)).items():
+            dtypes = (_common_dtype(block.values.dtype, categories[i]) for i in block.features)
+            for common, own in _by_dtype(dtypes).items():
                 features = [block.features[i] for i in own]
+                if common.kind == "O":
+                    for i, feature in zip(own, features, strict=True):
+                        coded[feature] = coded_columns.of_numbers(device, block.values[:, i])
+                    continue
                 values = block.values
                 if len(own) < len(block.features):
                     values = values[:, job.put(own, np.int64)]
@@ -94,7 +117,11 @@ class CategoricalColumns:
                     continue
                 indices = device.xp.empty(self.shape, np.int64) if indices is None else indices
                 indices[:, job.put(features, np.int64)] = found
-        assert indices is not None
+        indices = device.xp.empty(self.shape, np.int64) if indices is None else indices
+        for i, column in coded.items():
+            table = _sklearn.category_indices(column.values, categories[i])
+            indices[:, i] = job.put(table, np.int64)[column.codes]
+            examples[i] = column.values[[table.argmax()]]
         return indices, [examples[i] for i in sorted(examples)]
 
 
@@ -102,9 +129,9 @@ def look_up(
     job: Job[BaseEstimator], indices: DeviceArray, tables: list[HostArray], dtype: np.dtype[Any]
 ) -> Output:
     """Look each column's indices up in that column's table. It overwrites `indices`."""
-    if dtype.kind != "O":
+    if dtype.kind in "biuf":
         return job.output(look_up_on_device(job, indices, tables, dtype))
-    # Only the host holds Python objects.
+    # Only the host holds strings and objects.
     joined = _join_tables(job, indices, tables, dtype)
     return joined[job.device.download(indices)]
 
@@ -116,12 +143,21 @@ def look_up_on_device(
     return job.put(_join_tables(job, indices, tables, dtype), None)[indices]
 
 
-def check_numbers(call: MethodCall) -> Reason | None:
-    """Return why an encoder's input or its categories are not numbers that the GPU takes."""
+def check_input(call: MethodCall) -> Reason | None:
+    """Return why the GPU does not take an encoder's input or its categories."""
     dtypes = reasons.encoded_dtypes(call, sklearn_class_of(call.estimator).__name__)
-    if any(map(reasons.is_text_dtype, dtypes)):
-        return reasons.ON_TEXT
-    return _NOT_NUMBERS if any(map(_is_unsupported, dtypes)) else None
+    if any(map(_is_unsupported, dtypes)):
+        return _NOT_NUMBERS
+    if call.method == "inverse_transform" or not any(map(reasons.is_text_dtype, dtypes)):
+        return None
+    return text_columns.check_objects(call.data)
+
+
+def _common_dtype(dtype: np.dtype[Any], categories: HostArray) -> np.dtype[Any]:
+    """Return the dtype in which numbers are compared with categories."""
+    if categories.dtype.kind not in "biuf":
+        return np.dtype(object)
+    return sorting.widest_dtype(np.result_type(dtype, categories))
 
 
 def _is_unsupported(dtype: object) -> bool:

@@ -1,4 +1,4 @@
-"""OneHotEncoder and OrdinalEncoder, on numbers.
+"""OneHotEncoder and OrdinalEncoder.
 
 The GPU finds each column's unique values, and each value's index among the categories. A table
 turns the index into the output. scikit-learn supplies the table's entry for an unknown value, by
@@ -9,20 +9,23 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from pytest_gpuaccel.compat.sklearn_private import plain_copy
+from pytest_gpuaccel.device.arrays import HostArray, is_cupy_array
 from pytest_gpuaccel.device.kernels import Kernel
 from pytest_gpuaccel.engine.job import Job, Output, UserInput, host_view
 from pytest_gpuaccel.engine.parameters import ANYTHING, ARRAY, CALLABLE, NUMBER_OR_NONE, Parameters
-from pytest_gpuaccel.engine.preprocessing import _sklearn, categories
+from pytest_gpuaccel.engine.preprocessing import _sklearn, categories, text_columns
 from pytest_gpuaccel.engine.preprocessing.categories import CategoricalColumns
-from pytest_gpuaccel.engine.primitives.entries import compress_rows, index_dtype
+from pytest_gpuaccel.engine.primitives import coded_columns
+from pytest_gpuaccel.engine.primitives.coded_columns import CodedColumn
+from pytest_gpuaccel.engine.primitives.entries import index_dtype
 from pytest_gpuaccel.engine.primitives.sparse import matrix_view
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
@@ -90,9 +93,37 @@ def ordinal_inverse_transform(job: Job[OrdinalEncoder], X: UserInput) -> Output:
 
 def _load(job: Job[_sklearn.Encoder], X: UserInput) -> CategoricalColumns:
     if hasattr(X, "iloc") and getattr(X, "ndim", None) == 2:
-        return CategoricalColumns.upload(job, _sklearn.frame_columns(job.model, X))
+        return CategoricalColumns.upload(job, _pandas_columns(job, X))
+    if coded := text_columns.code_frame(job.device, X):
+        return CategoricalColumns.upload(job, coded)
+    if not is_cupy_array(X):
+        checked = check_array(X, dtype=None, ensure_all_finite=False)
+        if checked.dtype.kind == "U" and not hasattr(X, "dtype"):  # a list keeps its numbers
+            checked = check_array(X, dtype=object, ensure_all_finite=False)
+        if checked.dtype.kind in "OSTU":
+            return CategoricalColumns.upload(job, coded_columns.of_array(job.device, checked))
+        X = checked
     features = job.validate_unnamed(X, None)
     return CategoricalColumns.of_matrix(job, job.load_dense(features, allow_nan=True))
+
+
+def _pandas_columns(job: Job[_sklearn.Encoder], X: Any) -> list[HostArray | CodedColumn]:
+    """Return each column coded, if it need not be converted, or else as scikit-learn's array."""
+    if 0 in X.shape:
+        raise RefusedInput
+    columns: dict[int, HostArray | CodedColumn] = {}
+    for i, dtype in enumerate(X.dtypes):
+        if isinstance(dtype, np.dtype):
+            continue
+        if coded := coded_columns.of_series(job.device, X.iloc[:, i]):
+            values = check_array(
+                coded.values, ensure_2d=False, dtype=None, ensure_all_finite="allow-nan"
+            )
+            columns[i] = coded._replace(values=values)
+    if others := [i for i in range(X.shape[1]) if i not in columns]:
+        converted = _sklearn.frame_columns(job.model, X.iloc[:, others] if columns else X)
+        columns.update(zip(others, converted, strict=True))
+    return [columns[i] for i in sorted(columns)]
 
 
 def _fit(job: Job[_sklearn.Encoder], X: UserInput) -> CategoricalColumns:
@@ -122,9 +153,11 @@ def _encode_one_hot(job: Job[OneHotEncoder], X: CategoricalColumns) -> Output:
     dtype = index_dtype(indices.size, shape[1])
     found = categories.look_up_on_device(job, indices, tables, np.dtype(dtype))
     if sparse.issparse(example):
-        stored, indptr = compress_rows(job.device, found >= 0, found)
-        ones = np.ones(len(stored), example.dtype)
-        return type(example)((ones, stored, indptr.astype(dtype)), shape)
+        is_hot = found >= 0
+        indptr = np.zeros(len(found) + 1, dtype)
+        indptr[1:] = job.device.download(xp.cumsum(is_hot.sum(axis=1)))
+        ones = xp.ones(int(indptr[-1]), example.dtype)
+        return job.output_csr(type(example), ones, found[is_hot], indptr, shape[1])
     dense = xp.zeros(shape, example.dtype)
     dense[xp.nonzero(found >= 0)[0], found[found >= 0]] = 1
     return job.output(dense)
@@ -166,7 +199,7 @@ def _spec(
         "dtype", _is_not_numeric, "other than a real number's", "use a numeric dtype"
     )
     return EstimatorSpec(
-        name, methods, (rule,), check_call=categories.check_numbers, parameters=parameters
+        name, methods, (rule,), check_call=categories.check_input, parameters=parameters
     )
 
 

@@ -1,12 +1,20 @@
 import numpy as np
 import pytest
+from arrow_strings import FORMATS, ArrowStrings
 from hard_data import hard_data
 from kernel_forms import PRECISIONS, checks
 from parity import Pair, assert_same
 from scipy import sparse
 from sklearn.linear_model import Ridge
+from texts import SURROGATES, WORDS, draw
 
-from pytest_gpuaccel.engine.primitives import columns, csr_structure, mersenne_twister
+from pytest_gpuaccel.engine.primitives import (
+    arrow,
+    columns,
+    csr_structure,
+    mersenne_twister,
+    strings,
+)
 from pytest_gpuaccel.engine.primitives.argmax import argmax_scores
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
@@ -83,3 +91,31 @@ def best_options(backend, device, dtype):
 def random_draws(backend, device):
     found = mersenne_twister.uniform(device, np.random.RandomState(0), 701)
     np.testing.assert_array_equal(device.download(found), np.random.RandomState(0).rand(701))
+
+
+@checks("insert_strings", "merge_strings", "copy_strings")
+def matching_and_sorting_strings(backend, device):
+    rng = np.random.default_rng(0)
+    texts = [*map(str.__add__, *(draw(rng, WORDS + SURROGATES, 301) for _ in range(2)))]
+    packed = strings.pack(device, texts)
+    assert device.download(strings.first_equal(device, packed)).tolist() == [
+        *map(texts.index, texts)
+    ]
+    order = strings.argsort(device, packed)
+    assert device.download(order).tolist() == sorted(range(301), key=texts.__getitem__)
+    assert strings.unpack(device, packed.take(order)) == sorted(texts)
+
+
+@checks("locate_arrow_strings")
+def arrow_layouts(backend, device):
+    values = draw(np.random.default_rng(0), (*WORDS, None, None), 301)
+    slices = (3, 200), (7, 7), (201, 202), (0, 301)
+    expected = [each for first, end in slices for each in values[first:end]]
+    for layout in FORMATS:
+        column = ArrowStrings(values, layout, slices)
+        data, starts, ends = map(device.download, arrow.upload(device, column))
+        found = [
+            data[start:end].tobytes().decode() if end >= start else None
+            for start, end in zip(starts, ends, strict=True)
+        ]
+        assert (found, column.n_unreleased) == (expected, 0)
