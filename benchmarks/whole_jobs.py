@@ -97,8 +97,8 @@ def tabular(frame: Any, y: Any) -> Any:
 
 
 def search(X: Any, y: Any, n_jobs: int | None = None) -> Any:
-    model = make_pipeline(StandardScaler(), PCA(), LogisticRegression())
-    grid = {"pca__n_components": [20, 50], "logisticregression__C": [0.01, 1, 100]}
+    model = make_pipeline(StandardScaler(), PCA(random_state=0), LogisticRegression())
+    grid = {"pca__n_components": [10, 30, 50], "pca__whiten": [False, True]}
     found = GridSearchCV(model, grid, cv=4, scoring="roc_auc", n_jobs=n_jobs).fit(X, y)
     return found.cv_results_["mean_test_score"]
 

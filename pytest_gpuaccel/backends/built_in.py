@@ -28,8 +28,8 @@ class BuiltInBackend(Backend):
     # Whether it can keep data on the device between the calls inside a container.
     keeps_data = False
 
-    def takes_resident(self, estimator: object) -> bool:
-        """Return whether the estimator's calls can be given data that is kept on the device."""
+    def takes_resident(self, estimator: object, *, named: bool = False) -> bool:
+        """Return whether its calls can be given data on the device, with `named` from a frame."""
         return False
 
     def on_device(self, work: Callable[[Device], Any]) -> Any:

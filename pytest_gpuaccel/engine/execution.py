@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from types import GeneratorType, MethodType
 from typing import Any
@@ -47,8 +48,10 @@ def execute(
     job = Job(device, model, undo, stays_on_device=stays, keeps_sparse=keeps)
     with device.session(alone=alone):
         args, kwargs = _download_all_but_data(call, device)
-        if args and isinstance(args[0], ResidentArray):
-            args[0] = args[0].for_engine(device)
+        if args and isinstance(given := args[0], ResidentArray):
+            args[0] = given.for_engine(device)
+            if given.frame is not None and is_cupy_array(args[0]):
+                job = replace(job, named=(args[0], given.frame))
         result = spec.methods[call.method](job, *args, **kwargs)
         if keeps:
             result = residency.kept(device, result, _on_the_host_again(call))

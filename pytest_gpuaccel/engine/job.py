@@ -72,6 +72,8 @@ class Job(Generic[Model]):
     stays_on_device: bool
     # Whether a sparse result may stay there too, for the next step of a container.
     keeps_sparse: bool = False
+    # The call's `X` on the device and a pandas frame with its columns, if it came from one.
+    named: tuple[DeviceArray, Any] | None = None
 
     @property
     def to_host(self) -> Self:
@@ -105,7 +107,7 @@ class Job(Generic[Model]):
                 return Features(X, X.dtype)
         checked = validate_data(
             self.model,
-            host_view(X, keeps_dtype=dtype is None),
+            self._with_names(X, host_view(X, keeps_dtype=dtype is None)),
             reset=reset,
             dtype=dtype,
             ensure_all_finite=False,
@@ -119,7 +121,11 @@ class Job(Generic[Model]):
     ) -> tuple[Features, HostArray]:
         """As `validate`, for a fit's `X` and `y` together."""
         checked, targets = validate_data(
-            self.model, host_view(X), y, ensure_all_finite=False, **_checks_for(X, checks)
+            self.model,
+            self._with_names(X, host_view(X)),
+            y,
+            ensure_all_finite=False,
+            **_checks_for(X, checks),
         )
         return _features(X, checked), targets
 
@@ -128,6 +134,16 @@ class Job(Generic[Model]):
         view = host_view(X, keeps_dtype=dtype is None)
         checked = check_array(view, dtype=dtype, ensure_all_finite=False, **checks)
         return _features(X, checked, keeps_dtype=dtype is None)
+
+    def on_host(self, X: UserInput) -> UserInput:
+        """Return `X` in a form that scikit-learn's own code takes."""
+        return self._with_names(X, self.device.download(X)) if is_cupy_array(X) else X
+
+    def _with_names(self, X: UserInput, values: UserInput) -> UserInput:
+        if self.named is None or X is not self.named[0]:
+            return values
+        frame = self.named[1]
+        return type(frame)(values, columns=frame.columns, copy=False)
 
     def load(
         self, features: Features, dtype: DTypeLike | None = None, *, allow_nan: bool = False

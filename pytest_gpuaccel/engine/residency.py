@@ -38,8 +38,12 @@ class ResidentArray(ABC):
     # scikit-learn asks whether an array has this, and reads it only under `array_api_dispatch`.
     device = None
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], recompute: Recompute) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], dtype: np.dtype[Any], recompute: Recompute, frame: Any = None
+    ) -> None:
         self.shape, self.dtype, self.recompute = shape, dtype, recompute
+        # The pandas frame whose columns it has, if on the host it is a frame too.
+        self.frame = frame
 
     @abstractmethod
     def for_engine(self, device: Device) -> DeviceArray | HostArray:
@@ -66,7 +70,7 @@ class ResidentArray(ABC):
         return np.array(self.to_host(), dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return np.array, (self.to_host(),)
+        return operator.getitem, ([self.to_host()], 0)
 
     def __getitem__(self, key: Any) -> Any:
         """Select columns on the device, as a `ColumnTransformer` does, and all else on the host."""
@@ -102,23 +106,26 @@ class Computed(ResidentArray):
 
 
 class Uploaded(ResidentArray):
-    """The user's own array, which is uploaded when it is first needed."""
+    """The user's own array or frame of numbers, which is uploaded when it is first needed."""
 
-    def __init__(self, array: HostArray) -> None:
-        super().__init__(array.shape, array.dtype, lambda: array)
-        self.array = array
+    def __init__(self, given: Any, dtype: np.dtype[Any]) -> None:
+        super().__init__(
+            given.shape, dtype, lambda: given, None if type(given) is np.ndarray else given
+        )
+        self.given = given
         self._values: DeviceArray | HostArray | None = None
         _holders[get_ident(), id(self)] = self
 
     def for_engine(self, device: Device) -> DeviceArray | HostArray:
         values = self._values
         if values is None:
-            values = self._values = device.upload(self.array)
+            array = self.given if self.frame is None else self.given.to_numpy(self.dtype)
+            values = self._values = device.upload(array)
         return values
 
     def spill(self) -> None:
         """Free the device's copy, and make no other."""
-        self._values = self.array
+        self._values = self.given
 
 
 class _Columns(ResidentArray):

@@ -56,6 +56,8 @@ class EstimatorSpec:
     verifier: Verifier = field(default_factory=Verifier)
     # False where a method can work unfitted, and so checks for itself.
     needs_fit: bool = True
+    # Whether a model reads a frame's columns one by one, and not as a matrix of one dtype.
+    reads_columns: Callable[[Any], bool] = lambda _: False
 
 
 @dataclass(frozen=True)

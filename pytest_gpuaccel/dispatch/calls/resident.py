@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any
 
 import joblib
+import numpy as np
 
 from pytest_gpuaccel.dispatch import forking
 from pytest_gpuaccel.dispatch.calls.container import ContainerCall
@@ -33,7 +34,8 @@ class ResidentContainerCall(ContainerCall):
             # A ColumnTransformer's `fit` stacks its outputs, only to throw them away.
             state.keeps_output |= call.method == "fit"
             self._run_in_turn(self._cleanup, call.estimator, None, call.estimator.n_jobs)
-            if name == "FeatureUnion" and flow.takes_resident(backend, call.estimator):
+            is_array = type(call.data) is np.ndarray
+            if name == "FeatureUnion" and is_array and flow.takes_resident(backend, call.estimator):
                 self._share(self._cleanup, call.data)
         elif name != "Pipeline" and (search := searches.search_in(call)):
             state.scores_on_device = True

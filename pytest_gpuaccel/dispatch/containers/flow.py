@@ -64,17 +64,21 @@ def steps_of(container: Any) -> list[Any] | None:
     return [each[1] for each in named if not _is_identity(each[1], in_union=name in UNIONS)]
 
 
-def takes_resident(backend: BuiltInBackend, estimator: Any) -> bool:
-    """Return whether any of the estimator's calls can be given a matrix that is on the device."""
-    if backend.takes_resident(estimator):
-        return _copies(estimator) and _is_all_wrapped(estimator)
+def takes_resident(backend: BuiltInBackend, estimator: Any, *, named: bool = False) -> bool:
+    """Return whether any of the estimator's calls can be given a matrix that is on the device.
+
+    A `named` one stands for a frame, but has only its column names: no index, and one dtype.
+    """
+    if backend.takes_resident(estimator, named=named):
+        needs_index = named and sklearn_private.wants_data_frames(estimator)
+        return not needs_index and _copies(estimator) and _is_all_wrapped(estimator)
     steps = steps_of(estimator)
     if steps is None or not _is_all_wrapped(estimator):
         return False
     if sklearn_name(estimator) == "Pipeline":
-        return bool(steps) and takes_resident(backend, steps[0])
+        return bool(steps) and takes_resident(backend, steps[0], named=named)
     selects_by_code = any(map(callable, _selections(estimator)))
-    return not selects_by_code and all(takes_resident(backend, step) for step in steps)
+    return not (named or selects_by_code) and all(takes_resident(backend, step) for step in steps)
 
 
 def keeps_output(
@@ -103,10 +107,10 @@ def shares_upload(
     return (
         outer.uploaded is not None
         and bool(call.args)
-        and call.args[0] is outer.uploaded.array
+        and call.args[0] is outer.uploaded.given
         and str(caller.f_globals.get("__name__")).startswith("sklearn.")
         and call.kwargs.get("copy") is None
-        and takes_resident(backend, call.estimator)
+        and takes_resident(backend, call.estimator, named=outer.uploaded.frame is not None)
     )
 
 

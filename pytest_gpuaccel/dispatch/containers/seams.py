@@ -88,7 +88,10 @@ def _split(
         return split(estimator, X, y, *rows, **more)
     state, dispatcher = around
     fold = None
-    if flow.takes_resident(dispatcher.backend, estimator) and not _is_pairwise(estimator):
+    named = folds.dense is not None and folds.dense.frame is not None
+    if flow.takes_resident(dispatcher.backend, estimator, named=named) and not _is_pairwise(
+        estimator
+    ):
         if folds.dense is not None:
             fold = folds.dense_rows(rows[0])
         else:
@@ -107,8 +110,9 @@ def _permute(permute: Callable[..., Any], estimator: Any, X: Any, *rest: Any, **
     __tracebackhide__ = True
     around = _enclosing()
     whole = around and around[0].uploaded
-    if around and whole and X is whole.array and flow.takes_resident(around[1].backend, estimator):
-        X = Shuffled(whole)
+    if around and whole is not None and X is whole.given:
+        takes = flow.takes_resident(around[1].backend, estimator, named=whole.frame is not None)
+        X = Shuffled(whole) if takes else X
     return permute(estimator, X, *rest, **more)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.utils import assert_all_finite, get_tags
 from sklearn.utils.validation import check_array, validate_data
 
-from pytest_gpuaccel.device.arrays import HostArray, is_cupy_array
+from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.impute import _sklearn
 from pytest_gpuaccel.engine.job import Job, Output, UserInput
 from pytest_gpuaccel.engine.preprocessing import look_up, text_columns
@@ -38,7 +38,7 @@ class Objects(NamedTuple):
 def load(job: Job[SimpleImputer], X: UserInput, *, reset: bool) -> Objects:
     """Validate and code the input."""
     model, array = job.model, None
-    X = job.device.download(X) if is_cupy_array(X) else X
+    X = job.on_host(X)
     columns = text_columns.code_frame(job.device, X) if model.copy else None
     if columns is None:
         converts = _sklearn.converts_to_objects(model, X, reset=reset)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine import residency
 from pytest_gpuaccel.engine.primitives import csr_structure
@@ -22,16 +23,18 @@ class Folds:
 
     def __init__(self, X: Any) -> None:
         self.X = X
-        self.dense = Uploaded(X) if type(X) is np.ndarray else None
+        self.dense = None if residency.is_plain_csr(X) else Uploaded(X, _dtype_of(X))
         self.without_columns = np.empty((X.shape[0], 0))
         self._sparse: Any = None
         self._uploaded_rows: dict[bytes, tuple[HostArray, DeviceArray]] = {}
 
     @staticmethod
     def can_cut(X: Any) -> bool:
-        """Tell whether it is a dense or a CSR matrix of floats."""
+        """Tell whether it is an array, a pandas frame or a CSR matrix, which makes floats."""
         is_matrix = (type(X) is np.ndarray and X.ndim == 2) or residency.is_plain_csr(X)
-        return is_matrix and X.dtype in residency.FLOATS and 0 not in X.shape
+        if not (is_matrix or _is_frame_of_numbers(X)) or 0 in X.shape:
+            return False
+        return _dtype_of(X) in residency.FLOATS
 
     def has_rows(self, rows: Any) -> bool:
         """Tell whether they are an array of row numbers. CuPy would wrap one that is too large."""
@@ -81,17 +84,29 @@ class Folds:
         return uploaded
 
 
+def _is_frame_of_numbers(X: Any) -> bool:
+    if type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None):
+        return False
+    return all(isinstance(each, np.dtype) and each.kind in "biuf" for each in set(X.dtypes))
+
+
+def _dtype_of(X: Any) -> np.dtype[Any]:
+    return np.result_type(*set(X.dtypes)) if hasattr(X, "iloc") else X.dtype
+
+
 class _Rows(ResidentArray):
     def __init__(
         self, whole: Uploaded, rows: HostArray, upload: Callable[[Device, HostArray], DeviceArray]
     ) -> None:
-        array, rows = whole.array, rows.copy()  # a splitter may write the next fold into it
-        super().__init__((len(rows), whole.shape[1]), whole.dtype, lambda: array[rows])
+        given, rows = whole.given, rows.copy()  # a splitter may write the next fold into it
+        super().__init__(
+            (len(rows), whole.shape[1]), whole.dtype, lambda: given.take(rows, axis=0), whole.frame
+        )
         self._whole, self._rows, self._upload = whole, rows, upload
 
     def for_engine(self, device: Device) -> DeviceArray | HostArray:
         values = self._whole.for_engine(device)
-        if type(values) is np.ndarray:
+        if not is_cupy_array(values):
             return self.recompute()
         return device.xp.take(values, self._upload(device, self._rows), axis=0)
 
@@ -110,7 +125,7 @@ class Shuffled(ResidentArray):
     """
 
     def __init__(self, whole: Uploaded) -> None:
-        super().__init__(whole.shape, whole.dtype, lambda: whole.array)
+        super().__init__(whole.shape, whole.dtype, whole.recompute, whole.frame)
         self._whole = whole
         self._order: _ColumnOrder | None = None
 
@@ -119,6 +134,8 @@ class Shuffled(ResidentArray):
         return type(self)(self._whole)
 
     def __getitem__(self, key: Any) -> Any:
+        if type(key) is tuple and key[1] is ...:  # for `max_samples`
+            return self.recompute().take(key[0], axis=0)
         if not (type(key) is tuple and type(key[0]) is np.ndarray and type(key[1]) is int):
             return super().__getitem__(key)
         rows, column = key
@@ -127,17 +144,20 @@ class Shuffled(ResidentArray):
 
     def __setitem__(self, key: tuple[slice, int], order: _ColumnOrder) -> None:
         assert key == (slice(None), order.column)
-        self._order, array = order, self._whole.array
-        self.recompute = lambda: _with_order(array, order.column, order.rows)
+        self._order, given = order, self._whole.given
+        self.recompute = lambda: _with_order(given, order.column, order.rows)
 
     def for_engine(self, device: Device) -> DeviceArray | HostArray:
         values = self._whole.for_engine(device)
-        if self._order is None or type(values) is np.ndarray:
+        if self._order is None or not is_cupy_array(values):
             return values if self._order is None else self.recompute()
         return _with_order(values, self._order.column, device.upload(self._order.rows))
 
 
 def _with_order(X: Any, column: int, rows: Any) -> Any:
     shuffled = X.copy()
-    shuffled[:, column] = X[:, column][rows]
+    if hasattr(X, "iloc"):
+        shuffled.isetitem(column, X.iloc[:, column].to_numpy()[rows])
+    else:
+        shuffled[:, column] = X[:, column][rows]
     return shuffled

@@ -15,7 +15,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import assert_all_finite
 
 from pytest_gpuaccel.compat import sklearn_private
-from pytest_gpuaccel.device.arrays import HostArray, is_cupy_array
+from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine import voting
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput, as_numbers
 from pytest_gpuaccel.engine.neighbors import _sklearn, inputs, metrics
@@ -47,8 +47,7 @@ def fit(job: Job[NeighborsModel], X: UserInput, y: UserInput = None) -> None:
     if y is not None and hasattr(job.model, "predict") and not sparse.issparse(y):
         assert_all_finite(np.asarray(y))
     with sklearn.config_context(assume_finite=True):
-        host_X = job.device.download(X) if is_cupy_array(X) else X
-        _sklearn.store_training_data(job.model, host_X, y)
+        _sklearn.store_training_data(job.model, job.on_host(X), y)
 
 
 def kneighbors(

@@ -199,7 +199,12 @@ def _spec(
         "dtype", _is_not_numeric, "other than a real number's", "use a numeric dtype"
     )
     return EstimatorSpec(
-        name, methods, (rule,), check_call=categories.check_input, parameters=parameters
+        name,
+        methods,
+        (rule,),
+        check_call=categories.check_input,
+        parameters=parameters,
+        reads_columns=lambda _: True,
     )
 
 

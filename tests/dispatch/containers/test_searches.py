@@ -9,11 +9,13 @@ import pandas as pd
 import pytest
 from parity import assert_same, outcome
 from residence import run, same_as_sklearn, same_as_through_the_host
+from samples import ON_MATRICES, data_for, make
 from scipy import sparse, stats
 from sklearn import metrics
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
@@ -44,6 +46,8 @@ rng = np.random.default_rng(0)
 X = rng.normal(size=(120, 6)) * np.linspace(1, 3, 6)
 y = X[:, :4].sum(axis=1) + rng.normal(size=120)
 S = sparse.csr_matrix(np.where(X > 0, X, 0))
+FRAME = pd.DataFrame(X, columns=list("abcdef"), index=range(120, 0, -1))
+FRAME = FRAME.astype({"a": np.float32}).assign(e=(X[:, 4] * 9).astype(int), f=X[:, 5] > 0)
 WIDE = rng.normal(size=(3000, 60))
 MODEL = make_pipeline(MaxAbsScaler(), Ridge(solver="lsqr", tol=1e-12))
 GRID = {"ridge__alpha": [0.1, 10]}
@@ -87,7 +91,7 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize("data", [X, S], ids=["dense", "sparse"])
+@pytest.mark.parametrize("data", [X, S, FRAME], ids=["dense", "sparse", "frame"])
 @pytest.mark.parametrize("job", JOBS)
 def test_a_search_or_driver_gives_sklearns_results(job, data, backend):
     same_as_sklearn(lambda: JOBS[job](data), backend, 1e-7)
@@ -95,20 +99,63 @@ def test_a_search_or_driver_gives_sklearns_results(job, data, backend):
     assert not residency._holders
 
 
-@pytest.mark.parametrize("form", ["dense", "sparse"])
+@pytest.mark.parametrize("form", ["dense", "sparse", "frame"])
 def test_a_search_uploads_its_matrix_once_for_all_the_candidates(form, backend):
-    data = WIDE if form == "dense" else sparse.csr_matrix(WIDE[:400])
-    size = WIDE.nbytes if form == "dense" else data.data.nbytes + data.indices.nbytes
+    is_dense = form != "sparse"
+    data = {"dense": WIDE, "sparse": sparse.csr_matrix(WIDE[:400]), "frame": pd.DataFrame(WIDE)}[
+        form
+    ]
+    size = WIDE.nbytes if is_dense else data.data.nbytes + data.indices.nbytes
     model = make_pipeline(
-        MaxAbsScaler(), RidgeClassifier() if form == "dense" else LogisticRegression(max_iter=1)
+        MaxAbsScaler(), RidgeClassifier() if is_dense else LogisticRegression(max_iter=1)
     )
     grid = {f"{model.steps[1][0]}__fit_intercept": [True, False]}
-    search = GridSearchCV(model, grid, cv=3, refit=form == "dense")
+    search = GridSearchCV(model, grid, cv=3, refit=is_dense)
     labels = WIDE[: data.shape[0], 0] > 0
     kept, plain = same_as_through_the_host(
         lambda: clone(search).fit(data, labels).cv_results_["mean_test_score"], backend
     )
     assert kept.uploaded < 1.5 * size < 10 * size < plain.uploaded
+
+
+@pytest.mark.parametrize("name", ON_MATRICES)
+def test_every_estimator_learns_the_same_from_a_frames_fold(name, backend):
+    model = make(name)
+    rows, targets = data_for(model, rows=30)
+    frame = pd.DataFrame(rows, columns=list("abcde")).astype({"a": int})
+    model = (
+        model
+        if hasattr(model, "score") or not hasattr(model, "transform")
+        else make_pipeline(model, Ridge())
+    )
+    options = {
+        "cv": [(np.arange(24), np.arange(9))],
+        "scoring": None if hasattr(model, "score") else "r2",
+    }
+
+    def job():
+        found = cross_validate(model, frame, targets, return_estimator=True, **options)
+        return found["estimator"], found["test_score"]
+
+    kept, plain = run(job, backend), run(job, backend, resident=False)
+    assert kept.records == plain.records
+    assert [category for category, _ in kept.warned] == [category for category, _ in plain.warned]
+    assert_same(kept.result, plain.result, 1e-12)
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        ColumnTransformer([("some", StandardScaler(), ["a", "e"])]),
+        make_pipeline(StandardScaler(), PCA(2)).set_output(transform="pandas"),
+        HistGradientBoostingRegressor(max_iter=1, categorical_features=["f"]),
+    ],
+    ids=["columns by name", "set_output", "categories by name"],
+)
+def test_what_needs_more_of_a_frame_than_its_names_gets_the_frame(first, backend):
+    model = make_pipeline(first, *[Ridge()] * hasattr(first, "transform"))
+    kept = same_as_sklearn(lambda: cross_val_score(model, FRAME, y, cv=2), backend, 1e-6)
+    assert all(each.endswith(" gpu") for each in kept.records)
 
 
 def test_incremental_learning_and_neighbours_take_folds_too(backend):
@@ -173,12 +220,14 @@ def test_without_memory_for_the_whole_matrix_each_fold_goes_alone(
 
 
 @pytest.mark.parametrize("options", [{}, {"max_samples": 0.5}, {"scoring": ["r2"]}], ids=str)
-def test_permutation_importance_has_sklearns_shuffles(options, backend):
+@pytest.mark.parametrize("form", ["array", "frame", "frame on the CPU"])
+def test_permutation_importance_has_sklearns_shuffles(form, options, backend):
     columns = ColumnTransformer([("some", StandardScaler(), [0, 2, 3])])
-    model = make_pipeline(columns, Ridge()).fit(X, y)
+    data, first = (X, [columns]) if form == "array" else (FRAME, [])
+    model = make_pipeline(*first, Ridge(positive="CPU" in form)).fit(data, y)
 
     def job():
-        found = permutation_importance(model, X, y, n_repeats=3, random_state=0, **options)
+        found = permutation_importance(model, data, y, n_repeats=3, random_state=0, **options)
         return found.get("r2", found).importances
 
     same_as_sklearn(job, backend)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import cast
 
+import numpy as np
 from sklearn.base import is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import accuracy_score
@@ -135,6 +136,13 @@ def _check_call(call: MethodCall) -> Reason | None:
     return _UNFINISHED if _sklearn.is_in_fit(model) else None
 
 
+def _may_have_categories(model: Booster) -> bool:
+    chosen = model.categorical_features
+    return not (chosen is None or isinstance(chosen, str)) or bool(
+        np.any(getattr(model, "is_categorical_", None))
+    )
+
+
 _spec = partial(
     EstimatorSpec,
     rules=(
@@ -142,6 +150,7 @@ _spec = partial(
     ),
     check_call=_check_call,
     verifier=VERIFIER,
+    reads_columns=_may_have_categories,
 )
 
 _PARAMETERS = Parameters(
