@@ -36,5 +36,6 @@ nav:
       - Notes by family: estimators.md
       - Faithfulness: faithfulness.md
       - Size thresholds: thresholds.md
+      - Pipelines and searches: jobs.md
       - Benchmarks: benchmarks.md
   - Architecture: design.md

@@ -42,6 +42,7 @@ MODULES = (
     "sklearn.cluster.tests.test_hdbscan",
     "sklearn.cluster.tests.test_k_means",
     "sklearn.compose",
+    "sklearn.inspection.tests.test_permutation_importance",
     "sklearn.decomposition.tests.test_truncated_svd",
     "sklearn.feature_extraction.tests.test_text",
     "sklearn.impute.tests.test_common",

@@ -100,7 +100,7 @@ class Job(Generic[Model]):
         """
         own = vars(self.model)
         # What needs no conversion and has no names to compare: a quarter of a small call's time.
-        if _is_plain(X) and not in_place and "feature_names_in_" not in own:
+        if _is_plain(X) and not (in_place or self.named) and "feature_names_in_" not in own:
             if reset:
                 own["n_features_in_"] = X.shape[1]
             if own.get("n_features_in_") == X.shape[1]:
@@ -298,8 +298,9 @@ def _checks_for(X: UserInput, checks: dict[str, object]) -> dict[str, object]:
     return checks
 
 
-def _is_plain(X: UserInput) -> TypeGuard[HostArray]:
-    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
+def _is_plain(X: Any) -> TypeGuard[HostArray | DeviceArray]:
+    is_array = type(X) is np.ndarray or is_cupy_array(X)
+    return is_array and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
 
 
 def _is_small_and_finite(array: object, dtype: np.dtype[Any]) -> bool:

@@ -6,7 +6,8 @@ wrapped methods, which bring it to the host before any work on the CPU.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from types import FrameType
 from typing import Any
 
@@ -34,6 +35,8 @@ _STEP_CALLER = "sklearn.pipeline"
 
 # A release that lacks one gets no resident data there.
 patched_seams: set[Seam] = set()
+# What each class held when it was last checked, since the full check is slow.
+_last_unpatched: dict[type, object] = {}
 
 
 def sklearn_name(estimator: object) -> str:
@@ -142,8 +145,27 @@ def _copies(estimator: object) -> bool:
 
 def _is_all_wrapped(estimator: object) -> bool:
     """Return False if a mock or a patch has replaced one of its methods."""
-    cls = type(estimator)
-    return all(is_wrapped(estimator, name) for name in _METHODS if hasattr(cls, name))
+    cls: type = type(estimator)
+    places = _places_of_methods(cls)
+    if not vars(estimator).keys().isdisjoint(places):
+        return False
+    found = [[each.get(name) for each in namespaces] for name, namespaces in places.items()]
+    if _last_unpatched.get(cls) != found:
+        if not all(is_wrapped(estimator, name) for name in places):
+            return False
+        _last_unpatched[cls] = found
+    return True
+
+
+@cache
+def _places_of_methods(cls: type) -> dict[str, Sequence[Mapping[str, object]]]:
+    """Return, for each method, the namespaces of the classes up to the last that defines it."""
+    namespaces = [vars(base) for base in cls.__mro__]
+    return {
+        name: namespaces[: last + 1]
+        for name in _METHODS
+        for last in [i for i, each in enumerate(namespaces) if name in each][-1:]
+    }
 
 
 def _is_identity(step: Any, *, in_union: bool) -> bool:
