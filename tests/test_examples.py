@@ -33,14 +33,12 @@ def test_the_example_passes_with_a_real_fallback_and_is_predicted_exactly(exampl
     assert measured.report["totals"]["cpu_calls"] == 3
 
 
-def test_the_tabular_example_leaves_only_its_text_on_the_cpu(example, backend):
+def test_the_tabular_example_leaves_nothing_on_the_cpu(example, backend):
     result = example.record("tabular", "--gpu-mode=gpu", f"--gpu-backend={backend}")
     result.assert_outcomes(passed=1)
     (calls,) = result.calls.values()
-    assert {call for call in calls if not call.endswith(" gpu")} == {
-        "OrdinalEncoder.fit_transform cpu:host-only",
-        "OrdinalEncoder.transform cpu:host-only",
-    }
+    assert {call for call in calls if not call.endswith(" gpu")} == set()
+    assert calls["OrdinalEncoder.fit_transform gpu"] == 5
     assert calls["HistGradientBoostingClassifier.fit gpu"] == 5
 
 

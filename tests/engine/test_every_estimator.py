@@ -88,6 +88,7 @@ def test_every_compute_method_but_a_trees_paths_has_a_gpu_implementation(name):
     assert set(supported_estimators()[name].methods) >= plain - {
         "decision_path",
         "cost_complexity_pruning_path",
+        *traits_of(name).host_methods,
     }
 
 
@@ -110,11 +111,6 @@ def test_columns_with_the_same_categories_of_numbers_count_as_those_numbers(name
 def test_input_in_any_form_gives_sklearns_results(name, form, backend, tmp_path):
     X, y = data_for(make(name))
     pair = pair_for(name, backend, "float64")
-    if form in traits_of(name).host_forms:
-        with profile(mode="gpu", backend=backend) as result:
-            fitted(make(name), FORMS[form](X, tmp_path), y)
-        assert records(result) == {f"{name}.fit cpu:host-only": 1}
-        return
     if form == "boolean" and name == "KMeans":
         pair = Pair(make(name).set_params(init=X[:3] / 10 + 0.5), backend, 1e-8)  # away from ties
     if form in ("boolean", "integer") and "Neighbors" in name:  # test_neighbors.py has the ties
@@ -193,8 +189,7 @@ def test_bad_input_gets_sklearns_exception(name, fault, backend):
             assert records(result) == {}
             assert result.to_dict()["raised"][0]["error"] == type(expected).__name__
         else:
-            place = "cpu:host-only" if fault == "text" else "gpu"
-            assert records(result) == {f"{name}.{method} {place}": 1}
+            assert records(result) == {f"{name}.{method} gpu": 1}
     accepted = (
         fault == "fewer rows than y"
         or (fault == "nan" and get_tags(ours).input_tags.allow_nan)

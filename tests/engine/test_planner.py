@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -102,17 +104,18 @@ def test_sparse_coefficients_fall_back(predicted):
 @pytest.mark.parametrize(
     ("model", "data", "code"),
     [
-        (TfidfVectorizer(), ["one text", "another text"], "host-only"),
+        (TfidfVectorizer(tokenizer=str.split, token_pattern=None), ["one text"], "host-only"),
         (FunctionTransformer(np.abs), X, "host-only"),
-        (OneHotEncoder(), [["a", 1], ["b", 2]], "host-only"),
-        (OneHotEncoder(), pd.DataFrame({"a": ["x", "y"]}), "host-only"),
-        (OneHotEncoder(), pd.DataFrame({"a": ["x", "y"]}, dtype="category"), "host-only"),
-        (LabelEncoder(), ["cat", "dog"], "host-only"),
+        (OneHotEncoder(), [["a", Decimal(1)], ["b", Decimal(2)]], "host-only"),
+        (LabelEncoder(), [Decimal(1), Decimal(2)], "host-only"),
+        (LabelBinarizer(), ["cat", "dog"], "host-only"),
+        (LabelBinarizer(), pd.DataFrame({"a": ["x", "y"]}), "host-only"),
+        (LabelBinarizer(), pd.DataFrame({"a": ["x", "y"]}, dtype="category"), "host-only"),
         (LabelBinarizer(), [1, 2], "no-implementation"),
         (LabelBinarizer(), pd.DataFrame({"a": [1, 2]}, dtype="category"), "no-implementation"),
     ],
 )
-def test_work_on_text_or_callables_is_host_only(model, data, code, predicted):
+def test_work_on_objects_or_callables_is_host_only(model, data, code, predicted):
     model.fit(data).transform(data)
     calls = predicted.to_dict()["calls"]
     assert [call["reason"]["code"] for call in calls] == [code, code]

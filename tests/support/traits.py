@@ -34,8 +34,8 @@ class Traits:
     takes_matrix: bool = True
     takes_sparse: bool = True
     sparse_parameters: Mapping = field(default_factory=dict)
-    # Forms of input, as test_every_estimator.py names them, that are host-only.
-    host_forms: tuple[str, ...] = ()
+    # Methods that only make Python objects, and so are host-only.
+    host_methods: tuple[str, ...] = ()
     # The most rows on which scikit-learn fits in a second or two.
     max_rows: int = 540_000
     # The cases of `BAD_INPUT` in test_every_estimator.py that scikit-learn accepts for it.

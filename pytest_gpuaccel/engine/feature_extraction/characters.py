@@ -10,6 +10,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import ne
 from typing import NamedTuple
 
 import numpy as np
@@ -67,10 +68,14 @@ class Batch:
             return self
         replacements = strings.pack(device, changed.values())
         arguments = _Text(self.data, size), self._set_of(list(changed)), replacements
-        sizes = device.xp.empty(size, np.int64)
-        device.launch(_REPLACE_CHARACTERS, None, size, *arguments, sizes, None, None)
-        offsets = strings.offsets_of(device, sizes)
-        data = device.xp.empty(device.download(offsets[-1:]).item(), np.uint8)
+        offsets, new_size = None, size
+        widths = (map(len, strings.encoded(each)) for each in (changed, changed.values()))
+        if any(map(ne, *widths)):
+            sizes = device.xp.empty(size, np.int64)
+            device.launch(_REPLACE_CHARACTERS, None, size, *arguments, sizes, None, None)
+            offsets = strings.offsets_of(device, sizes)
+            new_size = device.download(offsets[-1:]).item()
+        data = device.xp.empty(new_size, np.uint8)
         device.launch(_REPLACE_CHARACTERS, None, size, *arguments, None, offsets, data)
         return Batch(device, data, "".join(sorted(set("".join(results.values())))))
 

@@ -53,7 +53,7 @@ def check_objects(data: Any) -> Reason | None:
     if _is_frame(data):
         parts = [_series(data, i) for i, d in enumerate(data.dtypes) if _can_hold_others(d)]
     elif hasattr(data, "dtype"):
-        parts = [data] if np.ndim(data) and _can_hold_others(data.dtype) else []
+        parts = [data] if _can_hold_others(data.dtype) and np.ndim(data) else []
     else:
         parts = [data] if isinstance(data, list | tuple) else []
     missing = type(getattr(sys.modules.get("pandas"), "NA", None))

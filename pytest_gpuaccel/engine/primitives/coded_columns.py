@@ -45,7 +45,7 @@ def count_codes(
     counts = device.xp.zeros(size)
     if len(codes):
         add: Any = device.xp.add
-        add.at(counts, codes, 1 if weights is None else weights.astype(np.float64))
+        add.at(counts, codes, 1.0 if weights is None else weights.astype(np.float64))
     return device.download(counts).astype(np.int64)
 
 

@@ -10,7 +10,17 @@ _ON_NUMBERS = (
     "test_every_fault_in_a_fit_that_changes_its_outputs_is_a_difference",
     "test_results_state_exceptions_and_warnings_are_sklearns",
 )
-_EXEMPT = dict.fromkeys(_ON_NUMBERS, "test_vectorizers.py does so with documents")
+_EXEMPT = dict.fromkeys(_ON_NUMBERS, "test_vectorizers.py does so with documents") | {
+    "test_a_fit_takes_at_most_two_and_a_half_times_its_input": "its input is larger than `X`",
+    "test_cupy_in_gives_cupy_out_and_numpy_attributes": "no CuPy array holds documents",
+    "test_data_large_enough_for_staging_gives_sklearns_results": "its batches are smaller",
+    "test_each_gpu_call_runs_kernels_and_each_fallback_none": "documents have no dtype",
+}
+_LEARNS_NOTHING = (
+    "test_a_fit_to_other_data_is_caught",
+    "test_a_failure_at_any_step_is_retried_on_the_cpu_from_unchanged_state",
+    "test_too_little_memory_is_a_recorded_fallback_with_the_right_result",
+)
 _VECTORIZER = {
     "arguments": dict.fromkeys(_METHODS, lambda model, X, y: (rows_as_documents(X),)),
     "takes_matrix": False,
@@ -19,10 +29,10 @@ _VECTORIZER = {
 }
 
 TRAITS = {
-    "CountVectorizer": Traits(exempt=_EXEMPT, **_VECTORIZER),
+    "CountVectorizer": Traits(exempt=_EXEMPT, host_methods=("inverse_transform",), **_VECTORIZER),
     "HashingVectorizer": Traits(
         {"n_features": 64},
-        exempt=_EXEMPT | {"test_a_fit_to_other_data_is_caught": "it learns nothing"},
+        exempt=_EXEMPT | dict.fromkeys(_LEARNS_NOTHING, "its fit reads no document"),
         **_VECTORIZER,
     ),
     "TfidfTransformer": Traits(
@@ -30,7 +40,7 @@ TRAITS = {
         learned=lambda model: model.idf_[:1],
         exempt={"big-endian": "scikit-learn refuses it"},
     ),
-    "TfidfVectorizer": Traits(exempt=_EXEMPT, **_VECTORIZER),
+    "TfidfVectorizer": Traits(exempt=_EXEMPT, host_methods=("inverse_transform",), **_VECTORIZER),
 }
 
 

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,8 +55,8 @@ def test_copy_false_fills_the_given_array(backend):
     assert (result.pct, np.isnan(X).any()) == (100, False)
 
 
-def test_text_is_host_only_and_explain_knows_that_it_stays_text(predicted):
-    frame = pd.DataFrame({"colour": np.array(["red", np.nan, "red", "blue"], object)})
+def test_other_objects_are_host_only_and_explain_knows_that_they_stay_objects(predicted):
+    frame = pd.DataFrame({"price": [Decimal(1), np.nan, Decimal(1), Decimal(2)]})
     model = make_pipeline(SimpleImputer(strategy="most_frequent"), OneHotEncoder())
     assert {each.reason.code for each in explain(model, frame).calls} == {"host-only"}
     model.fit(frame).transform(frame)
@@ -66,7 +68,7 @@ def test_columns_with_the_same_categories_are_objects_to_a_most_frequent_imputer
     with profile(mode="gpu", backend=backend) as result:
         model = SimpleImputer(strategy="most_frequent").fit(frame)
     assert model.statistics_.dtype == object
-    assert records(result) == {"SimpleImputer.fit cpu:host-only": 1}
+    assert records(result) == {"SimpleImputer.fit gpu": 1}
 
 
 @pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csr_array])

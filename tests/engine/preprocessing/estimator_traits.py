@@ -26,7 +26,6 @@ def _first_column(model, X, y):
     return (column,)
 
 
-_ON_OBJECTS = ("object",)
 _NATIVE = {"big-endian": "scikit-learn keeps that byte order in what it learns"}
 _ENCODER = {
     "exempt": _NATIVE,
@@ -34,7 +33,6 @@ _ENCODER = {
     "learned": lambda model: model.categories_[0],
     "takes_sparse": False,
     "accepts": ("nan",),
-    "host_forms": _ON_OBJECTS,
 }
 _LEARNS_NOTHING = {"test_a_fit_to_other_data_is_caught": "it learns only the number of columns"}
 _NO_ARRAY = {"test_editing_a_fitted_attribute_changes_the_next_result": "it learns no array"}
@@ -48,7 +46,6 @@ TRAITS = {
         },
         takes_sparse=False,
         takes_matrix=False,
-        host_forms=(*_ON_OBJECTS, "nullable"),
         exempt=_NO_ARRAY | _NATIVE,
     ),
     "MinMaxScaler": Traits(takes_sparse=False),

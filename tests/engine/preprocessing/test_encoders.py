@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -95,13 +97,13 @@ def test_labels_of_any_numeric_kind_are_numbered_as_in_sklearn(labels, backend):
 @pytest.mark.parametrize(
     ("given", "code"),
     [
-        ([[1], [None]], "host-only"),
-        (FRAME.assign(flag="yes"), "host-only"),
+        ([[Decimal(1)], [None]], "host-only"),
+        (FRAME.assign(flag=pd.Period("2020")), "host-only"),
         (FRAME.assign(flag=pd.Timestamp(0)), "unsupported-input"),
     ],
-    ids=["objects", "text", "dates"],
+    ids=["objects", "periods", "dates"],
 )
-def test_what_is_not_numbers_stays_on_the_cpu(given, code, predicted):
+def test_what_is_neither_numbers_nor_text_stays_on_the_cpu(given, code, predicted):
     OrdinalEncoder().fit(given).transform(given)
     assert {key.split()[1] for key in records(predicted)} == {f"cpu:{code}"}
 

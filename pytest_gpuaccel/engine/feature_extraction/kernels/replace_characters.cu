@@ -1,9 +1,9 @@
-// Replaces each character of a set by a string, in two launches: the first only measures.
+// Replaces each character of a set by a string. With `sizes`, it only measures.
 // A thread takes one byte, and if a character begins there, all of that. Blocks do not cooperate.
 //   replacements  in   one for each of `replaced`
 //   sizes         out  [text.size], how many bytes each thread writes; or null
-//   offsets       in   [text.size], where it writes them; null while `sizes` is not
-//   result        out  the new text; null while `sizes` is not
+//   offsets       in   [text.size], where it writes them; or null if no character changes its size
+//   result        out  the new text
 #include "device/prelude.cuh"
 #include "text.cuh"
 
@@ -20,5 +20,5 @@ extern "C" __global__ void replace_characters(
   if (sizes)
     sizes[i] = size;
   else
-    for (int64 k = 0; k < size; ++k) result[offsets[i] + k] = source[k];
+    for (int64 k = 0; k < size; ++k) result[(offsets ? offsets[i] : i) + k] = source[k];
 }
