@@ -14,6 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from pytest_gpuaccel.backends.array_api import is_tensor
 from pytest_gpuaccel.compat import sklearn_private
+from pytest_gpuaccel.engine.preprocessing import text_columns
 from pytest_gpuaccel.engine.reasons import holds_text
 
 # Each form that an input might take.
@@ -23,6 +24,7 @@ Inputs = Sequence[Any]
 DENSE = np.broadcast_to(0.0, (2048, 4))
 SPARSE = sparse.csr_matrix(DENSE.shape)
 TEXT = np.array([["text"]], object)
+_OBJECTS = np.array([[object()]])
 _WIDE_SPARSE = sparse.csr_matrix((1, 1 << 20))
 
 # By scikit-learn's class: whether its output is sparse, whatever it is given.
@@ -63,7 +65,7 @@ def outputs(model: object, inputs: Inputs) -> Inputs:
             return [SPARSE if _IS_SPARSE[cls.__name__](model) else DENSE]
     if any(map(_is_text, inputs)):
         if getattr(model, "strategy", None) in ("most_frequent", "constant"):
-            return [TEXT]  # an imputer, which makes objects of the numbers too
+            return [_as_objects(inputs)]  # an imputer, which makes objects of the numbers too
         if isinstance(model, FunctionTransformer) and model.func is None:
             return inputs
         if isinstance(model, FunctionTransformer) or not type(model).__module__.startswith(
@@ -133,8 +135,9 @@ def joined(union: Any, parts: Sequence[Inputs]) -> Inputs:
     if any(_is_text(each) for part in parts for each in part):
         # A frame keeps its columns' own dtypes, and the next step may pick only numbers.
         is_certain = any(all(map(_is_text, part)) for part in parts)
+        text = _as_objects([each for part in parts for each in part])
         return (
-            [TEXT] if is_certain and not sklearn_private.wants_data_frames(union) else [DENSE, TEXT]
+            [text] if is_certain and not sklearn_private.wants_data_frames(union) else [DENSE, text]
         )
     threshold = getattr(union, "sparse_threshold", None)
     if threshold == 0 or not any(sparse.issparse(each) for part in parts for each in part):
@@ -144,7 +147,7 @@ def joined(union: Any, parts: Sequence[Inputs]) -> Inputs:
 
 
 def _columns_of(X: object, key: object) -> Any:
-    if X is DENSE or X is TEXT or sparse.issparse(X):
+    if X is DENSE or X is TEXT or X is _OBJECTS or sparse.issparse(X):
         return X
     try:
         return sklearn_private.take_columns(X, key(X) if callable(key) else key)
@@ -154,3 +157,8 @@ def _columns_of(X: object, key: object) -> Any:
 
 def _is_text(X: object) -> bool:
     return not sparse.issparse(X) and holds_text(X)
+
+
+def _as_objects(inputs: Inputs) -> Any:
+    """Return the form of one array of them all, where some hold text or other objects."""
+    return _OBJECTS if any(map(text_columns.check_objects, inputs)) else TEXT

@@ -138,7 +138,7 @@ class _Walk:
                 backend_calls.plan(handler, call._replace(args=(X, *targets)))
                 for X in data_flow.possible(model, inputs)
             ]
-            # An encoder learns only in `fit` that its work is on text.
+            # An encoder learns only in `fit` that its work is on Python objects.
             reason = host_only or next(filter(None, verdicts), None)
             if wraps and reason and handler is self._backend and _is_own_code(model):
                 reason = reasons.own_code(type(model).__name__)

@@ -1,4 +1,5 @@
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -55,6 +56,11 @@ CASES = {
     "text": (make_pipeline(TfidfVectorizer(), Ridge()), ["aa bb", "cc"] * 15, y),
     "columns": (make_pipeline(columns(sparse_threshold=0), Ridge()), FRAME, y),
     "union": (make_pipeline(make_union(StandardScaler(), OneHotEncoder()), Ridge()), X, y),
+    "objects passed on": (
+        make_pipeline(scaled_with_the_rest("size"), OneHotEncoder()),
+        FRAME.assign(colour=Decimal(1)),
+        y,
+    ),
     "text passed on": (make_pipeline(scaled_with_the_rest("size"), OneHotEncoder()), FRAME, y),
     "numbers passed on": (
         make_pipeline(

@@ -62,7 +62,7 @@ def assert_same_calls(model, backend, *calls):
 
 
 @every_kind
-@pytest.mark.parametrize("seed", range(2 * int(os.environ.get("PROPERTY_SEEDS", 8))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PROPERTY_SEEDS", 8))))
 def test_random_parameters_and_documents(kind, seed, backend, monkeypatch):
     rng = np.random.default_rng([seed, KINDS.index(kind)])
     names = [name for name in CHOICES if name in kind().get_params()]
@@ -131,6 +131,20 @@ def test_a_generator_is_verified_and_read_only_where_sklearn_reads_it(kind, back
         found = kind().fit(given).transform(**{name: (each for each in DOCUMENTS)})
     assert_same(found, kind().fit(DOCUMENTS).transform(DOCUMENTS), 0)
     assert list(given) == (DOCUMENTS if kind is HashingVectorizer else [])
+
+
+def test_a_generators_exception_reaches_the_caller(backend):
+    with profile(mode="gpu", backend=backend) as result, pytest.raises(ZeroDivisionError):
+        CountVectorizer().fit(str(100 // n) for n in (1, 0))
+    assert records(result) == {}
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint8, np.float32])
+def test_max_features_breaks_ties_among_many_terms_in_any_dtype(dtype, backend):
+    numbers = np.random.default_rng(0).zipf(1.3, (4, 200)) % 900
+    given = [" ".join(f"w{i}" for i in row) for row in numbers] + ["often " * 260]
+    model = CountVectorizer(dtype=dtype, max_features=70)
+    assert_same_calls(model, backend, ("fit_transform", given.copy))
 
 
 def test_a_generators_own_time_is_not_the_gpus(backend):

@@ -219,22 +219,22 @@ def test_a_series_with_buffers_of_its_own_is_never_made_into_objects(dtype, back
     assert (result.pct, max(sizes)) == (100, 2)
 
 
-def imputed_and_encoded(rows, backend):
+def imputed_and_encoded(rows, dispatching):
     rng = np.random.default_rng(0)
     names = np.array([*(f"name {i}" for i in range(40)), None], object)
     given = pd.DataFrame(names[rng.integers(41, size=(rows, 3))]).astype("str")
     steps = SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore")
     model = make_column_transformer((make_pipeline(*steps), [0, 1]), (steps[1], [2]))
     expected = clone(model).fit(given[1::2]).transform(given)
-    with agreeing_on_the_gpu(backend) if rows < 1000 else profile(mode="gpu") as result:
+    with dispatching as result:
         assert_same(model.fit(given[1::2]).transform(given), expected, 0)
     return result
 
 
 def test_a_frame_goes_through_an_imputer_and_an_encoder_under_verification(backend):
-    imputed_and_encoded(60, backend)
+    imputed_and_encoded(60, agreeing_on_the_gpu(backend))
 
 
 @pytest.mark.gpu
 def test_a_frame_large_enough_for_staging_goes_through_both():
-    assert imputed_and_encoded(1_100_000, "cupy").pct == 100
+    assert imputed_and_encoded(1_100_000, profile(mode="gpu", backend="cupy")).pct == 100
