@@ -24,8 +24,8 @@ argument. The [notes by family](estimators.md) give the limits that depend on th
 FUNCTIONS_HEAD = """
 ## Functions
 
-These {count} functions run on the GPU, and every other one that [counts](counting.md#functions) is a
-CPU call. An option that a metric does not usually take, such as `w`, falls back too.
+These {count} functions run on the GPU. Every other one that [counts](counting.md#functions) is a
+CPU call. A metric's options other than `p` and `squared`, such as the weights `w`, fall back too.
 
 | Function | Falls back for |
 |---|---|

@@ -56,8 +56,9 @@ def runs_on_gpu(path: str) -> bool:
 def _describe_function(module: str, name: str, kind: Kind) -> list[str]:
     if spec := supported_functions().get(name):
         causes = filter(None, [spec.refused.replace("`", ""), "float16 or long double input"])
+        counted = "a fit" if kind == "fit" else "a call"
         return [
-            f"{module}.{name} runs on the GPU, and counts as a {'fit' if kind == 'fit' else 'call'}",
+            f"{module}.{name} runs on the GPU, and counts as {counted}",
             f"The main causes of a fallback: {'; '.join(causes)}",
         ]
     hints = [f"hint: {reasons.function_on_cpu(name).hint}"] * (kind in ("fit", "computation"))

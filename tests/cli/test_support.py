@@ -10,6 +10,7 @@ def test_support_shows_the_backends_side_by_side(gpuaccel):
         backend: {row[0] for row in rows if row[i] == "yes"} for i, backend in enumerate(header)
     }
     assert (code, columns["cupy"]) == (0, set(supported_estimators()))
+    assert "These functions run on the GPU: additive_chi2_kernel," in text
     assert "PCA" in columns["array-api"]
     assert "KMeans" not in columns["array-api"]
     assert "cuml" in columns or "cuml is not shown: the cuml backend needs cuML" in text

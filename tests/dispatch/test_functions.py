@@ -14,7 +14,7 @@ import joblib
 import numpy as np
 import pytest
 import sklearn
-from parity import records
+from parity import completed, records
 from sklearn import (
     cluster,
     datasets,
@@ -26,7 +26,7 @@ from sklearn import (
 )
 from sklearn.model_selection import cross_val_score, learning_curve, train_test_split
 from sklearn.neighbors import BallTree, KDTree, KNeighborsRegressor
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import binarize
 from sklearn.utils.extmath import randomized_svd
 
 from pytest_gpuaccel import profile
@@ -103,25 +103,31 @@ def test_a_function_that_builds_an_estimator_is_that_estimators_call(name, predi
 
 
 CALLS = {
-    "sklearn.metrics.silhouette_score": (lambda: metrics.silhouette_score(X, y), False),
-    "sklearn.metrics.pairwise_distances_chunked": (
-        lambda: list(metrics.pairwise_distances_chunked(X, working_memory=0.001)),
+    "sklearn.cluster.estimate_bandwidth": (lambda: cluster.estimate_bandwidth(X, n_jobs=2), False),
+    "sklearn.metrics.pairwise.haversine_distances": (
+        lambda: metrics.pairwise.haversine_distances(X[:, :2]),
         False,
     ),
-    "sklearn.metrics.pairwise_distances": (lambda: metrics.pairwise_distances(X, n_jobs=2), False),
-    "sklearn.metrics.pairwise.rbf_kernel": (lambda: metrics.pairwise.rbf_kernel(X), False),
-    "sklearn.feature_selection.chi2": (lambda: feature_selection.chi2(X, y), False),
     "sklearn.feature_selection.f_oneway": (lambda: feature_selection.f_oneway(X, X + 1), False),
     "sklearn.feature_selection.mutual_info_classif": (
         lambda: feature_selection.mutual_info_classif(X, y),
         False,
     ),
-    "sklearn.preprocessing.normalize": (lambda: normalize(X), False),
+    "sklearn.preprocessing.binarize": (lambda: binarize(X), False),
     "sklearn.linear_model.lasso_path": (lambda: linear_model.lasso_path(X, y), True),
     "sklearn.manifold.spectral_embedding": (lambda: manifold.spectral_embedding(X @ X.T), True),
     "sklearn.cluster.linkage_tree": (lambda: cluster.linkage_tree(X), True),
-    "sklearn.utils.extmath.randomized_svd": (lambda: randomized_svd(X, 2), True),
 }
+UNSUPPORTED = "cpu:unsupported-parameter"
+# Each with its options, where it runs, and whether it is a fit.
+CALLS_WITH_GPU_CODE = [
+    (metrics.silhouette_score, {"labels": y}, "gpu", False),
+    (metrics.silhouette_score, {"labels": y, "metric": "canberra"}, UNSUPPORTED, False),
+    (metrics.pairwise_distances_chunked, {"working_memory": 0.001}, "gpu", False),
+    (metrics.pairwise_distances_chunked, {"reduce_func": lambda D, _: D}, UNSUPPORTED, False),
+    (metrics.pairwise_distances, {"n_jobs": 2, "X_norm_squared": None}, UNSUPPORTED, False),
+    (randomized_svd, {"n_components": 2}, "gpu", True),
+]
 
 
 @pytest.mark.parametrize("mode", ["predict", "gpu"])
@@ -132,6 +138,16 @@ def test_a_function_is_one_cpu_call_with_all_that_it_calls(name, mode):
         call()
     assert records(result) == {f"{name} {CPU}": 1}
     assert result.to_dict()["totals"]["pct_by_metric"]["fits"] == (0 if fits else None)
+
+
+@pytest.mark.parametrize("mode", ["predict", "gpu"])
+@pytest.mark.parametrize(("function", "options", "place", "fits"), CALLS_WITH_GPU_CODE)
+def test_one_with_gpu_code_is_one_call_wherever_it_runs(function, options, place, fits, mode):
+    with profile(mode=mode, backend="standin") as result:
+        completed(function(X, **options))
+    ((name, count),) = records(result).items()
+    assert (name.endswith(f".{function.__name__} {place}"), count) == (True, 1)
+    assert result.to_dict()["totals"]["pct_by_metric"]["fits"] == (100 if fits else None)
 
 
 @pytest.mark.parametrize("tree", [BallTree, KDTree])
@@ -189,16 +205,16 @@ def test_a_scorer_that_computes_on_the_features_counts_inside_a_driver(predicted
         return metrics.silhouette_score(X, model.predict(X))
 
     cross_val_score(cluster.KMeans(2), X, cv=2, scoring=scorer, n_jobs=2)
-    assert records(predicted)[f"sklearn.metrics.silhouette_score {CPU}"] == 2
+    assert records(predicted)["sklearn.metrics.silhouette_score gpu"] == 2
 
 
 def test_they_count_in_threads_and_in_other_processes():
-    script = "from sklearn.preprocessing import normalize; normalize([[1]])"
+    script = "from sklearn.preprocessing import binarize; binarize([[1]])"
     with profile(mode="predict") as result, ThreadPoolExecutor() as threads:
-        joblib.Parallel(2)(joblib.delayed(normalize)(X) for _ in "12")
-        threads.submit(normalize, X).result()
+        joblib.Parallel(2)(joblib.delayed(binarize)(X) for _ in "12")
+        threads.submit(binarize, X).result()
         subprocess.run([sys.executable, "-c", script], check=True)
-    assert records(result) == {f"sklearn.preprocessing.normalize {CPU}": 4}
+    assert records(result) == {f"sklearn.preprocessing.binarize {CPU}": 4}
 
 
 LOOKS = """
@@ -222,13 +238,13 @@ def look():
 before = look()
 with pytest_gpuaccel.profile(mode="predict") as result:
     silhouette_score([[0], [1], [5]], [0, 0, 1]), linkage_tree([[0], [1], [5]])
-    print(json.dumps([before, look(), result.cpu_calls]))
+    print(json.dumps([before, look(), result.cpu_calls, result.gpu_calls]))
 """
 
 
 def test_inspect_and_pickle_see_no_change_and_an_early_import_counts():
-    before, after, counted = json.loads(subprocess.check_output([sys.executable, "-c", LOOKS]))
-    assert (after, counted) == (before, 2)
+    before, after, *counted = json.loads(subprocess.check_output([sys.executable, "-c", LOOKS]))
+    assert (after, counted) == (before, [1, 1])
 
 
 def test_a_mock_replaces_a_function_and_a_spy_counts_once(predicted):
@@ -240,24 +256,24 @@ def test_a_mock_replaces_a_function_and_a_spy_counts_once(predicted):
     assert (fake.call_count, records(predicted)) == (1, {})
     with mock.patch("sklearn.metrics.silhouette_score", wraps=metrics.silhouette_score):
         metrics.silhouette_score(X, y)
-    assert records(predicted) == {f"sklearn.metrics.silhouette_score {CPU}": 1}
+    assert records(predicted) == {"sklearn.metrics.silhouette_score gpu": 1}
 
 
 SUITE = """
-from sklearn.metrics import silhouette_score
+from sklearn.feature_selection import mutual_info_classif
 @pytest.mark.require_gpu
-def test_a(): gpu(); silhouette_score(X, y > 0)
+def test_a(): gpu(); mutual_info_classif(X, y > 0)
 """
 
 
 @pytest.mark.parametrize(
     ("pattern", "passes"),
     [
-        ("silhouette_score", True),
-        ("silhouette_*:no-implementation", True),
-        ("sklearn.metrics.silhouette_score", True),
-        ("sklearn.metrics", True),
-        ("sklearn.cluster.silhouette_score", False),
+        ("mutual_info_classif", True),
+        ("mutual_info_*:no-implementation", True),
+        ("sklearn.feature_selection.mutual_info_classif", True),
+        ("sklearn.feature_selection", True),
+        ("sklearn.cluster.mutual_info_classif", False),
         ("*.fit", False),
     ],
 )
@@ -269,7 +285,7 @@ def test_patterns_match_functions(pattern, passes, project):
 def test_a_baseline_lists_a_function(project):
     project.write(SUITE.replace("@pytest.mark.require_gpu", ""))
     project.run("--gpu-baseline=base.txt", "--gpu-baseline-update")
-    line = "test_a.py  sklearn.metrics.silhouette_score:no-implementation"
+    line = "test_a.py  sklearn.feature_selection.mutual_info_classif:no-implementation"
     assert (project.path / "base.txt").read_text().splitlines()[-1] == line
     assert project.run("--gpu-baseline=base.txt").ret == 0
 
@@ -278,7 +294,8 @@ def test_a_baseline_lists_a_function(project):
     ("name", "said"),
     [
         ("lasso_path", "counts as a fit, on the CPU"),
-        ("sklearn.metrics.silhouette_score", "--gpu-allow=silhouette_score"),
+        ("sklearn.feature_selection.mutual_info_classif", "--gpu-allow=mutual_info_classif"),
+        ("silhouette_score", "runs on the GPU, and counts as a call The main causes"),
         ("KDTree", "use NearestNeighbors"),
         ("k_means", "the estimator that it builds"),
         ("accuracy_score", "is no call"),

@@ -46,11 +46,11 @@ class ScaledBoosting(GradientBoostingRegressor):
     def fit(self, X, y):
         return super().fit(self.scaler.fit_transform(X), y)
 
-def distances(X, y): pairwise_distances(X)
+def distances(X, y): pairwise_distances(X, metric="canberra")
 def path(X, y): lasso_path(X, y, alphas=[1.0])
 def tree(X, y): KDTree(X)
 def fallback(X, y): Ridge(positive=True).fit(X, y)
-def distant_scorer(model, X, y): return pairwise_distances(X).mean()
+def distant_scorer(model, X, y): return pairwise_distances(X, metric="canberra").mean()
 
 def fit(model, X, y): model.fit(X, y)
 def validate(model, X, y): cross_val_score(model, X, y, cv=2, error_score="raise")

@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hard_data import KINDS, hard_data
 from size_cases import ALSO_LOWERED, BY_SHAPE, CASES
@@ -65,10 +66,10 @@ def test_both_sides_of_a_lowered_threshold(case, backend, device, monkeypatch):
 
 
 def _sizes_in(argument):
-    """Return an array's shape, or the shapes and whole numbers in a struct."""
+    """Return an array's shape, a dtype's name, or the shapes and whole numbers in a struct."""
     if isinstance(argument, tuple):
         return [_sizes_in(each) for each in argument if type(each) is not float]
-    return getattr(argument, "shape", argument)
+    return argument.name if isinstance(argument, np.dtype) else getattr(argument, "shape", argument)
 
 
 def _noting(function, work):

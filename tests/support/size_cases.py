@@ -16,6 +16,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge, RidgeCV
 from sklearn.manifold import TSNE
+from sklearn.metrics import euclidean_distances
 from sklearn.mixture import GaussianMixture
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestNeighbors
@@ -78,6 +79,11 @@ def rarely_stored_neighbors(backend, data):
     rng, width = np.random.default_rng(0), data.X.shape[1]
     X, held_out = (each * (rng.random(each.shape) < 5 / width) for each in (data.X, data.held_out))
     sparse_neighbors(backend, data._replace(X=X, held_out=held_out))
+
+
+def narrow_distances(backend, data):
+    X = data.X.astype(np.float32)
+    assert_same(on_gpu(backend, lambda: euclidean_distances(X)), euclidean_distances(X), 1e-6)
 
 
 def many_queries(backend, data):
@@ -167,6 +173,7 @@ CASES = [
     Case("_SPARSE_VALUE_COST", sparse_neighbors, (70, 4)),
     Case("_SPARSE_VALUE_COST", rarely_stored_neighbors, None, 0, ((2000, 200), (2000, 400))),
     Case("DENSE_BUDGET_BYTES", rarely_stored_neighbors, (70, 60)),
+    Case("_FLOAT32_TERMS", narrow_distances, (20, 4), 0, ((300, 128), (300, 129))),
     Case("_MAX_FRACTIONS", _MIXTURE, (150, 3), 100),
     Case("KEPT_HISTOGRAM_BYTES", boosted(max_leaf_nodes=7), (150, 4)),
     Case("_MAX_QUEUED_STEPS", boosted(), (150, 4), 1),

@@ -65,7 +65,7 @@ FUNCTIONS = (
         Parameters("n_neighbors", metric=(ANYTHING,)),
         matrices=("X", "X_embedded"),
         check_call=_check,
-        refused=f"`metric`: other than {names.DISTANCES_IN_WORDS}, or precomputed",
+        refused=f"`metric`: other than {names.DISTANCES_IN_WORDS}, cosine or precomputed",
         judge=rank_verification.judge,
     ),
 )

@@ -121,7 +121,7 @@ FUNCTIONS = tuple(
         Parameters("axis", metric=(ANYTHING,), metric_kwargs=(ANYTHING,)),
         matrices=("X", "Y"),
         check_call=_check,
-        refused=f"`metric`: other than {names.DISTANCES_IN_WORDS}",
+        refused=f"`metric`: other than {names.DISTANCES_IN_WORDS} or cosine",
         judge=verification.judge_nearest,
     )
     for name, function in (

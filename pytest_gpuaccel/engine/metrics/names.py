@@ -22,7 +22,7 @@ _BY_POWER = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 # scikit-learn leaves these to SciPy, which takes no sparse input.
 _OF_SCIPY = ("chebyshev", "minkowski", "sqeuclidean")
 DISTANCES = ("euclidean", "manhattan", "cosine", *_OF_SCIPY, *_ALIASES)
-DISTANCES_IN_WORDS = "Euclidean, Manhattan, Chebyshev, Minkowski or cosine"
+DISTANCES_IN_WORDS = "Euclidean, Manhattan, Chebyshev, Minkowski"
 _HINT = "use metric='euclidean', 'manhattan', 'chebyshev', 'minkowski' or 'cosine'"
 
 

@@ -149,7 +149,7 @@ def _check_copy(arguments: Mapping[str, Any]) -> Reason | None:
 
 
 _BY_NAME = Parameters(metric=(ANYTHING,), kwds=(ANYTHING,), n_jobs=NUMBER_OR_NONE)
-_REFUSED = f"`metric`: other than {names.DISTANCES_IN_WORDS}, or `nan_euclidean`"
+_REFUSED = f"`metric`: other than {names.DISTANCES_IN_WORDS}, cosine or `nan_euclidean`"
 _of_two = partial(FunctionSpec, matrices=("X", "Y"), judge=verification.judge_distances)
 FUNCTIONS = (
     _of_two(

@@ -158,7 +158,7 @@ FUNCTIONS = tuple(
         function,
         parameters,
         check_call=_check,
-        refused=f"`metric`: other than {names.DISTANCES_IN_WORDS}, or precomputed",
+        refused=f"`metric`: other than {names.DISTANCES_IN_WORDS}, cosine or precomputed",
         judge=verification.judge_silhouettes,
     )
     for function, parameters in (
