@@ -8,6 +8,7 @@ import pytest
 from parity import records
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
+from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -69,3 +70,9 @@ def test_each_array_of_a_tuple_and_of_a_generator_is_on_the_device(cupy):
     found = NearestNeighbors().fit(on_device).kneighbors(on_device)
     stages = HistGradientBoostingRegressor(max_iter=2).fit(on_device, y).staged_predict(on_device)
     assert [type(each) for each in (*found, *stages)] == [cupy.ndarray] * 4
+
+
+def test_a_function_gives_its_result_on_the_device(cupy, predicted):
+    found = pairwise_distances_argmin_min(cupy.asarray(X), X[:3])
+    assert records(predicted) == {"sklearn.metrics.pairwise_distances_argmin_min gpu": 1}
+    np.testing.assert_array_equal(found[0].get()[:3], [0, 1, 2])

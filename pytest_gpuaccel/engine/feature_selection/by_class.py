@@ -68,7 +68,8 @@ def f_classif(job: Job[BaseEstimator], X: UserInput, y: UserInput) -> tuple[Outp
     between = weights @ job.device.xp.square(means - weights @ means / len(numbers))
 
     # The dtype of scikit-learn's sums, divided by a class's size.
-    summed = rows.dtype if features.is_sparse else as_float_array(np.ones(1, features.dtype)).dtype
+    one = np.ones((1, 1), features.dtype)
+    summed = as_float_array(sparse.csr_matrix(one) if features.is_sparse else one).dtype
     dtype = (np.ones(1, summed) / sizes[0]).dtype
     between_freedom, within_freedom = len(sizes) - 1, sizes.sum() - len(sizes)
     between_mean = job.device.download(between) / float(between_freedom)

@@ -6,6 +6,8 @@ from pytest_gpuaccel.compat.sklearn_private import RELEASE
 
 R2_ROUNDS_TARGETS_AS_PREDICTIONS = RELEASE >= (1, 10)
 SCORES_ARE_PYTHON_FLOATS = RELEASE >= (1, 7)
+# Before this release, `pairwise_distances` with no `Y` made two arrays of a list or a frame.
+CONVERTS_LONE_INPUT_ONCE = RELEASE >= (1, 8)
 
 
 def chunk_rows(n_rows: int, n_columns: int, working_memory: float | None) -> int:

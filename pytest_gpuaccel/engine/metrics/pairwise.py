@@ -79,7 +79,8 @@ def pairwise_distances(
     n_jobs: int | None,
     kwds: Mapping[str, Any],
 ) -> Output:
-    is_zeroed = (Y is None or _stays_one_object(X)) and not names.is_parallel(n_jobs)
+    is_one_object = (Y is None and _sklearn.CONVERTS_LONE_INPUT_ONCE) or _stays_one_object(X)
+    is_zeroed = is_one_object and not names.is_parallel(n_jobs)
     return _DistanceMatrix(job, X, Y, metric, kwds, n_jobs).whole(zeroes_cosine=is_zeroed)
 
 

@@ -20,7 +20,7 @@ X, LABELS = random_rows(RNG, 40, 5, np.float64), RNG.integers(3, size=40)
 
 
 @pytest.mark.parametrize(
-    ("dtype", "tolerance"), [("float64", 1e-9), ("float32", 1e-3), (int, 1e-9)]
+    ("dtype", "tolerance"), [("float64", 1e-9), ("float32", 1e-3), ("int32", 1e-3)]
 )
 @pytest.mark.parametrize("form", ["dense", "csr", "csc"])
 def test_random_features_get_scikit_learns_scores(form, dtype, tolerance, backend, monkeypatch):
@@ -29,7 +29,7 @@ def test_random_features_get_scikit_learns_scores(form, dtype, tolerance, backen
     X = random_rows(rng, rng.integers(40, 70), rng.integers(2, 9), dtype, form)
     labels, values = rng.integers(rng.integers(2, 5), size=X.shape[0]), rng.random(X.shape[0])
     for function in chi2, f_classif:
-        same_on_gpu(backend, max(tolerance, 1e-4 * (dtype is int)), function, X, labels)
+        same_on_gpu(backend, tolerance, function, X, labels)
     for function in f_regression, r_regression:
         for center in True, False:
             same_on_gpu(backend, 1e-9, function, X, values, center=center)
