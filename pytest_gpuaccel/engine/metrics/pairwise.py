@@ -79,7 +79,8 @@ def pairwise_distances(
     n_jobs: int | None,
     kwds: Mapping[str, Any],
 ) -> Output:
-    is_zeroed = (Y is None or _stays_one_object(X)) and not names.is_parallel(n_jobs)
+    is_one_object = (Y is None and _sklearn.CONVERTS_LONE_INPUT_ONCE) or _stays_one_object(X)
+    is_zeroed = is_one_object and not names.is_parallel(n_jobs)
     return _DistanceMatrix(job, X, Y, metric, kwds, n_jobs).whole(zeroes_cosine=is_zeroed)
 
 
@@ -149,7 +150,7 @@ def _check_copy(arguments: Mapping[str, Any]) -> Reason | None:
 
 
 _BY_NAME = Parameters(metric=(ANYTHING,), kwds=(ANYTHING,), n_jobs=NUMBER_OR_NONE)
-_REFUSED = f"`metric`: other than {names.DISTANCES_IN_WORDS}, or `nan_euclidean`"
+_REFUSED = f"`metric`: other than {names.DISTANCES_IN_WORDS}, cosine or `nan_euclidean`"
 _of_two = partial(FunctionSpec, matrices=("X", "Y"), judge=verification.judge_distances)
 FUNCTIONS = (
     _of_two(
