@@ -171,7 +171,8 @@ def measure_speed(workload: Workload) -> OnGpu:
         call = timed_call(workload, data, fitted)
         call()
         seconds, returned = median_of(call)
-        return OnGpu(seconds, workload.answer(returned), fitted)
+    # Outside, so that scikit-learn's own code judges the result.
+    return OnGpu(seconds, workload.answer(returned), fitted)
 
 
 def compare(workload: Workload, ours: OnGpu) -> bool:

@@ -16,6 +16,7 @@ Shape = tuple[int, int]
 
 _LARGE_BYTES = 100_000_000
 _WORDS_A_ROW = 128
+_VECTORIZERS = ("CountVectorizer", "HashingVectorizer", "TfidfVectorizer")
 
 
 @lru_cache(1)
@@ -52,6 +53,7 @@ FAMILIES = {
         lambda columns: 4 * columns,
         (400_000, 64),
         {
+            **dict.fromkeys(_VECTORIZERS, (60_000, 64)),
             "DBSCAN": (60_000, 32),
             "DecisionTree": (30_000, 64),
             "ExtraTreesClassifier": (200_000, 64),
@@ -72,6 +74,7 @@ FAMILIES = {
         lambda columns: 4 * columns,
         (2500, 10_000),
         {
+            **dict.fromkeys(_VECTORIZERS, (400, 10_000)),
             "DecisionTree": (500, 5000),
             "ExtraTreesRegressor": (400, 5000),
             "ElasticNet": (1000, 5000),
@@ -93,6 +96,7 @@ FAMILIES = {
         lambda columns: 8 * _WORDS_A_ROW,
         (100_000, 50_000),
         {
+            **dict.fromkeys(_VECTORIZERS),
             **dict.fromkeys(["Gaussian", "Hist", "LabelEncoder", "LinearDisc", "MinMax"]),
             **dict.fromkeys(["OneHot", "Ordinal", "Polynomial", "Robust", "Standard", "PCA"]),
             "DBSCAN": (4000, 50_000),
