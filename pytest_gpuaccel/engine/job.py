@@ -98,7 +98,7 @@ class Job(Generic[Model]):
 
         A `dtype` of None keeps the input's own, on the device too.
         """
-        own = vars(self.model)
+        own, X = vars(self.model), self._as_floats(X, dtype)
         # What needs no conversion and has no names to compare: a quarter of a small call's time.
         if _is_plain(X) and not (in_place or self.named) and "feature_names_in_" not in own:
             if reset:
@@ -120,6 +120,7 @@ class Job(Generic[Model]):
         self, X: UserInput, y: UserInput, **checks: object
     ) -> tuple[Features, HostArray]:
         """As `validate`, for a fit's `X` and `y` together."""
+        X = self._as_floats(X, checks.get("dtype"))
         checked, targets = validate_data(
             self.model,
             self._with_names(X, host_view(X)),
@@ -138,6 +139,16 @@ class Job(Generic[Model]):
     def on_host(self, X: UserInput) -> UserInput:
         """Return `X` in a form that scikit-learn's own code takes."""
         return self._with_names(X, self.device.download(X)) if is_cupy_array(X) else X
+
+    def _as_floats(self, X: Any, dtype: object) -> UserInput:
+        """Convert a resident matrix of counts as SciPy would, which sorts each row too."""
+        if not (residency.is_resident(X) and dtype is FLOATS and X.dtype.kind in "biu"):
+            return X
+        rows = CsrMatrix.upload(self.device, X)
+        if len(rows.values) != X.nnz:  # it had repeated entries
+            return X
+        arrays = rows.values, rows.indices.astype(X.indptr.dtype, copy=False), X.indptr.copy()
+        return residency.resident_csr(self.device, type(X), arrays, X.shape[1])
 
     def _with_names(self, X: UserInput, values: UserInput) -> UserInput:
         if self.named is None or X is not self.named[0]:

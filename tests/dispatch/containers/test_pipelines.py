@@ -15,8 +15,10 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import FeatureUnion, make_pipeline, make_union
 from sklearn.preprocessing import (
     FunctionTransformer,
@@ -26,6 +28,7 @@ from sklearn.preprocessing import (
     OneHotEncoder,
     StandardScaler,
 )
+from sklearn.svm import LinearSVC
 from sklearn.utils import get_tags
 from verified import verifying
 
@@ -96,6 +99,27 @@ def test_a_sparse_pipeline_does_so_too(backend):
     kept, plain = same_as_through_the_host(lambda: clone(model).fit(rows, y > 0)[-1], backend)
     assert kept.uploaded < 1.2 * size < 2 * size < plain.uploaded
     assert kept.downloaded < 0.2 * size < plain.downloaded
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        (CountVectorizer(), TfidfTransformer(), LinearSVC(tol=1e-9)),
+        (CountVectorizer(), MultinomialNB()),
+        (make_union(TfidfVectorizer(), CountVectorizer(analyzer="char")), MultinomialNB()),
+    ],
+    ids=["counts and weights", "counts", "a union"],
+)
+def test_a_matrix_of_terms_never_comes_to_the_host(steps, backend, monkeypatch):
+    texts = [" ".join(f"w{each}" for each in row) for row in (3 * X[:30, :9]).astype(int)]
+
+    def scores():
+        model = make_pipeline(*map(clone, steps)).fit(texts, y[:30] > 0)
+        return (getattr(model, "predict_proba", None) or model.decision_function)(texts)
+
+    expected = scores()
+    monkeypatch.setattr(residency, "_downloaded", lambda *_: pytest.fail("it was downloaded"))
+    assert_same(run(scores, backend).result, expected, 1e-5)
 
 
 def test_inverse_transform_keeps_its_data_in_the_other_direction(backend):
