@@ -28,9 +28,13 @@ class BuiltInBackend(Backend):
     # Whether it can keep data on the device between the calls inside a container.
     keeps_data = False
 
-    def takes_resident(self, estimator: object, *, named: bool = False) -> bool:
-        """Return whether its calls can be given data on the device, with `named` from a frame."""
+    def implements(self, estimator: object) -> bool:
+        """Return whether it has code for exactly this class, which takes data on the device."""
         return False
+
+    def reads_columns(self, estimator: object) -> bool:
+        """Return whether that code needs more of a frame than one matrix and the columns' names."""
+        return True
 
     def on_device(self, work: Callable[[Device], Any]) -> Any:
         """Do a container's own work on the GPU, or raise `Fallback` to leave it to the host."""

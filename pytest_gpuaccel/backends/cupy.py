@@ -114,9 +114,12 @@ class CupyBackend(BuiltInBackend):
         self.release_memory()
         return self._run(partial(self._attempt, call._replace(keeps_output=False), alone=True))
 
-    def takes_resident(self, estimator: object, *, named: bool = False) -> bool:
-        spec = spec_of(estimator) if sklearn_class_of(estimator) is type(estimator) else None
-        return spec is not None and not (named and spec.reads_columns(estimator))
+    def implements(self, estimator: object) -> bool:
+        return sklearn_class_of(estimator) is type(estimator) and spec_of(estimator) is not None
+
+    def reads_columns(self, estimator: object) -> bool:
+        spec = spec_of(estimator)
+        return spec is None or spec.reads_columns(estimator)
 
     def on_device(self, work: Callable[[Device], Any]) -> Any:
         device = self._device

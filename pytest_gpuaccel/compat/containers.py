@@ -7,8 +7,12 @@ from __future__ import annotations
 
 import copy
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
+
+from pytest_gpuaccel.compat import releases
+
+WORKERS_GET_WARNING_FILTERS = releases.installed() >= (1, 7)
 
 
 class Seam(NamedTuple):
@@ -46,15 +50,27 @@ SCORE = Seam("sklearn.metrics", "sklearn.metrics._scorer", "_Scorer", "_score")
 
 def only_predicts(scoring: Any) -> bool:
     """Tell whether a `scoring` argument does no more with `X` than give it to the estimator."""
-    if scoring is None or isinstance(scoring, str):
-        return True
+    return None not in _metrics_in(scoring)
+
+
+def has_only_sklearns_metrics(scoring: Any) -> bool:
+    """Tell whether a `scoring` argument runs none of the user's code."""
+    modules = (getattr(each, "__module__", None) for each in _metrics_in(scoring))
+    return all(str(module).startswith("sklearn.") for module in modules)
+
+
+def _metrics_in(scoring: Any) -> Iterator[object]:
+    """Yield the function of each scorer that was made from one, and None for an unknown scorer."""
+    kind = type(scoring).__name__ if type(scoring).__module__ == SCORE.module else ""
     if type(scoring) in (list, tuple, set, dict):
-        return all(map(only_predicts, scoring.values() if type(scoring) is dict else scoring))
-    if type(scoring).__module__ != SCORE.module:
-        return False
-    if type(scoring).__name__ == "_MultimetricScorer":
-        return only_predicts(scoring._scorers)
-    return type(scoring).__name__ in ("_Scorer", "_PassthroughScorer")
+        for each in scoring.values() if type(scoring) is dict else scoring:
+            yield from _metrics_in(each)
+    elif kind == "_MultimetricScorer":
+        yield from _metrics_in(scoring._scorers)
+    elif kind == "_Scorer":
+        yield metric_of(scoring)
+    elif not (scoring is None or isinstance(scoring, str) or kind == "_PassthroughScorer"):
+        yield None
 
 
 def metric_of(scorer: Any) -> Callable[..., Any]:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.engine.model_selection import Folds
-from pytest_gpuaccel.engine.residency import Uploaded
+from pytest_gpuaccel.engine.residency import Residents, Uploaded
 from pytest_gpuaccel.results.records import Ledger, RegionPath
 
 
@@ -98,12 +98,19 @@ class CallState:
     # In a search or a driver, whose folds and metrics can be the device's work.
     folds: Folds | None = None
     scores_on_device: bool = False
+    # What the calls inside have left on the device. Containers in containers share one.
+    residents: Residents | None = None
     inner_counted: bool = False
     inner_raised: bool = False
     # Time that is not this call's own: that of inner calls, and the next field's own part.
     inner_seconds: float = 0.0
     # Time in it and in its inner calls that went on starting the GPU, compiling or verifying.
     untimed_seconds: float = 0.0
+
+    def note_resident(self, value: object) -> None:
+        """Take note of data on the device, which must be freed even if the call raises."""
+        if self.residents is not None:
+            self.residents.add(value)
 
     def account_for(self, records: Ledger) -> None:
         """Take note of the calls that a worker process made inside this one."""

@@ -18,7 +18,6 @@ from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine import residency
 from pytest_gpuaccel.engine.job import Job
 from pytest_gpuaccel.engine.registry import spec_of, supported_functions
-from pytest_gpuaccel.engine.residency import ResidentArray
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import is_fit_method
 
@@ -48,13 +47,13 @@ def execute(
     job = Job(device, model, undo, stays_on_device=stays, keeps_sparse=keeps)
     with device.session(alone=alone):
         args, kwargs = _download_all_but_data(call, device)
-        if args and isinstance(given := args[0], ResidentArray):
-            args[0] = given.for_engine(device)
-            if given.frame is not None and is_cupy_array(args[0]):
-                job = replace(job, named=(args[0], given.frame))
+        if residency.is_resident(call.data):
+            args[0] = residency.for_engine(device, call.data)
+            if is_cupy_array(args[0]) and call.data.frame is not None:
+                job = replace(job, from_frame=(args[0], call.data.frame))
         result = spec.methods[call.method](job, *args, **kwargs)
         if keeps:
-            result = residency.kept(device, result, _on_the_host_again(call))
+            result = residency.keep_or_download(device, result, _on_the_host_again(call))
         for value in vars(model).values() if fits and residency.is_resident(call.data) else ():
             residency.spill(value)  # a sparse input that the model stores
     if type(result) is GeneratorType:

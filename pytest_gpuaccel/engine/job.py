@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_array, validate_data
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.engine import residency
+from pytest_gpuaccel.engine import resident_csr
 from pytest_gpuaccel.engine.primitives.columns import all_finite
 from pytest_gpuaccel.engine.primitives.entries import SparseEntries
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
@@ -73,7 +73,7 @@ class Job(Generic[Model]):
     # Whether a sparse result may stay there too, for the next step of a container.
     keeps_sparse: bool = False
     # The call's `X` on the device and a pandas frame with its columns, if it came from one.
-    named: tuple[DeviceArray, Any] | None = None
+    from_frame: tuple[DeviceArray, Any] | None = None
 
     @property
     def to_host(self) -> Self:
@@ -100,7 +100,7 @@ class Job(Generic[Model]):
         """
         own, X = vars(self.model), self._as_floats(X, dtype)
         # What needs no conversion and has no names to compare: a quarter of a small call's time.
-        if _is_plain(X) and not (in_place or self.named) and "feature_names_in_" not in own:
+        if _is_plain(X) and not (in_place or self.from_frame) and "feature_names_in_" not in own:
             if reset:
                 own["n_features_in_"] = X.shape[1]
             if own.get("n_features_in_") == X.shape[1]:
@@ -142,18 +142,18 @@ class Job(Generic[Model]):
 
     def _as_floats(self, X: Any, dtype: object) -> UserInput:
         """Convert a resident matrix of counts as SciPy would, which sorts each row too."""
-        if not (residency.is_resident(X) and dtype is FLOATS and X.dtype.kind in "biu"):
+        if not (resident_csr.is_resident(X) and dtype is FLOATS and X.dtype.kind in "biu"):
             return X
         rows = CsrMatrix.upload(self.device, X)
         if len(rows.values) != X.nnz:  # it had repeated entries
             return X
         arrays = rows.values, rows.indices.astype(X.indptr.dtype, copy=False), X.indptr.copy()
-        return residency.resident_csr(self.device, type(X), arrays, X.shape[1])
+        return resident_csr.on_device(self.device, type(X), *arrays, X.shape[1])
 
     def _with_names(self, X: UserInput, values: UserInput) -> UserInput:
-        if self.named is None or X is not self.named[0]:
+        if self.from_frame is None or X is not self.from_frame[0]:
             return values
-        frame = self.named[1]
+        frame = self.from_frame[1]
         return type(frame)(values, columns=frame.columns, copy=False)
 
     def load(
@@ -296,15 +296,14 @@ class Job(Generic[Model]):
         The values and `indices` keep their order and dtype. `indptr` has the dtype of `indices`.
         """
         if self.keeps_sparse:
-            return residency.resident_csr(self.device, kind, (values, indices, indptr), width)
-        return residency.plain_csr(
-            kind, *map(self.device.download, (values, indices)), indptr, width
-        )
+            return resident_csr.on_device(self.device, kind, values, indices, indptr, width)
+        data, columns = map(self.device.download, (values, indices))
+        return resident_csr.on_host(kind, data, columns, indptr, width)
 
 
 def _checks_for(X: UserInput, checks: dict[str, object]) -> dict[str, object]:
     """scikit-learn would download a resident matrix's indices, only to look at their dtype."""
-    if residency.is_resident(X) and X.indptr.dtype == np.int32:  # type: ignore[attr-defined]
+    if resident_csr.is_resident(X) and X.indptr.dtype == np.int32:  # type: ignore[attr-defined]
         return checks | {"accept_large_sparse": True}
     return checks
 

@@ -1,9 +1,8 @@
 """Data that stays on the device between the calls inside one container's call.
 
-A dense matrix travels through scikit-learn's containers as a `ResidentArray`. A sparse one travels
-as SciPy's own class, with its values left behind until someone reads them. Dispatch hands these
-only to code that is known to take them. Each can also be made again on the host, so a GPU that is
-lost half-way costs no result.
+A dense matrix travels through scikit-learn's containers as a `ResidentArray`, and a sparse one as
+in `resident_csr.py`. Dispatch hands these only to code that is known to take them. Each can also be
+made again on the host, so a GPU that is lost half-way costs no result.
 """
 
 from __future__ import annotations
@@ -11,24 +10,23 @@ from __future__ import annotations
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cache
-from threading import get_ident
-from typing import Any, NamedTuple, SupportsIndex, TypeAlias
+from functools import partial
+from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import sparse
 
-from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device, DeviceFaultError, DeviceMemoryError
+from pytest_gpuaccel.engine import resident_csr
 
 # Makes the same matrix on the host with no GPU. It must not keep any device memory alive.
 Recompute: TypeAlias = Callable[[], Any]
 
 FLOATS = (np.float64, np.float32)
-# What holds device memory now, by the thread that made it and its id. A sparse matrix has no hash.
-_holders: WeakValueDictionary[tuple[int, int], Any] = WeakValueDictionary()
+# What holds device memory now, by id, since a sparse matrix has no hash.
+_holders: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
 class ResidentArray(ABC):
@@ -88,7 +86,6 @@ class Computed(ResidentArray):
         super().__init__(values.shape, values.dtype, recompute)
         self._device = device
         self._values: DeviceArray | HostArray = values
-        _holders[get_ident(), id(self)] = self
 
     def for_engine(self, device: Device) -> DeviceArray | HostArray:
         return self._values
@@ -97,8 +94,11 @@ class Computed(ResidentArray):
         values: Any = self._values
         if type(values) is np.ndarray:
             return values
-        downloaded = _downloaded(self._device, values)
-        return downloaded[0] if downloaded else _recomputed(self.recompute, self.shape)
+        try:
+            with self._device.session():
+                return self._device.download(values)
+        except (DeviceFaultError, DeviceMemoryError):
+            return self.recompute()
 
     def spill(self) -> None:
         """Move the values to the host."""
@@ -114,7 +114,7 @@ class Uploaded(ResidentArray):
         )
         self.given = given
         self._values: DeviceArray | HostArray | None = None
-        _holders[get_ident(), id(self)] = self
+        _holders[id(self)] = self
 
     def for_engine(self, device: Device) -> DeviceArray | HostArray:
         values = self._values
@@ -144,156 +144,87 @@ class _Columns(ResidentArray):
         return self._whole.to_host()[:, self._columns]
 
 
-class _Stored(NamedTuple):
-    device: Device
-    values: DeviceArray
-    indices: DeviceArray
-    # None until the call that computes it has ended.
-    recompute: Recompute | None
+class Residents:
+    """What the calls inside one container have left on the device.
 
-
-class _ResidentCsr:
-    """A CSR matrix whose `data` and `indices` are on the device.
-
-    Reading either brings both to the host, and makes the object one of SciPy's plain class.
+    If that raises, the frames of the traceback would keep it there for as long as they are held.
     """
 
-    plain: Any
-    indptr: HostArray
-    shape: tuple[int, int]
+    def __init__(self) -> None:
+        self._alive: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        self._has_failed = False
 
-    def __new__(cls, *args: object, **kwargs: object) -> Any:
-        return cls.plain(*args, **kwargs)  # SciPy makes its results with `self.__class__`
+    def add(self, value: object) -> None:
+        """Take note of a value. A thread's task can add one after the container has raised."""
+        self._alive[id(value)] = value
+        if self._has_failed:
+            spill(value)
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return stored_arrays(self)[0].dtype
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("data", "indices"):
-            raise AttributeError(name)
-        _ResidentCsr.spill(self)
-        return vars(self)[name]
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        return operator.getitem, ([self.to_host()], 0)
-
-    def to_host(self) -> Any:
-        """Return a plain matrix of the same values."""
-        stored = _stored_of(self)
-        if stored is None:
-            return self
-        if arrays := _downloaded(stored.device, stored.values, stored.indices):
-            return plain_csr(self.plain, *arrays, self.indptr.copy(), self.shape[1])
-        if stored.recompute is None:
-            raise DeviceFaultError("a result could not be downloaded")
-        return _recomputed(stored.recompute, self.shape)
-
-    def spill(self) -> None:
-        """Become a plain matrix."""
-        plain, own = _ResidentCsr.to_host(self), vars(self)
-        own.update(data=plain.data, indices=plain.indices, indptr=plain.indptr)
-        own.pop("_resident", None)
-        self.__class__ = type(plain) if plain is self else self.plain
-
-
-@cache
-def _resident_class(plain: type) -> type:
-    return type(f"resident_{plain.__name__}", (_ResidentCsr, plain), {"plain": plain})
-
-
-def plain_csr(kind: type, *parts: Any) -> Any:
-    """Build SciPy's matrix from `data`, `indices`, `indptr` and a width, all kept as they are."""
-    data, indices, indptr, width = parts
-    matrix = kind((len(indptr) - 1, width), dtype=data.dtype)
-    matrix.data, matrix.indices, matrix.indptr = data, indices, indptr
-    return matrix
-
-
-def resident_csr(
-    device: Device,
-    kind: type,
-    arrays: tuple[DeviceArray, DeviceArray, HostArray],
-    width: int,
-    recompute: Recompute | None = None,
-) -> Any:
-    """As `plain_csr`, with `data` and `indices` left on the device."""
-    values, indices, indptr = arrays
-    matrix = kind((len(indptr) - 1, width), dtype=values.dtype)
-    del matrix.data, matrix.indices
-    matrix.indptr, matrix._resident = indptr, _Stored(device, values, indices, recompute)
-    matrix.__class__ = _resident_class(getattr(kind, "plain", kind))
-    _holders[get_ident(), id(matrix)] = matrix
-    return matrix
-
-
-def stored_arrays(matrix: Any) -> tuple[DeviceArray | HostArray, DeviceArray | HostArray]:
-    """Return a sparse matrix's `data` and `indices`, from whichever side they are on."""
-    stored = _stored_of(matrix)
-    return (stored.values, stored.indices) if stored else (matrix.data, matrix.indices)
+    def fail(self) -> None:
+        """Move them all to the host."""
+        self._has_failed = True
+        for reference in self._alive.valuerefs():
+            spill(reference())
 
 
 def is_resident(value: object) -> bool:
     """Tell whether it is a matrix that only the engine and the known containers may see."""
-    return type(value) is not np.ndarray and isinstance(value, ResidentArray | _ResidentCsr)
+    if type(value) is np.ndarray:
+        return False
+    return isinstance(value, ResidentArray) or resident_csr.is_resident(value)
 
 
 def to_host(value: Any) -> Any:
     """Return a plain matrix for a resident one, and any other value as it is."""
-    return value.to_host() if is_resident(value) else value
+    if isinstance(value, ResidentArray):
+        return value.to_host()
+    return resident_csr.to_host(value) if resident_csr.is_resident(value) else value
+
+
+def for_engine(device: Device, value: Any) -> Any:
+    """Return the value as one GPU call takes it, which a `spill` of the value does not change."""
+    if isinstance(value, ResidentArray):
+        return value.for_engine(device)
+    return resident_csr.with_recompute(value, None) if resident_csr.is_resident(value) else value
 
 
 def recompute_of(value: Any) -> Recompute:
     """Return what makes the value again, without keeping it on the device."""
     if isinstance(value, ResidentArray):
         return value.recompute
-    stored = _stored_of(value) if isinstance(value, _ResidentCsr) else None
-    return stored.recompute if stored and stored.recompute else lambda: value
+    recompute = resident_csr.recompute_of(value) if resident_csr.is_resident(value) else None
+    return recompute or (lambda: value)
 
 
-def kept(device: Device, result: Any, recompute: Recompute) -> Any:
-    """Return a result in the form in which it can stay on the device, or else on the host."""
-    if isinstance(result, _ResidentCsr):
-        if stored := _stored_of(result):
-            vars(result)["_resident"] = stored._replace(recompute=recompute)
+def keep_or_download(device: Device, result: Any, recompute: Recompute) -> Any:
+    """Return a result in a form that can stay on the device, or download one that has none."""
+    is_dense = is_cupy_array(result)
+    if not (is_dense or resident_csr.is_resident(result)):
         return result
-    if not isinstance(result, device.xp.ndarray):  # type: ignore[arg-type]
-        return result
-    if result.ndim == 2 and result.size and result.dtype in FLOATS:
-        return Computed(device, result, recompute)
-    return device.download(result)
+    if is_dense and not (result.ndim == 2 and result.size and result.dtype in FLOATS):
+        return device.download(result)
+    checked = partial(_recomputed, recompute, result.shape)
+    kept = (
+        Computed(device, result, checked)
+        if is_dense
+        else resident_csr.with_recompute(result, checked)
+    )
+    _holders[id(kept)] = kept
+    return kept
 
 
 def spill(value: object) -> None:
     """Free the device memory that a value holds. It goes on working, through the host."""
-    if isinstance(value, _ResidentCsr):
-        _ResidentCsr.spill(value)
+    if resident_csr.is_resident(value):
+        resident_csr.spill(value)
     elif isinstance(value, Computed | Uploaded):
         value.spill()
 
 
-def spill_all(thread: int | None = None) -> None:
-    """Free all the memory that is held between calls, or all that one thread has made."""
+def spill_all() -> None:
+    """Free all the memory that is held between calls."""
     for reference in _holders.valuerefs():
-        if thread in (None, reference.key[0]):
-            spill(reference())
-
-
-def is_plain_csr(value: Any) -> bool:
-    """Tell whether it is exactly one of SciPy's two classes for CSR, with two dimensions."""
-    return type(value) in (sparse.csr_matrix, sparse.csr_array) and value.ndim == 2
-
-
-def _stored_of(matrix: object) -> _Stored | None:
-    return vars(matrix).get("_resident")
-
-
-def _downloaded(device: Device, *arrays: DeviceArray) -> list[HostArray] | None:
-    try:
-        with device.session():
-            return [device.download(array) for array in arrays]
-    except (DeviceFaultError, DeviceMemoryError):
-        return None
+        spill(reference())
 
 
 def _recomputed(recompute: Recompute, shape: tuple[int, ...]) -> Any:

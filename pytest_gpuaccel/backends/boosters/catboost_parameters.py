@@ -96,9 +96,9 @@ def _refused(name: str, why: str) -> Reason:
 
 
 def _default_loss(call: MethodCall) -> str:
-    kind = getattr(call.estimator, "_estimator_type", None)
-    if kind != "classifier":
-        return "YetiRank" if kind == "ranker" else "RMSE"
+    classes = {cls.__name__ for cls in type(call.estimator).__mro__}
+    if "CatBoostClassifier" not in classes:
+        return "YetiRank" if "CatBoostRanker" in classes else "RMSE"
     labels = arguments_of(call).get("y")
     if labels is None and hasattr(call.data, "get_label"):  # a Pool
         labels = call.data.get_label()

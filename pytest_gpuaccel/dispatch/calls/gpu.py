@@ -42,6 +42,8 @@ class GpuCall(ActiveCall):
     def finish(self, result: object) -> Any:
         if self._watch:
             self._reason = backend_calls.end_watch(self._handler, self._watch, result)
+        if self.call.keeps_output and self._state.outer and is_resident(result):
+            self._state.outer.note_resident(result)
         return super().finish(result)
 
     def __exit__(

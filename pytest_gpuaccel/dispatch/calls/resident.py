@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import warnings
 from contextlib import ExitStack
-from threading import get_ident
+from numbers import Integral
 from types import TracebackType
 from typing import Any
 
 import joblib
-import numpy as np
 
+from pytest_gpuaccel.compat.containers import WORKERS_GET_WARNING_FILTERS
 from pytest_gpuaccel.dispatch import forking
 from pytest_gpuaccel.dispatch.calls.container import ContainerCall
 from pytest_gpuaccel.dispatch.containers import flow, searches
-from pytest_gpuaccel.engine import residency
+from pytest_gpuaccel.dispatch.containers.searches import Search
 from pytest_gpuaccel.engine.model_selection import Folds
+from pytest_gpuaccel.engine.residency import Residents
 
 
 class ResidentContainerCall(ContainerCall):
@@ -27,19 +29,27 @@ class ResidentContainerCall(ContainerCall):
         if forking.cuda_refusal() or not flow.is_configured_for_arrays():
             return NotImplemented
         self._cleanup = ExitStack()
-        if not (state.outer and state.outer.open and state.outer.is_container):
+        state.residents = state.outer.residents if state.outer and state.outer.open else None
+        if state.residents is None:
+            state.residents = residents = Residents()
             self._cleanup.callback(backend.release_memory)
+            self._cleanup.push(lambda raised, *_: residents.fail() if raised else None)
         name = flow.sklearn_name(call.estimator)
         if name in flow.UNIONS and flow.steps_of(call.estimator) is not None:
             # A ColumnTransformer's `fit` stacks its outputs, only to throw them away.
             state.keeps_output |= call.method == "fit"
-            self._run_in_turn(self._cleanup, call.estimator, None, call.estimator.n_jobs)
-            is_array = type(call.data) is np.ndarray
-            if name == "FeatureUnion" and is_array and flow.takes_resident(backend, call.estimator):
+            self._run_in_turn(
+                self._cleanup, Search(call.estimator, call.data, call.estimator.n_jobs)
+            )
+            # A branch of the user's could change `X` before the next one reads it.
+            from_frame = hasattr(call.data, "iloc")
+            if name == "FeatureUnion" and flow.takes_resident(
+                backend, call.estimator, from_frame=from_frame
+            ):
                 self._share(self._cleanup, call.data)
         elif name != "Pipeline" and (search := searches.search_in(call)):
             state.scores_on_device = True
-            self._run_in_turn(self._cleanup, search.estimator, search.grid, search.n_jobs)
+            self._run_in_turn(self._cleanup, search)
             self._share(self._cleanup, search.X)
         return NotImplemented
 
@@ -53,9 +63,7 @@ class ResidentContainerCall(ContainerCall):
         self._state.folds = self._state.uploaded = None
         try:
             if cleanup:
-                if error and not self._state.outer:  # its traceback's frames hold the data
-                    residency.spill_all(get_ident())
-                cleanup.close()
+                cleanup.__exit__(raised, error, traceback)
         finally:
             super().__exit__(raised, error, traceback)
 
@@ -66,11 +74,22 @@ class ResidentContainerCall(ContainerCall):
             self._state.uploaded = folds.dense
             cleanup.callback(folds.close)
 
-    def _run_in_turn(self, cleanup: ExitStack, model: object, grid: object, n_jobs: object) -> None:
+    def _run_in_turn(self, cleanup: ExitStack, search: Search) -> None:
         """Start no workers if each would only wait for the one GPU, with its own copy of `X`."""
         backend = self._dispatcher.backend
-        if n_jobs in (None, 1) or backend.n_gpus != 1:
+        if backend.n_gpus != 1 or not _would_start_default_workers(search.n_jobs):
             return
-        is_default = type(joblib.parallel.get_active_backend()[0]) is joblib.parallel.LokyBackend
-        if is_default and searches.is_all_on_gpu(backend, model, grid):
+        # Older releases give their workers no filters, so a warning is no error there.
+        is_strict = any(action == "error" for action, *_ in warnings.filters)
+        if (WORKERS_GET_WARNING_FILTERS or not is_strict) and searches.is_all_on_gpu(
+            backend, search
+        ):
             cleanup.enter_context(joblib.parallel_config(backend="sequential"))
+
+
+def _would_start_default_workers(n_jobs: object) -> bool:
+    chosen, configured = joblib.parallel.get_active_backend()
+    wanted = configured if n_jobs is None else n_jobs
+    # joblib makes its default backend anew each time, and keeps one that the user chose.
+    is_default = chosen is not joblib.parallel.get_active_backend()[0]
+    return is_default and isinstance(wanted, Integral) and wanted != 1

@@ -52,7 +52,7 @@ def steps_of(container: Any) -> list[Any] | None:
     if name == "Pipeline":
         named = container.steps if container.memory is None else ()
     elif (
-        container.transformer_weights
+        container.transformer_weights is not None
         or sklearn_private.wants_data_frames(container)
         or STACKS[name] not in patched_seams
     ):
@@ -67,21 +67,30 @@ def steps_of(container: Any) -> list[Any] | None:
     return [each[1] for each in named if not _is_identity(each[1], in_union=name in UNIONS)]
 
 
-def takes_resident(backend: BuiltInBackend, estimator: Any, *, named: bool = False) -> bool:
+def takes_resident(backend: BuiltInBackend, estimator: Any, *, from_frame: bool = False) -> bool:
     """Return whether any of the estimator's calls can be given a matrix that is on the device.
 
-    A `named` one stands for a frame, but has only its column names: no index, and one dtype.
+    With `from_frame` it stands for a frame, but has only its column names: no index, and one dtype.
     """
-    if backend.takes_resident(estimator, named=named):
-        needs_index = named and sklearn_private.wants_data_frames(estimator)
-        return not needs_index and _copies(estimator) and _is_all_wrapped(estimator)
+    if backend.implements(estimator):
+        needs_frame = from_frame and (
+            backend.reads_columns(estimator) or sklearn_private.wants_data_frames(estimator)
+        )
+        return not needs_frame and leaves_input(estimator) and _is_all_wrapped(estimator)
     steps = steps_of(estimator)
     if steps is None or not _is_all_wrapped(estimator):
         return False
     if sklearn_name(estimator) == "Pipeline":
-        return bool(steps) and takes_resident(backend, steps[0], named=named)
-    selects_by_code = any(map(callable, _selections(estimator)))
-    return not (named or selects_by_code) and all(takes_resident(backend, step) for step in steps)
+        return bool(steps) and takes_resident(backend, steps[0], from_frame=from_frame)
+    if sklearn_name(estimator) == "FeatureUnion":
+        needs_host = from_frame and len(steps) < len(
+            estimator.transformer_list
+        )  # for "passthrough"
+    else:
+        needs_host = from_frame or any(map(callable, _selections(estimator)))
+    return not needs_host and all(
+        takes_resident(backend, step, from_frame=from_frame) for step in steps
+    )
 
 
 def keeps_output(
@@ -113,7 +122,7 @@ def shares_upload(
         and call.args[0] is outer.uploaded.given
         and str(caller.f_globals.get("__name__")).startswith("sklearn.")
         and call.kwargs.get("copy") is None
-        and takes_resident(backend, call.estimator, named=outer.uploaded.frame is not None)
+        and takes_resident(backend, call.estimator, from_frame=outer.uploaded.frame is not None)
     )
 
 
@@ -130,15 +139,16 @@ def _can_repeat(backend: BuiltInBackend, call: MethodCall) -> bool:
     """Return whether the CPU could compute the result again, if the GPU lost it."""
     estimator = call.estimator
     return (
-        backend.takes_resident(estimator)
+        backend.implements(estimator)
         and hasattr(estimator, "transform")
-        and _copies(estimator)
+        and leaves_input(estimator)
         and call.kwargs.get("copy") is None
         and not isinstance(call.data, Iterator)
     )
 
 
-def _copies(estimator: object) -> bool:
+def leaves_input(estimator: object) -> bool:
+    """Return False if its parameters let it overwrite its input."""
     own = vars(estimator)
     return all(own.get(name, True) is True for name in _COPY_PARAMETERS)
 

@@ -74,6 +74,7 @@ def _stack(hstack: Callable[..., Any], union: object, Xs: Sequence[Any], **optio
         on_host = functools.partial(hstack, union, **options)
         stacked = _on_device(*around, lambda device: stack_columns(device, Xs, on_host))
         if stacked is not None:
+            around[0].note_resident(stacked)
             return stacked if around[0].keeps_output else residency.to_host(stacked)
     return hstack(union, [residency.to_host(each) for each in Xs], **options)
 
@@ -88,16 +89,17 @@ def _split(
         return split(estimator, X, y, *rows, **more)
     state, dispatcher = around
     fold = None
-    named = folds.dense is not None and folds.dense.frame is not None
-    if flow.takes_resident(dispatcher.backend, estimator, named=named) and not _is_pairwise(
-        estimator
-    ):
+    from_frame = folds.dense is not None and folds.dense.frame is not None
+    if flow.takes_resident(
+        dispatcher.backend, estimator, from_frame=from_frame
+    ) and not _is_pairwise(estimator):
         if folds.dense is not None:
             fold = folds.dense_rows(rows[0])
         else:
             fold = _on_device(state, dispatcher, lambda device: folds.sparse_rows(device, rows[0]))
     if fold is None:
         return split(estimator, X, y, *rows, **more)
+    state.note_resident(fold)
     # With no columns, there is nothing of X for scikit-learn to copy.
     return fold, split(estimator, folds.without_columns, y, *rows, **more)[1]
 
@@ -111,7 +113,9 @@ def _permute(permute: Callable[..., Any], estimator: Any, X: Any, *rest: Any, **
     around = _enclosing()
     whole = around and around[0].uploaded
     if around and whole is not None and X is whole.given:
-        takes = flow.takes_resident(around[1].backend, estimator, named=whole.frame is not None)
+        takes = flow.takes_resident(
+            around[1].backend, estimator, from_frame=whole.frame is not None
+        )
         X = Shuffled(whole) if takes else X
     return permute(estimator, X, *rest, **more)
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from pytest_gpuaccel.backends.built_in import BuiltInBackend
 from pytest_gpuaccel.compat import sklearn_private
-from pytest_gpuaccel.compat.containers import only_predicts
+from pytest_gpuaccel.compat.containers import has_only_sklearns_metrics, only_predicts
 from pytest_gpuaccel.dispatch import backend_calls
 from pytest_gpuaccel.dispatch.containers import flow
 from pytest_gpuaccel.method_call import MethodCall
@@ -28,9 +28,10 @@ class Search(NamedTuple):
 
     estimator: Any
     X: Any
-    # Lists of values by parameter, or a list of those.
-    grid: Any
     n_jobs: object
+    # Lists of values by parameter, or a list of those.
+    grid: Any = None
+    scoring: object = None
 
 
 def search_in(call: MethodCall) -> Search | None:
@@ -51,12 +52,12 @@ def search_in(call: MethodCall) -> Search | None:
     if not only_predicts(given.get("scoring")):
         return None
     grid = {given["param_name"]: given["param_range"]} if "param_name" in given else grid_of(model)
-    return Search(given["estimator"], given["X"], grid, given["n_jobs"])
+    return Search(given["estimator"], given["X"], given["n_jobs"], grid, given.get("scoring"))
 
 
 def grid_of(search: object) -> Any:
     """Return a search's grid or distributions, and None for any other estimator."""
-    return getattr(search, "param_grid", None) or getattr(search, "param_distributions", None)
+    return getattr(search, "param_grid", getattr(search, "param_distributions", None))
 
 
 def candidates(model: object, grid: Any) -> Iterator[Any]:
@@ -71,23 +72,34 @@ def candidates(model: object, grid: Any) -> Iterator[Any]:
         yield clone(model).set_params(**copy.deepcopy(parameters))
 
 
-def is_all_on_gpu(backend: BuiltInBackend, model: Any, grid: Any = None) -> bool:
-    """Return whether the parameters of every estimator in it, for every candidate, suit the GPU."""
-    if grid:
-        if not all(map(_is_sklearns, _estimators_in(model, grid))):
+def is_all_on_gpu(backend: BuiltInBackend, search: Search) -> bool:
+    """Return whether every estimator of every candidate suits the GPU, and no other code runs.
+
+    One that can overwrite its input does not, since in a worker it would have a copy.
+    """
+    model, X = search.estimator, search.X
+    if not has_only_sklearns_metrics(search.scoring):
+        return False
+    if search.grid is not None:
+        if not all(map(_is_sklearns, _estimators_in(model, search.grid))):
             return False  # before a clone could run the user's code
         try:
-            return all(is_all_on_gpu(backend, each) for each in candidates(model, grid))
+            models = candidates(model, search.grid)
+            return all(is_all_on_gpu(backend, Search(each, X, None)) for each in models)
         except (ValueError, TypeError, AttributeError):  # scikit-learn will word the error
             return False
-    if backend.takes_resident(model):
-        fit = MethodCall(model, "fit", (_ANY_ROWS,), {}, type(model).fit, is_forecast=True)
-        return backend_calls.plan(backend, fit) is None
+    if backend.implements(model):
+        has_floats = getattr(getattr(X, "dtype", None), "kind", "") == "f" and X.ndim == 2
+        rows = X if has_floats else _ANY_ROWS
+        fit = MethodCall(model, "fit", (rows,), {}, type(model).fit, is_forecast=True)
+        return flow.leaves_input(model) and backend_calls.plan(backend, fit) is None
     if flow.sklearn_name(model) in _SEARCHES:
-        is_plain = only_predicts(model.scoring)
-        return is_plain and is_all_on_gpu(backend, model.estimator, grid_of(model))
+        inner = Search(model.estimator, X, None, grid_of(model), model.scoring)
+        return is_all_on_gpu(backend, inner)
     steps = flow.steps_of(model)
-    return steps is not None and all(is_all_on_gpu(backend, step) for step in steps)
+    return steps is not None and all(
+        is_all_on_gpu(backend, Search(each, X, None)) for each in steps
+    )
 
 
 def _estimators_in(*values: Any) -> Iterator[object]:

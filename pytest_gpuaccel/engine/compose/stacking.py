@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from pytest_gpuaccel.device.arrays import DeviceArray
+from pytest_gpuaccel.device.arrays import DeviceArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.engine import residency
+from pytest_gpuaccel.engine import residency, resident_csr
 from pytest_gpuaccel.engine.primitives import csr_structure
 from pytest_gpuaccel.engine.primitives.entries import index_dtype
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
-from pytest_gpuaccel.engine.residency import FLOATS, ResidentArray
+from pytest_gpuaccel.engine.residency import FLOATS
 
 
 def stack_columns(device: Device, parts: Sequence[Any], hstack: Callable[[list[Any]], Any]) -> Any:
@@ -24,10 +24,10 @@ def stack_columns(device: Device, parts: Sequence[Any], hstack: Callable[[list[A
 
     Raise `RefusedInput` unless they are matrices of numbers that join into one of floats.
     """
-    matrices = [_as_matrix(part) for part in parts]
+    matrices = [_as_matrix(device, part) for part in parts]
     if len({part.shape[0] for part in matrices}) > 1 or any(0 in part.shape for part in matrices):
         raise RefusedInput
-    example = hstack([_one_value_like(part) for part in matrices])
+    example = hstack([_one_row_like(part) for part in matrices])
     if example.dtype not in FLOATS:
         raise RefusedInput
     recomputes = [residency.recompute_of(part) for part in parts]
@@ -36,11 +36,14 @@ def stack_columns(device: Device, parts: Sequence[Any], hstack: Callable[[list[A
     else:
         columns = [_dense(device, part).astype(example.dtype, copy=False) for part in matrices]
         joined = device.xp.concatenate(columns, axis=1)
-    return residency.kept(device, joined, lambda: hstack([each() for each in recomputes]))
+    return residency.keep_or_download(
+        device, joined, lambda: hstack([each() for each in recomputes])
+    )
 
 
-def _as_matrix(part: Any) -> Any:
-    if residency.is_resident(part):
+def _as_matrix(device: Device, part: Any) -> Any:
+    part = residency.for_engine(device, part)
+    if is_cupy_array(part) or residency.is_resident(part):
         return part
     if hasattr(part, "iloc") and all(isinstance(each, np.dtype) for each in np.ravel(part.dtypes)):
         part = part.to_numpy()
@@ -48,7 +51,7 @@ def _as_matrix(part: Any) -> Any:
         # SciPy sums repeated entries in some of its ways to stack, and not in others.
         if not (sparse.issparse(part) and part.format in ("csr", "csc")):
             raise RefusedInput
-        if not (part := part.tocsr()).has_canonical_format:
+        if not part.has_canonical_format:
             raise RefusedInput
     if part.ndim != 2 or part.dtype.kind not in "biuf" or not part.dtype.isnative:
         raise RefusedInput
@@ -57,19 +60,28 @@ def _as_matrix(part: Any) -> Any:
     return part
 
 
-def _one_value_like(part: Any) -> Any:
-    return (type(part) if sparse.issparse(part) else np.zeros)((1, 1), dtype=part.dtype)
+def _one_row_like(part: Any) -> Any:
+    """A CSR row is left unsorted, to show whether SciPy's way to stack such parts sorts it."""
+    if not sparse.issparse(part):
+        return np.zeros((1, 1), part.dtype)
+    if part.format == "csc":
+        return type(part)(np.ones((1, 2), part.dtype))
+    return type(part)((np.ones(2, part.dtype), [1, 0], [0, 2]), (1, 2))
 
 
 def _dense(device: Device, part: Any) -> DeviceArray:
     if sparse.issparse(part):
         return CsrMatrix.upload(device, part).dense()
-    values: Any = part.for_engine(device) if isinstance(part, ResidentArray) else part
-    return device.upload(values) if type(values) is np.ndarray else values
+    return part if is_cupy_array(part) else device.upload(part)
 
 
-def _entries(device: Device, part: Any) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
+def _entries(
+    device: Device, part: Any, *, sorts: bool
+) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
     """Return the values that a CSR matrix would store, their columns, and each row's count."""
+    if sparse.issparse(part) and sorts:
+        rows = CsrMatrix.upload(device, part)
+        return rows.values, rows.indices, rows.indptr[1:] - rows.indptr[:-1]
     if sparse.issparse(part):
         indptr = csr_structure.upload_indptr(device, part)
         indices, _ = csr_structure.upload_indices(device, part, indptr)
@@ -82,7 +94,8 @@ def _entries(device: Device, part: Any) -> tuple[DeviceArray, DeviceArray, Devic
 
 
 def _join_sparse(device: Device, parts: Sequence[Any], example: Any) -> Any:
-    xp, entries = device.xp, [_entries(device, part) for part in parts]
+    sorts = bool((np.diff(example.indices) > 0).all())
+    xp, entries = device.xp, [_entries(device, part, sorts=sorts) for part in parts]
     width = sum(part.shape[1] for part in parts)
     n_stored = sum(len(values) for values, _, _ in entries)
     dtype: DTypeLike = index_dtype(n_stored, width, parts[0].shape[0])
@@ -99,7 +112,7 @@ def _join_sparse(device: Device, parts: Sequence[Any], example: Any) -> Any:
             indices[places] = columns.astype(dtype, copy=False) + first_column
         starts, first_column = starts + counts, first_column + part.shape[1]
     arrays = data, indices, device.download(indptr.astype(dtype, copy=False))
-    return residency.resident_csr(device, type(example), arrays, width)
+    return resident_csr.on_device(device, type(example), *arrays, width)
 
 
 def _indptr(device: Device, counts: DeviceArray) -> DeviceArray:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.engine import residency
+from pytest_gpuaccel.engine import residency, resident_csr
 from pytest_gpuaccel.engine.primitives import csr_structure
 from pytest_gpuaccel.engine.residency import ResidentArray, Uploaded
 
@@ -23,7 +24,7 @@ class Folds:
 
     def __init__(self, X: Any) -> None:
         self.X = X
-        self.dense = None if residency.is_plain_csr(X) else Uploaded(X, _dtype_of(X))
+        self.dense = None if resident_csr.is_plain(X) else Uploaded(X, _dtype_of(X))
         self.without_columns = np.empty((X.shape[0], 0))
         self._sparse: Any = None
         self._uploaded_rows: dict[bytes, tuple[HostArray, DeviceArray]] = {}
@@ -31,7 +32,7 @@ class Folds:
     @staticmethod
     def can_cut(X: Any) -> bool:
         """Tell whether it is an array, a pandas frame or a CSR matrix, which makes floats."""
-        is_matrix = (type(X) is np.ndarray and X.ndim == 2) or residency.is_plain_csr(X)
+        is_matrix = (type(X) is np.ndarray and X.ndim == 2) or resident_csr.is_plain(X)
         if not (is_matrix or _is_frame_of_numbers(X)) or 0 in X.shape:
             return False
         return _dtype_of(X) in residency.FLOATS
@@ -55,8 +56,9 @@ class Folds:
                 device, X, csr_structure.upload_indptr(device, X)
             )
             arrays = csr_structure.upload_values(device, X), indices, X.indptr
-            self._sparse = residency.resident_csr(device, type(X), arrays, X.shape[1], lambda: X)
-        values, columns = residency.stored_arrays(self._sparse)
+            whole = resident_csr.on_device(device, type(X), *arrays, X.shape[1])
+            self._sparse = residency.keep_or_download(device, whole, lambda: X)
+        values, columns = resident_csr.stored_arrays(self._sparse)
         firsts = X.indptr[rows].astype(np.int64)
         indptr = np.append(0, (X.indptr[rows + 1] - firsts).cumsum())
         if type(values) is np.ndarray or not 0 < indptr[-1] <= np.iinfo(X.indptr.dtype).max:
@@ -65,7 +67,8 @@ class Folds:
         entries: Any = device.upload(firsts - indptr[:-1])[own_rows] + xp.arange(len(own_rows))
         chosen: Any = values[entries], columns[entries].astype(X.indptr.dtype, copy=False)
         arrays = chosen[0], chosen[1], indptr.astype(X.indptr.dtype)
-        return residency.resident_csr(device, type(X), arrays, X.shape[1], lambda: X[rows])
+        fold = resident_csr.on_device(device, type(X), *arrays, X.shape[1])
+        return residency.keep_or_download(device, fold, partial(X.__getitem__, rows.copy()))
 
     def close(self) -> None:
         """Free the device's copy, which a traceback or a fold could otherwise keep."""
@@ -87,7 +90,8 @@ class Folds:
 def _is_frame_of_numbers(X: Any) -> bool:
     if type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None):
         return False
-    return all(isinstance(each, np.dtype) and each.kind in "biuf" for each in set(X.dtypes))
+    has_numbers = all(isinstance(each, np.dtype) and each.kind in "biuf" for each in set(X.dtypes))
+    return has_numbers and X.columns.is_unique
 
 
 def _dtype_of(X: Any) -> np.dtype[Any]:

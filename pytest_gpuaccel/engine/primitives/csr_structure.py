@@ -13,7 +13,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.refusals import RefusedInput
-from pytest_gpuaccel.engine.residency import stored_arrays
+from pytest_gpuaccel.engine.resident_csr import stored_arrays
 
 _CHECK_CSR_INDICES = Kernel.for_module(__file__, "check_csr_indices")
 

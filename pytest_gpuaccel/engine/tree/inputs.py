@@ -19,7 +19,7 @@ from pytest_gpuaccel.engine.primitives.sparse import (
     dense_within_budget,
 )
 from pytest_gpuaccel.engine.refusals import RefusedInput
-from pytest_gpuaccel.engine.residency import stored_arrays
+from pytest_gpuaccel.engine.resident_csr import stored_arrays
 
 # Trees work in float32. The GPU converts float64 faster than the host.
 _ACCEPTED_DTYPES = [np.float32, np.float64]

@@ -4,6 +4,7 @@ import gc
 import pickle
 from unittest import mock
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,6 +19,7 @@ from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import FeatureUnion, make_pipeline, make_union
 from sklearn.preprocessing import (
@@ -33,13 +35,15 @@ from sklearn.utils import get_tags
 from verified import verifying
 
 from pytest_gpuaccel.backends.registry import find_backend
+from pytest_gpuaccel.device.arrays import is_cupy_array
 from pytest_gpuaccel.device.interface import DeviceFaultError, DeviceMemoryError
-from pytest_gpuaccel.engine import residency
+from pytest_gpuaccel.engine import residency, resident_csr
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(300, 40)) * np.linspace(1, 5, 40)
 y = X[:, :4].sum(axis=1)
 S = sparse.csr_matrix(np.where(X > 1, X, 0))
+FORMS = {"dense": X, "csr_matrix": S, "csr_array": sparse.csr_array(S)}
 CODES = np.c_[X[:, :3], rng.integers(0, 30, (300, 2))]
 
 
@@ -49,6 +53,16 @@ def fit_and_use(model, data=X, method="predict"):
         return getattr(fitted, method)(data)
 
     return job
+
+
+def on_device():
+    """The placeholders that still hold device memory."""
+    holders = list(residency._holders.values())
+    return [
+        each
+        for each in holders
+        if resident_csr.is_resident(each) or is_cupy_array(vars(each).get("_values"))
+    ]
 
 
 def held():
@@ -63,7 +77,7 @@ def test_every_estimator_is_the_same_between_steps_that_keep_their_data(name, fo
     if form == "sparse" and not get_tags(model).input_tags.sparse:
         pytest.skip("it takes no sparse input")
     rows, targets = data_for(model, rows=30)
-    rows = sparse.csr_matrix(rows * (rows > 0.2)) if form == "sparse" else rows
+    rows = sparse.csr_array(rows * (rows > 0.2)) if form == "sparse" else rows
     after = [MaxAbsScaler()] * hasattr(model, "transform")
 
     def job():
@@ -118,7 +132,7 @@ def test_a_matrix_of_terms_never_comes_to_the_host(steps, backend, monkeypatch):
         return (getattr(model, "predict_proba", None) or model.decision_function)(texts)
 
     expected = scores()
-    monkeypatch.setattr(residency, "_downloaded", lambda *_: pytest.fail("it was downloaded"))
+    monkeypatch.setattr(resident_csr, "to_host", lambda *_: pytest.fail("it was downloaded"))
     assert_same(run(scores, backend).result, expected, 1e-5)
 
 
@@ -167,12 +181,22 @@ def test_a_union_stacks_what_sklearn_does(union, form, backend):
     assert held() == 0
 
 
-def test_a_unions_result_reaches_the_model_without_the_host(backend):
+@pytest.mark.parametrize("data", [X, pd.DataFrame(X).rename(columns=str)], ids=["array", "frame"])
+def test_a_unions_result_reaches_the_model_without_the_host(data, backend):
     union = make_union(StandardScaler(), MinMaxScaler(), Normalizer())
     model = make_pipeline(union, ColumnTransformer([("a", PCA(3), slice(0, 9))]), Ridge())
-    kept = same_as_sklearn(lambda: clone(model).fit(X, y)[-1].coef_, backend)
+    kept = same_as_sklearn(lambda: clone(model).fit(data, y)[-1].coef_, backend)
     assert kept.uploaded < 1.2 * X.nbytes
     assert kept.downloaded < 0.2 * X.nbytes
+
+
+@pytest.mark.parametrize("other", ["csr", "csc", "dense"])
+def test_a_union_leaves_a_rows_entries_in_the_order_that_scipy_does(other, backend):
+    def beside(X):
+        return X.toarray() if other == "dense" else X.sorted_indices().asformat(other)
+
+    model, unsorted = make_union(MaxAbsScaler(), FunctionTransformer(beside)), S[:, ::-1]
+    same_as_sklearn(lambda: clone(model).fit_transform(unsorted.copy()), backend)
 
 
 def test_text_that_passes_through_is_stacked_on_the_host(backend):
@@ -198,7 +222,7 @@ class ScalerSpy(MaxAbsScaler):
         return super().fit(X)
 
 
-@pytest.mark.parametrize("data", [X, S], ids=["dense", "sparse"])
+@pytest.mark.parametrize("data", FORMS.values(), ids=FORMS)
 @pytest.mark.parametrize("spy", [Spy(), ScalerSpy()], ids=["own class", "subclass"])
 @pytest.mark.parametrize(
     "around",
@@ -229,7 +253,7 @@ def test_nor_does_a_mock_see_others(on, backend):
     assert type(predict.call_args.args[0]) is np.ndarray
 
 
-@pytest.mark.parametrize("data", [X, S], ids=["dense", "sparse"])
+@pytest.mark.parametrize("data", FORMS.values(), ids=FORMS)
 def test_a_step_that_falls_back_gets_the_data_on_the_host(data, backend):
     kept = same_as_sklearn(
         fit_and_use(make_pipeline(MaxAbsScaler(), Ridge(positive=True)), data), backend, 1e-6
@@ -250,10 +274,51 @@ def test_bad_values_get_sklearns_error_and_leave_the_steps_as_it_does(backend):
     error = same_as_sklearn(job, backend).result
     assert "NaN" in str(error)
     assert states[0] == states[2]
-    on_device = [
-        each for each in residency._holders.values() if type(each._values) is not np.ndarray
-    ]
-    assert on_device == []
+    assert not on_device()
+
+
+class Wrapper(BaseEstimator):
+    def __init__(self, model):
+        self.model = model
+
+    def fit(self, X, y):
+        self.model.fit(X, y)
+
+
+@pytest.mark.parametrize("data", FORMS.values(), ids=FORMS)
+@pytest.mark.parametrize("inside", ["the user's estimator", "threads"])
+def test_an_error_that_is_kept_holds_no_data_on_the_device(inside, data, backend):
+    model = make_pipeline(MaxAbsScaler(), Normalizer(), Ridge(alpha=-1))
+
+    def job():
+        if inside != "threads":
+            return Wrapper(clone(model)).fit(data, y)
+        with joblib.parallel_config("threading"):
+            return cross_val_score(model, data, y, cv=2, n_jobs=2, error_score="raise")
+
+    error = run(job, backend).result
+    assert "alpha" in str(error)
+    assert not on_device()
+
+
+@pytest.mark.parametrize("error", [DeviceMemoryError, DeviceFaultError])
+def test_a_download_that_fails_inside_a_call_never_mixes_two_orders_of_the_entries(
+    error, backend, device, never_alone, monkeypatch
+):
+    texts = ["zebra yak xenops", "yak ant zebra zebra", "xenops ant bee"]
+    model = make_pipeline(TfidfVectorizer(), MaxAbsScaler())
+    expected, download, failures = clone(model).fit_transform(texts), device.download, []
+
+    def fail_once_on_the_indices(array):
+        if array.dtype == np.int32 and array.size == expected.nnz and not failures:
+            failures.append(error("injected"))
+            raise failures[0]
+        return download(array)
+
+    monkeypatch.setattr(device, "download", fail_once_on_the_indices)
+    actual = run(lambda: clone(model).fit_transform(texts), backend).result
+    assert failures
+    assert_same(actual.toarray(), expected.toarray(), 1e-12)
 
 
 def test_without_copy_the_users_array_is_overwritten_as_in_sklearn(backend):
@@ -305,7 +370,7 @@ def test_a_cache_holds_plain_arrays(backend, tmp_path):
         assert_same(run(fit_and_use(model), backend).result, expected, 1e-9)
 
 
-@pytest.mark.parametrize("data", [X, S], ids=["dense", "sparse"])
+@pytest.mark.parametrize("data", FORMS.values(), ids=FORMS)
 def test_when_memory_runs_short_the_calls_stay_on_the_gpu_through_the_host(
     data, backend, device, never_alone, monkeypatch
 ):
@@ -326,7 +391,7 @@ def test_when_memory_runs_short_the_calls_stay_on_the_gpu_through_the_host(
     assert all(each.endswith(" gpu") for each in kept.records)
 
 
-@pytest.mark.parametrize("data", [X, S], ids=["dense", "sparse"])
+@pytest.mark.parametrize("data", FORMS.values(), ids=FORMS)
 def test_a_gpu_that_is_lost_with_the_data_on_it_costs_no_result(data, backend, device, monkeypatch):
     model = make_pipeline(
         MaxAbsScaler(), make_union(Normalizer(), MaxAbsScaler()), Ridge(solver="lsqr", tol=1e-12)
@@ -353,7 +418,7 @@ def test_a_gpu_that_is_lost_with_the_data_on_it_costs_no_result(data, backend, d
     assert kept.records["Ridge.fit cpu:device-error"] == 1
 
 
-@pytest.mark.parametrize("data", [X, S], ids=["dense", "sparse"])
+@pytest.mark.parametrize("data", FORMS.values(), ids=FORMS)
 def test_verification_sees_the_data_that_is_kept(data, backend, monkeypatch):
     model = make_pipeline(MaxAbsScaler(), make_union(Normalizer(), MaxAbsScaler()), MaxAbsScaler())
     with verifying(backend) as ledger:
@@ -385,7 +450,10 @@ def test_random_nestings_give_sklearns_results(seed, backend):
             [(*each, [1, 0]) for each in parts], sparse_threshold=draw.random()
         )
 
-    model, data = make_pipeline(step(3), step(2), Normalizer()), (X, S)[seed % 2][:40, :4]
+    model, data = (
+        make_pipeline(step(3), step(2), Normalizer()),
+        [*FORMS.values()][seed % 3][:40, :4],
+    )
     same_as_sklearn(fit_and_use_transform(model, data), backend)
     assert held() == 0
 

@@ -2,11 +2,14 @@
 
 import gc
 import os
+import warnings
+from contextlib import nullcontext
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from parity import assert_same, outcome
 from residence import run, same_as_sklearn, same_as_through_the_host
 from samples import ON_MATRICES, data_for, make
@@ -45,7 +48,7 @@ from pytest_gpuaccel.engine.refusals import RefusedInput
 rng = np.random.default_rng(0)
 X = rng.normal(size=(120, 6)) * np.linspace(1, 3, 6)
 y = X[:, :4].sum(axis=1) + rng.normal(size=120)
-S = sparse.csr_matrix(np.where(X > 0, X, 0))
+S = sparse.csr_array(np.where(X > 0, X, 0))
 FRAME = pd.DataFrame(X, columns=list("abcdef"), index=range(120, 0, -1))
 FRAME = FRAME.astype({"a": np.float32}).assign(e=(X[:, 4] * 9).astype(int), f=X[:, 5] > 0)
 WIDE = rng.normal(size=(3000, 60))
@@ -329,7 +332,6 @@ def workers(monkeypatch):
             return super().configure(n_jobs, **options)
 
     monkeypatch.setitem(joblib.parallel.BACKENDS, "loky", Counting)
-    monkeypatch.setattr(joblib.parallel, "LokyBackend", Counting)
     return started
 
 
@@ -341,19 +343,50 @@ def workers(monkeypatch):
         (1, {"ridge__positive": [False, True], "ridge__solver": ["auto"]}, None, True),
         (1, {"maxabsscaler": [MaxAbsScaler(), FunctionTransformer(abs)]}, None, True),
         (1, GRID, lambda model, X, y: os.getpid(), True),
+        (1, GRID, metrics.make_scorer(lambda y, predicted: predicted.sum()), True),
+        (1, {"maxabsscaler__copy": [False]}, None, True),
     ],
-    ids=["one GPU", "two GPUs", "a fallback", "a CPU step", "own scorer"],
+    ids=["one GPU", "two GPUs", "a fallback", "a CPU step", "own scorer", "own metric", "no copy"],
 )
 def test_n_jobs_starts_workers_only_where_they_can_help(
     n_gpus, grid, scoring, spreads, workers, backend, device, monkeypatch
 ):
     monkeypatch.setattr(device, "n_gpus", n_gpus)
     search = GridSearchCV(MODEL, grid, cv=2, scoring=scoring)
-    serial = run(lambda: results(clone(search)), backend)
-    parallel = run(lambda: results(clone(search).set_params(n_jobs=2)), backend)
+    serial = run(lambda: results(clone(search), X.copy()), backend)
+    parallel = run(lambda: results(clone(search).set_params(n_jobs=2), X.copy()), backend)
     assert (2 in workers) == spreads
     assert parallel.records == serial.records
     assert_same(parallel.result, serial.result, 0)
+
+
+@pytest.mark.parametrize("why", ["float16", "loky by name", "warnings as errors"])
+def test_workers_are_kept_where_running_in_turn_would_differ(
+    why, workers, backend, device, monkeypatch
+):
+    monkeypatch.setattr(device, "n_gpus", 1)
+
+    def job():
+        warnings.simplefilter("error" if why == "warnings as errors" else "ignore")
+        with joblib.parallel_config("loky") if why == "loky by name" else nullcontext():
+            data = X.astype(np.float16 if why == "float16" else float)
+            return cross_val_score(Ridge(), data, y, cv=2, n_jobs=2)
+
+    assert len(run(job, backend).result) == 2
+    assert (2 in workers) == (why != "warnings as errors" or sklearn.__version__.startswith("1.6."))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        GridSearchCV(Ridge(), np.ones(2), n_jobs=2),
+        GridSearchCV(Ridge(), {"alpha": [1]}, n_jobs=np.ones(2)),
+        ColumnTransformer([("a", PCA(), [0])], transformer_weights=pd.Series([1, 2])),
+    ],
+)
+def test_a_bad_parameter_gets_sklearns_error(model, backend, device, monkeypatch):
+    monkeypatch.setattr(device, "n_gpus", 1)
+    assert "parameter" in str(same_as_sklearn(lambda: model.fit(X, y), backend).result)
 
 
 def test_a_backend_that_the_user_chose_is_kept(backend, device, monkeypatch):
