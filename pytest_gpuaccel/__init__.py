@@ -14,22 +14,28 @@ if TYPE_CHECKING:
     from pytest_gpuaccel.api import (
         Explanation,
         Profile,
+        Stats,
         explain,
         install,
         profile,
         region,
+        stats,
         uninstall,
     )
-    from pytest_gpuaccel.errors import GpuAccelError
+    from pytest_gpuaccel.errors import FallbackError, FallbackWarning, GpuAccelError
 
 __all__ = [
     "Explanation",
+    "FallbackError",
+    "FallbackWarning",
     "GpuAccelError",
     "Profile",
+    "Stats",
     "explain",
     "install",
     "profile",
     "region",
+    "stats",
     "uninstall",
 ]
 
@@ -39,7 +45,7 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         from importlib import import_module
 
-        module = "errors" if name == "GpuAccelError" else "api"
+        module = "errors" if name.endswith(("Error", "Warning")) else "api"
         return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -1,4 +1,4 @@
-"""The exceptions that reach users."""
+"""The exceptions and the warning that reach users."""
 
 
 class GpuAccelError(Exception):
@@ -11,6 +11,18 @@ class SettingError(GpuAccelError, ValueError):
 
 class BackendError(GpuAccelError):
     """A backend or an extension cannot be used, or misbehaved. The message names it."""
+
+
+class FallbackError(GpuAccelError):
+    """A call would run on the CPU, and the policy is "raise". `fallback` describes it."""
+
+    fallback: object
+
+
+class FallbackWarning(RuntimeWarning):
+    """A call runs on the CPU. `fallback` describes it."""
+
+    fallback: object
 
 
 class SetupError(GpuAccelError):

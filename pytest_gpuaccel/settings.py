@@ -59,6 +59,8 @@ class ReportRequest(NamedTuple):
     path: Path | None
 
 
+FALLBACK_ACTIONS = ("warn", "raise", "ignore")
+
 FULL_SUMMARY = ReportRequest("term-full", None)
 LINES_ON_TERMINAL = ReportRequest("lines", None)
 
@@ -106,6 +108,13 @@ def parse_choice(value: object, choices: Collection[str], source: str) -> str:
 def parse_mode(value: object, source: str) -> Mode:
     """Parse one of `MODES`."""
     return cast(Mode, parse_choice(value, MODES, source))
+
+
+def parse_action(value: object, source: str) -> Any:
+    """Parse what to do about a fallback: one of `FALLBACK_ACTIONS`, a callable, or None."""
+    if value is None or callable(value):
+        return value
+    return parse_choice(value, FALLBACK_ACTIONS, source)
 
 
 def parse_metric(value: object, source: str) -> Metric:

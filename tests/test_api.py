@@ -25,12 +25,16 @@ def runs_on_the_device():
 def test_the_public_names():
     assert pytest_gpuaccel.__all__ == [
         "Explanation",
+        "FallbackError",
+        "FallbackWarning",
         "GpuAccelError",
         "Profile",
+        "Stats",
         "explain",
         "install",
         "profile",
         "region",
+        "stats",
         "uninstall",
     ]
     assert all(hasattr(pytest_gpuaccel, name) for name in pytest_gpuaccel.__all__)

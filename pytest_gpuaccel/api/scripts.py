@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from pytest_gpuaccel.api.installation import switch_on
 from pytest_gpuaccel.dispatch import context, logs, sites, startup, timeline
 from pytest_gpuaccel.dispatch.context import Scope
 from pytest_gpuaccel.dispatch.dispatcher import resolve_mode, with_verification
+from pytest_gpuaccel.dispatch.policy import Policy
 from pytest_gpuaccel.dispatch.sources import check_packages
 from pytest_gpuaccel.dispatch.workers.gathering import gather_records
 from pytest_gpuaccel.profiling.instruments import Instruments
@@ -24,45 +30,75 @@ def record_script(
     settings: Settings,
     log_level: int | None,
     kernels: bool,
+    policy: Policy,
+    on_sigterm: Callable[[RunResults], object],
 ) -> tuple[int, RunResults]:
     """Call `run`, and return its exit code and the results.
 
-    `run` is given a set, to which it adds the files that are the user's wherever they lie.
+    `run` is given a set, to which it adds the files that are the user's wherever they lie. On
+    SIGTERM, `on_sigterm` gets the results so far, and the signal then ends the process.
     """
     check_packages(Path.cwd(), settings.source, "--source")
     origin = resolve_mode(settings.mode, settings.backend)
     dispatcher = startup.create_dispatcher(
         with_verification(origin, "--verify") if settings.verify else origin,
         Path.cwd(),
-        settings.source,
+        settings.source or policy.acceptance.installed_packages(),
     )
     instruments = Instruments.for_reports(dispatcher, settings, kernels=kernels)
     logs.choose_level(log_level)
     ledger = Ledger()
     scope = Scope(dispatcher, (ledger, *instruments.ledgers))
-    context.process.installed = Scope(dispatcher)  # for its `atexit` handlers, which run after this
+    switch_on(dispatcher, policy)  # also for its `atexit` handlers, which run after this
+    selection = Selection(settings.only, settings.allow)
+    own_gate = Gate(settings.min_pct, settings.metric, selection, needs_calls=False)
+
+    def results(incomplete: str | None) -> RunResults:
+        return RunResults(
+            dispatcher.origin,
+            Gate(settings.fail_under, settings.metric, selection),
+            settings.report_only,
+            {name: TestResult(name, own_gate, Ledger.merged([ledger]), judged=not incomplete)},
+            startup_seconds=dispatcher.backend.startup_seconds,
+            compile_seconds=dispatcher.backend.compile_seconds,
+            sources=dispatcher.sites.sources(record.site for record in ledger if record.reason),
+            incomplete=incomplete,
+            detail=instruments.take(),
+        )
+
     with (
         instruments.switched_on(),
         context.test_scope(scope),
         timeline.marked("script", name, scope),
         instruments.following_thread(),
+        _before_sigterm(lambda: on_sigterm(results("the script was ended by SIGTERM"))),
     ):
         ledger.wall.start(dispatcher.clock)
         exit_code = run(sites.claimed_files)
         gather_records(ledger)
         ledger.wall.stop()
     ledger.closed = True
+    return exit_code, results(f"the script exited with code {exit_code}" if exit_code else None)
 
-    selection = Selection(settings.only, settings.allow)
-    own_gate = Gate(settings.min_pct, settings.metric, selection, needs_calls=False)
-    return exit_code, RunResults(
-        dispatcher.origin,
-        Gate(settings.fail_under, settings.metric, selection),
-        settings.report_only,
-        {name: TestResult(name, own_gate, Ledger.merged([ledger]), judged=not exit_code)},
-        startup_seconds=dispatcher.backend.startup_seconds,
-        compile_seconds=dispatcher.backend.compile_seconds,
-        sources=dispatcher.sites.sources(record.site for record in ledger if record.reason),
-        incomplete=f"the script exited with code {exit_code}" if exit_code else None,
-        detail=instruments.take(),
-    )
+
+@contextmanager
+def _before_sigterm(action: Callable[[], object]) -> Iterator[None]:
+    """Act first, and then die of the signal, which the script must not be able to swallow."""
+    process = os.getpid()
+
+    def handle(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        try:
+            if os.getpid() == process:  # and not a fork of it
+                action()
+        finally:
+            signal.raise_signal(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, handle)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGTERM) is handle:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)

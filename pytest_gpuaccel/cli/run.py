@@ -32,6 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--line-profile", action="store_true", help="show each line's time")
     parser.add_argument("--kernels", action="store_true", help="show kernels (the cupti extra)")
     parser.add_argument("-v", action="count", default=0, help="log each call; -vv adds more")
+    parser.add_argument(
+        "--on-fallback",
+        choices=settings.FALLBACK_ACTIONS,
+        help="what to do at a fallback that --allow and --baseline do not accept",
+    )
     add_options(parser, "run")
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
@@ -49,17 +54,28 @@ def run(options: argparse.Namespace) -> int:
 
     # Imported here, since the other commands start faster without scikit-learn.
     from pytest_gpuaccel.api.scripts import record_script
+    from pytest_gpuaccel.dispatch.acceptance import Acceptance
+    from pytest_gpuaccel.dispatch.policy import Policy
 
+    policy = Policy(options.on_fallback, Acceptance.of(given.allow, baseline))
     # The script may change folder, close its streams or fork.
     here, process = Path.cwd(), os.getpid()
     level = _LEVEL_BY_VERBOSITY[min(options.v, 2)]
     with console.own_stderr() as stream:
-        exit_code, results = record_script(program.name, program.run, given, level, options.kernels)
+
+        def report(results: RunResults) -> bool:
+            with suppress(AttributeError, OSError, RuntimeError, ValueError):
+                sys.stdout.flush()  # so that the summary follows its output
+            all_written = _report(results, given, baseline, here, stream)
+            stream.flush()
+            return all_written
+
+        exit_code, results = record_script(
+            program.name, program.run, given, level, options.kernels, policy, report
+        )
         if os.getpid() != process:
             return exit_code
-        with suppress(AttributeError, OSError, ValueError):
-            sys.stdout.flush()  # so that the summary follows its output
-        all_written = _report(results, given, baseline, here, stream)
+        all_written = report(results)
     missed = results.failed() or (bool(results.missed_tests()) and not results.report_only)
     return exit_code or (int(missed) if all_written else console.USAGE_ERROR)
 

@@ -6,6 +6,7 @@ the test now running. Profiles and calls belong to a thread or task, and follow 
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,9 +15,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
+from pytest_gpuaccel.dispatch.policy import Policy, unpack
 from pytest_gpuaccel.engine.model_selection import Folds
 from pytest_gpuaccel.engine.residency import Residents, Uploaded
 from pytest_gpuaccel.results.records import Ledger, RegionPath
+from pytest_gpuaccel.results.totals import Totals
 
 
 class Scope(NamedTuple):
@@ -100,6 +103,8 @@ class CallState:
     scores_on_device: bool = False
     # What the calls inside have left on the device. Containers in containers share one.
     residents: Residents | None = None
+    # What the policy raised inside a container, which may be one that catches every exception.
+    policy_error: Exception | None = None
     inner_counted: bool = False
     inner_raised: bool = False
     # Time that is not this call's own: that of inner calls, and the next field's own part.
@@ -142,6 +147,9 @@ class _ProcessScopes:
     # In a child process: that of the test or profile that started it.
     inherited: Scope | None = None
     installed: Scope = OFF
+    # From `install()`. They cover every call that is dispatched, under a test or a profile too.
+    policy: Policy | None = None
+    totals: Totals | None = None
     root_context: Context = Context()  # noqa: RUF009  (a tuple)
     # Sets a scope at the first call that finds none, for a recording that must not start sooner.
     at_first_call: Callable[[], None] | None = None
@@ -150,6 +158,22 @@ class _ProcessScopes:
 process = _ProcessScopes()
 variable: ContextVar[Context] = ContextVar("gpuaccel")
 THREAD_ATTRIBUTE = "_gpuaccel_context"
+
+
+def _restart_totals() -> None:
+    """A fork counts only its own calls."""
+    if process.totals is not None:
+        process.totals = Totals(process.totals.origin)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restart_totals)
+
+
+def policy_for(dispatcher: Dispatcher) -> Policy | None:
+    """Return the policy of the process that sent this one its work, or else its own."""
+    packed = dispatcher.parents_policy
+    return unpack(packed, process.policy) if packed else process.policy
 
 
 def start_if_waiting() -> None:

@@ -71,6 +71,8 @@ class Dispatcher:
         self.runs_on_gpu = not origin.predicted
         # In a worker process, its number, which chooses its GPU.
         self.worker_index = 0
+        # In a worker process, the policy that came with its work, as `Policy.packed` gives it.
+        self.parents_policy = ""
         self.verifying = _OnThread()
         self._started = False
         # cuml.accel, which starts early, starts CUDA as it is switched on.

@@ -30,6 +30,11 @@ def respelled(listed: Collection[Entry], results: RunResults) -> dict[Entry, lis
     return found
 
 
+def stands_for(old: Entry, entry: Entry) -> bool:
+    """Return whether a line of format 1 names this entry, where no tests say who called it."""
+    return _same_fallback(old, entry) and _same_file(old.file, entry.file, set())
+
+
 def _same_fallback(old: Entry, entry: Entry) -> bool:
     """Compare as format 1 did, with no modules, and no code for an estimator that calls others."""
     is_recoded = old.code in ("no-implementation", "subclass") and entry.code in (

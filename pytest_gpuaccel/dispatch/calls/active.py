@@ -11,13 +11,19 @@ from typing import Any
 from pytest_gpuaccel.clock import now
 from pytest_gpuaccel.compat.functions import kind_of
 from pytest_gpuaccel.dispatch import context, logs, steps, timeline
-from pytest_gpuaccel.dispatch.calls import own_code
+from pytest_gpuaccel.dispatch.calls import enforcement, own_code
 from pytest_gpuaccel.dispatch.context import CallState, Context
 from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.dispatch.provenance import Provenance
 from pytest_gpuaccel.errors import BackendError
 from pytest_gpuaccel.method_call import Fallback, MethodCall
-from pytest_gpuaccel.results.records import NO_USAGE, Call, Ledger, Reason, Target
+from pytest_gpuaccel.results.records import (
+    NO_USAGE,
+    Call,
+    Ledger,
+    Reason,
+    Target,
+)
 
 # Three times as quick as a named tuple's own constructor, and must be given every field.
 _new = tuple.__new__
@@ -36,6 +42,8 @@ class ActiveCall:
     # What the next record adds to the count. A generator's steps after the first add only time.
     _count = 1
     _lazy = False
+    # Whether the policy has seen its fallback already.
+    _is_judged = False
 
     def __init__(
         self,
@@ -93,14 +101,31 @@ class ActiveCall:
                 ledger.note_loss(str(error))
         context.variable.reset(self._token)
         self._state.open = False
-        if not self._lazy:  # a new generator has computed nothing yet
-            self._record(elapsed, raised)
+        is_new = self._count and not self._is_judged
+        # A new generator has computed nothing yet.
+        record = None if self._lazy else self._record(elapsed, raised)
         self._lazy = False
         self._state.estimator = None  # a thread that it started can keep the state for long
         for ledger in self._ledgers:
             ledger.call_ended(self)
+        if record and record.reason and is_new:
+            enforcement.apply(self._dispatcher, record, self._state)
+        stopped = self._state.policy_error
+        if stopped and stopped is not error and (error is None or isinstance(error, Exception)):
+            raise stopped from None
 
-    def _record(self, elapsed: float, raised: type[BaseException] | None) -> None:
+    def _before_cpu_work(self, *, may_be_invalid: bool = False) -> None:
+        """Apply any policy to the fallback that is about to run."""
+        __tracebackhide__ = True
+        dispatcher = self._dispatcher
+        if context.policy_for(dispatcher) is None:
+            return
+        foreseen = self._describe(None)
+        if enforcement.is_due_first(dispatcher, self.call, foreseen, may_be_invalid=may_be_invalid):
+            self._is_judged = True
+            enforcement.apply(dispatcher, foreseen, self._state)
+
+    def _record(self, elapsed: float, raised: type[BaseException] | None) -> Call:
         state, dispatcher = self._state, self._dispatcher
         not_own, state.inner_seconds = state.inner_seconds, 0.0
         untimed, state.untimed_seconds = state.untimed_seconds, 0.0
@@ -115,7 +140,7 @@ class ActiveCall:
         for ledger in self._ledgers if in_calls or on_gpu else ():
             ledger.add_interval(self._began, self._began + elapsed, in_calls, on_gpu)
         if raised and state.is_container and state.inner_raised:
-            return  # the call inside is listed, and says more
+            return record  # the call inside is listed, and says more
         count = 1 if raised else self._count
         usage = dispatcher.backend.take_usage() if dispatcher.runs_on_gpu else NO_USAGE
         for ledger in self._ledgers:
@@ -124,11 +149,15 @@ class ActiveCall:
                 ledger.add_usage(self.call.name, usage)
             if ledger.spans is not None:
                 ledger.add_span(timeline.of_call(record, usage, self._began, elapsed))
+        totals = context.process.totals
+        if totals is not None and totals.origin.predicted != dispatcher.runs_on_gpu:
+            totals.add(record, seconds, count)
         if record.reason and record.reason.traceback:
             logs.internal_error(record)
         if count and logs.is_on(logs.INFO):
             logs.finished(record, seconds, usage, dispatcher.origin)
         self._count = 0
+        return record
 
     def _describe(self, raised: type[BaseException] | None) -> Call:
         call, state = self.call, self._state
@@ -167,6 +196,7 @@ class ActiveCall:
                             stage = stages.send(sent)
                         except Fallback as fallback:
                             self._reason, self._count = fallback.reason, 1
+                            self._before_cpu_work()
                             stages = self._stages_on_cpu(n_yielded)
                             stage = next(stages)
                     except StopIteration as end:

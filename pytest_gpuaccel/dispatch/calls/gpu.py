@@ -13,6 +13,10 @@ from pytest_gpuaccel.dispatch.calls.active import ActiveCall
 from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.engine.residency import is_resident
 from pytest_gpuaccel.method_call import Fallback
+from pytest_gpuaccel.results.records import INTERNAL_ERROR
+
+# An attempt on invalid input ends in one of these, and scikit-learn then words the error.
+_OF_BAD_INPUT = ("unsupported-input", INTERNAL_ERROR)
 
 
 class GpuCall(ActiveCall):
@@ -24,19 +28,23 @@ class GpuCall(ActiveCall):
     def intercept(self) -> Any:
         __tracebackhide__ = True
         if self._reason:
+            self._before_cpu_work()
             return NotImplemented
         self._watch = backend_calls.begin_watch(self._handler, self.call)
         if self._watch:
             return NotImplemented
         self._reason = self._dispatcher.plan(self._handler, self.call)
-        if self._reason is None:
+        is_attempted, is_replaced = self._reason is None, False
+        if is_attempted:
             is_replaced = self._make_repeatable()
             try:
                 return self._attempt()
             except Fallback as fallback:
                 self._reason = fallback.reason
-            if is_replaced:  # the wrapper's own arguments are used up
-                return self.call.stock(self.call.estimator, *self.call.args, **self.call.kwargs)
+        assert self._reason
+        self._before_cpu_work(may_be_invalid=is_attempted and self._reason.code in _OF_BAD_INPUT)
+        if is_replaced:  # the wrapper's own arguments are used up
+            return self.call.run_stock(*self.call.args, **self.call.kwargs)
         return self._fall_back()
 
     def finish(self, result: object) -> Any:

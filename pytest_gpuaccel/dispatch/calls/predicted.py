@@ -16,9 +16,12 @@ class PredictedCall(ActiveCall):
     def intercept(self) -> Any:
         __tracebackhide__ = True
         if self._reason:
+            self._before_cpu_work()
             return NotImplemented
         handler = self._handler
         self._reason = self._dispatcher.plan(handler, self.call)
+        if self._reason:
+            self._before_cpu_work()
         if handler is self._dispatcher.backend:
             return handler.run_on_cpu(self.call)
         assert isinstance(handler, Extension)

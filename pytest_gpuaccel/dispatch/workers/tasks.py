@@ -32,6 +32,18 @@ def came_with_records(error: BaseException) -> bool:
     return hasattr(error, "_gpuaccel")
 
 
+def _run_in(
+    inside: Context, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    __tracebackhide__ = True
+    with context.entered(inside):
+        value = function(*args, **kwargs)
+    # A search's task turns every exception into a score of NaN.
+    if inside.enclosing and inside.enclosing.policy_error:
+        raise inside.enclosing.policy_error
+    return value
+
+
 class PoolSubmission(Submission):
     """The context of one submission to a pool, shared by its tasks."""
 
@@ -50,8 +62,7 @@ class PoolSubmission(Submission):
     ) -> Any:
         """Call a task's function in this process."""
         __tracebackhide__ = True
-        with context.entered(self.context):
-            return function(*args, **kwargs)
+        return _run_in(self.context, function, args, kwargs)
 
     def expect_replies(self, has_ended: Callable[[], bool] | None = None) -> None:
         """Track tasks that are still queued. Without `has_ended`, the caller must call `close`."""
@@ -162,8 +173,7 @@ class _RemoteSubmission:
             nesting.wrap_steps_among([*args, *kwargs.values()])
         raised = True
         try:
-            with context.entered(inside):
-                value = function(*args, **kwargs)
+            value = _run_in(inside, function, args, kwargs)
             raised = False
         except BaseException as error:
             if replies:

@@ -61,6 +61,8 @@ class WorkerConfig(NamedTuple):
     step_info: StepInfo | None = None
     hides_all: bool = False
     launched_from_outside: bool = False
+    # As `Policy.packed` gives it, or "" for none.
+    policy: str = ""
 
     @classmethod
     def of(cls, launch: Context) -> WorkerConfig:
@@ -68,6 +70,7 @@ class WorkerConfig(NamedTuple):
         dispatcher, ledgers = context.scope_of(launch)
         if dispatcher is None:
             return cls(None)
+        policy = context.policy_for(dispatcher)
         worker_config = cls(
             dispatcher.origin,
             dispatcher.factory,
@@ -77,6 +80,7 @@ class WorkerConfig(NamedTuple):
             wants_timeline=any(ledger.spans is not None for ledger in ledgers),
             log_level=logs.level_for_workers(),
             source=dispatcher.sites.packages,
+            policy=policy.packed if policy else "",
         )
         if launch.enclosing and launch.enclosing.open:
             outer = launch.enclosing
@@ -98,13 +102,13 @@ class WorkerConfig(NamedTuple):
     def prepare(self) -> None:
         """Wrap the methods of the worker process."""
         if self.origin:
-            _dispatcher_for(self.factory, self.origin, self.root, tuple(self.source))
+            self._dispatcher(self.origin)
 
     def context(self, ledger: Ledger, worker_index: int) -> Context:
         """Return the context in which the worker process records to `ledger`."""
         if self.origin is None:
             return Context(context.OFF)
-        dispatcher = _dispatcher_for(self.factory, self.origin, self.root, tuple(self.source))
+        dispatcher = self._dispatcher(self.origin)
         dispatcher.worker_index = dispatcher.worker_index or worker_index
         logs.choose_level(self.log_level)
         if self.wants_timeline and ledger.spans is None:
@@ -117,6 +121,9 @@ class WorkerConfig(NamedTuple):
             tuple(self.region),
             self.launched_from_outside,
         )
+
+    def _dispatcher(self, origin: Origin) -> Dispatcher:
+        return _dispatcher_for(self.factory, origin, self.root, tuple(self.source), self.policy)
 
     def _enclosing(self) -> CallState | None:
         """Rebuild the enclosing call's state.
@@ -145,5 +152,9 @@ def config_from_json(fields: list[Any]) -> WorkerConfig:
 
 
 @cache
-def _dispatcher_for(factory: str, origin: Origin, root: str, source: tuple[str, ...]) -> Dispatcher:
-    return load_entry_point(factory)(origin, Path(root), source)
+def _dispatcher_for(
+    factory: str, origin: Origin, root: str, source: tuple[str, ...], policy: str
+) -> Dispatcher:
+    dispatcher: Dispatcher = load_entry_point(factory)(origin, Path(root), source)
+    dispatcher.parents_policy = policy
+    return dispatcher
