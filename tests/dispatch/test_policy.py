@@ -2,6 +2,7 @@
 
 import gc
 import json
+import operator
 import os
 import pickle
 import signal
@@ -32,6 +33,8 @@ from pytest_gpuaccel import (
 )
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.device.interface import DeviceFaultError, DeviceMemoryError
+from pytest_gpuaccel.dispatch.acceptance import Acceptance
+from pytest_gpuaccel.dispatch.policy import Policy, unpack
 from pytest_gpuaccel.results import totals
 
 X = np.random.default_rng(0).normal(size=(30, 3))
@@ -129,7 +132,10 @@ def refuse(fallback):
 
 
 @pytest.mark.parametrize("jobs", ["in turn", "threading", "loky"])
-@pytest.mark.parametrize(("action", "error"), [("raise", FallbackError), (refuse, KeyError)])
+# The second is a function that a worker can import, and that raises for any fallback.
+@pytest.mark.parametrize(
+    ("action", "error"), [("raise", FallbackError), (operator.index, TypeError)]
+)
 def test_a_search_does_not_swallow_the_policys_error(action, error, jobs):
     install(mode="predict", on_fallback=action)
     model = make_pipeline(StandardScaler(), Ridge())
@@ -141,6 +147,13 @@ def test_a_search_does_not_swallow_the_policys_error(action, error, jobs):
             cross_val_score(search, X, y, cv=2)
         assert not hasattr(search, "best_estimator_")
         assert np.isfinite(cross_val_score(model, X, y, cv=2)).all()
+    assert stats().fallbacks == []
+
+
+def test_a_worker_that_cannot_have_the_callback_warns():
+    own = Policy(lambda fallback: None, Acceptance(("Lars",)))
+    assert (unpack(own.packed, None).action, unpack(own.packed, own).action) == ("warn", own.action)
+    assert unpack(own.packed, None).acceptance == own.acceptance
 
 
 @pytest.mark.parametrize(

@@ -127,6 +127,9 @@ class PoolSubmission(Submission):
             self._sent.add(address)
             _awaited[address] = self
             submissions.add(self)
+        elif self.context.enclosing:
+            # No record will come back, and the worker's own policy judges its calls.
+            self.context.enclosing.inner_counted = True
         return _unpickle_submission, (
             address,
             self.worker_config,
