@@ -112,6 +112,12 @@ def parse_mode(value: object, source: str) -> Mode:
 
 def parse_action(value: object, source: str) -> Any:
     """Parse what to do about a fallback: one of `FALLBACK_ACTIONS`, a callable, or None."""
+    import inspect  # which is slow to load, and which few runs need
+
+    if inspect.iscoroutinefunction(value):
+        raise SettingError(
+            f"{source}: expected a plain function, since nothing would await this one"
+        )
     if value is None or callable(value):
         return value
     return parse_choice(value, FALLBACK_ACTIONS, source)

@@ -56,8 +56,10 @@ def install(
     level = None if log_level is None else parse_log_level(log_level, "log_level")
     acceptance = Acceptance.of(parse_patterns(allow, "allow"), _read_baseline(baseline))
     policy = Policy(parse_action(on_fallback, "on_fallback"), acceptance)
+    if on_fallback is None:
+        policy = context.process.commands_policy or policy
     try:
-        dispatcher = start_dispatcher(mode, backend, acceptance.installed_packages())
+        dispatcher = start_dispatcher(mode, backend)
     except UnsupportedReleaseError as error:
         if _chosen(mode) == "gpu" or on_fallback == "raise":
             raise
@@ -88,14 +90,14 @@ def stats() -> Stats:
 
 def uninstall() -> None:
     """Undo `install()`. A running test's or profile's dispatch is not affected."""
-    context.process.installed, context.process.policy = context.OFF, None
-    context.process.totals = None
+    context.process.installed, context.process.totals = context.OFF, None
+    context.process.policy = context.process.commands_policy
     logs.choose_level(None)
 
 
-def start_dispatcher(mode: Mode | None, backend: str, source: tuple[str, ...] = ()) -> Dispatcher:
+def start_dispatcher(mode: Mode | None, backend: str) -> Dispatcher:
     """Return a new dispatcher for a mode as the user gave it, with its wrappers installed."""
-    return startup.create_dispatcher(resolve_mode(_chosen(mode), backend), Path.cwd(), source)
+    return startup.create_dispatcher(resolve_mode(_chosen(mode), backend), Path.cwd())
 
 
 def _chosen(mode: Mode | None) -> Mode:

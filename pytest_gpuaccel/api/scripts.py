@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from pytest_gpuaccel.api.installation import switch_on
@@ -36,19 +36,20 @@ def record_script(
     """Call `run`, and return its exit code and the results.
 
     `run` is given a set, to which it adds the files that are the user's wherever they lie. On
-    SIGTERM, `on_sigterm` gets the results so far, and the signal then ends the process.
+    SIGTERM, if there are reports, `on_sigterm` gets the results so far.
     """
     check_packages(Path.cwd(), settings.source, "--source")
     origin = resolve_mode(settings.mode, settings.backend)
     dispatcher = startup.create_dispatcher(
         with_verification(origin, "--verify") if settings.verify else origin,
         Path.cwd(),
-        settings.source or policy.acceptance.installed_packages(),
+        settings.source,
     )
     instruments = Instruments.for_reports(dispatcher, settings, kernels=kernels)
     logs.choose_level(log_level)
     ledger = Ledger()
     scope = Scope(dispatcher, (ledger, *instruments.ledgers))
+    context.process.commands_policy = None if policy.action is None else policy
     switch_on(dispatcher, policy)  # also for its `atexit` handlers, which run after this
     selection = Selection(settings.only, settings.allow)
     own_gate = Gate(settings.min_pct, settings.metric, selection, needs_calls=False)
@@ -66,12 +67,16 @@ def record_script(
             detail=instruments.take(),
         )
 
+    def report_so_far() -> None:
+        gather_records(ledger, work_may_go_on=True)
+        on_sigterm(results("the script was ended by SIGTERM"))
+
     with (
         instruments.switched_on(),
         context.test_scope(scope),
         timeline.marked("script", name, scope),
         instruments.following_thread(),
-        _before_sigterm(lambda: on_sigterm(results("the script was ended by SIGTERM"))),
+        _before_sigterm(report_so_far) if settings.reports else nullcontext(),
     ):
         ledger.wall.start(dispatcher.clock)
         exit_code = run(sites.claimed_files)
@@ -84,21 +89,26 @@ def record_script(
 @contextmanager
 def _before_sigterm(action: Callable[[], object]) -> Iterator[None]:
     """Act first, and then die of the signal, which the script must not be able to swallow."""
-    process = os.getpid()
 
     def handle(number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
+        if signal.getsignal(number) is not handle:
+            return  # the script's own handler calls the one before it, which did nothing
+        restore()
         try:
-            if os.getpid() == process:  # and not a fork of it
-                action()
+            action()
         finally:
             signal.raise_signal(number)
+
+    def restore() -> None:
+        if signal.getsignal(signal.SIGTERM) is handle:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     is_main = threading.current_thread() is threading.main_thread()
     if is_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
         signal.signal(signal.SIGTERM, handle)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=restore)
     try:
         yield
     finally:
-        if signal.getsignal(signal.SIGTERM) is handle:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        restore()

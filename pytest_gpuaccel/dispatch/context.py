@@ -103,7 +103,7 @@ class CallState:
     scores_on_device: bool = False
     # What the calls inside have left on the device. Containers in containers share one.
     residents: Residents | None = None
-    # What the policy raised inside a container, which may be one that catches every exception.
+    # What the policy has raised, for this call or for one inside it.
     policy_error: Exception | None = None
     inner_counted: bool = False
     inner_raised: bool = False
@@ -150,6 +150,8 @@ class _ProcessScopes:
     # From `install()`. They cover every call that is dispatched, under a test or a profile too.
     policy: Policy | None = None
     totals: Totals | None = None
+    # From `gpuaccel run --on-fallback`, which an `install()` that names no action must not undo.
+    commands_policy: Policy | None = None
     root_context: Context = Context()  # noqa: RUF009  (a tuple)
     # Sets a scope at the first call that finds none, for a recording that must not start sooner.
     at_first_call: Callable[[], None] | None = None

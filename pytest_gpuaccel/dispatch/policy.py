@@ -16,6 +16,7 @@ from typing import TypeAlias
 
 from pytest_gpuaccel.dispatch.acceptance import Acceptance
 from pytest_gpuaccel.dispatch.sites import SiteFinder
+from pytest_gpuaccel.dispatch.sources import module_at
 from pytest_gpuaccel.errors import FallbackError, FallbackWarning
 from pytest_gpuaccel.reports import wording
 from pytest_gpuaccel.results import figures
@@ -43,6 +44,9 @@ class Policy:
 
     def __init__(self, action: Action, acceptance: Acceptance) -> None:
         self.action, self.acceptance = action, acceptance
+        self.process = os.getpid()
+        if action is not None:
+            acceptance.claim_installed_files()
         self._warned: set[tuple[object, ...]] = set()
 
     def applies_to(self, record: Record, sites: SiteFinder) -> bool:
@@ -54,7 +58,7 @@ class Policy:
             return False
         if self.action in (None, "warn") and self._cause_of(record) in self._warned:
             return False
-        return not self.acceptance.accepts(record, sites.root)
+        return not self.acceptance.accepts(record, sites)
 
     def act(self, record: Record, sites: SiteFinder) -> None:
         """Call back, warn or raise."""
@@ -73,7 +77,8 @@ class Policy:
         if not isinstance(report, FallbackWarning):
             raise report
         file, line = split_site(record.site)
-        warnings.warn_explicit(report, FallbackWarning, sites.filename_of(file), line)
+        file = sites.filename_of(file)
+        warnings.warn_explicit(report, FallbackWarning, file, line, module_at(file) or None)
         # Only now, so that a filter that makes it an error does so every time.
         self._warned.add(self._cause_of(record))
 
@@ -99,8 +104,11 @@ class Policy:
 def unpack(packed: str, own: Policy | None) -> Policy:
     """Return a parent's policy in a worker, which has `own` from a fork or its own `install()`.
 
-    A callback that has no name to be imported by, and that the worker lacks, becomes "warn".
+    An action that the worker has named itself wins. A callback that has no name to be imported by,
+    and that the worker lacks, becomes "warn".
     """
+    if own and own.action is not None and own.process == os.getpid():
+        return own
     is_callback, action, allow, entries, version = json.loads(
         zlib.decompress(base64.b64decode(packed))
     )

@@ -67,7 +67,7 @@ class Project:
     def prefers(self, filename: str) -> bool:
         """Return whether it is in a named package, a test, or no module at all."""
         path = Path(filename)
-        if _is_test(path) or (module := _module_at(filename)) in ("", "__main__"):
+        if _is_test(path) or (module := module_at(filename)) in ("", "__main__"):
             return True
         return self._is_named(PurePath(*module.split(".")))
 
@@ -106,7 +106,7 @@ class Project:
     def _name_in_checkout(self, path: Path) -> str:
         if path.is_relative_to(self._root):
             return path.relative_to(self._root).as_posix()
-        depth = _module_at(str(path)).count(".") + (path.stem == "__init__")
+        depth = module_at(str(path)).count(".") + (path.stem == "__init__")
         if depth:
             return ELSEWHERE + "/".join(path.parts[-depth - 1 :])
         if self._original_of(PurePath(path.name)) == path or self._is_named(PurePath(path.name)):
@@ -187,7 +187,7 @@ def _subfolders(folder: Path) -> list[Path]:
     ]
 
 
-def _module_at(filename: str) -> str:
+def module_at(filename: str) -> str:
     """Return the name under which a file was imported, or ""."""
     for name, module in sys.modules.copy().items():
         with suppress(AttributeError):  # a lazy module must not be woken

@@ -1,5 +1,6 @@
 """`install(on_fallback=..., allow=..., baseline=...)` and `stats()`."""
 
+import asyncio
 import gc
 import json
 import operator
@@ -8,8 +9,10 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 import tracemalloc
 import warnings
+from contextlib import nullcontext, suppress
 
 import joblib
 import numpy as np
@@ -33,6 +36,7 @@ from pytest_gpuaccel import (
 )
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.device.interface import DeviceFaultError, DeviceMemoryError
+from pytest_gpuaccel.dispatch import acceptance
 from pytest_gpuaccel.dispatch.acceptance import Acceptance
 from pytest_gpuaccel.dispatch.policy import Policy, unpack
 from pytest_gpuaccel.results import totals
@@ -152,6 +156,7 @@ def test_a_search_does_not_swallow_the_policys_error(action, error, jobs):
 
 def test_a_worker_that_cannot_have_the_callback_warns():
     own = Policy(lambda fallback: None, Acceptance(("Lars",)))
+    own.process = 0  # as in a fork
     assert (unpack(own.packed, None).action, unpack(own.packed, own).action) == ("warn", own.action)
     assert unpack(own.packed, None).acceptance == own.acceptance
 
@@ -236,6 +241,7 @@ def test_a_wrapper_is_judged_by_what_it_turns_out_to_be():
     [
         ({"on_fallback": "error"}, "on_fallback: expected one of warn, raise, ignore, got 'error'"),
         ({"on_fallback": True}, "on_fallback"),
+        ({"on_fallback": asyncio.sleep}, "await"),
         ({"allow": ["Ridge fit"]}, "allow: expected a pattern"),
         ({"baseline": "nowhere.txt"}, "nowhere.txt"),
         ({"baseline": __file__}, "not a baseline"),
@@ -332,11 +338,20 @@ def test_the_baseline_that_gates_the_tests_guards_production(place, project, tmp
 
 
 def test_the_command_has_the_policy_in_child_processes_and_reports_on_sigterm(project):
-    project.write("cpu()", "child.py")
+    project.write(
+        "from sklearn.linear_model import LassoLars\nLassoLars().fit(X, y), cpu()", "child.py"
+    )
     source = """
         import os, signal, subprocess, sys, time
         from sklearn.linear_model import Lars
         Lars().fit(X, y)
+        import pytest_gpuaccel
+        pytest_gpuaccel.install()  # which must not undo the command's policy
+        if (pid := os.fork()) == 0: os._exit(signal.getsignal(signal.SIGTERM) != signal.SIG_DFL)
+        assert os.waitpid(pid, 0)[1] == 0
+        ours = signal.signal(signal.SIGTERM, lambda *given: ours(*given))
+        signal.raise_signal(signal.SIGTERM)
+        signal.signal(signal.SIGTERM, ours)
         print(subprocess.run([sys.executable, "child.py"], capture_output=True).stderr.decode())
         try:
             os.kill(os.getpid(), signal.SIGTERM)
@@ -345,7 +360,7 @@ def test_the_command_has_the_policy_in_child_processes_and_reports_on_sigterm(pr
             print("swallowed")
     """
     project.write(source, "serve.py")
-    options = "--on-fallback=raise", "--allow=Lars", "--report=json"
+    options = "--on-fallback=raise", "--allow=*Lars", "--report=json"
     command = [sys.executable, "-m", "pytest_gpuaccel", "run", *options, "serve.py"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == -signal.SIGTERM
@@ -353,5 +368,69 @@ def test_the_command_has_the_policy_in_child_processes_and_reports_on_sigterm(pr
     assert "swallowed" not in done.stdout
     report = json.loads((project.path / "gpuaccel.json").read_text())
     assert "SIGTERM" in report["incomplete"]
-    assert "Lars" in {call["estimator"] for call in report["tests"][0]["calls"]}
+    assert {call["estimator"] for call in report["tests"][0]["calls"]} == {"Lars", "LassoLars"}
     assert "Wrote gpuaccel.json" in done.stderr
+
+
+def test_a_workers_own_action_wins_and_one_from_a_fork_does_not():
+    parents, own, inherited = (Policy(each, Acceptance()) for each in (None, "raise", "raise"))
+    inherited.process = 0
+    assert [unpack(parents.packed, each).action for each in (own, inherited)] == ["raise", None]
+
+
+class Around(BaseEstimator):
+    def __init__(self, positive=False, catches=False):
+        self.positive, self.catches = positive, catches
+
+    def fit(self, X, y):
+        with suppress(FallbackError) if self.catches else nullcontext():
+            Ridge(positive=self.positive).fit(X, y)
+        Ridge().fit(X, y)
+        return self
+
+    def score(self, X, y):
+        return 1.0
+
+
+class OwnSearch(GridSearchCV):
+    def fit(self, X, y):
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize("search", [GridSearchCV, OwnSearch])
+def test_the_error_passes_through_the_users_classes_unless_they_catch_it(search):
+    install(mode="predict", on_fallback="raise", allow=["Around", "OwnSearch"])
+    grid = {"positive": [False, True]}
+    with pytest.raises(FallbackError, match="positive"):
+        search(Around(), grid, cv=2).fit(X, y)
+    found = search(Around(catches=True), grid, cv=2).fit(X, y)
+    assert found.cv_results_["mean_test_score"].tolist() == [1, 1]
+
+
+def test_the_trial_on_a_copy_leaves_the_input_alone(failing):
+    install(**ON_DEVICE, on_fallback="raise")
+    failing(ZeroDivisionError())
+    given, locked = X.copy(), Ridge()
+    locked.lock = threading.Lock()
+    for call in (lambda: StandardScaler(copy=False).fit_transform(given), lambda: locked.fit(X, y)):
+        with pytest.raises(FallbackError):
+            call()
+    assert (given == X).all()
+
+
+@pytest.mark.parametrize(
+    ("listed", "file", "module", "is_same"),
+    [
+        ("src/shop/model.py", "/app/deps/shop/model.py", "shop.model", True),
+        ("src/shop/__init__.py", "/app/deps/shop/__init__.py", "shop", True),
+        ("scripts/train.py", "/app/scripts/train.py", "__main__", True),
+        ("src/train.py", "/app/train.py", "train", True),
+        ("src/shop/model.py", "/app/model.py", "model", False),
+        ("src/shop/model.py", "/app/bank/model.py", "bank.model", False),
+    ],
+)
+def test_a_baselines_file_is_known_by_its_module(
+    listed, file, module, is_same, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(acceptance, "module_at", lambda file: module)
+    assert acceptance._is_same_module(listed, file, tmp_path) == is_same

@@ -108,11 +108,15 @@ class ActiveCall:
         self._state.estimator = None  # a thread that it started can keep the state for long
         for ledger in self._ledgers:
             ledger.call_ended(self)
-        if record and record.reason and is_new:
-            enforcement.apply(self._dispatcher, record, self._state)
-        stopped = self._state.policy_error
-        if stopped and stopped is not error and (error is None or isinstance(error, Exception)):
-            raise stopped from None
+        try:
+            if record and record.reason and is_new:
+                enforcement.apply(self._dispatcher, record, self._state)
+        except Exception as refusal:
+            error = refusal
+            raise
+        finally:
+            if self._state.policy_error:
+                enforcement.pass_on(self._state, error)
 
     def _before_cpu_work(self, *, may_be_invalid: bool = False) -> None:
         """Apply any policy to the fallback that is about to run."""
@@ -152,6 +156,8 @@ class ActiveCall:
         totals = context.process.totals
         if totals is not None and totals.origin.predicted != dispatcher.runs_on_gpu:
             totals.add(record, seconds, count)
+            if usage is not NO_USAGE and any(usage):
+                totals.add_usage(record.method, usage)
         if record.reason and record.reason.traceback:
             logs.internal_error(record)
         if count and logs.is_on(logs.INFO):

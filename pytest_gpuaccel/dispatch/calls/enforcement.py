@@ -45,16 +45,34 @@ def apply(dispatcher: Dispatcher, fallback: Call, state: CallState) -> None:
         with context.entered(Context(context.OFF)):  # for a callback that uses scikit-learn
             policy.act(record, dispatcher.sites)
     except Exception as error:
-        outer = state.outer
-        while outer and outer.is_container:
-            outer.policy_error, outer = outer.policy_error or error, outer.outer
+        state.policy_error = error
         raise
+
+
+def pass_on(state: CallState, error: BaseException | None) -> None:
+    """As a call ends, raise the policy's error if the call has caught it, and tell the one around.
+
+    A search catches every exception of the estimators that it holds.
+    """
+    __tracebackhide__ = True
+    stopped = state.policy_error
+    assert stopped
+    if error is None and not state.holds_steps:
+        return  # the user's own code has dealt with it
+    if state.outer:
+        state.outer.policy_error = state.outer.policy_error or stopped
+    if stopped is not error and state.holds_steps and isinstance(error or stopped, Exception):
+        raise stopped from None
 
 
 def _try_on_a_copy(dispatcher: Dispatcher, call: MethodCall) -> None:
     __tracebackhide__ = True
-    if is_fit_method(call.method):
-        call = call._replace(estimator=copy.deepcopy(call.estimator))
+    try:
+        args, kwargs = copy.deepcopy((call.args, call.kwargs))
+        model = copy.deepcopy(call.estimator) if is_fit_method(call.method) else call.estimator
+    except (TypeError, copy.Error):
+        return
+    call = call._replace(estimator=model, args=args, kwargs=kwargs)
     with context.entered(Context(context.OFF)):
         if dispatcher.backend.run_on_cpu(call) is NotImplemented:
             call.run_stock(*call.args, **call.kwargs)

@@ -39,7 +39,7 @@ def _run_in(
     with context.entered(inside):
         value = function(*args, **kwargs)
     # A search's task turns every exception into a score of NaN.
-    if inside.enclosing and inside.enclosing.policy_error:
+    if inside.enclosing and inside.enclosing.holds_steps and inside.enclosing.policy_error:
         raise inside.enclosing.policy_error
     return value
 
