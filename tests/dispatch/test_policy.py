@@ -1,7 +1,6 @@
 """`install(on_fallback=..., allow=..., baseline=...)` and `stats()`."""
 
 import asyncio
-import gc
 import json
 import operator
 import os
@@ -10,7 +9,6 @@ import signal
 import subprocess
 import sys
 import threading
-import tracemalloc
 import warnings
 from contextlib import nullcontext, suppress
 
@@ -39,7 +37,6 @@ from pytest_gpuaccel.device.interface import DeviceFaultError, DeviceMemoryError
 from pytest_gpuaccel.dispatch import acceptance
 from pytest_gpuaccel.dispatch.acceptance import Acceptance
 from pytest_gpuaccel.dispatch.policy import Policy, unpack
-from pytest_gpuaccel.results import totals
 
 X = np.random.default_rng(0).normal(size=(30, 3))
 y = X.sum(axis=1)
@@ -273,26 +270,33 @@ def test_stats_start_at_install_and_never_mix_predictions_with_measurements():
     assert stats().cpu_calls == 0
 
 
-def test_memory_stays_flat_even_where_every_fallback_is_new(monkeypatch):
-    monkeypatch.setattr(totals, "_MAX_ROWS", 5)
-    monkeypatch.setattr("pytest_gpuaccel.dispatch.policy._MAX_WARNED", 5)
-    model = cpu()
-    install(mode="predict", on_fallback="warn")
+EVER_NEW_FALLBACKS = """
+import gc, tracemalloc, warnings
+from pytest_gpuaccel import install, stats
+from pytest_gpuaccel.dispatch import policy
+from pytest_gpuaccel.results import totals
+totals._MAX_ROWS = policy._MAX_WARNED = 5
+warnings.showwarning = lambda *_: None
+model = cpu()
+install(mode="predict", on_fallback="warn")
+def held_after(lines):
+    for line in lines:
+        eval(compile("model.predict(X)", __file__, "eval").replace(co_firstlineno=line))
+    gc.collect()
+    return tracemalloc.get_traced_memory()[0]
+tracemalloc.start()
+first, second = held_after(range(1, 200)), held_after(range(200, 800))
+print(second - first, stats().cpu_calls, len(stats().fallbacks))
+"""
 
-    def held_after(lines):
-        for line in lines:
-            code = compile("model.predict(X)", __file__, "eval").replace(co_firstlineno=line)
-            warned_by(lambda code=code: eval(code, {"model": model, "X": X}))
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
 
-    tracemalloc.start()
-    try:
-        first, second = held_after(range(1, 200)), held_after(range(200, 800))
-    finally:
-        tracemalloc.stop()
-    assert second - first < 30_000
-    assert (stats().cpu_calls, len(stats().fallbacks)) == (799, 6)
+def test_memory_stays_flat_even_where_every_fallback_is_new(project):
+    """In a process of its own, since coverage.py keeps every code object that has run."""
+    project.write(EVER_NEW_FALLBACKS, "service.py")
+    (line,) = project.pytester.run(sys.executable, "service.py").outlines
+    growth, *counts = map(int, line.split())
+    assert growth < 30_000
+    assert counts == [799, 6]
 
 
 MODEL = """

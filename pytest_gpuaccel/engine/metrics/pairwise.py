@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -45,8 +46,8 @@ class _DistanceMatrix:
         features = validate_pairs(job, X, Y, names.takes_sparse(name) and COMPRESSED)
         self._dtype = names.result_dtype(name, features[0].dtype, n_jobs)
         missing = float(options.get("missing_values", np.nan))
-        pairs = load_pairs(job, features, allow_nan=name == "nan_euclidean" and np.isnan(missing))
-        if not np.isnan(missing):
+        pairs = load_pairs(job, features, allow_nan=name == "nan_euclidean" and math.isnan(missing))
+        if not math.isnan(missing):
             for each in pairs.X, pairs.Y:
                 assert not isinstance(each, CsrMatrix)
                 each[each == missing] = np.nan
