@@ -59,7 +59,7 @@ def install(
     if on_fallback is None:
         policy = context.process.commands_policy or policy
     try:
-        dispatcher = start_dispatcher(mode, backend)
+        dispatcher = start_dispatcher(mode, backend, may_fork=True)
     except UnsupportedReleaseError as error:
         if _chosen(mode) == "gpu" or on_fallback == "raise":
             raise
@@ -95,9 +95,10 @@ def uninstall() -> None:
     logs.choose_level(None)
 
 
-def start_dispatcher(mode: Mode | None, backend: str) -> Dispatcher:
+def start_dispatcher(mode: Mode | None, backend: str, *, may_fork: bool = False) -> Dispatcher:
     """Return a new dispatcher for a mode as the user gave it, with its wrappers installed."""
-    return startup.create_dispatcher(resolve_mode(_chosen(mode), backend), Path.cwd())
+    origin = resolve_mode(_chosen(mode), backend, may_fork=may_fork)
+    return startup.create_dispatcher(origin, Path.cwd())
 
 
 def _chosen(mode: Mode | None) -> Mode:

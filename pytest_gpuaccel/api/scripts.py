@@ -39,7 +39,9 @@ def record_script(
     SIGTERM, if there are reports, `on_sigterm` gets the results so far.
     """
     check_packages(Path.cwd(), settings.source, "--source")
-    origin = resolve_mode(settings.mode, settings.backend)
+    # Nsight sets this. Its ranges need the GPU from the first line on.
+    may_fork = "NVTX_INJECTION64_PATH" not in os.environ
+    origin = resolve_mode(settings.mode, settings.backend, may_fork=may_fork)
     dispatcher = startup.create_dispatcher(
         with_verification(origin, "--verify") if settings.verify else origin,
         Path.cwd(),

@@ -117,6 +117,17 @@ class CallState:
         if self.residents is not None:
             self.residents.add(value)
 
+    @contextmanager
+    def without(self, untimed_seconds: Callable[[], float]) -> Iterator[None]:
+        """Leave out of the call's time whatever this clock gains during a block."""
+        before = untimed_seconds()
+        try:
+            yield
+        finally:
+            untimed = untimed_seconds() - before
+            self.inner_seconds += untimed
+            self.untimed_seconds += untimed
+
     def account_for(self, records: Ledger) -> None:
         """Take note of the calls that a worker process made inside this one."""
         for record in records:

@@ -21,12 +21,20 @@ from pytest_gpuaccel.settings import Mode
 _PREDICT_INSTEAD = "or predict without a GPU (--gpu-mode=predict, GPUACCEL_MODE=predict)"
 
 
-def resolve_mode(mode: Mode, backend_name: str, worker_index: int = 0) -> Origin:
-    """Start the GPU where the mode asks for it. Only a missing driver lets `auto` predict."""
+def resolve_mode(
+    mode: Mode, backend_name: str, worker_index: int = 0, *, may_fork: bool = False
+) -> Origin:
+    """Start the GPU where the mode asks for it. Only a missing driver lets `auto` predict.
+
+    With `may_fork`, the GPU is only tried, in another process, and the first GPU call starts it.
+    """
     backend = find_backend(backend_name)
+    # cuml.accel, which starts early, starts CUDA as it is switched on.
+    if backend.starts_early or not may_fork:
+        forking.claim_cuda(even_in_fork_server=backend.starts_early)
     if mode == "predict":
         return Origin("predict", backend_name)
-    if forking.in_fork_server():
+    if forking.is_cuda_unclaimed():
         return forking.call_in_fork(lambda: _start_gpu(mode, backend, worker_index))
     return _start_gpu(mode, backend, worker_index)
 
@@ -75,8 +83,8 @@ class Dispatcher:
         self.parents_policy = ""
         self.verifying = _OnThread()
         self._started = False
-        # cuml.accel, which starts early, starts CUDA as it is switched on.
-        forking.claim_cuda(can_wait=not self.backend.starts_early)
+        if self.backend.starts_early:  # a worker has resolved no mode
+            forking.claim_cuda(even_in_fork_server=True)
 
     def clock(self) -> float:
         """Return the time, without this thread's starting the GPU, compiling or verifying."""
@@ -88,17 +96,24 @@ class Dispatcher:
 
     def plan(self, handler: CallHandler, call: MethodCall) -> Reason | None:
         """Return why the call must run on the CPU, or None if it can run on the GPU."""
-        reason = backend_calls.plan(handler, call) or forking.cuda_refusal()
+        reason = backend_calls.plan(handler, call) or forking.claim_cuda()
         if logs.is_on(logs.DEBUG):
             logs.planned(call, reason)
         return reason
 
+    def start_gpu(self) -> None:
+        """Start it now that there is work for it, unless that is done. Raise `Fallback`."""
+        if self._started:
+            return
+        if refusal := forking.claim_cuda():
+            raise Fallback(refusal)
+        try:
+            backend_calls.start(self.backend, self.worker_index)
+        except GpuUnavailableError as error:
+            raise Fallback(reasons.device_error(str(error))) from None
+        self._started = True
+
     def run(self, handler: CallHandler, call: MethodCall) -> Any:
-        """Run a planned call. A worker starts its GPU here, and so never if it makes no call."""
-        if not self._started:
-            try:
-                backend_calls.start(self.backend, self.worker_index)
-            except GpuUnavailableError as error:
-                raise Fallback(reasons.device_error(str(error))) from None
-            self._started = True
+        """Run a planned call."""
+        self.start_gpu()
         return backend_calls.run(handler, call)

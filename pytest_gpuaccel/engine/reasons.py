@@ -26,8 +26,9 @@ DEVICE_LOST = Reason(
 )
 FORKED_PROCESS = Reason(
     "forked-process",
-    "CUDA cannot be used in a forked process",
-    "start workers with 'spawn' or 'forkserver', or use joblib's default backend",
+    "CUDA cannot be used in a fork of a process that has used the GPU",
+    "fork before the first GPU call, start workers with 'spawn' or 'forkserver', "
+    "or use joblib's default backend",
 )
 
 _HOST_ONLY_HINT = "--gpu-allow='*:host-only' leaves all such calls out of the share"

@@ -143,7 +143,7 @@ class Activation:
             payload, vars(report)[PAYLOAD] = getattr(report, PAYLOAD), None
             if payload:
                 self._started_reporter().add(report, payload)
-        elif str(report.when) == "???" and self._reporter:  # how xdist reports a crashed worker
+        elif str(report.when) == "???" and self._reporter:  # xdist's or pytest-forked's crash
             self._reporter.add_crash(report.nodeid)
 
     @pytest.hookimpl(optionalhook=True)
@@ -230,7 +230,12 @@ class Activation:
         option = "--gpu-source" if self._config.getoption("gpu_source") else "gpu_source"
         check_packages(self._config.rootpath, self._settings.source, option)
         worker = getattr(self._config, "workerinput", {}).get("workerid", "")
-        origin = resolve_mode(self._settings.mode, self._settings.backend, worker_index_of(worker))
+        origin = resolve_mode(
+            self._settings.mode,
+            self._settings.backend,
+            worker_index_of(worker),
+            may_fork=options.may_fork_tests(self._config),
+        )
         return with_verification(origin, "--gpu-verify") if self._settings.verify else origin
 
     def _started_reporter(self) -> Reporter:

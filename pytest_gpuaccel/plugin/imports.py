@@ -13,6 +13,7 @@ import pytest
 from pytest_gpuaccel.child_start import ImportWatcher
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.plugin import nodes
+from pytest_gpuaccel.plugin.options import may_fork_tests
 from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.settings import Settings
@@ -35,6 +36,7 @@ class ImportRecorder:
     def __init__(self, config: pytest.Config, settings: Settings) -> None:
         self._root = config.rootpath
         self._settings = settings
+        self._may_fork = may_fork_tests(config)
         self._ledgers = {_START_UP: Ledger()}
         self._dispatcher: Dispatcher | None = None
         self._watcher = ImportWatcher("sklearn", self._await_first_call)
@@ -93,11 +95,11 @@ class ImportRecorder:
 
         given = self._settings
         with suppress(GpuAccelError):
-            origin = resolve_mode(
-                given.mode, given.backend, worker_index_of(os.environ.get(_WORKER, ""))
-            )
+            index = worker_index_of(os.environ.get(_WORKER, ""))
+            origin = resolve_mode(given.mode, given.backend, index, may_fork=self._may_fork)
             origin = with_verification(origin, "--gpu-verify") if given.verify else origin
             dispatcher = startup.create_dispatcher(origin, self._root, given.source)
+            dispatcher.worker_index = index
             self._recording.enter_context(self._recorded(dispatcher, _START_UP))
 
     @contextmanager

@@ -93,3 +93,8 @@ def _flag(name: str) -> str:
 
 def _key(name: str) -> str:
     return f"gpu_{name.replace('-', '_')}"
+
+
+def may_fork_tests(config: pytest.Config) -> bool:
+    """Return whether pytest-forked is there, whose marker can put any test in a fork."""
+    return config.pluginmanager.has_plugin("pytest_forked")

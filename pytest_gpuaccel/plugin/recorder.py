@@ -11,13 +11,14 @@ from typing import Any
 import pytest
 
 from pytest_gpuaccel.api.recordings import Recording
-from pytest_gpuaccel.dispatch import context, startup, timeline, wrapping
+from pytest_gpuaccel.dispatch import context, forking, startup, timeline, wrapping
 from pytest_gpuaccel.dispatch.context import Scope
 from pytest_gpuaccel.dispatch.workers import children, jupyter
 from pytest_gpuaccel.dispatch.workers.gathering import gather_records, wait_for_executors
 from pytest_gpuaccel.errors import SettingError
 from pytest_gpuaccel.plugin import markers, nodes
 from pytest_gpuaccel.plugin.fixtures import SharedFixtures
+from pytest_gpuaccel.plugin.imports import worker_index_of
 from pytest_gpuaccel.plugin.lines import LineFollower
 from pytest_gpuaccel.plugin.options import FIXTURE, PAYLOAD, uses_fixture
 from pytest_gpuaccel.profiling.instruments import Instruments
@@ -43,7 +44,7 @@ class _Attempt:
     recorded: bool
     own: Ledger = field(default_factory=Ledger)
     teardown: Ledger = field(default_factory=Ledger)
-    on_timeline: ExitStack | None = None
+    until_end: ExitStack = field(default_factory=ExitStack)
     result: TestResult | None = None
     failure: BaseException | None = None
     may_be_rerun: bool = False
@@ -89,6 +90,8 @@ class Recorder:
     def __init__(self, config: pytest.Config, settings: Settings, origin: Origin) -> None:
         self._settings = settings
         self.dispatcher = startup.create_dispatcher(origin, config.rootpath, settings.source)
+        worker = getattr(config, "workerinput", {}).get("workerid", "")
+        self.dispatcher.worker_index = worker_index_of(worker)
         self._names: dict[pytest.Item, str] = {}
         self._instruments = Instruments.for_reports(self.dispatcher, settings)
         self._fixtures = SharedFixtures(
@@ -121,10 +124,11 @@ class Recorder:
             attempt.marker is None and (self._settings.accel or uses_fixture(item))
         )
         wrapping.wrap_recent()
+        # Or whether a test's own forks can use the GPU would depend on the tests before it.
+        attempt.until_end.enter_context(forking.cuda_reserved())
         if self.dispatcher.runs_on_gpu or self._instruments.ledgers:
             listeners = Scope(self.dispatcher, self._instruments.ledgers)
-            attempt.on_timeline = ExitStack()
-            attempt.on_timeline.enter_context(timeline.marked("test", item.nodeid, listeners))
+            attempt.until_end.enter_context(timeline.marked("test", item.nodeid, listeners))
         with _Phase(
             self._scope(attempt, attempt.own), attempt.own, self.dispatcher.clock, is_last=False
         ):
@@ -176,8 +180,7 @@ class Recorder:
                 if nextitem is None:
                     wait_for_executors()
         finally:
-            if attempt.on_timeline:
-                attempt.on_timeline.close()
+            attempt.until_end.close()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

@@ -113,8 +113,8 @@ class Reporter:
         self._share(serialization.load_ledgers(ledgers))
 
     def add_crash(self, nodeid: str) -> None:
-        """Note that the test's records were lost with its xdist worker."""
-        lost = Ledger(lost=[f"the xdist worker running {nodeid} crashed"])
+        """Note that the test's records were lost with its process."""
+        lost = Ledger(lost=[f"the process running {nodeid} crashed"])
         name = f"{nodeid} (crashed)" if nodeid in self._tests else nodeid
         self._tests[name] = TestResult(name, Gate(0, needs_calls=False), teardown=lost)
         self._shared[f"{nodeid} (crashed)"] = lost  # which outlasts a rerun

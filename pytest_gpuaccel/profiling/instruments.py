@@ -40,7 +40,7 @@ class Instruments:
         self._timeline = _Timeline() if timeline else None
         self._needs_kernels = kernels is True
         self._follows_kernels = (
-            bool(kernels) and dispatcher.runs_on_gpu and not forking.cuda_refusal()
+            bool(kernels) and dispatcher.runs_on_gpu and not forking.claim_cuda()
         )
         self._activities: dict[Activity, ActivityTally] = {}
         self._lock = threading.Lock()

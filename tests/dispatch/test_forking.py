@@ -1,4 +1,4 @@
-"""A fork server that imports `install()` leaves CUDA to its workers."""
+"""A fork can use the GPU as long as its parent has not."""
 
 import json
 import os
@@ -11,20 +11,6 @@ from pytest_gpuaccel.dispatch.forking import call_in_fork
 from pytest_gpuaccel.errors import GpuUnavailableError
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-
-# As CUDA does, the stand-in device now fails in any fork of a process that has started it.
-STRICT_STANDIN = """
-import os, standin
-started_in = []
-def checked(method):
-    def check(*args, **kwargs):
-        started_in.append(os.getpid())
-        assert started_in[0] == os.getpid(), "started before the fork"
-        return method(*args, **kwargs)
-    return check
-for name in ("__init__", "session"):
-    setattr(standin.NumpyDevice, name, checked(getattr(standin.NumpyDevice, name)))
-"""
 
 SCRIPT = """
 import json, multiprocessing as mp, os, sys
@@ -66,7 +52,6 @@ BY_DEFAULT = pytest.mark.skipif(
 @pytest.mark.parametrize("mode", ["gpu", "predict"])
 @pytest.mark.parametrize("main", ["preloading.py", pytest.param("script.py", marks=BY_DEFAULT)])
 def test_workers_of_a_fork_server_use_the_gpu_and_their_forks_do_not(main, mode, backend, project):
-    project.write(STRICT_STANDIN, "strict_standin.py", prelude="")
     project.write(SCRIPT.format(mode=mode, backend=backend), "script.py")
     project.write(PRELOADING, "preloading.py", prelude="")
     result = project.pytester.run(sys.executable, main, timeout=300)
@@ -112,7 +97,6 @@ def test_workers_fall_back_where_the_script_itself_starts_cuda_in_the_fork_serve
 
 
 def test_a_tests_script_with_a_preloading_fork_server_counts_gpu_calls(backend, project):
-    project.write(STRICT_STANDIN, "strict_standin.py", prelude="")
     project.write(
         """
         import strict_standin
@@ -141,3 +125,105 @@ def test_trying_the_gpu_in_a_fork_gives_its_result_its_error_or_its_death():
         call_in_fork(refuse)
     with pytest.raises(GpuUnavailableError, match=r"died \(exit code -9\)"):
         call_in_fork(lambda: os.kill(os.getpid(), signal.SIGKILL))
+
+
+SERVER = """
+import json, multiprocessing as mp, sys, warnings
+import strict_standin
+from parity import records
+from pytest_gpuaccel import install, profile, stats
+from sklearn.model_selection import GridSearchCV
+def fit():
+    with profile() as result: gpu()
+    return records(result)
+def in_fork():
+    with mp.get_context("fork").Pool(1) as pool: return pool.apply(fit)
+if sys.argv[1:]: install(mode=sys.argv[1], backend=sys.argv[2])
+warnings.simplefilter("ignore")
+found = [in_fork()]
+GridSearchCV(Ridge(positive=True), dict(alpha=[1]), cv=2, scoring="r2").fit(X, y)
+found += [in_fork(), fit(), in_fork()]
+print(json.dumps(found))
+"""
+
+
+@pytest.mark.parametrize("mode", ["gpu", "predict"])
+@pytest.mark.parametrize("switch", ["install", "the command"])
+def test_a_fork_uses_the_gpu_until_its_parent_makes_a_gpu_call(switch, mode, backend, project):
+    project.write(SERVER, "server.py")
+    command = ["server.py", mode, backend]
+    if switch == "the command":
+        command = [
+            "-mpytest_gpuaccel",
+            "run",
+            f"--mode={mode}",
+            f"--backend={backend}",
+            "server.py",
+        ]
+        # So that the stand-in is strict before the command tries it.
+        command = ["-c", f"import strict_standin, runpy, sys; sys.argv = {command}; " + RUN_COMMAND]
+    result = project.pytester.run(sys.executable, *command, timeout=300)
+    assert json.loads(result.outlines[-1]) == [GPU, GPU, GPU, FORKED]
+
+
+RUN_COMMAND = "runpy.run_module('pytest_gpuaccel', run_name='__main__')"
+
+
+def test_install_still_raises_for_a_gpu_that_cannot_compute(project):
+    project.write(
+        """
+        import standin, pytest_gpuaccel
+        from pytest_gpuaccel.errors import GpuUnavailableError
+        def broken(self): raise GpuUnavailableError("cuBLAS is missing")
+        standin.NumpyDevice.__init__ = broken
+        pytest_gpuaccel.install(mode="auto", backend="standin")
+        """,
+        "server.py",
+    )
+    result = project.pytester.run(sys.executable, "server.py")
+    assert result.ret == 1
+    assert "no usable GPU in mode 'auto': cuBLAS is missing" in result.errlines[-1]
+
+
+FORKED_TESTS = """
+import multiprocessing as mp
+def in_fork():
+    with mp.get_context("fork").Pool(1) as pool: pool.apply(gpu)
+@pytest.fixture(scope="module")
+def model(): return gpu()
+def test_cpu(): cpu()
+def test_own_fork(): in_fork()
+@pytest.mark.forked
+@pytest.mark.require_gpu
+def test_early(model): model.predict(X)
+def test_gpu(): gpu()
+@pytest.mark.forked
+def test_late(): gpu()
+"""
+# pytest-forked 1.7.5 cannot send pytest 9.2's reports, with or without this plugin.
+PLAIN_NODE_IDS = """
+import pytest_forked
+def serialize(report, original=pytest_forked.serialize_report):
+    fields = original(report) | {"nodeid": report.nodeid}
+    fields.pop("_id", None)
+    return fields
+pytest_forked.serialize_report = serialize
+"""
+
+
+@pytest.mark.parametrize("mode", ["gpu", "predict"])
+@pytest.mark.parametrize("options", [[], ["--forked"]], ids=["by marker", "all"])
+def test_pytest_forked_gives_each_test_the_gpu_until_one_takes_it(options, mode, backend, project):
+    pytest.importorskip("pytest_forked")
+    project.write(FORKED_TESTS)
+    project.pytester.makeconftest(PLAIN_NODE_IDS)
+    given = "-pstrict_standin", f"--gpu-mode={mode}", f"--gpu-backend={backend}", *options
+    result = project.record(*given, fresh=True)
+    result.assert_outcomes(passed=5)
+    assert result.calls == {
+        "test_cpu": {"Ridge.fit cpu:unsupported-parameter": 1},
+        "test_own_fork": FORKED,
+        "test_early": GPU | {"Ridge.predict gpu": 1},
+        "test_gpu": GPU,
+        "test_late": GPU if options else FORKED,
+    }

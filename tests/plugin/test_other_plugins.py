@@ -21,7 +21,7 @@ def test_a_crashed_xdist_worker_is_a_loss(project):
     project.write("def test_a(): gpu()\ndef test_b(): cpu(); __import__('os')._exit(1)")
     result = project.record("-n1", "--gpu-fail-under=0")
     assert result.report["totals"]["miss"] == "lost-records"
-    result.stdout.fnmatch_lines(["*the xdist worker running test_a.py::test_b crashed"])
+    result.stdout.fnmatch_lines(["*the process running test_a.py::test_b crashed"])
 
 
 def test_pytest_cov_measures_the_same_lines(project):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from numbers import Integral
 from types import TracebackType
 from typing import Any
@@ -17,6 +17,7 @@ from pytest_gpuaccel.dispatch.containers import flow, searches
 from pytest_gpuaccel.dispatch.containers.searches import Search
 from pytest_gpuaccel.engine.model_selection import Folds
 from pytest_gpuaccel.engine.residency import Residents
+from pytest_gpuaccel.method_call import Fallback
 
 
 class ResidentContainerCall(ContainerCall):
@@ -76,14 +77,18 @@ class ResidentContainerCall(ContainerCall):
 
     def _run_in_turn(self, cleanup: ExitStack, search: Search) -> None:
         """Start no workers if each would only wait for the one GPU, with its own copy of `X`."""
-        backend = self._dispatcher.backend
-        if backend.n_gpus != 1 or not _would_start_default_workers(search.n_jobs):
+        dispatcher, backend = self._dispatcher, self._dispatcher.backend
+        if backend.n_gpus > 1 or not _would_start_default_workers(search.n_jobs):
             return
         # Older releases give their workers no filters, so a warning is no error there.
         is_strict = any(action == "error" for action, *_ in warnings.filters)
-        if (WORKERS_GET_WARNING_FILTERS or not is_strict) and searches.is_all_on_gpu(
-            backend, search
-        ):
+        if is_strict and not WORKERS_GET_WARNING_FILTERS:
+            return
+        if not searches.is_all_on_gpu(backend, search):
+            return
+        with suppress(Fallback), self._state.without(dispatcher.untimed_seconds):
+            dispatcher.start_gpu()  # which alone can count the GPUs
+        if backend.n_gpus == 1:
             cleanup.enter_context(joblib.parallel_config(backend="sequential"))
 
 

@@ -51,18 +51,22 @@ def _enclosing() -> tuple[CallState, Dispatcher] | None:
     return (state, dispatcher) if state and state.open and dispatcher else None
 
 
-def _on_device(state: CallState, dispatcher: Dispatcher, work: Callable[[Device], Any]) -> Any:
+def _on_device(
+    state: CallState,
+    dispatcher: Dispatcher,
+    work: Callable[[Device], Any],
+    *,
+    starts_gpu: bool = False,
+) -> Any:
     """Return the work's result, or None if the host must do it. Compiling is not its time."""
-    before = dispatcher.untimed_seconds()
     try:
-        return dispatcher.backend.on_device(work)
+        with state.without(dispatcher.untimed_seconds):
+            if starts_gpu:
+                dispatcher.start_gpu()
+            return dispatcher.backend.on_device(work)
     except Fallback as fallback:
         logs.left_to_the_host(fallback.reason)
         return None
-    finally:
-        untimed = dispatcher.untimed_seconds() - before
-        state.inner_seconds += untimed
-        state.untimed_seconds += untimed
 
 
 def _stack(hstack: Callable[..., Any], union: object, Xs: Sequence[Any], **options: Any) -> Any:
@@ -96,7 +100,8 @@ def _split(
         if folds.dense is not None:
             fold = folds.dense_rows(rows[0])
         else:
-            fold = _on_device(state, dispatcher, lambda device: folds.sparse_rows(device, rows[0]))
+            cut = functools.partial(folds.sparse_rows, rows=rows[0])
+            fold = _on_device(state, dispatcher, cut, starts_gpu=True)
     if fold is None:
         return split(estimator, X, y, *rows, **more)
     state.note_resident(fold)
