@@ -43,6 +43,7 @@ REPORT_KINDS = {
     "term": ReportKind(None, "terminal:render"),
     "term-full": ReportKind(None, "terminal:render_full"),
     "lines": ReportKind(None, "line_report:render"),
+    "speedup": ReportKind(None, "speedup:render"),
     "json": ReportKind("gpuaccel.json", "json_report:render"),
     "html": ReportKind("gpuaccel.html", "html_report:render"),
     "md": ReportKind("gpuaccel.md", "markdown:render"),
@@ -63,6 +64,7 @@ FALLBACK_ACTIONS = ("warn", "raise", "ignore")
 
 FULL_SUMMARY = ReportRequest("term-full", None)
 LINES_ON_TERMINAL = ReportRequest("lines", None)
+SPEEDUP_ON_TERMINAL = ReportRequest("speedup", None)
 
 
 class Settings(NamedTuple):

@@ -10,9 +10,10 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from pytest_gpuaccel.api.installation import switch_on
-from pytest_gpuaccel.dispatch import context, logs, sites, startup, timeline
+from pytest_gpuaccel.clock import now
+from pytest_gpuaccel.dispatch import context, forking, logs, sites, startup, timeline
 from pytest_gpuaccel.dispatch.context import Scope
-from pytest_gpuaccel.dispatch.dispatcher import resolve_mode, with_verification
+from pytest_gpuaccel.dispatch.dispatcher import resolve_mode, with_repeats
 from pytest_gpuaccel.dispatch.policy import Policy
 from pytest_gpuaccel.dispatch.sources import check_packages
 from pytest_gpuaccel.dispatch.workers.gathering import gather_records
@@ -41,11 +42,12 @@ def record_script(
     check_packages(Path.cwd(), settings.source, "--source")
     # Nsight sets this. Its ranges need the GPU from the first line on.
     may_fork = "NVTX_INJECTION64_PATH" not in os.environ
+    began = now()
     origin = resolve_mode(settings.mode, settings.backend, may_fork=may_fork)
+    # Trying the GPU in another process is start-up too.
+    trial_seconds = now() - began if forking.is_cuda_unclaimed() and not origin.predicted else 0.0
     dispatcher = startup.create_dispatcher(
-        with_verification(origin, "--verify") if settings.verify else origin,
-        Path.cwd(),
-        settings.source,
+        with_repeats(origin, settings, "--"), Path.cwd(), settings.source
     )
     instruments = Instruments.for_reports(dispatcher, settings, kernels=kernels)
     logs.choose_level(log_level)
@@ -62,7 +64,7 @@ def record_script(
             Gate(settings.fail_under, settings.metric, selection),
             settings.report_only,
             {name: TestResult(name, own_gate, Ledger.merged([ledger]), judged=not incomplete)},
-            startup_seconds=dispatcher.backend.startup_seconds,
+            startup_seconds=dispatcher.backend.startup_seconds + trial_seconds,
             compile_seconds=dispatcher.backend.compile_seconds,
             sources=dispatcher.sites.sources(record.site for record in ledger if record.reason),
             incomplete=incomplete,

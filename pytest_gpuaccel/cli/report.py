@@ -41,6 +41,10 @@ def run(options: argparse.Namespace) -> int:
         raise GpuAccelError(
             f"--metric=wall: {str(options.file)!r} holds no wall time: run it again"
         )
+    if given.wants("speedup") and not results.origin.timed:
+        raise GpuAccelError(
+            f"--report=speedup: {str(options.file)!r} holds no CPU times, so ask the run for them"
+        )
     if given.baseline:
         baseline = baseline_file.read(given.baseline)
         baseline.judge(results, Path.cwd(), "a report may hold part of a suite", update=False)

@@ -14,6 +14,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from pytest_gpuaccel.dispatch.cpu_timing import CallsInTurn
 from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.dispatch.policy import Policy, unpack
 from pytest_gpuaccel.engine.model_selection import Folds
@@ -90,7 +91,7 @@ class CallState:
     # In a worker, what stands in for `outer` and `estimator`.
     step_info: StepInfo | None = None
     open: bool = True
-    # Set while it is verified, or while another package computes it with whatever helpers.
+    # Set while it is repeated, or while another package computes it with whatever helpers.
     hides_all: bool = False
     # Whether the method of one of scikit-learn's plain estimators has run on the same object.
     reached_sklearn: bool = False
@@ -103,13 +104,15 @@ class CallState:
     scores_on_device: bool = False
     # What the calls inside have left on the device. Containers in containers share one.
     residents: Residents | None = None
+    # Where the calls are timed, those that it makes one by one in spite of `n_jobs`.
+    in_turn: CallsInTurn | None = None
     # What the policy has raised, for this call or for one inside it.
     policy_error: Exception | None = None
     inner_counted: bool = False
     inner_raised: bool = False
     # Time that is not this call's own: that of inner calls, and the next field's own part.
     inner_seconds: float = 0.0
-    # Time in it and in its inner calls that went on starting the GPU, compiling or verifying.
+    # Time in it and in its inner calls that went on starting the GPU, compiling or repeating.
     untimed_seconds: float = 0.0
 
     def note_resident(self, value: object) -> None:

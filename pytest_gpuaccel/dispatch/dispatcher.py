@@ -16,7 +16,7 @@ from pytest_gpuaccel.errors import GpuUnavailableError, NoDriverError, SettingEr
 from pytest_gpuaccel.method_call import Fallback, MethodCall
 from pytest_gpuaccel.results.records import Reason
 from pytest_gpuaccel.results.run import Origin
-from pytest_gpuaccel.settings import Mode
+from pytest_gpuaccel.settings import Mode, Settings
 
 _PREDICT_INSTEAD = "or predict without a GPU (--gpu-mode=predict, GPUACCEL_MODE=predict)"
 
@@ -51,8 +51,15 @@ def _start_gpu(mode: Mode, backend: Backend, worker_index: int) -> Origin:
     raise GpuUnavailableError(f"no usable GPU in mode {mode!r}: {problem}; {_PREDICT_INSTEAD}")
 
 
-def with_verification(origin: Origin, option: str) -> Origin:
-    """Return the origin of a verified run. Raise, naming `option`, if it cannot be verified."""
+def with_repeats(origin: Origin, settings: Settings, prefix: str) -> Origin:
+    """Return the origin with the repeats on the CPU that the settings ask for.
+
+    Raise if there can be none, naming the option, which begins with `prefix`.
+    """
+    origin = origin._replace(verified=settings.verify, timed=settings.wants("speedup"))
+    if not (origin.verified or origin.timed):
+        return origin
+    option = prefix + ("verify" if origin.verified else "report=speedup")
     if not find_backend(origin.backend).computes:
         raise SettingError(
             f"{option} cannot repeat calls that the {origin.backend} backend only watches"
@@ -60,7 +67,7 @@ def with_verification(origin: Origin, option: str) -> Origin:
     if origin.predicted:
         why = f" ({origin.note})" if origin.note else ""
         raise SettingError(f"{option} needs a GPU to compare with, and this run only predicts{why}")
-    return origin._replace(verified=True)
+    return origin
 
 
 class _OnThread(threading.local):
@@ -77,22 +84,23 @@ class Dispatcher:
         self.backend = find_backend(origin.backend)
         self.sites = SiteFinder(root, source)
         self.runs_on_gpu = not origin.predicted
+        self.repeats = origin.verified or origin.timed
         # In a worker process, its number, which chooses its GPU.
         self.worker_index = 0
         # In a worker process, the policy that came with its work, as `Policy.packed` gives it.
         self.parents_policy = ""
-        self.verifying = _OnThread()
+        self.repeating = _OnThread()
         self._started = False
         if self.backend.starts_early:  # a worker has resolved no mode
             forking.claim_cuda(even_in_fork_server=True)
 
     def clock(self) -> float:
-        """Return the time, without this thread's starting the GPU, compiling or verifying."""
+        """Return the time, without this thread's starting the GPU, compiling or repeating calls."""
         return now() - self.untimed_seconds()
 
     def untimed_seconds(self) -> float:
         """Return the time that `clock` has left out on this thread."""
-        return self.backend.own_startup_seconds + self.verifying.seconds
+        return self.backend.own_startup_seconds + self.repeating.seconds
 
     def plan(self, handler: CallHandler, call: MethodCall) -> Reason | None:
         """Return why the call must run on the CPU, or None if it can run on the GPU."""

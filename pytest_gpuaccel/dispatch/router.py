@@ -15,8 +15,8 @@ from pytest_gpuaccel.dispatch.calls.active import ActiveCall
 from pytest_gpuaccel.dispatch.calls.container import ContainerCall
 from pytest_gpuaccel.dispatch.calls.gpu import GpuCall
 from pytest_gpuaccel.dispatch.calls.predicted import PredictedCall
+from pytest_gpuaccel.dispatch.calls.repeated import RepeatedCall
 from pytest_gpuaccel.dispatch.calls.resident import ResidentContainerCall
-from pytest_gpuaccel.dispatch.calls.verified import VerifiedCall
 from pytest_gpuaccel.dispatch.containers import flow
 from pytest_gpuaccel.dispatch.context import CallState, Context, Library
 from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
@@ -126,7 +126,7 @@ def _begin(
     if is_container:
         kind = ResidentContainerCall if keeps_data and not reason else ContainerCall
     elif dispatcher.runs_on_gpu:
-        kind = VerifiedCall if dispatcher.origin.verified else GpuCall
+        kind = RepeatedCall if dispatcher.repeats else GpuCall
     else:
         kind = PredictedCall
     return kind(call, callee, state, dispatcher, ledgers, current, reason)

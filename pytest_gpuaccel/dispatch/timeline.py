@@ -9,13 +9,16 @@ from contextlib import contextmanager
 
 from pytest_gpuaccel.clock import now
 from pytest_gpuaccel.dispatch.context import Scope
-from pytest_gpuaccel.reports.wording import printable
+from pytest_gpuaccel.reports.wording import printable, shapes_phrase
 from pytest_gpuaccel.results.records import NO_USAGE, Call, Span, Usage
+from pytest_gpuaccel.results.shapes import Shapes
 
 
-def of_call(call: Call, usage: Usage, began: float, seconds: float) -> Span:
+def of_call(call: Call, usage: Usage, shapes: Shapes | None, began: float, seconds: float) -> Span:
     """Return the span of a recorded call."""
     facts: dict[str, str | int] = {"site": call.site}
+    if shapes:
+        facts["input"] = shapes_phrase(shapes)
     if call.reason:
         facts |= {"code": call.reason.code, "reason": call.reason.message}
     if call.error:

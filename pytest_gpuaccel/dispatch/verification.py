@@ -6,8 +6,8 @@ import copy
 import inspect
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from types import GeneratorType
 from typing import Any
@@ -48,15 +48,21 @@ class CpuRerun:
             kept = [name for name, value in self._state.items() if value is call.args[0]]
             self._state |= dict.fromkeys(kept, self._args[0])
 
+    def prepare(self) -> Callable[[], object] | None:
+        """Return scikit-learn's call on copies of its own, or None if it cannot be repeated."""
+        if self._read_once():
+            return None
+        duplicate, (args, kwargs) = self._duplicate(), copy.deepcopy((self._as_given, self._kwargs))
+        return lambda: _listed(self._call.stock(duplicate, *args, **kwargs))
+
     def judge(self, result: object, verifier: Verifier) -> Finding:
         """Run scikit-learn, and compare its result with the GPU's.
 
         Call this inside the call, while the calls that it makes are hidden from dispatch.
         """
-        once = [name for name, value in self._state.items() if isinstance(value, Iterator)]
-        if once and self._changes:
+        if once := self._read_once():
             return unverifiable(f"{once[0]} is an iterator, which can be read only once")
-        with _filters, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        with quietly():
             try:
                 theirs, expected = self._on_cpu(self._args, self._kwargs)
             except Exception as error:
@@ -117,13 +123,21 @@ class CpuRerun:
     def _on_cpu(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], /, **changes: object
     ) -> tuple[Any, Any]:
+        duplicate = self._duplicate(**changes)
+        if self._changes:  # some fits overwrite their input, whatever their parameters say
+            args, kwargs = copy.deepcopy((args, kwargs))
+        return duplicate, _listed(self._call.stock(duplicate, *args, **kwargs))
+
+    def _duplicate(self, /, **changes: object) -> Any:
         duplicate = object.__new__(type(self._call.estimator))
         state = _with_own_fitted_state(self._state) if self._changes else self._state
         vars(duplicate).update(state, **changes)
-        if self._changes:  # some fits overwrite their input, whatever their parameters say
-            args, kwargs = copy.deepcopy((args, kwargs))
-        result = self._call.stock(duplicate, *args, **kwargs)
-        return duplicate, list(result) if type(result) is GeneratorType else result
+        return duplicate
+
+    def _read_once(self) -> list[str]:
+        """Return the parameters that the GPU's fit has used up."""
+        state = self._state if self._changes else {}
+        return [name for name, value in state.items() if isinstance(value, Iterator)]
 
 
 class FunctionRerun:
@@ -137,7 +151,7 @@ class FunctionRerun:
 
     def judge(self, result: object, judge: Judge) -> Finding:
         """Run scikit-learn, and compare its result with the GPU's."""
-        with _filters, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        with quietly():
             try:
                 expected = self._on_cpu()
             except Exception as error:
@@ -163,11 +177,25 @@ class FunctionRerun:
         copies = {id(given[name]): given[name].astype(np.float64) for name in names}
         return case.with_arguments(**{name: copies[id(given[name])] for name in names})
 
-    def _on_cpu(self, /, **changes: object) -> Any:
+    def prepare(self, /, **changes: object) -> Callable[[], Any]:
+        """Return scikit-learn's call on copies of its own."""
         arguments: Any = _own_copies(self._arguments | changes)
         bound = inspect.BoundArguments(inspect.signature(self._function), arguments)
-        result = self._function(*bound.args, **bound.kwargs)
-        return list(result) if type(result) is GeneratorType else result
+        return lambda: _listed(self._function(*bound.args, **bound.kwargs))
+
+    def _on_cpu(self, /, **changes: object) -> Any:
+        return self.prepare(**changes)()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Keep a repeat from warning of what the call itself has warned of."""
+    with _filters, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        yield
+
+
+def _listed(result: object) -> Any:
+    return list(result) if type(result) is GeneratorType else result
 
 
 def _own_copies(arguments: dict[str, Any]) -> dict[str, Any]:

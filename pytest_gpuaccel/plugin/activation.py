@@ -221,7 +221,7 @@ class Activation:
 
     def _resolve_mode(self) -> Origin:
         from pytest_gpuaccel.backends.registry import find_backend
-        from pytest_gpuaccel.dispatch.dispatcher import resolve_mode, with_verification
+        from pytest_gpuaccel.dispatch.dispatcher import resolve_mode, with_repeats
         from pytest_gpuaccel.dispatch.sources import check_packages
         from pytest_gpuaccel.plugin.imports import worker_index_of
 
@@ -236,7 +236,7 @@ class Activation:
             worker_index_of(worker),
             may_fork=options.may_fork_tests(self._config),
         )
-        return with_verification(origin, "--gpu-verify") if self._settings.verify else origin
+        return with_repeats(origin, self._settings, "--gpu-")
 
     def _started_reporter(self) -> Reporter:
         if self._reporter is None:

@@ -91,13 +91,13 @@ class ImportRecorder:
 
     def _start(self) -> None:
         from pytest_gpuaccel.dispatch import startup
-        from pytest_gpuaccel.dispatch.dispatcher import resolve_mode, with_verification
+        from pytest_gpuaccel.dispatch.dispatcher import resolve_mode, with_repeats
 
         given = self._settings
         with suppress(GpuAccelError):
             index = worker_index_of(os.environ.get(_WORKER, ""))
             origin = resolve_mode(given.mode, given.backend, index, may_fork=self._may_fork)
-            origin = with_verification(origin, "--gpu-verify") if given.verify else origin
+            origin = with_repeats(origin, given, "--gpu-")
             dispatcher = startup.create_dispatcher(origin, self._root, given.source)
             dispatcher.worker_index = index
             self._recording.enter_context(self._recorded(dispatcher, _START_UP))

@@ -22,6 +22,7 @@ from pytest_gpuaccel.profiling.statements import (
 )
 from pytest_gpuaccel.results.detail import LineTally, Statement, add_to
 from pytest_gpuaccel.results.records import Call, Ledger, Record, split_site
+from pytest_gpuaccel.results.shapes import Shapes
 
 # The second where there is no source to read.
 AnyStatement = SourceStatement | Statement
@@ -44,7 +45,7 @@ class LineLedger(Ledger):
     def call_ended(self, call: object) -> None:
         events.call_ended()
 
-    def add(self, call: Call, seconds: float, count: int = 1) -> None:
+    def add(self, call: Call, seconds: float, count: int = 1, shapes: Shapes | None = None) -> None:
         """Charge the call's site, and the lines that led there, in whatever thread or process."""
         site = self._statement_at(call.site)
         charged, launch_site = _leading_to(site, self)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jinja2
 
-from pytest_gpuaccel.reports import line_report, placements, tables, verdicts, wording
+from pytest_gpuaccel.reports import line_report, placements, speedup, tables, verdicts, wording
 from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.placements import Placement
 from pytest_gpuaccel.results.records import Ledger
@@ -37,6 +37,9 @@ def render(results: RunResults) -> str:
         bars=_cpu_time_bars(total, results.gate.selection),
         fallbacks=by_reason(total, results.gate.selection),
         methods=by_method(total),
+        inputs=tables.inputs(results),
+        speedups=speedup.by_site(total),
+        gains=speedup.findings(results) if results.origin.timed else [],
         tests=sorted(results.tests.values(), key=lambda test: (not test.miss, test.nodeid)),
     )
 

@@ -11,12 +11,19 @@ from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.reports import (
     files,
     line_report,
+    speedup,
     terminal,
     wording,
 )
 from pytest_gpuaccel.reports.layout import Page
 from pytest_gpuaccel.results.run import RunResults
-from pytest_gpuaccel.settings import FULL_SUMMARY, LINES_ON_TERMINAL, REPORT_KINDS, ReportRequest
+from pytest_gpuaccel.settings import (
+    FULL_SUMMARY,
+    LINES_ON_TERMINAL,
+    REPORT_KINDS,
+    SPEEDUP_ON_TERMINAL,
+    ReportRequest,
+)
 
 
 class Section(NamedTuple):
@@ -33,6 +40,8 @@ def for_terminal(
     full = FULL_SUMMARY in requests
     summary = terminal.summary(results, width=width, full=full)
     sections = [Section(wording.title(results.origin), summary)]
+    if SPEEDUP_ON_TERMINAL in requests:
+        sections.insert(0, Section(speedup.TITLE, speedup.page_of(results, width, whole=full)))
     if LINES_ON_TERMINAL in requests:
         listing = line_report.page_of(results, width=width, whole=full)
         sections.insert(0, Section(line_report.title(results.origin), listing))

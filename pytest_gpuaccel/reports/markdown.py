@@ -6,7 +6,7 @@ import html
 import re
 from collections.abc import Sequence
 
-from pytest_gpuaccel.reports import verdicts, wording
+from pytest_gpuaccel.reports import speedup, verdicts, wording
 from pytest_gpuaccel.reports.layout import shorten
 from pytest_gpuaccel.results.run import RunResults
 from pytest_gpuaccel.results.summaries import FallbackSummary, by_method, by_reason
@@ -31,7 +31,8 @@ def render(results: RunResults) -> str:
         f"{wording.total_label(results.origin)}: {shares.replace('<', '&lt;')}",
         *filter(None, [_text(wording.wall_phrase(total))]),
     ]
-    for notice in filter(None, [verdicts.run_verdict(results), *verdicts.notices(results)]):
+    gains = speedup.findings(results) if results.origin.timed else []
+    for notice in filter(None, [verdicts.run_verdict(results), *verdicts.notices(results), *gains]):
         blocks.append(f"**{_text(notice.text)}**" if notice.style == "bad" else _text(notice.text))
         blocks += _capped([f"- {_code(item)}" for item in notice.items if not notice.is_minor])
 

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from pytest_gpuaccel.reports import wording
 from pytest_gpuaccel.reports.layout import Style, shorten
 from pytest_gpuaccel.results import figures
-from pytest_gpuaccel.results.records import NO_USAGE
+from pytest_gpuaccel.results.names import Names
+from pytest_gpuaccel.results.records import NO_USAGE, split_site
 from pytest_gpuaccel.results.run import RunResults
+from pytest_gpuaccel.results.shapes import Shapes, spanning
 from pytest_gpuaccel.results.shares import Share
 from pytest_gpuaccel.results.summaries import by_method
 
@@ -62,6 +64,23 @@ def transfers(results: RunResults) -> Table:
         if usage != NO_USAGE
     ]
     return Table("method", ("Transfers", "To GPU", "From GPU", "Peak memory"), rows)
+
+
+def inputs(results: RunResults) -> Table:
+    """Return the shapes of the input that each line's calls had."""
+    names = Names(results.total)
+    sites: dict[tuple[tuple[str, int], str, str], tuple[int, Shapes | None]] = {}
+    for record in results.total:
+        if record.target in ("gpu", "cpu") and record.shapes:
+            label = f"{names.of_call(record)} at {record.site}"
+            key = split_site(record.site), label, record.target
+            count, shapes = sites.get(key, (0, None))
+            sites[key] = count + record.count, spanning(shapes, record.shapes)
+    rows: list[tuple[Sequence[str], Style]] = [
+        ([label, target.upper(), f"{count:,}", wording.shapes_phrase(shapes)], "plain")
+        for (_, label, target), (count, shapes) in sorted(sites.items())
+    ]
+    return Table("line", ("Call", "On", "Calls", "Input"), rows)
 
 
 def kernels(results: RunResults) -> Table:

@@ -31,6 +31,7 @@ def summary(results: RunResults, *, width: int = 80, full: bool = False) -> Page
     _write_table(page, tables.regions(results))
     _write_table(page, tables.kernels(results))
     if full:
+        _write_table(page, tables.inputs(results))
         _write_table(page, tables.transfers(results))
         _write_tests(page, results)
     _write_missed_tests(page, results)

@@ -8,6 +8,7 @@ from pathlib import Path
 from pytest_gpuaccel.results.gates import Gate, Miss
 from pytest_gpuaccel.results.records import OWN_CODE, Ledger, Usage
 from pytest_gpuaccel.results.run import Origin, RunResults
+from pytest_gpuaccel.results.shapes import Shapes
 from pytest_gpuaccel.results.shares import Share
 from pytest_gpuaccel.results.summaries import FallbackSummary, MethodSummary, by_wall_time
 from pytest_gpuaccel.settings import Metric
@@ -56,6 +57,17 @@ def size(byte_count: float) -> str:
             break
         byte_count /= 1024
     return f"{byte_count:,.{1 if byte_count < 99.95 else 0}f}".removesuffix(".0") + f" {unit}"
+
+
+def shapes_phrase(shapes: Shapes | None) -> str:
+    """Return a phrase such as "1,000 x 8", or "1 to 1,000 x 8" where the rows varied."""
+    if shapes is None:
+        return "-"
+    smallest, largest = shapes
+    if smallest != largest and smallest[1:] == largest[1:]:
+        smallest = smallest[:1]
+    sides = (smallest, largest) if smallest != largest else (largest,)
+    return " to ".join(" x ".join(f"{n:,}" for n in shape) or "1" for shape in sides)
 
 
 def percentage(share: Share) -> str:

@@ -62,7 +62,7 @@ def with_fallbacks_of(other: Ledger, ledger: Ledger) -> Ledger:
     for record in other:
         if record.reason and (missing := record.count - counts.get(record.call, 0)) > 0:
             seconds = record.seconds * missing / record.count
-            merged.add(record.call, seconds, missing)
+            merged.add(record.call, seconds, missing, record.shapes)
             merged.wall.finished = merged.wall.finished.plus(Wall(seconds, seconds))
     for call, explanation in other.differences.items():
         merged.note_difference(call, explanation)
@@ -108,6 +108,7 @@ def _merge_origins(a: Origin, b: Origin) -> Origin:
         device=_both(a.device, b.device),
         note=_both(a.note, b.note),
         verified=a.verified and b.verified,
+        timed=a.timed or b.timed,
     )
 
 

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
+from pytest_gpuaccel.results.shapes import Shapes, spanning
+from pytest_gpuaccel.results.speedups import Speedup, TimedCall
 from pytest_gpuaccel.results.wall import WallClock
 
 # Only the first two count as calls. A container's record holds its own time alone.
@@ -119,15 +121,16 @@ class Record(NamedTuple):
     module: str = ""
     step: str = ""
     fits: bool = False
+    shapes: Shapes | None = None
 
     @classmethod
-    def of(cls, call: Call, count: int, seconds: float) -> Record:
+    def of(cls, call: Call, count: int, seconds: float, shapes: Shapes | None = None) -> Record:
         """Return the record of `count` such calls, which took `seconds` in all."""
-        return tuple.__new__(cls, (*call[:6], count, seconds, *call[6:]))
+        return tuple.__new__(cls, (*call[:6], count, seconds, *call[6:], shapes))
 
     @property
     def call(self) -> Call:
-        return Call(*self[:6], *self[8:])
+        return Call(*self[:6], *self[8:-1])
 
     @property
     def name(self) -> str:
@@ -160,7 +163,7 @@ class Ledger:
     """
 
     def __init__(self, records: Iterable[Record] = (), lost: Iterable[str] = ()) -> None:
-        # A count and seconds: in a list, since every call adds to one.
+        # A count, seconds and shapes: in a list, since every call adds to one.
         self._tallies: dict[Call, list[Any]] = {}
         # By `Estimator.method`. Kept off the records, which a prediction must be able to match.
         self.usage: dict[str, Usage] = {}
@@ -176,12 +179,13 @@ class Ledger:
         self.checks: dict[Check, int] = {}
         # Each `Estimator.method` that ran on the GPU in a verified run, and was only watched.
         self.unverified: set[str] = set()
+        self.speedups: dict[TimedCall, Speedup] = {}
         # Calls that have begun, and are not yet recorded.
         self.under_way: set[object] = set()
         # Set once it has been judged, after which nobody reads what is added.
         self.closed = False
         for record in records:
-            self.add(record.call, record.seconds, record.count)
+            self.add(record.call, record.seconds, record.count, record.shapes)
 
     @classmethod
     def merged(cls, ledgers: Iterable[Ledger]) -> Ledger:
@@ -208,14 +212,16 @@ class Ledger:
         """Note that a call is no longer under way."""
         self.under_way.discard(call)
 
-    def add(self, call: Call, seconds: float, count: int = 1) -> None:
+    def add(self, call: Call, seconds: float, count: int = 1, shapes: Shapes | None = None) -> None:
         """Record `count` calls, which took `seconds` in all."""
         with self._lock:
             if tally := self._tallies.get(call):
                 tally[0] += count
                 tally[1] += seconds
+                if shapes != tally[2]:
+                    tally[2] = spanning(shapes, tally[2])
             else:
-                self._tallies[call] = [count, seconds + 0.0]
+                self._tallies[call] = [count, seconds + 0.0, shapes]
 
     def add_interval(
         self, began: float, ended: float, call_seconds: float, gpu_seconds: float
@@ -259,21 +265,26 @@ class Ledger:
         with self._lock:
             self.checks[check] = self.checks.get(check, 0) + count
 
+    def add_speedup(self, call: TimedCall, speedup: Speedup) -> None:
+        """Record the times of GPU calls, and of their repeats on the CPU."""
+        with self._lock:
+            self.speedups[call] = self.speedups.get(call, Speedup()).plus(speedup)
+
     def note_unverified(self, method: str) -> None:
         """Note a method that ran on the GPU in a verified run, and was not compared."""
         self.unverified.add(method)
 
     def merge_from(self, other: Ledger) -> None:
         """Add everything that the other ledger holds."""
-        for call, (count, seconds) in other._tallies.copy().items():
-            self.add(call, seconds, count)
+        for call, (count, seconds, shapes) in other._tallies.copy().items():
+            self.add(call, seconds, count, shapes)
         with self._lock:
             self.wall.merge_from(other.wall)
         self._merge_notes(other)
 
     def _merge_notes(self, other: Ledger) -> None:
         """Add all but the records and the wall time, which are all that most ledgers have."""
-        has_notes = other._visits or other.usage or other.spans or other.lost
+        has_notes = other._visits or other.usage or other.spans or other.lost or other.speedups
         if not (has_notes or other.differences or other.checks or other.unverified):
             return
         for region, (hits, seconds) in other.region_visits().items():
@@ -286,6 +297,8 @@ class Ledger:
             self.note_difference(call, explanation)
         for check, count in other.checks.copy().items():
             self.add_check(check, count)
+        for timed, speedup in other.speedups.copy().items():
+            self.add_speedup(timed, speedup)
         self.unverified.update(other.unverified.copy())
         for explanation in other.lost:
             self.note_loss(explanation)

@@ -27,6 +27,8 @@ class Origin(NamedTuple):
     note: str | None = None
     # Whether each GPU call was repeated on the CPU, and compared.
     verified: bool = False
+    # Whether each GPU call was repeated on the CPU, and timed there.
+    timed: bool = False
 
     @property
     def predicted(self) -> bool:

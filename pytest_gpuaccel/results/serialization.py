@@ -11,6 +11,8 @@ from pytest_gpuaccel.results.gates import Gate
 from pytest_gpuaccel.results.patterns import Selection
 from pytest_gpuaccel.results.records import Check, Ledger, Reason, Record, Span, Target, Usage
 from pytest_gpuaccel.results.run import TestResult
+from pytest_gpuaccel.results.shapes import Shapes
+from pytest_gpuaccel.results.speedups import Speedup, TimedCall
 from pytest_gpuaccel.results.wall import Wall
 
 JsonDict = dict[str, Any]
@@ -22,6 +24,7 @@ _SECTIONS: dict[Target, str] = {
     "raised": "raised",
     "container": "containers",
 }
+_SUMS = [name for name in Speedup._fields if name != "shapes"]
 
 
 def dump_ledger(ledger: Ledger) -> JsonDict:
@@ -36,6 +39,7 @@ def dump_ledger(ledger: Ledger) -> JsonDict:
     data["transfers"] = {name: usage._asdict() for name, usage in ledger.usage.copy().items()}
     data["differences"] = ledger.differences.copy()
     data["checks"] = dump_checks(ledger.checks.copy())
+    data["speedups"] = dump_speedups(ledger.speedups.copy())
     data["unverified"] = sorted(ledger.unverified.copy())
     data["spans"] = _dump_spans(ledger.spans)
     if ledger.wall.is_known and (any(wall := ledger.wall.read()) or ledger):
@@ -61,6 +65,9 @@ def load_ledger(data: JsonDict) -> Ledger:
     for entry in data.get("checks", ()):
         check = Check(entry["outcome"], entry["call"], entry.get("cause", ""))
         ledger.add_check(check, int(entry["count"]))
+    for entry in data.get("speedups", ()):
+        sums = Speedup(**{name: entry[name] for name in _SUMS}, shapes=_load_shapes(entry))
+        ledger.add_speedup(TimedCall(*(entry[name] for name in TimedCall._fields)), sums)
     ledger.unverified.update(data.get("unverified", ()))
     for name, usage in data.get("transfers", {}).items():
         ledger.add_usage(name, Usage(*(int(usage[key]) for key in Usage._fields)))
@@ -70,6 +77,14 @@ def load_ledger(data: JsonDict) -> Ledger:
 def dump_checks(checks: dict[Check, int]) -> list[JsonDict]:
     """Return verification's outcomes as plain data, in a fixed order."""
     return [check._asdict() | {"count": count} for check, count in sorted(checks.items())]
+
+
+def dump_speedups(speedups: dict[TimedCall, Speedup]) -> list[JsonDict]:
+    """Return the timed calls as plain data, in a fixed order."""
+    return [
+        call._asdict() | dict(zip(_SUMS, sums, strict=False)) | _dump_shapes(sums.shapes)
+        for call, sums in sorted(speedups.items())
+    ]
 
 
 def dump_workers_ledger(ledger: Ledger) -> JsonDict:
@@ -238,7 +253,21 @@ def _dump_record(record: Record) -> JsonDict:
     for name in ("module", "step", "fits"):
         if value := getattr(record, name):
             entry[name] = value
-    return entry
+    return entry | _dump_shapes(record.shapes)
+
+
+def _dump_shapes(shapes: Shapes | None) -> JsonDict:
+    if shapes is None:
+        return {}
+    varied = {} if shapes.smallest == shapes.largest else {"smallest_shape": list(shapes.smallest)}
+    return {"shape": list(shapes.largest), **varied}
+
+
+def _load_shapes(entry: JsonDict) -> Shapes | None:
+    if "shape" not in entry:
+        return None
+    largest = tuple(map(int, entry["shape"]))
+    return Shapes(tuple(map(int, entry.get("smallest_shape", ()))) or largest, largest)
 
 
 def _load_record(entry: JsonDict, target: Target) -> Record:
@@ -256,4 +285,5 @@ def _load_record(entry: JsonDict, target: Target) -> Record:
         module=entry.get("module", ""),
         step=entry.get("step", ""),
         fits=entry.get("fits", False),
+        shapes=_load_shapes(entry),
     )

@@ -19,6 +19,7 @@ def test_the_fields_that_other_tools_rely_on(project):
         "target": "cpu",
         "count": 1,
         "site": "test_a.py:6",
+        "shape": [30, 3],
         "reason": {
             "code": "unsupported-parameter",
             "message": "positive=True is not supported on the GPU",

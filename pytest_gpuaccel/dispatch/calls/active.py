@@ -12,6 +12,7 @@ from pytest_gpuaccel.clock import now
 from pytest_gpuaccel.compat.functions import kind_of
 from pytest_gpuaccel.dispatch import context, logs, steps, timeline
 from pytest_gpuaccel.dispatch.calls import enforcement, own_code
+from pytest_gpuaccel.dispatch.calls.input_shapes import shapes_of
 from pytest_gpuaccel.dispatch.context import CallState, Context
 from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.dispatch.provenance import Provenance
@@ -56,6 +57,7 @@ class ActiveCall:
         reason: Reason | None,
     ) -> None:
         self.call = call
+        self._shapes = shapes_of(call.data)
         self._handler = provenance.handler
         self._module = provenance.module
         self._state = state
@@ -148,11 +150,11 @@ class ActiveCall:
         count = 1 if raised else self._count
         usage = dispatcher.backend.take_usage() if dispatcher.runs_on_gpu else NO_USAGE
         for ledger in self._ledgers:
-            ledger.add(record, seconds, count)
+            ledger.add(record, seconds, count, self._shapes)
             if usage is not NO_USAGE and any(usage):
                 ledger.add_usage(self.call.name, usage)
             if ledger.spans is not None:
-                ledger.add_span(timeline.of_call(record, usage, self._began, elapsed))
+                ledger.add_span(timeline.of_call(record, usage, self._shapes, self._began, elapsed))
         totals = context.process.totals
         if totals is not None and totals.origin.predicted != dispatcher.runs_on_gpu:
             totals.add(record, seconds, count)

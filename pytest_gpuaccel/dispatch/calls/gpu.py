@@ -78,7 +78,7 @@ class GpuCall(ActiveCall):
         return True
 
     def _attempt(self) -> Any:
-        """Run the call, and leave starting the GPU, compiling and verifying out of its time."""
+        """Run the call, and leave starting the GPU, compiling and repeats out of its time."""
         __tracebackhide__ = True
         state, dispatcher = self._state, self._dispatcher
         untimed_before = dispatcher.untimed_seconds()

@@ -15,6 +15,7 @@ from pytest_gpuaccel.dispatch import forking
 from pytest_gpuaccel.dispatch.calls.container import ContainerCall
 from pytest_gpuaccel.dispatch.containers import flow, searches
 from pytest_gpuaccel.dispatch.containers.searches import Search
+from pytest_gpuaccel.dispatch.cpu_timing import CallsInTurn
 from pytest_gpuaccel.engine.model_selection import Folds
 from pytest_gpuaccel.engine.residency import Residents
 from pytest_gpuaccel.method_call import Fallback
@@ -88,8 +89,12 @@ class ResidentContainerCall(ContainerCall):
             return
         with suppress(Fallback), self._state.without(dispatcher.untimed_seconds):
             dispatcher.start_gpu()  # which alone can count the GPUs
-        if backend.n_gpus == 1:
-            cleanup.enter_context(joblib.parallel_config(backend="sequential"))
+        if backend.n_gpus != 1:
+            return
+        cleanup.enter_context(joblib.parallel_config(backend="sequential"))
+        if dispatcher.origin.timed:
+            self._state.in_turn = in_turn = CallsInTurn()
+            cleanup.callback(in_turn.record)
 
 
 def _would_start_default_workers(n_jobs: object) -> bool:

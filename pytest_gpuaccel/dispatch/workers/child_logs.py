@@ -16,6 +16,8 @@ from typing import Any
 from pytest_gpuaccel.child_start import append
 from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.records import Call, Check, Ledger, Record, RegionPath, Span, Usage
+from pytest_gpuaccel.results.shapes import Shapes
+from pytest_gpuaccel.results.speedups import Speedup, TimedCall
 
 # Taken now, since a later test may run under a fake file system.
 _stat = functools.partial(os.stat)
@@ -41,8 +43,9 @@ class ChildLogLedger(Ledger):
     def call_ended(self, call: object) -> None:
         self._write("under_way", -1)
 
-    def add(self, call: Call, seconds: float, count: int = 1) -> None:
-        self._write("records", serialization.dump_ledger(Ledger([Record.of(call, count, seconds)])))
+    def add(self, call: Call, seconds: float, count: int = 1, shapes: Shapes | None = None) -> None:
+        record = Record.of(call, count, seconds, shapes)
+        self._write("records", serialization.dump_ledger(Ledger([record])))
 
     def add_interval(
         self, began: float, ended: float, call_seconds: float, gpu_seconds: float
@@ -67,6 +70,10 @@ class ChildLogLedger(Ledger):
 
     def add_check(self, check: Check, count: int = 1) -> None:
         self._write("records", {"calls": [], "checks": serialization.dump_checks({check: count})})
+
+    def add_speedup(self, call: TimedCall, speedup: Speedup) -> None:
+        entries = serialization.dump_speedups({call: speedup})
+        self._write("records", {"calls": [], "speedups": entries})
 
     def note_unverified(self, method: str) -> None:
         self._write("records", {"calls": [], "unverified": [method]})

@@ -18,6 +18,8 @@ from pytest_gpuaccel.dispatch.workers import scratch
 from pytest_gpuaccel.dispatch.workers.child_logs import ChildLogLedger
 from pytest_gpuaccel.results import serialization
 from pytest_gpuaccel.results.records import Call, Check, Ledger, Record
+from pytest_gpuaccel.results.shapes import Shapes
+from pytest_gpuaccel.results.speedups import Speedup, TimedCall
 
 NO_REPLY = (
     "a task in another process never answered: it was killed or unfinished after a call began"
@@ -49,9 +51,10 @@ class TaskLogLedger(TaskLedger):
         if self._descriptor is None:
             self._write("began")
 
-    def add(self, call: Call, seconds: float, count: int = 1) -> None:
-        super().add(call, seconds, count)
-        self._write("records", serialization.dump_ledger(Ledger([Record.of(call, count, seconds)])))
+    def add(self, call: Call, seconds: float, count: int = 1, shapes: Shapes | None = None) -> None:
+        super().add(call, seconds, count, shapes)
+        record = Record.of(call, count, seconds, shapes)
+        self._write("records", serialization.dump_ledger(Ledger([record])))
 
     def add_interval(
         self, began: float, ended: float, call_seconds: float, gpu_seconds: float
@@ -70,6 +73,11 @@ class TaskLogLedger(TaskLedger):
     def add_check(self, check: Check, count: int = 1) -> None:
         super().add_check(check, count)
         self._write("records", {"calls": [], "checks": serialization.dump_checks({check: count})})
+
+    def add_speedup(self, call: TimedCall, speedup: Speedup) -> None:
+        super().add_speedup(call, speedup)
+        entries = serialization.dump_speedups({call: speedup})
+        self._write("records", {"calls": [], "speedups": entries})
 
     def end_task(self, *, raised: bool) -> None:
         """Write that the task has ended, and close the file."""

@@ -116,5 +116,5 @@ def _find_roots(device: Device, parents: DeviceArray) -> DeviceArray:
 
 def _number_clusters(is_core: HostArray, roots: HostArray) -> Clusters:
     """Number them in the order of their roots. The root of noise is the number of points."""
-    label_of_root = np.append(np.cumsum(roots == np.arange(len(roots)), dtype=np.intp) - 1, -1)
+    label_of_root = np.append(np.cumsum(roots == np.arange(len(roots)), dtype=np.intp) - 1, [-1])
     return Clusters(np.flatnonzero(is_core), label_of_root[roots])

@@ -111,7 +111,7 @@ def judge_pca_output(case: Comparison[PCA]) -> Finding:
     variances = model.explained_variance_
     is_score = case.method.startswith("score")
     if is_score and len(variances) < vars(model)["n_features_in_"]:
-        variances = np.append(variances, model.noise_variance_)
+        variances = np.append(variances, [model.noise_variance_])
     is_noise = variances <= case.tolerance**2 * variances.max(initial=0)
     is_whitened = model.whiten and case.method == "transform"
     gaps = case.output_gaps(floor=case.magnitude * case.rounding / case.tolerance)

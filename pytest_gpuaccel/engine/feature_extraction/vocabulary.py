@@ -105,7 +105,7 @@ def _upload(job: Job[Any]) -> tuple[Strings, DeviceArray]:
     if not set(map(type, vocabulary)) <= {str, np.str_}:
         # No term is empty, so that entry keeps the rest from being none.
         vocabulary = {"": 0} | {k: v for k, v in vocabulary.items() if isinstance(k, str)}
-    columns = np.append(_checked(vocabulary.values(), size), -1)
+    columns = np.append(_checked(vocabulary.values(), size), [-1])
     return strings.pack(job.device, vocabulary), job.put(columns, np.int64)
 
 

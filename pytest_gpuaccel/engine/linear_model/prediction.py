@@ -104,7 +104,7 @@ def labels_on_host(job: Job[_Classifier], X: UserInput) -> HostArray:
     coef = np.atleast_2d(model.coef_)
     bias = np.broadcast_to(model.intercept_, len(coef))
     if len(coef) == 1:  # the first class scores 0, and wins a tie
-        coef, bias = np.vstack([np.zeros_like(coef), coef]), np.append(0, bias)
+        coef, bias = np.vstack([np.zeros_like(coef), coef]), np.append([0], bias)
 
     def argmax(job: Job[_Classifier], X: Matrix) -> DeviceArray:
         return argmax_scores(job.device, X, job.put(coef, X.dtype), job.put(bias, X.dtype))

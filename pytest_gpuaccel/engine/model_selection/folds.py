@@ -60,7 +60,7 @@ class Folds:
             self._sparse = residency.keep_or_download(device, whole, lambda: X)
         values, columns = resident_csr.stored_arrays(self._sparse)
         firsts = X.indptr[rows].astype(np.int64)
-        indptr = np.append(0, (X.indptr[rows + 1] - firsts).cumsum())
+        indptr = np.append([0], (X.indptr[rows + 1] - firsts).cumsum())
         if type(values) is np.ndarray or not 0 < indptr[-1] <= np.iinfo(X.indptr.dtype).max:
             return X[rows]
         own_rows = csr_structure.row_of_each_value(device, device.upload(indptr), int(indptr[-1]))

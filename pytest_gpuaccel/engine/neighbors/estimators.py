@@ -165,7 +165,7 @@ def _to_graph(
         raise RefusedInput
     values = distances if mode == "distance" else np.ones(len(indices))
     shape = len(counts), model.n_samples_fit_
-    return sklearn_private.csr((values, indices, np.append(0, counts.cumsum())), shape)
+    return sklearn_private.csr((values, indices, np.append([0], counts.cumsum())), shape)
 
 
 def _collect_votes(

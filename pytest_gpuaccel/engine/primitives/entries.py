@@ -101,7 +101,7 @@ def index_dtype(*sizes: int) -> type[np.integer[Any]]:
 def compress_rows(device: Device, kept: DeviceArray, *tables: DeviceArray) -> list[HostArray]:
     """Return what each table holds where `kept` is true, row after row, and last the `indptr`."""
     ends = device.download(device.xp.cumsum(kept.sum(axis=1)))
-    return [*(device.download(table[kept]) for table in tables), np.append(0, ends)]
+    return [*(device.download(table[kept]) for table in tables), np.append([0], ends)]
 
 
 def _as_csr(matrix: Any) -> Any:

@@ -248,7 +248,7 @@ def take_rows(X: Matrix, rows: DeviceArray) -> Matrix:
         return X[rows]
     device, xp = X.device, X.device.xp
     sizes = device.download(X.indptr[rows + 1] - X.indptr[rows])
-    indptr, entries = device.upload(np.append(0, sizes.cumsum())), xp.arange(int(sizes.sum()))
+    indptr, entries = device.upload(np.append([0], sizes.cumsum())), xp.arange(int(sizes.sum()))
     entries += (X.indptr[rows] - indptr[:-1])[xp.searchsorted(indptr[1:], entries, side="right")]
     shape = len(rows), X.shape[1]
     return CsrMatrix(device, X.values[entries], X.indices[entries], indptr, shape, int(sizes.max()))

@@ -51,7 +51,7 @@ class Predictor:
             or state.intercepts.shape != (self._n_pairs,)
         ):
             raise RefusedInput
-        self._class_offsets = job.put(np.append(0, n_support.cumsum()), np.int64)
+        self._class_offsets = job.put(np.append([0], n_support.cumsum()), np.int64)
         # The intercepts and then the coefficients, in one upload.
         self._parameters = job.put(np.append(state.intercepts, state.coefficients))
         self._support: DeviceArray | None = None

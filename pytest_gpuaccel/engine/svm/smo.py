@@ -108,7 +108,7 @@ class _Batch:
         self._device = device = cache.device
         self._cache, self._problems, self._set_size = cache, problems, set_size
         self._sizes = np.array([len(each.rows) for each in problems], np.int64)
-        self._offsets = np.append(0, self._sizes.cumsum())
+        self._offsets = np.append([0], self._sizes.cumsum())
         self._sample_of, targets, lower, upper = map(np.concatenate, zip(*problems, strict=True))
         # The gradients, the coefficients and their bounds.
         self._state = device.upload(np.array([-targets, np.zeros(len(lower)), lower, upper]))

@@ -237,7 +237,7 @@ class _BatchGrower:
     def _download(self, grown: _GrownTrees) -> list[FlatTree]:
         device, xp = self._device, self._device.xp
         _, sizes, depths = device.download(grown.sizes).T
-        starts = np.append(0, sizes).cumsum(dtype=np.int64)
+        starts = np.append([0], sizes).cumsum(dtype=np.int64)
         n_nodes = int(starts[-1])
         nodes = xp.empty((n_nodes, NODE.itemsize), np.uint8)
         values = xp.empty((n_nodes, self._shape.n_outputs, self._shape.n_classes), np.float64)

@@ -1,4 +1,4 @@
-for (const header of document.querySelectorAll("th")) {
+for (const header of document.querySelectorAll("th:has(button)")) {
   header.addEventListener("click", () => {
     const table = header.closest("table");
     const body = table.tBodies[0];

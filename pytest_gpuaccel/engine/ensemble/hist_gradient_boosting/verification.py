@@ -67,7 +67,7 @@ def _threshold_gaps(fit: _sklearn.FittedState) -> list[str]:
     nodes = nodes[(nodes["is_leaf"] == 0) & (nodes["is_categorical"] == 0)]
     for feature in np.unique(nodes["feature_idx"]):
         own = nodes[nodes["feature_idx"] == feature]
-        edges = np.append(fit.bin_mapper.bin_thresholds_[feature], np.inf)
+        edges = np.append(fit.bin_mapper.bin_thresholds_[feature], [np.inf])
         if (edges.take(own["bin_threshold"], mode="clip") != own["num_threshold"]).any():
             return ["a node's threshold is not the edge of its bin"]
     return []

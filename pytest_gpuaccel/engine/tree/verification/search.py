@@ -79,7 +79,7 @@ def _scan(
     right = 1 - left
     min_fraction = np.maximum(rules.min_weight_leaf / nodes.weights[node] * (1 + 1e-9), 1e-9)
     is_allowed = (
-        (np.append(x[1:], -np.inf) > x + np.float32(_sklearn.FEATURE_THRESHOLD))
+        (np.append(x[1:], [-np.inf]) > x + np.float32(_sklearn.FEATURE_THRESHOLD))
         & (np.minimum(on_left, nodes.counts[node] - on_left) >= rules.min_samples_leaf)
         & (np.minimum(left, right) >= min_fraction)
     )
