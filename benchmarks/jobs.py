@@ -8,14 +8,12 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
-import multiprocessing
 import os
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
-from timing import median_of, print_row, shown, times_as_long
+from timing import in_spawned_process, median_of, print_row, shown, times_as_long
 
 # The largest difference from scikit-learn, as a share of the largest value, that is accepted.
 MAX_DIFFERENCE = 0.01
@@ -29,7 +27,6 @@ class Measured(NamedTuple):
 
 
 def measure(side: str, keys: list[str], scale: float, backend: str) -> dict[str, Measured]:
-    """Run in a new process, where cuml.accel can start before scikit-learn is imported."""
     if side == "cuml":
         import cuml.accel
 
@@ -56,11 +53,6 @@ def measure(side: str, keys: list[str], scale: float, backend: str) -> dict[str,
     return found
 
 
-def in_new_process(*args: Any) -> dict[str, Measured]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, *args).result()
-
-
 def difference(answer: Any, expected: Any) -> float:
     import numpy as np
 
@@ -78,7 +70,8 @@ def main() -> int:
     options = parser.parse_args()
     sides = ["ours", *["cuml"] * bool(importlib.util.find_spec("cuml")), "sklearn"]
     found = {
-        side: in_new_process(side, options.jobs, options.scale, options.backend) for side in sides
+        side: in_spawned_process(measure, side, options.jobs, options.scale, options.backend)
+        for side in sides
     }
 
     print(f"{found['ours'][options.jobs[0]].profile['device']}, {os.cpu_count()} cores\n")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import statistics
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 
@@ -27,6 +29,12 @@ def median_of(call: Callable[[], Any], most: int = 9, budget: float = 2.0) -> Ti
         last = once(call)
         times.append(last.seconds)
     return Timing(statistics.median(times), last.returned)
+
+
+def in_spawned_process(function: Callable[..., Any], *args: Any) -> Any:
+    """There, cuml.accel can start before scikit-learn is imported."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
 
 
 def shown(seconds: float) -> str:

@@ -25,6 +25,7 @@ MODES: tuple[Mode, ...] = ("auto", "gpu", "predict")
 METRICS: tuple[Metric, ...] = ("calls", "fits", "time", "wall")
 MODE_VARIABLE = "GPUACCEL_MODE"
 LOG_LEVEL_VARIABLE = "GPUACCEL_LOG_LEVEL"
+MODEL_MEMORY_VARIABLE = "GPUACCEL_MODEL_MEMORY_MIB"
 # With the numbers that `logging` gives them.
 LOG_LEVELS = {"error": 40, "warn": 30, "warning": 30, "info": 20, "debug": 10}
 DEFAULT_BACKEND = "cupy"
@@ -148,6 +149,16 @@ def log_level_from_environment() -> int | None:
     """Return the level in `GPUACCEL_LOG_LEVEL`, if that is set."""
     value = os.environ.get(LOG_LEVEL_VARIABLE, "").strip()
     return parse_log_level(value, LOG_LEVEL_VARIABLE) if value else None
+
+
+def model_memory_from_environment() -> int | None:
+    """Return the bytes that `GPUACCEL_MODEL_MEMORY_MIB` lets models keep, if that is set."""
+    value = os.environ.get(MODEL_MEMORY_VARIABLE, "").strip()
+    if value and not re.fullmatch(r"[0-9]{1,12}", value):
+        raise SettingError(
+            f"{MODEL_MEMORY_VARIABLE}: expected a whole number of MiB, got {value!r}"
+        )
+    return int(value) << 20 if value else None
 
 
 def parse_patterns(value: object, source: str) -> tuple[str, ...]:

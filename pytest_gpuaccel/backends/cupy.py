@@ -21,11 +21,13 @@ from pytest_gpuaccel.engine.execution import execute
 from pytest_gpuaccel.engine.feature_extraction import with_documents_listed
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.registry import spec_of, supported_estimators, supported_functions
+from pytest_gpuaccel.engine.resident_models import ResidentModels
 from pytest_gpuaccel.engine.verification.comparison import Verifier
 from pytest_gpuaccel.engine.verification.functions import Judge, judge_equal
 from pytest_gpuaccel.errors import BackendError, GpuUnavailableError
 from pytest_gpuaccel.method_call import Fallback, MethodCall
 from pytest_gpuaccel.results.records import NO_USAGE, Usage
+from pytest_gpuaccel.settings import model_memory_from_environment
 
 
 class CupyBackend(BuiltInBackend):
@@ -39,6 +41,11 @@ class CupyBackend(BuiltInBackend):
         self._device: Device | None = None
         self._is_lost = False
 
+    @cached_property
+    def models(self) -> ResidentModels:
+        """The fitted state that stays on the GPU."""
+        return ResidentModels(self._started_device(), model_memory_from_environment())
+
     def prepare(self, *, predicts: bool) -> None:
         releases.check_installed()
         if cuml_private.is_switched_on():
@@ -46,6 +53,7 @@ class CupyBackend(BuiltInBackend):
                 f"cuml.accel is on, and hides its calls from the {self.name} backend: "
                 f"choose the cuml backend, or {cuml_private.HOW_TO_LEAVE_OFF}"
             )
+        model_memory_from_environment()  # so that a bad value raises here
         supported_estimators()  # so that the first call is not charged for their imports
 
     def estimators(self) -> list[str]:
@@ -109,7 +117,8 @@ class CupyBackend(BuiltInBackend):
         except Fallback as fallback:
             if fallback.reason is not reasons.OUT_OF_MEMORY:
                 raise
-        # Earlier steps, or other workers, may have held the memory.
+        # Models, earlier steps or other workers may have held the memory.
+        self.models.clear()
         residency.spill_all()
         self.release_memory()
         return self._run(partial(self._attempt, call._replace(keeps_output=False), alone=True))
@@ -200,7 +209,7 @@ class CupyBackend(BuiltInBackend):
         return self._device
 
     def _attempt(self, call: MethodCall, undo: list[Callable[[], None]], *, alone: bool) -> Any:
-        result = execute(self._started_device(), call, undo, alone=alone)
+        result = execute(self._started_device(), self.models, call, undo, alone=alone)
         return self._in_stages(result) if isinstance(result, GeneratorType) else result
 
 

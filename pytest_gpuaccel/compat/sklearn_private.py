@@ -107,6 +107,10 @@ def as_configured_output(transformer: BaseEstimator, output: object, X: object) 
     return _private(_WRAP_OUTPUT)("transform", output, X, transformer)
 
 
+# The functions that read `vars` to tell whether an estimator is fitted.
+FITTED_CHECKS = "check_is_fitted", "_is_fitted"
+
+
 def has_callbacks(estimator: BaseEstimator) -> bool:
     """Tell whether `set_callbacks` has given it any."""
     return "_skl_callbacks" in vars(estimator)

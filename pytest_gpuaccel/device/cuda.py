@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -71,7 +72,9 @@ class CudaDevice:
         self._kernels: dict[tuple[Kernel, Any], Any] = {}
         self.description = cupy.cuda.runtime.getDeviceProperties(self._id)["name"].decode()
         self._time_cupys_compiler()
-        with cupy.cuda.Device(self._id):
+        with cupy.cuda.Device(self._id) as device:
+            self.total_bytes = min(device.mem_info[1], self._pool.get_limit() or sys.maxsize)
+            self._lasting_stream = cupy.cuda.Stream(non_blocking=True)
             for dtype in (np.float32, np.float64):
                 square = self.upload(np.eye(8, dtype=dtype))
                 self.download(square @ square + square)
@@ -121,6 +124,17 @@ class CudaDevice:
                 raise DeviceMemoryError from error
             raise DeviceFaultError(f"{type(error).__name__}: {error}") from error
 
+    @contextmanager
+    def lasting(self) -> Iterator[None]:
+        # The pool has an arena for each stream. In the call's own, a small array could be cut from
+        # a large cached block, and keep all of that from being given back.
+        self.release_memory()
+        with self._lasting_stream as stream:
+            try:
+                yield
+            finally:
+                stream.synchronize()
+
     def wait(self, stop_flag: Any = None) -> None:
         stream, began = cupy.cuda.get_current_stream(), time.perf_counter()
         try:
@@ -154,7 +168,7 @@ class CudaDevice:
         if is_cupy_array(array):
             return cupy.array(array, order="C")
         assert isinstance(array, np.ndarray)
-        if array.nbytes >= STAGED_BYTES and np.isfortran(array):
+        if array.nbytes >= STAGED_BYTES and array.flags.fnc:
             # As in most data frames. The GPU transposes far faster than the host.
             return cupy.ascontiguousarray(self.upload(array.T).T)
         copy = cupy.empty(array.shape, array.dtype)
@@ -186,7 +200,7 @@ class CudaDevice:
     def map_rows(
         self, array: HostArray, compute: Callable[[DeviceArray], DeviceArray]
     ) -> HostArray:
-        if array.nbytes < PIPELINED_BYTES or np.isfortran(array):
+        if array.nbytes < PIPELINED_BYTES or array.flags.fnc:
             return self.download(compute(self.upload(array)))
         output = map_blocks(self._stager, array, compute)
         self.meter.bytes_to_gpu += array.nbytes

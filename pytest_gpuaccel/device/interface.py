@@ -32,6 +32,8 @@ class Device(Protocol):
     description: str
     # How many GPUs this process can see, this one included.
     n_gpus: int
+    # Its memory, or the memory pool's limit where that is less.
+    total_bytes: int
     meter: Meter
 
     @property
@@ -65,6 +67,9 @@ class Device(Protocol):
 
         With `alone`, first wait until no other thread or process of ours is in a session.
         """
+
+    def lasting(self) -> AbstractContextManager[None]:
+        """Make arrays from host data that outlive the call, and that any stream may read."""
 
     def wait(self, stop_flag: DeviceArray | None = None) -> None:
         """Wait for the work so far. Ctrl-C interrupts that, and sets `stop_flag` for a kernel."""

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from types import GeneratorType
 from typing import Any
 
@@ -37,16 +38,24 @@ class CpuRerun:
         self._as_given = self._args
         if self._args and hasattr(self._args[0], "nnz"):
             self._args = in_canonical_format(self._args[0]), *self._args[1:]
-        self._state = dict(vars(call.estimator))
-        self._state |= {name: value for name, value in _QUIET.items() if name in self._state}
         self._changes = is_fit_method(call.method) or call.method == "sample"
         if self._changes:
-            if self._state.get("random_state", 0) is None:  # the draws that the GPU is about to get
-                self._state["random_state"] = _global_generator_copy()
-            self._state = _with_own_fitted_state(self._state)
-        elif call.args:  # a search zeroes a point's distance to itself if both are one object
-            kept = [name for name, value in self._state.items() if value is call.args[0]]
-            self._state |= dict.fromkeys(kept, self._args[0])
+            state = self._present_state()
+            if state.get("random_state", 0) is None:  # the draws that the GPU is about to get
+                state["random_state"] = _global_generator_copy()
+            self._state = _with_own_fitted_state(state)
+
+    @cached_property
+    def _state(self) -> dict[str, Any]:
+        """Read only after a prediction, since a model that is referred to cannot stay resident."""
+        state, args = self._present_state(), self._call.args
+        # A search zeroes a point's distance to itself if both are one object.
+        kept = [name for name, value in state.items() if args and value is args[0]]
+        return state | dict.fromkeys(kept, self._args[0]) if kept else state
+
+    def _present_state(self) -> dict[str, Any]:
+        state = vars(self._call.estimator)
+        return state | {name: value for name, value in _QUIET.items() if name in state}
 
     def prepare(self) -> Callable[[], object] | None:
         """Return scikit-learn's call on copies of its own, or None if it cannot be repeated."""

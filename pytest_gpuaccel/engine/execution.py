@@ -18,12 +18,18 @@ from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine import residency
 from pytest_gpuaccel.engine.job import Job
 from pytest_gpuaccel.engine.registry import spec_of, supported_functions
+from pytest_gpuaccel.engine.resident_models import ResidentModels
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import is_fit_method
 
 
 def execute(
-    device: Device, call: MethodCall, undo: list[Callable[[], None]], *, alone: bool
+    device: Device,
+    models: ResidentModels,
+    call: MethodCall,
+    undo: list[Callable[[], None]],
+    *,
+    alone: bool,
 ) -> object:
     """Return the call's result. A fit works on a copy, and changes the estimator only at its end.
 
@@ -36,6 +42,7 @@ def execute(
     assert spec is not None
     if fits := is_fit_method(call.method):
         sklearn_private.validate_parameters(estimator)
+        models.forget(estimator)
     elif spec.needs_fit:
         check_is_fitted(estimator)
     model = _shallow_copy(estimator) if fits else estimator
@@ -44,7 +51,7 @@ def execute(
     )
     keeps = call.keeps_output and not as_frame
     stays = keeps or (is_cupy_array(call.data) and not as_frame)
-    job = Job(device, model, undo, stays_on_device=stays, keeps_sparse=keeps)
+    job = Job(device, model, undo, stays, keeps, models=None if fits or alone else models)
     with device.session(alone=alone):
         args, kwargs = _download_all_but_data(call, device)
         if residency.is_resident(call.data):
@@ -60,6 +67,7 @@ def execute(
         return result
     if fits:
         _copy_state(model, estimator)
+        models.forget(estimator)  # another thread may have predicted meanwhile
     if as_frame:
         return sklearn_private.as_configured_output(estimator, result, call.data)
     return estimator if call.method in ("fit", "partial_fit") else result

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Generic, Self, TypeAlias, TypeGuard, TypeVar, overload
@@ -25,6 +25,7 @@ from pytest_gpuaccel.engine.primitives.columns import all_finite
 from pytest_gpuaccel.engine.primitives.entries import SparseEntries
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
+from pytest_gpuaccel.engine.resident_models import ResidentModels, Source
 
 FLOATS = [np.float64, np.float32]
 # For `accept_sparse`. scikit-learn converts any other format to the first.
@@ -42,6 +43,7 @@ Output: TypeAlias = HostArray | DeviceArray
 _Dtypes: TypeAlias = Sequence[DTypeLike] | DTypeLike | None
 
 Model = TypeVar("Model", bound=BaseEstimator, covariant=True)
+_State = TypeVar("_State")
 _Loaded = TypeVar("_Loaded", DeviceArray, CsrMatrix)
 
 
@@ -74,6 +76,10 @@ class Job(Generic[Model]):
     keeps_sparse: bool = False
     # The call's `X` on the device and a pandas frame with its columns, if it came from one.
     from_frame: tuple[DeviceArray, Any] | None = None
+    # None in a fit, whose state does not stay on the device.
+    models: ResidentModels | None = None
+    # What it has of that state, which another thread must not free while kernels still read it.
+    in_use: dict[int, object] = field(default_factory=dict)
 
     @property
     def to_host(self) -> Self:
@@ -281,8 +287,40 @@ class Job(Generic[Model]):
     def put(
         self, values: ArrayLike | None, dtype: DTypeLike | None = np.float64
     ) -> DeviceArray | None:
-        """Upload fitted attributes or weights afresh, so that edits to them always show."""
+        """Upload values for this call alone, which may overwrite them."""
         return None if values is None else self.device.upload(np.asarray(values, dtype=dtype))
+
+    def put_fitted(
+        self, name: str, values: ArrayLike, dtype: DTypeLike | None = np.float64
+    ) -> DeviceArray:
+        """As `put`, for small values that come of the fit. They stay, and must not be written."""
+        array, slot = np.asarray(values), (name, None if dtype is None else np.dtype(dtype).str)
+        return self._kept(slot, Source(array=array), lambda: self.put(array, dtype))
+
+    def resident(
+        self,
+        slot: Hashable,
+        build: Callable[[], _State],
+        names: Sequence[str],
+        *,
+        members: Sequence[object] | None = None,
+        given: tuple[object, ...] = (),
+    ) -> _State:
+        """Return what `build` puts on the device. It stays there, and must not be written into.
+
+        `build` may depend only on `slot`, on `given`, and on the named attributes of the model or
+        of its `members`. The caller must hold no reference to those. The result has `nbytes`, or
+        is a tuple of such values.
+        """
+        owners = (self.model,) if members is None else members
+        return self._kept(slot, Source(owners, names, None, given), build)
+
+    def _kept(self, slot: Hashable, source: Source, build: Callable[[], _State]) -> _State:
+        if self.models is None:
+            return build()
+        state = self.models.get(self.model, slot, source, build)
+        self.in_use[id(state)] = state
+        return state
 
     def output(self, array: DeviceArray) -> Output:
         """Download a result, unless the user's input was on the device."""

@@ -9,6 +9,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from pytest_gpuaccel.compat import sklearn_private
+from pytest_gpuaccel.engine.ownership import vars_of_each
 from pytest_gpuaccel.method_call import WRAPPER_FILE, MethodCall
 
 # The methods that scikit-learn's own call on the same object.
@@ -37,7 +38,8 @@ def altered_member(members: Sequence[Any], sklearn_class: type, method: str) -> 
     for member in members:
         if type(member) is not sklearn_class:
             return f"it holds a {type(member).__name__}"
-        if method in member.__dict__:
+    for attributes in vars_of_each(members):
+        if method in attributes:
             return f"{sklearn_class.__name__}.{method} is patched"
     patched = _helpers_of(sklearn_class, method, (method,)).patched_on(members[0])
     return patched and f"{sklearn_class.__name__}.{patched} is patched"

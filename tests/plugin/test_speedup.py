@@ -109,8 +109,11 @@ def test_the_cpu_is_credited_with_the_workers_of_n_jobs(
     monkeypatch.setattr(joblib, "cpu_count", lambda: 8)
     cpu_takes(60.0)
     project.write(f"""
+        import warnings
         from sklearn.model_selection import GridSearchCV
-        def test_a(): GridSearchCV(Ridge(), dict(alpha=[1]), cv=3, n_jobs={n_jobs}).fit(X, y)
+        def test_a():
+            warnings.resetwarnings()  # an error filter keeps the workers of older releases
+            GridSearchCV(Ridge(), dict(alpha=[1]), cv=3, n_jobs={n_jobs}).fit(X, y)
     """)
     result = project.record(*SPEEDUP)
     fit, score = speedups(result)

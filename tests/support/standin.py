@@ -5,6 +5,8 @@ package's backend would. A kernel runs on the emulator, but for the few that are
 Each of those has a NumPy equivalent here, and the kernel's tests hold the two together.
 """
 
+from contextlib import nullcontext
+
 import emulator
 import kernel_arguments
 import numpy as np
@@ -65,6 +67,7 @@ class NumpyDevice:
     description = "a NumPy stand-in, which is no GPU"
     # More than one, so that `n_jobs` starts the workers that many tests are about.
     n_gpus = 2
+    total_bytes = 8 << 30
     xp = Namespace(np)
     linalg = Namespace(np.linalg)
     startup_seconds = own_startup_seconds = compile_seconds = 0.0
@@ -81,6 +84,9 @@ class NumpyDevice:
 
     def session(self, *, alone=False):
         return gpu_lock("standin", alone=alone)
+
+    def lasting(self):
+        return nullcontext()
 
     def wait(self, stop_flag=None):
         """A launch has ended by the time that it returns."""

@@ -30,7 +30,7 @@ def verifying(backend):
 @contextmanager
 def agreeing_on_the_gpu(backend):
     with verifying(backend) as ledger:
-        yield
+        yield ledger
     assert {record.target for record in ledger} - {"container"} == {"gpu"}, list(ledger)
     assert not ledger.differences, ledger.differences
 

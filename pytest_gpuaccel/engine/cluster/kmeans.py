@@ -50,13 +50,19 @@ def fit_transform(
 ) -> Output:
     """Compute the clustering, and return each row's distances to the centres."""
     samples, centers = _fit(job, X, sample_weight)
-    return job.output(_distances_to_centers(job.device, samples.X, centers))
+    return job.output(_distances_to_centers(job.device, samples.X, job.put(centers, None)))
 
 
 def predict(job: Job[KMeans], X: UserInput) -> Output:
     """Return the index of each row's nearest centre."""
-    features, origin, centers = _prepare_prediction(job, X)
-    device_origin = job.device.upload(origin)
+    features = _validate_for_centers(job, X)
+
+    def upload() -> tuple[DeviceArray, Centers]:
+        origin, centers = _relative_centers(job, features)
+        return job.device.upload(origin), centers
+
+    slot = "centers", features.is_sparse
+    device_origin, centers = job.resident(slot, upload, ("cluster_centers_",))
 
     def label(X: Matrix) -> DeviceArray:
         if not isinstance(X, CsrMatrix):
@@ -70,7 +76,8 @@ def score(
     job: Job[KMeans], X: UserInput, y: UserInput = None, sample_weight: UserInput = None
 ) -> float:
     """Return minus the inertia of `X`."""
-    features, origin, centers = _prepare_prediction(job, X)
+    features = _validate_for_centers(job, X)
+    origin, centers = _relative_centers(job, features)
     samples = Samples(job, job.load(features), origin, sample_weight)
     return -samples.inertia(centers, samples.nearest_centers(centers))
 
@@ -82,30 +89,36 @@ def transform(job: Job[KMeans], X: UserInput) -> Output:
     if centers.shape[1:] != features.array.shape[1:]:
         raise RefusedInput
     dtype = np.result_type(features.dtype, centers.dtype)
-    return job.map_rows(
-        features, lambda X: _distances_to_centers(job.device, X, centers.astype(X.dtype)), dtype
-    )
+
+    def distances(X: Matrix) -> DeviceArray:
+        return _distances_to_centers(job.device, X, job.put_fitted("points", centers, X.dtype))
+
+    return job.map_rows(features, distances, dtype)
 
 
 def _validate(job: Job[KMeans], X: UserInput, *, reset: bool) -> Features:
     return job.validate(X, reset=reset, accept_sparse=COMPRESSED, accept_large_sparse=False)
 
 
-def _prepare_prediction(job: Job[KMeans], X: UserInput) -> tuple[Features, HostArray, Centers]:
-    """Return the validated `X`, an origin among the centres, and the centres relative to it."""
+def _validate_for_centers(job: Job[KMeans], X: UserInput) -> Features:
     features, centers = _validate(job, X, reset=False), job.model.cluster_centers_
     if centers.dtype != features.dtype or centers.shape[1:] != features.array.shape[1:]:
         raise RefusedInput  # scikit-learn's compiled loops take one precision at a time
+    return features
+
+
+def _relative_centers(job: Job[KMeans], features: Features) -> tuple[HostArray, Centers]:
+    """Return an origin among the centres, and the centres relative to it."""
+    centers = job.model.cluster_centers_
     subset = centers[:: -(-len(centers) // _ORIGIN_CENTERS)]
     origin = np.zeros_like(centers[0]) if features.is_sparse else np.median(subset, axis=0)
-    return features, origin, Centers.upload(job.device, centers - origin)
+    return origin, Centers.upload(job.device, centers - origin)
 
 
-def _distances_to_centers(device: Device, X: Matrix, centers: HostArray) -> DeviceArray:
-    points = device.upload(centers)
+def _distances_to_centers(device: Device, X: Matrix, centers: DeviceArray) -> DeviceArray:
     distances = device.xp.empty((len(X), len(centers)), X.dtype)
     for rows in row_blocks(len(X), 16 * len(centers), beside=distances.nbytes):
-        distances[rows] = device.xp.sqrt(squared_distances(device, X[rows], points)).T
+        distances[rows] = device.xp.sqrt(squared_distances(device, X[rows], centers)).T
     return distances
 
 

@@ -71,8 +71,8 @@ def inverse_transform(job: Job[PCA], X: UserInput) -> Output:
     features = job.validate_unnamed(X)
 
     def restore(X: DeviceArray) -> DeviceArray:
-        restored = X @ job.put(components, X.dtype)
-        restored += job.put(model.mean_, X.dtype)
+        restored = X @ job.put_fitted("inverse", components, X.dtype)
+        restored += job.put_fitted("mean", model.mean_, X.dtype)
         return restored
 
     return job.map_dense_rows(features, restore, np.result_type(features.dtype, components.dtype))
@@ -94,23 +94,32 @@ def score(job: Job[PCA], X: UserInput, y: UserInput = None) -> float:
 
 def _project(job: Job[PCA], X: Matrix) -> DeviceArray:
     model = job.model
-    if isinstance(X, CsrMatrix):
+
+    def with_projected_mean() -> tuple[DeviceArray, DeviceArray]:
         components = model.components_.T.astype(np.float64)
-        projected = (X @ job.put(components) - job.put(model.mean_ @ components)).astype(X.dtype)
+        return job.put(components), job.put(model.mean_ @ components)
+
+    if isinstance(X, CsrMatrix):
+        components, mean = job.resident("for sparse", with_projected_mean, ("components_", "mean_"))
+        projected = (X @ components - mean).astype(X.dtype)
     else:
-        X -= job.put(model.mean_, X.dtype)
-        projected = X @ job.put(model.components_.T, X.dtype)
+        dtype = X.dtype
+        X -= job.put_fitted("mean", model.mean_, dtype)
+        projected = X @ job.resident(
+            ("components", dtype), lambda: job.put(model.components_.T, dtype), ("components_",)
+        )
     if model.whiten:
         deviations = np.sqrt(model.explained_variance_)
-        projected /= job.put(np.maximum(deviations, np.finfo(deviations.dtype).eps), X.dtype)
+        deviations = np.maximum(deviations, np.finfo(deviations.dtype).eps)
+        projected /= job.put_fitted("deviations", deviations, X.dtype)
     return projected
 
 
 def _log_likelihoods(job: Job[PCA], X: DeviceArray, precision: HostArray) -> DeviceArray:
-    X -= job.put(job.model.mean_, X.dtype)
+    X -= job.put_fitted("mean", job.model.mean_, X.dtype)
     dtype = np.result_type(X.dtype, precision.dtype)
     constant = X.shape[1] * math.log(2 * math.pi) - float(fast_logdet(precision))
-    device_precision = job.put(precision, dtype)
+    device_precision = job.put_fitted("precision", precision, dtype)
     ones = job.device.xp.ones(X.shape[1], dtype)
     distances = job.device.xp.empty(len(X), dtype)
     for rows in row_blocks(len(X), 16 * X.shape[1], beside=X.nbytes):

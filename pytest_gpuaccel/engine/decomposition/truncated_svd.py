@@ -57,17 +57,27 @@ def fit_transform(job: Job[TruncatedSVD], X: UserInput, y: UserInput = None) -> 
 def transform(job: Job[TruncatedSVD], X: UserInput) -> Output:
     """Return the projection of `X` on the components."""
     features = job.validate(X, reset=False, dtype="numeric", accept_sparse=COMPRESSED)
-    return _multiply_rows(job, features, job.model.components_.T)
+    return _multiply_rows(job, features, is_inverse=False)
 
 
 def inverse_transform(job: Job[TruncatedSVD], X: UserInput) -> Output:
     """Return the rows in the original space that have these projections."""
-    return _multiply_rows(job, job.validate_unnamed(X, "numeric"), job.model.components_)
+    return _multiply_rows(job, job.validate_unnamed(X, "numeric"), is_inverse=True)
 
 
-def _multiply_rows(job: Job[TruncatedSVD], features: Features, right: HostArray) -> Output:
-    dtype = np.result_type(features.array.dtype, right.dtype)
-    return job.map_rows(features, lambda X: _multiply(job, X, right), dtype)
+def _multiply_rows(job: Job[TruncatedSVD], features: Features, *, is_inverse: bool) -> Output:
+    model = job.model
+
+    def multiply(X: Matrix) -> DeviceArray:
+        right = job.resident(
+            (is_inverse, X.dtype),
+            lambda: job.put(model.components_ if is_inverse else model.components_.T, X.dtype),
+            ("components_",),
+        )
+        return (X @ right).astype(X.dtype, copy=False)
+
+    dtype = np.result_type(features.array.dtype, model.components_.dtype)
+    return job.map_rows(features, multiply, dtype)
 
 
 def _multiply(job: Job[TruncatedSVD], X: Matrix, right: HostArray) -> DeviceArray:

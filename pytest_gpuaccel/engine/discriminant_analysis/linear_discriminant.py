@@ -67,8 +67,8 @@ def _projection(
 
     def project(X: DeviceArray) -> DeviceArray:
         if model.solver == "svd":
-            X -= job.put(model.xbar_, X.dtype)
-        return X @ job.put(scalings, X.dtype)
+            X -= job.put_fitted("mean", model.xbar_, X.dtype)
+        return X @ job.put_fitted("scalings", scalings, X.dtype)
 
     return project, features, np.result_type(features.array.dtype, scalings.dtype)
 

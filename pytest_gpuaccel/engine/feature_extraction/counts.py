@@ -105,7 +105,8 @@ def sort_rows(device: Device, X: Counts) -> Counts:
 
 def weigh(job: Job[Any], X: Counts, weights: HostArray | None, norm: str | None) -> None:
     """Multiply columns of floats by any weights, and bring each row to a norm of 1, in place."""
-    arguments = *X, X.n_rows, job.put(weights), _NORMS.index(norm)
+    on_device = None if weights is None else job.put_fitted("idf", weights)
+    arguments = *X, X.n_rows, on_device, _NORMS.index(norm)
     job.device.launch(_WEIGH_TERMS, X.values.dtype, X.n_rows, *arguments)
 
 

@@ -173,7 +173,11 @@ def _fill(job: Job[SimpleImputer], features: Features, loaded: rescaling.Values 
         return _fill_sparse(job, loaded.with_matrix(features.array).as_csc(), kept, fill_values)
     indicated = model.indicator_.features_ if model.add_indicator else kept[:0]
     keeps_shape = len(kept) == features.array.shape[1] and not model.add_indicator
-    on_device = job.put(fill_values, None), job.put(kept, np.int64), job.put(indicated, np.int64)
+    on_device = (
+        job.put_fitted("fill values", fill_values, None),
+        job.put_fitted("kept", kept, np.int64),
+        job.put_fitted("indicated", indicated, np.int64),
+    )
 
     def filled(X: DeviceArray) -> DeviceArray:
         fill_values, kept, indicated = on_device
@@ -213,7 +217,9 @@ def _fill_sparse(
 ) -> Output:
     model, device = job.model, job.device
     is_missing = _missing_mask(X.values, _marker(model))
-    filled = device.xp.where(is_missing, job.put(fill_values, None)[X.columns], X.values)
+    filled = device.xp.where(
+        is_missing, job.put_fitted("fill values", fill_values, None)[X.columns], X.values
+    )
     values, mask = device.download(filled), None
     if model.add_indicator:
         mask = sparse.csc_matrix(X.with_values(device.download(is_missing)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -32,6 +32,7 @@ _Regressor: TypeAlias = (
 )
 _LinearModel = TypeVar("_LinearModel", bound="_Classifier | _Regressor")
 
+_COEFFICIENTS = "coef_", "intercept_"
 DENSE_COEFFICIENTS = FallbackRule("coef_", sparse.issparse, "sparse", "call densify() on the model")
 
 
@@ -49,9 +50,15 @@ def map_rows(
 def linear_scores(job: Job[_Classifier | _Regressor], X: Matrix) -> DeviceArray:
     """Return `X @ coef_.T + intercept_`."""
     model = job.model
-    dtype = (np.zeros(1, X.dtype) + model.intercept_).dtype
-    scores = (X @ job.put(model.coef_.T, X.dtype)).astype(dtype, copy=False)
-    return scores + job.put(model.intercept_, dtype)
+
+    def upload() -> tuple[DeviceArray, DeviceArray]:
+        dtype = (np.zeros(1, X.dtype) + model.intercept_).dtype
+        return job.put(model.coef_.T, X.dtype), job.put(model.intercept_, dtype)
+
+    # A Python number and a NumPy one of the same value give different dtypes.
+    given = (type(model.intercept_),)
+    coef, intercept = job.resident(("scores", X.dtype), upload, _COEFFICIENTS, given=given)
+    return (X @ coef).astype(intercept.dtype, copy=False) + intercept
 
 
 def probabilities(job: Job[_Classifier], X: Matrix, *, one_vs_rest: bool = False) -> DeviceArray:
@@ -101,13 +108,17 @@ def _score_labels(
 def labels_on_host(job: Job[_Classifier], X: UserInput) -> HostArray:
     """Return the class with the greatest score for each row, on the host."""
     model = job.model
-    coef = np.atleast_2d(model.coef_)
-    bias = np.broadcast_to(model.intercept_, len(coef))
-    if len(coef) == 1:  # the first class scores 0, and wins a tie
-        coef, bias = np.vstack([np.zeros_like(coef), coef]), np.append([0], bias)
+
+    def upload(dtype: np.dtype[Any]) -> tuple[DeviceArray, DeviceArray]:
+        coef = np.atleast_2d(model.coef_)
+        bias = np.broadcast_to(model.intercept_, len(coef))
+        if len(coef) == 1:  # the first class scores 0, and wins a tie
+            coef, bias = np.vstack([np.zeros_like(coef), coef]), np.append([0], bias)
+        return job.put(coef, dtype), job.put(bias, dtype)
 
     def argmax(job: Job[_Classifier], X: Matrix) -> DeviceArray:
-        return argmax_scores(job.device, X, job.put(coef, X.dtype), job.put(bias, X.dtype))
+        coef, bias = job.resident(("labels", X.dtype), lambda: upload(X.dtype), _COEFFICIENTS)
+        return argmax_scores(job.device, X, coef, bias)
 
     indices = cast("HostArray", map_rows(job.to_host, X, argmax))
     return np.take(model.classes_, indices, axis=0)

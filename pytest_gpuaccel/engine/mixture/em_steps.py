@@ -30,13 +30,20 @@ def weighted_log_densities(
     job: Job[GaussianMixture], X: DeviceArray, origin: HostArray | float = 0.0
 ) -> DeviceArray:
     """Return a row for each component. `origin` has been subtracted from `X`."""
-    model, factors = job.model, job.model.precisions_cholesky_
-    if model.covariance_type == "tied":
-        factors = factors[None]
-    elif model.covariance_type == "spherical":
-        factors = np.broadcast_to(factors[:, None], model.means_.shape)
-    means = model.means_.astype(np.float64) - origin
-    return gaussians.log_densities(job.device, X, means, factors, np.log(model.weights_))
+    model = job.model
+
+    def upload() -> gaussians.Gaussians:
+        factors = model.precisions_cholesky_
+        if model.covariance_type == "tied":
+            factors = factors[None]
+        elif model.covariance_type == "spherical":
+            factors = np.broadcast_to(factors[:, None], model.means_.shape)
+        means = model.means_.astype(np.float64) - origin
+        return gaussians.Gaussians.upload(job.device, means, factors, np.log(model.weights_))
+
+    names = "weights_", "means_", "precisions_cholesky_"
+    given = model.covariance_type, np.asarray(origin).tobytes()
+    return job.resident("gaussians", upload, names, given=given).log_densities(job.device, X)
 
 
 def result_dtype(model: GaussianMixture, dtype: DTypeLike) -> np.dtype[Any]:

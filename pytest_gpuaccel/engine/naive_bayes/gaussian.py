@@ -79,8 +79,15 @@ def _learn(
 
 def _joint_log_likelihood(job: Job[GaussianNB], X: Matrix, log_priors: HostArray) -> DeviceArray:
     assert not isinstance(X, CsrMatrix)
-    precision_roots = job.model.var_.astype(np.float64) ** -0.5
-    return gaussians.log_densities(job.device, X, job.model.theta_, precision_roots, log_priors)
+    model = job.model
+
+    def upload() -> gaussians.Gaussians:
+        precision_roots = model.var_.astype(np.float64) ** -0.5
+        return gaussians.Gaussians.upload(job.device, model.theta_, precision_roots, log_priors)
+
+    given = (log_priors.astype(np.float64).tobytes(),)
+    resident = job.resident("gaussians", upload, ("theta_", "var_"), given=given)
+    return resident.log_densities(job.device, X)
 
 
 _POSTERIOR = Posterior(

@@ -60,9 +60,11 @@ def _learn(
 
 
 def _joint_log_likelihood(job: Job[MultinomialNB], X: Matrix, log_priors: HostArray) -> DeviceArray:
-    log_probabilities = job.put(job.model.feature_log_prob_)
+    log_probabilities = job.resident(
+        "weights", lambda: job.put(job.model.feature_log_prob_), ("feature_log_prob_",)
+    )
     scores = scores_by_sample(job.device, X.astype(np.float64, copy=False), log_probabilities)
-    return scores + job.put(log_priors[:, None])
+    return scores + job.put_fitted("priors", log_priors[:, None])
 
 
 _POSTERIOR = Posterior(

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils import validation
 
 from pytest_gpuaccel.compat.sklearn_private import RELEASE
 from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.engine import ownership, snapshots
 
 if TYPE_CHECKING:
     from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
@@ -16,6 +20,9 @@ if TYPE_CHECKING:
 NeighborsPredictor: TypeAlias = "KNeighborsClassifier | KNeighborsRegressor"
 NeighborsModel: TypeAlias = "NeighborsPredictor | NearestNeighbors"
 
+# The attributes that hold the training points, which a search tree can share, and the targets.
+POINTS_ATTRIBUTES = "_fit_X", "_tree"
+TARGETS_ATTRIBUTES = ("_y",)
 # Before this release, a mean weighted by distance was always float64.
 WEIGHTED_NEIGHBORS_KEEP_FLOAT32 = RELEASE >= (1, 10)
 
@@ -43,3 +50,21 @@ def training_targets(model: NeighborsPredictor) -> HostArray:
 def has_search_tree(model: NeighborsModel) -> bool:
     """Tell whether scikit-learn would search a KD tree or a ball tree."""
     return model._tree is not None
+
+
+@snapshots.contents.register(BallTree)
+@snapshots.contents.register(KDTree)
+def _contents(tree: BallTree | KDTree) -> tuple[()]:
+    """The GPU searches the points, and never the tree."""
+    return ()
+
+
+@ownership.referents.register(BallTree)
+@ownership.referents.register(KDTree)
+def _referents(tree: BallTree | KDTree) -> list[HostArray]:
+    """It holds its points through Cython's memoryview, whose references `gc` does not list."""
+    points, *others = tree.__getstate__()
+    twin, stand_in = KDTree.__new__(KDTree), np.zeros((1, 1))
+    before = sys.getrefcount(stand_in)
+    twin.__setstate__((stand_in, *others))
+    return [points] * (sys.getrefcount(stand_in) - before)

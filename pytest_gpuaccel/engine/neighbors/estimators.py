@@ -15,7 +15,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import assert_all_finite
 
 from pytest_gpuaccel.compat import sklearn_private
-from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine import voting
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput, as_numbers
 from pytest_gpuaccel.engine.neighbors import _sklearn, inputs, metrics
@@ -24,6 +24,7 @@ from pytest_gpuaccel.engine.neighbors.search import Neighbors, RadiusNeighbors, 
 from pytest_gpuaccel.engine.neighbors.verification import judge_output
 from pytest_gpuaccel.engine.neighbors.votes import classes_by_output, knn_vote
 from pytest_gpuaccel.engine.parameters import NUMBER_OR_NONE, Parameters
+from pytest_gpuaccel.engine.primitives.sparse import Matrix, without_cache
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.engine.verification.comparison import Verifier
@@ -111,17 +112,17 @@ def _prepare_search(job: Job[NeighborsModel], X: UserInput) -> tuple[Search, DTy
     """Return the search, and the dtype in which scikit-learn gives its distances."""
     model = job.model
     job.check_n_jobs()
-    points: Any = as_numbers(_sklearn.training_points(model))  # an array or a sparse matrix
     queries = None
     if X is not None:
         queries = job.validate(X, reset=False, dtype="numeric", accept_sparse=COMPRESSED)
-    inputs.check_size(points)
+    inputs.check_size(_sklearn.training_points(model))
     if queries and queries.is_sparse and _sklearn.has_search_tree(model):
         raise RefusedInput
-    is_float32 = all(each.dtype == np.float32 for each in (points, queries) if each is not None)
-    dtype = np.float32 if is_float32 else np.float64
+    dtypes = _sklearn.training_points(model).dtype, queries.dtype if queries else np.float32
+    dtype = np.float32 if dtypes == (np.float32, np.float32) else np.float64
     metric = metrics.fitted_metric(model)
-    device_points = job.load(Features(points, points.dtype), dtype)
+    device_points = _resident_points(job, dtype)
+    points = _sklearn.training_points(model)  # an array or a sparse matrix
     is_self_query = queries is not None and queries.array is points
     diagonal = inputs.self_query_diagonal(metric, points, model.n_jobs) if is_self_query else None
     device_queries = None if queries is None else job.load(queries, dtype)
@@ -131,6 +132,29 @@ def _prepare_search(job: Job[NeighborsModel], X: UserInput) -> tuple[Search, DTy
     name = model.effective_metric_
     uses_dot_products = name == "cosine" or (name == "euclidean" and both_sparse)
     return search, dtype if uses_dot_products else np.float64
+
+
+def _resident_points(job: Job[NeighborsModel], dtype: type) -> Matrix:
+    def upload() -> Matrix:
+        points = as_numbers(_sklearn.training_points(job.model))
+        return without_cache(job.load(Features(points, points.dtype), dtype))
+
+    given = (sklearn.get_config()["assume_finite"],)
+    names = _sklearn.POINTS_ATTRIBUTES
+    return without_cache(job.resident(("points", dtype), upload, names, given=given))
+
+
+def _resident_targets(job: Job[NeighborsPredictor], n_classes: int) -> DeviceArray:
+    def upload() -> DeviceArray:
+        targets = _sklearn.training_targets(job.model)
+        # The kernel indexes by these, and a user can edit a model.
+        if targets.dtype.kind in "SU" or (
+            n_classes and not 0 <= targets.min() <= targets.max() < n_classes
+        ):
+            raise RefusedInput
+        return job.put(targets.reshape(len(targets), -1))
+
+    return job.resident("targets", upload, _sklearn.TARGETS_ATTRIBUTES, given=(n_classes,))
 
 
 def _find_kneighbors(
@@ -172,17 +196,11 @@ def _collect_votes(
     job: Job[NeighborsPredictor], reduce: voting.VoteReduction, X: UserInput, _check_input: bool
 ) -> Output:
     model = job.model
-    targets = _sklearn.training_targets(model)
     n_classes = max(map(len, classes_by_output(model))) if is_classifier(model) else 0
-    # The kernel indexes by these, and a user can edit a model.
-    if len(targets) != _sklearn.training_points(model).shape[0] or (
-        n_classes and not 0 <= targets.min() <= targets.max() < n_classes
-    ):
-        raise RefusedInput
-    if targets.dtype.kind in "SU":
+    device_targets = _resident_targets(job, n_classes)
+    if len(device_targets) != _sklearn.training_points(model).shape[0]:
         raise RefusedInput
     neighbors, distance_dtype = _find_kneighbors(job, X, None)
-    device_targets = job.put(targets.reshape(len(targets), -1))
     by_distance = model.weights == "distance"
     votes = knn_vote(job.device, neighbors, device_targets, n_classes, by_distance=by_distance)
     result = reduce(job.device, votes, 1)

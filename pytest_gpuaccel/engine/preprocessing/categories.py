@@ -140,7 +140,7 @@ def look_up_on_device(
     job: Job[BaseEstimator], indices: DeviceArray, tables: list[HostArray], dtype: np.dtype[Any]
 ) -> DeviceArray:
     """As `look_up`, for tables of numbers."""
-    return job.put(_join_tables(job, indices, tables, dtype), None)[indices]
+    return job.put_fitted("tables", _join_tables(job, indices, tables, dtype), None)[indices]
 
 
 def check_input(call: MethodCall) -> Reason | None:
@@ -171,7 +171,7 @@ def _join_tables(
     job: Job[BaseEstimator], indices: DeviceArray, tables: list[HostArray], dtype: np.dtype[Any]
 ) -> HostArray:
     """Return the tables as one, and add each one's offset to its column of indices."""
-    indices += job.put(np.cumsum([0, *map(len, tables[:-1])]), np.int64)
+    indices += job.put_fitted("offsets", np.cumsum([0, *map(len, tables[:-1])]), np.int64)
     return np.concatenate(tables, dtype=dtype, casting="unsafe")
 
 

@@ -60,7 +60,7 @@ def inverse_transform(job: Job[LabelEncoder], y: UserInput) -> Output:
         raise RefusedInput
     if classes.dtype.kind not in "biuf":
         return classes[job.device.download(indices)]
-    return job.output(job.put(classes, None)[indices])
+    return job.output(job.put_fitted("classes", classes, None)[indices])
 
 
 def _load(

@@ -59,16 +59,16 @@ def _learn(job: Job[MinMaxScaler], X: Matrix) -> None:
 
 def _scale(job: Job[MinMaxScaler], X: Values) -> None:
     model, values = job.model, rescaling.stored_values(X)
-    values *= job.put(model.scale_, None)
-    values += job.put(model.min_, None)
+    values *= job.put_fitted("scale", model.scale_, None)
+    values += job.put_fitted("min", model.min_, None)
     if model.clip:
         rescaling.clip(job, values, model.feature_range[:2])
 
 
 def _unscale(job: Job[MinMaxScaler], X: Values) -> None:
     values = rescaling.stored_values(X)
-    values -= job.put(job.model.min_, None)
-    values /= job.put(job.model.scale_, None)
+    values -= job.put_fitted("min", job.model.min_, None)
+    values /= job.put_fitted("scale", job.model.scale_, None)
 
 
 SPECS = (

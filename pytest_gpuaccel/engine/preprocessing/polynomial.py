@@ -52,7 +52,7 @@ def transform(job: Job[PolynomialFeatures], X: UserInput) -> Output:
     features = job.validate(X, reset=False, accept_sparse=COMPRESSED)
     if features.is_sparse:
         return _expand_sparse(job, features)
-    factors = job.put(_factors(job.model, features.array.shape[1]), np.int32)
+    factors = job.put_fitted("factors", _factors(job.model, features.array.shape[1]), np.int32)
     if len(factors) != job.model.n_output_features_:  # its parameters have changed since the fit
         raise RefusedInput
     by_column = job.model.order == "F"

@@ -116,9 +116,9 @@ def stored_values(X: Values) -> DeviceArray:
 def multiply_columns(job: Job[Model], X: Values, factors: HostArray) -> None:
     """Multiply each column by its factor, in place."""
     if not isinstance(X, SparseEntries):
-        X *= job.put(factors, None)
+        X *= job.put_fitted("factors", factors, None)
     elif len(factors) == X.matrix.shape[1]:
-        X.values[...] = X.values * job.put(factors, None)[X.columns]
+        X.values[...] = X.values * job.put_fitted("factors", factors, None)[X.columns]
     else:
         raise RefusedInput
 
@@ -128,7 +128,7 @@ def divide_columns(job: Job[Model], X: Values, divisors: HostArray) -> None:
     if isinstance(X, SparseEntries):
         multiply_columns(job, X, 1 / divisors)
     else:
-        X /= job.put(divisors, None)
+        X /= job.put_fitted("divisors", divisors, None)
 
 
 def column_extremes(job: Job[MinMaxScaler | MaxAbsScaler], X: Matrix) -> HostArray:
@@ -142,5 +142,5 @@ def column_extremes(job: Job[MinMaxScaler | MaxAbsScaler], X: Matrix) -> HostArr
 
 def clip(job: Job[Model], X: DeviceArray, bounds: Sequence[float]) -> None:
     """Clip in place, and keep NaN, which CuPy's `clip` does not."""
-    low, high = (job.put(bound, X.dtype) for bound in bounds)
+    low, high = job.put_fitted("bounds", bounds, X.dtype)
     job.device.xp.minimum(job.device.xp.maximum(X, low, out=X), high, out=X)

@@ -58,7 +58,7 @@ def _learn(job: Job[RobustScaler], X: Matrix) -> None:
 
 def _scale(job: Job[RobustScaler], X: Values) -> None:
     if job.model.with_centering and not isinstance(X, SparseEntries):
-        X -= job.put(job.model.center_, None)
+        X -= job.put_fitted("center", job.model.center_, None)
     if job.model.with_scaling:
         rescaling.divide_columns(job, X, job.model.scale_)
 
@@ -67,7 +67,7 @@ def _unscale(job: Job[RobustScaler], X: Values) -> None:
     if job.model.with_scaling:
         rescaling.multiply_columns(job, X, job.model.scale_)
     if job.model.with_centering and not isinstance(X, SparseEntries):
-        X += job.put(job.model.center_, None)
+        X += job.put_fitted("center", job.model.center_, None)
 
 
 SPECS = (

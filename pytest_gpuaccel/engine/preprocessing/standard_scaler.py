@@ -115,8 +115,9 @@ def _update_mean_and_variance(
     model.var_ = squares / total if keeps_variance else None
 
 
-def _upload_attribute(job: Job[StandardScaler], values: HostArray, X: DeviceArray) -> DeviceArray:
-    return job.put(values, X.dtype if _sklearn.SCALER_ROUNDS_TO_INPUT_DTYPE else np.float64)
+def _upload_attribute(job: Job[StandardScaler], name: str, X: DeviceArray) -> DeviceArray:
+    dtype = X.dtype if _sklearn.SCALER_ROUNDS_TO_INPUT_DTYPE else np.float64
+    return job.put_fitted(name, getattr(job.model, name), dtype)
 
 
 def _check_scales(job: Job[StandardScaler], X: Values) -> None:
@@ -132,9 +133,9 @@ def _scale(job: Job[StandardScaler], X: Values) -> None:
             rescaling.divide_columns(job, X, job.model.scale_)
         return
     if job.model.with_mean:
-        X -= _upload_attribute(job, job.model.mean_, X)
+        X -= _upload_attribute(job, "mean_", X)
     if job.model.with_std:
-        X /= _upload_attribute(job, job.model.scale_, X)
+        X /= _upload_attribute(job, "scale_", X)
 
 
 def _unscale(job: Job[StandardScaler], X: Values) -> None:
@@ -144,9 +145,9 @@ def _unscale(job: Job[StandardScaler], X: Values) -> None:
             rescaling.multiply_columns(job, X, job.model.scale_)
         return
     if job.model.with_std:
-        X *= _upload_attribute(job, job.model.scale_, X)
+        X *= _upload_attribute(job, "scale_", X)
     if job.model.with_mean:
-        X += _upload_attribute(job, job.model.mean_, X)
+        X += _upload_attribute(job, "mean_", X)
 
 
 SPECS = (

@@ -9,6 +9,7 @@ import math
 import operator
 from collections.abc import Iterator
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,39 +19,50 @@ from pytest_gpuaccel.engine.primitives.blocks import row_blocks
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 
 
-def log_densities(
-    device: Device, X: DeviceArray, means: HostArray, factors: HostArray, log_weights: HostArray
-) -> DeviceArray:
-    """Return the log of each distribution's weighted density at each row.
+class Gaussians(NamedTuple):
+    """Weighted normal distributions on the device, in the form that whitens rows."""
 
-    `factors` are Cholesky factors of the precisions: a vector or a triangle for each mean, or
-    one for all.
-    """
-    (n_means, n_columns), is_diagonal = means.shape, factors.ndim == 2
-    means, factors = means.astype(np.float64), factors.astype(np.float64)
-    if n_columns != X.shape[1]:
-        raise RefusedInput(EDITED_MODEL)
-    diagonals = factors if is_diagonal else np.diagonal(factors, axis1=1, axis2=2)
-    log_constants = (
-        log_weights + np.log(diagonals).sum(axis=1) - n_columns * math.log(2 * math.pi) / 2
-    )
-    if is_diagonal:
-        scales, offsets = device.upload(factors[:, :, None]), device.upload(means[:, :, None])
-    else:
-        scales = device.upload(factors.transpose(0, 2, 1).reshape(-1, n_columns))
-        offsets = device.upload((means[:, None] @ factors).reshape(n_means, n_columns, 1))
-    found = device.xp.empty((n_means, len(X)))
-    for rows, block in _by_column(X, n_means):
+    # Three axes where the covariances are diagonal, and otherwise two.
+    scales: DeviceArray
+    offsets: DeviceArray
+    log_constants: DeviceArray
+
+    @classmethod
+    def upload(
+        cls, device: Device, means: HostArray, factors: HostArray, log_weights: HostArray
+    ) -> Gaussians:
+        """Take the precisions' Cholesky factors: a vector or a triangle each, or one for all."""
+        (n_means, n_columns), is_diagonal = means.shape, factors.ndim == 2
+        means, factors = means.astype(np.float64), factors.astype(np.float64)
+        diagonals = factors if is_diagonal else np.diagonal(factors, axis1=1, axis2=2)
+        log_constants = (
+            log_weights + np.log(diagonals).sum(axis=1) - n_columns * math.log(2 * math.pi) / 2
+        )
         if is_diagonal:
-            whitened = block - offsets
-            whitened *= scales
+            scales, offsets = factors[:, :, None], means[:, :, None]
         else:
-            whitened = (scales @ block).reshape(len(factors), n_columns, -1) - offsets
-        whitened *= whitened
-        found[:, rows] = whitened.sum(axis=1)
-    found *= -0.5
-    found += device.upload(log_constants[:, None])
-    return found
+            scales = factors.transpose(0, 2, 1).reshape(-1, n_columns)
+            offsets = (means[:, None] @ factors).reshape(n_means, n_columns, 1)
+        return cls(*map(device.upload, (scales, offsets, log_constants[:, None])))
+
+    def log_densities(self, device: Device, X: DeviceArray) -> DeviceArray:
+        """Return the log of each distribution's weighted density at each row."""
+        n_means, n_columns, _ = self.offsets.shape
+        if n_columns != X.shape[1]:
+            raise RefusedInput(EDITED_MODEL)
+        found = device.xp.empty((n_means, len(X)))
+        for rows, block in _by_column(X, n_means):
+            if self.scales.ndim == 3:
+                whitened = block - self.offsets
+                whitened *= self.scales
+            else:
+                shape = len(self.scales) // n_columns, n_columns, -1
+                whitened = (self.scales @ block).reshape(shape) - self.offsets
+            whitened *= whitened
+            found[:, rows] = whitened.sum(axis=1)
+        found *= -0.5
+        found += self.log_constants
+        return found
 
 
 def weighted_sums(device: Device, X: DeviceArray, weights: DeviceArray) -> HostArray:

@@ -218,6 +218,11 @@ def dense_block(X: Matrix, rows: slice) -> DeviceArray:
     return X[rows].dense() if isinstance(X, CsrMatrix) else X[rows]
 
 
+def without_cache(X: Matrix) -> Matrix:
+    """Return the same matrix. A sparse one is a new object, which shares no transpose or norms."""
+    return replace(X) if isinstance(X, CsrMatrix) else X
+
+
 def dense_within_budget(X: Matrix, value_cost: int) -> Matrix:
     """Make a sparse matrix dense if that fits in memory and is quicker.
 

@@ -59,6 +59,13 @@ class KernelEvaluator:
         )
         self.fixed_squared_norms = None if Y is None else self.squared_norms(Y)
 
+    @property
+    def nbytes(self) -> int:
+        """The memory of the fixed rows, their norms, and a sparse matrix's transpose."""
+        Y = self._Y
+        held = Y, self.fixed_squared_norms, Y.T if isinstance(Y, CsrMatrix) else None
+        return sum(each.nbytes for each in held if each is not None)
+
     def squared_norms(self, X: Matrix) -> DeviceArray | None:
         """Return the rows' squared norms, if the function needs them."""
         if not self._needs_norms:

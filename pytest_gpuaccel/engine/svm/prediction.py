@@ -51,21 +51,31 @@ class Predictor:
             or state.intercepts.shape != (self._n_pairs,)
         ):
             raise RefusedInput
-        self._class_offsets = job.put(np.append([0], n_support.cumsum()), np.int64)
+        self._class_offsets = job.put_fitted(
+            "offsets", np.append([0], n_support.cumsum()), np.int64
+        )
         # The intercepts and then the coefficients, in one upload.
-        self._parameters = job.put(np.append(state.intercepts, state.coefficients))
+        parameters = np.append(state.intercepts, state.coefficients)
+        self._parameters = job.put_fitted("parameters", parameters)
         self._support: DeviceArray | None = None
-        # What has been subtracted from dense support vectors, and so must be from the rows.
-        self._origin: DeviceArray | None = None
-        vectors = None
         if model.kernel == "precomputed":
-            self._support = job.put(self._checked_support(model.support_), np.int64)
-        elif self._n_vectors:
-            vectors = self._load_vectors(model.support_vectors_)
+            support = self._checked_support(model.support_)
+            self._support = job.put_fitted("support", support, np.int64)
         # With no support vectors the function is never applied, so it needs no rows.
         name = model.kernel if self._n_vectors else "precomputed"
         function = KernelFunction(name, state.gamma, model.coef0, model.degree)
-        self._evaluator = KernelEvaluator(job.device, function, vectors)
+        # What has been subtracted from dense support vectors, and so must be from the rows.
+        self._origin: DeviceArray | None = None
+        if name == "precomputed":
+            self._evaluator = KernelEvaluator(job.device, function, None)
+            return
+        self._check_vectors(model.support_vectors_)
+        self._evaluator, self._origin = job.resident(
+            "vectors",
+            lambda: self._load_vectors(function),
+            ("support_vectors_",),
+            given=(name, *map(float, function[1:])),
+        )
 
     def map_decisions(self, finish: Callable[[DeviceArray], DeviceArray]) -> Output:
         """Apply `finish` to each block of rows' decisions, which have a column for each pair."""
@@ -101,7 +111,7 @@ class Predictor:
             raise RefusedInput
         shape = n_rows, self.n_classes
         scratch, probabilities = xp.empty(shape), xp.empty(shape)
-        sigmoids = self._job.put(self._state.sigmoids)
+        sigmoids = self._job.put_fitted("sigmoids", self._state.sigmoids)
         arguments = decisions, n_rows, self.n_classes, sigmoids, scratch, probabilities
         self._device.launch(_PAIRWISE_COUPLING, None, n_rows, *arguments)
         return probabilities
@@ -121,22 +131,27 @@ class Predictor:
             raise RefusedInput
         return support
 
-    def _load_vectors(self, host_vectors: Any) -> Matrix:
-        """Upload `support_vectors_`, which is an array or a sparse matrix."""
-        if host_vectors.shape != (self._n_vectors, self._features.array.shape[1]):
+    def _check_vectors(self, vectors: Any) -> None:
+        if vectors.shape != (self._n_vectors, self._features.array.shape[1]):
             raise RefusedInput
-        if sparse.issparse(host_vectors) != self._state.is_sparse:
+        if sparse.issparse(vectors) != self._state.is_sparse:
             raise RefusedInput
+
+    def _load_vectors(self, function: KernelFunction) -> tuple[KernelEvaluator, DeviceArray | None]:
+        """Upload `support_vectors_`, an array or a sparse matrix. Return any origin too."""
+        job, host_vectors, origin = self._job, self._job.model.support_vectors_, None
+        vectors: Matrix
         if self._state.is_sparse:
-            return CsrMatrix.upload(
-                self._device, host_vectors.tocsr().astype(np.float64, copy=False)
-            )
-        vectors = self._job.put(host_vectors)
-        if self._job.model.kernel != "rbf":
-            return vectors
-        # Distances come from products, which lose digits far from the origin.
-        self._origin = self._job.put(host_vectors[:: -(-len(host_vectors) // 64)].mean(axis=0))
-        return vectors - self._origin
+            rows = host_vectors.tocsr().astype(np.float64, copy=False)
+            vectors = CsrMatrix.upload(self._device, rows)
+            _ = vectors.T  # which is made once, and so before other threads can ask for it
+        elif function.name == "rbf":
+            # Distances come from products, which lose digits far from the origin.
+            origin = job.put(host_vectors[:: -(-len(host_vectors) // 64)].mean(axis=0))
+            vectors = job.put(host_vectors) - origin
+        else:
+            vectors = job.put(host_vectors)
+        return KernelEvaluator(self._device, function, vectors), origin
 
     def _decisions(self, X: Matrix, norms: DeviceArray | None) -> DeviceArray:
         device, evaluator, kernel_values = self._device, self._evaluator, None

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Protocol
 
 import numpy as np
-from sklearn.tree import BaseDecisionTree
+from sklearn.tree import BaseDecisionTree, _tree
 
 from pytest_gpuaccel.compat.sklearn_private import RELEASE
 from pytest_gpuaccel.compat.swapping import replaced
 from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.engine import ownership, snapshots
 from pytest_gpuaccel.engine.job import UserInput
 
 HAS_CATEGORICAL_SPLITS = RELEASE >= (1, 10)
@@ -66,3 +67,15 @@ def get_nodes(tree: BaseDecisionTree) -> tuple[HostArray, HostArray, int]:
     """Return the nodes, the values and the depth of a fitted model's tree."""
     state = tree.tree_.__getstate__()
     return state["nodes"], state["values"], state["max_depth"]
+
+
+@snapshots.contents.register(_tree.Tree)
+def _contents(tree: _tree.Tree) -> tuple[HostArray, HostArray]:
+    state = tree.__getstate__()
+    return state["nodes"], state["values"]
+
+
+@ownership.referents.register(_tree.Tree)
+def _referents(tree: _tree.Tree) -> tuple[()]:
+    """It owns its memory, and each view of that refers to it."""
+    return ()

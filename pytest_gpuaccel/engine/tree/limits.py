@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.tree import BaseDecisionTree
 
 from pytest_gpuaccel.compat import sklearn_private
+from pytest_gpuaccel.engine.ownership import vars_of_each
 from pytest_gpuaccel.engine.parameters import (
     ARRAY,
     CLASS_WEIGHT,
@@ -94,9 +95,9 @@ def _has_categories(call: MethodCall, trees: Sequence[BaseDecisionTree]) -> bool
     if not _sklearn.HAS_CATEGORICAL_SPLITS:
         return False
     # A forest can hold trees from fits with other features.
-    fitted = model, *trees
+    fitted = vars_of_each((model, *trees))
     keeps_trees = call.method != "fit" or getattr(model, "warm_start", False)
-    if keeps_trees and any(getattr(each, "is_categorical_", None) is not None for each in fitted):
+    if keeps_trees and any(each.get("is_categorical_") is not None for each in fitted):
         return True
     # `explain` asks about `predict` before any fit.
     if model.categorical_features is None or not (call.method == "fit" or call.is_forecast):

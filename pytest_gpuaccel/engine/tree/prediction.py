@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine import voting
 from pytest_gpuaccel.engine.job import Job, Output, UserInput
+from pytest_gpuaccel.engine.ownership import vars_of_each
 from pytest_gpuaccel.engine.primitives.sparse import (
     Matrix,
 )
@@ -68,9 +70,11 @@ def _map_rows(
     job.check_n_jobs()
     if not (check_input or getattr(X, "dtype", None) == np.float32):
         raise RefusedInput
-    if {tree.n_features_in_ for tree in trees} != {features.array.shape[1]}:
+    n_features = features.array.shape[1]
+    if {each.get("n_features_in_") for each in vars_of_each(trees)} != {n_features}:
         raise RefusedInput
-    forest = upload_trees(job.device, trees, features.array.shape[1])
+    upload = partial(upload_trees, job.device, trees, n_features)
+    forest = job.resident("trees", upload, ("tree_",), members=trees, given=(n_features,))
     allow_nan = inputs.allows_nan(trees[0], features) or not check_input
     return job.map_rows(features, lambda X: compute(forest, X), np.float32, allow_nan=allow_nan)
 

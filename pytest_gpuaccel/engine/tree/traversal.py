@@ -38,7 +38,7 @@ class _TraversalOutputs(NamedTuple):
 
 
 class DeviceForest:
-    """One or more trees on the device. None stays there between calls, so an edit always shows."""
+    """One or more trees on the device."""
 
     def __init__(self, device: Device, trees: Sequence[FlatTree], n_features: int) -> None:
         self._device = device
@@ -59,6 +59,10 @@ class DeviceForest:
         device.launch(_COMPACT_NODES, None, self.n_trees * BLOCK_THREADS, *arguments)
         if device.download(is_invalid)[0]:
             raise RefusedInput(EDITED_MODEL)
+
+    @property
+    def nbytes(self) -> int:
+        return self._starts.nbytes + self._values.nbytes + self._nodes.nbytes
 
     def leaves(self, X: Matrix) -> DeviceArray:
         """Return leaves[row][tree], as scikit-learn's `apply` does."""

@@ -352,6 +352,7 @@ def test_n_jobs_starts_workers_only_where_they_can_help(
     n_gpus, grid, scoring, spreads, workers, backend, device, monkeypatch
 ):
     monkeypatch.setattr(device, "n_gpus", n_gpus)
+    warnings.resetwarnings()  # an error filter keeps the workers of older releases
     search = GridSearchCV(MODEL, grid, cv=2, scoring=scoring)
     serial = run(lambda: results(clone(search), X.copy()), backend)
     parallel = run(lambda: results(clone(search).set_params(n_jobs=2), X.copy()), backend)

@@ -20,7 +20,7 @@ def test_the_terms_are_sklearns_in_sklearns_order(degree, interaction_only, form
 
 
 def test_fortran_order_is_kept(backend):
-    assert np.isfortran(Pair(PolynomialFeatures(order="F"), backend, 0).call("fit_transform", X))
+    assert Pair(PolynomialFeatures(order="F"), backend, 0).call("fit_transform", X).flags.fnc
 
 
 def test_sparse_terms_are_numbered_past_32_bits(backend):

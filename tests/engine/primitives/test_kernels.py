@@ -131,7 +131,7 @@ def test_check_columns(device, X):
         repeated = d.upload(matrix.indices // 2)
         yield float(csr_structure.has_sorted_indices(d, repeated, starts, X.shape[1]))
         for stray in (-1, X.shape[1]):
-            damaged = np.append(matrix.indices[:last], stray).astype(np.int32)
+            damaged = np.append(matrix.indices[:last], [stray]).astype(np.int32)
             with pytest.raises(RefusedInput):
                 csr_structure.has_sorted_indices(d, d.upload(damaged), starts, X.shape[1])
 

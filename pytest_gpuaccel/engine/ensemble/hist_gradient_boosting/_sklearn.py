@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import gc
 import inspect
 from collections.abc import Callable, Sequence
 from types import MethodType
@@ -13,6 +15,7 @@ from sklearn.utils import validation
 from pytest_gpuaccel.compat.sklearn_private import RELEASE, check_sample_weight
 from pytest_gpuaccel.compat.swapping import replaced, swapped
 from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.engine import ownership, snapshots
 from pytest_gpuaccel.engine.job import UserInput
 
 if TYPE_CHECKING:
@@ -235,6 +238,24 @@ def fitted_state(booster: Booster) -> FittedState:
         booster._n_features,
         int(vars(booster)["n_trees_per_iteration_"]),
     )
+
+
+def small_state(booster: Booster) -> tuple[object, ...]:
+    """Return all of `fitted_state` that predicting reads, but for the trees, as plain values."""
+    _, baseline, bin_mapper, *sizes = fitted_state(booster)
+    arrays = [np.asarray(baseline, np.float64)]
+    if np.any(bin_mapper.is_categorical_):
+        arrays += bin_mapper.make_known_categories_bitsets()
+    return *sizes, *(each.tobytes() for each in arrays)
+
+
+@functools.cache
+def register_trees() -> None:
+    """Say what a booster's trees hold, so that they can stay on the device."""
+    from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+
+    snapshots.contents.register(TreePredictor, lambda t: (t.nodes, t.raw_left_cat_bitsets))
+    ownership.referents.register(TreePredictor, gc.get_referents)
 
 
 def fitted_loss(booster: Booster) -> Loss:

@@ -57,7 +57,7 @@ _UNFINISHED = Reason(
 
 
 def _outputs(job: Job[Booster], X: UserInput, link: Link) -> Output:
-    booster = DeviceBooster(job.device, job.model)
+    booster = DeviceBooster.resident(job)
     return features.map_rows(
         job, X, lambda X: inverse_link(job.device, booster.raw_predictions(X), link)
     )
@@ -70,7 +70,7 @@ def _stages(
     finish: Callable[[DeviceArray], Output] | None = None,
 ) -> Iterator[Output]:
     """Check and load the input now, and compute each stage when it is asked for."""
-    booster, rows = DeviceBooster(job.device, job.model), features.load(job, X)
+    booster, rows = DeviceBooster.resident(job), features.load(job, X)
     raw_predictions = booster.baseline_predictions(len(rows))
 
     def stage(iteration: int) -> Output:

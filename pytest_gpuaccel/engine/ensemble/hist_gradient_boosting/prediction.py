@@ -13,6 +13,7 @@ from pytest_gpuaccel.device.kernels import Kernel
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import Booster
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.layout import BINS
+from pytest_gpuaccel.engine.job import Job
 from pytest_gpuaccel.engine.primitives import subnormals
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 
@@ -37,7 +38,7 @@ class Link(IntEnum):
 
 
 class DeviceBooster:
-    """A booster's trees on the device. None stays there between calls, so an edit always shows."""
+    """A booster's trees on the device."""
 
     def __init__(self, device: Device, model: Booster, *, on_bins: bool = False) -> None:
         """With `on_bins`, its methods take binned rows in place of values."""
@@ -59,6 +60,18 @@ class DeviceBooster:
             self._splits_subnormals = bool(
                 thresholds[thresholds < subnormals.SMALLEST_NORMAL].any()
             )
+
+    @classmethod
+    def resident(cls, job: Job[Booster]) -> DeviceBooster:
+        """Return the job's model, which stays on the device between calls."""
+        _sklearn.register_trees()
+        names, given = (_sklearn.PREDICTORS_ATTRIBUTE,), _sklearn.small_state(job.model)
+        return job.resident("trees", lambda: cls(job.device, job.model), names, given=given)
+
+    @property
+    def nbytes(self) -> int:
+        arrays = self._baseline, self._nodes, self._bitsets, self._roots
+        return sum(each.nbytes for each in arrays if each is not None)
 
     def baseline_predictions(self, n_rows: int) -> DeviceArray:
         """Return the raw predictions before any tree."""
