@@ -54,6 +54,11 @@ class MethodCall(NamedTuple):
         bound.apply_defaults()
         return bound.arguments
 
+    def with_each_argument(self, convert: Callable[[Any], Any]) -> MethodCall:
+        """Return the call with each of its arguments converted."""
+        kwargs = {name: convert(value) for name, value in self.kwargs.items()}
+        return self._replace(args=tuple(map(convert, self.args)), kwargs=kwargs)
+
     def run_stock(self, /, *args: object, **kwargs: object) -> Any:
         """Call the original method or function with these arguments."""
         receiver = () if self.estimator is None else (self.estimator,)

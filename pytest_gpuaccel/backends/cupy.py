@@ -7,13 +7,13 @@ from functools import cached_property, partial
 from types import GeneratorType
 from typing import Any
 
+from pytest_gpuaccel.backends import device_input
 from pytest_gpuaccel.backends.built_in import BuiltInBackend
 from pytest_gpuaccel.backends.contract import ON_GPU, Backend, Verdict
 from pytest_gpuaccel.backends.hookspecs import hookimpl
-from pytest_gpuaccel.backends.host_call import call_on_host, needs_host_copies, to_device
+from pytest_gpuaccel.backends.host_call import beside_input, call_on_host, needs_host_copies
 from pytest_gpuaccel.compat import cuml_private, releases
 from pytest_gpuaccel.compat.lineage import sklearn_class_of
-from pytest_gpuaccel.device.arrays import is_cupy_array
 from pytest_gpuaccel.device.discovery import open_device
 from pytest_gpuaccel.device.interface import Device, DeviceFaultError, DeviceMemoryError
 from pytest_gpuaccel.engine import planner, reasons, residency
@@ -66,7 +66,7 @@ class CupyBackend(BuiltInBackend):
 
     def plan(self, call: MethodCall) -> Verdict:
         try:
-            return planner.plan(call) or ON_GPU
+            return planner.plan(device_input.for_planning(call)) or ON_GPU
         except Exception:
             # A rule may stumble on a value of the wrong type, which is no fault of ours.
             if reason := planner.unknown_parameter(call.estimator):
@@ -189,19 +189,15 @@ class CupyBackend(BuiltInBackend):
         raise Fallback(reason)
 
     def run_on_cpu(self, call: MethodCall) -> Any:
-        """Copy CuPy arrays to the host, since scikit-learn refuses them and our engine does not."""
+        """Copy data on a GPU to the host, since scikit-learn refuses it and our engine does not."""
         if residency.is_resident(call.data):
             call = call._replace(args=(residency.to_host(call.data), *call.args[1:]))
-            return call_on_host(call, self._device.download if self._device else None)
+            return call_on_host(call, self._device)
         # Dispatch asks only about the functions that the engine has.
         if not (needs_host_copies(call) and (call.estimator is None or spec_of(call.estimator))):
             return NotImplemented
         # A run that only predicts has started no device, and must not.
-        device = self._device
-        result = call_on_host(call, device.download if device else None)
-        if is_cupy_array(call.data):
-            return to_device(result, device.upload if device else None)
-        return result
+        return beside_input(call_on_host(call, self._device), call.data, self._device)
 
     def _started_device(self, worker_index: int = 0) -> Device:
         if self._device is None:
@@ -209,7 +205,13 @@ class CupyBackend(BuiltInBackend):
         return self._device
 
     def _attempt(self, call: MethodCall, undo: list[Callable[[], None]], *, alone: bool) -> Any:
-        result = execute(self._started_device(), self.models, call, undo, alone=alone)
+        device = self._started_device()
+
+        def run(call: MethodCall, frame: Any) -> Any:
+            return execute(device, self.models, call, undo, alone=alone, frame=frame)
+
+        needs_converting = device_input.needs_converting(device, call)
+        result = device_input.run(device, call, run) if needs_converting else run(call, None)
         return self._in_stages(result) if isinstance(result, GeneratorType) else result
 
 

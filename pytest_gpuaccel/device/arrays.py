@@ -116,5 +116,5 @@ def is_on_cuda(value: object) -> bool:
     where = getattr(type(value), "__dlpack_device__", None)
     try:
         return where is not None and int(where(value)[0]) in _DLPACK_CUDA
-    except (ValueError, RuntimeError, BufferError):  # a device that DLPack has no number for
+    except Exception:  # each library has its own, for a device or a dtype that DLPack lacks
         return False

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
+from types import SimpleNamespace
 from typing import Any
 
 import cupy
@@ -16,6 +17,7 @@ from numpy.typing import DTypeLike
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.files import sparing_fake_files
+from pytest_gpuaccel.device.interchange import is_out_of_memory
 from pytest_gpuaccel.device.interface import DeviceFaultError, DeviceMemoryError
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel, KernelArgument, pack
 from pytest_gpuaccel.device.meter import Meter
@@ -63,16 +65,16 @@ class CudaDevice:
 
     def __init__(self, worker_index: int, began: float) -> None:
         """Prove that the compiler and cuBLAS work. `began` is when start-up began."""
-        self._id = gpu_for(worker_index)
+        self.index = gpu_for(worker_index)
         self.n_gpus = cupy.cuda.runtime.getDeviceCount()
-        self._bus_id = cupy.cuda.Device(self._id).pci_bus_id
+        self._bus_id = cupy.cuda.Device(self.index).pci_bus_id
         self._clock, self._compile_clock = StartupClock(), StartupClock()
         self._pool = cupy.get_default_memory_pool()
         self.meter = Meter()
         self._kernels: dict[tuple[Kernel, Any], Any] = {}
-        self.description = cupy.cuda.runtime.getDeviceProperties(self._id)["name"].decode()
+        self.description = cupy.cuda.runtime.getDeviceProperties(self.index)["name"].decode()
         self._time_cupys_compiler()
-        with cupy.cuda.Device(self._id) as device:
+        with cupy.cuda.Device(self.index) as device:
             self.total_bytes = min(device.mem_info[1], self._pool.get_limit() or sys.maxsize)
             self._lasting_stream = cupy.cuda.Stream(non_blocking=True)
             for dtype in (np.float32, np.float64):
@@ -111,18 +113,43 @@ class CudaDevice:
         try:
             with (
                 gpu_lock(self._bus_id, alone=alone),
-                cupy.cuda.Device(self._id),
+                cupy.cuda.Device(self.index),
                 cupy.cuda.using_allocator(partial(self._allocate, cupy.cuda.get_allocator())),
             ):
                 yield
                 cupy.cuda.get_current_stream().synchronize()
                 self.release_memory()
         except Exception as error:
-            if not type(error).__module__.startswith("cupy"):
+            library = type(error).__module__.partition(".")[0]
+            if library == "torch" and is_out_of_memory(error):  # as it converts a tensor
+                raise DeviceMemoryError from error
+            if not library.startswith("cupy"):
                 raise
             if isinstance(error, MemoryError) or any(s in str(error) for s in _MEMORY_STATUSES):
                 raise DeviceMemoryError from error
             raise DeviceFaultError(f"{type(error).__name__}: {error}") from error
+
+    @contextmanager
+    def on_stream(self, handle: int | None) -> Iterator[None]:
+        if handle is None:
+            yield
+            return
+        theirs = SimpleNamespace(__cuda_stream__=lambda: (0, handle))
+        stream = cupy.cuda.Stream.from_external(theirs) if handle else cupy.cuda.Stream.null
+        with cupy.cuda.Device(self.index), stream:
+            yield
+
+    def move(self, array: Any, gpu: int) -> DeviceArray:
+        if array.device.id == gpu:
+            return array
+        # A stream waits for no work on another GPU.
+        with array.device:
+            array = array.astype(array.dtype, order="C", copy=False)
+            cupy.cuda.get_current_stream().synchronize()
+        with cupy.cuda.Device(gpu):
+            copy = array.copy()
+            cupy.cuda.get_current_stream().synchronize()
+        return copy
 
     @contextmanager
     def lasting(self) -> Iterator[None]:
@@ -153,14 +180,14 @@ class CudaDevice:
 
     def is_lost(self) -> bool:
         try:
-            with cupy.cuda.Device(self._id):
+            with cupy.cuda.Device(self.index):
                 cupy.cuda.runtime.deviceSynchronize()
         except cupy.cuda.runtime.CUDARuntimeError:
             return True
         return False
 
     def release_memory(self) -> None:
-        with cupy.cuda.Device(self._id):
+        with cupy.cuda.Device(self.index):
             if self._pool.free_bytes() > _MAX_CACHED_BYTES:
                 self._pool.free_all_blocks()
 
@@ -220,11 +247,16 @@ class CudaDevice:
 
     @cached_property
     def _stager(self) -> Stager:
-        return self._clock.timed(Stager)(self._id)
+        return self._clock.timed(Stager)(self.index)
 
     def _allocate(self, allocator: Callable[[int], Any], size: int) -> Any:
         # A `MemoryHook` would make four Python calls for each array.
-        memory, meter = allocator(size), self.meter
+        try:
+            memory, meter = allocator(size), self.meter
+        except Exception as error:
+            if is_out_of_memory(error):  # in CuPy's words, whether it is RMM's allocator or torch's
+                raise cupy.cuda.memory.OutOfMemoryError(size, self._pool.total_bytes()) from error
+            raise
         meter.unseen_bytes += size
         if meter.unseen_bytes * _PEAK_PRECISION > meter.peak_bytes:  # asking the pool takes a lock
             meter.peak_bytes, meter.unseen_bytes = max(meter.peak_bytes, self._pool.used_bytes()), 0

@@ -30,6 +30,8 @@ class Device(Protocol):
     """One GPU, or in the tests a NumPy stand-in for one."""
 
     description: str
+    # Its number among the GPUs that this process can see.
+    index: int
     # How many GPUs this process can see, this one included.
     n_gpus: int
     # Its memory, or the memory pool's limit where that is less.
@@ -67,6 +69,12 @@ class Device(Protocol):
 
         With `alone`, first wait until no other thread or process of ours is in a session.
         """
+
+    def on_stream(self, handle: int | None) -> AbstractContextManager[object]:
+        """Do the work inside on another library's stream, or with None on the current one."""
+
+    def move(self, array: DeviceArray, gpu: int) -> DeviceArray:
+        """Return the array if it is on that GPU, and otherwise a finished copy there."""
 
     def lasting(self) -> AbstractContextManager[None]:
         """Make arrays from host data that outlive the call, and that any stream may read."""

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_gpuaccel.device.arrays import is_cupy_array
+from pytest_gpuaccel.device.interchange import is_on_a_gpu, to_host
 from pytest_gpuaccel.engine.verification.comparison import Comparison, Verifier
 from pytest_gpuaccel.engine.verification.findings import Finding, as_good, differs, unverifiable
 from pytest_gpuaccel.engine.verification.functions import FunctionComparison, Judge
@@ -249,6 +249,6 @@ def _with_own_fitted_state(state: dict[str, Any]) -> dict[str, Any]:
 def _on_host(value: object) -> Any:
     if type(value) is dict:
         return {name: _on_host(each) for name, each in value.items()}
-    if type(value) is tuple or (type(value) is list and value and is_cupy_array(value[0])):
+    if type(value) is tuple or (type(value) is list and value and is_on_a_gpu(value[0])):
         return type(value)(map(_on_host, value))
-    return value.get() if is_cupy_array(value) else value
+    return to_host(value) if is_on_a_gpu(value) else value

@@ -30,11 +30,13 @@ def execute(
     undo: list[Callable[[], None]],
     *,
     alone: bool,
+    frame: Any = None,
 ) -> object:
     """Return the call's result. A fit works on a copy, and changes the estimator only at its end.
 
     If it raises, the caller must run what it has added to `undo`, last first. With `alone`, it
     waits until it has the GPU to itself. A generator computes as it is read, and not here.
+    `frame` is a pandas frame with the columns of an `X` that is on the device.
     """
     if call.estimator is None:
         return _execute_function(device, call, undo, alone=alone)
@@ -52,6 +54,8 @@ def execute(
     keeps = call.keeps_output and not as_frame
     stays = keeps or (is_cupy_array(call.data) and not as_frame)
     job = Job(device, model, undo, stays, keeps, models=None if fits or alone else models)
+    if frame is not None:
+        job = replace(job, from_frame=(call.data, frame))
     with device.session(alone=alone):
         args, kwargs = _download_all_but_data(call, device)
         if residency.is_resident(call.data):

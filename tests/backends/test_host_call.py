@@ -1,6 +1,7 @@
 """CuPy arrays as input in `predict` mode, where scikit-learn computes and would refuse them."""
 
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -30,6 +31,9 @@ class MockArray:
     def __array__(self, *args, **kwargs):
         raise TypeError("Implicit conversion to a NumPy array is not allowed")
 
+    def __dlpack_device__(self):
+        return 2, 0
+
     def get(self):
         return self._values.copy()
 
@@ -38,7 +42,8 @@ class MockArray:
 def cupy(request, monkeypatch):
     if request.param == "real":
         return pytest.importorskip("cupy")
-    module = SimpleNamespace(ndarray=MockArray, asarray=MockArray)
+    cuda = SimpleNamespace(Device=nullcontext)
+    module = SimpleNamespace(ndarray=MockArray, asarray=MockArray, cuda=cuda)
     monkeypatch.setitem(sys.modules, "cupy", module)
     return module
 

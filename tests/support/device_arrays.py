@@ -26,6 +26,12 @@ def _plain(value):
 class StandinArray(np.ndarray):
     """Its type also makes a missing `download` show in a result."""
 
+    # A test can say that one lies on another GPU. What is made from it does not.
+    gpu = 0
+
+    def __dlpack_device__(self):
+        return 1, self.gpu
+
     def __array_ufunc__(self, ufunc, method, *inputs, out=(), **options):
         refuse_host_arrays((*inputs, *out), ufunc.__name__)
         options = {name: _plain(value) for name, value in options.items()}

@@ -67,6 +67,7 @@ class NumpyDevice:
     description = "a NumPy stand-in, which is no GPU"
     # More than one, so that `n_jobs` starts the workers that many tests are about.
     n_gpus = 2
+    index = 0
     total_bytes = 8 << 30
     xp = Namespace(np)
     linalg = Namespace(np.linalg)
@@ -84,6 +85,16 @@ class NumpyDevice:
 
     def session(self, *, alone=False):
         return gpu_lock("standin", alone=alone)
+
+    def on_stream(self, handle):
+        return nullcontext()
+
+    def move(self, array, gpu):
+        if array.__dlpack_device__()[1] == gpu:
+            return array
+        copy = np.array(array).view(StandinArray)
+        copy.gpu = gpu
+        return copy
 
     def lasting(self):
         return nullcontext()

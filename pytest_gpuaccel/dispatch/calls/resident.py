@@ -6,7 +6,6 @@ import warnings
 from contextlib import ExitStack, suppress
 from numbers import Integral
 from types import TracebackType
-from typing import Any
 
 import joblib
 
@@ -26,10 +25,10 @@ class ResidentContainerCall(ContainerCall):
 
     _cleanup: ExitStack | None = None
 
-    def intercept(self) -> Any:
+    def _prepare(self) -> None:
         call, state, backend = self.call, self._state, self._dispatcher.backend
         if forking.cuda_refusal() or not flow.is_configured_for_arrays():
-            return NotImplemented
+            return
         self._cleanup = ExitStack()
         state.residents = state.outer.residents if state.outer and state.outer.open else None
         if state.residents is None:
@@ -53,7 +52,6 @@ class ResidentContainerCall(ContainerCall):
             state.scores_on_device = True
             self._run_in_turn(self._cleanup, search)
             self._share(self._cleanup, search.X)
-        return NotImplemented
 
     def __exit__(
         self,

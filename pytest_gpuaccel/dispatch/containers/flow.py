@@ -17,6 +17,7 @@ from pytest_gpuaccel.backends.built_in import BuiltInBackend
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.compat.containers import STACKS, Seam
 from pytest_gpuaccel.compat.lineage import sklearn_class_of
+from pytest_gpuaccel.device.interchange import is_on_a_gpu
 from pytest_gpuaccel.dispatch.context import CallState
 from pytest_gpuaccel.dispatch.wrapping import is_wrapped
 from pytest_gpuaccel.method_call import MethodCall
@@ -98,6 +99,8 @@ def keeps_output(
 ) -> bool:
     """Return whether a step's result may stay on the device."""
     if call.method not in TRANSFORMS or not _is_called_as_step(caller):
+        return False
+    if is_on_a_gpu(call.data):  # its result stays as the user's own kind of array
         return False
     steps, estimator = steps_of(outer.estimator), call.estimator
     if steps is None or not (steps_of(estimator) is not None or _can_repeat(backend, call)):
