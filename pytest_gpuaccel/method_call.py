@@ -31,6 +31,8 @@ class MethodCall(NamedTuple):
     is_forecast: bool = False
     # Whether the result goes straight to a call that can take it on the device.
     keeps_output: bool = False
+    # Inside a search, its `KnownVectors`.
+    known_vectors: Any = None
 
     @property
     def owner(self) -> str:

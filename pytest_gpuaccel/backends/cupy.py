@@ -119,6 +119,8 @@ class CupyBackend(BuiltInBackend):
                 raise
         # Models, earlier steps or other workers may have held the memory.
         self.models.clear()
+        if call.known_vectors:
+            call.known_vectors.close()
         residency.spill_all()
         self.release_memory()
         return self._run(partial(self._attempt, call._replace(keeps_output=False), alone=True))

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from pytest_gpuaccel.dispatch.cpu_timing import CallsInTurn
 from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.dispatch.policy import Policy, unpack
+from pytest_gpuaccel.engine.known_vectors import KnownVectors
 from pytest_gpuaccel.engine.model_selection import Folds
 from pytest_gpuaccel.engine.residency import Residents, Uploaded
 from pytest_gpuaccel.results.records import Ledger, RegionPath
@@ -102,6 +103,8 @@ class CallState:
     # In a search or a driver, whose folds and metrics can be the device's work.
     folds: Folds | None = None
     scores_on_device: bool = False
+    # The search's own, which the containers inside it share.
+    known_vectors: KnownVectors | None = None
     # What the calls inside have left on the device. Containers in containers share one.
     residents: Residents | None = None
     # Where the calls are timed, those that it makes one by one in spite of `n_jobs`.

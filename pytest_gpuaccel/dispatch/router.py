@@ -140,7 +140,10 @@ def _with_resident_data(
     if flow.shares_upload(backend, call, caller, outer):
         state.uploaded = outer.uploaded
         call = call._replace(args=(outer.uploaded, *call.args[1:]))
-    return call._replace(keeps_output=True) if state.keeps_output else call
+    state.known_vectors = known = outer.known_vectors
+    if state.keeps_output or known:
+        return call._replace(keeps_output=state.keeps_output, known_vectors=known)
+    return call
 
 
 def _nesting_of(

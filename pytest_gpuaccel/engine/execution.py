@@ -53,7 +53,8 @@ def execute(
     )
     keeps = call.keeps_output and not as_frame
     stays = keeps or (is_cupy_array(call.data) and not as_frame)
-    job = Job(device, model, undo, stays, keeps, models=None if fits or alone else models)
+    for_job = call.known_vectors.around(device) if call.known_vectors else device
+    job = Job(for_job, model, undo, stays, keeps, models=None if fits or alone else models)
     if frame is not None:
         job = replace(job, from_frame=(call.data, frame))
     with device.session(alone=alone):

@@ -12,9 +12,11 @@ import joblib
 from pytest_gpuaccel.compat.containers import WORKERS_GET_WARNING_FILTERS
 from pytest_gpuaccel.dispatch import forking
 from pytest_gpuaccel.dispatch.calls.container import ContainerCall
+from pytest_gpuaccel.dispatch.calls.input_shapes import shapes_of
 from pytest_gpuaccel.dispatch.containers import flow, searches
 from pytest_gpuaccel.dispatch.containers.searches import Search
 from pytest_gpuaccel.dispatch.cpu_timing import CallsInTurn
+from pytest_gpuaccel.engine.known_vectors import KnownVectors
 from pytest_gpuaccel.engine.model_selection import Folds
 from pytest_gpuaccel.engine.residency import Residents
 from pytest_gpuaccel.method_call import Fallback
@@ -50,6 +52,9 @@ class ResidentContainerCall(ContainerCall):
                 self._share(self._cleanup, call.data)
         elif name != "Pipeline" and (search := searches.search_in(call)):
             state.scores_on_device = True
+            if state.known_vectors is None and (shapes := shapes_of(search.X)) and shapes.largest:
+                state.known_vectors = known = KnownVectors(shapes.largest[0])
+                self._cleanup.callback(known.close)
             self._run_in_turn(self._cleanup, search)
             self._share(self._cleanup, search.X)
 

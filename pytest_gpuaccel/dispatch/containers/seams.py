@@ -22,6 +22,7 @@ from pytest_gpuaccel.dispatch.functions import once_imported
 from pytest_gpuaccel.dispatch.workers.patching import patch
 from pytest_gpuaccel.engine import residency
 from pytest_gpuaccel.engine.compose import stack_columns
+from pytest_gpuaccel.engine.known_vectors import KnownVectors
 from pytest_gpuaccel.engine.model_selection import Shuffled, has_device_form, score_on_device
 from pytest_gpuaccel.method_call import Fallback
 
@@ -130,12 +131,12 @@ def _score(score: Callable[..., Any], scorer: object, *args: Any, **kwargs: Any)
     around = _enclosing()
     if not (around and around[0].scores_on_device):
         return score(scorer, *args, **kwargs)
-    metric = containers.metric_of(scorer)
+    metric, known = containers.metric_of(scorer), around[0].known_vectors or KnownVectors(0)
 
     def on_device(y_true: Any, y_pred: Any, **options: Any) -> Any:
         __tracebackhide__ = True
         finish = has_device_form(metric, y_true, y_pred, options) and _on_device(
-            *around, lambda device: score_on_device(device, metric, y_true, y_pred, options)
+            *around, lambda device: score_on_device(device, known, metric, y_true, y_pred, options)
         )
         return finish() if finish else metric(y_true, y_pred, **options)
 

@@ -15,6 +15,7 @@ from sklearn import metrics
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.engine.known_vectors import KnownVectors
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
 # Up to so many rows, the host has the score before the device's few launches would.
@@ -41,18 +42,27 @@ def has_device_form(metric: object, y_true: Any, y_pred: Any, options: Mapping[s
 
 
 def score_on_device(
-    device: Device, metric: Any, y_true: Any, y_pred: HostArray, options: Mapping[str, Any]
+    device: Device,
+    known: KnownVectors,
+    metric: Any,
+    y_true: Any,
+    y_pred: HostArray,
+    options: Mapping[str, Any],
 ) -> Callable[[], float]:
     """Do the device's part, and return what gives the score, with any warning of scikit-learn's.
 
     Raise `RefusedInput` for values that only the host's function can take, or word the error for.
     """
     y_true = np.asarray(y_true)
-    true, true_labels = _label_codes(device, y_true)
+    true, true_labels = _label_codes(device, known.upload(device, y_true))
     if metric in _OF_RANKS:
-        score = _OF_RANKS[metric](*_ranked_counts(device, true, true_labels, y_pred))
+        if true_labels.tolist() != [0, 1] or y_pred.dtype.kind != "f":
+            raise RefusedInput
+        # As float64, since CuPy's comparisons take float32's subnormals for zero.
+        scores = known.predictions(device, y_pred.astype(np.float64, copy=False))
+        score = _OF_RANKS[metric](*_ranked_counts(device, true, scores))
         return lambda: score
-    predicted, predicted_labels = _label_codes(device, y_pred)
+    predicted, predicted_labels = _label_codes(device, known.predictions(device, y_pred))
     n_predicted = len(predicted_labels)
     table = device.xp.zeros(len(true_labels) * n_predicted)
     add: Any = device.xp.add
@@ -72,9 +82,9 @@ def _is_number(y: Any) -> bool:
     return is_numpys and (dtype.kind in "bi" or dtype in (np.float32, np.float64))
 
 
-def _label_codes(device: Device, y: HostArray) -> tuple[DeviceArray, HostArray]:
+def _label_codes(device: Device, y: DeviceArray) -> tuple[DeviceArray, HostArray]:
     """Return each label's distance from the least, and the labels in that range."""
-    xp, values = device.xp, device.upload(y).astype(np.float64, copy=False)
+    xp, values = device.xp, y.astype(np.float64, copy=False)
     codes = values - values.min()
     summary = [values.min(), values.max(), (xp.floor(values) != values).sum().astype(np.float64)]
     low, high, n_fractions = device.download(xp.stack(summary))
@@ -84,13 +94,10 @@ def _label_codes(device: Device, y: HostArray) -> tuple[DeviceArray, HostArray]:
 
 
 def _ranked_counts(
-    device: Device, codes: DeviceArray, labels: HostArray, scores: HostArray
+    device: Device, codes: DeviceArray, values: DeviceArray
 ) -> tuple[DeviceArray, DeviceArray]:
     """Return the positives and the negatives that score at least each value, from none to all."""
-    if labels.tolist() != [0, 1] or scores.dtype.kind != "f":
-        raise RefusedInput
-    # As float64, since CuPy's comparisons take float32's subnormals for zero.
-    xp, values = device.xp, device.upload(scores.astype(np.float64, copy=False))
+    xp = device.xp
     if not xp.isfinite(values).all():
         raise RefusedInput
     order = xp.argsort(-values)

@@ -42,6 +42,7 @@ from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, StandardSca
 
 from pytest_gpuaccel.device.interface import DeviceMemoryError
 from pytest_gpuaccel.engine import residency
+from pytest_gpuaccel.engine.known_vectors import KnownVectors
 from pytest_gpuaccel.engine.model_selection import has_device_form, score_on_device, scores
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
@@ -299,7 +300,7 @@ def test_metrics_agree_on_ties_imbalance_and_absent_labels(seed, device):
     for metric, predicted, options in cases:
         assert has_device_form(metric, true, predicted, options)
         with device.session():
-            finish = score_on_device(device, metric, true, predicted, options)
+            finish = score_on_device(device, KnownVectors(0), metric, true, predicted, options)
         # From 1.10, scikit-learn adds up the areas of float32 scores in float32.
         exact = predicted.astype(float) if predicted is ranked else predicted
         expected, warned = outcome(lambda m=metric, p=exact, o=options: m(true, p, **o))
@@ -318,7 +319,7 @@ def test_what_a_metric_may_refuse_is_left_to_sklearn(fault, device):
     else:
         true[3] = {"NaN label": np.nan, "fraction": 0.5, "many labels": 1e6}[fault]
     with pytest.raises(RefusedInput), device.session():
-        score_on_device(device, metrics.roc_auc_score, true, ranked, {})
+        score_on_device(device, KnownVectors(0), metrics.roc_auc_score, true, ranked, {})
 
 
 @pytest.fixture
