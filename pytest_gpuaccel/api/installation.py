@@ -90,6 +90,8 @@ def stats() -> Stats:
 
 def uninstall() -> None:
     """Undo `install()`. A running test's or profile's dispatch is not affected."""
+    if dispatcher := context.process.installed.dispatcher:
+        dispatcher.backend.forget_models()
     context.process.installed, context.process.totals = context.OFF, None
     context.process.policy = context.process.commands_policy
     logs.choose_level(None)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pytest_gpuaccel.api.installation import switch_on
 from pytest_gpuaccel.clock import now
-from pytest_gpuaccel.dispatch import context, forking, logs, sites, startup, timeline
+from pytest_gpuaccel.dispatch import context, logs, sites, startup, timeline
 from pytest_gpuaccel.dispatch.context import Scope
 from pytest_gpuaccel.dispatch.dispatcher import resolve_mode, with_repeats
 from pytest_gpuaccel.dispatch.policy import Policy
@@ -33,19 +33,18 @@ def record_script(
     kernels: bool,
     policy: Policy,
     on_sigterm: Callable[[RunResults], object],
+    launch: tuple[float, float],
 ) -> tuple[int, RunResults]:
     """Call `run`, and return its exit code and the results.
 
     `run` is given a set, to which it adds the files that are the user's wherever they lie. On
-    SIGTERM, if there are reports, `on_sigterm` gets the results so far.
+    SIGTERM, if there are reports, `on_sigterm` gets the results so far. `launch` is when the
+    import of scikit-learn began and ended.
     """
     check_packages(Path.cwd(), settings.source, "--source")
     # Nsight sets this. Its ranges need the GPU from the first line on.
     may_fork = "NVTX_INJECTION64_PATH" not in os.environ
-    began = now()
     origin = resolve_mode(settings.mode, settings.backend, may_fork=may_fork)
-    # Trying the GPU in another process is start-up too.
-    trial_seconds = now() - began if forking.is_cuda_unclaimed() and not origin.predicted else 0.0
     dispatcher = startup.create_dispatcher(
         with_repeats(origin, settings, "--"), Path.cwd(), settings.source
     )
@@ -58,13 +57,18 @@ def record_script(
     selection = Selection(settings.only, settings.allow)
     own_gate = Gate(settings.min_pct, settings.metric, selection, needs_calls=False)
 
+    # Our own imports, and trying the GPU in another process, are start-up too.
+    set_up_seconds = now() - launch[1] - dispatcher.backend.startup_seconds
+    set_up_seconds = max(set_up_seconds, 0.0) * dispatcher.runs_on_gpu
+
     def results(incomplete: str | None) -> RunResults:
         return RunResults(
             dispatcher.origin,
             Gate(settings.fail_under, settings.metric, selection),
             settings.report_only,
             {name: TestResult(name, own_gate, Ledger.merged([ledger]), judged=not incomplete)},
-            startup_seconds=dispatcher.backend.startup_seconds + trial_seconds,
+            startup_seconds=dispatcher.backend.startup_seconds + set_up_seconds,
+            import_seconds=launch[1] - launch[0],
             compile_seconds=dispatcher.backend.compile_seconds,
             sources=dispatcher.sites.sources(record.site for record in ledger if record.reason),
             incomplete=incomplete,

@@ -40,6 +40,9 @@ class BuiltInBackend(Backend):
         """Do a container's own work on the GPU, or raise `Fallback` to leave it to the host."""
         raise NotImplementedError
 
+    def forget_models(self) -> None:
+        """Keep no fitted state on the device, until the next call."""
+
     def release_memory(self) -> None:
         """Give back the memory of data that is no longer kept."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, partial
 from types import GeneratorType
@@ -16,7 +17,7 @@ from pytest_gpuaccel.compat import cuml_private, releases
 from pytest_gpuaccel.compat.lineage import sklearn_class_of
 from pytest_gpuaccel.device.discovery import open_device
 from pytest_gpuaccel.device.interface import Device, DeviceFaultError, DeviceMemoryError
-from pytest_gpuaccel.engine import planner, reasons, residency
+from pytest_gpuaccel.engine import access_tracking, planner, reasons, residency
 from pytest_gpuaccel.engine.execution import execute
 from pytest_gpuaccel.engine.feature_extraction import with_documents_listed
 from pytest_gpuaccel.engine.refusals import RefusedInput
@@ -39,6 +40,7 @@ class CupyBackend(BuiltInBackend):
     def __init__(self, find_device: Callable[[int], Device] = open_device) -> None:
         self._find_device = find_device
         self._device: Device | None = None
+        self._starting = threading.Lock()
         self._is_lost = False
 
     @cached_property
@@ -143,6 +145,11 @@ class CupyBackend(BuiltInBackend):
 
         return self._run(attempt)
 
+    def forget_models(self) -> None:
+        if self._device:
+            self.models.clear()
+        access_tracking.stop()
+
     def release_memory(self) -> None:
         if self._device and not self._is_lost:
             self._device.release_memory()
@@ -203,7 +210,8 @@ class CupyBackend(BuiltInBackend):
 
     def _started_device(self, worker_index: int = 0) -> Device:
         if self._device is None:
-            self._device = self._find_device(worker_index)
+            with self._starting:  # a server's first requests come at once
+                self._device = self._device or self._find_device(worker_index)
         return self._device
 
     def _attempt(self, call: MethodCall, undo: list[Callable[[], None]], *, alone: bool) -> Any:

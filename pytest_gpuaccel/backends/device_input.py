@@ -9,7 +9,7 @@ from pytest_gpuaccel.backends.host_call import beside_input, map_parts, needs_ho
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device import interchange
 from pytest_gpuaccel.device.arrays import is_cupy_array
-from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.device.interface import Device, DeviceMemoryError
 from pytest_gpuaccel.engine.registry import spec_of
 from pytest_gpuaccel.method_call import MethodCall
 
@@ -40,32 +40,41 @@ def run(device: Device, call: MethodCall, execute: Callable[[MethodCall, Any], A
     `execute` also gets a pandas frame with the first argument's columns, or None.
     """
     given, is_matrix = call.data, _reads_frame_as_matrix(call)
-    # By id, so that an array that is given twice stays one object.
-    converted: dict[int, Any] = {}
-    gpus: dict[int, int] = {}
-
-    def convert(value: object) -> Any:
-        if id(value) in converted or not interchange.is_on_a_gpu(value):
-            return converted.get(id(value), value)
-        if interchange.is_cudf(value) and not (value is given and is_matrix):
-            return converted.setdefault(id(value), interchange.to_host(value))
-        array = interchange.as_cupy(value)
-        gpus[id(value)] = interchange.gpu_of(array)
-        return converted.setdefault(id(value), device.move(array, device.index))
-
-    def hand_back(part: object) -> Any:
-        if not is_cupy_array(part):
-            return part
-        with device.session():
-            return interchange.as_result(device.move(part, gpus[id(given)]), given)
-
     with device.on_stream(interchange.stream_of(given, device.index)):
+        # Outside a session, which would change the current GPU under cuDF.
+        converted = _converted(call, as_matrix=given if is_matrix else None)
+        source = converted.get(id(given))
         with device.session():
-            call = call.with_each_argument(convert)
+            for key, value in converted.items():
+                converted[key] = device.move(value, device.index) if is_cupy_array(value) else value
+        call = call.with_each_argument(lambda value: converted.get(id(value), value))
         result = execute(call, interchange.placeholder(given) if is_matrix else None)
-        if id(given) in gpus:
+
+        def hand_back(part: object) -> Any:
+            if not is_cupy_array(part):
+                return part
+            with device.session():
+                return interchange.as_result(device.move(part, interchange.gpu_of(source)), given)
+
+        if is_cupy_array(source):
             return map_parts(hand_back, result)
     return beside_input(result, given)
+
+
+def _converted(call: MethodCall, as_matrix: object) -> dict[int, Any]:
+    """Return CuPy's or pandas' form of each argument on a GPU, by id, since one can come twice."""
+    found = {id(v): v for v in (*call.args, *call.kwargs.values()) if interchange.is_on_a_gpu(v)}
+    try:
+        return {
+            key: interchange.to_host(value)
+            if interchange.is_cudf(value) and value is not as_matrix
+            else interchange.as_cupy(value)
+            for key, value in found.items()
+        }
+    except Exception as error:
+        if interchange.is_out_of_memory(error):  # cuDF and torch use allocators of their own
+            raise DeviceMemoryError from error
+        raise
 
 
 def _reads_frame_as_matrix(call: MethodCall) -> bool:

@@ -13,6 +13,7 @@ from pytest_gpuaccel import settings
 from pytest_gpuaccel.cli import console
 from pytest_gpuaccel.cli.options import add_options, read_options
 from pytest_gpuaccel.cli.program import Program
+from pytest_gpuaccel.clock import now
 from pytest_gpuaccel.errors import GpuAccelError
 from pytest_gpuaccel.reports import baseline_file, files, kinds, wording
 from pytest_gpuaccel.reports.baseline_file import Baseline
@@ -53,6 +54,10 @@ def run(options: argparse.Namespace) -> int:
     baseline = baseline_file.checked(given)
 
     # Imported here, since the other commands start faster without scikit-learn.
+    began = now()
+    from pytest_gpuaccel.compat import releases  # noqa: F401  (first, to time scikit-learn's import)
+
+    launch = began, now()
     from pytest_gpuaccel.api.scripts import record_script
     from pytest_gpuaccel.dispatch.acceptance import Acceptance
     from pytest_gpuaccel.dispatch.policy import Policy
@@ -71,7 +76,7 @@ def run(options: argparse.Namespace) -> int:
             return all_written
 
         exit_code, results = record_script(
-            program.name, program.run, given, level, options.kernels, policy, report
+            program.name, program.run, given, level, options.kernels, policy, report, launch
         )
         if os.getpid() != process:
             return exit_code

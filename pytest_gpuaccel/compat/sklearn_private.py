@@ -107,8 +107,8 @@ def as_configured_output(transformer: BaseEstimator, output: object, X: object) 
     return _private(_WRAP_OUTPUT)("transform", output, X, transformer)
 
 
-# The functions that read `vars` to tell whether an estimator is fitted.
-FITTED_CHECKS = "check_is_fitted", "_is_fitted"
+# What only looks at fitted state: whether there is any, or how many features it makes.
+STATE_READERS = "check_is_fitted", "_is_fitted", "_n_features_out"
 
 
 def has_callbacks(estimator: BaseEstimator) -> bool:

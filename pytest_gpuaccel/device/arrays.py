@@ -19,7 +19,7 @@ HostArray: TypeAlias = NDArray[Any]
 _Operand: TypeAlias = "DeviceArray | float | np.generic"
 _Axis: TypeAlias = int | tuple[int, ...] | None
 # DLPack's numbers for CUDA's own memory, and for its managed memory.
-_DLPACK_CUDA = (2, 13)
+_DLPACK_CUDA, DLPACK_MANAGED = 2, 13
 # Classes that count as CuPy's array. The tests put their stand-in's here.
 STAND_INS: tuple[type, ...] = ()
 
@@ -115,6 +115,6 @@ def is_on_cuda(value: object) -> bool:
     """Tell whether an array of any library is in CUDA memory."""
     where = getattr(type(value), "__dlpack_device__", None)
     try:
-        return where is not None and int(where(value)[0]) in _DLPACK_CUDA
+        return where is not None and int(where(value)[0]) in (_DLPACK_CUDA, DLPACK_MANAGED)
     except Exception:  # each library has its own, for a device or a dtype that DLPack lacks
         return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, cached_property, partial
 from types import SimpleNamespace
 from typing import Any
@@ -120,24 +120,30 @@ class CudaDevice:
                 cupy.cuda.get_current_stream().synchronize()
                 self.release_memory()
         except Exception as error:
-            library = type(error).__module__.partition(".")[0]
-            if library == "torch" and is_out_of_memory(error):  # as it converts a tensor
-                raise DeviceMemoryError from error
-            if not library.startswith("cupy"):
+            if not type(error).__module__.startswith("cupy"):
                 raise
             if isinstance(error, MemoryError) or any(s in str(error) for s in _MEMORY_STATUSES):
                 raise DeviceMemoryError from error
             raise DeviceFaultError(f"{type(error).__name__}: {error}") from error
 
-    @contextmanager
-    def on_stream(self, handle: int | None) -> Iterator[None]:
+    def on_stream(self, handle: int | None) -> AbstractContextManager[None]:
         if handle is None:
-            yield
-            return
+            return nullcontext()
         theirs = SimpleNamespace(__cuda_stream__=lambda: (0, handle))
         stream = cupy.cuda.Stream.from_external(theirs) if handle else cupy.cuda.Stream.null
-        with cupy.cuda.Device(self.index), stream:
+        return self._using(stream)
+
+    @contextmanager
+    def _using(self, stream: Any) -> Iterator[None]:
+        """Leaving `with stream` would forget a stream that the user chose with `use()`."""
+        with cupy.cuda.Device(self.index):
+            previous = cupy.cuda.get_current_stream()
+            stream.use()
+        try:
             yield
+        finally:
+            with cupy.cuda.Device(self.index):
+                previous.use()
 
     def move(self, array: Any, gpu: int) -> DeviceArray:
         if array.device.id == gpu:
@@ -156,11 +162,11 @@ class CudaDevice:
         # The pool has an arena for each stream. In the call's own, a small array could be cut from
         # a large cached block, and keep all of that from being given back.
         self.release_memory()
-        with self._lasting_stream as stream:
+        with self._using(self._lasting_stream):
             try:
                 yield
             finally:
-                stream.synchronize()
+                self._lasting_stream.synchronize()
 
     def wait(self, stop_flag: Any = None) -> None:
         stream, began = cupy.cuda.get_current_stream(), time.perf_counter()

@@ -8,11 +8,18 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array, is_on_cuda
+from pytest_gpuaccel.device.arrays import (
+    DLPACK_MANAGED,
+    DeviceArray,
+    HostArray,
+    is_cupy_array,
+    is_on_cuda,
+)
 
 _ON_THE_HOST = frozenset((np.ndarray, type(None), list, tuple, str, int, float, bool))
 
@@ -24,7 +31,12 @@ def is_foreign(value: object) -> bool:
         return False
     if is_cupy_array(value):
         return False
-    return is_cudf(value) or is_on_cuda(value) or _has_array_interface(value)
+    if is_cudf(value):
+        return True
+    if is_on_cuda(value) or _has_array_interface(value):
+        # Without CuPy it is left to scikit-learn, which takes some, such as JAX's.
+        return _is_tensor(value) or _has_cupy()
+    return False
 
 
 def is_on_a_gpu(value: object) -> bool:
@@ -62,7 +74,7 @@ def placeholder(value: Any) -> Any:
         return _zeros(value.shape, _plain(value.new_empty(0, device="cpu")).numpy().dtype)
     if is_cudf(value):
         if (dtype := frame_dtype(value)) is None:
-            return value.to_pandas()
+            return (value if value.ndim == 2 else value[:2]).to_pandas()
         zeros = _zeros(value.shape, dtype)
         return sys.modules["pandas"].DataFrame(zeros, columns=value.columns, copy=False)
     array = as_cupy(value)
@@ -83,7 +95,11 @@ def as_cupy(value: Any) -> DeviceArray:
         return value.astype(frame_dtype(value)).to_cupy(na_value=np.nan)
     if is_on_cuda(value):
         return cupy.from_dlpack(_plain(value) if _is_tensor(value) else value)
-    return cupy.asarray(value)
+    # CuPy would copy it to the current GPU.
+    address = value.__cuda_array_interface__["data"][0]
+    gpu = cupy.cuda.runtime.pointerGetAttributes(address).device if address else None
+    with cupy.cuda.Device(gpu):
+        return cupy.asarray(value)
 
 
 def gpu_of(array: Any) -> int:
@@ -98,9 +114,14 @@ def stream_of(value: Any, gpu: int) -> int | None:
     return int(sys.modules["torch"].cuda.current_stream(value.device).cuda_stream)
 
 
-def as_result(array: DeviceArray, given: object) -> Any:
+def as_result(array: Any, given: Any) -> Any:
     """Return CuPy's array as torch's tensor if the user gave one, and otherwise as it is."""
-    return sys.modules["torch"].from_dlpack(array) if _is_tensor(given) else array
+    if not _is_tensor(given):
+        return array
+    torch = sys.modules["torch"]
+    if array.__dlpack_device__()[0] == DLPACK_MANAGED:  # as from RMM's allocator
+        return torch.as_tensor(array, device=given.device)
+    return torch.from_dlpack(array)
 
 
 def upload_beside(array: HostArray, given: Any) -> Any:
@@ -125,6 +146,10 @@ def _has_array_interface(value: object) -> bool:
         return isinstance(value.__cuda_array_interface__, dict)  # type: ignore[attr-defined]
     except Exception:  # it can be any object of the user's
         return False
+
+
+def _has_cupy() -> bool:
+    return sys.modules["cupy"] is not None if "cupy" in sys.modules else bool(find_spec("cupy"))
 
 
 def _zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> HostArray:

@@ -61,7 +61,9 @@ class CpuRerun:
         """Return scikit-learn's call on copies of its own, or None if it cannot be repeated."""
         if self._read_once():
             return None
-        duplicate, (args, kwargs) = self._duplicate(), copy.deepcopy((self._as_given, self._kwargs))
+        own = vars(self._call.estimator)  # whose `copy=False` saves the CPU time too
+        duplicate = self._duplicate(**{k: own[k] for k in _QUIET if k in own and k != "verbose"})
+        args, kwargs = copy.deepcopy((self._as_given, self._kwargs))
         return lambda: _listed(self._call.stock(duplicate, *args, **kwargs))
 
     def judge(self, result: object, verifier: Verifier) -> Finding:

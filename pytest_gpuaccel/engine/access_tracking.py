@@ -20,13 +20,16 @@ from pytest_gpuaccel.engine import ownership
 
 _OUR_PACKAGE = f"{__name__.partition('.')[0]}."
 # Those of scikit-learn's functions that neither write fitted state nor hand it out.
-_READERS = frozenset((*sklearn_private.FITTED_CHECKS, "apply", "predict", "predict_proba"))
+_READERS = frozenset((*sklearn_private.STATE_READERS, "apply", "predict", "predict_proba"))
 
 # It gains the name of each attribute that is ever tracked.
 _revealing = {"__dict__", "__getstate__", "__reduce__", "__reduce_ex__"}
 # By the id of each object that nothing has touched since it got its token.
 _tokens: dict[int, _Token] = {}
-_hooking = threading.Lock()
+# scikit-learn's classes that have the hooks, which `_HOOKS` names.
+_hooked: set[type] = set()
+_HOOKS = "__getattribute__", "__setattr__"
+_hooking = threading.RLock()
 
 
 class _Token:
@@ -49,10 +52,11 @@ class Tracker:
     @classmethod
     def begin(cls, owners: Sequence[object], names: Sequence[str]) -> Tracker | None:
         """Return a tracker, or None if an edit could go unnoticed."""
-        if not all(map(_hook_class_of, {type(owner): owner for owner in owners}.values())):
-            return None
-        # In this order, so that another thread's read is noticed by the one or by the other.
-        tracker = cls(owners, names)
+        with _hooking:
+            if not all(map(_hook_class_of, {type(owner): owner for owner in owners}.values())):
+                return None
+            tracker = cls(owners, names)
+        # Only now, so that another thread's read is noticed by the one or by the other.
         return tracker if ownership.are_exclusive(owners, names) else None
 
     def is_untouched(self, owners: Sequence[object]) -> bool:
@@ -66,6 +70,16 @@ def touch(owner: object) -> None:
     _tokens.pop(id(owner), None)
 
 
+def stop() -> None:
+    """End all tracking, and leave scikit-learn's classes as they were."""
+    with _hooking:
+        _tokens.clear()
+        while _hooked:
+            cls = _hooked.pop()
+            for name in _HOOKS:
+                delattr(cls, name)
+
+
 def _ids_of(owners: Sequence[object], names: Sequence[str]) -> list[int]:
     """`object.__setattr__` passes by the hook."""
     return [id(each.get(name)) for each in ownership.vars_of_each(owners) for name in names]
@@ -73,32 +87,37 @@ def _ids_of(owners: Sequence[object], names: Sequence[str]) -> list[int]:
 
 def _hook_class_of(owner: object) -> bool:
     """Hook scikit-learn's class and never a subclass, which cloudpickle may store by value."""
-    sklearn_class: Any = sklearn_class_of(owner)
-    cls: Any = type(owner)
-    with _hooking:
-        if _hooks_of(sklearn_class) == (object.__getattribute__, object.__setattr__):
-            sklearn_class.__getattribute__, sklearn_class.__setattr__ = _get, _set
-    return _hooks_of(cls) == (_get, _set)
+    defining = {cls for cls in type(owner).__mro__[:-1] if not vars(cls).keys().isdisjoint(_HOOKS)}
+    if not defining:
+        _hook(sklearn_class_of(owner))
+    return defining <= _hooked  # another class's own could hand the state out in any way
 
 
-def _hooks_of(cls: Any) -> tuple[object, object]:
-    return cls.__getattribute__, cls.__setattr__
+def _hook(cls: Any) -> None:
+    plain_get: Any = object.__getattribute__
+
+    # A subclass can have a mixin with methods of these names after scikit-learn's class.
+    def get_attribute(self: object, name: str) -> Any:
+        is_exact = type(self) is cls
+        value = plain_get(self, name) if is_exact else super(cls, self).__getattribute__(name)
+        if name in _revealing and id(self) in _tokens and not _only_reads(sys._getframe()):
+            touch(self)
+        return value
+
+    def set_attribute(self: object, name: str, value: object) -> None:
+        super(cls, self).__setattr__(name, value)
+        if name in _revealing:
+            touch(self)
+
+    cls.__getattribute__, cls.__setattr__ = get_attribute, set_attribute
+    _hooked.add(cls)
 
 
-def _get(self: object, name: str, plain: Any = object.__getattribute__) -> Any:
-    value = plain(self, name)
-    if name in _revealing and id(self) in _tokens and not _only_reads(sys._getframe().f_back):
-        touch(self)
-    return value
-
-
-def _set(self: object, name: str, value: object) -> None:
-    object.__setattr__(self, name, value)
-    if name in _revealing:
-        touch(self)
-
-
-def _only_reads(frame: FrameType | None) -> bool:
+def _only_reads(hook: FrameType) -> bool:
+    """Judge by the caller. A property that is written in C has no frame between two hooks."""
+    frame = hook.f_back
+    while frame is not None and frame.f_code is hook.f_code:
+        frame = frame.f_back
     if frame is None:
         return False
     if str(frame.f_globals.get("__name__")).startswith(_OUR_PACKAGE):

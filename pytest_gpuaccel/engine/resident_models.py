@@ -25,6 +25,7 @@ _MAX_COMPARED_BYTES = 16 << 20
 _MIN_TRACKED_BYTES = 256 << 10
 # Comparing one more array takes as long as comparing so many more bytes.
 _BYTES_PER_ARRAY = 16 << 10
+_COMPARISONS_PER_TRY = 32
 
 
 class Source(NamedTuple):
@@ -53,13 +54,25 @@ class _Entry:
     tracker: Tracker | None
     snapshot: Snapshot | None
     last_use: int = 0
+    # Whether it is large enough to be worth tracking, and how often it has been compared instead.
+    is_large: bool = False
+    n_compared: int = 0
 
     def is_current(self, source: Source) -> bool:
         if source.given != self.given:
             return False
         if self.tracker and self.tracker.is_untouched(source.owners):
             return True
-        return self.snapshot is not None and self.snapshot.matches(source.arrays())
+        if self.snapshot is None:
+            return False
+        # Whoever read it may be done. Trying costs more than comparing, so it becomes rare.
+        self.n_compared += 1
+        is_due = self.n_compared.bit_count() == 1 or self.n_compared % _COMPARISONS_PER_TRY == 0
+        tracker = Tracker.begin(source.owners, source.names) if self.is_large and is_due else None
+        is_same = self.snapshot.matches(source.arrays())
+        if is_same and tracker:
+            self.tracker = tracker
+        return is_same
 
 
 class _Resident:
@@ -126,15 +139,16 @@ class ResidentModels:
         host_bytes, n_arrays, is_plain = _measure(source.arrays())
         if not (is_plain and self.budget):
             return build()
-        is_large = host_bytes + n_arrays * _BYTES_PER_ARRAY >= _MIN_TRACKED_BYTES
-        tracker = Tracker.begin(source.owners, source.names) if is_large and source.names else None
+        cost = host_bytes + n_arrays * _BYTES_PER_ARRAY
+        is_large = bool(source.names) and cost >= _MIN_TRACKED_BYTES
+        tracker = Tracker.begin(source.owners, source.names) if is_large else None
         snapshot = Snapshot(source.arrays()) if host_bytes <= _MAX_COMPARED_BYTES else None
         if not (tracker or snapshot):
             return build()
         with self._device.lasting():
             value = build()
         nbytes = max(_device_bytes(value), host_bytes if snapshot else 0)
-        entry = _Entry(value, nbytes, source.given, tracker, snapshot, next(self._uses))
+        entry = _Entry(value, nbytes, source.given, tracker, snapshot, next(self._uses), is_large)
         if nbytes <= self.budget and entry.is_current(source):  # another thread may be editing it
             with self._lock:
                 self._make_room(nbytes)

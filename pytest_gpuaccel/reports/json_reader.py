@@ -61,6 +61,7 @@ def load(document: Any) -> RunResults:
         sources=document.get("sources", {}),
         baseline=serialization.load_comparison(document.get("baseline")),
         compile_seconds=document.get("compile_seconds", 0.0),
+        import_seconds=document.get("import_seconds"),
         detail=serialization.load_detail(document | {"spans": None}),
     )
     if "wall" not in document["totals"]:  # from before it was stored, for tests with no call too

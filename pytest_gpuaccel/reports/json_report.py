@@ -66,7 +66,8 @@ def _origin(origin: Origin) -> JsonDict:
 
 def _startup(results: RunResults) -> JsonDict:
     compiling = {"compile_seconds": results.compile_seconds} if results.compile_seconds else {}
-    return {"startup_seconds": results.startup_seconds, **compiling}
+    importing = {} if results.import_seconds is None else {"import_seconds": results.import_seconds}
+    return {"startup_seconds": results.startup_seconds, **compiling, **importing}
 
 
 def _wall(total: Ledger) -> JsonDict:

@@ -85,7 +85,9 @@ def _whole_run(results: RunResults, sums: Speedup) -> Notice:
         )
         return Notice(text, "faint")
     seconds = max(results.total.wall.read().seconds, sums.gpu_seconds)
-    label = f"Whole run, with {wording.duration(results.startup_seconds)} of start-up"
+    seconds += results.import_seconds or 0
+    scope = "Whole run of the tests" if results.import_seconds is None else "Whole run"
+    label = f"{scope}, with {wording.duration(results.startup_seconds)} of start-up"
     return _verdict(label, seconds + results.startup_seconds, seconds + sums.saved_seconds)
 
 

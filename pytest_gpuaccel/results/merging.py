@@ -37,6 +37,7 @@ def merge(a: RunResults, b: RunResults) -> RunResults:
         baseline=_merge_baselines(a.baseline, b.baseline),
         compile_seconds=max(a.compile_seconds, b.compile_seconds),
         detail=detail,
+        import_seconds=max(filter(None, (a.import_seconds, b.import_seconds)), default=None),
     )
 
 

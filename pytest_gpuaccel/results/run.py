@@ -81,6 +81,8 @@ class RunResults:
     # The part of `startup_seconds` that went on compiling.
     compile_seconds: float = 0.0
     detail: Detail = field(default_factory=Detail)
+    # Of a script: the import of scikit-learn, which it would have waited for without us too.
+    import_seconds: float | None = None
 
     @cached_property
     def total(self) -> Ledger:

@@ -191,6 +191,28 @@ def test_bad_input_is_treated_as_on_the_host(kind, mode, libraries, backend):
     assert records(result) == {"StandardScaler.fit cpu:unsupported-input": 1}
 
 
+def test_without_cupy_an_array_that_numpy_can_read_is_left_to_sklearn(predicted, monkeypatch):
+    class LikeJax(gpu_libraries.DlpackArray):
+        def __array__(self, *args, **kwargs):
+            return X
+
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    model = Ridge().fit(X, y)
+    np.testing.assert_array_equal(model.predict(LikeJax(gpu_libraries.on_gpu(X))), model.predict(X))
+
+
+@pytest.mark.parametrize("backend", ["standin"])
+@pytest.mark.usefixtures("never_alone")
+def test_cudfs_own_lack_of_memory_is_out_of_memory(libraries, backend, monkeypatch):
+    def astype(self, dtype):
+        raise MemoryError("std::bad_alloc: out_of_memory")
+
+    monkeypatch.setattr(gpu_libraries.CudfData, "astype", astype)
+    with profile(mode="gpu", backend=backend) as result:
+        Ridge().fit(libraries.put("cudf", X), y)
+    assert records(result) == {"Ridge.fit cpu:out-of-memory": 1}
+
+
 def test_objects_that_answer_to_any_name_are_not_taken_for_gpu_data():
     class Lenient(dict):
         __getattr__ = dict.get

@@ -2,9 +2,11 @@
 
 import copy
 import gc
+import operator
 import pickle
 import random
 import threading
+import time
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -12,10 +14,12 @@ from concurrent.futures import ThreadPoolExecutor
 import joblib
 import numpy as np
 import pytest
+import standin
 from parity import assert_same, completed
 from samples import CLASSES, arguments, data_for, fitted, make, methods_of
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
@@ -25,7 +29,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from verified import agreeing_on_the_gpu
 
-from pytest_gpuaccel import install, profile, stats
+from pytest_gpuaccel import install, profile, stats, uninstall
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.device.interface import DeviceMemoryError
 from pytest_gpuaccel.engine import access_tracking, resident_models
@@ -142,6 +146,10 @@ def _triple(array):
     array *= 3
 
 
+class Aliased(Ridge):
+    weights = property(operator.attrgetter("coef_"))
+
+
 # Each takes something of a model before its first prediction, and then edits through that.
 EDITS = {
     "a fresh read": (forest, lambda m: m, lambda m: _triple(_tree(m).tree_.value)),
@@ -185,6 +193,7 @@ EDITS = {
         lambda tree: _triple(tree.nodes["value"]),
     ),
     "a booster's baseline": (MODELS["boosting"], lambda m: m._baseline_prediction, _triple),
+    "an alias": (lambda: Aliased().fit(X, y), lambda m: m, lambda m: _triple(m.weights)),
     "coef_": (lambda: Ridge().fit(X, y), lambda m: m, lambda m: _triple(m.coef_)),
 }
 
@@ -216,6 +225,66 @@ def test_it_stays_again_once_the_doubt_is_gone(as_large, predict):
     assert all(predict(model)[1] for _ in range(2))
     del held
     assert [predict(model)[1] > 0 for _ in range(2)] == [True, False]
+
+
+def test_tracking_begins_again_after_a_read_that_changed_nothing(predict, monkeypatch):
+    monkeypatch.setattr(resident_models, "_MIN_TRACKED_BYTES", 0)
+    model, compared, matches = forest(), [], resident_models.Snapshot.matches
+    predict(model)
+    monkeypatch.setattr(
+        resident_models.Snapshot, "matches", lambda *args: compared.append(1) or matches(*args)
+    )
+    assert model.feature_importances_.any()
+    assert [predict(model)[1] for _ in range(4)] == [0] * 4
+    assert len(compared) == 1
+
+
+def test_a_transformer_that_gives_frames_stays(as_large, predict):
+    model = make_pipeline(PCA(2).set_output(transform="pandas"), Ridge()).fit(X, y)
+    predict(model)
+    assert predict(model)[1] == (2 + 4) * 8  # the frame's row, and the mean, which is not tracked
+
+
+def test_a_mixins_own_methods_still_run_and_uninstall_leaves_nothing(
+    as_large, predict, backend, models
+):
+    class Audit:
+        def __setattr__(self, name, value):
+            seen.append(name)
+            super().__setattr__(name, value)
+
+    class Audited(Ridge, Audit):
+        pass
+
+    seen, plain = [], Ridge().fit(X, y)
+    predict(plain)
+    audited = Audited().fit(X, y)
+    assert "coef_" in seen
+    assert all(predict(audited)[1] for _ in range(2))
+    install(mode="gpu", backend=backend)
+    uninstall()
+    assert (models.nbytes, Ridge.__getattribute__) == (0, object.__getattribute__)
+
+
+def test_threads_that_make_the_first_call_together_start_one_device():
+    fresh = standin.StandinBackend()
+    fresh._find_device = lambda index: time.sleep(0.1) or standin.NumpyDevice()
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(fresh._started_device, range(4)))) == 1
+
+
+@pytest.mark.gpu
+def test_a_stream_that_the_user_chose_is_still_current_after_the_first_call():
+    import cupy
+
+    model, stream = forest(), cupy.cuda.Stream(non_blocking=True).use()
+    try:
+        with profile(mode="gpu"):
+            predicted = model.predict(cupy.asarray(X))
+        assert cupy.cuda.get_current_stream() == stream
+    finally:
+        cupy.cuda.Stream.null.use()
+    np.testing.assert_allclose(predicted.get(), model.predict(X))
 
 
 def test_pickles_and_vars_stay_plain(as_large, predict):

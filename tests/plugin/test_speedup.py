@@ -1,6 +1,7 @@
 """`--gpu-report=speedup`. A side is made slow by a sleep, whose length is only a lower bound."""
 
 import json
+import sys
 import time
 
 import joblib
@@ -52,7 +53,9 @@ def test_it_names_the_calls_that_the_gpu_made_slower(project, monkeypatch, cpu_t
     assert (slow["slower"], slow["shape"]) == (True, [2, 3])
     assert slow["gpu_seconds"] >= 1.1
     result.stdout.fnmatch_lines(["Ridge.predict at test_a.py:10 * 2 to 30 x 3 * 3 * 3.00 s *x"])
-    result.stdout.fnmatch_lines(["GPU calls: * against 4.00 s on the CPU: *x", "Whole run, with *"])
+    result.stdout.fnmatch_lines(
+        ["GPU calls: * against 4.00 s on the CPU: *x", "Whole run of the tests, *"]
+    )
     named = "Ridge.predict at test_a.py:10: 1 of 3 calls on 2 x 3 took"
     assert f"Slower on the GPU: {named}" in words(result)
     for report in ("gpuaccel.html", "gpuaccel.md"):
@@ -144,10 +147,30 @@ def test_a_script_gets_it_from_the_command(project, gpuaccel, cpu_takes):
     assert gpuaccel("run", *options, "train.py")[0] == 0
     report = json.loads((project.path / "gpuaccel.json").read_text())
     (timed,) = report["tests"][0]["speedups"]
-    without_gpu = report["totals"]["wall"]["seconds"] + 100 - timed["gpu_seconds"]
+    shared = report["import_seconds"] + report["totals"]["wall"]["seconds"]
+    without_gpu = shared + 100 - timed["gpu_seconds"]
     *_, whole_run = (project.path / "gain.txt").read_text().splitlines()
     assert whole_run.startswith("Whole run, with")
     assert f"against {without_gpu:.1f} s on the CPU" in whole_run
+
+
+def test_a_scripts_whole_run_holds_the_imports_and_our_own_set_up(project):
+    project.write("gpu()", "train.py")
+    slow = "import sklearn_slowly; from pytest_gpuaccel.cli import main; main(ARGUMENTS)"
+    project.write(SLOW_IMPORTS, "sklearn_slowly.py", prelude="")
+    arguments = ["run", "--mode=gpu", "--backend=standin", "--report=json", "train.py"]
+    project.pytester.run(sys.executable, "-c", slow.replace("ARGUMENTS", str(arguments)))
+    report = json.loads((project.path / "gpuaccel.json").read_text())
+    assert min(report["import_seconds"], report["startup_seconds"]) >= 0.5
+
+
+SLOW_IMPORTS = """
+import sys, time
+class Finder:
+    def find_spec(name, *_):
+        time.sleep(0.5 * (name in ("sklearn", "pytest_gpuaccel.engine")))
+sys.meta_path.insert(0, Finder)
+"""
 
 
 def test_without_a_gpu_it_is_a_usage_error(project, gpuaccel):

@@ -32,7 +32,7 @@ class DlpackArray(_OnGpu):
 class InterfaceArray(_OnGpu):
     def __init__(self, array):
         super().__init__(array)
-        self.__cuda_array_interface__ = {"shape": array.shape, "version": 3}
+        self.__cuda_array_interface__ = {"data": (1 + array.gpu, False), "version": 3}
 
 
 class Tensor(DlpackArray):
@@ -59,6 +59,9 @@ class CudfData(_OnGpu):
             raise AttributeError(name)
         return getattr(self.array, name)
 
+    def __getitem__(self, rows):
+        return CudfData(self.array[rows])
+
     def to_pandas(self):
         return self.array.copy()
 
@@ -80,7 +83,10 @@ cupy = SimpleNamespace(
     ndarray=StandinArray,
     asarray=lambda value: value.array if isinstance(value, InterfaceArray) else on_gpu(value),
     from_dlpack=lambda value: value.array,
-    cuda=SimpleNamespace(Device=_device),
+    cuda=SimpleNamespace(
+        Device=_device,
+        runtime=SimpleNamespace(pointerGetAttributes=lambda at: SimpleNamespace(device=at - 1)),
+    ),
 )
 torch = SimpleNamespace(
     Tensor=Tensor,

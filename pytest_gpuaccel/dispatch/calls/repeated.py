@@ -69,7 +69,7 @@ class RepeatedCall(GpuCall):
     def _time(self, rerun: CpuRerun | FunctionRerun, gpu_seconds: float) -> None:
         name, in_turn = self.call.name, self._calls_in_turn()
         n_workers = cpu_timing.workers_asked_for() if in_turn else 1
-        with quietly():
+        with quietly(), context.entered(context.Context(context.OFF)):
             cpu_seconds = cpu_timing.cpu_seconds(name, rerun.prepare, n_workers)
         if cpu_seconds is None:
             return
