@@ -36,6 +36,10 @@ class BuiltInBackend(Backend):
         """Return whether that code needs more of a frame than one matrix and the columns' names."""
         return True
 
+    def takes_frame_rows(self, estimator: object) -> bool:
+        """Return whether that code can cut a fold from a frame's columns on the device."""
+        return False
+
     def on_device(self, work: Callable[[Device], Any]) -> Any:
         """Do a container's own work on the GPU, or raise `Fallback` to leave it to the host."""
         raise NotImplementedError

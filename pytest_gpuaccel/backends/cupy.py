@@ -134,6 +134,10 @@ class CupyBackend(BuiltInBackend):
         spec = spec_of(estimator)
         return spec is None or spec.reads_columns(estimator)
 
+    def takes_frame_rows(self, estimator: object) -> bool:
+        spec = spec_of(estimator)
+        return spec is not None and spec.takes_frame_rows
+
     def on_device(self, work: Callable[[Device], Any]) -> Any:
         device = self._device
         if device is None or self._is_lost:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any, NamedTuple
 
 from pytest_gpuaccel.compat import releases
@@ -35,6 +36,8 @@ STACKS = {
     "ColumnTransformer": Seam("sklearn.compose", "sklearn.compose", "ColumnTransformer", "_hstack"),
     "FeatureUnion": Seam("sklearn.pipeline", "sklearn.pipeline", "FeatureUnion", "_hstack"),
 }
+# (X, columns, axis=1) gives a ColumnTransformer's branch its columns.
+SELECT = Seam("sklearn.compose", "sklearn.compose._column_transformer", "", "_safe_indexing")
 # (estimator, X, y, rows, ...) gives those rows of X and of y.
 SPLIT = Seam("sklearn.model_selection", "sklearn.model_selection._validation", "", "_safe_split")
 # (estimator, X, ...) scores the shuffles of one column.
@@ -46,6 +49,13 @@ PERMUTE = Seam(
 )
 # (scorer, ...) predicts, and applies the scorer's metric.
 SCORE = Seam("sklearn.metrics", "sklearn.metrics._scorer", "_Scorer", "_score")
+
+
+def branch_being_fed(frame: FrameType | None) -> object:
+    """Inside `SELECT`, return the transformer that is to get the columns, or None if unknown."""
+    while frame is not None and frame.f_globals.get("__name__") != SELECT.module:
+        frame = frame.f_back
+    return frame.f_locals.get("trans") if frame else None
 
 
 def only_predicts(scoring: Any) -> bool:

@@ -18,7 +18,7 @@ from pytest_gpuaccel.dispatch.cpu_timing import CallsInTurn
 from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.dispatch.policy import Policy, unpack
 from pytest_gpuaccel.engine.known_vectors import KnownVectors
-from pytest_gpuaccel.engine.model_selection import Folds
+from pytest_gpuaccel.engine.model_selection import Folds, FrameFolds, FrameRows
 from pytest_gpuaccel.engine.residency import Residents, Uploaded
 from pytest_gpuaccel.results.records import Ledger, RegionPath
 from pytest_gpuaccel.results.totals import Totals
@@ -102,7 +102,10 @@ class CallState:
     uploaded: Uploaded | None = None
     # In a search or a driver, whose folds and metrics can be the device's work.
     folds: Folds | None = None
+    frame_folds: FrameFolds | None = None
     scores_on_device: bool = False
+    # The rows that a ColumnTransformer is to work on, while it is given the whole frame.
+    frame_rows: FrameRows | None = None
     # The search's own, which the containers inside it share.
     known_vectors: KnownVectors | None = None
     # What the calls inside have left on the device. Containers in containers share one.

@@ -17,7 +17,7 @@ from pytest_gpuaccel.dispatch.calls.gpu import GpuCall
 from pytest_gpuaccel.dispatch.calls.predicted import PredictedCall
 from pytest_gpuaccel.dispatch.calls.repeated import RepeatedCall
 from pytest_gpuaccel.dispatch.calls.resident import ResidentContainerCall
-from pytest_gpuaccel.dispatch.containers import flow
+from pytest_gpuaccel.dispatch.containers import flow, frames
 from pytest_gpuaccel.dispatch.context import CallState, Context, Library
 from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.dispatch.provenance import Provenance
@@ -140,6 +140,12 @@ def _with_resident_data(
     if flow.shares_upload(backend, call, caller, outer):
         state.uploaded = outer.uploaded
         call = call._replace(args=(outer.uploaded, *call.args[1:]))
+    elif (whole := outer.frame_folds) and flow.hands_on(call, caller, whole.frame):  # a refit
+        fold = frames.fold_for(backend, call.estimator, whole, None)
+        if fold is not None and flow.sklearn_name(call.estimator) == "Pipeline":
+            state.frame_folds = whole
+        elif fold is not None:
+            call = call._replace(args=(fold, *call.args[1:]))
     state.known_vectors = known = outer.known_vectors
     if state.keeps_output or known:
         return call._replace(keeps_output=state.keeps_output, known_vectors=known)

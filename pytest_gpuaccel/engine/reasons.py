@@ -91,9 +91,10 @@ def own_code(name: str) -> Reason:
 
 def device_error(detail: str) -> Reason:
     """Word the reason for a failure of CUDA, from the first line of its message."""
+    first_line, *_ = detail.strip().splitlines() or ["no cause was given"]
     return Reason(
         "device-error",
-        f"the GPU attempt failed: {detail.strip().splitlines()[0][:160]}",
+        f"the GPU attempt failed: {first_line[:160]}",
         "check nvidia-smi; if the GPU is healthy, report this as a bug in pytest-gpuaccel",
     )
 

@@ -29,6 +29,17 @@ FLOATS = (np.float64, np.float32)
 _holders: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
+class HoldsMemory(ABC):
+    """Something on the device that `spill_all` frees."""
+
+    def __init__(self) -> None:
+        _holders[id(self)] = self
+
+    @abstractmethod
+    def spill(self) -> None:
+        """Free the device's memory, and go on through the host."""
+
+
 class ResidentArray(ABC):
     """A dense matrix of floats, which has as much of NumPy's interface as containers use."""
 
@@ -217,7 +228,7 @@ def spill(value: object) -> None:
     """Free the device memory that a value holds. It goes on working, through the host."""
     if resident_csr.is_resident(value):
         resident_csr.spill(value)
-    elif isinstance(value, Computed | Uploaded):
+    elif isinstance(value, Computed | Uploaded | HoldsMemory):
         value.spill()
 
 

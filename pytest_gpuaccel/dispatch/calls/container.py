@@ -10,6 +10,7 @@ from pytest_gpuaccel.device.interchange import is_foreign
 from pytest_gpuaccel.dispatch import nesting
 from pytest_gpuaccel.dispatch.calls.active import ActiveCall
 from pytest_gpuaccel.dispatch.containers import flow
+from pytest_gpuaccel.engine.model_selection import FrameRows
 from pytest_gpuaccel.results.records import Reason, Target
 
 _NO_INNER_CALL = Reason(
@@ -25,12 +26,19 @@ class ContainerCall(ActiveCall):
     def intercept(self) -> Any:
         __tracebackhide__ = True
         given = self.call
+        if isinstance(given.data, FrameRows) and flow.sklearn_name(given.estimator) != "Pipeline":
+            return self._run_on_fold(given.data)
         if not (needs_host_copies(given, is_foreign) and self._wants_host_copies()):
             self._prepare()
             return NotImplemented
         self.call = call = with_host_copies(given)
         self._prepare()
         return beside_input(call.run_stock(*call.args, **call.kwargs), given.data)
+
+    def _run_on_fold(self, fold: FrameRows) -> Any:
+        """Run a ColumnTransformer on a search's fold of a frame."""
+        __tracebackhide__ = True
+        return self.call.run_stock(fold.to_host(), *self.call.args[1:], **self.call.kwargs)
 
     def _prepare(self) -> None:
         """Set up what the calls inside it share."""

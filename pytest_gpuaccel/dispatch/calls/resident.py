@@ -6,6 +6,7 @@ import warnings
 from contextlib import ExitStack, suppress
 from numbers import Integral
 from types import TracebackType
+from typing import Any
 
 import joblib
 
@@ -17,7 +18,13 @@ from pytest_gpuaccel.dispatch.containers import flow, searches
 from pytest_gpuaccel.dispatch.containers.searches import Search
 from pytest_gpuaccel.dispatch.cpu_timing import CallsInTurn
 from pytest_gpuaccel.engine.known_vectors import KnownVectors
-from pytest_gpuaccel.engine.model_selection import Folds
+from pytest_gpuaccel.engine.model_selection import (
+    Folds,
+    FrameFolds,
+    FrameRows,
+    RowNumbers,
+    is_plain_frame,
+)
 from pytest_gpuaccel.engine.residency import Residents
 from pytest_gpuaccel.method_call import Fallback
 
@@ -26,6 +33,17 @@ class ResidentContainerCall(ContainerCall):
     """Sets up what the calls inside it share, and frees that as it ends."""
 
     _cleanup: ExitStack | None = None
+
+    def _run_on_fold(self, fold: FrameRows) -> Any:
+        __tracebackhide__ = True
+        self.call = call = self.call._replace(args=(fold.frame, *self.call.args[1:]))
+        self._prepare()
+        self._state.frame_rows = fold
+        result = call.run_stock(*call.args, **call.kwargs)
+        self._state.frame_rows = None
+        # With no branch to run, it makes an empty matrix as long as the frame.
+        is_whole = getattr(result, "shape", fold.shape)[0] != len(fold)
+        return super()._run_on_fold(fold) if is_whole else result
 
     def _prepare(self) -> None:
         call, state, backend = self.call, self._state, self._dispatcher.backend
@@ -57,6 +75,10 @@ class ResidentContainerCall(ContainerCall):
                 self._cleanup.callback(known.close)
             self._run_in_turn(self._cleanup, search)
             self._share(self._cleanup, search.X)
+            if is_plain_frame(X := search.X):
+                rows = state.folds.row_numbers if state.folds else RowNumbers(len(X))
+                state.frame_folds = whole = FrameFolds(X, rows, state.folds)
+                self._cleanup.callback(whole.close)
 
     def __exit__(
         self,
@@ -65,7 +87,8 @@ class ResidentContainerCall(ContainerCall):
         traceback: TracebackType | None,
     ) -> None:
         cleanup, self._cleanup = self._cleanup, None
-        self._state.folds = self._state.uploaded = None
+        state = self._state
+        state.folds = state.uploaded = state.frame_folds = state.frame_rows = None
         try:
             if cleanup:
                 cleanup.__exit__(raised, error, traceback)

@@ -77,9 +77,9 @@ def takes_resident(backend: BuiltInBackend, estimator: Any, *, from_frame: bool 
         needs_frame = from_frame and (
             backend.reads_columns(estimator) or sklearn_private.wants_data_frames(estimator)
         )
-        return not needs_frame and leaves_input(estimator) and _is_all_wrapped(estimator)
+        return not needs_frame and leaves_input(estimator) and is_all_wrapped(estimator)
     steps = steps_of(estimator)
-    if steps is None or not _is_all_wrapped(estimator):
+    if steps is None or not is_all_wrapped(estimator):
         return False
     if sklearn_name(estimator) == "Pipeline":
         return bool(steps) and takes_resident(backend, steps[0], from_frame=from_frame)
@@ -88,7 +88,7 @@ def takes_resident(backend: BuiltInBackend, estimator: Any, *, from_frame: bool 
             estimator.transformer_list
         )  # for "passthrough"
     else:
-        needs_host = from_frame or any(map(callable, _selections(estimator)))
+        needs_host = from_frame or any(map(callable, selections(estimator)))
     return not needs_host and all(
         takes_resident(backend, step, from_frame=from_frame) for step in steps
     )
@@ -121,11 +121,18 @@ def shares_upload(
     """Return whether the call's `X` is the array that the container around it has uploaded."""
     return (
         outer.uploaded is not None
-        and bool(call.args)
-        and call.args[0] is outer.uploaded.given
+        and hands_on(call, caller, outer.uploaded.given)
+        and takes_resident(backend, call.estimator, from_frame=outer.uploaded.frame is not None)
+    )
+
+
+def hands_on(call: MethodCall, caller: FrameType, X: object) -> bool:
+    """Return whether scikit-learn's own code makes the call on this very object."""
+    return (
+        bool(call.args)
+        and call.args[0] is X
         and str(caller.f_globals.get("__name__")).startswith("sklearn.")
         and call.kwargs.get("copy") is None
-        and takes_resident(backend, call.estimator, from_frame=outer.uploaded.frame is not None)
     )
 
 
@@ -156,7 +163,7 @@ def leaves_input(estimator: object) -> bool:
     return all(own.get(name, True) is True for name in _COPY_PARAMETERS)
 
 
-def _is_all_wrapped(estimator: object) -> bool:
+def is_all_wrapped(estimator: object) -> bool:
     """Return False if a mock or a patch has replaced one of its methods."""
     cls: type = type(estimator)
     places = _places_of_methods(cls)
@@ -190,7 +197,7 @@ def _is_identity(step: Any, *, in_union: bool) -> bool:
         is_function
         and step.func is None
         and not (step.validate or sklearn_private.wants_data_frames(step))
-        and _is_all_wrapped(step)
+        and is_all_wrapped(step)
     )
 
 
@@ -202,5 +209,6 @@ def _fitted(union: object) -> list[Any]:
     return _listed(vars(union).get("transformers_"))
 
 
-def _selections(union: object) -> list[object]:
+def selections(union: object) -> list[object]:
+    """Return what selects the columns of each of a ColumnTransformer's branches."""
     return [each[-1] for each in _listed(vars(union).get("transformers"))]

@@ -6,16 +6,18 @@ Each patch does its work on the device only where the call around it has allowed
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from sklearn.utils import get_tags
 
 from pytest_gpuaccel.compat import containers
 from pytest_gpuaccel.compat.containers import Seam
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.dispatch import context, logs
-from pytest_gpuaccel.dispatch.containers import flow
+from pytest_gpuaccel.dispatch.containers import flow, frames
 from pytest_gpuaccel.dispatch.context import CallState
 from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.dispatch.functions import once_imported
@@ -23,7 +25,12 @@ from pytest_gpuaccel.dispatch.workers.patching import patch
 from pytest_gpuaccel.engine import residency
 from pytest_gpuaccel.engine.compose import stack_columns
 from pytest_gpuaccel.engine.known_vectors import KnownVectors
-from pytest_gpuaccel.engine.model_selection import Shuffled, has_device_form, score_on_device
+from pytest_gpuaccel.engine.model_selection import (
+    Shuffled,
+    has_device_form,
+    score_on_device,
+    take_rows,
+)
 from pytest_gpuaccel.method_call import Fallback
 
 
@@ -31,6 +38,7 @@ def patch_containers() -> None:
     """Patch each seam once its module is imported."""
     replacements: dict[Seam, Callable[..., Any]] = {
         **dict.fromkeys(containers.STACKS.values(), _stack),
+        containers.SELECT: _select,
         containers.SPLIT: _split,
         containers.PERMUTE: _permute,
         containers.SCORE: _score,
@@ -84,30 +92,48 @@ def _stack(hstack: Callable[..., Any], union: object, Xs: Sequence[Any], **optio
     return hstack(union, [residency.to_host(each) for each in Xs], **options)
 
 
+def _select(select: Callable[..., Any], X: Any, columns: Any, **options: Any) -> Any:
+    __tracebackhide__ = True
+    around = _enclosing()
+    fold = around and around[0].frame_rows
+    if not around or fold is None or X is not fold.frame:
+        return select(X, columns, **options)
+    part = fold.whole.part(lambda frame: select(frame, columns, **options))
+    branch = containers.branch_being_fed(sys._getframe())
+    resident = part and frames.fold_for(around[1].backend, branch, part, fold.rows)
+    if resident is not None:
+        return resident
+    is_cut = part and fold.rows is not None  # or the branch could change the part itself
+    return take_rows(part.frame if part and is_cut else select(X, columns, **options), fold.rows)
+
+
 def _split(
     split: Callable[..., Any], estimator: Any, X: Any, y: Any, *rows: Any, **more: Any
 ) -> Any:
     __tracebackhide__ = True
     around = _enclosing()
-    folds = around and around[0].folds
-    if not (around and folds and X is folds.X and rows and folds.has_rows(rows[0])):
+    fold = _fold(*around, estimator, X, rows[0]) if around and rows else None
+    if not around or fold is None:
         return split(estimator, X, y, *rows, **more)
-    state, dispatcher = around
-    fold = None
-    from_frame = folds.dense is not None and folds.dense.frame is not None
-    if flow.takes_resident(
-        dispatcher.backend, estimator, from_frame=from_frame
-    ) and not _is_pairwise(estimator):
-        if folds.dense is not None:
-            fold = folds.dense_rows(rows[0])
-        else:
-            cut = functools.partial(folds.sparse_rows, rows=rows[0])
-            fold = _on_device(state, dispatcher, cut, starts_gpu=True)
-    if fold is None:
-        return split(estimator, X, y, *rows, **more)
-    state.note_resident(fold)
+    around[0].note_resident(fold)
     # With no columns, there is nothing of X for scikit-learn to copy.
-    return fold, split(estimator, folds.without_columns, y, *rows, **more)[1]
+    return fold, split(estimator, np.empty((X.shape[0], 0)), y, *rows, **more)[1]
+
+
+def _fold(state: CallState, dispatcher: Dispatcher, estimator: Any, X: Any, rows: Any) -> Any:
+    """Return those rows of the search's `X` as a placeholder, or None if the host must cut them."""
+    backend, folds, whole = dispatcher.backend, state.folds, state.frame_folds
+    if whole and X is whole.frame and whole.row_numbers.are_valid(rows):
+        fold = frames.fold_for(backend, estimator, whole, rows)
+        return None if fold is None or _is_pairwise(estimator) else fold
+    if not (folds and X is folds.X and folds.row_numbers.are_valid(rows)):
+        return None
+    if not flow.takes_resident(backend, estimator) or _is_pairwise(estimator):
+        return None
+    if folds.dense is not None:
+        return folds.dense_rows(rows)
+    cut = functools.partial(folds.sparse_rows, rows=rows)
+    return _on_device(state, dispatcher, cut, starts_gpu=True)
 
 
 def _is_pairwise(estimator: object) -> bool:

@@ -19,15 +19,43 @@ from pytest_gpuaccel.engine.residency import ResidentArray, Uploaded
 _MAX_KEPT_FOLDS = 32
 
 
+class RowNumbers:
+    """The rows of each fold, on the device."""
+
+    def __init__(self, n_rows: int) -> None:
+        self._n_rows = n_rows
+        self._uploaded: dict[bytes, tuple[HostArray, DeviceArray]] = {}
+
+    def are_valid(self, rows: Any) -> bool:
+        """Tell whether they are an array of row numbers. CuPy would wrap one that is too large."""
+        if not (type(rows) is np.ndarray and rows.ndim == 1 and rows.dtype.kind == "i"):
+            return False
+        return bool(rows.size and rows.min() >= 0 and rows.max() < self._n_rows)
+
+    def upload(self, device: Device, rows: HostArray) -> DeviceArray:
+        """Return them on the device. The caller must never change `rows`."""
+        key = rows[:: max(len(rows) // 16, 1)].tobytes()
+        known = self._uploaded.get(key)
+        if known and np.array_equal(known[0], rows):
+            return known[1]
+        uploaded = device.upload(rows.astype(np.int32) if self._n_rows < 1 << 31 else rows)
+        if len(self._uploaded) < _MAX_KEPT_FOLDS:
+            self._uploaded[key] = rows, uploaded
+        return uploaded
+
+    def clear(self) -> None:
+        """Free them."""
+        self._uploaded.clear()
+
+
 class Folds:
     """The user's matrix for the length of one search, from which to take rows."""
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Any, row_numbers: RowNumbers | None = None) -> None:
         self.X = X
         self.dense = None if resident_csr.is_plain(X) else Uploaded(X, _dtype_of(X))
-        self.without_columns = np.empty((X.shape[0], 0))
         self._sparse: Any = None
-        self._uploaded_rows: dict[bytes, tuple[HostArray, DeviceArray]] = {}
+        self.row_numbers = row_numbers or RowNumbers(X.shape[0])
 
     @staticmethod
     def can_cut(X: Any) -> bool:
@@ -37,16 +65,10 @@ class Folds:
             return False
         return _dtype_of(X) in residency.FLOATS
 
-    def has_rows(self, rows: Any) -> bool:
-        """Tell whether they are an array of row numbers. CuPy would wrap one that is too large."""
-        if not (type(rows) is np.ndarray and rows.ndim == 1 and rows.dtype.kind == "i"):
-            return False
-        return bool(rows.size and rows.min() >= 0 and rows.max() < self.X.shape[0])
-
     def dense_rows(self, rows: HostArray) -> ResidentArray:
         """Return those rows of a dense matrix, which are gathered only when they are used."""
         assert self.dense is not None
-        return _Rows(self.dense, rows, self._upload_rows)
+        return _Rows(self.dense, rows, self.row_numbers.upload)
 
     def sparse_rows(self, device: Device, rows: HostArray) -> Any:
         """Return those rows of a sparse matrix, with their entries in the order stored."""
@@ -74,24 +96,19 @@ class Folds:
         """Free the device's copy, which a traceback or a fold could otherwise keep."""
         residency.spill(self.dense)
         self._sparse = None
-        self._uploaded_rows.clear()
+        self.row_numbers.clear()
 
-    def _upload_rows(self, device: Device, rows: HostArray) -> DeviceArray:
-        key = rows[:: max(len(rows) // 16, 1)].tobytes()
-        known = self._uploaded_rows.get(key)
-        if known and np.array_equal(known[0], rows):
-            return known[1]
-        uploaded = device.upload(rows.astype(np.int32) if self.X.shape[0] < 1 << 31 else rows)
-        if len(self._uploaded_rows) < _MAX_KEPT_FOLDS:
-            self._uploaded_rows[key] = rows, uploaded
-        return uploaded
+
+def is_plain_frame(X: Any) -> bool:
+    """Tell whether it is pandas' own frame, with values, and with no two columns of one name."""
+    is_frame = type(X) is getattr(sys.modules.get("pandas"), "DataFrame", None)
+    return is_frame and 0 not in X.shape and X.columns.is_unique
 
 
 def _is_frame_of_numbers(X: Any) -> bool:
-    if type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None):
-        return False
-    has_numbers = all(isinstance(each, np.dtype) and each.kind in "biuf" for each in set(X.dtypes))
-    return has_numbers and X.columns.is_unique
+    return is_plain_frame(X) and all(
+        isinstance(each, np.dtype) and each.kind in "biuf" for each in set(X.dtypes)
+    )
 
 
 def _dtype_of(X: Any) -> np.dtype[Any]:

@@ -12,6 +12,7 @@ from pytest_gpuaccel.compat.lineage import sklearn_class_of
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.engine.job import Job, Output
+from pytest_gpuaccel.engine.model_selection import FrameRows
 from pytest_gpuaccel.engine.preprocessing import _sklearn, text_columns
 from pytest_gpuaccel.engine.primitives import coded_columns, sorting
 from pytest_gpuaccel.engine.primitives.coded_columns import CodedColumn
@@ -72,6 +73,15 @@ class CategoricalColumns:
                 job.check_finite(joined, allow_nan=True)
             blocks.append(_Block(joined.reshape(len(features), -1).T, features))
         return cls(job, blocks, coded)
+
+    def take(self, job: Job[BaseEstimator], rows: DeviceArray | None) -> CategoricalColumns:
+        """Return those rows, or with None all of them, for another job."""
+        if rows is None:
+            return CategoricalColumns(job, self._blocks, self._coded)
+        take = job.device.xp.take
+        blocks = [_Block(take(values.T, rows, axis=1).T, own) for values, own in self._blocks]
+        coded = {i: column.take(job.device, rows) for i, column in self._coded.items()}
+        return CategoricalColumns(job, blocks, coded)
 
     def unique(self) -> tuple[list[HostArray], list[HostArray]]:
         """Return each column's distinct values, in its own dtype, and how often each occurs.
@@ -145,6 +155,8 @@ def look_up_on_device(
 
 def check_input(call: MethodCall) -> Reason | None:
     """Return why the GPU does not take an encoder's input or its categories."""
+    if isinstance(call.data, FrameRows):
+        call = call._replace(args=(call.data.frame,))
     dtypes = reasons.encoded_dtypes(call, sklearn_class_of(call.estimator).__name__)
     if any(map(_is_unsupported, dtypes)):
         return _NOT_NUMBERS

@@ -20,6 +20,7 @@ from pytest_gpuaccel.compat.sklearn_private import plain_copy
 from pytest_gpuaccel.device.arrays import HostArray, is_cupy_array
 from pytest_gpuaccel.device.kernels import Kernel
 from pytest_gpuaccel.engine.job import Job, Output, UserInput, host_view
+from pytest_gpuaccel.engine.model_selection import FrameRows
 from pytest_gpuaccel.engine.parameters import ANYTHING, ARRAY, CALLABLE, NUMBER_OR_NONE, Parameters
 from pytest_gpuaccel.engine.preprocessing import _sklearn, categories, text_columns
 from pytest_gpuaccel.engine.preprocessing.categories import CategoricalColumns
@@ -52,7 +53,7 @@ def fit_transform(
 
 def transform(encode: _Encode[_Encoder], job: Job[_Encoder], X: UserInput) -> Output:
     loaded = _load(job, X)
-    validate_data(job.model, host_view(X), reset=False, skip_check_array=True)
+    validate_data(job.model, _for_names(X), reset=False, skip_check_array=True)
     return encode(job, loaded)
 
 
@@ -92,6 +93,9 @@ def ordinal_inverse_transform(job: Job[OrdinalEncoder], X: UserInput) -> Output:
 
 
 def _load(job: Job[_sklearn.Encoder], X: UserInput) -> CategoricalColumns:
+    if isinstance(X, FrameRows):
+        whole = X.whole.loaded(job.device, partial(_load, job))
+        return whole.take(job, X.rows_on(job.device)) if whole else _load(job, X.to_host())
     if hasattr(X, "iloc") and getattr(X, "ndim", None) == 2:
         return CategoricalColumns.upload(job, _pandas_columns(job, X))
     if coded := text_columns.code_frame(job.device, X):
@@ -105,6 +109,11 @@ def _load(job: Job[_sklearn.Encoder], X: UserInput) -> CategoricalColumns:
         X = checked
     features = job.validate_unnamed(X, None)
     return CategoricalColumns.of_matrix(job, job.load_dense(features, allow_nan=True))
+
+
+def _for_names(X: UserInput) -> UserInput:
+    """Return something on the host with the same columns."""
+    return X.frame if isinstance(X, FrameRows) else host_view(X)
 
 
 def _pandas_columns(job: Job[_sklearn.Encoder], X: Any) -> list[HostArray | CodedColumn]:
@@ -128,7 +137,7 @@ def _pandas_columns(job: Job[_sklearn.Encoder], X: Any) -> list[HostArray | Code
 
 def _fit(job: Job[_sklearn.Encoder], X: UserInput) -> CategoricalColumns:
     loaded = _load(job, X)
-    _sklearn.fit_encoder(job.model, host_view(X), loaded.shape[0], *loaded.unique())
+    _sklearn.fit_encoder(job.model, _for_names(X), loaded.shape[0], *loaded.unique())
     return loaded
 
 
@@ -205,6 +214,7 @@ def _spec(
         check_call=categories.check_input,
         parameters=parameters,
         reads_columns=lambda _: True,
+        takes_frame_rows=True,
     )
 
 

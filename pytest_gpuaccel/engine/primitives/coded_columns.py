@@ -37,6 +37,11 @@ class CodedColumn(NamedTuple):
         """Return how many rows hold each value."""
         return count_codes(device, self.codes, len(self.values))
 
+    def take(self, device: Device, rows: DeviceArray) -> CodedColumn:
+        """Return those rows, with only the values that they hold. `values` must be an array."""
+        own = of_numbers(device, self.codes[rows])
+        return CodedColumn(own.codes, self.values[own.values])
+
 
 def count_codes(
     device: Device, codes: DeviceArray, size: int, weights: DeviceArray | None = None
