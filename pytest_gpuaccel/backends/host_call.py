@@ -19,10 +19,10 @@ def needs_host_copies(
     call: MethodCall, is_refused: Callable[[object], bool] = interchange.is_on_a_gpu
 ) -> bool:
     """Return whether it has data on a GPU, which scikit-learn takes only as array API input."""
-    return (
-        any(map(is_refused, (*call.args, *call.kwargs.values())))
-        and not sklearn.get_config()["array_api_dispatch"]
-    )
+    for value in (*call.args, *call.kwargs.values()) if call.kwargs else call.args:
+        if type(value) is not np.ndarray and is_refused(value):
+            return not sklearn.get_config()["array_api_dispatch"]
+    return False
 
 
 def with_host_copies(call: MethodCall, device: Device | None = None) -> MethodCall:

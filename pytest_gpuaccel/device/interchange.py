@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -21,15 +22,13 @@ from pytest_gpuaccel.device.arrays import (
     is_on_cuda,
 )
 
-_ON_THE_HOST = frozenset((np.ndarray, type(None), list, tuple, str, int, float, bool))
+_HOST_LIBRARIES = "numpy", "pandas", "polars", "scipy", "sklearn"
 
 
 def is_foreign(value: object) -> bool:
     """Tell whether it is on a GPU, and is not CuPy's array."""
-    # The proxies of cudf.pandas stand for pandas' and NumPy's objects, and are taken as those.
-    if type(value) in _ON_THE_HOST or hasattr(type(value), "_fsproxy_fast_type"):
-        return False
-    if is_cupy_array(value):
+    cls: type = type(value)
+    if _is_of_the_host(cls) or is_cupy_array(value):
         return False
     if is_cudf(value):
         return True
@@ -41,7 +40,7 @@ def is_foreign(value: object) -> bool:
 
 def is_on_a_gpu(value: object) -> bool:
     """Tell whether it is any library's data on a GPU."""
-    return is_cupy_array(value) or is_foreign(value)
+    return type(value) is not np.ndarray and (is_cupy_array(value) or is_foreign(value))
 
 
 def is_cudf(value: object) -> bool:
@@ -139,6 +138,16 @@ def upload_beside(array: HostArray, given: Any) -> Any:
 def is_out_of_memory(error: Exception) -> bool:
     """Tell whether an allocator raised it for want of memory: RMM's is a plain `MemoryError`."""
     return isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+
+
+@lru_cache(maxsize=1024)
+def _is_of_the_host(cls: type) -> bool:
+    """Every call asks, and a frame is slow to say that it lacks an attribute."""
+    # The proxies of cudf.pandas stand for pandas' and NumPy's objects, and are taken as those.
+    is_proxy = hasattr(cls, "_fsproxy_fast_type")
+    if cls in (type(None), list, tuple, str, int, float, bool):
+        return True
+    return is_proxy or str(cls.__module__).partition(".")[0] in _HOST_LIBRARIES
 
 
 def _has_array_interface(value: object) -> bool:
