@@ -85,7 +85,7 @@ class KnownVectors:
 
     def _is_vector(self, array: HostArray) -> bool:
         n_rows = max(array.shape, default=0)
-        is_narrow = array.size <= n_rows * _MAX_WIDTH and array.dtype.kind in "biuf"
+        is_narrow = 0 < array.size <= n_rows * _MAX_WIDTH and array.dtype.kind in "biuf"
         return is_narrow and MIN_KNOWN_ROWS < n_rows <= self._n_rows
 
 

@@ -38,12 +38,11 @@ class ResidentContainerCall(ContainerCall):
         __tracebackhide__ = True
         self.call = call = self.call._replace(args=(fold.frame, *self.call.args[1:]))
         self._prepare()
-        self._state.frame_rows = fold
+        self._state.frame_rows, fold.was_cut = fold, False
         result = call.run_stock(*call.args, **call.kwargs)
         self._state.frame_rows = None
-        # With no branch to run, it makes an empty matrix as long as the frame.
-        is_whole = getattr(result, "shape", fold.shape)[0] != len(fold)
-        return super()._run_on_fold(fold) if is_whole else result
+        # With no branch to run, it has made an empty matrix as long as the frame.
+        return result if fold.was_cut else super()._run_on_fold(fold)
 
     def _prepare(self) -> None:
         call, state, backend = self.call, self._state, self._dispatcher.backend

@@ -26,6 +26,7 @@ from pytest_gpuaccel.engine import residency
 from pytest_gpuaccel.engine.compose import stack_columns
 from pytest_gpuaccel.engine.known_vectors import KnownVectors
 from pytest_gpuaccel.engine.model_selection import (
+    FrameFolds,
     Shuffled,
     has_device_form,
     score_on_device,
@@ -96,15 +97,20 @@ def _select(select: Callable[..., Any], X: Any, columns: Any, **options: Any) ->
     __tracebackhide__ = True
     around = _enclosing()
     fold = around and around[0].frame_rows
-    if not around or fold is None or X is not fold.frame:
+    if not around or fold is None:
         return select(X, columns, **options)
-    part = fold.whole.part(lambda frame: select(frame, columns, **options))
-    branch = containers.branch_being_fed(sys._getframe())
-    resident = part and frames.fold_for(around[1].backend, branch, part, fold.rows)
-    if resident is not None:
-        return resident
-    is_cut = part and fold.rows is not None  # or the branch could change the part itself
-    return take_rows(part.frame if part and is_cut else select(X, columns, **options), fold.rows)
+    fold.was_cut = True
+    backend, branch = around[1].backend, containers.branch_being_fed(sys._getframe())
+
+    def form_in(part: FrameFolds) -> Any:
+        return frames.fold_for(backend, branch, part, fold.rows)
+
+    def of_branch(frame: Any) -> Any:
+        return select(frame, columns, **options)
+
+    part = X is fold.frame and fold.whole.part(of_branch, lambda each: form_in(each) is not None)
+    resident = form_in(part) if part else None
+    return take_rows(of_branch(X), fold.rows) if resident is None else resident
 
 
 def _split(

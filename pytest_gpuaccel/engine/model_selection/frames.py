@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -15,8 +16,8 @@ from pytest_gpuaccel.engine.residency import HoldsMemory, ResidentArray
 
 T = TypeVar("T")
 
-# A search can try other columns with each candidate. The host cuts those beyond so many choices.
-_MAX_PARTS = 32
+# A search can try other columns with each candidate. The parts hold at most so many frames' worth.
+_MAX_COPIES = 2
 
 
 class FrameFolds(HoldsMemory):
@@ -31,16 +32,23 @@ class FrameFolds(HoldsMemory):
         self.can_load_whole = all(map(_converts_alike, set(frame.dtypes)))
         self._loaded: Any = None
         self._parts: dict[tuple[object, ...], FrameFolds] = {}
+        self._lock = threading.Lock()
 
-    def part(self, select: Callable[[Any], Any]) -> FrameFolds | None:
-        """Return the columns that `select` takes of a frame, unless those make no frame."""
-        # By the names, since a fit can select by position what a transform selects by name.
-        if not is_plain_frame(first_row := select(self.frame.iloc[:1])):
+    def part(
+        self, select: Callable[[Any], Any], is_wanted: Callable[[FrameFolds], bool]
+    ) -> FrameFolds | None:
+        """Return the columns that `select` takes of a frame, if their first row `is_wanted`."""
+        first_row = select(self.frame.iloc[:1])
+        if not (is_plain_frame(first_row) and is_wanted(FrameFolds(first_row, self.row_numbers))):
             return None
-        key = tuple(first_row.columns)
-        if key not in self._parts and len(self._parts) < _MAX_PARTS:
-            self._parts[key] = FrameFolds(select(self.frame), self.row_numbers)
-        return self._parts.get(key)
+        # By the names, since a fit can select by position what a transform selects by name.
+        key, parts = tuple(first_row.columns), self._parts
+        with self._lock:
+            part = parts.pop(key, None)
+            while len(key) + sum(map(len, parts)) > _MAX_COPIES * self.frame.shape[1]:
+                parts.pop(next(iter(parts))).close()  # the least recently used
+            parts[key] = part or FrameFolds(select(self.frame), self.row_numbers)
+            return parts[key]
 
     def loaded(self, device: Device, load: Callable[[Any], T]) -> T | None:
         """Return what `load` makes of the whole frame, once. With None, load each fold alone."""
@@ -74,9 +82,16 @@ class FrameRows(ResidentArray):
         shape = len(frame if rows is None else rows), frame.shape[1]
         super().__init__(shape, np.dtype(object), lambda: take_rows(frame, rows), frame)
         self.whole, self.rows = whole, rows
+        # Whether a ColumnTransformer that got the whole frame has asked for any columns.
+        self.was_cut = False
 
     def for_engine(self, device: Device) -> Any:
         return self
+
+    def every(self, step: int) -> Any:
+        """Return each `step`-th row, on the host."""
+        frame = self.frame
+        return frame.iloc[::step] if self.rows is None else frame.take(self.rows[::step])
 
     def rows_on(self, device: Device) -> DeviceArray | None:
         """Return `rows` on the device."""

@@ -156,7 +156,7 @@ def look_up_on_device(
 def check_input(call: MethodCall) -> Reason | None:
     """Return why the GPU does not take an encoder's input or its categories."""
     if isinstance(call.data, FrameRows):
-        call = call._replace(args=(call.data.frame,))
+        call = call._replace(args=(call.data.every(text_columns.sampling_step(call.data)),))
     dtypes = reasons.encoded_dtypes(call, sklearn_class_of(call.estimator).__name__)
     if any(map(_is_unsupported, dtypes)):
         return _NOT_NUMBERS

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -58,10 +59,15 @@ def check_objects(data: Any) -> Reason | None:
         parts = [data] if isinstance(data, list | tuple) else []
     missing = type(getattr(sys.modules.get("pandas"), "NA", None))
     for part in parts:
-        rows = getattr(part, "iloc", part)[:: max(len(part) // _SAMPLED_ROWS, 1)]
+        rows = getattr(part, "iloc", part)[:: sampling_step(part)]
         if set(map(type, np.asarray(rows, object).flat)) - _PLAIN_TYPES - {missing}:
             return reasons.ON_OBJECTS
     return None
+
+
+def sampling_step(rows: Sized) -> int:
+    """Return the distance between the rows that `check_objects` reads."""
+    return max(len(rows) // _SAMPLED_ROWS, 1)
 
 
 def _is_frame(X: object) -> bool:

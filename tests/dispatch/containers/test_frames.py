@@ -1,5 +1,6 @@
 """Searches on pandas frames that a ColumnTransformer or an encoder reads by their columns."""
 
+import datetime
 import gc
 import pickle
 import weakref
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 from residence import run, same_as_sklearn
 from sklearn.base import clone
+from sklearn.cluster import KMeans
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
@@ -20,6 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from pytest_gpuaccel.device.interface import DeviceFaultError, DeviceMemoryError
+from pytest_gpuaccel.engine.model_selection import FrameFolds
 from pytest_gpuaccel.engine.preprocessing.categories import CategoricalColumns
 
 NUMBERS, TEXTS = ["a", "b", "count"], ["town", "kind", "objects"]
@@ -122,6 +125,46 @@ def test_a_bad_value_costs_only_the_folds_that_hold_it(backend):
     cv = [(np.arange(30), np.arange(30, 40))]
     kept = same_as_sklearn(lambda: cross_validate(model, frame, y, cv=cv)["test_score"], backend)
     assert all(each.endswith(" gpu") for each in kept.records)
+
+
+def test_an_odd_object_in_another_fold_sends_nothing_to_the_cpu(backend):
+    frame = X.assign(objects=pd.Series([*"pq" * 22, datetime.date.min], X.index, object))
+    model, cv = make_pipeline(columns((one_hot(), ["objects"])), Ridge()), [(np.arange(30),) * 2]
+    kept = same_as_sklearn(lambda: cross_validate(model, frame, y, cv=cv)["test_score"], backend)
+    assert all(each.endswith(" gpu") for each in kept.records)
+
+
+def test_a_branch_that_drops_rows_runs_once(backend):
+    def job():
+        seen = []
+        halve = FunctionTransformer(lambda f: seen.append(len(f)) or f.iloc[::2].to_numpy())
+        cross_validate(make_pipeline(columns((halve, ["a"])), KMeans(2)), X, cv=2)
+        return seen
+
+    assert same_as_sklearn(job, backend).result == [22, 23, 23, 22]
+
+
+def test_a_release_that_copied_the_frame_would_still_cut_the_fold(backend, monkeypatch):
+    monkeypatch.setattr("sklearn.compose._column_transformer._check_X", lambda frame: frame.copy())
+    model = make_pipeline(FIRST_STEPS["numbers and text"], Ridge())
+    same_as_sklearn(lambda: cross_validate(model, X, y, cv=2)["test_score"], backend, 1e-7)
+
+
+@pytest.mark.parametrize(("branch", "most"), [(StandardScaler(), 2), (FunctionTransformer(abs), 0)])
+def test_a_grid_over_columns_keeps_few_copies(branch, most, backend, monkeypatch):
+    frame, held, part = pd.DataFrame(np.eye(45, 6)).add_prefix("x"), [], FrameFolds.part
+
+    def counting(self, *args):
+        found = part(self, *args)
+        held.append(len(self._parts))
+        return found
+
+    monkeypatch.setattr(FrameFolds, "part", counting)
+    choices = [[("some", branch, list(frame.columns.drop(name)))] for name in frame]
+    model = make_pipeline(ColumnTransformer([]), Ridge())
+    search = GridSearchCV(model, {"columntransformer__transformers": choices}, cv=2, refit=False)
+    same_as_sklearn(lambda: search.fit(frame, y).cv_results_["mean_test_score"], backend, 1e-7)
+    assert max(held) == most
 
 
 def test_the_frame_is_uploaded_once_for_all_the_candidates_and_the_refit(backend):

@@ -81,3 +81,9 @@ def test_predictions_that_were_edited_on_the_host_are_uploaded(result, device):
         values = on_host[:, -1].astype(np.float64)
         found, n_bytes = uploads(device, lambda values=values: known.predictions(device, values))
         assert (found.tolist(), n_bytes > N) == (values.tolist(), is_edited)
+
+
+@pytest.mark.parametrize("shape", [(0, 2000), (2000, 0)])
+def test_an_empty_array_passes_through(shape, device):
+    known = KnownVectors(N)
+    assert known.download(device, known.upload(device, np.empty(shape))).shape == shape
