@@ -57,7 +57,7 @@ def with_repeats(origin: Origin, settings: Settings, prefix: str) -> Origin:
     Raise if there can be none, naming the option, which begins with `prefix`.
     """
     origin = origin._replace(verified=settings.verify, timed=settings.wants("speedup"))
-    if not (origin.verified or origin.timed):
+    if not origin.repeated:
         return origin
     option = prefix + ("verify" if origin.verified else "report=speedup")
     if not find_backend(origin.backend).computes:
@@ -84,7 +84,6 @@ class Dispatcher:
         self.backend = find_backend(origin.backend)
         self.sites = SiteFinder(root, source)
         self.runs_on_gpu = not origin.predicted
-        self.repeats = origin.verified or origin.timed
         # In a worker process, its number, which chooses its GPU.
         self.worker_index = 0
         # In a worker process, the policy that came with its work, as `Policy.packed` gives it.

@@ -19,6 +19,7 @@ from pytest_gpuaccel.compat.lineage import Lineage, lineage_of
 from pytest_gpuaccel.dispatch.callers import package_of
 from pytest_gpuaccel.dispatch.context import CallState
 from pytest_gpuaccel.dispatch.wrapping import ESTIMATOR_ROOTS, is_wrapped, wrap_class
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
 
 HIDDEN_STEP = Reason(
@@ -118,6 +119,11 @@ def estimators_among(arguments: Iterable[object]) -> list[object]:
     found: list[object] = []
     _collect(tuple(arguments), found, depth=1)
     return found
+
+
+def estimators_of_driver(call: MethodCall) -> list[object]:
+    """Return the estimators that a function such as `cross_val_score` is given."""
+    return estimators_among((*call.args[:1], call.kwargs.get("estimator")))
 
 
 def wrap_steps_among(arguments: Iterable[object]) -> None:

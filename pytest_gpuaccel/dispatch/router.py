@@ -126,7 +126,7 @@ def _begin(
     if is_container:
         kind = ResidentContainerCall if keeps_data and not reason else ContainerCall
     elif dispatcher.runs_on_gpu:
-        kind = RepeatedCall if dispatcher.repeats else GpuCall
+        kind = RepeatedCall if dispatcher.origin.repeated else GpuCall
     else:
         kind = PredictedCall
     return kind(call, callee, state, dispatcher, ledgers, current, reason)
@@ -159,8 +159,7 @@ def _nesting_of(
     estimator = call.estimator
     if estimator is None:
         if handled_by_backend and kind_of(call.module, call.method) == "driver":
-            given = (*call.args[:1], call.kwargs.get("estimator"))
-            return nesting.estimators_among(given), True, None
+            return nesting.estimators_of_driver(call), True, None
         return [], False, callee.library
     held = nesting.held_estimators(estimator)
     if bool(held) if callee.is_sklearns_own else nesting.is_container(estimator, call.method, held):

@@ -90,7 +90,7 @@ class ResidentArray(ABC):
         return self.to_host()[key]
 
 
-class Computed(ResidentArray):
+class Computed(ResidentArray, HoldsMemory):
     """The result of a GPU call."""
 
     def __init__(self, device: Device, values: DeviceArray, recompute: Recompute) -> None:
@@ -116,7 +116,7 @@ class Computed(ResidentArray):
         self._values = self.to_host()
 
 
-class Uploaded(ResidentArray):
+class Uploaded(ResidentArray, HoldsMemory):
     """The user's own array or frame of numbers, which is uploaded when it is first needed."""
 
     def __init__(self, given: Any, dtype: np.dtype[Any]) -> None:
@@ -125,7 +125,7 @@ class Uploaded(ResidentArray):
         )
         self.given = given
         self._values: DeviceArray | HostArray | None = None
-        _holders[id(self)] = self
+        HoldsMemory.__init__(self)
 
     def for_engine(self, device: Device) -> DeviceArray | HostArray:
         values = self._values
@@ -228,7 +228,7 @@ def spill(value: object) -> None:
     """Free the device memory that a value holds. It goes on working, through the host."""
     if resident_csr.is_resident(value):
         resident_csr.spill(value)
-    elif isinstance(value, Computed | Uploaded | HoldsMemory):
+    elif isinstance(value, HoldsMemory):
         value.spill()
 
 

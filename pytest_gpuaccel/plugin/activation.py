@@ -223,17 +223,16 @@ class Activation:
         from pytest_gpuaccel.backends.registry import find_backend
         from pytest_gpuaccel.dispatch.dispatcher import resolve_mode, with_repeats
         from pytest_gpuaccel.dispatch.sources import check_packages
-        from pytest_gpuaccel.plugin.imports import worker_index_of
+        from pytest_gpuaccel.plugin.imports import worker_index_in
 
         given = self._config.getoption("gpu_backend")
         find_backend(self._settings.backend, "--gpu-backend" if given else "gpu_backend")
         option = "--gpu-source" if self._config.getoption("gpu_source") else "gpu_source"
         check_packages(self._config.rootpath, self._settings.source, option)
-        worker = getattr(self._config, "workerinput", {}).get("workerid", "")
         origin = resolve_mode(
             self._settings.mode,
             self._settings.backend,
-            worker_index_of(worker),
+            worker_index_in(self._config),
             may_fork=options.may_fork_tests(self._config),
         )
         return with_repeats(origin, self._settings, "--gpu-")

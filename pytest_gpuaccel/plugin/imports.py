@@ -115,6 +115,11 @@ class ImportRecorder:
                 gather_records(ledger, work_may_go_on=True)
 
 
+def worker_index_in(config: pytest.Config) -> int:
+    """Return the number of the xdist worker that has this configuration, or 0."""
+    return worker_index_of(getattr(config, "workerinput", {}).get("workerid", ""))
+
+
 def worker_index_of(worker_id: str) -> int:
     """Return the number in an xdist worker's id, or 0."""
     return int("".join(filter(str.isdigit, worker_id)) or 0)

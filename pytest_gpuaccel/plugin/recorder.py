@@ -18,7 +18,7 @@ from pytest_gpuaccel.dispatch.workers.gathering import gather_records, wait_for_
 from pytest_gpuaccel.errors import SettingError
 from pytest_gpuaccel.plugin import markers, nodes
 from pytest_gpuaccel.plugin.fixtures import SharedFixtures
-from pytest_gpuaccel.plugin.imports import worker_index_of
+from pytest_gpuaccel.plugin.imports import worker_index_in
 from pytest_gpuaccel.plugin.lines import LineFollower
 from pytest_gpuaccel.plugin.options import FIXTURE, PAYLOAD, uses_fixture
 from pytest_gpuaccel.profiling.instruments import Instruments
@@ -90,8 +90,7 @@ class Recorder:
     def __init__(self, config: pytest.Config, settings: Settings, origin: Origin) -> None:
         self._settings = settings
         self.dispatcher = startup.create_dispatcher(origin, config.rootpath, settings.source)
-        worker = getattr(config, "workerinput", {}).get("workerid", "")
-        self.dispatcher.worker_index = worker_index_of(worker)
+        self.dispatcher.worker_index = worker_index_in(config)
         self._names: dict[pytest.Item, str] = {}
         self._instruments = Instruments.for_reports(self.dispatcher, settings)
         self._fixtures = SharedFixtures(

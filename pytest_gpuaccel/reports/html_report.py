@@ -39,7 +39,7 @@ def render(results: RunResults) -> str:
         methods=by_method(total),
         inputs=tables.inputs(results),
         speedups=speedup.by_site(total),
-        gains=speedup.findings(results) if results.origin.timed else [],
+        gains=speedup.findings(results),
         tests=sorted(results.tests.values(), key=lambda test: (not test.miss, test.nodeid)),
     )
 

@@ -31,7 +31,7 @@ def render(results: RunResults) -> str:
         f"{wording.total_label(results.origin)}: {shares.replace('<', '&lt;')}",
         *filter(None, [_text(wording.wall_phrase(total))]),
     ]
-    gains = speedup.findings(results) if results.origin.timed else []
+    gains = speedup.findings(results)
     for notice in filter(None, [verdicts.run_verdict(results), *verdicts.notices(results), *gains]):
         blocks.append(f"**{_text(notice.text)}**" if notice.style == "bad" else _text(notice.text))
         blocks += _capped([f"- {_code(item)}" for item in notice.items if not notice.is_minor])

@@ -16,6 +16,8 @@ from pytest_gpuaccel.results.speedups import Speedup
 
 TITLE = "GPU speed-up"
 _MAX_ROWS = 20
+# By method and site.
+_BySite = dict[tuple[str, str], Speedup]
 
 
 def render(results: RunResults) -> str:
@@ -57,13 +59,16 @@ def by_site(ledger: Ledger) -> Table:
 
 
 def findings(results: RunResults) -> list[Notice]:
-    """Return the calls that were slower or were not timed, and then the totals."""
+    """Return the calls that were slower or were not timed, and then the totals, of a timed run."""
+    if not results.origin.timed:
+        return []
     ledger = results.total
-    sums = reduce(Speedup.plus, _sums_by_site(ledger).values(), Speedup())
+    sites = _sums_by_site(ledger)
+    sums = reduce(Speedup.plus, sites.values(), Speedup())
     found = []
-    if slower := _slower(ledger):
+    if slower := _slower(ledger, sites):
         found.append(Notice("Slower on the GPU", "warning", slower))
-    if untimed := _untimed(ledger):
+    if untimed := _untimed(ledger, sites):
         found.append(Notice("Not timed, and so taken to gain nothing", "faint", untimed))
     if not sums.n_calls:
         return [*found, Notice("No GPU call was timed", "warning")]
@@ -96,15 +101,14 @@ def _verdict(label: str, gpu_seconds: float, cpu_seconds: float) -> Notice:
     return Notice(text, "good" if cpu_seconds >= gpu_seconds else "warning")
 
 
-def _sums_by_site(ledger: Ledger) -> dict[tuple[str, str], Speedup]:
-    sites: dict[tuple[str, str], Speedup] = defaultdict(Speedup)
+def _sums_by_site(ledger: Ledger) -> _BySite:
+    sites: _BySite = defaultdict(Speedup)
     for (call, site, _), sums in sorted(ledger.speedups.items()):
         sites[call, site] = sites[call, site].plus(sums)
     return dict(sorted(sites.items(), key=lambda item: -abs(item[1].saved_seconds)))
 
 
-def _slower(ledger: Ledger) -> list[str]:
-    sites = _sums_by_site(ledger)
+def _slower(ledger: Ledger, sites: _BySite) -> list[str]:
     losses = sorted(
         (sums.saved_seconds, key) for key, sums in ledger.speedups.items() if key.slower
     )
@@ -118,11 +122,11 @@ def _slower(ledger: Ledger) -> list[str]:
     return lines
 
 
-def _untimed(ledger: Ledger) -> list[str]:
+def _untimed(ledger: Ledger, sites: _BySite) -> list[str]:
     counts: Counter[tuple[str, str]] = Counter()
     for record in ledger:
         counts[record.name, record.site] += record.count * (record.target == "gpu")
-    counts -= Counter({key: sums.n_calls for key, sums in _sums_by_site(ledger).items()})
+    counts -= Counter({key: sums.n_calls for key, sums in sites.items()})
     return [
         f"{call} at {site}: {wording.plural(count, 'call')}"
         for (call, site), count in sorted(counts.items())

@@ -34,6 +34,10 @@ class Origin(NamedTuple):
     def predicted(self) -> bool:
         return self.mode == "predict"
 
+    @property
+    def repeated(self) -> bool:
+        return self.verified or self.timed
+
 
 @dataclass
 class TestResult:

@@ -53,7 +53,7 @@ class ContainerCall(ActiveCall):
             return False
         if call.estimator is not None:
             return _holds_only_ours(backend, call.estimator)
-        models = nesting.estimators_among((*call.args[:1], call.kwargs.get("estimator")))
+        models = nesting.estimators_of_driver(call)
         return bool(models) and all(_holds_only_ours(backend, each) for each in models)
 
     def _outcome(self) -> tuple[Target, Reason | None]:

@@ -81,15 +81,12 @@ class GpuCall(ActiveCall):
         """Run the call, and leave starting the GPU, compiling and repeats out of its time."""
         __tracebackhide__ = True
         state, dispatcher = self._state, self._dispatcher
-        untimed_before = dispatcher.untimed_seconds()
         state.hides_all = not backend_calls.is_built_in(self._handler)
         try:
-            return self._run()
+            with state.without(dispatcher.untimed_seconds):
+                return self._run()
         finally:
             state.hides_all = False
-            untimed = dispatcher.untimed_seconds() - untimed_before
-            state.inner_seconds += untimed
-            state.untimed_seconds += untimed
 
     def _run(self) -> Any:
         __tracebackhide__ = True

@@ -44,7 +44,7 @@ def fit_transform(job: Job[TruncatedSVD], X: UserInput, y: UserInput = None) -> 
         values, components = _arpack_svd(job, loaded)
     model.components_ = components.astype(loaded.dtype, order="C")
     svd_flip(np.ones((1, len(values))), model.components_, u_based_decision=False)
-    projected = _multiply(job, loaded, model.components_.T)
+    projected = _multiply(job, loaded, is_inverse=False)
     explained, feature_variances = (
         columns.mean_and_squares(device, each).squares / len(loaded) for each in (projected, loaded)
     )
@@ -66,22 +66,18 @@ def inverse_transform(job: Job[TruncatedSVD], X: UserInput) -> Output:
 
 
 def _multiply_rows(job: Job[TruncatedSVD], features: Features, *, is_inverse: bool) -> Output:
+    dtype = np.result_type(features.array.dtype, job.model.components_.dtype)
+    return job.map_rows(features, lambda X: _multiply(job, X, is_inverse=is_inverse), dtype)
+
+
+def _multiply(job: Job[TruncatedSVD], X: Matrix, *, is_inverse: bool) -> DeviceArray:
     model = job.model
-
-    def multiply(X: Matrix) -> DeviceArray:
-        right = job.resident(
-            (is_inverse, X.dtype),
-            lambda: job.put(model.components_ if is_inverse else model.components_.T, X.dtype),
-            ("components_",),
-        )
-        return (X @ right).astype(X.dtype, copy=False)
-
-    dtype = np.result_type(features.array.dtype, model.components_.dtype)
-    return job.map_rows(features, multiply, dtype)
-
-
-def _multiply(job: Job[TruncatedSVD], X: Matrix, right: HostArray) -> DeviceArray:
-    return (X @ job.put(right, X.dtype)).astype(X.dtype, copy=False)
+    right = job.resident(
+        (is_inverse, X.dtype),
+        lambda: job.put(model.components_ if is_inverse else model.components_.T, X.dtype),
+        ("components_",),
+    )
+    return (X @ right).astype(X.dtype, copy=False)
 
 
 def _arpack_svd(job: Job[TruncatedSVD], X: Matrix) -> tuple[HostArray, HostArray]:
