@@ -41,7 +41,7 @@ SERVED = {
 class Measured(NamedTuple):
     seconds: float
     labels: Any
-    # By one call, beside its rows.
+    # By a call on one row.
     uploaded: int = 0
 
 
@@ -88,7 +88,7 @@ def on_the_gpu(keys: list[str], scale: float, backend: str) -> tuple[dict, dict,
         timed, row = time_batches(key, model), data(key, 1, seed=1)[0]
         with pytest_gpuaccel.profile() as result:
             model.predict(row)
-        uploaded = result.transfers.bytes_to_gpu - row.nbytes
+        uploaded = result.transfers.bytes_to_gpu
         found[key] = [each._replace(uploaded=uploaded) for each in timed]
     return found, pickles, result.to_dict()["device"]
 
@@ -122,7 +122,7 @@ def main() -> int:
     print(f"{device}, {os.cpu_count()} cores\n")
     print_row(
         *("Model", "Rows", "GPU", "scikit-learn", "Ratio", "Target", "cuml.accel"),
-        *("Model's upload", "Other labels"),
+        *("Uploaded", "Other labels"),
     )
     print_row("---", *["--:"] * 8)
     agree = True
@@ -136,7 +136,7 @@ def main() -> int:
                 f"{cpu.seconds / own.seconds:,.2f}x",
                 f"{SERVED[key].target}x" * (rows == 1),
                 f"{peers[key][i].seconds / own.seconds:,.2f}x" if peers else "",
-                *(f"{own.uploaded:,} B", f"{differing:.2%}"),
+                *(f"{own.uploaded:,} B" * (rows == 1), f"{differing:.2%}"),
             )
     return 0 if agree else 1
 

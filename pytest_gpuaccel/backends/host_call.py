@@ -12,6 +12,7 @@ import sklearn
 from pytest_gpuaccel.device import interchange
 from pytest_gpuaccel.device.arrays import is_cupy_array
 from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.engine.residency import Computed
 from pytest_gpuaccel.method_call import MethodCall
 
 
@@ -20,7 +21,7 @@ def needs_host_copies(
 ) -> bool:
     """Return whether it has data on a GPU, which scikit-learn takes only as array API input."""
     for value in (*call.args, *call.kwargs.values()) if call.kwargs else call.args:
-        if type(value) is not np.ndarray and is_refused(value):
+        if type(value) not in (np.ndarray, Computed) and is_refused(value):
             return not sklearn.get_config()["array_api_dispatch"]
     return False
 

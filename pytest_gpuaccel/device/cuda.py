@@ -22,7 +22,7 @@ from pytest_gpuaccel.device.interface import DeviceFaultError, DeviceMemoryError
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel, KernelArgument, pack
 from pytest_gpuaccel.device.meter import Meter
 from pytest_gpuaccel.device.pipeline import PIPELINED_BYTES, map_blocks
-from pytest_gpuaccel.device.sharing import gpu_lock
+from pytest_gpuaccel.device.sharing import GpuLock
 from pytest_gpuaccel.device.startup import StartupClock
 from pytest_gpuaccel.device.transfer import STAGED_BYTES, Stager
 
@@ -41,21 +41,25 @@ def gpu_for(worker_index: int) -> int:
     return (cupy.cuda.runtime.getDevice() + worker_index) % cupy.cuda.runtime.getDeviceCount()
 
 
-def _checked(argument: Any) -> Any:
-    if type(argument) is cupy.ndarray and not argument.flags.c_contiguous:
+def _address(array: Any) -> int:
+    if not array._c_contiguous:  # `flags` takes five times as long
         raise ValueError("a kernel needs C-ordered arrays")
+    return array.data.ptr
+
+
+def _as_argument(argument: Any) -> Any:
+    """CuPy passes a NumPy array of one element by value, which makes it a struct."""
+    if isinstance(argument, tuple):
+        packed = pack(argument, _address)
+        return np.frombuffer(packed, _struct_dtype(len(packed)))
+    if type(argument) is cupy.ndarray:
+        _address(argument)
     return argument
-
-
-def _as_struct(fields: tuple[KernelArgument, ...]) -> HostArray:
-    """CuPy passes a NumPy array of one element by value."""
-    packed = pack(fields, lambda array: _checked(array).data.ptr)
-    return np.frombuffer(bytearray(packed), _struct_dtype(len(packed)))
 
 
 @cache
 def _struct_dtype(size: int) -> np.dtype[Any]:
-    return np.dtype([("bytes", np.uint8, (size,))])
+    return np.dtype((np.void, size))
 
 
 class CudaDevice:
@@ -112,7 +116,7 @@ class CudaDevice:
     def session(self, *, alone: bool = False) -> Iterator[None]:
         try:
             with (
-                gpu_lock(self._bus_id, alone=alone),
+                GpuLock(self._bus_id, alone=alone),
                 cupy.cuda.Device(self.index),
                 cupy.cuda.using_allocator(partial(self._allocate, cupy.cuda.get_allocator())),
             ):
@@ -248,7 +252,13 @@ class CudaDevice:
             compiled = cupy.RawKernel(kernel.code(dtype), kernel.name)
             self._as_compiling(compiled.compile)()
             self._kernels[kernel, dtype] = compiled
-        passed = [_as_struct(arg) if isinstance(arg, tuple) else _checked(arg) for arg in args]
+        given: Sequence[Any] = args
+        passed = [
+            arg
+            if type(arg) is int or (type(arg) is cupy.ndarray and arg._c_contiguous)
+            else _as_argument(arg)
+            for arg in given
+        ]
         compiled((-(-threads // BLOCK_THREADS),), (BLOCK_THREADS,), tuple(passed))
 
     @cached_property

@@ -10,6 +10,7 @@ import time
 from importlib import metadata
 from typing import Any
 
+from pytest_gpuaccel.device.files import real_files
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.errors import GpuUnavailableError, NoDriverError
 
@@ -23,6 +24,7 @@ _OLDEST_FOR_CUDA_13 = (7, 5)
 _WHEELS = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
 
 
+@real_files()
 def open_device(worker_index: int) -> Device:
     """Start a GPU: the current one for the main process, and the next ones for its workers."""
     began = time.perf_counter()

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,6 +23,19 @@ def read_source(path: Path) -> str:
 def is_faked() -> bool:
     """pyfakefs puts an object of its own in the place of `os`, in every module."""
     return not isinstance(os, ModuleType)
+
+
+@contextmanager
+def real_files() -> Iterator[None]:
+    """Pause pyfakefs, since starting CUDA reads libraries and headers from the disk."""
+    fake = os.filesystem if is_faked() else None  # type: ignore[attr-defined]
+    if fake:
+        fake.pause()
+    try:
+        yield
+    finally:
+        if fake:
+            fake.resume()
 
 
 def sparing_fake_files(compile_module: Callable[..., Any]) -> Callable[..., Any]:

@@ -58,7 +58,7 @@ class Kernel(NamedTuple):
 
     def variant(self, chosen: int) -> Kernel:
         """Return the form that is compiled with this `VARIANT`."""
-        return self._replace(chosen=chosen)
+        return Kernel(self.source, self.variants, chosen)
 
     def code(self, dtype: DTypeLike | None) -> str:
         """Return the source with its headers written out, so that a cache sees one change."""
@@ -69,7 +69,9 @@ class Kernel(NamedTuple):
 def pack(argument: object, address_of: Callable[[Any], int]) -> bytes:
     """Lay a `KernelArgument` out as the kernel reads it, with eight bytes for each value."""
     if isinstance(argument, tuple):
-        return b"".join([pack(field, address_of) for field in argument])
+        return b"".join(
+            [_INT64(each) if type(each) is int else pack(each, address_of) for each in argument]
+        )
     if isinstance(argument, float):
         return _DOUBLE(argument)
     if argument is None or isinstance(argument, int | np.int64):

@@ -1,7 +1,8 @@
 """Sharing one GPU with this user's other threads and processes.
 
 Calls run side by side. One that runs out of memory waits until it has the GPU to itself, and tries
-again, so that a verdict does not depend on what other workers were doing at that moment.
+again, so that a verdict does not depend on what other workers were doing at that moment. `flock`
+would starve it beside a busy server, so it first locks a turnstile at which new calls wait.
 """
 
 from __future__ import annotations
@@ -10,8 +11,6 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from pytest_gpuaccel.device.files import is_faked
 
@@ -22,43 +21,70 @@ if sys.platform != "win32":
 _LOCK_FOLDER = tempfile.gettempdir()
 # A process stopped in a debugger must not hang the others.
 _TIMEOUT_SECONDS = 120
+# A call that holds the GPU may itself be waiting for the one at the turnstile.
+_TURNSTILE_TIMEOUT_SECONDS = 5
+# After one call has passed the turnstile, this process's others skip it for so long.
+_OPEN_SECONDS = 0.02
+_open_until: dict[str, float] = {}
 
 
-@contextmanager
-def gpu_lock(gpu: str, *, alone: bool) -> Iterator[None]:
-    """Hold a shared lock on the GPU, or with `alone` an exclusive one.
+class GpuLock:
+    """Holds a shared lock on the GPU, or with `alone` an exclusive one.
 
     Without file locks, or after the timeout, the call goes ahead regardless.
     """
-    descriptor = _open_lock(gpu)
-    if descriptor is None:
-        yield
-        return
+
+    __slots__ = "_alone", "_descriptor", "_gpu"
+
+    def __init__(self, gpu: str, *, alone: bool) -> None:
+        self._gpu, self._alone = gpu, alone
+        self._descriptor: int | None = None
+
+    def __enter__(self) -> None:
+        if sys.platform == "win32" or is_faked():
+            return
+        gpu, turnstile = self._gpu, None
+        if self._alone:
+            turnstile = _acquire(f"{gpu}.turnstile", fcntl.LOCK_EX, _TIMEOUT_SECONDS)
+        elif time.monotonic() >= _open_until.get(gpu, 0):
+            _release(_acquire(f"{gpu}.turnstile", fcntl.LOCK_SH, _TURNSTILE_TIMEOUT_SECONDS))
+            _open_until[gpu] = time.monotonic() + _OPEN_SECONDS
+        try:
+            kind = fcntl.LOCK_EX if self._alone else fcntl.LOCK_SH
+            self._descriptor = _acquire(f"{gpu}.lock", kind, _TIMEOUT_SECONDS)
+        finally:
+            _release(turnstile)
+
+    def __exit__(self, *_: object) -> None:
+        _release(self._descriptor)
+
+
+def _acquire(name: str, kind: int, timeout: float) -> int | None:
+    path, deadline = f"{_LOCK_FOLDER}/gpuaccel-{os.getuid()}-{name}", time.monotonic() + timeout
     try:
-        _lock(descriptor, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
-        yield
-    finally:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    except OSError:
+        return None
+    try:
+        while not _try_lock(descriptor, kind) and time.monotonic() < deadline:
+            time.sleep(0.002)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def _release(descriptor: int | None) -> None:
+    if descriptor is not None:
         # Closing would not unlock while a fork still has the descriptor.
-        _lock(descriptor, fcntl.LOCK_UN)
+        _try_lock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)
 
 
-def _open_lock(gpu: str) -> int | None:
-    if sys.platform == "win32" or is_faked():
-        return None
-    path = f"{_LOCK_FOLDER}/gpuaccel-{os.getuid()}-{gpu}.lock"
+def _try_lock(descriptor: int, kind: int) -> bool:
+    """Return False if another holds it. On a file system with no locks, nobody does."""
     try:
-        return os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-    except OSError:
-        return None
-
-
-def _lock(descriptor: int, kind: int) -> None:
-    deadline = time.monotonic() + _TIMEOUT_SECONDS
-    while True:
-        try:
-            return fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-        except OSError as error:
-            if not isinstance(error, BlockingIOError) or time.monotonic() >= deadline:
-                return None
-        time.sleep(0.002)
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+    return True

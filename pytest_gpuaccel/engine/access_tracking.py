@@ -82,7 +82,7 @@ def stop() -> None:
 
 def _ids_of(owners: Sequence[object], names: Sequence[str]) -> list[int]:
     """`object.__setattr__` passes by the hook."""
-    return [id(each.get(name)) for each in ownership.vars_of_each(owners) for name in names]
+    return [id(each.get(name)) for name in names for each in ownership.vars_of_each(owners)]
 
 
 def _hook_class_of(owner: object) -> bool:

@@ -17,10 +17,13 @@ from pytest_gpuaccel.device.arrays import is_cupy_array
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine import residency
 from pytest_gpuaccel.engine.job import Job
+from pytest_gpuaccel.engine.ownership import own_vars
 from pytest_gpuaccel.engine.registry import spec_of, supported_functions
 from pytest_gpuaccel.engine.resident_models import ResidentModels
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import is_fit_method
+
+_FITTED_HOOK = "__sklearn_is_fitted__"
 
 
 def execute(
@@ -45,7 +48,7 @@ def execute(
     if fits := is_fit_method(call.method):
         sklearn_private.validate_parameters(estimator)
         models.forget(estimator)
-    elif spec.needs_fit:
+    elif spec.needs_fit and not _is_plainly_fitted(estimator):
         check_is_fitted(estimator)
     model = _shallow_copy(estimator) if fits else estimator
     as_frame = call.method in ("transform", "fit_transform") and (
@@ -76,6 +79,13 @@ def execute(
     if as_frame:
         return sklearn_private.as_configured_output(estimator, result, call.data)
     return estimator if call.method in ("fit", "partial_fit") else result
+
+
+def _is_plainly_fitted(estimator: BaseEstimator) -> bool:
+    """scikit-learn's own check builds the estimator's tags, which is a tenth of a small call."""
+    own = own_vars(estimator)
+    has_hook = hasattr(type(estimator), _FITTED_HOOK) or _FITTED_HOOK in own
+    return "n_features_in_" in own and not has_hook
 
 
 def _on_the_host_again(call: MethodCall) -> residency.Recompute:

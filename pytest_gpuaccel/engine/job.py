@@ -21,6 +21,7 @@ from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine import resident_csr
+from pytest_gpuaccel.engine.ownership import own_vars
 from pytest_gpuaccel.engine.primitives.columns import all_finite
 from pytest_gpuaccel.engine.primitives.entries import SparseEntries
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
@@ -84,6 +85,8 @@ class Job(Generic[Model]):
     @property
     def to_host(self) -> Self:
         """The same job, with its output on the host wherever the input was."""
+        if not (self.stays_on_device or self.keeps_sparse):
+            return self
         return replace(self, stays_on_device=False, keeps_sparse=False)
 
     @property
@@ -104,7 +107,7 @@ class Job(Generic[Model]):
 
         A `dtype` of None keeps the input's own, on the device too.
         """
-        own, X = vars(self.model), self._as_floats(X, dtype)
+        own, X = own_vars(self.model), self._as_floats(X, dtype)
         # What needs no conversion and has no names to compare: a quarter of a small call's time.
         if _is_plain(X) and not (in_place or self.from_frame) and "feature_names_in_" not in own:
             if reset:
@@ -204,13 +207,18 @@ class Job(Generic[Model]):
         dtype: DTypeLike | None = None,
         *,
         allow_nan: bool = False,
+        only_reads: bool = False,
     ) -> Output:
         """As `output(compute(load(...)))`, where each row's result needs only that row.
 
-        Large input goes in blocks, so that computing overlaps with the transfers.
+        Large input goes in blocks, so that computing overlaps with the transfers. With
+        `only_reads`, input that is on the device already is not copied for `compute`.
         """
         if features.is_sparse:
             return self.output(compute(self.load(features, dtype, allow_nan=allow_nan)))
+        if only_reads and is_cupy_array(features.array):
+            rows = self.device.xp.ascontiguousarray(features.array)
+            return self.output(compute(self._checked(rows, features, dtype, allow_nan=allow_nan)))
         return self.map_dense_rows(features, compute, dtype, allow_nan=allow_nan)
 
     def map_dense_rows(
@@ -222,6 +230,8 @@ class Job(Generic[Model]):
         allow_nan: bool = False,
     ) -> Output:
         """As `map_rows`, for features that are known to be dense."""
+        if dtype is np.float32:
+            features = _narrowed_if_small(features)
         if self.stays_on_device or is_cupy_array(features.array):
             return self.output(compute(self.load_dense(features, dtype, allow_nan=allow_nan)))
         return self.device.map_rows(
@@ -356,6 +366,15 @@ def _is_small_and_finite(array: object, dtype: np.dtype[Any]) -> bool:
         return False
     # Narrowing can make an infinity, which only the device would see.
     return array.itemsize <= dtype.itemsize and bool(np.isfinite(array).all())
+
+
+def _narrowed_if_small(features: Features) -> Features:
+    """The host then checks the very values that the device gets, which saves a round trip."""
+    array = features.array
+    if type(array) is not np.ndarray or array.dtype != np.float64 or array.size > _HOST_CHECK_LIMIT:
+        return features
+    with np.errstate(all="ignore"):
+        return Features(array.astype(np.float32), np.dtype(np.float32))
 
 
 def _native(array: HostArray) -> HostArray:

@@ -40,8 +40,13 @@ def referents(value: Any) -> Sequence[object] | None:
     return None
 
 
+def own_vars(owner: object) -> dict[str, Any]:
+    """As `vars`, without the cost of a class's own `__getattribute__`."""
+    return object.__getattribute__(owner, "__dict__")
+
+
 def vars_of_each(owners: Iterable[object]) -> Iterator[dict[str, Any]]:
-    """As `map(vars, owners)`, without the cost of a class's own `__getattribute__`."""
+    """As `map(own_vars, owners)`."""
     return map(object.__getattribute__, owners, repeat("__dict__"))
 
 

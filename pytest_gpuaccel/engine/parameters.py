@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pytest_gpuaccel.compat.lineage import lineage_of
+from pytest_gpuaccel.engine.ownership import own_vars
 
 
 class Kind(NamedTuple):
@@ -74,8 +75,9 @@ class Parameters:
 
         `declarer` is scikit-learn's class or function, whose signature gives the defaults.
         """
+        own = own_vars(model)
         for name, default, is_default_known in _defaults(self, declarer):
-            value = getattr(model, name, default)
+            value = own[name] if name in own else getattr(model, name, default)
             if is_default_known and value is default:
                 continue
             if name in self.values:

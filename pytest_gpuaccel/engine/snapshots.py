@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import singledispatch
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -48,9 +49,8 @@ class Snapshot:
     """A copy of some arrays."""
 
     def __init__(self, arrays: Sequence[HostArray]) -> None:
-        self._layouts = _layouts(arrays)
         # A bytearray compares itself with any buffer by `memcmp`, so NaN and -0.0 are exact too.
-        self._copies = [bytearray(array.tobytes("A")) for array in arrays]
+        self._copies = [(_layout_of(array), bytearray(array.tobytes("A"))) for array in arrays]
 
     @staticmethod
     def can_hold(arrays: Sequence[HostArray]) -> bool:
@@ -59,11 +59,12 @@ class Snapshot:
 
     def matches(self, arrays: Sequence[HostArray]) -> bool:
         """Tell whether they are as they were."""
-        if _layouts(arrays) != self._layouts:
+        if len(arrays) != len(self._copies):
             return False
-        pairs = zip(self._copies, arrays, strict=True)
-        return all(copy.__eq__(array.ravel("A")) is True for copy, array in pairs)
+        for (layout, copy), array in zip(self._copies, arrays, strict=True):
+            if layout != _layout_of(array) or copy.__eq__(array.ravel("A")) is not True:
+                return False
+        return True
 
 
-def _layouts(arrays: Sequence[HostArray]) -> list[tuple[object, ...]]:
-    return [(array.shape, array.strides, array.dtype) for array in arrays]
+_layout_of = attrgetter("shape", "strides", "dtype")

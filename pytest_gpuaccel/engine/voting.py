@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
 import numpy as np
-from sklearn.metrics import accuracy_score
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.job import Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
-from pytest_gpuaccel.engine.metrics import r2
+from pytest_gpuaccel.engine.metrics import accuracy, r2
 from pytest_gpuaccel.engine.primitives.argmax import argmax_votes, normalize_votes
 
 # Makes a result of votes[row][output][class], given the number of voters.
@@ -48,7 +47,7 @@ class Classification:
     def score(
         self, job: Job[Any], X: UserInput, y: UserInput, sample_weight: UserInput = None
     ) -> float:
-        return accuracy_score(y, self._labels(job, X), sample_weight=sample_weight)
+        return accuracy(y, self._labels(job, X), sample_weight)
 
     def _labels(self, job: Job[Any], X: UserInput, check_input: bool = True) -> HostArray:
         winners = self.collect_votes(job.to_host, argmax_votes, X, check_input)

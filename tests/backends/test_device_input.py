@@ -29,7 +29,7 @@ KINDS = "cupy", "torch", "dlpack", "interface", "cudf"
 
 class OnlyDlpack:
     def __init__(self, array):
-        self.array = array
+        self.array, self.shape = array, array.shape  # as scikit-learn's functions require
 
     def __dlpack__(self, **options):
         return self.array.__dlpack__(**options)
@@ -59,7 +59,8 @@ class Libraries:
         if kind == "dlpack":
             return (OnlyDlpack if self.is_real else gpu_libraries.DlpackArray)(array)
         if kind == "interface" and self.is_real:
-            return SimpleNamespace(a=array, __cuda_array_interface__=array.__cuda_array_interface__)
+            interface = array.__cuda_array_interface__
+            return SimpleNamespace(a=array, shape=array.shape, __cuda_array_interface__=interface)
         return gpu_libraries.InterfaceArray(array) if kind == "interface" else array
 
     def read(self, kind, result, gpu=0):

@@ -7,9 +7,10 @@ from unittest import mock
 import pytest
 
 import pytest_gpuaccel
-from pytest_gpuaccel.device import files
+from pytest_gpuaccel.device import discovery, files
 from pytest_gpuaccel.device.kernels import Kernel
-from pytest_gpuaccel.device.sharing import gpu_lock
+from pytest_gpuaccel.device.sharing import GpuLock
+from pytest_gpuaccel.errors import NoDriverError
 
 KERNELS = [Kernel(path) for path in Path(pytest_gpuaccel.__file__).parent.rglob("*.cu")]
 
@@ -44,10 +45,25 @@ def test_cupy_is_told_to_keep_its_cache_in_memory_only_under_pyfakefs(fake_files
     assert compile_module() is None
 
 
+def test_a_gpu_that_starts_under_pyfakefs_sees_the_real_files(fake_files, monkeypatch):
+    source, seen = str(KERNELS[0].source), []
+
+    def look():
+        seen.append(os.path.exists(source))  # noqa: PTH110
+        raise NoDriverError("none here")
+
+    monkeypatch.setattr(discovery, "check_driver", look)
+    with fake_files():
+        with pytest.raises(NoDriverError):
+            discovery.open_device(0)
+        seen.append(os.path.exists(source))  # noqa: PTH110
+    assert seen == [True, False]
+
+
 def test_no_lock_file_appears_among_the_fake_files(fake_files):
     with fake_files() as patcher:
         before = str(patcher.fs)
-        with gpu_lock("a-gpu", alone=False):
+        with GpuLock("a-gpu", alone=False):
             assert str(patcher.fs) == before
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
@@ -13,6 +14,7 @@ from samples import data_for
 from sklearn.linear_model import Ridge
 
 from pytest_gpuaccel import profile
+from pytest_gpuaccel.device import sharing
 from pytest_gpuaccel.device.interface import DeviceMemoryError
 
 
@@ -38,6 +40,29 @@ def test_a_call_crowded_out_by_others_waits_and_runs_alone(monkeypatch):
     monkeypatch.setattr(standin.NumpyDevice, "session", room_for_one)
     assert fit_in_threads(*data_for(Ridge()), "standin") == {"Ridge.fit gpu": 8}
     assert set(crowded) == {False}
+
+
+def test_a_call_gets_the_gpu_to_itself_beside_calls_that_always_overlap(monkeypatch, tmp_path):
+    monkeypatch.setattr(sharing, "_LOCK_FOLDER", tmp_path)
+    monkeypatch.setattr(sharing, "_TIMEOUT_SECONDS", 5)
+    inside, stop = set(), threading.Event()
+
+    def serve(number):
+        while not stop.is_set():
+            with sharing.GpuLock("a-gpu", alone=False):
+                inside.add(number)
+                time.sleep(0.01 + number / 1000)
+                inside.remove(number)
+
+    with ThreadPoolExecutor(8) as pool:
+        for number in range(8):
+            pool.submit(serve, number)
+        while len(inside) < 8:
+            time.sleep(0.001)
+        with sharing.GpuLock("a-gpu", alone=True):
+            beside = inside.copy()
+            stop.set()
+    assert beside == set()
 
 
 def test_workers_are_given_indices_that_spread_them_over_gpus(project):

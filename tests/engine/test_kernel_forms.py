@@ -16,7 +16,7 @@ load_from_each_family("kernel_checks.py")
 # Their work is serial, so they are always launched as one block.
 ONE_BLOCK = {"allow_features", "prim_mst", "init_root", "generate_mt19937"}
 # The installed scikit-learn chooses their variant. CI runs their check on an older one too.
-BY_RELEASE = {"allow_features", "pack_nodes", "compact_nodes", "search_splits"}
+BY_RELEASE = {"allow_features", "pack_nodes", "compact_nodes", "search_splits", "standardize"}
 
 
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.name)

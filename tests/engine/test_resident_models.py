@@ -38,7 +38,7 @@ from pytest_gpuaccel.errors import SettingError
 
 X, y = data_for(Ridge(), 60, 4)
 LABELS = (y > 0).astype(int)
-ROW = X[:1] + 0.1
+ROW = (X[:1] + 0.1).astype(np.float32)  # which is as it goes up for every model
 
 
 @pytest.fixture

@@ -19,10 +19,14 @@ y = np.digitize(X[:, 0] + X[:, 1], [0, 1])
 
 
 def use_the_rest(X):
-    KNeighborsClassifier(weights="distance").fit(X, y).predict(X[:40])
+    KNeighborsClassifier(weights="distance").fit(X, y).predict(X[:80])
+    with mock.patch.object(search, "_SLICE_POINTS", 100):
+        NearestNeighbors().fit(X).kneighbors(X[:3])
     NearestNeighbors(radius=0.3, metric="cosine").fit(X).radius_neighbors(X[:20], sort_results=True)
     KMeans(130, init=X[:130], max_iter=2).fit(X)
-    LogisticRegression(max_iter=2).fit(X, y).predict(X)
+    model = LogisticRegression(max_iter=2).fit(X, y)
+    model.predict(X[:9])
+    model.predict(np.tile(X, (7, 1)))
     Ridge().fit(X, y)
 
 
@@ -31,7 +35,7 @@ def use_sparse_rows():
     with (
         mock.patch.object(search, "dense_within_budget", lambda X, cost: X),
     ):
-        NearestNeighbors().fit(rows).kneighbors(X[:9])
+        NearestNeighbors().fit(rows).kneighbors(X[:69])
     KMeans(3, max_iter=2, random_state=0).fit(rows)
     Ridge(max_iter=2).fit(rows, y)
 

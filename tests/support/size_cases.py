@@ -17,7 +17,7 @@ from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge, RidgeCV
+from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge, RidgeClassifier, RidgeCV
 from sklearn.manifold import TSNE
 from sklearn.metrics import euclidean_distances
 from sklearn.mixture import GaussianMixture
@@ -117,6 +117,16 @@ def many_queries(backend, data):
     neighbors(backend, data._replace(X=data.held_out, held_out=data.X))
 
 
+def few_queries(backend, data):
+    neighbors(backend, data._replace(held_out=data.held_out[:3]))
+
+
+def support_vector_sums(backend, data):
+    model = SVR().fit(data.X, data.values)
+    for rows in (data.held_out[:3], data.held_out):
+        assert_same(on_gpu(backend, partial(model.predict, rows)), model.predict(rows), 1e-7)
+
+
 def dbscan(backend, data):
     distances = NearestNeighbors(metric="manhattan").fit(data.X).kneighbors(data.X[:200])[0]
     model = DBSCAN(np.median(distances[:, -1]) * 1.01 + 1e-9, metric="manhattan")
@@ -198,6 +208,9 @@ CASES = [
     Case("MIN_SCORED_ROWS", scored("accuracy"), _TALL, 0, ((10_000, 3), (10_001, 3))),
     Case("_MAX_LABELS", scored("f1_macro"), _TALL),
     Case("_FEW_POINTS", tsne, (40, 3), 0, ((128, 3), (129, 3))),
+    Case("_FEW_PRODUCTS", outputs(RidgeClassifier(), "predict"), (70, 4)),
+    Case("_FEW_PAIRS", support_vector_sums, (70, 4), 0, ((2000, 4),)),
+    Case("_SLICE_POINTS", few_queries, (70, 4), 20, ((4095, 4), (4096, 4), (1_100_000, 4))),
     Case("_MAX_QUERIES", many_queries, (70, 4), 32, ((32_768, 4), (32_769, 4))),
     Case("_SPARSE_VALUE_COST", sparse_neighbors, (70, 4)),
     Case("_SPARSE_VALUE_COST", rarely_stored_neighbors, None, 0, ((2000, 200), (2000, 400))),

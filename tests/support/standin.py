@@ -15,7 +15,7 @@ from device_arrays import Namespace, StandinArray, refuse_host_arrays
 from pytest_gpuaccel.backends.cupy import CupyBackend
 from pytest_gpuaccel.backends.hookspecs import hookimpl
 from pytest_gpuaccel.device.meter import Meter
-from pytest_gpuaccel.device.sharing import gpu_lock
+from pytest_gpuaccel.device.sharing import GpuLock
 
 
 def reduce_partials(partials, n_partials, n_entries, n_sums, reduced):
@@ -84,7 +84,7 @@ class NumpyDevice:
         """There is no Nsight to tell."""
 
     def session(self, *, alone=False):
-        return gpu_lock("standin", alone=alone)
+        return GpuLock("standin", alone=alone)
 
     def on_stream(self, handle):
         return nullcontext()

@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics import accuracy_score
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine.job import COMPRESSED, Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
-from pytest_gpuaccel.engine.metrics import r2
-from pytest_gpuaccel.engine.primitives.argmax import argmax_scores
+from pytest_gpuaccel.engine.metrics import accuracy, r2
+from pytest_gpuaccel.engine.primitives.argmax import argmax_of_few_rows, argmax_scores
 from pytest_gpuaccel.engine.primitives.softmax import softmax
-from pytest_gpuaccel.engine.primitives.sparse import Matrix
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 from pytest_gpuaccel.engine.spec import FallbackRule
 
 if TYPE_CHECKING:
@@ -33,6 +32,8 @@ _Regressor: TypeAlias = (
 _LinearModel = TypeVar("_LinearModel", bound="_Classifier | _Regressor")
 
 _COEFFICIENTS = "coef_", "intercept_"
+# One kernel is done with so many before a call of cuBLAS would have returned.
+_FEW_PRODUCTS = 1 << 15
 DENSE_COEFFICIENTS = FallbackRule("coef_", sparse.issparse, "sparse", "call densify() on the model")
 
 
@@ -44,7 +45,7 @@ def map_rows(
     """Validate `X` and apply `compute` to its rows, in the precision of NumPy's `X @ coef_`."""
     features = job.validate(X, reset=False, dtype="numeric", accept_sparse=COMPRESSED)
     dtype = np.result_type(features.array.dtype, job.model.coef_.dtype)
-    return job.map_rows(features, lambda X: compute(job, X), dtype)
+    return job.map_rows(features, lambda X: compute(job, X), dtype, only_reads=True)
 
 
 def linear_scores(job: Job[_Classifier | _Regressor], X: Matrix) -> DeviceArray:
@@ -102,7 +103,7 @@ def _predict_labels(job: Job[_Classifier], X: UserInput) -> Output:
 def _score_labels(
     job: Job[_Classifier], X: UserInput, y: UserInput, sample_weight: UserInput = None
 ) -> float:
-    return accuracy_score(y, labels_on_host(job, X), sample_weight=sample_weight)
+    return accuracy(y, labels_on_host(job, X), sample_weight)
 
 
 def labels_on_host(job: Job[_Classifier], X: UserInput) -> HostArray:
@@ -118,10 +119,12 @@ def labels_on_host(job: Job[_Classifier], X: UserInput) -> HostArray:
 
     def argmax(job: Job[_Classifier], X: Matrix) -> DeviceArray:
         coef, bias = job.resident(("labels", X.dtype), lambda: upload(X.dtype), _COEFFICIENTS)
-        return argmax_scores(job.device, X, coef, bias)
+        if isinstance(X, CsrMatrix) or len(X) * coef.size > _FEW_PRODUCTS:
+            return argmax_scores(job.device, X, coef, bias)
+        return argmax_of_few_rows(job.device, X, coef, bias)
 
     indices = cast("HostArray", map_rows(job.to_host, X, argmax))
-    return np.take(model.classes_, indices, axis=0)
+    return np.asarray(model.classes_).take(indices, axis=0)
 
 
 REGRESSOR_METHODS: dict[str, Callable[..., object]] = {

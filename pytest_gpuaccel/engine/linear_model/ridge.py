@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 from sklearn.linear_model import Ridge, RidgeClassifier
-from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import column_or_1d
 
@@ -19,6 +18,7 @@ from pytest_gpuaccel.engine.linear_model import (
     ridge_solvers,
     verification,
 )
+from pytest_gpuaccel.engine.metrics import accuracy
 from pytest_gpuaccel.engine.parameters import ARRAY, CLASS_WEIGHT, NUMBER, NUMBER_OR_NONE, SEED
 from pytest_gpuaccel.engine.spec import EstimatorSpec
 from pytest_gpuaccel.engine.verification import outputs
@@ -59,7 +59,7 @@ def score(
     job: Job[RidgeClassifier], X: UserInput, y: UserInput, sample_weight: UserInput = None
 ) -> float:
     """Return the accuracy of `predict`."""
-    return accuracy_score(y, _labels_on_host(job, X), sample_weight=sample_weight)
+    return accuracy(y, _labels_on_host(job, X), sample_weight)
 
 
 def _binarize_labels(job: Job[RidgeClassifier], y: HostArray) -> DeviceArray:

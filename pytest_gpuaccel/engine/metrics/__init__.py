@@ -1,4 +1,4 @@
-"""Distances, kernels and the scores of clusterings; and scores of predictions on the device.
+"""Distances, kernels and the scores of clusterings; and scores of predictions.
 
 `distances` computes a block of pairs, and `pairs` takes a function's matrices in and out.
 """
@@ -13,9 +13,10 @@ from pytest_gpuaccel.engine.metrics import (
     silhouette,
     similarities,
 )
+from pytest_gpuaccel.engine.metrics.classification import accuracy
 from pytest_gpuaccel.engine.metrics.regression import r2
 
-__all__ = ["FUNCTIONS", "distances", "names", "r2"]
+__all__ = ["FUNCTIONS", "accuracy", "distances", "names", "r2"]
 
 FUNCTIONS = (
     *argmin.FUNCTIONS,

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
-from sklearn.metrics import accuracy_score
 
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine.job import Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import encode_labels, label_sample, output_labels
+from pytest_gpuaccel.engine.metrics import accuracy
 from pytest_gpuaccel.engine.naive_bayes import verification
 from pytest_gpuaccel.engine.parameters import Parameters
 from pytest_gpuaccel.engine.primitives import softmax
@@ -72,7 +72,7 @@ class Posterior(Generic[NaiveBayes]):
     def score(
         self, job: Job[NaiveBayes], X: UserInput, y: UserInput, sample_weight: UserInput = None
     ) -> float:
-        return accuracy_score(y, self._labels(job, X), sample_weight=sample_weight)
+        return accuracy(y, self._labels(job, X), sample_weight)
 
     def probabilities(
         self, job: Job[NaiveBayes], X: UserInput, *, joint: bool = False, log: bool = True

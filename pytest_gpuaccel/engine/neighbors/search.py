@@ -3,13 +3,15 @@
 The filter step goes over all pairs in the input's precision, and gives a mask: a row of 32-bit
 words for each query, with a bit set for each point that may be within its radius. The refine step
 computes only those candidates' distances in float64. A search for the k nearest scans the points in
-growing ranges, each with the distance to the k-th nearest so far as its radius.
+growing ranges, each with the distance to the k-th nearest so far as its radius. A few queries
+would leave the filter's tiles nearly empty, so they get all their distances in float64 at once.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -34,12 +36,16 @@ _N_COMPUTED = METRICS.index(PRECOMPUTED.name)
 _FILTER_CANDIDATES = Kernel.for_module(__file__, "filter_candidates", _N_COMPUTED)
 _FILTER_CANDIDATES_SPARSE = Kernel.for_module(__file__, "filter_candidates_sparse", len(METRICS))
 _SELECT_K_NEAREST = Kernel.for_module(__file__, "select_k_nearest", len(METRICS))
+_SCAN_K_NEAREST = Kernel.for_module(__file__, "scan_k_nearest", len(METRICS))
 _LIST_RADIUS_NEIGHBORS = Kernel.for_module(__file__, "list_radius_neighbors", _N_COMPUTED)
 _REFINE_CANDIDATES = Kernel.for_module(__file__, "refine_candidates", _N_COMPUTED)
 _PAIRWISE_DISTANCES = Kernel.for_module(__file__, "pairwise_distances", _N_COMPUTED)
 
 # Enough to fill a GPU, and few enough that one mask covers many points for each.
 _MAX_QUERIES = 1 << 15
+_FEW_QUERIES = 32
+# For those, the fewest points that a block takes, and the most blocks.
+_SLICE_POINTS, _MAX_SLICES = 2048, 512
 # Past so many pairs in one launch, the host waits for it, where Ctrl-C can reach it.
 _LONG_LAUNCH_PAIRS = 1 << 26
 # Merging two sparse rows costs about so many dense columns for each value.
@@ -114,15 +120,19 @@ class Search:
         self._queries_are_points, self._diagonal = queries is None, diagonal
         self._queries = points if queries is None else queries
         self._all_points = _ScanRange(stride=1, start=0, size=len(points))
-        # The filter step reads these, which for dense cosine distances have unit norm.
-        self._filter_points, self._filter_queries = self._points, self._queries
-        self._filter_is_exact = metric == PRECOMPUTED
-        if isinstance(points, CsrMatrix) or isinstance(queries, CsrMatrix):
-            self._filter_is_exact = True
-        elif metric.name == "cosine":
-            self._filter_points = self._filter_queries = _normalize(device, points)
-            if queries is not None:
-                self._filter_queries = _normalize(device, queries)
+        is_sparse = isinstance(points, CsrMatrix) or isinstance(queries, CsrMatrix)
+        self._filter_is_exact = metric == PRECOMPUTED or is_sparse
+
+    @cached_property
+    def _filtered(self) -> tuple[Matrix, Matrix]:
+        """The queries and points that the filter reads. For dense cosine distances, of norm 1."""
+        queries, points = self._queries, self._points
+        if isinstance(queries, CsrMatrix) or isinstance(points, CsrMatrix):
+            return queries, points
+        if self._metric.name != "cosine":
+            return queries, points
+        units = _normalize(self._device, points)
+        return units if queries is points else _normalize(self._device, queries), units
 
     def kneighbors(self, n_neighbors: int) -> Neighbors:
         """Return each query's nearest points, by distance and then by index."""
@@ -182,6 +192,8 @@ class Search:
         components: DeviceArray | None = None,
         core_distances: DeviceArray | None = None,
     ) -> Neighbors:
+        if len(self._queries) <= _FEW_QUERIES and n_neighbors <= WARP_SIZE and components is None:
+            return self._kneighbors_of_few(n_neighbors)
         xp, shape = self._device.xp, (len(self._queries), n_neighbors)
         found = Neighbors(xp.empty(shape, np.float64), xp.empty(shape, np.int64))
         for rows in blocks.row_blocks(len(self._queries), blocks.BLOCK_BYTES // _MAX_QUERIES):
@@ -200,6 +212,22 @@ class Search:
                 if pairs.n_queries * scan.size > _LONG_LAUNCH_PAIRS:
                     self._device.wait()
         return found
+
+    def _kneighbors_of_few(self, n_neighbors: int) -> Neighbors:
+        xp, pairs = self._device.xp, self._exact_pairs(slice(0, len(self._queries)))
+
+        def scan(kept: Neighbors | None, n_slices: int) -> Neighbors:
+            shape = pairs.n_queries, n_slices * n_neighbors
+            found = Neighbors(xp.empty(shape, np.float64), xp.empty(shape, np.int64))
+            candidates = (*kept, kept.indices.shape[1]) if kept else (None, None, pairs.n_points)
+            n_threads = pairs.n_queries * n_slices * BLOCK_THREADS
+            self._launch(
+                _SCAN_K_NEAREST, n_threads, pairs, *candidates, n_slices, n_neighbors, *found
+            )
+            return found
+
+        n_slices = min(pairs.n_points // _SLICE_POINTS, _MAX_SLICES)
+        return scan(scan(None, n_slices) if n_slices > 1 else None, 1)
 
     def _radius_neighbors(self, rows: slice, radii: HostArray, *, sort: bool) -> RadiusNeighbors:
         device, xp, pairs = self._device, self._device.xp, self._exact_pairs(rows)
@@ -233,7 +261,7 @@ class Search:
         uncertain: DeviceArray | None = None,
     ) -> DeviceArray:
         """Return the mask of candidates. The first column of `radii` has the reduced radii."""
-        pairs = self._pairs(self._filter_queries, self._filter_points, rows)
+        pairs = self._pairs(*self._filtered, rows)
         mask = self._empty_mask(rows, scan)
         arguments = pairs, scan, radii, 0 if radii is None else radii.shape[1]
         if self._filter_is_exact:

@@ -9,6 +9,7 @@ import numpy as np
 
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.kernels import RESIDENT_THREADS, Kernel
 from pytest_gpuaccel.engine.job import COMPRESSED, Job, Output, UserInput
 from pytest_gpuaccel.engine.parameters import Parameters
 from pytest_gpuaccel.engine.preprocessing import _sklearn, rescaling, verification
@@ -16,11 +17,15 @@ from pytest_gpuaccel.engine.preprocessing.rescaling import Values
 from pytest_gpuaccel.engine.primitives import columns, subnormals
 from pytest_gpuaccel.engine.primitives.entries import SparseEntries
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
-from pytest_gpuaccel.engine.refusals import RefusedInput
+from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec
 
 if TYPE_CHECKING:
     from sklearn.preprocessing import StandardScaler
+
+_STANDARDIZE = Kernel.for_module(__file__, "standardize", variants=2).variant(
+    int(not _sklearn.SCALER_ROUNDS_TO_INPUT_DTYPE)
+)
 
 
 def fit(
@@ -115,9 +120,25 @@ def _update_mean_and_variance(
     model.var_ = squares / total if keeps_variance else None
 
 
-def _upload_attribute(job: Job[StandardScaler], name: str, X: DeviceArray) -> DeviceArray:
+def _mean_and_scale(
+    job: Job[StandardScaler], X: DeviceArray
+) -> tuple[DeviceArray | None, DeviceArray | None]:
+    """Return each that the scaler uses, with a value for each column."""
+    model, n_columns = job.model, X.shape[1]
     dtype = X.dtype if _sklearn.SCALER_ROUNDS_TO_INPUT_DTYPE else np.float64
-    return job.put_fitted(name, getattr(job.model, name), dtype)
+    uses = {"mean_": bool(model.with_mean), "scale_": bool(model.with_std)}
+    names = [name for name, is_used in uses.items() if is_used]
+
+    def upload(name: str) -> DeviceArray | None:
+        if name not in names:
+            return None
+        values = np.asarray(getattr(model, name))
+        if values.dtype.kind == "O" or values.shape not in ((), (1,), (n_columns,)):
+            raise RefusedInput(EDITED_MODEL)
+        return job.put(np.broadcast_to(values, n_columns), dtype)
+
+    slot, given = ("columns", X.dtype), (n_columns, names)
+    return job.resident(slot, lambda: (upload("mean_"), upload("scale_")), names, given=given)
 
 
 def _check_scales(job: Job[StandardScaler], X: Values) -> None:
@@ -132,10 +153,8 @@ def _scale(job: Job[StandardScaler], X: Values) -> None:
         if job.model.scale_ is not None:
             rescaling.divide_columns(job, X, job.model.scale_)
         return
-    if job.model.with_mean:
-        X -= _upload_attribute(job, "mean_", X)
-    if job.model.with_std:
-        X /= _upload_attribute(job, "scale_", X)
+    arguments = X, X.size, X.shape[1], *_mean_and_scale(job, X)
+    job.device.launch(_STANDARDIZE, X.dtype, min(X.size, RESIDENT_THREADS), *arguments)
 
 
 def _unscale(job: Job[StandardScaler], X: Values) -> None:
@@ -144,10 +163,11 @@ def _unscale(job: Job[StandardScaler], X: Values) -> None:
         if job.model.scale_ is not None:
             rescaling.multiply_columns(job, X, job.model.scale_)
         return
-    if job.model.with_std:
-        X *= _upload_attribute(job, "scale_", X)
-    if job.model.with_mean:
-        X += _upload_attribute(job, "mean_", X)
+    mean, scale = _mean_and_scale(job, X)
+    if scale is not None:
+        X *= scale
+    if mean is not None:
+        X += mean
 
 
 SPECS = (

@@ -6,11 +6,13 @@ import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import Kernel
+from pytest_gpuaccel.device.kernels import WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
 from pytest_gpuaccel.engine.primitives.sparse import Matrix, scores_by_sample
+from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 
 _ARGMAX_SCORES = Kernel.for_module(__file__, "argmax_scores")
+_ARGMAX_PRODUCTS = Kernel.for_module(__file__, "argmax_products")
 _NORMALIZE_VOTES = Kernel.for_module(__file__, "normalize_votes")
 
 
@@ -25,6 +27,18 @@ def argmax_scores(device: Device, X: Matrix, coef: DeviceArray, bias: DeviceArra
             _ARGMAX_SCORES, coef.dtype, n_rows, scores, bias, n_classes, n_rows, best[rows]
         )
         del scores  # before the next block is allocated
+    return best
+
+
+def argmax_of_few_rows(
+    device: Device, X: DeviceArray, coef: DeviceArray, bias: DeviceArray
+) -> DeviceArray:
+    """As `argmax_scores`, in one launch and with no matrix of scores."""
+    if X.shape[1] != coef.shape[1]:
+        raise RefusedInput(EDITED_MODEL)
+    best = device.xp.empty(len(X), np.int32)
+    arguments = X, len(X), X.shape[1], coef, bias, len(coef), best
+    device.launch(_ARGMAX_PRODUCTS, coef.dtype, len(X) * WARP_SIZE, *arguments)
     return best
 
 

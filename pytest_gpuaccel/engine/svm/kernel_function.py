@@ -1,4 +1,4 @@
-"""An SVM's kernel function between rows. Its formulas are in kernels/apply_kernel.cu."""
+"""An SVM's kernel function between rows. Its formulas are in kernels/kernel_function.cuh."""
 
 from __future__ import annotations
 
@@ -6,15 +6,19 @@ from typing import NamedTuple
 
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel
+from pytest_gpuaccel.device.kernels import BLOCK_THREADS, WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays
 
 _APPLY_KERNEL = Kernel.for_module(__file__, "apply_kernel")
+_KERNEL_VALUES = Kernel.for_module(__file__, "kernel_values")
 _SPARSE_DOTS = Kernel.for_module(__file__, "sparse_dots")
 
-# As in apply_kernel.cu.
+# As in kernel_function.cuh.
 _KINDS = {"linear": 0, "precomputed": 0, "poly": 1, "rbf": 2, "sigmoid": 3}
+# As in apply_kernel.cu.
 _SPAN = 8 * BLOCK_THREADS
+# Up to so many pairs of rows, one kernel is quicker than the launches around a matrix product.
+_FEW_PAIRS = 1 << 17
 
 
 class KernelFunction(NamedTuple):
@@ -65,6 +69,20 @@ class KernelEvaluator:
         Y = self._Y
         held = Y, self.fixed_squared_norms, Y.T if isinstance(Y, CsrMatrix) else None
         return sum(each.nbytes for each in held if each is not None)
+
+    def values(self, X: Matrix, origin: DeviceArray | None) -> DeviceArray:
+        """Return the function between the rows, less any `origin`, and each of the fixed rows."""
+        Y = self._Y
+        assert Y is not None
+        if isinstance(X, CsrMatrix) or isinstance(Y, CsrMatrix):
+            return self.apply(self.dot_products(X), self.squared_norms(X))
+        if len(X) * len(Y) > _FEW_PAIRS:
+            X = X if origin is None else X - origin
+            return self.apply(self.dot_products(X), self.squared_norms(X))
+        values = self._device.xp.empty((len(X), len(Y)))
+        arguments = X, *X.shape, origin, Y, len(Y), self._parameters, values
+        self._device.launch(_KERNEL_VALUES, None, values.size * WARP_SIZE, *arguments)
+        return values
 
     def squared_norms(self, X: Matrix) -> DeviceArray | None:
         """Return the rows' squared norms, if the function needs them."""

@@ -6,14 +6,13 @@ from functools import partial
 from typing import Any, cast
 
 import numpy as np
-from sklearn.metrics import accuracy_score
 from sklearn.svm import SVC, SVR
 
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine.job import FLOATS, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
-from pytest_gpuaccel.engine.metrics import r2
+from pytest_gpuaccel.engine.metrics import accuracy, r2
 from pytest_gpuaccel.engine.parameters import CLASS_WEIGHT, NUMBER, SEED, Parameters
 from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.sparse import Matrix
@@ -103,7 +102,7 @@ def score_labels(
     job: Job[SVC], X: UserInput, y: UserInput, sample_weight: UserInput = None
 ) -> float:
     """Return the accuracy of the predicted classes."""
-    return accuracy_score(y, _predicted_labels(job, X), sample_weight=sample_weight)
+    return accuracy(y, _predicted_labels(job, X), sample_weight)
 
 
 def predict_values(job: Job[SVR], X: UserInput) -> Output:

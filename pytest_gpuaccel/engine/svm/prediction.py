@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,26 +38,22 @@ class Predictor:
             X, reset=False, accept_sparse="csr", accept_large_sparse=False
         )
         self._state = state = libsvm_state(model)
-        n_support = np.array(
-            [state.coefficients.size, 0] if is_regression else state.n_support, np.int64
-        )
-        self.n_classes, self._n_vectors = len(n_support), int(n_support.sum())
+        n_support = [state.coefficients.size, 0] if is_regression else state.n_support.tolist()
+        self.n_classes, self._n_vectors = len(n_support), sum(n_support)
         self._n_pairs = self.n_classes * (self.n_classes - 1) // 2
         if (
             (self._features.is_sparse and not state.is_sparse)
-            or n_support.min() < 0
+            or min(n_support) < 0
             # scikit-learn's regression on sparse rows leaves its counts unset.
             or (n_support[0] != state.n_support[0] and not state.is_sparse)
             or state.coefficients.size != (self.n_classes - 1) * self._n_vectors
             or state.intercepts.shape != (self._n_pairs,)
         ):
             raise RefusedInput
-        self._class_offsets = job.put_fitted(
-            "offsets", np.append([0], n_support.cumsum()), np.int64
-        )
-        # The intercepts and then the coefficients, in one upload.
-        parameters = np.append(state.intercepts, state.coefficients)
-        self._parameters = job.put_fitted("parameters", parameters)
+        offsets = list(accumulate(n_support, initial=0))
+        self._class_offsets = job.put_fitted("offsets", offsets, np.int64)
+        self._intercepts = job.put_fitted("intercepts", state.intercepts)
+        self._coefficients = job.put_fitted("coefficients", state.coefficients)
         self._support: DeviceArray | None = None
         if model.kernel == "precomputed":
             support = self._checked_support(model.support_)
@@ -81,17 +78,13 @@ class Predictor:
         """Apply `finish` to each block of rows' decisions, which have a column for each pair."""
 
         def compute(X: Matrix) -> DeviceArray:
-            if self._origin is not None:
-                assert not isinstance(X, CsrMatrix)
-                X = X - self._origin
-            norms = self._evaluator.squared_norms(X)
             blocks = [
-                finish(self._decisions(X[rows], None if norms is None else norms[rows]))
+                finish(self._decisions(X[rows]))
                 for rows in row_blocks(len(X), 8 * (self._n_vectors + self._n_pairs))
             ]
             return blocks[0] if len(blocks) == 1 else self._device.xp.concatenate(blocks)
 
-        return self._job.map_rows(self._features, compute, np.float64)
+        return self._job.map_rows(self._features, compute, np.float64, only_reads=True)
 
     def vote(self, decisions: DeviceArray, *, break_ties: bool) -> DeviceArray:
         """Return each row's class number: by votes, or to break ties by one-versus-rest scores."""
@@ -153,15 +146,14 @@ class Predictor:
             vectors = job.put(host_vectors)
         return KernelEvaluator(self._device, function, vectors), origin
 
-    def _decisions(self, X: Matrix, norms: DeviceArray | None) -> DeviceArray:
+    def _decisions(self, X: Matrix) -> DeviceArray:
         device, evaluator, kernel_values = self._device, self._evaluator, None
         if self._n_vectors and self._support is not None:
             kernel_values = device.xp.take(X, self._support, axis=1)
         elif self._n_vectors:
-            kernel_values = evaluator.apply(evaluator.dot_products(X), norms)
+            kernel_values = evaluator.values(X, self._origin)
         decisions = device.xp.empty((len(X), self._n_pairs))
-        parameters = self._parameters[self._n_pairs :], self._parameters
         sizes = len(X), self._n_vectors, self._class_offsets, self.n_classes
-        arguments = kernel_values, *sizes, *parameters, decisions
+        arguments = kernel_values, *sizes, self._coefficients, self._intercepts, decisions
         device.launch(_PAIR_DECISIONS, None, decisions.size * WARP_SIZE, *arguments)
         return decisions

@@ -76,7 +76,9 @@ def _map_rows(
     upload = partial(upload_trees, job.device, trees, n_features)
     forest = job.resident("trees", upload, ("tree_",), members=trees, given=(n_features,))
     allow_nan = inputs.allows_nan(trees[0], features) or not check_input
-    return job.map_rows(features, lambda X: compute(forest, X), np.float32, allow_nan=allow_nan)
+    return job.map_rows(
+        features, partial(compute, forest), np.float32, allow_nan=allow_nan, only_reads=True
+    )
 
 
 def _flat_if_single(model: BaseDecisionTree, means: Output) -> Output:

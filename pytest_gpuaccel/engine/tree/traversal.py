@@ -10,7 +10,7 @@ import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel
+from pytest_gpuaccel.device.kernels import BLOCK_THREADS, RESIDENT_THREADS, Kernel
 from pytest_gpuaccel.engine.primitives.sparse import (
     CsrMatrix,
     Matrix,
@@ -22,6 +22,8 @@ from pytest_gpuaccel.engine.tree.layout import NODE, NODE_VARIANT, FlatTree
 _COMPACT_NODES = Kernel.for_module(__file__, "compact_nodes", variants=2).variant(NODE_VARIANT)
 _TRAVERSE_TREES = Kernel.for_module(__file__, "traverse_trees", variants=2)
 _COMPACT_NODE_BYTES = 16
+# `ITEMS` in traverse_trees.cu.
+_TREES_PER_THREAD = 8
 
 
 class _TraversalShape(NamedTuple):
@@ -29,6 +31,7 @@ class _TraversalShape(NamedTuple):
     n_features: int
     n_trees: int
     n_stats: int
+    threads_per_row: int
 
 
 class _TraversalOutputs(NamedTuple):
@@ -90,16 +93,24 @@ class DeviceForest:
     def _traverse(
         self, X: Matrix, trees: slice, outputs: _TraversalOutputs, counts: DeviceArray | None = None
     ) -> None:
+        n_trees = trees.stop - trees.start
         shape = _TraversalShape(
             n_rows=len(X),
             n_features=X.shape[1],
-            n_trees=trees.stop - trees.start,
+            n_trees=n_trees,
             n_stats=math.prod(self.value_shape),
+            threads_per_row=_threads_per_row(len(X), n_trees),
         )
         self._device.launch(
             _TRAVERSE_TREES.variant(int(isinstance(X, CsrMatrix))),
             None,
-            len(X),
+            len(X) * shape.threads_per_row,
             *(shape, *csr_arrays(X), self._nodes, self._starts[trees]),
             *(self._values, counts, outputs),
         )
+
+
+def _threads_per_row(n_rows: int, n_trees: int) -> int:
+    """Return as many as fill the GPU and have trees to take, as a power of two."""
+    wanted = min(RESIDENT_THREADS // 2 // n_rows, -(-n_trees // _TREES_PER_THREAD), BLOCK_THREADS)
+    return 1 << max(wanted - 1, 0).bit_length()

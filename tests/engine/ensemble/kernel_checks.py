@@ -1,7 +1,12 @@
+from functools import partial
+from itertools import product
+from unittest import mock
+
 import numpy as np
 from hard_data import hard_data
 from kernel_forms import PRECISIONS, checks
 from parity import Pair
+from size_cases import on_gpu
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
@@ -10,6 +15,7 @@ from sklearn.ensemble import (
 from tree_checks import mostly_empty
 
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn
+from pytest_gpuaccel.engine.tree import traversal
 
 _SMALL = {"max_iter": 1, "max_leaf_nodes": 4, "min_samples_leaf": 5, "random_state": 0}
 
@@ -66,3 +72,15 @@ def a_forest_and_its_votes(backend, device, variant):
     pair = Pair(forest, backend, 1e-12)
     pair.call("fit", X, data.labels)
     pair.call("predict_proba", X)
+
+
+@checks("traverse_trees", variants=[0, 1])
+def threads_that_share_a_row(backend, device, variant):
+    """The sums are scikit-learn's to the last bit, with one round of trees or with several."""
+    data = hard_data("ties", 70, 40, classes=5)
+    X = mostly_empty(data.X) if variant else data.X
+    forest = RandomForestClassifier(37, max_depth=2, random_state=0).fit(X, data.labels)
+    for threads, method in product((1, 2, 8, 256), (forest.predict_proba, forest.apply)):
+        rows = X[: 3 if threads > 8 else None]
+        with mock.patch.object(traversal, "_threads_per_row", return_value=threads):
+            np.testing.assert_array_equal(on_gpu(backend, partial(method, rows)), method(rows))

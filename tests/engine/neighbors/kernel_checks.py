@@ -55,6 +55,24 @@ def searches_of_precomputed_distances(backend, device, dtype, variant):
     _check_kneighbors(device, search.Search(device, PRECOMPUTED, given, given[:37]), distances[:37])
 
 
+@checks("scan_k_nearest", dtypes=PRECISIONS, variants=range(len(METRICS)))
+def a_few_queries(backend, device, dtype, variant):
+    """It finds the very neighbours that the filter does, among many that are equally near."""
+    points, _, _, queries = hard_data("ties", 601, 3, dtype=dtype, held_out=2)
+    if METRICS[variant] == PRECOMPUTED.name:
+        queries = cdist(queries, points).astype(dtype)
+    metric = Metric(METRICS[variant], 3.0 if METRICS[variant] == "minkowski" else 2.0)
+    given = map(device.upload, (points, queries))
+    searcher = search.Search(device, metric, *given)
+    for n_neighbors, slice_points in ((32, 601), (3, 200)):
+        with mock.patch.object(search, "_SLICE_POINTS", slice_points):
+            found = searcher.kneighbors(n_neighbors)
+        with mock.patch.object(search, "_FEW_QUERIES", 0):
+            expected = searcher.kneighbors(n_neighbors)
+        for ours, theirs in zip(found, expected, strict=True):
+            np.testing.assert_array_equal(device.download(ours), device.download(theirs))
+
+
 @checks("knn_vote", "normalize_votes")
 def votes(backend, device):
     X, _, y, queries = hard_data("imbalance", 41, 3, classes=3, held_out=261)

@@ -1,7 +1,13 @@
 import numpy as np
 from scipy import sparse
 from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import Normalizer, OneHotEncoder, PolynomialFeatures, RobustScaler
+from sklearn.preprocessing import (
+    Normalizer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    RobustScaler,
+    StandardScaler,
+)
 from traits import Traits
 
 
@@ -77,5 +83,6 @@ def use_kernels():
         SimpleImputer(strategy="most_frequent").fit(given)
         Normalizer().fit_transform(given)
         PolynomialFeatures(3).fit_transform(given)
+    StandardScaler().fit_transform(X)
     encoder = OneHotEncoder()
     encoder.inverse_transform(encoder.fit_transform(X))

@@ -1,11 +1,23 @@
+from functools import partial
+from itertools import product
+from unittest import mock
+
 import numpy as np
 from hard_data import hard_data
-from kernel_forms import PRECISIONS, checks
+from kernel_forms import PRECISIONS, checks, declared_kernels
 from parity import Pair
 from scipy import sparse
+from size_cases import on_gpu
 from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import Normalizer, OneHotEncoder, PolynomialFeatures, RobustScaler
+from sklearn.preprocessing import (
+    Normalizer,
+    OneHotEncoder,
+    PolynomialFeatures,
+    RobustScaler,
+    StandardScaler,
+)
 
+from pytest_gpuaccel.engine.preprocessing import standard_scaler
 from pytest_gpuaccel.engine.primitives import sorting
 
 
@@ -50,3 +62,14 @@ def monomials(backend, device, dtype):
     for model in (PolynomialFeatures(3), PolynomialFeatures(3, interaction_only=True, order="F")):
         for form in (np.array, sparse.csr_array):
             Pair(model, backend, 10 * np.finfo(dtype).eps).call("fit_transform", form(X))
+
+
+@checks("standardize", dtypes=PRECISIONS, variants=[declared_kernels()["standardize"].chosen])
+def standardized_columns(backend, device, dtype, variant):
+    """With a few threads, so that each passes the ends of rows."""
+    X = hard_data("heavy tails", 301, 7, dtype=dtype).X
+    for with_mean, with_std in product((True, False), repeat=2):
+        scaler = StandardScaler(with_mean=with_mean, with_std=with_std).fit(X)
+        with mock.patch.object(standard_scaler, "RESIDENT_THREADS", 300):
+            found = on_gpu(backend, partial(scaler.transform, X))
+        np.testing.assert_array_equal(found, scaler.transform(X), strict=True)

@@ -15,7 +15,7 @@ from pytest_gpuaccel.engine.primitives import (
     mersenne_twister,
     strings,
 )
-from pytest_gpuaccel.engine.primitives.argmax import argmax_scores
+from pytest_gpuaccel.engine.primitives.argmax import argmax_of_few_rows, argmax_scores
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
@@ -78,13 +78,15 @@ def sparse_products(backend, device, dtype):
         assert_same(device.download(found), X * weights @ np.eye(outputs)[labels], 1e-12)
 
 
-@checks("argmax_scores", dtypes=PRECISIONS)
+@checks("argmax_scores", "argmax_products", dtypes=PRECISIONS)
 def best_options(backend, device, dtype):
     """Whole numbers are exact in any order of addition, with ties that the first must win."""
     X, rng = hard_data("ties", 301, 4, dtype=dtype).X, np.random.default_rng(0)
     slopes, bias = (rng.integers(-2, 3, shape).astype(dtype) for shape in ((37, 4), 37))
-    found = argmax_scores(device, *map(device.upload, (X, slopes, bias)))
-    np.testing.assert_array_equal(device.download(found), (X @ slopes.T + bias).argmax(axis=1))
+    for argmax, repeats in ((argmax_scores, 1), (argmax_of_few_rows, 9)):
+        rows, coef = np.tile(X[: 301 // repeats], repeats), np.tile(slopes, repeats)
+        found = device.download(argmax(device, *map(device.upload, (rows, coef, bias))))
+        np.testing.assert_array_equal(found, (rows @ coef.T + bias).argmax(axis=1))
 
 
 @checks("generate_mt19937")

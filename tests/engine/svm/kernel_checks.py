@@ -1,9 +1,11 @@
+from functools import partial
 from unittest import mock
 
 from hard_data import hard_data
 from kernel_forms import checks
-from parity import assert_same_on_new_rows
+from parity import assert_same, assert_same_on_new_rows
 from scipy import sparse
+from size_cases import on_gpu
 from sklearn.svm import SVC, LinearSVC
 
 from pytest_gpuaccel.engine.svm import smo
@@ -18,6 +20,15 @@ def pairs_of_classes(backend, device):
     model = SVC(probability=True, shrinking=False, tol=1e-6, random_state=0)
     for method in ("decision_function", "predict_proba"):
         assert_same_on_new_rows(model, backend, 1e-4, method, sparse.csr_matrix(X), y, rows)
+
+
+@checks("kernel_values")
+def a_few_rows(backend, device):
+    X, _, y, rows = hard_data("heavy tails", 41, 37, classes=3, held_out=5)
+    for kernel in ("linear", "poly", "rbf", "sigmoid"):
+        model = SVC(kernel=kernel, coef0=0.5, decision_function_shape="ovo").fit(X + 3, y)
+        found = on_gpu(backend, partial(model.decision_function, rows + 3))
+        assert_same(found, model.decision_function(rows + 3), 1e-10)
 
 
 @checks("select_working_set", "update_gradients")

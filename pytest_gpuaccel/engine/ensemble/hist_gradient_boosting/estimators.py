@@ -7,11 +7,10 @@ from functools import partial
 from typing import cast
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import ClassifierMixin
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import accuracy_score
 
-from pytest_gpuaccel.device.arrays import DeviceArray
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn, features
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import Booster
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.prediction import (
@@ -23,7 +22,7 @@ from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.training import fit
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.verification import VERIFIER
 from pytest_gpuaccel.engine.job import Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
-from pytest_gpuaccel.engine.metrics import r2
+from pytest_gpuaccel.engine.metrics import accuracy, r2
 from pytest_gpuaccel.engine.parameters import (
     ANYTHING,
     ARRAY,
@@ -122,7 +121,7 @@ def score_labels(
     sample_weight: UserInput = None,
 ) -> float:
     """Return a classifier's accuracy."""
-    return accuracy_score(y, predict_labels(job.to_host, X), sample_weight=sample_weight)
+    return accuracy(y, cast("HostArray", predict_labels(job.to_host, X)), sample_weight)
 
 
 def _check_call(call: MethodCall) -> Reason | None:
@@ -130,7 +129,7 @@ def _check_call(call: MethodCall) -> Reason | None:
     loss = _sklearn.loss_class(model)
     if call.method == "fit" or loss is None:
         return None
-    known = _CLASSIFICATION_LOSSES if is_classifier(model) else _REGRESSION_LINKS
+    known = _CLASSIFICATION_LOSSES if isinstance(model, ClassifierMixin) else _REGRESSION_LINKS
     if loss.__name__ not in known or not loss.__module__.startswith("sklearn."):
         return _FOREIGN_LOSS
     return _UNFINISHED if _sklearn.is_in_fit(model) else None

@@ -1,7 +1,5 @@
-// Turns the dot products of rows x and y of two matrices into the SVM's kernel function:
-//
-//   LINEAR  x.y                           RBF      exp(-gamma (|x|^2 + |y|^2 - 2 x.y))
-//   POLY    (gamma x.y + coef0)^degree    SIGMOID  tanh(gamma x.y + coef0)
+// Turns the dot products of rows x and y of two matrices into the SVM's kernel function, with
+// |x|^2 + |y|^2 - 2 x.y for the squared distance.
 //
 // Without a `cache` it works in place. With one, row i is row row_indices[i] of the second matrix,
 // and its values go to the cache as float32, as libsvm keeps them.
@@ -15,32 +13,16 @@
 //   cache           out     [n_slots][n_columns], or null
 //   diagonal        out     [n_columns], with a cache: each row's value with itself, in float64
 #include "device/prelude.cuh"
+#include "kernel_function.cuh"
 
 constexpr int SPAN = 8 * BLOCK_THREADS;
-enum KernelKind { LINEAR, POLY, RBF, SIGMOID };
-
-struct KernelParameters {
-  int64 kind;
-  double gamma, coef0;
-  int64 degree;
-};
-
-DEVICE double integer_power(double base, int64 exponent) {
-  double power = 1;
-  for (; exponent > 0; exponent /= 2) {
-    if (exponent % 2) power *= base;
-    base *= base;
-  }
-  return power;
-}
 
 extern "C" __global__ void apply_kernel(
     double* products, int64 n_columns, KernelParameters parameters,
     const double* __restrict__ row_squares, const double* __restrict__ column_squares,
     const int64* __restrict__ row_indices, const int64* __restrict__ slots, float* cache,
     double* diagonal) {
-  const int64 kind = parameters.kind, degree = parameters.degree;
-  const double gamma = parameters.gamma, coef0 = parameters.coef0;
+  const int64 kind = parameters.kind;
   const unsigned n_spans = (n_columns + SPAN - 1) / SPAN;
   const int64 i = blockIdx.x / n_spans, first = blockIdx.x % n_spans * (int64)SPAN;
   const int64 itself = cache ? row_indices[i] : -1, end = min(first + SPAN, n_columns);
@@ -50,13 +32,12 @@ extern "C" __global__ void apply_kernel(
 #pragma unroll 4
   for (int64 j = first + threadIdx.x; j < end; j += BLOCK_THREADS) {
     double value = row[j];
-    if (kind == POLY) value = integer_power(gamma * value + coef0, degree);
-    if (kind == SIGMOID) value = tanh(gamma * value + coef0);
     if (kind == RBF) {
       // Rounding may leave it below zero. An overflow must stay NaN.
       const double distance = square + column_squares[j] - 2 * (j == itself ? square : value);
-      value = exp(-gamma * (distance < 0 ? 0 : distance));
+      value = distance < 0 ? 0 : distance;
     }
+    value = kernel_function(parameters, value);
     if (j == itself) diagonal[j] = value;
     if (cache) {
       cached_row[j] = value;
