@@ -36,8 +36,8 @@ class BuiltInBackend(Backend):
         """Return whether that code needs more of a frame than one matrix and the columns' names."""
         return True
 
-    def takes_frame_rows(self, estimator: object) -> bool:
-        """Return whether that code can cut a fold from a frame's columns on the device."""
+    def takes_placeholder(self, estimator: object, kind: type) -> bool:
+        """Return whether it computes with that class of placeholder, such as `FrameRows`."""
         return False
 
     def on_device(self, work: Callable[[Device], Any]) -> Any:

@@ -134,9 +134,9 @@ class CupyBackend(BuiltInBackend):
         spec = spec_of(estimator)
         return spec is None or spec.reads_columns(estimator)
 
-    def takes_frame_rows(self, estimator: object) -> bool:
+    def takes_placeholder(self, estimator: object, kind: type) -> bool:
         spec = spec_of(estimator)
-        return spec is not None and spec.takes_frame_rows
+        return spec is not None and kind in spec.placeholders
 
     def on_device(self, work: Callable[[Device], Any]) -> Any:
         device = self._device

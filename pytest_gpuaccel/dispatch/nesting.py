@@ -35,6 +35,7 @@ UNCOUNTED_HELPERS = _LABEL_ENCODERS | {
     "FunctionTransformer",
     *sklearn_private.SCORER_STAND_INS,
 }
+_STATELESS = "FeatureHasher", "HashingVectorizer"
 # Estimators that do the main work themselves, and hold another only for a first or last step.
 _HELPER_PARAMETERS = {
     "Birch": "n_clusters",
@@ -129,6 +130,14 @@ def estimators_of_driver(call: MethodCall) -> list[object]:
 def wrap_steps_among(arguments: Iterable[object]) -> None:
     """Wrap a task's steps: a worker gets those of a search with no call on their container."""
     wrap_steps(estimators_among(arguments))
+
+
+def computes_nothing(estimator: Any, method: str) -> bool:
+    """Return whether it is a fit that reads no data, which would only inflate a share."""
+    if method not in ("fit", "partial_fit"):
+        return False
+    found = lineage_of(estimator.__class__)
+    return found.base.__name__ in _STATELESS and found.subclass_reason() is None
 
 
 def is_uncounted_helper(

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from pytest_gpuaccel.backends.built_in import BuiltInBackend
 from pytest_gpuaccel.backends.contract import CallHandler
 from pytest_gpuaccel.compat.functions import kind_of
 from pytest_gpuaccel.dispatch import callers, context, nesting, provenance, wrapping
@@ -17,7 +16,7 @@ from pytest_gpuaccel.dispatch.calls.gpu import GpuCall
 from pytest_gpuaccel.dispatch.calls.predicted import PredictedCall
 from pytest_gpuaccel.dispatch.calls.repeated import RepeatedCall
 from pytest_gpuaccel.dispatch.calls.resident import ResidentContainerCall
-from pytest_gpuaccel.dispatch.containers import flow, frames
+from pytest_gpuaccel.dispatch.containers import flow, frames, seams
 from pytest_gpuaccel.dispatch.context import CallState, Context, Library
 from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
 from pytest_gpuaccel.dispatch.provenance import Provenance
@@ -58,6 +57,8 @@ def enter(
     if type(estimator).__name__ in nesting.UNCOUNTED_HELPERS and nesting.is_uncounted_helper(
         estimator, method, caller, outer
     ):
+        return None
+    if nesting.computes_nothing(estimator, method):
         return None
     is_built_inside = (
         outer is not None and outer.holds_steps and nesting.is_built_by(outer.estimator, estimator)
@@ -120,7 +121,7 @@ def _begin(
 
     keeps_data = dispatcher.runs_on_gpu and dispatcher.backend.keeps_data and handled_by_backend
     if keeps_data and outer and outer.is_container and call.estimator is not None:
-        call = _with_resident_data(call, state, caller, dispatcher.backend, outer)
+        call = _with_resident_data(call, state, caller, dispatcher, outer)
 
     kind: type[ActiveCall]
     if is_container:
@@ -133,16 +134,22 @@ def _begin(
 
 
 def _with_resident_data(
-    call: MethodCall, state: CallState, caller: FrameType, backend: BuiltInBackend, outer: CallState
+    call: MethodCall, state: CallState, caller: FrameType, dispatcher: Dispatcher, outer: CallState
 ) -> MethodCall:
     """Settle where the input and the result of a container's step are to lie."""
+    backend = dispatcher.backend
     state.keeps_output = flow.keeps_output(backend, call, caller, outer)
     if flow.shares_upload(backend, call, caller, outer):
         state.uploaded = outer.uploaded
         call = call._replace(args=(outer.uploaded, *call.args[1:]))
+    elif flow.shares_sparse_upload(backend, call, caller, outer):
+        if state.is_container:
+            state.folds = outer.folds
+        elif (matrix := seams.sparse_upload(outer, dispatcher)) is not None:
+            call = call._replace(args=(matrix, *call.args[1:]))
     elif (whole := outer.frame_folds) and flow.hands_on(call, caller, whole.frame):  # a refit
         fold = frames.fold_for(backend, call.estimator, whole, None)
-        if fold is not None and flow.sklearn_name(call.estimator) == "Pipeline":
+        if fold is not None and flow.sklearn_name(call.estimator) in ("Pipeline", "FeatureUnion"):
             state.frame_folds = whole
         elif fold is not None:
             call = call._replace(args=(fold, *call.args[1:]))

@@ -62,7 +62,8 @@ def execute(
         job = replace(job, from_frame=(call.data, frame))
     with device.session(alone=alone):
         args, kwargs = _download_all_but_data(call, device)
-        if residency.is_resident(call.data):
+        is_taken = type(call.data) in spec.placeholders and call.method != "inverse_transform"
+        if residency.is_resident(call.data) and not is_taken:
             args[0] = residency.for_engine(device, call.data)
             if is_cupy_array(args[0]) and call.data.frame is not None:
                 job = replace(job, from_frame=(args[0], call.data.frame))

@@ -73,8 +73,8 @@ class Job(Generic[Model]):
     # What to call, last first, if the attempt fails.
     undo: list[Callable[[], None]]
     stays_on_device: bool
-    # Whether a sparse result may stay there too, for the next step of a container.
-    keeps_sparse: bool = False
+    # Whether a sparse result or one of text may stay there too, for the next step of a container.
+    keeps_output: bool = False
     # The call's `X` on the device and a pandas frame with its columns, if it came from one.
     from_frame: tuple[DeviceArray, Any] | None = None
     # None in a fit, whose state does not stay on the device.
@@ -85,9 +85,9 @@ class Job(Generic[Model]):
     @property
     def to_host(self) -> Self:
         """The same job, with its output on the host wherever the input was."""
-        if not (self.stays_on_device or self.keeps_sparse):
+        if not (self.stays_on_device or self.keeps_output):
             return self
-        return replace(self, stays_on_device=False, keeps_sparse=False)
+        return replace(self, stays_on_device=False, keeps_output=False)
 
     @property
     def on_device(self) -> Self:
@@ -156,7 +156,7 @@ class Job(Generic[Model]):
         rows = CsrMatrix.upload(self.device, X)
         if len(rows.values) != X.nnz:  # it had repeated entries
             return X
-        arrays = rows.values, rows.indices.astype(X.indptr.dtype, copy=False), X.indptr.copy()
+        arrays = rows.values, rows.indices.astype(X.indptr.dtype, copy=False), rows.indptr
         return resident_csr.on_device(self.device, type(X), *arrays, X.shape[1])
 
     def _with_names(self, X: UserInput, values: UserInput) -> UserInput:
@@ -337,16 +337,17 @@ class Job(Generic[Model]):
         return array if self.stays_on_device else self.device.download(array)
 
     def output_csr(
-        self, kind: type, values: DeviceArray, indices: DeviceArray, indptr: HostArray, width: int
+        self, kind: type, values: DeviceArray, indices: DeviceArray, indptr: DeviceArray, width: int
     ) -> Any:
         """Return a sparse result, as `kind`: SciPy's `csr_matrix` or `csr_array`.
 
-        The values and `indices` keep their order and dtype. `indptr` has the dtype of `indices`.
+        The values and `indices` keep their order and dtype. `indptr` is in int64.
         """
-        if self.keeps_sparse:
+        if self.keeps_output:
             return resident_csr.on_device(self.device, kind, values, indices, indptr, width)
-        data, columns = map(self.device.download, (values, indices))
-        return resident_csr.on_host(kind, data, columns, indptr, width)
+        arrays = values, indices, indptr.astype(indices.dtype, copy=False)
+        data, columns, starts = map(self.device.download, arrays)
+        return resident_csr.on_host(kind, data, columns, starts, width)
 
 
 def _checks_for(X: UserInput, checks: dict[str, object]) -> dict[str, object]:

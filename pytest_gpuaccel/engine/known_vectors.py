@@ -62,16 +62,19 @@ class KnownVectors:
     def download(self, device: Device, array: DeviceArray) -> HostArray:
         """As `device.download`."""
         on_host = device.download(array)
-        if self._is_vector(on_host) and on_host.size <= 2 * len(on_host):
+        if self._is_vector(on_host):
             self._last.arrays = on_host.reshape(len(array), -1).copy(), array.copy()
         return on_host
 
     def predictions(self, device: Device, values: HostArray) -> DeviceArray:
-        """Return them on the device. They are often a column of the last result, or its labels."""
+        """Return them on the device. They are often the last result, its column or its labels."""
         host, known = self._last.arrays or (None, None)
         if host is None or known is None or len(host) != len(values):
             return device.upload(values)
         known = known.reshape(host.shape)
+        if values.ndim == 2:
+            is_same = host.dtype == values.dtype and np.array_equal(host, values)
+            return known if is_same else device.upload(values)
         if host.dtype.kind == "i" and host.shape[1] == 1 and 0 <= host.min() <= host.max() < 256:
             labels = np.zeros(host.max() + 1, values.dtype)
             labels[host[:, 0]] = values

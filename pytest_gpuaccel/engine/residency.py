@@ -7,6 +7,7 @@ made again on the host, so a GPU that is lost half-way costs no result.
 
 from __future__ import annotations
 
+import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -41,7 +42,7 @@ class HoldsMemory(ABC):
 
 
 class ResidentArray(ABC):
-    """A dense matrix of floats, which has as much of NumPy's interface as containers use."""
+    """A dense matrix, which has as much of NumPy's interface as containers use."""
 
     ndim = 2
     # scikit-learn asks whether an array has this, and reads it only under `array_api_dispatch`.
@@ -64,7 +65,7 @@ class ResidentArray(ABC):
 
     @property
     def size(self) -> int:
-        return self.shape[0] * self.shape[1]
+        return math.prod(self.shape)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -209,6 +210,9 @@ def recompute_of(value: Any) -> Recompute:
 
 def keep_or_download(device: Device, result: Any, recompute: Recompute) -> Any:
     """Return a result in a form that can stay on the device, or download one that has none."""
+    if isinstance(result, ResidentArray):
+        result.recompute = partial(_recomputed, recompute, result.shape)
+        return result
     is_dense = is_cupy_array(result)
     if not (is_dense or resident_csr.is_resident(result)):
         return result

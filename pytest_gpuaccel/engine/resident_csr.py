@@ -24,6 +24,8 @@ class _Stored(NamedTuple):
     device: Device
     values: DeviceArray
     indices: DeviceArray
+    # In int64. The host has it too, since SciPy reads it for `nnz`.
+    indptr: DeviceArray
     # Makes an equal matrix on the host, whose entries can be in another order.
     recompute: Callable[[], Any] | None
 
@@ -40,14 +42,14 @@ def on_device(
     kind: type,
     data: DeviceArray,
     indices: DeviceArray,
-    indptr: HostArray,
+    indptr: DeviceArray,
     width: int,
 ) -> Any:
-    """As `on_host`, with `data` and `indices` left on the device."""
+    """As `on_host`, with the arrays left on the device. `indptr` is in int64."""
     plain = kind((len(indptr) - 1, width), dtype=data.dtype)
     del plain.data, plain.indices
-    plain.indptr = indptr
-    return _resident_like(plain, _Stored(device, data, indices, None))
+    plain.indptr = device.download(indptr.astype(indices.dtype, copy=False))
+    return _resident_like(plain, _Stored(device, data, indices, indptr, None))
 
 
 def with_recompute(matrix: Any, recompute: Callable[[], Any] | None) -> Any:
@@ -70,6 +72,12 @@ def stored_arrays(matrix: Any) -> tuple[DeviceArray | HostArray, DeviceArray | H
     """Return any compressed matrix's `data` and `indices`, from whichever side they are on."""
     stored = _stored(matrix)
     return (stored.values, stored.indices) if stored else (matrix.data, matrix.indices)
+
+
+def stored_indptr(matrix: Any) -> DeviceArray | None:
+    """Return its `indptr` if that is on the device."""
+    stored = _stored(matrix)
+    return stored.indptr if stored else None
 
 
 def is_resident(value: object) -> bool:

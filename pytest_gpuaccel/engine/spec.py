@@ -58,8 +58,8 @@ class EstimatorSpec:
     needs_fit: bool = True
     # Whether a model reads a frame's columns one by one, and not as a matrix of one dtype.
     reads_columns: Callable[[Any], bool] = lambda _: False
-    # Whether its fits and `transform` take a search's `FrameRows`.
-    takes_frame_rows: bool = False
+    # The classes of `ResidentArray` that its fits and `transform` take as they are.
+    placeholders: tuple[type, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -124,6 +124,8 @@ class _Walk:
     ) -> None:
         host_only = None
         for method in methods:
+            if nesting.computes_nothing(model, method):
+                continue
             original = _original_function(model, method)
             call = MethodCall(
                 model, method, (), {}, original, is_built_inside=is_built_inside, is_forecast=True

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, clone
 from verified import verifying
 
 import pytest_gpuaccel
+from pytest_gpuaccel.dispatch.nesting import computes_nothing
 
 
 def records(result):
@@ -178,7 +179,10 @@ class Pair:
         with pytest_gpuaccel.profile(mode="gpu", backend=self.backend) as result:
             actual, actual_warnings = outcome(lambda: getattr(self.gpu, method)(*args, **kwargs))
         assert not isinstance(expected, Exception), expected
-        assert records(result) == {f"{type(self.gpu).__name__}.{method} gpu": 1}, result.to_dict()
+        recorded = {f"{type(self.gpu).__name__}.{method} gpu": 1}
+        assert records(result) == ({} if computes_nothing(self.gpu, method) else recorded), (
+            result.to_dict()
+        )
         assert actual_warnings == expected_warnings
         if expected is self.cpu:
             assert actual is self.gpu

@@ -27,6 +27,7 @@ def _no_download_by_attribute(array, name):
 
 
 def run(job, backend, *, resident=True):
+    find_backend(backend).take_usage()  # what a test before has moved outside any call
     with (
         mock.patch.object(find_backend(backend), "keeps_data", resident),
         mock.patch.object(ResidentArray, "__getattr__", _no_download_by_attribute),

@@ -23,7 +23,6 @@ from pytest_gpuaccel.engine.model_selection import (
     FrameFolds,
     FrameRows,
     RowNumbers,
-    is_plain_frame,
 )
 from pytest_gpuaccel.engine.residency import Residents
 from pytest_gpuaccel.method_call import Fallback
@@ -38,11 +37,11 @@ class ResidentContainerCall(ContainerCall):
         __tracebackhide__ = True
         self.call = call = self.call._replace(args=(fold.frame, *self.call.args[1:]))
         self._prepare()
-        self._state.frame_rows, fold.was_cut = fold, False
+        self._state.frame_rows, fold.branches = fold, []
         result = call.run_stock(*call.args, **call.kwargs)
         self._state.frame_rows = None
         # With no branch to run, it has made an empty matrix as long as the frame.
-        return result if fold.was_cut else super()._run_on_fold(fold)
+        return result if fold.branches else super()._run_on_fold(fold)
 
     def _prepare(self) -> None:
         call, state, backend = self.call, self._state, self._dispatcher.backend
@@ -74,7 +73,7 @@ class ResidentContainerCall(ContainerCall):
                 self._cleanup.callback(known.close)
             self._run_in_turn(self._cleanup, search)
             self._share(self._cleanup, search.X)
-            if is_plain_frame(X := search.X):
+            if FrameFolds.can_cut(X := search.X):
                 rows = state.folds.row_numbers if state.folds else RowNumbers(len(X))
                 state.frame_folds = whole = FrameFolds(X, rows, state.folds)
                 self._cleanup.callback(whole.close)
@@ -96,7 +95,8 @@ class ResidentContainerCall(ContainerCall):
 
     def _share(self, cleanup: ExitStack, X: object) -> None:
         """Have all the calls inside this one use one upload of `X`."""
-        if Folds.can_cut(X):
+        is_shared = self._state.folds is not None and self._state.folds.X is X
+        if Folds.can_cut(X) and not is_shared:
             self._state.folds = folds = Folds(X)
             self._state.uploaded = folds.dense
             cleanup.callback(folds.close)

@@ -65,7 +65,7 @@ def steps_of(container: Any) -> list[Any] | None:
         named = [*_listed(container.transformers), remainder, *_fitted(container)]
     if not _listed(named) or not all(type(each) in (tuple, list) and each[1:] for each in named):
         return None  # or scikit-learn has an error to word
-    return [each[1] for each in named if not _is_identity(each[1], in_union=name in UNIONS)]
+    return [each[1] for each in named if not is_identity(each[1], in_union=name in UNIONS)]
 
 
 def takes_resident(backend: BuiltInBackend, estimator: Any, *, from_frame: bool = False) -> bool:
@@ -124,6 +124,15 @@ def shares_upload(
         and hands_on(call, caller, outer.uploaded.given)
         and takes_resident(backend, call.estimator, from_frame=outer.uploaded.frame is not None)
     )
+
+
+def shares_sparse_upload(
+    backend: BuiltInBackend, call: MethodCall, caller: FrameType, outer: CallState
+) -> bool:
+    """As `shares_upload`, for a sparse matrix."""
+    folds = outer.folds
+    is_given = folds is not None and folds.dense is None and hands_on(call, caller, folds.X)
+    return is_given and takes_resident(backend, call.estimator)
 
 
 def hands_on(call: MethodCall, caller: FrameType, X: object) -> bool:
@@ -188,7 +197,8 @@ def _places_of_methods(cls: type) -> dict[str, Sequence[Mapping[str, object]]]:
     }
 
 
-def _is_identity(step: Any, *, in_union: bool) -> bool:
+def is_identity(step: Any, *, in_union: bool) -> bool:
+    """Return whether a container's step computes nothing, as "passthrough" does."""
     if step is None or isinstance(step, str):
         return True
     # It is how a fitted ColumnTransformer holds "passthrough".

@@ -81,15 +81,19 @@ def _on_device(
 
 def _stack(hstack: Callable[..., Any], union: object, Xs: Sequence[Any], **options: Any) -> Any:
     __tracebackhide__ = True
-    if not any(map(residency.is_resident, Xs)):
-        return hstack(union, Xs, **options)
     around = _enclosing()
     if around and around[0].estimator is union:
-        on_host = functools.partial(hstack, union, **options)
-        stacked = _on_device(*around, lambda device: stack_columns(device, Xs, on_host))
+        parts, fold = Xs, around[0].frame_rows
+        if fold is not None and len(fold.branches) == len(Xs):
+            parts = [X if same is None else same for X, same in zip(Xs, fold.branches, strict=True)]
+        on_host, stacked = functools.partial(hstack, union, **options), None
+        if any(map(residency.is_resident, Xs)):
+            stacked = _on_device(*around, lambda device: stack_columns(device, parts, on_host))
         if stacked is not None:
             around[0].note_resident(stacked)
             return stacked if around[0].keeps_output else residency.to_host(stacked)
+    if not any(map(residency.is_resident, Xs)):
+        return hstack(union, Xs, **options)
     return hstack(union, [residency.to_host(each) for each in Xs], **options)
 
 
@@ -99,16 +103,23 @@ def _select(select: Callable[..., Any], X: Any, columns: Any, **options: Any) ->
     fold = around and around[0].frame_rows
     if not around or fold is None:
         return select(X, columns, **options)
-    fold.was_cut = True
     backend, branch = around[1].backend, containers.branch_being_fed(sys._getframe())
 
     def form_in(part: FrameFolds) -> Any:
         return frames.fold_for(backend, branch, part, fold.rows)
 
+    def passed(part: FrameFolds) -> Any:
+        return None if branch is None else frames.passed_through(branch, part, fold.rows)
+
+    def is_wanted(part: FrameFolds) -> bool:
+        return form_in(part) is not None or passed(part) is not None
+
     def of_branch(frame: Any) -> Any:
         return select(frame, columns, **options)
 
-    part = X is fold.frame and fold.whole.part(of_branch, lambda each: form_in(each) is not None)
+    part = X is fold.frame and fold.whole.part(of_branch, is_wanted)
+    # scikit-learn reads the names of columns that pass through, so those are cut on the host too.
+    fold.branches.append(passed(part) if part else None)
     resident = form_in(part) if part else None
     return take_rows(of_branch(X), fold.rows) if resident is None else resident
 
@@ -123,7 +134,9 @@ def _split(
         return split(estimator, X, y, *rows, **more)
     around[0].note_resident(fold)
     # With no columns, there is nothing of X for scikit-learn to copy.
-    return fold, split(estimator, np.empty((X.shape[0], 0)), y, *rows, **more)[1]
+    return fold, split(
+        estimator, np.empty((len(X) if type(X) is list else X.shape[0], 0)), y, *rows, **more
+    )[1]
 
 
 def _fold(state: CallState, dispatcher: Dispatcher, estimator: Any, X: Any, rows: Any) -> Any:
@@ -140,6 +153,13 @@ def _fold(state: CallState, dispatcher: Dispatcher, estimator: Any, X: Any, rows
         return folds.dense_rows(rows)
     cut = functools.partial(folds.sparse_rows, rows=rows)
     return _on_device(state, dispatcher, cut, starts_gpu=True)
+
+
+def sparse_upload(state: CallState, dispatcher: Dispatcher) -> Any:
+    """Return the device's copy of a container's sparse `X`, or None if it can have none."""
+    assert state.folds
+    whole = _on_device(state, dispatcher, state.folds.sparse_whole, starts_gpu=True)
+    return whole if residency.is_resident(whole) else None
 
 
 def _is_pairwise(estimator: object) -> bool:

@@ -111,7 +111,7 @@ def _join_sparse(device: Device, parts: Sequence[Any], example: Any) -> Any:
             data[places] = values.astype(example.dtype, copy=False)
             indices[places] = columns.astype(dtype, copy=False) + first_column
         starts, first_column = starts + counts, first_column + part.shape[1]
-    arrays = data, indices, device.download(indptr.astype(dtype, copy=False))
+    arrays = data, indices, indptr
     return resident_csr.on_device(device, type(example), *arrays, width)
 
 

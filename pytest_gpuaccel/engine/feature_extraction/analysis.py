@@ -43,7 +43,7 @@ def analyze(job: Job[Any], given: UserInput) -> Iterator[Terms]:
         raise RefusedInput
     analyzer = {"word": _words, "char": _characters, "char_wb": _characters_in_words}
     preprocess = model.build_preprocessor()
-    for data in documents.upload_batches(job, documents.read(model, given)):
+    for data in documents.upload_batches(job, given):
         yield analyzer[model.analyzer](job, Batch.of_bytes(job.device, data).replace(preprocess))
 
 

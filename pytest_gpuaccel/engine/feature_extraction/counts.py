@@ -114,5 +114,4 @@ def output(job: Job[Any], X: Counts, width: int) -> Any:
     """Return it as SciPy's matrix or array, whichever scikit-learn would give."""
     kind = type(sklearn_private.as_configured_sparse(sparse.csr_matrix((1, 1))))
     dtype = index_dtype(len(X.values))
-    indptr = job.device.download(X.indptr).astype(dtype)
-    return job.output_csr(kind, X.values, X.indices.astype(dtype, copy=False), indptr, width)
+    return job.output_csr(kind, X.values, X.indices.astype(dtype, copy=False), X.indptr, width)

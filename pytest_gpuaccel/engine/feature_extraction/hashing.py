@@ -11,6 +11,7 @@ from pytest_gpuaccel.engine.feature_extraction import counts, settings
 from pytest_gpuaccel.engine.feature_extraction.analysis import Terms, analyze
 from pytest_gpuaccel.engine.feature_extraction.counts import Counts
 from pytest_gpuaccel.engine.job import FLOATS, Job, Output, UserInput
+from pytest_gpuaccel.engine.model_selection import DocumentRows
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec
 
@@ -21,18 +22,9 @@ if TYPE_CHECKING:
 _HASH_TERMS = Kernel.for_module(__file__, "hash_terms")
 
 
-def fit(job: Job[HashingVectorizer], X: UserInput, y: UserInput = None) -> None:
-    """There is nothing to learn, and scikit-learn's fit reads no document."""
-    job.model.fit(X)
-
-
-def partial_fit(job: Job[HashingVectorizer], X: UserInput, y: UserInput = None) -> None:
-    """It only checks the parameters, which has been done."""
-
-
 def fit_transform(job: Job[HashingVectorizer], X: UserInput, y: UserInput = None) -> Output:
     hashed = _hash(job, X)
-    fit(job, X)
+    job.model.fit(X)  # which reads no document
     return _output(job, hashed)
 
 
@@ -76,14 +68,13 @@ SPECS = (
     EstimatorSpec(
         "HashingVectorizer",
         {
-            "fit": fit,
             "fit_transform": fit_transform,
-            "partial_fit": partial_fit,
             "transform": transform,
         },
         (*settings.RULES, settings.dtype_rule("bhilqfd", "a signed integer")),
         delegates=settings.DELEGATES,
         needs_fit=False,
+        placeholders=(DocumentRows,),
         parameters=settings.PARAMETERS.plus(
             "alternate_sign", "n_features", norm=("l1", "l2", None)
         ),

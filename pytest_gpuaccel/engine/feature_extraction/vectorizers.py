@@ -14,6 +14,7 @@ from pytest_gpuaccel.engine.feature_extraction.analysis import analyze
 from pytest_gpuaccel.engine.feature_extraction.counts import Counts
 from pytest_gpuaccel.engine.feature_extraction.tfidf import inverse_frequencies
 from pytest_gpuaccel.engine.job import FLOATS, Job, Output, UserInput
+from pytest_gpuaccel.engine.model_selection import DocumentRows
 from pytest_gpuaccel.engine.parameters import ANYTHING, NUMBER_OR_NONE
 from pytest_gpuaccel.engine.primitives.coded_columns import count_codes
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
@@ -133,6 +134,7 @@ _spec = partial(
     delegates=settings.DELEGATES,
     verifier=Verifier(judge_fit=_judge_vocabulary),
     needs_fit=False,
+    placeholders=(DocumentRows,),
 )
 SPECS = (
     _spec(

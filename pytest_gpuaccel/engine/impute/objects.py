@@ -7,7 +7,8 @@ missing, and runs on a row or two that stand for the data.
 from __future__ import annotations
 
 from collections import Counter
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import assert_all_finite, get_tags
@@ -16,10 +17,12 @@ from sklearn.utils.validation import check_array, validate_data
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.impute import _sklearn
 from pytest_gpuaccel.engine.job import Job, Output, UserInput
+from pytest_gpuaccel.engine.model_selection import FrameRows
 from pytest_gpuaccel.engine.preprocessing import look_up, text_columns
 from pytest_gpuaccel.engine.primitives import coded_columns
 from pytest_gpuaccel.engine.primitives.coded_columns import CodedColumn
 from pytest_gpuaccel.engine.refusals import RefusedInput
+from pytest_gpuaccel.engine.resident_objects import CodedMatrix
 
 if TYPE_CHECKING:
     from sklearn.impute import SimpleImputer
@@ -38,8 +41,9 @@ class Objects(NamedTuple):
 def load(job: Job[SimpleImputer], X: UserInput, *, reset: bool) -> Objects:
     """Validate and code the input."""
     model, array = job.model, None
-    X = job.on_host(X)
-    columns = text_columns.code_frame(job.device, X) if model.copy else None
+    X, columns = _code_fold(job, X) if isinstance(X, FrameRows) else (job.on_host(X), None)
+    if columns is None and model.copy:
+        columns = text_columns.code_frame(job.device, X)
     if columns is None:
         converts = _sklearn.converts_to_objects(model, X, reset=reset)
         array = check_array(
@@ -56,6 +60,16 @@ def load(job: Job[SimpleImputer], X: UserInput, *, reset: bool) -> Objects:
     return Objects(columns, masks, None if model.copy else array)
 
 
+def _code_fold(job: Job[SimpleImputer], X: FrameRows) -> tuple[Any, list[CodedColumn] | None]:
+    """Return a frame with its names, and its columns. Without those, the frame is the fold."""
+    device = job.device
+    whole = X.whole.loaded(device, "objects", partial(text_columns.code_frame, device))
+    if whole is None:
+        return X.to_host(), None
+    rows = X.rows_on(device)
+    return X.frame, whole if rows is None else [column.take(device, rows) for column in whole]
+
+
 def learn(job: Job[SimpleImputer], X: Objects) -> None:
     """Fit on two rows: each column's mode, and then a missing value where it has one."""
     rows = np.empty((2, len(X.columns)), object)
@@ -70,7 +84,7 @@ def learn(job: Job[SimpleImputer], X: Objects) -> None:
         job.model.fit(rows)
 
 
-def fill(job: Job[SimpleImputer], X: Objects) -> Output:
+def fill(job: Job[SimpleImputer], X: Objects) -> Output | CodedMatrix:
     """Fill in each column's distinct values, and look the rows up among those."""
     model, n_columns = job.model, len(X.columns)
     indicated = list(model.indicator_.features_) if model.add_indicator else []
@@ -85,8 +99,11 @@ def fill(job: Job[SimpleImputer], X: Objects) -> Output:
     tables += [X.masks[i].astype(object) for i in indicated]
     if not tables:
         return np.empty((len(X.columns[0].codes), 0), object)
-    codes = job.device.xp.stack([X.columns[i].codes for i in kept + indicated], axis=1)
-    result = look_up(job, codes, tables, np.dtype(object))
+    codes = [X.columns[i].codes for i in kept + indicated]
+    # The next step's planner sees one row, so no other may hold an object that it would refuse.
+    if job.keeps_output and all(map(text_columns.are_plain, tables)):
+        return CodedMatrix(job.device, list(map(CodedColumn, codes, tables)))
+    result = look_up(job, job.device.xp.stack(codes, axis=1), tables, np.dtype(object))
     if X.target is None or len(kept) < n_columns:
         return result
     X.target[...] = result[:, :n_columns]

@@ -19,12 +19,14 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.engine.impute import _sklearn, objects, verification
 from pytest_gpuaccel.engine.job import FLOATS, Features, Job, Output, UserInput
+from pytest_gpuaccel.engine.model_selection import FrameRows
 from pytest_gpuaccel.engine.parameters import ANYTHING, Parameters
 from pytest_gpuaccel.engine.preprocessing import rescaling, text_columns
 from pytest_gpuaccel.engine.primitives import columns, sorting
 from pytest_gpuaccel.engine.primitives.entries import SparseEntries
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays
 from pytest_gpuaccel.engine.refusals import RefusedInput
+from pytest_gpuaccel.engine.resident_objects import CodedMatrix
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.engine.verification import column_fits
 from pytest_gpuaccel.engine.verification.comparison import Verifier
@@ -47,7 +49,9 @@ def fit(job: Job[SimpleImputer], X: UserInput, y: UserInput = None) -> None:
     _learn(job, features, loaded)
 
 
-def fit_transform(job: Job[SimpleImputer], X: UserInput, y: UserInput = None) -> Output:
+def fit_transform(
+    job: Job[SimpleImputer], X: UserInput, y: UserInput = None
+) -> Output | CodedMatrix:
     if _reads_objects(job.model, X, reset=True):
         coded = objects.load(job, X, reset=True)
         objects.learn(job, coded)
@@ -61,7 +65,7 @@ def fit_transform(job: Job[SimpleImputer], X: UserInput, y: UserInput = None) ->
     return _fill(job, _validate(job, X, reset=False), loaded)
 
 
-def transform(job: Job[SimpleImputer], X: UserInput) -> Output:
+def transform(job: Job[SimpleImputer], X: UserInput) -> Output | CodedMatrix:
     if _reads_objects(job.model, X, reset=False):
         return objects.fill(job, objects.load(job, X, reset=False))
     return _fill(job, _validate(job, X, reset=False), None)
@@ -91,13 +95,14 @@ def _reads_objects(model: SimpleImputer, X: UserInput, *, reset: bool) -> bool:
     if not reset and _sklearn.was_fitted_on_objects(model):
         return True
     is_kept = isinstance(model.strategy, str) and model.strategy in _KEEP_DTYPE
-    return is_kept and reasons.holds_text(X)
+    return is_kept and reasons.holds_text(X.frame if isinstance(X, FrameRows) else X)
 
 
 def _validate(job: Job[SimpleImputer], X: UserInput, *, reset: bool) -> Features:
     model = job.model
     dtype = None if model.strategy in _KEEP_DTYPE else FLOATS
     in_place = not (reset or model.copy or is_cupy_array(X))
+    X = X.to_host() if isinstance(X, FrameRows) else X
     return job.validate(
         X, reset=reset, dtype=dtype, in_place=in_place, accept_sparse=("csc", "csr")
     )
@@ -234,6 +239,7 @@ def _fill_sparse(
 
 
 def _check_input(call: MethodCall) -> Reason | None:
+    call = text_columns.with_sample(call)
     if call.method == "inverse_transform":  # which makes floats of all that it is given
         return reasons.ON_TEXT if reasons.holds_text(call.data) else None
     if _reads_objects(call.estimator, call.data, reset=is_fit_method(call.method)):
@@ -268,5 +274,6 @@ SPECS = (
             judge_output=column_fits.by_column,
         ),
         parameters=_PARAMETERS,
+        placeholders=(FrameRows,),
     ),
 )

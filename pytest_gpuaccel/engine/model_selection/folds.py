@@ -13,6 +13,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine import residency, resident_csr
 from pytest_gpuaccel.engine.primitives import csr_structure
+from pytest_gpuaccel.engine.primitives.strings import offsets_of
 from pytest_gpuaccel.engine.residency import ResidentArray, Uploaded
 
 # A search gives every candidate the same folds. Beyond so many, their rows are uploaded each time.
@@ -59,38 +60,54 @@ class Folds:
 
     @staticmethod
     def can_cut(X: Any) -> bool:
-        """Tell whether it is an array, a pandas frame or a CSR matrix, which makes floats."""
+        """Tell whether it is an array, a pandas frame or a CSR matrix, of numbers."""
         is_matrix = (type(X) is np.ndarray and X.ndim == 2) or resident_csr.is_plain(X)
         if not (is_matrix or _is_frame_of_numbers(X)) or 0 in X.shape:
             return False
-        return _dtype_of(X) in residency.FLOATS
+        dtype = _dtype_of(X)
+        is_whole = dtype.kind in "iu" and dtype.isnative and not resident_csr.is_plain(X)
+        return is_whole or dtype in residency.FLOATS
 
     def dense_rows(self, rows: HostArray) -> ResidentArray:
         """Return those rows of a dense matrix, which are gathered only when they are used."""
         assert self.dense is not None
         return _Rows(self.dense, rows, self.row_numbers.upload)
 
-    def sparse_rows(self, device: Device, rows: HostArray) -> Any:
-        """Return those rows of a sparse matrix, with their entries in the order stored."""
-        X, xp = self.X, device.xp
+    def sparse_whole(self, device: Device) -> Any:
+        """Return a sparse matrix on the device, with its entries in the order stored."""
+        X = self.X
         if self._sparse is None:
-            indices, _ = csr_structure.upload_indices(
-                device, X, csr_structure.upload_indptr(device, X)
+            indptr = csr_structure.upload_indptr(device, X)
+            indices = csr_structure.upload_indices(device, X, indptr)[0]
+            arrays = (
+                csr_structure.upload_values(device, X),
+                indices.astype(X.indptr.dtype, copy=False),
+                indptr,
             )
-            arrays = csr_structure.upload_values(device, X), indices, X.indptr
             whole = resident_csr.on_device(device, type(X), *arrays, X.shape[1])
             self._sparse = residency.keep_or_download(device, whole, lambda: X)
-        values, columns = resident_csr.stored_arrays(self._sparse)
-        firsts = X.indptr[rows].astype(np.int64)
-        indptr = np.append([0], (X.indptr[rows + 1] - firsts).cumsum())
-        if type(values) is np.ndarray or not 0 < indptr[-1] <= np.iinfo(X.indptr.dtype).max:
+        return self._sparse
+
+    def sparse_rows(self, device: Device, rows: HostArray) -> Any:
+        """Return those rows of it."""
+        X, xp = self.X, device.xp
+        whole, rows = self.sparse_whole(device), rows.copy()  # a splitter may write into `rows`
+        starts: Any = resident_csr.stored_indptr(whole)
+        values, columns = resident_csr.stored_arrays(whole)
+        if type(values) is np.ndarray:
             return X[rows]
-        own_rows = csr_structure.row_of_each_value(device, device.upload(indptr), int(indptr[-1]))
-        entries: Any = device.upload(firsts - indptr[:-1])[own_rows] + xp.arange(len(own_rows))
-        chosen: Any = values[entries], columns[entries].astype(X.indptr.dtype, copy=False)
-        arrays = chosen[0], chosen[1], indptr.astype(X.indptr.dtype)
+        numbers = self.row_numbers.upload(device, rows)
+        firsts = starts[numbers]
+        indptr = offsets_of(device, starts[1:][numbers] - firsts)
+        size = device.download(indptr[-1:]).item()
+        if not 0 < size <= np.iinfo(X.indptr.dtype).max:
+            return X[rows]
+        own_rows = csr_structure.row_of_each_value(device, indptr, size)
+        entries: Any = (firsts - indptr[:-1])[own_rows] + xp.arange(size)
+        chosen: Any = values[entries], columns[entries]
+        arrays = chosen[0], chosen[1], indptr
         fold = resident_csr.on_device(device, type(X), *arrays, X.shape[1])
-        return residency.keep_or_download(device, fold, partial(X.__getitem__, rows.copy()))
+        return residency.keep_or_download(device, fold, partial(X.__getitem__, rows))
 
     def close(self) -> None:
         """Free the device's copy, which a traceback or a fold could otherwise keep."""

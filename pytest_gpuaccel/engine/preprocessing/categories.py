@@ -12,7 +12,6 @@ from pytest_gpuaccel.compat.lineage import sklearn_class_of
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine import reasons
 from pytest_gpuaccel.engine.job import Job, Output
-from pytest_gpuaccel.engine.model_selection import FrameRows
 from pytest_gpuaccel.engine.preprocessing import _sklearn, text_columns
 from pytest_gpuaccel.engine.primitives import coded_columns, sorting
 from pytest_gpuaccel.engine.primitives.coded_columns import CodedColumn
@@ -155,8 +154,7 @@ def look_up_on_device(
 
 def check_input(call: MethodCall) -> Reason | None:
     """Return why the GPU does not take an encoder's input or its categories."""
-    if isinstance(call.data, FrameRows):
-        call = call._replace(args=(call.data.every(text_columns.sampling_step(call.data)),))
+    call = text_columns.with_sample(call)
     dtypes = reasons.encoded_dtypes(call, sklearn_class_of(call.estimator).__name__)
     if any(map(_is_unsupported, dtypes)):
         return _NOT_NUMBERS

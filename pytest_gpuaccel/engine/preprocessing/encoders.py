@@ -28,7 +28,9 @@ from pytest_gpuaccel.engine.primitives import coded_columns
 from pytest_gpuaccel.engine.primitives.coded_columns import CodedColumn
 from pytest_gpuaccel.engine.primitives.entries import index_dtype
 from pytest_gpuaccel.engine.primitives.sparse import matrix_view
+from pytest_gpuaccel.engine.primitives.strings import offsets_of
 from pytest_gpuaccel.engine.refusals import RefusedInput
+from pytest_gpuaccel.engine.resident_objects import CodedMatrix
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 
 if TYPE_CHECKING:
@@ -94,8 +96,11 @@ def ordinal_inverse_transform(job: Job[OrdinalEncoder], X: UserInput) -> Output:
 
 def _load(job: Job[_sklearn.Encoder], X: UserInput) -> CategoricalColumns:
     if isinstance(X, FrameRows):
-        whole = X.whole.loaded(job.device, partial(_load, job))
+        whole = X.whole.loaded(job.device, "categories", partial(_load, job))
         return whole.take(job, X.rows_on(job.device)) if whole else _load(job, X.to_host())
+    if isinstance(X, CodedMatrix):
+        columns = X.columns
+        return CategoricalColumns.upload(job, columns) if columns else _load(job, X.to_host())
     if hasattr(X, "iloc") and getattr(X, "ndim", None) == 2:
         return CategoricalColumns.upload(job, _pandas_columns(job, X))
     if coded := text_columns.code_frame(job.device, X):
@@ -113,6 +118,8 @@ def _load(job: Job[_sklearn.Encoder], X: UserInput) -> CategoricalColumns:
 
 def _for_names(X: UserInput) -> UserInput:
     """Return something on the host with the same columns."""
+    if isinstance(X, CodedMatrix):
+        return X.first_row
     return X.frame if isinstance(X, FrameRows) else host_view(X)
 
 
@@ -163,10 +170,9 @@ def _encode_one_hot(job: Job[OneHotEncoder], X: CategoricalColumns) -> Output:
     found = categories.look_up_on_device(job, indices, tables, np.dtype(dtype))
     if sparse.issparse(example):
         is_hot = found >= 0
-        indptr = np.zeros(len(found) + 1, dtype)
-        indptr[1:] = job.device.download(xp.cumsum(is_hot.sum(axis=1)))
-        ones = xp.ones(int(indptr[-1]), example.dtype)
-        return job.output_csr(type(example), ones, found[is_hot], indptr, shape[1])
+        indptr, set_columns = offsets_of(job.device, is_hot.sum(axis=1)), found[is_hot]
+        ones = xp.ones(len(set_columns), example.dtype)
+        return job.output_csr(type(example), ones, set_columns, indptr, shape[1])
     dense = xp.zeros(shape, example.dtype)
     dense[xp.nonzero(found >= 0)[0], found[found >= 0]] = 1
     return job.output(dense)
@@ -214,7 +220,7 @@ def _spec(
         check_call=categories.check_input,
         parameters=parameters,
         reads_columns=lambda _: True,
-        takes_frame_rows=True,
+        placeholders=(CodedMatrix, FrameRows),
     )
 
 

@@ -86,10 +86,9 @@ def output_values(job: Job[Model], features: Features, X: Values, copy: bool) ->
     given = features.array
     if not isinstance(X, SparseEntries):
         return job.output(X) if copy else written_over(given, job.output(X))
-    if job.keeps_sparse and X.matrix.format == "csr":
-        indptr = X.matrix.indptr.copy()
-        indices = X.columns.astype(indptr.dtype, copy=False)
-        return job.output_csr(type(X.matrix), X.values, indices, indptr, X.matrix.shape[1])
+    if job.keeps_output and X.matrix.format == "csr":
+        indices = X.columns.astype(X.matrix.indptr.dtype, copy=False)
+        return job.output_csr(type(X.matrix), X.values, indices, X.indptr, X.matrix.shape[1])
     values = job.device.download(X.values)
     if copy or values.dtype != given.dtype:
         return X.with_values(values)

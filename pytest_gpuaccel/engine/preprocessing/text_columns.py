@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array
 
+from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine import reasons
+from pytest_gpuaccel.engine.model_selection import FrameRows
 from pytest_gpuaccel.engine.primitives import coded_columns
 from pytest_gpuaccel.engine.primitives.coded_columns import CodedColumn
+from pytest_gpuaccel.engine.resident_objects import CodedMatrix
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
 
 # The planner reads about so many rows, since reading all would take longer than the call.
@@ -57,15 +61,28 @@ def check_objects(data: Any) -> Reason | None:
         parts = [data] if _can_hold_others(data.dtype) and np.ndim(data) else []
     else:
         parts = [data] if isinstance(data, list | tuple) else []
-    missing = type(getattr(sys.modules.get("pandas"), "NA", None))
     for part in parts:
-        rows = getattr(part, "iloc", part)[:: sampling_step(part)]
-        if set(map(type, np.asarray(rows, object).flat)) - _PLAIN_TYPES - {missing}:
+        rows = getattr(part, "iloc", part)[:: _sampling_step(part)]
+        if not are_plain(np.asarray(rows, object)):
             return reasons.ON_OBJECTS
     return None
 
 
-def sampling_step(rows: Sized) -> int:
+def with_sample(call: MethodCall) -> MethodCall:
+    """Return the call with host rows that a planner can read, if its `X` is only a placeholder."""
+    X = call.data
+    if isinstance(X, FrameRows):
+        return call._replace(args=(X.every(_sampling_step(X)),))
+    return call._replace(args=(X.first_row,)) if isinstance(X, CodedMatrix) else call
+
+
+def are_plain(objects: HostArray) -> bool:
+    """Tell whether all are strings, numbers and missing values."""
+    missing = type(getattr(sys.modules.get("pandas"), "NA", None))
+    return not set(map(type, objects.flat)) - _PLAIN_TYPES - {missing}
+
+
+def _sampling_step(rows: Sized) -> int:
     """Return the distance between the rows that `check_objects` reads."""
     return max(len(rows) // _SAMPLED_ROWS, 1)
 

@@ -13,7 +13,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.refusals import RefusedInput
-from pytest_gpuaccel.engine.resident_csr import stored_arrays
+from pytest_gpuaccel.engine.resident_csr import stored_arrays, stored_indptr
 
 _CHECK_CSR_INDICES = Kernel.for_module(__file__, "check_csr_indices")
 
@@ -23,6 +23,8 @@ MAX_PER_SIDE = 2**31 - 1
 
 def upload_indptr(device: Device, matrix: Any) -> DeviceArray:
     """Check and upload a CSR matrix's `indptr`, as int64."""
+    if (stored := stored_indptr(matrix)) is not None and max(matrix.shape) <= MAX_PER_SIDE:
+        return stored.copy()
     indptr = matrix.indptr
     if (
         max(matrix.shape) > MAX_PER_SIDE

@@ -4,12 +4,13 @@ import datetime
 import gc
 import pickle
 import weakref
+from unittest import mock
 
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from residence import run, same_as_sklearn
+from residence import run, same_as_sklearn, same_as_through_the_host
 from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
@@ -36,6 +37,8 @@ def mixed_frame(n_rows):
     frame["kind"] = pd.Categorical(rng.choice(["x", "y", None], n_rows), ["y", "x", "unused"])
     frame["objects"] = pd.Series(rng.choice(["p", "q", None], n_rows), dtype=object)
     frame["nullable"] = pd.array([None, *rng.integers(0, 3, n_rows - 1)], "Int64")
+    frame["digits"] = pd.Series([np.nan, *map(str, range(1, n_rows))], dtype=object)
+    frame["flag"] = frame["b"] > 0
     frame.index = rng.permutation(n_rows)
     return frame, (frame["a"] + (frame["kind"] == "x") + rng.normal(size=n_rows)).to_numpy()
 
@@ -45,6 +48,10 @@ X, y = mixed_frame(45)
 
 def one_hot(**parameters):
     return OneHotEncoder(handle_unknown="ignore", sparse_output=False, **parameters)
+
+
+def imputer(strategy, **parameters):
+    return SimpleImputer(strategy=strategy, **parameters)
 
 
 def columns(*branches, **parameters):
@@ -69,8 +76,30 @@ FIRST_STEPS = {
     "imputed text": columns(
         (make_pipeline(SimpleImputer(strategy="most_frequent"), one_hot()), ["town", "kind"])
     ),
+    "imputed text with indicators": columns(
+        (make_pipeline(imputer("constant", add_indicator=True), one_hot(min_frequency=3)), TEXTS),
+        (
+            make_pipeline(imputer("most_frequent", missing_values=None), one_hot()),
+            ["objects", "count"],
+        ),
+    ),
+    "imputed text for no encoder": columns(
+        (make_pipeline(imputer("constant", fill_value=7), StandardScaler()), ["digits"]),
+        (make_pipeline(imputer("constant"), columns((one_hot(), [1]))), ["town", "kind"]),
+    ),
+    "an imputer's mean of text": columns((SimpleImputer(), ["town"])),
+    "whole numbers": columns((StandardScaler(), ["count"]), ("passthrough", ["count"])),
+    "passthrough among others": columns(
+        ("passthrough", ["b", "count"]),
+        (one_hot(), ["town"]),
+        ("drop", ["a"]),
+        ("passthrough", ["a"]),
+    ),
+    "passthrough with booleans": columns(("passthrough", ["a", "flag"]), SCALED),
     "a series": columns((CountVectorizer(), "town"), SCALED, sparse_threshold=0),
-    "passthrough": columns(("drop", [*TEXTS, "nullable"]), remainder="passthrough"),
+    "passthrough": columns(
+        ("drop", [*TEXTS, "nullable", "digits", "flag"]), remainder="passthrough"
+    ),
     "a branch of the user's": columns(SCALED, (FunctionTransformer(_spread), NUMBERS)),
     "a selector of the user's": columns((StandardScaler(), lambda f: ["a", "b"][: len(f) // 20])),
     "a fallback": columns(SCALED, (OrdinalEncoder(dtype=object), ["count"]), ("drop", TEXTS)),
@@ -82,7 +111,7 @@ FIRST_STEPS = {
     "a missing column": columns((StandardScaler(), ["absent"])),
     "an encoder": one_hot(),
 }
-FAILING = "nothing selected", "an unknown category", "a missing column"
+FAILING = "nothing selected", "an unknown category", "a missing column", "an imputer's mean of text"
 
 
 @pytest.mark.parametrize("name", FIRST_STEPS)
@@ -167,10 +196,23 @@ def test_a_grid_over_columns_keeps_few_copies(branch, most, backend, monkeypatch
     assert max(held) == most
 
 
-def test_the_frame_is_uploaded_once_for_all_the_candidates_and_the_refit(backend):
+@pytest.mark.parametrize(
+    ("text", "remainder"),
+    [
+        (one_hot(), StandardScaler()),
+        (
+            make_pipeline(imputer("most_frequent"), OneHotEncoder(handle_unknown="ignore")),
+            "passthrough",
+        ),
+        (CountVectorizer(), StandardScaler()),
+    ],
+    ids=["encoded", "imputed and passed through", "documents"],
+)
+def test_the_frame_is_uploaded_once_for_all_the_candidates_and_the_refit(text, remainder, backend):
     frame, targets = mixed_frame(2400)
     frame = frame[["a", "b", "town"]].join(pd.DataFrame(np.eye(2400, 16)).add_prefix("x"))
-    first = ColumnTransformer([("text", one_hot(), ["town"])], remainder=StandardScaler())
+    selected = "town" if isinstance(text, CountVectorizer) else ["town"]
+    first = ColumnTransformer([("text", text, selected)], remainder=remainder)
     model = make_pipeline(first, Ridge())
 
     def uploaded(job):
@@ -182,7 +224,7 @@ def test_the_frame_is_uploaded_once_for_all_the_candidates_and_the_refit(backend
         for n in (1, 3)
     )
     assert one < 1.3 * one_fit
-    assert three - one < 0.1 * one_fit
+    assert three - one < 0.04 * one_fit
 
 
 def test_nothing_outlives_the_search_so_an_edit_shows(backend, monkeypatch):
@@ -214,3 +256,21 @@ def test_a_failure_on_the_whole_columns_costs_no_result(error, backend, monkeypa
     kept = run(lambda: cross_validate(model, X, y, cv=2)["test_score"], backend)
     np.testing.assert_allclose(kept.result, cross_validate(model, X, y, cv=2)["test_score"])
     assert all(each.endswith(" gpu") for each in kept.records) == (error is DeviceMemoryError)
+
+
+def test_imputed_text_reaches_the_encoder_on_the_device(backend):
+    frame = mixed_frame(2400)[0][["town", "kind"]].astype("category")
+    model = make_pipeline(imputer("constant"), OrdinalEncoder())
+    kept, plain = same_as_through_the_host(lambda: model.fit(frame)[-1].categories_, backend)
+    assert kept.downloaded < len(frame) < plain.downloaded
+    assert plain.uploaded - kept.uploaded > 7 * frame.size
+
+
+@pytest.mark.parametrize("error", [DeviceMemoryError, DeviceFaultError])
+@pytest.mark.usefixtures("never_alone")
+def test_a_failure_after_the_imputer_costs_no_result(error, backend, monkeypatch):
+    model = make_pipeline(imputer("constant"), OrdinalEncoder())
+    expected = model.fit_transform(X[["town", "kind"]])
+    monkeypatch.setattr(CategoricalColumns, "unique", mock.Mock(side_effect=error))
+    kept = run(lambda: model.fit_transform(X[["town", "kind"]]), backend)
+    np.testing.assert_array_equal(kept.result, expected)

@@ -460,3 +460,12 @@ def test_random_nestings_give_sklearns_results(seed, backend):
 
 def fit_and_use_transform(model, data):
     return lambda: clone(model).fit(data).transform(data)
+
+
+def test_the_branches_of_a_union_share_one_upload_of_a_sparse_matrix(backend):
+    rows = sparse.random_array((300, 40), density=0.5, format="csr", random_state=0)
+    model = FeatureUnion(
+        [("a", MaxAbsScaler()), ("b", make_pipeline(Normalizer(), MaxAbsScaler()))]
+    )
+    kept = same_as_sklearn(lambda: model.fit_transform(rows), backend)
+    assert kept.uploaded < 1.2 * (rows.data.nbytes + rows.indices.nbytes)

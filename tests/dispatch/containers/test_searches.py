@@ -4,6 +4,7 @@ import gc
 import os
 import warnings
 from contextlib import nullcontext
+from functools import partial
 
 import joblib
 import numpy as np
@@ -114,7 +115,7 @@ def test_a_search_uploads_its_matrix_once_for_all_the_candidates(form, backend):
         MaxAbsScaler(), RidgeClassifier() if is_dense else LogisticRegression(max_iter=1)
     )
     grid = {f"{model.steps[1][0]}__fit_intercept": [True, False]}
-    search = GridSearchCV(model, grid, cv=3, refit=is_dense)
+    search = GridSearchCV(model, grid, cv=3)
     labels = WIDE[: data.shape[0], 0] > 0
     kept, plain = same_as_through_the_host(
         lambda: clone(search).fit(data, labels).cv_results_["mean_test_score"], backend
@@ -122,11 +123,13 @@ def test_a_search_uploads_its_matrix_once_for_all_the_candidates(form, backend):
     assert kept.uploaded < 1.5 * size < 10 * size < plain.uploaded
 
 
+@pytest.mark.parametrize("form", ["frame", "int64", "uint8"])
 @pytest.mark.parametrize("name", ON_MATRICES)
-def test_every_estimator_learns_the_same_from_a_frames_fold(name, backend):
+def test_every_estimator_learns_the_same_from_a_fold(name, form, backend):
     model = make(name)
     rows, targets = data_for(model, rows=30)
     frame = pd.DataFrame(rows, columns=list("abcde")).astype({"a": int})
+    frame = frame if form == "frame" else abs(rows * 9).astype(form)
     model = (
         model
         if hasattr(model, "score") or not hasattr(model, "transform")
@@ -275,6 +278,61 @@ def test_named_scorers_give_sklearns_scores_warnings_and_errors(labels, backend,
         same_as_sklearn(
             lambda o=options: cross_val_score(RidgeClassifier(), X.round(), targets, **o), backend
         )
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("targets", ["floats", "whole numbers", "constant", "with a gap", "huge"])
+def test_regression_scorers_give_sklearns_scores_and_errors(targets, dtype, backend, monkeypatch):
+    monkeypatch.setattr(scores, "MIN_SCORED_ROWS", 0)
+    values = {
+        "floats": y.astype(dtype) + 100,
+        "whole numbers": y.astype(int),
+        "constant": np.where(np.arange(120) < 60, y, 0.1),
+        "with a gap": np.append(y[1:], np.nan),
+        "huge": np.where(np.arange(120) < 60, y, y * 1e25).astype(dtype),
+    }[targets]
+    errors = ("mean_absolute", "mean_squared", "root_mean_squared")
+    options = {"cv": [np.split(np.arange(120), 2)], "error_score": "raise"}
+    for scoring in ("r2", *(f"neg_{each}_error" for each in errors)):
+        job = partial(cross_val_score, Ridge(), X.astype(dtype), values, scoring=scoring, **options)
+        same_as_sklearn(job, backend, 1e-4 if dtype is np.float32 else 1e-9)
+
+
+@pytest.mark.parametrize("labels", [(0, 1), (-1, 1), (2, 5, 6), (0, 1, 2, 3)], ids=str)
+def test_log_loss_is_sklearns_and_refuses_what_that_would(labels, device):
+    draw = np.random.default_rng(0)
+    true, shares = draw.choice(labels, 99), draw.dirichlet(np.full(len(labels), 0.02), 99)
+
+    def score(true, shares):
+        with device.session():
+            return score_on_device(device, KnownVectors(0), metrics.log_loss, true, shares, {})()
+
+    for given in (shares, shares.astype(np.float32), *[shares[:, 1]] * (len(labels) == 2)):
+        expected = metrics.log_loss(true, given)
+        assert score(true, given) == pytest.approx(
+            expected, rel=100 * float(np.finfo(given.dtype).eps)
+        )
+    faults = (true.clip(None, labels[-2]), shares), (true, shares * 0.99), (true, shares * np.nan)
+    for fault in (*faults, (true, 2 * shares - 1 / len(labels))):
+        with pytest.raises(RefusedInput):
+            score(*fault)
+
+
+@pytest.mark.parametrize("scoring", ["r2", "neg_mean_squared_error", "neg_log_loss"])
+def test_scoring_uploads_no_predictions(scoring, backend, monkeypatch):
+    monkeypatch.setattr(scores, "MIN_SCORED_ROWS", 0)
+    labels = np.digitize(WIDE[:, 0], [-1, 1])
+    model, targets = (GaussianNB(), labels) if "log" in scoring else (Ridge(), WIDE[:, 5])
+
+    def uploaded(n_candidates):
+        search = GridSearchCV(model, [{}] * n_candidates, cv=2, scoring=scoring, refit=False)
+        kept = run(lambda: search.fit(WIDE[:, :3].copy(), targets).best_score_, backend)
+        assert np.isfinite(kept.result)
+        return kept.uploaded
+
+    monkeypatch.setattr("sklearn.metrics._regression.check_consistent_length", None)
+    monkeypatch.setattr("sklearn.metrics._classification.check_consistent_length", None)
+    assert uploaded(2) - uploaded(1) < len(WIDE)
 
 
 def test_a_scorers_metric_is_the_devices_work(backend, monkeypatch):

@@ -33,6 +33,7 @@ TRAITS = {
     "HashingVectorizer": Traits(
         {"n_features": 64},
         exempt=_EXEMPT | dict.fromkeys(_LEARNS_NOTHING, "its fit reads no document"),
+        host_methods=("fit", "partial_fit"),
         **_VECTORIZER,
     ),
     "TfidfTransformer": Traits(

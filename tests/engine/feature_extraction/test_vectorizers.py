@@ -16,6 +16,7 @@ from verified import agreeing_on_the_gpu, judged
 
 from pytest_gpuaccel import explain, profile
 from pytest_gpuaccel.device.interface import DeviceMemoryError
+from pytest_gpuaccel.dispatch.nesting import computes_nothing
 from pytest_gpuaccel.engine.feature_extraction import documents as batches
 from pytest_gpuaccel.engine.primitives import strings
 
@@ -54,7 +55,10 @@ def assert_same_calls(model, backend, *calls):
         if isinstance(expected, Exception):
             assert (repr(actual), set(warned)) == (repr(expected), set(expected_warnings)), model
             return
-        assert records(result) == {f"{type(model).__name__}.{method} gpu": 1}, result.to_dict()
+        recorded = {f"{type(model).__name__}.{method} gpu": 1}
+        assert records(result) == ({} if computes_nothing(model, method) else recorded), (
+            result.to_dict()
+        )
         assert warned == expected_warnings
         assert_same(actual, expected, 0)
         assert_same_state(ours, theirs, 0)
@@ -131,6 +135,14 @@ def test_a_generator_is_verified_and_read_only_where_sklearn_reads_it(kind, back
         found = kind().fit(given).transform(**{name: (each for each in DOCUMENTS)})
     assert_same(found, kind().fit(DOCUMENTS).transform(DOCUMENTS), 0)
     assert list(given) == (DOCUMENTS if kind is HashingVectorizer else [])
+
+
+@pytest.mark.parametrize("mode", ["gpu", "predict"])
+def test_a_fit_that_reads_no_document_adds_nothing_to_a_share(mode, backend):
+    with profile(mode=mode, backend=backend) as result:
+        HashingVectorizer().fit(DOCUMENTS).partial_fit(DOCUMENTS).transform(DOCUMENTS)
+    assert records(result) == {"HashingVectorizer.transform gpu": 1}
+    assert "fit" not in {each.method for each in explain(HashingVectorizer(), DOCUMENTS)}
 
 
 def test_a_generators_exception_reaches_the_caller(backend):
