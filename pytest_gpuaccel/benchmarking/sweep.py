@@ -12,6 +12,7 @@ from pytest_gpuaccel.benchmarking import workloads
 from pytest_gpuaccel.dispatch import context
 from pytest_gpuaccel.dispatch.context import Context, Scope
 from pytest_gpuaccel.dispatch.dispatcher import Dispatcher
+from pytest_gpuaccel.dispatch.nesting import computes_nothing
 from pytest_gpuaccel.results.records import Ledger
 from pytest_gpuaccel.results.timings import Timing
 
@@ -61,7 +62,8 @@ class Sweep:
         X = self.draw(rows, self.columns, dtype=dtype)
         model = workloads.model_for(name, X)
         X, *targets = workloads.data_for(model, X)
-        yield "fit", partial(_call, model, "fit", X, *targets)
+        if not computes_nothing(model, "fit"):
+            yield "fit", partial(_call, model, "fit", X, *targets)
         given = X[: workloads.MAX_QUERIES] if hasattr(model, "kneighbors") else X
         for method in [each for each in _USES if hasattr(model, each)][:1]:
             yield method, partial(_call, model, method, given)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from types import GeneratorType, MethodType
@@ -14,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import is_cupy_array
-from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.device.interface import Device, DeviceFaultError, DeviceMemoryError
 from pytest_gpuaccel.engine import residency
 from pytest_gpuaccel.engine.job import Job
 from pytest_gpuaccel.engine.ownership import own_vars
@@ -77,9 +78,19 @@ def execute(
     if fits:
         _copy_state(model, estimator)
         models.forget(estimator)  # another thread may have predicted meanwhile
+        if job.before_scoring and call.known_vectors and not alone:
+            vars(model).clear()  # or its references would put the estimator's state in doubt
+            _prepare_scoring(replace(job, model=estimator, models=models))
     if as_frame:
         return sklearn_private.as_configured_output(estimator, result, call.data)
     return estimator if call.method in ("fit", "partial_fit") else result
+
+
+def _prepare_scoring(job: Job[Any]) -> None:
+    """The fit has succeeded, so a failure here only costs the next call an upload."""
+    with suppress(DeviceMemoryError, DeviceFaultError), job.device.session():
+        for step in job.before_scoring:
+            step(job)
 
 
 def _is_plainly_fitted(estimator: BaseEstimator) -> bool:

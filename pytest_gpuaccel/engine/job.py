@@ -81,6 +81,8 @@ class Job(Generic[Model]):
     models: ResidentModels | None = None
     # What it has of that state, which another thread must not free while kernels still read it.
     in_use: dict[int, object] = field(default_factory=dict)
+    # In a search, each gets a job for the model once it is fitted, to make its state resident.
+    before_scoring: list[Callable[[Job[Any]], object]] = field(default_factory=list)
 
     @property
     def to_host(self) -> Self:

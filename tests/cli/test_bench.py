@@ -6,6 +6,7 @@ from samples import CLASSES
 from pytest_gpuaccel.benchmarking import workloads
 from pytest_gpuaccel.benchmarking.sweep import Sweep
 from pytest_gpuaccel.dispatch import context, startup
+from pytest_gpuaccel.dispatch.nesting import computes_nothing
 from pytest_gpuaccel.reports.timings import markdown
 from pytest_gpuaccel.results.run import Origin
 from pytest_gpuaccel.results.timings import Timing, wins_from
@@ -21,7 +22,8 @@ def sweep(time, max_seconds=10):
 def test_every_estimator_has_a_workload_that_belongs_on_the_gpu(name, predicted):
     X = workloads.normal(40, 4)
     model = workloads.model_for(name, X)
-    model.fit(*workloads.data_for(model, X))
+    fit = model.fit_transform if computes_nothing(model, "fit") else model.fit
+    fit(*workloads.data_for(model, X))
     assert predicted.pct == 100
 
 

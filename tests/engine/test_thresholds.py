@@ -24,7 +24,7 @@ NO_THRESHOLDS = {
     # How kernels and copies divide their work, which tests/device/ crosses.
     *("BINS", "BLOCK_THREADS", "CHUNK_BYTES", "TILE_ROWS", "_COLUMNS_PER_TILE"),
     *("_HISTOGRAM_BLOCKS", "_HISTOGRAM_ROWS", "_PARTITION_BLOCKS", "_PARTITION_TILE"),
-    *("_MAX_BLOCK_BYTES", "_MAX_SLICES", "_WORD", "_WORDS"),
+    *("_MAX_BLOCK_BYTES", "_MAX_JOINED", "_MAX_SLICES", "_WORD", "_WORDS"),
     # Limits on iterations, and how often the host looks for Ctrl-C.
     *("_MAX_PRODUCTS", "_MAX_STEPS", "_SAG_STEPS", "_STEPS_PER_LAUNCH", "_STEPS_PER_ROUND"),
     *("_LONG_LAUNCH_PAIRS", "_PAIRS_BETWEEN_WAITS"),

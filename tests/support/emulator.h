@@ -130,7 +130,9 @@ void call(void (*kernel)(Parameters...), const char* packed) {
 
 // 0, or 1 for the wrong number of arguments, or 2 for a barrier that some threads missed.
 template <class... Parameters>
-int launch(void (*kernel)(Parameters...), int blocks, int copy, int copies, int bytes, const char* arguments) {
+int launch(
+    void (*kernel)(Parameters...), int blocks, int copy, int copies, int bytes,
+    const char* arguments) {
   static_assert(((sizeof(Parameters) % 8 == 0) && ...), "each value takes eight bytes");
   static auto function = kernel;
   static const char* current;
@@ -187,22 +189,39 @@ T __shfl_down_sync(unsigned mask, T value, int by, int width) {
 }
 
 template <class T>
-T min(T a, T b) { return b < a ? b : a; }
+T min(T a, T b) {
+  return b < a ? b : a;
+}
 template <class T>
-T max(T a, T b) { return a < b ? b : a; }
+T max(T a, T b) {
+  return a < b ? b : a;
+}
 template <class T>
-T atomicAdd(T* target, T amount) { return std::exchange(*target, *target + amount); }
+T atomicAdd(T* target, T amount) {
+  return std::exchange(*target, *target + amount);
+}
 template <class T>
-T atomicOr(T* target, T bits) { return std::exchange(*target, *target | bits); }
+T atomicOr(T* target, T bits) {
+  return std::exchange(*target, *target | bits);
+}
 template <class T>
-T atomicMax(T* target, T value) { return std::exchange(*target, max(*target, value)); }
+T atomicMax(T* target, T value) {
+  return std::exchange(*target, max(*target, value));
+}
 template <class T>
-T atomicMin(T* target, T value) { return std::exchange(*target, min(*target, value)); }
+T atomicMin(T* target, T value) {
+  return std::exchange(*target, min(*target, value));
+}
 template <class T>
-T atomicCAS(T* target, T expected, T value) { return std::exchange(*target, *target == expected ? value : *target); }
+T atomicCAS(T* target, T expected, T value) {
+  return std::exchange(*target, *target == expected ? value : *target);
+}
 
-// What blocks that run side by side use on each other. Sleeping gives the others a turn, on any host.
-inline int atomicAdd(int* target, int amount) { return __atomic_fetch_add(target, amount, __ATOMIC_RELAXED); }
+// What blocks that run side by side use on each other. Sleeping gives the others a turn, on any
+// host.
+inline int atomicAdd(int* target, int amount) {
+  return __atomic_fetch_add(target, amount, __ATOMIC_RELAXED);
+}
 inline void __nanosleep(unsigned) { usleep(100); }
 inline void __threadfence() {
   __sync_synchronize();
@@ -218,6 +237,11 @@ inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline int __clz(unsigned bits) { return bits ? __builtin_clz(bits) : 32; }
 inline double __dmul_rn(double a, double b) { return a * b; }
+inline long long __double_as_longlong(double value) {
+  long long bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
 inline double __longlong_as_double(long long bits) { return emulator::from_bits<double>(bits); }
 inline float __uint_as_float(unsigned bits) { return emulator::from_bits<float>(bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }

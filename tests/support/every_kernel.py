@@ -9,9 +9,10 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from spatial import tree_at_any_size
 
 import pytest_gpuaccel
-from pytest_gpuaccel.engine.neighbors import search
+from pytest_gpuaccel.engine.neighbors import fitted_trees, search
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(333, 11)).astype(np.float32)
@@ -30,6 +31,11 @@ def use_the_rest(X):
     Ridge().fit(X, y)
 
 
+def use_trees():
+    with tree_at_any_size(), mock.patch.object(fitted_trees, "MAX_HOST_TREE_POINTS", 0):
+        NearestNeighbors(metric="haversine").fit(X[:, :2]).radius_neighbors(X[:70, :2], 0.3)
+
+
 def use_sparse_rows():
     rows = sparse.csr_array(X * (X > 1))
     with (
@@ -46,6 +52,7 @@ def use_every_kernel(backend):
         pytest_gpuaccel.profile(mode="gpu", backend=backend) as result,
     ):
         use_sparse_rows()
+        use_trees()
         use_the_rest(X)
         use_the_rest(X.astype(np.float64))
         for use_kernels in families.KERNEL_USERS:

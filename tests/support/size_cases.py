@@ -26,6 +26,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import LabelEncoder, RobustScaler, StandardScaler
 from sklearn.svm import SVC, SVR, LinearSVC
+from spatial import ANY_SIZE
 from texts import rows_as_documents
 
 from pytest_gpuaccel import profile
@@ -115,6 +116,21 @@ def narrow_distances(backend, data):
 
 def many_queries(backend, data):
     neighbors(backend, data._replace(X=data.held_out, held_out=data.X))
+
+
+def many_neighbors(backend, data):
+    model = NearestNeighbors(algorithm="brute").fit(data.X)
+    distances, _ = on_gpu(backend, lambda: model.kneighbors(data.X))
+    expected = [np.sort(np.linalg.norm(data.X - row, axis=1))[:5] for row in data.X[-20:]]
+    assert_same(distances[-20:], np.array(expected), 1e-12)
+
+
+def fitted_tree(backend, data):
+    ours, theirs = (
+        on_gpu(backend, lambda: NearestNeighbors().fit(data.X)),
+        NearestNeighbors().fit(data.X),
+    )
+    assert_same(*(each.kneighbors(data.held_out)[0] for each in (ours, theirs)), 0)
 
 
 def few_queries(backend, data):
@@ -211,6 +227,11 @@ CASES = [
     Case("_FEW_PRODUCTS", outputs(RidgeClassifier(), "predict"), (70, 4)),
     Case("_FEW_PAIRS", support_vector_sums, (70, 4), 0, ((2000, 4),)),
     Case("_SLICE_POINTS", few_queries, (70, 4), 20, ((4095, 4), (4096, 4), (1_100_000, 4))),
+    Case("MIN_TREE_PAIRS", many_neighbors, (70, 2), 0, ((32_767, 2), (32_768, 2))),
+    Case("_MIN_TREE_QUERIES", many_neighbors, (70, 2)),
+    Case("_POINTS_PER_CORNER", many_neighbors, (70, 2), 0, ((65_535, 7), (65_536, 7))),
+    Case("QUERIES_PER_LAUNCH", many_neighbors, (70, 2), 32, ((524_289, 2),)),
+    Case("MAX_HOST_TREE_POINTS", fitted_tree, (70, 3), 0, ((4096, 3), (4097, 3), (300_000, 3))),
     Case("_MAX_QUERIES", many_queries, (70, 4), 32, ((32_768, 4), (32_769, 4))),
     Case("_SPARSE_VALUE_COST", sparse_neighbors, (70, 4)),
     Case("_SPARSE_VALUE_COST", rarely_stored_neighbors, None, 0, ((2000, 200), (2000, 400))),
@@ -244,6 +265,10 @@ CASES = [
 ]
 # A case of a constant that acts only past another threshold lowers that one on both sides.
 ALSO_LOWERED = {
+    **{
+        name: {other: 0 for other in ANY_SIZE if other != name}
+        for name in [*ANY_SIZE, "QUERIES_PER_LAUNCH"]
+    },
     "_MAX_NEIGHBOR_EDGES": {"ALL_PAIRS_POINTS": 0},
     "_MAX_LABELS": {"MIN_SCORED_ROWS": 0},
     "_MAX_QUERIES": {"BLOCK_BYTES": 1 << 15},

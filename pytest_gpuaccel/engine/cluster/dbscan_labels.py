@@ -7,6 +7,7 @@ joins the cluster with the earliest core sample, which is the one that scikit-le
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import RESIDENT_THREADS, WARP_SIZE, Kernel
-from pytest_gpuaccel.engine.neighbors import Metric, Search
+from pytest_gpuaccel.engine.neighbors import TREE_METRICS, KdTree, Metric, Search, tree_for
 from pytest_gpuaccel.engine.primitives.sparse import Matrix, matrix_view, take_rows
 
 _FIND_CORE_SAMPLES = Kernel.for_module(__file__, "find_core_samples")
@@ -22,8 +23,9 @@ _UNION_CORE_SAMPLES = Kernel.for_module(__file__, "union_core_samples")
 _FIND_ROOTS = Kernel.for_module(__file__, "find_roots")
 _ASSIGN_BORDER_SAMPLES = Kernel.for_module(__file__, "assign_border_samples")
 _DBSCAN_PRECOMPUTED = Kernel.for_module(__file__, "dbscan_precomputed")
+_DBSCAN_TREE = Kernel.for_module(__file__, "dbscan_tree", len(TREE_METRICS))
 
-# The stages of dbscan_precomputed.cu.
+# The stages of dbscan_precomputed.cu, and those of dbscan_tree.cu, whose last is for the borders.
 _FIND_CORES, _UNION, _PROPAGATE = range(3)
 
 
@@ -47,8 +49,12 @@ def from_points(
 ) -> Clusters:
     """Cluster the rows of `X`. `diagonal` is as for `Search`.
 
-    One pass over all pairs unites the core samples. A second compares only the others with them.
+    Without a tree, one pass over all pairs unites the core samples. A second compares only the
+    others with them.
     """
+    if tree := tree_for(device, metric, X):
+        reduced = float(metric.reduced(np.array(condition.eps)))
+        return _from_tree(device, tree, condition._replace(eps=reduced))
     n_points = len(X)
     parents = device.xp.empty(n_points, np.int32)
     for rows, mask in Search(device, metric, X, diagonal=diagonal).radius_masks(condition.eps):
@@ -79,6 +85,18 @@ def from_points(
             )
             del mask
     return _number_clusters(is_core, device.download(roots))
+
+
+def _from_tree(device: Device, tree: KdTree, condition: CoreCondition) -> Clusters:
+    xp, order, n_points = device.xp, tree.partition.order, tree.points.size
+    run = partial(tree.search, _DBSCAN_TREE, tree.points, *condition)
+    parents, border_roots = xp.empty(n_points, np.int32), xp.empty(n_points, np.int32)
+    run(_FIND_CORES, None, parents, None)
+    first_cores = tree.partition.bounds_of(parents[order].astype(np.float64)[:, None]).lows
+    run(_UNION, first_cores, parents, None)
+    roots = _find_roots(device, parents)
+    run(_PROPAGATE, None, roots, border_roots)
+    return _number_clusters(device.download(roots < n_points), device.download(border_roots))
 
 
 def from_distances(device: Device, distances: Matrix, condition: CoreCondition) -> Clusters:

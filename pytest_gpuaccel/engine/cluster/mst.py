@@ -21,18 +21,20 @@ from scipy.sparse.csgraph import connected_components
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel
+from pytest_gpuaccel.device.kernels import BLOCK_THREADS, WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.neighbors import (
     PRECOMPUTED,
     Metric,
     Neighbors,
     Search,
+    search_for,
     undirected_graph,
 )
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
-from pytest_gpuaccel.engine.primitives.sparse import Matrix, csr_arrays
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays
 
 _PRIM_MST = Kernel.for_module(__file__, "prim_mst")
+_PRIM_MST_SPARSE = Kernel.for_module(__file__, "prim_mst_sparse")
 
 # Up to so many points, all the distances fit one block of memory, and Prim's gets them all.
 ALL_PAIRS_POINTS = 4096
@@ -60,7 +62,7 @@ class SpanningTree(NamedTuple):
 
 
 class _PrimState(NamedTuple):
-    """The struct in prim_mst.cu."""
+    """The struct in prim.cuh."""
 
     keys: DeviceArray
     sources: DeviceArray
@@ -81,7 +83,7 @@ def minimum_spanning_tree(
     core_distances /= core_alpha
     if metric == PRECOMPUTED:
         return _prim(device, X, core_distances, alpha)
-    rounds = _boruvka(device, Search(device, metric, X), core_distances * alpha)
+    rounds = _boruvka(device, search_for(device, metric, X), core_distances * alpha)
     tree_edges = (device.upload(np.concatenate(each)) for each in zip(*rounds, strict=True))
     neighbor_edges = (
         xp.repeat(xp.arange(n_points), n_kept),
@@ -100,7 +102,7 @@ def _core_distances(
     xp, core_distances = device.xp, np.empty(len(X))
     kept = Neighbors(xp.empty((len(X), n_kept)), xp.empty((len(X), n_kept), np.int64))
     for rows in row_blocks(len(X), 16 * min_samples):
-        found = Search(device, metric, X, X[rows]).kneighbors(min_samples)
+        found = search_for(device, metric, X, X[rows]).kneighbors(min_samples)
         core_distances[rows] = device.download(found.distances[:, -1])
         kept.distances[rows], kept.indices[rows] = (each[:, :n_kept] for each in found)
         del found  # before the next are allocated
@@ -135,17 +137,26 @@ def _prim(
     device: Device, distances: Matrix, core_distances: HostArray, alpha: float
 ) -> SpanningTree:
     xp, n_points = device.xp, len(core_distances)
-    graph = *csr_arrays(distances), n_points, device.upload(core_distances), alpha
+    given = n_points, device.upload(core_distances), alpha
     state = _PrimState(
         keys=xp.full(n_points, np.inf),
         sources=xp.zeros(n_points, np.int32),
         order=xp.zeros(n_points, np.int32),
         weights=xp.empty(n_points - 1),
     )
-    max_steps = max(_LAUNCH_WORK // n_points, 1)
+    is_sparse = isinstance(distances, CsrMatrix)
+    # A step on a graph costs no more as the points grow.
+    max_steps = max(_LAUNCH_WORK // (min(n_points, 1 << 14) if is_sparse else n_points), 1)
+    # Each is an `ArgMin`. The levels of the tournament have fewer than this in all.
+    winners = xp.empty((n_points // (WARP_SIZE - 1) + 8, 2)) if is_sparse else None
     for first_step in range(0, n_points - 1, max_steps):
-        n_steps = min(max_steps, n_points - 1 - first_step)
-        device.launch(_PRIM_MST, distances.dtype, BLOCK_THREADS, *graph, first_step, n_steps, state)
+        steps = first_step, min(max_steps, n_points - 1 - first_step), state
+        if isinstance(distances, CsrMatrix):
+            device.launch(
+                _PRIM_MST_SPARSE, None, WARP_SIZE, *csr_arrays(distances), *given, *steps, winners
+            )
+        else:
+            device.launch(_PRIM_MST, distances.dtype, BLOCK_THREADS, distances, *given, *steps)
         device.wait()
     order = device.download(state.order)
     sources = device.download(state.sources)[order[1:]]

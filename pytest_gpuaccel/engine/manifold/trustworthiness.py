@@ -12,7 +12,7 @@ from pytest_gpuaccel.device.kernels import WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.job import COMPRESSED, Job, UserInput
 from pytest_gpuaccel.engine.manifold import rank_verification
 from pytest_gpuaccel.engine.metrics import distances, names
-from pytest_gpuaccel.engine.neighbors import Metric, Search, inputs
+from pytest_gpuaccel.engine.neighbors import Metric, inputs, search_for
 from pytest_gpuaccel.engine.parameters import ANYTHING, Parameters
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
 from pytest_gpuaccel.engine.primitives.sparse import dense_block
@@ -37,7 +37,7 @@ def trustworthiness(
     inputs.check_size(embedded)
     if is_precomputed:
         inputs.check_distances(rows)
-    neighbors = Search(device, Metric("euclidean"), embedded).kneighbors(k).indices
+    neighbors = search_for(device, Metric("euclidean"), embedded).kneighbors(k).indices
     chosen = names.named_metric(metric, {})
     rows = distances.prepared(device, chosen, rows, np.dtype(np.float64))
     ranks = xp.empty((n, k), np.int64)

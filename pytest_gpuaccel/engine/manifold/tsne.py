@@ -28,6 +28,7 @@ from pytest_gpuaccel.engine.neighbors import (
     Search,
     inputs,
     named_metric,
+    search_for,
 )
 from pytest_gpuaccel.engine.parameters import ARRAY, NUMBER, NUMBER_OR_NONE, SEED
 from pytest_gpuaccel.engine.primitives.centered import SPARSE_GRAM_LIMIT
@@ -163,7 +164,7 @@ def _sparse_probabilities(job: Job[TSNE], features: Features, X: Matrix) -> Join
             raise RefusedInput
         sort_graph_by_row_values(features.array, copy=True)  # for its warning
     _log(model, f"Computing {n_neighbors} nearest neighbors...")
-    neighbors = Search(job.device, metric, X).kneighbors(n_neighbors)
+    neighbors = search_for(job.device, metric, X).kneighbors(n_neighbors)
     return joint_probabilities.from_neighbors(job.device, neighbors, model.perplexity)
 
 

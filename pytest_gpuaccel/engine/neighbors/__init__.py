@@ -2,6 +2,7 @@
 
 from pytest_gpuaccel.engine.neighbors import estimators, inputs
 from pytest_gpuaccel.engine.neighbors.graphs import undirected_graph
+from pytest_gpuaccel.engine.neighbors.kd_tree import TREE_METRICS, KdTree
 from pytest_gpuaccel.engine.neighbors.metrics import (
     ALGORITHMS,
     PARAMETERS_WITH_PRECOMPUTED,
@@ -11,6 +12,7 @@ from pytest_gpuaccel.engine.neighbors.metrics import (
     named_metric,
 )
 from pytest_gpuaccel.engine.neighbors.search import Neighbors, Search
+from pytest_gpuaccel.engine.neighbors.tree_search import search_for, tree_for
 
 __all__ = [
     "ALGORITHMS",
@@ -18,11 +20,15 @@ __all__ = [
     "PRECOMPUTED",
     "RULES_WITH_PRECOMPUTED",
     "SPECS",
+    "TREE_METRICS",
+    "KdTree",
     "Metric",
     "Neighbors",
     "Search",
     "inputs",
     "named_metric",
+    "search_for",
+    "tree_for",
     "undirected_graph",
 ]
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -32,9 +33,50 @@ def to_object_array(items: Sequence[HostArray]) -> HostArray:
     return validation._to_object_array(items)
 
 
-def store_training_data(model: NeighborsModel, X: object, y: object) -> None:
-    """Run scikit-learn's own fit, which keeps the data and may build a search tree."""
-    model._fit(X, y)
+def store_training_data(
+    model: NeighborsModel, X: object, y: object, build_tree: Callable[..., object]
+) -> None:
+    """Run scikit-learn's own fit, which keeps the data, with another way to build its search tree.
+
+    `build_tree` takes the tree's class, and then that class's arguments.
+    """
+    # A copy of the function with other globals, since a patch would reach other threads.
+    fit = type(model)._fit
+    names = fit.__globals__ | {
+        kind.__name__: _Builder(kind, build_tree) for kind in (BallTree, KDTree)
+    }
+    FunctionType(fit.__code__, names, closure=fit.__closure__)(model, X, y)
+
+
+class _Builder:
+    """Stands for the class of a search tree, which scikit-learn calls and gives to `isinstance`."""
+
+    def __init__(self, kind: type, build_tree: Callable[..., object]) -> None:
+        self._kind, self._build_tree = kind, build_tree
+
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        return self._build_tree(self._kind, *args, **kwargs)
+
+    def __instancecheck__(self, value: object) -> bool:
+        return isinstance(value, self._kind)
+
+
+def set_tree(
+    tree: BallTree | KDTree,
+    X: HostArray,
+    order: HostArray,
+    levels: Sequence[HostArray],
+    radii: HostArray,
+    bounds: HostArray,
+) -> None:
+    """Give a tree other points and nodes. `levels` says where each level's nodes begin and end."""
+    _, _, example, _, leaf_size, _, _, *rest = tree.__getstate__()
+    nodes = np.zeros(len(radii), example.dtype)
+    nodes["idx_start"] = np.concatenate([starts[:-1] for starts in levels])
+    nodes["idx_end"] = np.concatenate([starts[1:] for starts in levels])
+    nodes["is_leaf"][len(nodes) // 2 :], nodes["radius"] = True, radii
+    points = np.asarray(X, np.float64, order="C")
+    tree.__setstate__((points, order, nodes, bounds, leaf_size, len(levels), len(nodes), *rest))
 
 
 def training_points(model: NeighborsModel) -> Any:
@@ -55,7 +97,7 @@ def has_search_tree(model: NeighborsModel) -> bool:
 @snapshots.contents.register(BallTree)
 @snapshots.contents.register(KDTree)
 def _contents(tree: BallTree | KDTree) -> tuple[()]:
-    """The GPU searches the points, and never the tree."""
+    """The GPU searches the points, or a tree that it builds of them."""
     return ()
 
 

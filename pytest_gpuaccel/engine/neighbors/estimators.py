@@ -1,9 +1,10 @@
-"""NearestNeighbors and the k-nearest-neighbour predictors. Every `algorithm` is brute force."""
+"""NearestNeighbors and the k-nearest-neighbour predictors. The GPU chooses its own `algorithm`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -18,13 +19,14 @@ from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine import voting
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput, as_numbers
-from pytest_gpuaccel.engine.neighbors import _sklearn, inputs, metrics
+from pytest_gpuaccel.engine.neighbors import _sklearn, fitted_trees, inputs, metrics
 from pytest_gpuaccel.engine.neighbors._sklearn import NeighborsModel, NeighborsPredictor
 from pytest_gpuaccel.engine.neighbors.search import Neighbors, RadiusNeighbors, Search
+from pytest_gpuaccel.engine.neighbors.tree_search import search_for
 from pytest_gpuaccel.engine.neighbors.verification import judge_output
 from pytest_gpuaccel.engine.neighbors.votes import classes_by_output, knn_vote
 from pytest_gpuaccel.engine.parameters import NUMBER_OR_NONE, Parameters
-from pytest_gpuaccel.engine.primitives.sparse import Matrix, without_cache
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, without_cache
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.engine.verification.comparison import Verifier
@@ -44,11 +46,18 @@ _NOT_POINTS = Reason(
 
 def fit(job: Job[NeighborsModel], X: UserInput, y: UserInput = None) -> None:
     """Check the points on the GPU, then let scikit-learn store them in its own way."""
-    job.load(job.validate(X, reset=True, accept_sparse=COMPRESSED))
+    loaded = job.load(job.validate(X, reset=True, accept_sparse=COMPRESSED))
+    inputs.check_size(loaded)
     if y is not None and hasattr(job.model, "predict") and not sparse.issparse(y):
         assert_all_finite(np.asarray(y))
     with sklearn.config_context(assume_finite=True):
-        _sklearn.store_training_data(job.model, job.on_host(X), y)
+        build = partial(fitted_trees.build_tree, job.device, loaded)  # type: ignore[arg-type]
+        _sklearn.store_training_data(job.model, job.on_host(X), y, build)
+    if (
+        not isinstance(loaded, CsrMatrix)
+        and _sklearn.training_points(job.model).dtype == loaded.dtype
+    ):
+        job.before_scoring.append(partial(_resident_points, dtype=loaded.dtype.type, loaded=loaded))
 
 
 def kneighbors(
@@ -126,7 +135,7 @@ def _prepare_search(job: Job[NeighborsModel], X: UserInput) -> tuple[Search, DTy
     is_self_query = queries is not None and queries.array is points
     diagonal = inputs.self_query_diagonal(metric, points, model.n_jobs) if is_self_query else None
     device_queries = None if queries is None else job.load(queries, dtype)
-    search = Search(job.device, metric, device_points, device_queries, diagonal)
+    search = search_for(job.device, metric, device_points, device_queries, diagonal)
     both_sparse = sparse.issparse(points) and (queries is None or queries.is_sparse)
     # scikit-learn goes by the metric's name, so "l2" takes another path.
     name = model.effective_metric_
@@ -134,8 +143,12 @@ def _prepare_search(job: Job[NeighborsModel], X: UserInput) -> tuple[Search, DTy
     return search, dtype if uses_dot_products else np.float64
 
 
-def _resident_points(job: Job[NeighborsModel], dtype: type) -> Matrix:
+def _resident_points(
+    job: Job[NeighborsModel], dtype: type, loaded: DeviceArray | None = None
+) -> Matrix:
     def upload() -> Matrix:
+        if loaded is not None:
+            return loaded.copy()
         points = as_numbers(_sklearn.training_points(job.model))
         return without_cache(job.load(Features(points, points.dtype), dtype))
 

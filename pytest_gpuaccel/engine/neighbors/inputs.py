@@ -23,6 +23,13 @@ def check_size(X: Matrix) -> None:
         raise RefusedInput
 
 
+def check_columns(metric: Metric, *matrices: Matrix | None) -> None:
+    """Refuse, for the haversine metric, all but dense rows of a latitude and a longitude."""
+    for X in matrices if metric.name == "haversine" else ():
+        if X is not None and (isinstance(X, CsrMatrix) or X.shape[1] != 2):
+            raise RefusedInput
+
+
 def check_distances(distances: Matrix) -> None:
     """Refuse precomputed distances that are negative, or not a square matrix."""
     values = distances.values if isinstance(distances, CsrMatrix) else distances

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.neighbors._sklearn import NeighborsModel
 from pytest_gpuaccel.engine.parameters import DICT, NUMBER_OR_NONE, Parameters
 from pytest_gpuaccel.engine.spec import FallbackRule
 
 # As metrics.cuh numbers them.
-METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "cosine", "precomputed")
+METRICS = ("euclidean", "manhattan", "chebyshev", "minkowski", "haversine", "cosine", "precomputed")
 
 _ALIASES = {
     **dict.fromkeys(("euclidean", "l2"), "euclidean"),
@@ -24,6 +25,7 @@ _ALIASES = {
     **dict.fromkeys(("chebyshev", "infinity"), "chebyshev"),
     "minkowski": "minkowski",
     "cosine": "cosine",
+    "haversine": "haversine",
 }
 _BY_POWER = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
@@ -36,6 +38,10 @@ class Metric(NamedTuple):
 
     def reduced(self, distances: HostArray) -> HostArray:
         """Return the reduced distances, which are in the same order and need no root."""
+        if self.name == "haversine":  # no two points are over half a turn apart
+            return np.where(
+                distances < np.pi, np.sin(np.minimum(distances, np.pi) / 2) ** 2, np.inf
+            )
         with np.errstate(over="ignore"):
             return distances**self.power if self.name in ("euclidean", "minkowski") else distances
 
@@ -52,6 +58,13 @@ def named_metric(name: str, parameters: Mapping[str, float] | None) -> Metric:
         return Metric(_ALIASES[name])
     power = float((parameters or {}).get("p", 2))
     return Metric(_BY_POWER[power]) if power in _BY_POWER else Metric("minkowski", power)
+
+
+def unit_vectors(device: Device, X: DeviceArray) -> DeviceArray:
+    """Return the points of a sphere in three columns of float64, given latitudes and longitudes."""
+    xp, (latitudes, longitudes) = device.xp, X.astype(np.float64, copy=False).T
+    radii = xp.cos(latitudes)
+    return xp.stack([radii * xp.cos(longitudes), radii * xp.sin(longitudes), xp.sin(latitudes)], 1)
 
 
 def fitted_metric(model: NeighborsModel) -> Metric:
@@ -71,13 +84,13 @@ def _is_minkowski_p(metric: object, parameters: Mapping[str, object]) -> bool:
 
 PARAMETERS = Parameters(metric=tuple(_ALIASES), metric_params=(DICT, None), n_jobs=NUMBER_OR_NONE)
 PARAMETERS_WITH_PRECOMPUTED = PARAMETERS.plus(metric=(*_ALIASES, PRECOMPUTED.name))
-# The GPU always searches by brute force, which gives the same result as each of these.
+# The GPU chooses its own, whose result is the same as that of each of these.
 ALGORITHMS = ("auto", "ball_tree", "brute", "kd_tree")
 SUPPORTED_METRIC = FallbackRule(
     "metric",
     lambda metric: not _is_supported(metric),
-    "other than Euclidean, Manhattan, Chebyshev, Minkowski or cosine",
-    "use metric='minkowski', 'euclidean', 'manhattan', 'chebyshev' or 'cosine'",
+    "other than Euclidean, Manhattan, Chebyshev, Minkowski, cosine or haversine",
+    "use metric='minkowski', 'euclidean', 'manhattan', 'chebyshev', 'cosine' or 'haversine'",
 )
 ONLY_MINKOWSKI_P = FallbackRule(
     "metric_params",
@@ -90,7 +103,7 @@ RULES_WITH_PRECOMPUTED = (
     FallbackRule(
         "metric",
         lambda metric: not (_is_supported(metric) or str(metric) == PRECOMPUTED.name),
-        "other than Euclidean, Manhattan, Chebyshev, Minkowski, cosine or precomputed",
+        "other than Euclidean, Manhattan, Chebyshev, Minkowski, cosine, haversine or precomputed",
         f"{SUPPORTED_METRIC.hint}, or pass the distances with metric='precomputed'",
     ),
     replace(

@@ -19,7 +19,8 @@ import numpy as np
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, WARP_SIZE, Kernel, KernelArgument
-from pytest_gpuaccel.engine.neighbors.metrics import METRICS, PRECOMPUTED, Metric
+from pytest_gpuaccel.engine.neighbors.inputs import check_columns
+from pytest_gpuaccel.engine.neighbors.metrics import METRICS, PRECOMPUTED, Metric, unit_vectors
 from pytest_gpuaccel.engine.primitives import blocks
 from pytest_gpuaccel.engine.primitives.blocks import TILE_ROWS
 from pytest_gpuaccel.engine.primitives.distances import squared_distances
@@ -68,7 +69,7 @@ class RadiusNeighbors(NamedTuple):
 
 
 class _Pairs(NamedTuple):
-    """The struct in metrics.cuh."""
+    """The struct in pairs.cuh."""
 
     queries: MatrixView
     points: MatrixView
@@ -110,6 +111,7 @@ class Search:
         queries: Matrix | None = None,
         diagonal: int | None = None,
     ) -> None:
+        check_columns(metric, points, queries)
         if metric != PRECOMPUTED:
             # Both forms give the very same distances.
             points = dense_within_budget(points, _SPARSE_VALUE_COST)
@@ -125,14 +127,15 @@ class Search:
 
     @cached_property
     def _filtered(self) -> tuple[Matrix, Matrix]:
-        """The queries and points that the filter reads. For dense cosine distances, of norm 1."""
+        """The queries and points that the filter reads. For cosines and the sphere, of norm 1."""
         queries, points = self._queries, self._points
         if isinstance(queries, CsrMatrix) or isinstance(points, CsrMatrix):
             return queries, points
-        if self._metric.name != "cosine":
+        if self._filter_is_exact or self._metric.name not in ("cosine", "haversine"):
             return queries, points
-        units = _normalize(self._device, points)
-        return units if queries is points else _normalize(self._device, queries), units
+        convert = _normalize if self._metric.name == "cosine" else _on_the_sphere
+        units = convert(self._device, points)
+        return units if queries is points else convert(self._device, queries), units
 
     def kneighbors(self, n_neighbors: int) -> Neighbors:
         """Return each query's nearest points, by distance and then by index."""
@@ -147,9 +150,12 @@ class Search:
     def nearest_in_other_component(
         self, components: DeviceArray, core_distances: HostArray
     ) -> Neighbors:
-        """Return each point's nearest outside its component, by mutual reachability distance."""
+        """Return each point's nearest outside its component, by mutual reachability distance.
+
+        Only the points that have their component's lightest edge are sure to get their nearest.
+        """
         reduced = self._device.upload(self._metric.reduced(core_distances))
-        return self._kneighbors(1, components, reduced)
+        return self._filter_and_refine(1, components, reduced)
 
     def pairwise_distances(self) -> DeviceArray:
         """Return the float64 distances from every query to every point."""
@@ -186,14 +192,17 @@ class Search:
         ]
         return RadiusNeighbors(*map(np.concatenate, zip(*found, strict=True)))
 
-    def _kneighbors(
+    def _kneighbors(self, n_neighbors: int) -> Neighbors:
+        if len(self._queries) <= _FEW_QUERIES and n_neighbors <= WARP_SIZE:
+            return self._kneighbors_of_few(n_neighbors)
+        return self._filter_and_refine(n_neighbors)
+
+    def _filter_and_refine(
         self,
         n_neighbors: int,
         components: DeviceArray | None = None,
         core_distances: DeviceArray | None = None,
     ) -> Neighbors:
-        if len(self._queries) <= _FEW_QUERIES and n_neighbors <= WARP_SIZE and components is None:
-            return self._kneighbors_of_few(n_neighbors)
         xp, shape = self._device.xp, (len(self._queries), n_neighbors)
         found = Neighbors(xp.empty(shape, np.float64), xp.empty(shape, np.int64))
         for rows in blocks.row_blocks(len(self._queries), blocks.BLOCK_BYTES // _MAX_QUERIES):
@@ -303,12 +312,16 @@ def _normalize(device: Device, X: DeviceArray) -> DeviceArray:
     return xp.divide(X, norms, out=xp.empty(X.shape, X.dtype))
 
 
+def _on_the_sphere(device: Device, X: DeviceArray) -> DeviceArray:
+    return unit_vectors(device, X).astype(X.dtype, copy=False)
+
+
 def _error_bound(metric: Metric, points: Matrix) -> _ErrorBound:
     """Return the most that rounding adds to a sum: an epsilon a column, and some for powers."""
     limits, n_columns = np.finfo(points.dtype), points.shape[1]
     n_epsilons = n_columns + 128 + 2 * metric.power
     relative = math.expm1(min(n_epsilons * float(limits.eps), 700))
-    absolute = relative if metric.name == "cosine" else n_columns * limits.tiny
+    absolute = relative if metric.name in ("cosine", "haversine") else n_columns * limits.tiny
     return _ErrorBound(factor=1 + relative, offset=float(absolute))
 
 

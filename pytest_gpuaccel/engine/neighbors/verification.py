@@ -69,10 +69,10 @@ def _exact_distances(case: Comparison[NeighborsModel]) -> Iterator[tuple[HostArr
     step = max(_BLOCK_VALUES // points.shape[0], 1)
     for start in range(0, queries.shape[0], step):
         part = queries[start : start + step]
-        if metric == "cosine" or (is_sparse and power in (1, 2)):
-            block = pairwise_distances(
-                part, points, "cosine" if metric == "cosine" else f"l{power:g}"
-            )
+        if metric in ("cosine", "haversine"):
+            block = pairwise_distances(part, points, metric)
+        elif is_sparse and power in (1, 2):
+            block = pairwise_distances(part, points, f"l{power:g}")
         else:
             dense = (each.toarray() if sparse.issparse(each) else each for each in (part, points))
             block = cdist(*dense, "minkowski", p=power)

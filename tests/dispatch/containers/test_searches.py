@@ -42,7 +42,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MaxAbsScaler, StandardScaler
 
 from pytest_gpuaccel.device.interface import DeviceMemoryError
-from pytest_gpuaccel.engine import residency
+from pytest_gpuaccel.engine import residency, resident_models
 from pytest_gpuaccel.engine.known_vectors import KnownVectors
 from pytest_gpuaccel.engine.model_selection import has_device_form, score_on_device, scores
 from pytest_gpuaccel.engine.refusals import RefusedInput
@@ -163,6 +163,21 @@ def test_what_needs_more_of_a_frame_than_its_names_gets_the_frame(first, backend
     model = make_pipeline(first, *[Ridge()] * hasattr(first, "transform"))
     kept = same_as_sklearn(lambda: cross_val_score(model, FRAME, y, cv=2), backend, 1e-6)
     assert all(each.endswith(" gpu") for each in kept.records)
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_neighbours_model_scores_on_the_fold_that_it_was_fitted_on(
+    is_large, backend, monkeypatch
+):
+    if is_large:  # and so is tracked, and never compared
+        monkeypatch.setattr(resident_models, "_MIN_TRACKED_BYTES", 0)
+        monkeypatch.setattr(resident_models, "_MAX_COMPARED_BYTES", -1)
+    rows, cv = WIDE[:200], [(np.arange(190), np.arange(190, 200))]
+    search = GridSearchCV(KNeighborsRegressor(), {"n_neighbors": [1, 2, 3]}, cv=cv)
+    kept = same_as_sklearn(
+        lambda: search.fit(rows, rows[:, 0]).cv_results_["mean_test_score"], backend
+    )
+    assert kept.uploaded < 1.2 * rows.nbytes
 
 
 def test_incremental_learning_and_neighbours_take_folds_too(backend):

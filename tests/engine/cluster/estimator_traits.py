@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN, HDBSCAN
+from spatial import tree_at_any_size
 from traits import Traits
 
 from pytest_gpuaccel.engine.cluster import mst
@@ -40,3 +41,6 @@ def use_kernels():
     HDBSCAN(store_centers="both").fit(X[:70])
     with mock.patch.object(mst, "ALL_PAIRS_POINTS", 0):
         HDBSCAN().fit(X)
+        with tree_at_any_size():
+            HDBSCAN().fit(X[:99])
+            DBSCAN(2.5).fit(X)

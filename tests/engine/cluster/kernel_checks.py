@@ -1,9 +1,15 @@
+from unittest import mock
+
 import numpy as np
 from hard_data import hard_data
 from kernel_forms import PRECISIONS, checks
 from parity import Pair
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN, HDBSCAN, KMeans
+from spatial import tree_at_any_size
+
+from pytest_gpuaccel.engine.cluster import mst
+from pytest_gpuaccel.engine.neighbors import TREE_METRICS
 
 TOLERANCE = {"float32": 2e-4, "float64": 1e-9}
 
@@ -14,6 +20,22 @@ def dbscan_on_points(backend, device):
     X[-3:] = 0  # core samples for the last block
     labels = Pair(DBSCAN(0.3), backend, 0).call("fit_predict", X, sample_weight=np.arange(301) % 3)
     assert labels.max() > 2
+
+
+@checks("dbscan_tree", variants=range(len(TREE_METRICS)))
+def dbscan_on_a_tree(backend, device, variant):
+    X, name = hard_data("heavy tails", 301, 2).X / 9, TREE_METRICS[variant]
+    with tree_at_any_size():
+        for eps in (0.03, 0.2):
+            Pair(DBSCAN(eps, metric=name, p=3), backend, 0).call("fit", X.clip(-1.5, 1.5))
+
+
+@checks("prim_mst_sparse")
+def prims_order_on_a_graph(backend, device):
+    """With three levels in the tournament, and in several launches."""
+    X = hard_data("heavy tails", 1030, 2).X
+    with tree_at_any_size(), mock.patch.multiple(mst, ALL_PAIRS_POINTS=0, _LAUNCH_WORK=400_000):
+        Pair(HDBSCAN(copy=True), backend, 1e-12).call("fit", X)
 
 
 @checks("dbscan_precomputed", "prim_mst", dtypes=PRECISIONS)

@@ -6,9 +6,12 @@ from kernel_forms import PRECISIONS, checks
 from parity import Pair
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.metrics.pairwise import haversine_distances
+from sklearn.neighbors import KDTree, KNeighborsClassifier
+from spatial import tree_at_any_size
 
-from pytest_gpuaccel.engine.neighbors import search
+from pytest_gpuaccel.engine.neighbors import TREE_METRICS, search, search_for
+from pytest_gpuaccel.engine.neighbors.kd_tree import Partition
 from pytest_gpuaccel.engine.neighbors.metrics import METRICS, PRECOMPUTED, Metric
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 
@@ -17,22 +20,19 @@ _FOR_EVERY_METRIC = "filter_candidates_sparse", "select_k_nearest"
 
 @checks(
     *(
-        *_FOR_EVERY_METRIC,
+        "select_k_nearest",
         "filter_candidates",
         "list_radius_neighbors",
         "refine_candidates",
         "pairwise_distances",
     ),
     dtypes=PRECISIONS,
-    variants=range(5),
+    variants=range(6),
 )
 def searches(backend, device, dtype, variant):
     """Whole numbers put many pairs on a radius, where only float64 can tell in from out."""
     points, _, _, queries = hard_data("ties", 141, 11, dtype=dtype, held_out=131)
-    name = METRICS[variant]
-    metric = Metric(name, 3.0 if name == "minkowski" else 2.0)
-    options = {"p": 3} if name == "minkowski" else {}
-    distances = cdist(queries, points, name.replace("manhattan", "cityblock"), **options)
+    metric, (points, queries), distances = _problem(variant, points, queries)
     dense = search.Search(device, metric, device.upload(points), device.upload(queries))
     np.testing.assert_allclose(device.download(dense.pairwise_distances()), distances, atol=1e-13)
     _check_kneighbors(device, dense, distances)
@@ -41,11 +41,60 @@ def searches(backend, device, dtype, variant):
         radius = on_edge + margin * max(on_edge, 1)
         _check_radius_neighbors(device, dense, distances, radius)
 
-    given = [CsrMatrix.upload(device, sparse.csr_array(X)) for X in (points, queries[:37])]
+
+@checks("filter_candidates_sparse", dtypes=PRECISIONS, variants=range(6))
+def exact_filters(backend, device, dtype, variant):
+    points, _, _, queries = hard_data("ties", 141, 11, dtype=dtype, held_out=37)
+    metric, matrices, distances = _problem(variant, points, queries)
     with mock.patch.object(search, "_SPARSE_VALUE_COST", 0):
-        _check_radius_neighbors(
-            device, search.Search(device, metric, *given), distances[:37], radius
-        )
+        if metric.name == "haversine":  # whose rows are never sparse
+            searcher = search.Search(device, metric, *map(device.upload, matrices))
+            searcher._filter_is_exact = True
+        else:
+            given = (CsrMatrix.upload(device, sparse.csr_array(X)) for X in matrices)
+            searcher = search.Search(device, metric, *given)
+    _check_radius_neighbors(device, searcher, distances, np.sort(distances[-1])[14] + 1e-9)
+
+
+@checks(
+    *("nearest_leaves", "tree_k_nearest", "tree_radius_neighbors", "tree_other_component"),
+    "ball_radii",
+    variants=range(len(TREE_METRICS)),
+)
+def tree_searches(backend, device, variant):
+    X = hard_data("heavy tails", 301, 2).X
+    metric, (X, _), distances = _problem(variant, X, X)
+    with tree_at_any_size():
+        searcher = search_for(device, metric, *map(device.upload, (X, X)))
+    _check_kneighbors(device, searcher, distances)
+    counts, _, indices = searcher.radius_neighbors(np.array(0.3), sort=False)
+    np.testing.assert_array_equal(
+        (np.arange(301).repeat(counts), indices), (distances <= 0.3).nonzero()
+    )
+
+    components, cores = np.arange(301, dtype=np.int32) // 2, np.sort(distances)[:, 2]
+    weights = np.maximum(distances, np.maximum.outer(cores, cores))
+    weights[components[:, None] == components] = np.inf
+    found = device.download(
+        searcher.nearest_in_other_component(device.upload(components), cores).distances
+    )
+    lightest = (
+        np.minimum.reduceat(each.min(axis=1), np.arange(0, 301, 2)) for each in (found, weights)
+    )
+    np.testing.assert_allclose(*lightest, rtol=1e-9)
+
+    partition = Partition(device, device.upload(X), 100)
+    radii = device.download(partition.ball_radii(metric, device.upload(X[:3])))
+    order = device.download(partition.order)
+    expected = distances[0].max(), distances[1, order[:150]].max(), distances[2, order[150:]].max()
+    np.testing.assert_allclose(radii, expected, rtol=1e-9)
+
+
+@checks("bound_ranges", "split_keys")
+def nodes_of_a_tree(backend, device):
+    X = hard_data("heavy tails", 301, 3).X
+    boxes = Partition(device, device.upload(X), 9).boxes
+    np.testing.assert_array_equal([*map(device.download, boxes)], KDTree(X, 9).get_arrays()[3])
 
 
 @checks(*_FOR_EVERY_METRIC, dtypes=PRECISIONS, variants=[METRICS.index(PRECOMPUTED.name)])
@@ -58,10 +107,10 @@ def searches_of_precomputed_distances(backend, device, dtype, variant):
 @checks("scan_k_nearest", dtypes=PRECISIONS, variants=range(len(METRICS)))
 def a_few_queries(backend, device, dtype, variant):
     """It finds the very neighbours that the filter does, among many that are equally near."""
-    points, _, _, queries = hard_data("ties", 601, 3, dtype=dtype, held_out=2)
+    points, _, _, queries = hard_data("ties", 601, 2, dtype=dtype, held_out=2)
     if METRICS[variant] == PRECOMPUTED.name:
         queries = cdist(queries, points).astype(dtype)
-    metric = Metric(METRICS[variant], 3.0 if METRICS[variant] == "minkowski" else 2.0)
+    metric = _metric(variant)
     given = map(device.upload, (points, queries))
     searcher = search.Search(device, metric, *given)
     for n_neighbors, slice_points in ((32, 601), (3, 200)):
@@ -80,6 +129,27 @@ def votes(backend, device):
     pair.call("fit", X, y)
     pair.call("predict_proba", queries)
     pair.call("predict", queries)
+
+
+def _metric(variant):
+    return Metric(METRICS[variant], 3.0 if METRICS[variant] == "minkowski" else 2.0)
+
+
+def _problem(variant, points, queries):
+    """Return the metric, the matrices as it can take them, and their distances."""
+    metric = _metric(variant)
+    if metric.name == "haversine":
+        points, queries = (
+            np.ascontiguousarray(X[:, :2] / 4).clip(-1.5, 1.5) for X in (points, queries)
+        )
+        return (
+            metric,
+            (points, queries),
+            haversine_distances(queries.astype(float), points.astype(float)),
+        )
+    options = {"p": 3} if metric.name == "minkowski" else {}
+    name = metric.name.replace("manhattan", "cityblock")
+    return metric, (points, queries), cdist(queries, points, name, **options)
 
 
 def _check_kneighbors(device, searcher, distances):

@@ -1,116 +1,36 @@
-// Runs steps of Prim's algorithm, for HDBSCAN's minimum spanning tree. An edge's weight is the
-// mutual reachability distance
+// Runs steps of prim.cuh's algorithm on all the distances.
 //
-//   w(a, b) = max(core(a), core(b), d(a, b) / alpha)
+// One block does it all. A thread owns every 256th point.
 //
-// Each step lowers key(b) to w(a, b) for the point a that was added last, and then adds the point
-// with the least key. Ties fall as in scikit-learn: the lowest index is added next, by the oldest
-// of its lightest edges.
-//
-// One block does it all. A thread owns every 256th point, and holds the best of its own.
-//
-//   values, indices, indptr  in      d, [n_points][n_points] as CSR, or dense if `indptr` is null
-//   core_distances           in      [n_points]
-//   first_step, n_steps      in      which of the n_points - 1 steps to run
-//   state                    in/out  see PrimState
+//   distances            in      d, [n_points][n_points]
+//   core_distances       in      [n_points]
+//   first_step, n_steps  in      which of the n_points - 1 steps to run
+//   state                in/out  see PrimState
 #include "device/prelude.cuh"
-#include "engine/primitives/kernels/matrix.cuh"
-
-struct PrimState {
-  // [n_points] The weight of a point's lightest edge to the tree: at first infinity, and NaN once
-  // the point is in the tree.
-  double* keys;
-  // [n_points] That edge's other end.
-  int* sources;
-  // [n_points] The points in the order that they are added. The caller sets the first.
-  int* order;
-  // [n_points - 1] The weight of the edge that each step adds.
-  double* weights;
-};
-
-// The least key seen so far, and the first point that has it.
-struct ArgMin {
-  double key;
-  int point;
-
-  DEVICE void update(double other_key, int other_point) {
-    if (other_key < key || (other_key == key && other_point < point)) {
-      key = other_key;
-      point = other_point;
-    }
-  }
-
-  // Leaves every lane with the warp's minimum.
-  DEVICE void reduce_warp() {
-    for (int lane_mask = WARP_SIZE / 2; lane_mask; lane_mask /= 2) {
-      const double other_key = __shfl_xor_sync(FULL_MASK, key, lane_mask);
-      update(other_key, __shfl_xor_sync(FULL_MASK, point, lane_mask));
-    }
-  }
-};
+#include "prim.cuh"
 
 extern "C" __global__ void prim_mst(
-    const real* __restrict__ values, const int* __restrict__ indices,
-    const int64* __restrict__ indptr, int64 n_points, const double* __restrict__ core_distances,
+    const real* __restrict__ distances, int64 n_points, const double* __restrict__ core_distances,
     double alpha, int64 first_step, int64 n_steps, PrimState state) {
   __shared__ ArgMin by_warp[2][WARPS];
-  const MatrixView<real> distances{values, indices, indptr, n_points};
   const ArgMin none{INF, (int)n_points};
   const int thread = threadIdx.x;
   int current = state.order[first_step];
-  ArgMin best = none;
-  for (int point = thread; point < n_points; point += BLOCK_THREADS) {
-    best.update(state.keys[point], point);
-  }
 
   for (int64 step = first_step; step < first_step + n_steps; ++step) {
-    const RowView<real> row = distances.row(current);
+    const real* row = distances + current * n_points;
     const double core_distance = core_distances[current];
-    const int owner = current % BLOCK_THREADS;
-    const auto relax = [&](int point, double distance) {
-      const double weight = fmax(fmax(core_distance, core_distances[point]), distance / alpha);
+    if (thread == current % BLOCK_THREADS) state.keys[current] = NOT_A_NUMBER;
+    ArgMin block_best = none;
+    for (int point = thread; point < n_points; point += BLOCK_THREADS) {
+      const double weight = fmax(fmax(core_distance, core_distances[point]), row[point] / alpha);
       double key = state.keys[point];
       if (weight < key) {
         state.keys[point] = key = weight;
         state.sources[point] = current;
       }
-      best.update(key, point);
-    };
-    if (thread == owner) {
-      state.keys[current] = NOT_A_NUMBER;
-      best = none;
+      block_best.update(key, point);
     }
-    if (row.is_dense) {
-      for (int point = thread; point < n_points; point += BLOCK_THREADS) {
-        relax(point, row.values[point]);
-      }
-    } else {
-      if (WARP_ID == owner / WARP_SIZE) {  // the owner's warp helps it find its next best
-        __syncwarp();
-        ArgMin next = none;
-        for (int point = owner + LANE * BLOCK_THREADS; point < n_points;
-             point += WARP_SIZE * BLOCK_THREADS) {
-          next.update(state.keys[point], point);
-        }
-        next.reduce_warp();
-        if (thread == owner) best = next;
-        __syncwarp();
-      }
-      // Each thread first finds its own edges among the next 32, so that a warp's reads overlap.
-      for (int first = 0; first < row.size; first += 32) {
-        unsigned own_edges = 0;
-#pragma unroll 8
-        for (int i = 0; i < min(row.size - first, 32); ++i) {
-          const bool is_own = (unsigned)row.indices[first + i] % BLOCK_THREADS == threadIdx.x;
-          own_edges |= (unsigned)is_own << i;
-        }
-        for (; own_edges; own_edges &= own_edges - 1) {
-          const int i = first + __ffs(own_edges) - 1;
-          relax(row.indices[i], row.values[i]);
-        }
-      }
-    }
-    ArgMin block_best = best;
     if (WARP_ID * WARP_SIZE < n_points) block_best.reduce_warp();
     if (LANE == 0) by_warp[step % 2][WARP_ID] = block_best;
     __syncthreads();

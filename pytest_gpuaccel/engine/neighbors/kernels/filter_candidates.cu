@@ -7,7 +7,7 @@
 //
 // A block takes a tile of 128 queries and 128 positions of the scan, and a thread 8 x 8 of them.
 //
-//   pairs      in   dense queries and points; for COSINE, rows of norm 1
+//   pairs      in   dense queries and points; for COSINE and HAVERSINE, vectors of norm 1
 //   scan       in   the points to visit
 //   radii      in   [n_queries][radius_stride] with r in the first column; null for no limit
 //   error      in   the most that rounding can change d
@@ -15,7 +15,7 @@
 //   uncertain  out  as `mask`, or null; it needs `radii`
 #include "device/prelude.cuh"
 #include "engine/primitives/kernels/tiles.cuh"
-#include "metrics.cuh"
+#include "pairs.cuh"
 #include "scan_range.cuh"
 
 struct ErrorBound {
@@ -57,6 +57,7 @@ TILE_KERNEL filter_candidates(
     if (METRIC == COSINE) return sum - x * y;
     const real difference = x - y;
     if (METRIC == EUCLIDEAN) return sum + difference * difference;
+    if (METRIC == HAVERSINE) return sum + difference * difference / 4;
     if (METRIC == MANHATTAN) return sum + fabs(difference);
     if (METRIC == CHEBYSHEV) return fmax(sum, fabs(difference));
     return sum + pow_noinline(fabs(difference), exponent);

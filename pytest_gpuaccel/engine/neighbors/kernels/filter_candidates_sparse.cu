@@ -9,7 +9,7 @@
 //   radii  in   [n_queries][radius_stride] reduced, in the first column; null for no limit
 //   mask   out  [n_queries][row_bytes] a bit for each position
 #include "device/prelude.cuh"
-#include "metrics.cuh"
+#include "pairs.cuh"
 #include "scan_range.cuh"
 
 extern "C" __global__ void filter_candidates_sparse(

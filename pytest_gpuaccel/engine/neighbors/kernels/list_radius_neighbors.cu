@@ -17,7 +17,7 @@
 #include "device/prelude.cuh"
 #include "engine/primitives/kernels/reduce.cuh"
 #include "heap.cuh"
-#include "metrics.cuh"
+#include "pairs.cuh"
 
 extern "C" __global__ void list_radius_neighbors(
     Pairs pairs, const double* __restrict__ radii, unsigned* mask, int64 n_words, int64 first_query,

@@ -6,12 +6,12 @@
 //   CHEBYSHEV    max_i |x_i - y_i|
 //   MINKOWSKI    sum_i |x_i - y_i|^power
 //   COSINE       1 - x . y / (|x| |y|)
+//   HAVERSINE    sin^2((x_0 - y_0) / 2) + cos(x_0) cos(y_0) sin^2((x_1 - y_1) / 2), of dense rows
 //   PRECOMPUTED  x[index of y], where each query is a row of its distances to the points
 #pragma once
 #include "device/prelude.cuh"
-#include "engine/primitives/kernels/matrix.cuh"
 
-enum Metric { EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, COSINE, PRECOMPUTED };
+enum Metric { EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, HAVERSINE, COSINE, PRECOMPUTED };
 constexpr Metric METRIC = Metric(VARIANT);
 
 // It adds column by column and unfused, as scikit-learn does, so that near ties fall alike.
@@ -42,40 +42,22 @@ struct DistanceAccumulator {
   }
 };
 
-// The pairs of a query and a point that one launch works on.
-struct Pairs {
-  MatrixView<real> queries, points;
-  int64 n_queries, n_points;
-  // Minkowski's p.
-  double power;
-  // Unless this is negative, query i is at distance 0 from point `diagonal + i`, even if it is a
-  // row of zeros.
-  int64 diagonal;
-
-  DEVICE double reduced_distance(int64 query, int64 point) const {
-    if (METRIC == COSINE && diagonal >= 0 && point == diagonal + query) return 0;
-    const RowView<real> x = queries.row(query);
-    // A point that a sparse row of distances leaves out is infinitely far.
-    if (METRIC == PRECOMPUTED) return fmin((double)x.at(point, INF), INF);
-    const RowView<real> y = points.row(point);
-    DistanceAccumulator distance{power};
-    if (x.is_dense && y.is_dense) {
-#pragma unroll 4
-      for (int i = 0; i < x.size; ++i) distance.add(x.values[i], y.values[i]);
-      return distance.reduced();
-    }
-    for (int i = 0, j = 0; i < x.size || j < y.size;) {
-      const bool in_x = j == y.size || (i < x.size && x.column(i) <= y.column(j));
-      const bool in_y = i == x.size || (j < y.size && y.column(j) <= x.column(i));
-      distance.add(in_x ? x.values[i] : 0, in_y ? y.values[j] : 0);
-      i += in_x;
-      j += in_y;
-    }
-    return distance.reduced();
+template <class T>
+DEVICE double dense_distance(const T* x, const T* y, int width, double power) {
+  if (METRIC == HAVERSINE) {
+    const double north = sin(0.5 * ((double)x[0] - y[0])), east = sin(0.5 * ((double)x[1] - y[1]));
+    const double parallels = cos((double)x[0]) * cos((double)y[0]);
+    // As in `reduced`, NaN must order.
+    return fmin(__dmul_rn(north, north) + __dmul_rn(parallels * east, east), INF);
   }
-};
+  DistanceAccumulator distance{power};
+#pragma unroll 4
+  for (int i = 0; i < width; ++i) distance.add(x[i], y[i]);
+  return distance.reduced();
+}
 
 DEVICE double reduced_to_distance(double reduced, double power) {
+  if (METRIC == HAVERSINE) return 2 * asin(sqrt(fmin(fmax(reduced, 0.0), 1.0)));
   return METRIC == EUCLIDEAN   ? sqrt(reduced)
          : METRIC == MINKOWSKI ? pow(reduced, 1 / power)
                                : reduced;

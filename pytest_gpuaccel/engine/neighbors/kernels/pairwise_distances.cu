@@ -3,7 +3,7 @@
 //   pairs      in   the queries and the points
 //   distances  out  [n_queries][n_points]
 #include "device/prelude.cuh"
-#include "metrics.cuh"
+#include "pairs.cuh"
 
 extern "C" __global__ void pairwise_distances(Pairs pairs, double* distances) {
   if (GLOBAL_THREAD >= pairs.n_queries * pairs.n_points) return;

@@ -6,7 +6,7 @@
 //   uncertain  in      [n_queries][n_words] a bit for each point, in the points' own order
 //   mask       in/out  [n_queries][n_words] likewise
 #include "device/prelude.cuh"
-#include "metrics.cuh"
+#include "pairs.cuh"
 
 extern "C" __global__ void refine_candidates(
     Pairs pairs, double radius, int64 n_words, const unsigned* __restrict__ uncertain,

@@ -10,7 +10,7 @@
 //   distances       out  [n_queries][n_slices][n_neighbors], nearest first
 //   indices         out  likewise
 #include "device/prelude.cuh"
-#include "metrics.cuh"
+#include "pairs.cuh"
 
 struct Neighbor {
   double distance;

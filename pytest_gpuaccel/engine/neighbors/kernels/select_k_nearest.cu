@@ -17,7 +17,7 @@
 //   indices         in/out  [n_queries][n_neighbors]; likewise
 #include "device/prelude.cuh"
 #include "heap.cuh"
-#include "metrics.cuh"
+#include "pairs.cuh"
 #include "scan_range.cuh"
 
 extern "C" __global__ void select_k_nearest(
