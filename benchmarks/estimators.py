@@ -1,6 +1,7 @@
-"""Time estimators on large data on the GPU, beside scikit-learn and its array API on CuPy.
+"""Time estimators on large data on the GPU, beside scikit-learn, its array API and cuml.accel.
 
 Every time is from host data to host result. It needs Linux and a GPU, and prints a Markdown table.
+cuml.accel runs only if cuML is installed.
 """
 
 from __future__ import annotations
@@ -10,12 +11,16 @@ import os
 os.environ["SCIPY_ARRAY_API"] = "1"  # scikit-learn's array API needs it before SciPy loads
 
 import argparse
+import importlib.util
+import json
 import multiprocessing
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +60,8 @@ def timed_call(
     move: Callable[[Any], Any] = np.asarray,
     **parameters: Any,
 ) -> Callable[[], Any]:
+    if workload.use and workload.with_fit:
+        return lambda: workload.use(workload.model(data[0]).fit(*data), data[0])
     if workload.use:
         return lambda: workload.use(fitted, move(data[0]))
     return lambda: workload.model(data[0]).set_params(**parameters).fit(*map(move, data))
@@ -175,7 +182,14 @@ def measure_speed(workload: Workload) -> OnGpu:
     return OnGpu(seconds, workload.answer(returned), fitted)
 
 
-def compare(workload: Workload, ours: OnGpu) -> bool:
+def cuml_seconds(keys: list[str]) -> dict[str, float]:
+    """In a process of its own, where cuml.accel starts before scikit-learn is imported."""
+    command = sys.executable, Path(__file__).with_name("with_cuml.py"), *keys
+    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return json.loads(printed.splitlines()[-1])  # after cuML's own log
+
+
+def compare(workload: Workload, ours: OnGpu, by_cuml: float | None) -> bool:
     """Print the row, and tell whether the answers agree."""
     on_cpu, returned = median_of(timed_call(workload, workload.data(), ours.fitted), most=5)
     expected = workload.answer(returned)
@@ -186,7 +200,7 @@ def compare(workload: Workload, ours: OnGpu) -> bool:
         "{:,} x {}".format(*workload.data()[0].shape),
         *(shown(ours.seconds), shown(on_cpu), times_as_long(on_cpu, ours.seconds)),
         f"{workload.target}x" if workload.target else "",
-        times_as_long(peer, ours.seconds) if peer else "",
+        *(times_as_long(each, ours.seconds) if each else "" for each in (peer, by_cuml)),
         f"{difference:.0e}" if difference <= MAX_DIFFERENCE else f"DISAGREES by {difference:.0e}",
     )
     return difference <= MAX_DIFFERENCE
@@ -213,9 +227,20 @@ def print_speed(keys: list[str]) -> bool:
     """The GPU goes first, since the host's BLAS threads spin for a while after their work."""
     print_machine()
     ours = {key: measure_speed(BY_KEY[key]) for key in keys}
-    print_row("Call", "Data", "GPU", "scikit-learn", "Ratio", "Target", "Array API", "Difference")
-    print_row("---", "---", *["--:"] * 6)
-    agreements = [compare(BY_KEY[key], measured) for key, measured in ours.items()]
+    peers = cuml_seconds(keys) if importlib.util.find_spec("cuml") else {}
+    print_row(
+        "Call",
+        "Data",
+        "GPU",
+        "scikit-learn",
+        "Ratio",
+        "Target",
+        "Array API",
+        "cuml.accel",
+        "Difference",
+    )
+    print_row("---", "---", *["--:"] * 7)
+    agreements = [compare(BY_KEY[key], measured, peers.get(key)) for key, measured in ours.items()]
     return all(agreements)
 
 

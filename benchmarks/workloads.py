@@ -1,4 +1,4 @@
-"""The workloads of `gpuaccel bench`, at full size. Data is float32 NumPy, on the host."""
+"""The workloads of `gpuaccel bench`, at full size. Data is NumPy's, on the host."""
 
 from __future__ import annotations
 
@@ -87,6 +87,11 @@ def blobs(rows: int) -> Data:
     return (X[:rows].astype(np.float32),)
 
 
+@cache
+def plane(rows: int) -> Data:
+    return (np.random.default_rng(0).random((rows, 2)),)
+
+
 @dataclass(frozen=True)
 class Workload:
     key: str
@@ -103,6 +108,8 @@ class Workload:
     array_api: dict[str, Any] | None = None
     # Where they differ from those of `gpuaccel bench`.
     parameters: dict[str, Any] = field(default_factory=dict)
+    # Whether the timed call makes the fit too, before `use`.
+    with_fit: bool = False
 
     def model(self, X: Any) -> Any:
         return model_for(self.estimator, X).set_params(**self.parameters)
@@ -285,6 +292,26 @@ WORKLOADS = (
         "HDBSCAN",
         30,
         lambda model: np.sort(np.bincount(model.labels_ + 1))[-20:],
+    ),
+    Workload(
+        "plane-neighbors",
+        "NearestNeighbors(n_neighbors=8).fit(X).kneighbors(X)",
+        partial(plane, 2_000_000),
+        "NearestNeighbors",
+        15,
+        lambda found: found[0][::100],
+        lambda model, X: model.kneighbors(X),
+        parameters={"n_neighbors": 8, "n_jobs": -1},
+        with_fit=True,
+    ),
+    Workload(
+        "plane-dbscan",
+        "DBSCAN(eps=0.0015).fit",
+        partial(plane, 1_000_000),
+        "DBSCAN",
+        20,
+        lambda model: model.labels_,
+        parameters={"eps": 0.0015},
     ),
     Workload("tsne", "TSNE().fit", partial(blobs, 10_000), "TSNE", 30, _trustworthiness),
 )
