@@ -80,7 +80,7 @@ def _components(job: Job[DBSCAN], features: Features, indices: HostArray) -> Any
         return np.empty((0, X.shape[1]))
     if is_cupy_array(X):
         return job.device.download(X[job.device.upload(indices)])
-    return X[indices] if features.is_sparse else np.ascontiguousarray(X[indices])
+    return X[indices] if features.is_sparse else np.ascontiguousarray(X.take(indices, axis=0))
 
 
 _PARAMETERS = PARAMETERS_WITH_PRECOMPUTED.plus(

@@ -19,8 +19,10 @@ _K_NEAREST, _RADIUS_NEIGHBORS, _OTHER_COMPONENT = (
     for name in ("tree_k_nearest", "tree_radius_neighbors", "tree_other_component")
 )
 
-# Brute force is done with fewer pairs before a tree is built.
-MIN_TREE_PAIRS = 1 << 30
+# Brute force is done with fewer pairs before a tree is built. Past so many columns, one query's
+# search takes longer than that, and twice as long with each further column.
+MIN_TREE_PAIRS = 1 << 31
+_QUICK_COLUMNS = 5
 # A thread takes a query, so fewer would leave most of the GPU idle.
 _MIN_TREE_QUERIES = 4096
 # A query visits about twice as many points with each column, and a visit costs many pairs.
@@ -36,7 +38,7 @@ def tree_for(
     n_queries = len(points if queries is None else queries)
     is_quicker = (
         n_queries >= _MIN_TREE_QUERIES
-        and n_queries * len(points) >= MIN_TREE_PAIRS
+        and n_queries * len(points) >> max(points.shape[1] - _QUICK_COLUMNS, 0) >= MIN_TREE_PAIRS
         and len(points) >> points.shape[1] >= _POINTS_PER_CORNER
     )
     if not (is_quicker and metric.name in TREE_METRICS):

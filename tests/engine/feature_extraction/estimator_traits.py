@@ -19,6 +19,7 @@ _EXEMPT = dict.fromkeys(_ON_NUMBERS, "test_vectorizers.py does so with documents
 _LEARNS_NOTHING = (
     "test_a_fit_to_other_data_is_caught",
     "test_eight_threads_get_the_serial_results",
+    "test_memory_stays_flat_with_the_collector_off",
     "test_a_failure_at_any_step_is_retried_on_the_cpu_from_unchanged_state",
     "test_too_little_memory_is_a_recorded_fallback_with_the_right_result",
 )

@@ -81,14 +81,26 @@ class DeviceBooster:
 
     def raw_predictions(self, X: DeviceArray) -> DeviceArray:
         """Return raw_predictions[row][output], after all the trees."""
-        raw_predictions = self.baseline_predictions(len(X))
-        self.add(X, raw_predictions, 0, self.n_iterations)
+        if self._roots is None:
+            raw_predictions, start = self.baseline_predictions(len(X)), None
+        else:
+            raw_predictions = self._device.xp.empty((len(X), self._n_outputs), np.float64)
+            start = self._baseline
+        self.add(X, raw_predictions, 0, self.n_iterations, start)
         return raw_predictions
 
     def add(
-        self, X: DeviceArray, raw_predictions: DeviceArray, first: int, n_iterations: int
+        self,
+        X: DeviceArray,
+        raw_predictions: DeviceArray,
+        first: int,
+        n_iterations: int,
+        start: DeviceArray | None = None,
     ) -> None:
-        """Add the trees of `n_iterations` iterations, from `first`, to `raw_predictions`."""
+        """Add the trees of `n_iterations` iterations, from `first`, to `raw_predictions`.
+
+        With `start`, which has one row, those begin anew from that.
+        """
         if X.shape[1] != self._n_features and not self._on_bins:
             raise RefusedInput(EDITED_MODEL)
         if self._splits_subnormals and X.dtype == np.float32:
@@ -99,7 +111,7 @@ class DeviceBooster:
                 None if self._on_bins else X.dtype,
                 len(X),
                 *(X, *X.shape, self._nodes, self._bitsets, self._roots[first * self._n_outputs :]),
-                *(n_iterations, self._n_outputs, self._missing_bin, raw_predictions),
+                *(n_iterations, self._n_outputs, self._missing_bin, start, raw_predictions),
             )
 
 

@@ -5,6 +5,7 @@
 // nodes            in      all trees' nodes
 // bitsets          in      [n_bitsets][BINS / 32], or null: sets of categories
 // roots            in      [n_iterations][n_outputs]: indices in `nodes`
+// baseline         in      [n_outputs] to start from, or null to add to `raw_predictions`
 // raw_predictions  in/out  [n_rows][n_outputs]
 #include "device/prelude.cuh"
 #include "records.cuh"
@@ -37,12 +38,13 @@ DEVICE bool goes_left(
 extern "C" __global__ void sum_trees(
     const Value* __restrict__ X, int64 n_rows, int64 width, const PredictorNode* __restrict__ nodes,
     const unsigned* __restrict__ bitsets, const int* __restrict__ roots, int64 n_iterations,
-    int64 n_outputs, int64 missing_bin, double* raw_predictions) {
+    int64 n_outputs, int64 missing_bin, const double* __restrict__ baseline,
+    double* raw_predictions) {
   const int64 row = GLOBAL_THREAD;
   if (row >= n_rows) return;
   const Value* values = X + row * width;
   for (int64 output = 0; output < n_outputs; ++output) {
-    double raw_prediction = raw_predictions[row * n_outputs + output];
+    double raw_prediction = baseline ? baseline[output] : raw_predictions[row * n_outputs + output];
     for (int64 iteration = 0; iteration < n_iterations; ++iteration) {
       PredictorNode node = nodes[roots[iteration * n_outputs + output]];
       while (node.left)
