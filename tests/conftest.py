@@ -24,6 +24,9 @@ from pytest_gpuaccel.errors import NoDriverError
 
 SUPPORT = Path(__file__).parent / "support"
 
+# Loading them would add most of a second to each of the hundreds of pytests that the tests run.
+SLOW_PLUGINS = "anyio", "asyncio", "fakefs", "nbmake", "nbval", "pytest_cov"
+
 PRELUDE = """\
 import numpy as np, pytest
 from sklearn.linear_model import Ridge
@@ -64,10 +67,17 @@ def clean_environment(monkeypatch):
     monkeypatch.delenv("GPUACCEL_MODE", raising=False)
     monkeypatch.delenv("GPUACCEL_LOG_LEVEL", raising=False)
     monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p no:{name}" for name in SLOW_PLUGINS))
     # So that workers and subprocesses find the stand-in backend too.
     monkeypatch.setenv("PYTHONPATH", str(SUPPORT), prepend=os.pathsep)
     yield
     pytest_gpuaccel.uninstall()
+
+
+@pytest.fixture
+def every_plugin(monkeypatch):
+    """The pytests that this test runs load the `SLOW_PLUGINS` too."""
+    monkeypatch.delenv("PYTEST_ADDOPTS")
 
 
 @pytest.fixture(params=["standin", pytest.param("cupy", marks=pytest.mark.gpu)])

@@ -21,10 +21,10 @@ if sys.platform != "win32":
 _LOCK_FOLDER = tempfile.gettempdir()
 # A process stopped in a debugger must not hang the others.
 _TIMEOUT_SECONDS = 120
-# A call that holds the GPU may itself be waiting for the one at the turnstile.
-_TURNSTILE_TIMEOUT_SECONDS = 5
-# After one call has passed the turnstile, this process's others skip it for so long.
-_OPEN_SECONDS = 0.02
+# Long enough for short calls to end. A long one must not hold up a server's requests too.
+_TURNSTILE_TIMEOUT_SECONDS = 0.5
+# After one call has passed the turnstile, or given up on it, this process's others skip it so long.
+_SECONDS_AFTER_PASSING, _SECONDS_AFTER_GIVING_UP = 0.02, 10
 _open_until: dict[str, float] = {}
 
 
@@ -47,8 +47,7 @@ class GpuLock:
         if self._alone:
             turnstile = _acquire(f"{gpu}.turnstile", fcntl.LOCK_EX, _TIMEOUT_SECONDS)
         elif time.monotonic() >= _open_until.get(gpu, 0):
-            _release(_acquire(f"{gpu}.turnstile", fcntl.LOCK_SH, _TURNSTILE_TIMEOUT_SECONDS))
-            _open_until[gpu] = time.monotonic() + _OPEN_SECONDS
+            _pass_turnstile(gpu)
         try:
             kind = fcntl.LOCK_EX if self._alone else fcntl.LOCK_SH
             self._descriptor = _acquire(f"{gpu}.lock", kind, _TIMEOUT_SECONDS)
@@ -57,6 +56,14 @@ class GpuLock:
 
     def __exit__(self, *_: object) -> None:
         _release(self._descriptor)
+
+
+def _pass_turnstile(gpu: str) -> None:
+    began = time.monotonic()
+    _release(_acquire(f"{gpu}.turnstile", fcntl.LOCK_SH, _TURNSTILE_TIMEOUT_SECONDS))
+    ended = time.monotonic()
+    has_passed = ended - began < _TURNSTILE_TIMEOUT_SECONDS
+    _open_until[gpu] = ended + (_SECONDS_AFTER_PASSING if has_passed else _SECONDS_AFTER_GIVING_UP)
 
 
 def _acquire(name: str, kind: int, timeout: float) -> int | None:

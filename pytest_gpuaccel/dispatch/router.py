@@ -59,6 +59,8 @@ def enter(
     ):
         return None
     if nesting.computes_nothing(estimator, method):
+        if outer and outer.is_container:
+            outer.inner_counted = True  # it has done no work of its own
         return None
     is_built_inside = (
         outer is not None and outer.holds_steps and nesting.is_built_by(outer.estimator, estimator)

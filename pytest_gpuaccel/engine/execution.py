@@ -68,6 +68,8 @@ def execute(
             args[0] = residency.for_engine(device, call.data)
             if is_cupy_array(args[0]) and call.data.frame is not None:
                 job = replace(job, from_frame=(args[0], call.data.frame))
+            elif fits and type(call.data) is residency.Uploaded:
+                job = replace(job, from_array=(args[0], call.data.given))
         result = spec.methods[call.method](job, *args, **kwargs)
         if keeps:
             result = residency.keep_or_download(device, result, _on_the_host_again(call))

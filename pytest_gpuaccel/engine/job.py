@@ -77,6 +77,8 @@ class Job(Generic[Model]):
     keeps_output: bool = False
     # The call's `X` on the device and a pandas frame with its columns, if it came from one.
     from_frame: tuple[DeviceArray, Any] | None = None
+    # The call's `X` on the device and the user's own array, if it is an upload of one.
+    from_array: tuple[DeviceArray, HostArray] | None = None
     # None in a fit, whose state does not stay on the device.
     models: ResidentModels | None = None
     # What it has of that state, which another thread must not free while kernels still read it.
@@ -149,6 +151,8 @@ class Job(Generic[Model]):
 
     def on_host(self, X: UserInput) -> UserInput:
         """Return `X` in a form that scikit-learn's own code takes."""
+        if self.from_array and X is self.from_array[0]:
+            return self.from_array[1]
         return self._with_names(X, self.device.download(X)) if is_cupy_array(X) else X
 
     def _as_floats(self, X: Any, dtype: object) -> UserInput:

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from parity import assert_same, records
+from parity import assert_same, outcome, records
 from samples import CLASSES, data_for, fitted, make
 from sklearn.base import is_classifier
 from sklearn.linear_model import Ridge
@@ -93,3 +93,28 @@ def test_ctrl_c_stops_a_running_kernel_and_leaves_the_model_and_the_gpu_usable(m
     assert not trees_finished or int(sizes[0][0, 0]) < len(X)
     assert not hasattr(model, "tree_")
     assert records(result) == {"Ridge.fit gpu": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "attribute", "edit"),
+    [
+        ("LogisticRegression", "predict", "coef_", lambda coef: coef * [[1], [np.nan], [1]]),
+        ("StandardScaler", "transform", "scale_", list),
+        ("StandardScaler", "transform", "scale_", np.zeros_like),
+        ("StandardScaler", "transform", "mean_", lambda mean: 0),
+    ],
+)
+def test_odd_fitted_state_gets_sklearns_outcome(name, method, attribute, edit, backend):
+    X, y = data_for(make(name))
+    model = make(name).fit(X, y)
+    setattr(model, attribute, edit(getattr(model, attribute)))
+    with profile(mode="gpu", backend=backend):
+        found = outcome(lambda: getattr(model, method)(X))
+    assert_same(found, outcome(lambda: getattr(model, method)(X)), 0)
+
+
+def test_no_rows_for_a_tree_are_no_bug(backend):
+    tree = make("DecisionTreeClassifier").fit(np.eye(3), range(3))
+    with profile(mode="gpu", backend=backend) as result:
+        assert tree.predict(np.empty((0, 3), np.float32), check_input=False).shape == (0,)
+    assert records(result) == {"DecisionTreeClassifier.predict cpu:unsupported-input": 1}

@@ -68,7 +68,7 @@ def test_no_lock_file_appears_among_the_fake_files(fake_files):
 
 
 @pytest.mark.gpu
-@pytest.mark.usefixtures("fake_files")
+@pytest.mark.usefixtures("every_plugin", "fake_files")
 def test_a_first_launch_under_pyfakefs_runs_on_the_gpu(project, monkeypatch):
     monkeypatch.setenv("CUPY_CACHE_DIR", str(project.path / "empty-cache"))
     project.write("""

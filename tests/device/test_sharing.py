@@ -4,6 +4,7 @@ import contextlib
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import joblib
 import numpy as np
@@ -63,6 +64,18 @@ def test_a_call_gets_the_gpu_to_itself_beside_calls_that_always_overlap(monkeypa
             beside = inside.copy()
             stop.set()
     assert beside == set()
+
+
+def test_a_retry_that_waits_for_a_long_call_holds_up_one_request_and_no_more(monkeypatch, tmp_path):
+    monkeypatch.setattr(sharing, "_LOCK_FOLDER", tmp_path)
+    monkeypatch.setattr(sharing, "_open_until", {})
+    turnstile = sharing._acquire("a-gpu.turnstile", pytest.importorskip("fcntl").LOCK_EX, 1)
+    with mock.patch.object(sharing, "_pass_turnstile", wraps=sharing._pass_turnstile) as waits:
+        for _ in range(3):
+            with sharing.GpuLock("a-gpu", alone=False):
+                time.sleep(0.03)
+    sharing._release(turnstile)
+    assert waits.call_count == 1
 
 
 def test_workers_are_given_indices_that_spread_them_over_gpus(project):

@@ -6,6 +6,8 @@ import pytest
 
 FALLBACK = "Ridge.fit cpu:unsupported-parameter"
 
+pytestmark = pytest.mark.usefixtures("every_plugin")
+
 
 @pytest.mark.parametrize(("threshold", "code"), [(60, 0), (70, 1)])
 def test_xdist_gives_one_summary_with_the_serial_totals_and_exit_code(threshold, code, project):

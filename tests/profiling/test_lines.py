@@ -246,6 +246,7 @@ def test_the_report_covers_tests_and_fixtures_and_renders_again(project, gpuacce
     assert (project.path / "again").read_text() == (project.path / "first").read_text()
 
 
+@pytest.mark.usefixtures("every_plugin")
 def test_under_xdist_and_coverage_both_tools_see_every_line(project):
     project.write(SUITE)
     options = "-n2", "--cov=.", "--cov-fail-under=100", "--gpu-report=lines"

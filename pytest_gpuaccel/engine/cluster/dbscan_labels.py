@@ -25,8 +25,9 @@ _ASSIGN_BORDER_SAMPLES = Kernel.for_module(__file__, "assign_border_samples")
 _DBSCAN_PRECOMPUTED = Kernel.for_module(__file__, "dbscan_precomputed")
 _DBSCAN_TREE = Kernel.for_module(__file__, "dbscan_tree", len(TREE_METRICS))
 
-# The stages of dbscan_precomputed.cu, and those of dbscan_tree.cu, whose last is for the borders.
+# The stages of dbscan_precomputed.cu. dbscan_tree.cu has the same first two.
 _FIND_CORES, _UNION, _PROPAGATE = range(3)
+_ASSIGN_BORDERS = 2
 
 
 class CoreCondition(NamedTuple):
@@ -95,7 +96,7 @@ def _from_tree(device: Device, tree: KdTree, condition: CoreCondition) -> Cluste
     first_cores = tree.partition.bounds_of(parents[order].astype(np.float64)[:, None]).lows
     run(_UNION, first_cores, parents, None)
     roots = _find_roots(device, parents)
-    run(_PROPAGATE, None, roots, border_roots)
+    run(_ASSIGN_BORDERS, None, roots, border_roots)
     return _number_clusters(device.download(roots < n_points), device.download(border_roots))
 
 

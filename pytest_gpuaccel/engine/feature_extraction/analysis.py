@@ -92,7 +92,7 @@ def _ngrams(
     device, n_sequences = job.device, len(sequences.firsts)
     counts = device.xp.empty(n_sequences, np.int64)
     device.launch(_COUNT_NGRAMS, None, n_sequences, sequences, n_sequences, least, counts)
-    offsets = strings.offsets_of(device, counts)
+    offsets = csr_structure.offsets_of(device, counts)
     size = device.download(offsets[-1:]).item()
     owners = csr_structure.row_of_each_value(device, offsets, size)
     starts, ends = (device.xp.empty(size, np.int64) for _ in range(2))

@@ -18,7 +18,7 @@ import numpy as np
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import Kernel
-from pytest_gpuaccel.engine.primitives import strings
+from pytest_gpuaccel.engine.primitives import csr_structure, strings
 from pytest_gpuaccel.engine.primitives.strings import Strings
 
 _FIND_CHARACTERS = Kernel.for_module(__file__, "find_characters")
@@ -73,7 +73,7 @@ class Batch:
         if any(map(ne, *widths)):
             sizes = device.xp.empty(size, np.int64)
             device.launch(_REPLACE_CHARACTERS, None, size, *arguments, sizes, None, None)
-            offsets = strings.offsets_of(device, sizes)
+            offsets = csr_structure.offsets_of(device, sizes)
             new_size = device.download(offsets[-1:]).item()
         data = device.xp.empty(new_size, np.uint8)
         device.launch(_REPLACE_CHARACTERS, None, size, *arguments, None, offsets, data)

@@ -15,8 +15,8 @@ from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import Kernel
 from pytest_gpuaccel.engine.job import Job
 from pytest_gpuaccel.engine.primitives import csr_structure
+from pytest_gpuaccel.engine.primitives.csr_structure import offsets_of
 from pytest_gpuaccel.engine.primitives.entries import index_dtype
-from pytest_gpuaccel.engine.primitives.strings import offsets_of
 
 _WEIGH_TERMS = Kernel.for_module(__file__, "weigh_terms")
 # As the kernel numbers them.

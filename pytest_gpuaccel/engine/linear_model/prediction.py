@@ -15,6 +15,7 @@ from pytest_gpuaccel.engine.metrics import accuracy, r2
 from pytest_gpuaccel.engine.primitives.argmax import argmax_of_few_rows, argmax_scores
 from pytest_gpuaccel.engine.primitives.softmax import softmax
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.engine.spec import FallbackRule
 
 if TYPE_CHECKING:
@@ -113,6 +114,8 @@ def labels_on_host(job: Job[_Classifier], X: UserInput) -> HostArray:
     def upload(dtype: np.dtype[Any]) -> tuple[DeviceArray, DeviceArray]:
         coef = np.atleast_2d(model.coef_)
         bias = np.broadcast_to(model.intercept_, len(coef))
+        if np.isnan(coef).any() or np.isnan(bias).any():  # which NumPy's argmax would choose
+            raise RefusedInput(EDITED_MODEL)
         if len(coef) == 1:  # the first class scores 0, and wins a tie
             coef, bias = np.vstack([np.zeros_like(coef), coef]), np.append([0], bias)
         return job.put(coef, dtype), job.put(bias, dtype)

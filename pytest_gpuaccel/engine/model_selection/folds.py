@@ -13,7 +13,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine import residency, resident_csr
 from pytest_gpuaccel.engine.primitives import csr_structure
-from pytest_gpuaccel.engine.primitives.strings import offsets_of
+from pytest_gpuaccel.engine.primitives.csr_structure import offsets_of
 from pytest_gpuaccel.engine.residency import ResidentArray, Uploaded
 
 # A search gives every candidate the same folds. Beyond so many, their rows are uploaded each time.
@@ -65,8 +65,7 @@ class Folds:
         if not (is_matrix or _is_frame_of_numbers(X)) or 0 in X.shape:
             return False
         dtype = _dtype_of(X)
-        is_whole = dtype.kind in "iu" and dtype.isnative and not resident_csr.is_plain(X)
-        return is_whole or dtype in residency.FLOATS
+        return (dtype.kind in "iu" and dtype.isnative) or dtype in residency.FLOATS
 
     def dense_rows(self, rows: HostArray) -> ResidentArray:
         """Return those rows of a dense matrix, which are gathered only when they are used."""

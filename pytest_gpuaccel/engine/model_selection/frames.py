@@ -29,8 +29,9 @@ class FrameFolds(HoldsMemory):
         self.frame, self.row_numbers = frame, row_numbers
         # The same as one matrix, if it is one.
         self.numbers = numbers or (Folds(frame, row_numbers) if Folds.can_cut(frame) else None)
-        # Whether a fold's columns convert to what those rows of the whole columns do.
+        # Then `frame` is a list, an array or a series, which stands for a frame of one column.
         self.has_documents = not is_plain_frame(frame)
+        # Whether a fold's columns convert to what those rows of the whole columns do.
         self.can_load_whole = self.has_documents or all(map(_converts_alike, set(frame.dtypes)))
         self._loaded: dict[Hashable, Any] = {}
         self._parts: dict[tuple[bool, tuple[object, ...]], FrameFolds] = {}

@@ -45,7 +45,7 @@ def store_training_data(
     names = fit.__globals__ | {
         kind.__name__: _Builder(kind, build_tree) for kind in (BallTree, KDTree)
     }
-    FunctionType(fit.__code__, names, closure=fit.__closure__)(model, X, y)
+    FunctionType(fit.__code__, names, None, fit.__defaults__, fit.__closure__)(model, X, y)
 
 
 class _Builder:

@@ -53,10 +53,8 @@ def fit(job: Job[NeighborsModel], X: UserInput, y: UserInput = None) -> None:
     with sklearn.config_context(assume_finite=True):
         build = partial(fitted_trees.build_tree, job.device, loaded)  # type: ignore[arg-type]
         _sklearn.store_training_data(job.model, job.on_host(X), y, build)
-    if (
-        not isinstance(loaded, CsrMatrix)
-        and _sklearn.training_points(job.model).dtype == loaded.dtype
-    ):
+    is_exact = loaded.dtype in (_sklearn.training_points(job.model).dtype, np.float64)
+    if is_exact and not isinstance(loaded, CsrMatrix):
         job.before_scoring.append(partial(_resident_points, dtype=loaded.dtype.type, loaded=loaded))
 
 

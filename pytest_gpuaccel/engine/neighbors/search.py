@@ -321,7 +321,10 @@ def _error_bound(metric: Metric, points: Matrix) -> _ErrorBound:
     limits, n_columns = np.finfo(points.dtype), points.shape[1]
     n_epsilons = n_columns + 128 + 2 * metric.power
     relative = math.expm1(min(n_epsilons * float(limits.eps), 700))
-    absolute = relative if metric.name in ("cosine", "haversine") else n_columns * limits.tiny
+    if metric.name == "haversine":
+        # Half a chord is off by under 4 epsilons, and (a + b)^2 <= 1.01 a^2 + 101 b^2.
+        return _ErrorBound(1.01 * (1 + relative), offset=101 * (4 * float(limits.eps)) ** 2 + 1e-15)
+    absolute = relative if metric.name == "cosine" else n_columns * limits.tiny
     return _ErrorBound(factor=1 + relative, offset=float(absolute))
 
 

@@ -11,8 +11,8 @@ from pytest_gpuaccel.engine.neighbors.inputs import check_columns
 from pytest_gpuaccel.engine.neighbors.kd_tree import QUERIES_PER_LAUNCH, TREE_METRICS, KdTree
 from pytest_gpuaccel.engine.neighbors.metrics import Metric
 from pytest_gpuaccel.engine.neighbors.search import Neighbors, RadiusNeighbors, Search
+from pytest_gpuaccel.engine.primitives.csr_structure import offsets_of
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
-from pytest_gpuaccel.engine.primitives.strings import offsets_of
 
 _K_NEAREST, _RADIUS_NEIGHBORS, _OTHER_COMPONENT = (
     Kernel.for_module(__file__, name, len(TREE_METRICS))

@@ -26,9 +26,9 @@ from pytest_gpuaccel.engine.preprocessing import _sklearn, categories, text_colu
 from pytest_gpuaccel.engine.preprocessing.categories import CategoricalColumns
 from pytest_gpuaccel.engine.primitives import coded_columns
 from pytest_gpuaccel.engine.primitives.coded_columns import CodedColumn
+from pytest_gpuaccel.engine.primitives.csr_structure import offsets_of
 from pytest_gpuaccel.engine.primitives.entries import index_dtype
 from pytest_gpuaccel.engine.primitives.sparse import matrix_view
-from pytest_gpuaccel.engine.primitives.strings import offsets_of
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.resident_objects import CodedMatrix
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule

@@ -132,8 +132,10 @@ def _mean_and_scale(
     def upload(name: str) -> DeviceArray | None:
         if name not in names:
             return None
-        values = np.asarray(getattr(model, name))
-        if values.dtype.kind == "O" or values.shape not in ((), (1,), (n_columns,)):
+        values = getattr(model, name)
+        if type(values) is not np.ndarray or values.shape not in ((), (1,), (n_columns,)):
+            raise RefusedInput(EDITED_MODEL)
+        if name == "scale_" and not values.all():  # of which NumPy warns
             raise RefusedInput(EDITED_MODEL)
         return job.put(np.broadcast_to(values, n_columns), dtype)
 

@@ -77,3 +77,11 @@ def transposed(
 def row_of_each_value(device: Device, indptr: DeviceArray, size: int) -> DeviceArray:
     """Expand `indptr` into a row number for each of `size` values."""
     return device.xp.searchsorted(indptr[1:], device.xp.arange(size), side="right")
+
+
+def offsets_of(device: Device, sizes: DeviceArray) -> DeviceArray:
+    """Return where each of some parts begins, if they follow each other, and last their end."""
+    offsets = device.xp.zeros(len(sizes) + 1, np.int64)
+    if len(sizes):
+        offsets[1:] = device.xp.cumsum(sizes)
+    return offsets

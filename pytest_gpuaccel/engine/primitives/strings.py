@@ -11,6 +11,7 @@ import numpy as np
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import Kernel
+from pytest_gpuaccel.engine.primitives.csr_structure import offsets_of
 
 _INSERT_STRINGS = Kernel.for_module(__file__, "insert_strings")
 _COPY_STRINGS = Kernel.for_module(__file__, "copy_strings")
@@ -127,11 +128,3 @@ def argsort(device: Device, strings: Strings) -> DeviceArray:
         device.launch(_MERGE_STRINGS, None, size, strings, size, 1 << step, order, merged)
         order, merged = merged, order
     return order
-
-
-def offsets_of(device: Device, sizes: DeviceArray) -> DeviceArray:
-    """Return where each of some parts begins, if they follow each other, and last their end."""
-    offsets = device.xp.zeros(len(sizes) + 1, np.int64)
-    if len(sizes):
-        offsets[1:] = device.xp.cumsum(sizes)
-    return offsets

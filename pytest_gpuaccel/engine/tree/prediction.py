@@ -66,6 +66,8 @@ def _map_rows(
     compute: Callable[[DeviceForest, Matrix], DeviceArray],
     check_input: bool,
 ) -> Output:
+    if 0 in getattr(X, "shape", ()):  # which scikit-learn takes without `check_input`
+        raise RefusedInput
     features = inputs.validate(job, X, reset=False, check_input=check_input)
     job.check_n_jobs()
     if not (check_input or getattr(X, "dtype", None) == np.float32):

@@ -123,13 +123,16 @@ def test_a_search_uploads_its_matrix_once_for_all_the_candidates(form, backend):
     assert kept.uploaded < 1.5 * size < 10 * size < plain.uploaded
 
 
-@pytest.mark.parametrize("form", ["frame", "int64", "uint8"])
+@pytest.mark.parametrize("form", ["frame", "int64", "uint8", "counts"])
 @pytest.mark.parametrize("name", ON_MATRICES)
 def test_every_estimator_learns_the_same_from_a_fold(name, form, backend):
     model = make(name)
     rows, targets = data_for(model, rows=30)
     frame = pd.DataFrame(rows, columns=list("abcde")).astype({"a": int})
-    frame = frame if form == "frame" else abs(rows * 9).astype(form)
+    if form == "counts":
+        frame = sparse.csr_array((rows * 3).clip(0).astype(np.int32))
+    elif form != "frame":
+        frame = abs(rows * 9).astype(form)
     model = (
         model
         if hasattr(model, "score") or not hasattr(model, "transform")
@@ -137,6 +140,7 @@ def test_every_estimator_learns_the_same_from_a_fold(name, form, backend):
     )
     options = {
         "cv": [(np.arange(24), np.arange(9))],
+        "error_score": "raise" if form == "counts" else np.nan,  # some take no sparse matrix
         "scoring": None if hasattr(model, "score") else "r2",
     }
 
@@ -172,12 +176,14 @@ def test_a_neighbours_model_scores_on_the_fold_that_it_was_fitted_on(
     if is_large:  # and so is tracked, and never compared
         monkeypatch.setattr(resident_models, "_MIN_TRACKED_BYTES", 0)
         monkeypatch.setattr(resident_models, "_MAX_COMPARED_BYTES", -1)
-    rows, cv = WIDE[:200], [(np.arange(190), np.arange(190, 200))]
+    rows = (WIDE[:200] * 999).astype(int if is_large else float)
+    cv = [(np.arange(190), np.arange(190, 200))]
     search = GridSearchCV(KNeighborsRegressor(), {"n_neighbors": [1, 2, 3]}, cv=cv)
     kept = same_as_sklearn(
         lambda: search.fit(rows, rows[:, 0]).cv_results_["mean_test_score"], backend
     )
     assert kept.uploaded < 1.2 * rows.nbytes
+    assert run(lambda: search.fit(rows, rows[:, 0]), backend).result.best_estimator_._fit_X is rows
 
 
 def test_incremental_learning_and_neighbours_take_folds_too(backend):

@@ -50,6 +50,7 @@ def sites(result):
     ],
     ids=["nbmake", "nbval"],
 )
+@pytest.mark.usefixtures("every_plugin")
 def test_each_notebook_is_under_its_own_name_and_loses_nothing(
     plugin, options, cells, project, write_notebook
 ):

@@ -11,6 +11,7 @@ import pytest
 from parity import Pair, assert_same, assert_same_state, outcome, records
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
+from sklearn.pipeline import make_union
 from texts import SURROGATES, WORDS, documents, draw
 from verified import agreeing_on_the_gpu, judged
 
@@ -140,6 +141,7 @@ def test_a_generator_is_verified_and_read_only_where_sklearn_reads_it(kind, back
 @pytest.mark.parametrize("mode", ["gpu", "predict"])
 def test_a_fit_that_reads_no_document_adds_nothing_to_a_share(mode, backend):
     with profile(mode=mode, backend=backend) as result:
+        make_union(HashingVectorizer(), HashingVectorizer()).fit(DOCUMENTS)
         HashingVectorizer().fit(DOCUMENTS).partial_fit(DOCUMENTS).transform(DOCUMENTS)
     assert records(result) == {"HashingVectorizer.transform gpu": 1}
     assert "fit" not in {each.method for each in explain(HashingVectorizer(), DOCUMENTS)}

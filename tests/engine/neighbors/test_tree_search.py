@@ -86,6 +86,15 @@ def test_hdbscans_tree_is_that_of_brute_force(seed, backend, monkeypatch):
     by_both(backend, lambda: clone(model).fit(X))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_places_a_few_metres_apart_are_told_apart(dtype, backend):
+    X = (np.random.default_rng(0).normal(size=(300, 2)) * 3e-6 + [0.9, 2.3]).astype(dtype)
+    model = NearestNeighbors(metric="haversine", radius=1.1e-6).fit(X)
+    assert_same(by_both(backend, model.kneighbors)[0] * 1e6, model.kneighbors()[0] * 1e6, 1e-9)
+    found = by_both(backend, model.radius_neighbors_graph)
+    np.testing.assert_array_equal(found.toarray(), model.radius_neighbors_graph().toarray())
+
+
 @pytest.mark.parametrize("algorithm", ["auto", "brute"])
 def test_haversine_gives_sklearns_results(algorithm, backend):
     X, queries = places(150), places(40, 1)
@@ -158,12 +167,15 @@ def test_a_tree_built_on_the_gpu_works_with_sklearn_alone(
 
 
 @pytest.mark.gpu
-def test_a_million_points_of_which_half_are_one_point():
+@pytest.mark.parametrize("metric", ["euclidean", "haversine"])
+def test_a_million_points_of_which_half_are_one_point(metric):
     X = np.random.default_rng(0).random((1_000_000, 2))
     X[::2] = 0.5
-    distances, indices = on_gpu("cupy", lambda: NearestNeighbors().fit(X).kneighbors(X))
+    distances, indices = on_gpu(
+        "cupy", lambda: NearestNeighbors(metric=metric).fit(X).kneighbors(X)
+    )
     assert (indices[::2] == np.arange(0, 10, 2)).all()
-    distinct = NearestNeighbors().fit(np.vstack([X[1::2], X[:10:2]]))
+    distinct = NearestNeighbors(metric=metric).fit(np.vstack([X[1::2], X[:10:2]]))
     assert_same(distances[1::2000], distinct.kneighbors(X[1::2000])[0], 1e-12)
-    labels = on_gpu("cupy", lambda: DBSCAN(0.2).fit_predict(X))
+    labels = on_gpu("cupy", lambda: DBSCAN(0.2, metric=metric).fit_predict(X))
     assert (labels == 0).all()

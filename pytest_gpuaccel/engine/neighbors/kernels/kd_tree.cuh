@@ -53,7 +53,7 @@ struct KdTreeView {
       const double x = query.coordinates[i];
       return fmax(fmax(low[i] - x, x - high[i]), 0.0);
     });
-    return gap * (1 - SLACK) - FLOOR;
+    return fmax(gap * (1 - SLACK) - FLOOR, 0.0);
   }
 
   // At least the reduced distance between any two of them.

@@ -47,8 +47,8 @@ DEVICE double dense_distance(const T* x, const T* y, int width, double power) {
   if (METRIC == HAVERSINE) {
     const double north = sin(0.5 * ((double)x[0] - y[0])), east = sin(0.5 * ((double)x[1] - y[1]));
     const double parallels = cos((double)x[0]) * cos((double)y[0]);
-    // As in `reduced`, NaN must order.
-    return fmin(__dmul_rn(north, north) + __dmul_rn(parallels * east, east), INF);
+    // As in `reduced`, NaN must order. A latitude past a pole can round to less than zero.
+    return fmax(fmin(__dmul_rn(north, north) + __dmul_rn(parallels * east, east), INF), 0.0);
   }
   DistanceAccumulator distance{power};
 #pragma unroll 4
@@ -57,7 +57,7 @@ DEVICE double dense_distance(const T* x, const T* y, int width, double power) {
 }
 
 DEVICE double reduced_to_distance(double reduced, double power) {
-  if (METRIC == HAVERSINE) return 2 * asin(sqrt(fmin(fmax(reduced, 0.0), 1.0)));
+  if (METRIC == HAVERSINE) return 2 * asin(sqrt(fmin(reduced, 1.0)));
   return METRIC == EUCLIDEAN   ? sqrt(reduced)
          : METRIC == MINKOWSKI ? pow(reduced, 1 / power)
                                : reduced;
