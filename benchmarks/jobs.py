@@ -41,7 +41,11 @@ def measure(side: str, keys: list[str], scale: float, backend: str) -> dict[str,
         if side == "sklearn":
             found[job.key] = Measured(*median_of(call, most=3))
         elif side == "cuml":
-            call()
+            try:
+                call()
+            except Exception as error:
+                print(f"cuml.accel fails on {job.key}: {error!r}", file=sys.stderr)
+                continue
             found[job.key] = Measured(*median_of(call, most=5))
         else:
             with pytest_gpuaccel.profile(mode="gpu", backend=backend):
@@ -50,6 +54,7 @@ def measure(side: str, keys: list[str], scale: float, backend: str) -> dict[str,
             with pytest_gpuaccel.profile(mode="gpu", backend=backend) as result:
                 call()
             found[job.key] = Measured(*timing, result.to_dict())
+        print(f"{side}, {job.key}: {shown(found[job.key].seconds)}", file=sys.stderr, flush=True)
     return found
 
 
