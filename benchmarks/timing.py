@@ -9,6 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
+from joblib.externals.loky import get_reusable_executor
+
 
 class Timing(NamedTuple):
     seconds: float
@@ -34,7 +36,15 @@ def median_of(call: Callable[[], Any], most: int = 9, budget: float = 2.0) -> Ti
 def in_spawned_process(function: Callable[..., Any], *args: Any) -> Any:
     """There, cuml.accel can start before scikit-learn is imported."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *args).result()
+        return pool.submit(_without_idle_workers, function, *args).result()
+
+
+def _without_idle_workers(function: Callable[..., Any], *args: Any) -> Any:
+    """A process that joblib's workers belong to would wait five minutes for them as it ends."""
+    try:
+        return function(*args)
+    finally:
+        get_reusable_executor().shutdown(kill_workers=True)
 
 
 def shown(seconds: float) -> str:

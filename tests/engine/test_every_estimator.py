@@ -23,7 +23,7 @@ from samples import (
     validated_methods,
 )
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import get_tags
@@ -117,6 +117,15 @@ def test_input_in_any_form_gives_sklearns_results(name, form, backend, tmp_path)
         pair.call("fit", FORMS[form](X, tmp_path), y)
         return
     call_every_method(pair, FORMS[form](X, tmp_path), y)
+
+
+@pytest.mark.parametrize("name", [name for name in CLASSES if is_regressor(make(name))])
+@pytest.mark.parametrize("dtype", [object, np.int8, bool, np.float16])
+def test_whole_targets_of_any_dtype_give_sklearns_fit(name, dtype, backend):
+    X, y = data_for(make(name))
+    targets = (y * 3).astype(int).astype(dtype)
+    pair = pair_for(name, backend, "float64")
+    pair.call("fit", X, targets)
 
 
 @every_estimator

@@ -45,6 +45,8 @@ def fit(
             weights = by_class if weights is None else weights * by_class
         classes = tree.classes_ if tree.n_outputs_ > 1 else [tree.classes_]
         targets = np.column_stack(list(map(np.searchsorted, classes, targets.T)))
+    else:
+        targets = targets.astype(np.float64, copy=False)
     seeds = Seeds(bootstrap=0, splitter=job.generator().randint(MAX_SEED))
     fit_trees(job.device, [tree], rows, has_missing, targets, Sampling(weights), [seeds])
 
