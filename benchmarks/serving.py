@@ -72,8 +72,8 @@ def time_batches(key: str, model: Any) -> list[Measured]:
     found = []
     for rows in BATCHES:
         call = partial(model.predict, data(key, rows, seed=1)[0])
-        call()
-        found.append(Measured(*median_of(call, most=1001, budget=1)))
+        median_of(call, most=1001, budget=0.2)  # which warms the caches, and raises the clocks
+        found.append(Measured(*median_of(call, most=5001, budget=1)))
     return found
 
 

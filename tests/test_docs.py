@@ -27,7 +27,7 @@ def test_the_chart_and_the_readme_show_the_benchmarks_figures():
     page, readme = (
         path.read_text("utf-8") for path in (DOCS / "benchmarks.md", ROOT / "README.md")
     )
-    headlines = re.findall(r"^\| `\w+\(.*x \|$", readme, re.MULTILINE)
+    headlines = re.findall(r"^\| .* \| [\d.]+x \|$", readme, re.MULTILINE)
     assert headlines
     assert [row for row in headlines if row not in page] == []
 

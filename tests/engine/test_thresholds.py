@@ -30,6 +30,8 @@ NO_THRESHOLDS = {
     *("_LONG_LAUNCH_PAIRS", "_PAIRS_BETWEEN_WAITS"),
     # How an edit to a model is noticed, which test_resident_models.py crosses.
     *("_BYTES_PER_ARRAY", "_MAX_COMPARED_BYTES", "_MIN_TRACKED_BYTES"),
+    # Which code gives the same clusters, which test_excess_of_mass.py crosses.
+    "MAX_PLAIN_POINTS",
     # Whether a vector is uploaded again, which test_known_vectors.py crosses.
     *("MIN_KNOWN_ROWS", "_BYTES_PER_ROW"),
 }

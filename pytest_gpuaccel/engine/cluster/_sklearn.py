@@ -10,6 +10,7 @@ from scipy import sparse
 
 from pytest_gpuaccel.compat.sklearn_private import RELEASE
 from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.engine.cluster import excess_of_mass
 
 if TYPE_CHECKING:
     from sklearn.cluster import HDBSCAN, KMeans
@@ -80,7 +81,7 @@ def set_hdbscan_clusters(
     edges = np.empty(len(weights), hdbscan.MST_edge_dtype)
     edges["current_node"], edges["next_node"], edges["distance"] = sources, targets, weights
     linkage = hdbscan._process_mst(edges)
-    labels, probabilities = _hdbscan_clusters(model, linkage)
+    labels, probabilities = _quick_hdbscan_clusters(model, linkage)
     if row_sums is not None:
         is_finite, is_missing = np.isfinite(row_sums), np.isnan(row_sums)
         left_out = set(np.r_[np.flatnonzero(np.isinf(row_sums)), np.flatnonzero(is_missing)])
@@ -102,6 +103,19 @@ def recompute_hdbscan_clusters(model: HDBSCAN, is_finite: HostArray) -> tuple[Ho
     for side in ("left_node", "right_node"):
         linkage[side] = compact_index[linkage[side]]
     return _hdbscan_clusters(model, linkage)
+
+
+def _quick_hdbscan_clusters(model: HDBSCAN, linkage: HostArray) -> tuple[HostArray, HostArray]:
+    from sklearn.cluster._hdbscan._tree import _condense_tree
+
+    n_points = len(linkage) + 1
+    is_usual = model.cluster_selection_method == "eom" and not (
+        model.allow_single_cluster or model.cluster_selection_epsilon
+    )
+    if n_points <= excess_of_mass.MAX_PLAIN_POINTS or not is_usual:
+        return _hdbscan_clusters(model, linkage)
+    condensed = _condense_tree(linkage, model.min_cluster_size)
+    return excess_of_mass.select_clusters(condensed, n_points, model.max_cluster_size)
 
 
 def _hdbscan_clusters(model: HDBSCAN, linkage: HostArray) -> tuple[HostArray, HostArray]:

@@ -1,4 +1,4 @@
-"""HDBSCAN. The GPU finds the spanning tree, and scikit-learn's own code cuts it into clusters."""
+"""HDBSCAN. The GPU finds the spanning tree, and the host cuts it into clusters."""
 
 from __future__ import annotations
 
