@@ -463,7 +463,7 @@ def fit_and_use_transform(model, data):
 
 
 def test_the_branches_of_a_union_share_one_upload_of_a_sparse_matrix(backend):
-    rows = sparse.random_array((300, 40), density=0.5, format="csr", random_state=0)
+    rows = sparse.csr_array(sparse.random(300, 40, density=0.5, random_state=0))
     model = FeatureUnion(
         [("a", MaxAbsScaler()), ("b", make_pipeline(Normalizer(), MaxAbsScaler()))]
     )
