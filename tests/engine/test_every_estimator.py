@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from families import traits_of
 from parity import Pair, assert_same, completed, outcome, pair_of, records
+from releases import RELEASE
 from samples import (
     CLASSES,
     ON_MATRICES,
@@ -115,6 +116,16 @@ def test_input_in_any_form_gives_sklearns_results(name, form, backend, tmp_path)
         pair = Pair(make(name).set_params(init=X[:3] / 10 + 0.5), backend, 1e-8)  # away from ties
     if form in ("boolean", "integer") and "Neighbors" in name:  # test_neighbors.py has the ties
         pair.call("fit", FORMS[form](X, tmp_path), y)
+        return
+    if form in ("boolean", "integer", "object") and name == "RidgeCV" and RELEASE == (1, 8):
+        # That release casts its coefficients to the input's dtype, so it is right only on floats.
+        X = FORMS[form](X, tmp_path)
+        pair.cpu.fit(X.astype(float), y)
+        with profile(mode="gpu", backend=backend) as result:
+            pair.gpu.fit(X, y)
+        assert result.pct == 100
+        pair.call("predict", X)  # which compares the fitted state too
+        pair.call("score", X, y)
         return
     call_every_method(pair, FORMS[form](X, tmp_path), y)
 
