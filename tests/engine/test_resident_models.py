@@ -8,6 +8,7 @@ import random
 import sys
 import threading
 import time
+import tracemalloc
 import weakref
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
@@ -430,16 +431,22 @@ def test_eight_threads_get_the_serial_answers_with_flat_memory(as_large, backend
         list(pool.map(serve, [range(first, count, 8) for first in range(8)]))
         gc.collect()
         on_gpu = device_pool.used_bytes() if device_pool else 0
-        # tracemalloc would make the requests three times as slow.
         containers = (each for each in gc.get_objects() if type(each) in (list, dict, set, deque))
         on_host = sys.getallocatedblocks(), sum(map(sys.getsizeof, containers))
-        return np.array(on_host), models.nbytes, on_gpu
+        return np.array([*on_host, tracemalloc.get_traced_memory()[0]]), models.nbytes, on_gpu
 
     device_pool = backend == "cupy" and pytest.importorskip("cupy").get_default_memory_pool()
-    with ThreadPoolExecutor(8) as pool:
-        (host, *before), (host_later, *after) = held_after(96), held_after(n_requests)
+    # Tracing triples a request's time. In the GPU's long run, a leak shows in the count of objects.
+    if not device_pool:
+        tracemalloc.start()
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            (host, *before), (host_later, *after) = held_after(96), held_after(n_requests)
+    finally:
+        tracemalloc.stop()
     assert before == after
     assert before[0] > 0
-    more_objects, more_bytes = host_later - host
+    more_objects, more_bytes, more_traced = host_later - host
+    assert more_traced < 200_000
     assert (more_objects < 2000, more_bytes < 200_000) == (True, True), host_later - host
     assert stats().gpu_calls == 96 + n_requests
