@@ -25,7 +25,7 @@ def fold_for(
     if whole.has_documents:
         return DocumentRows(whole, rows) if _reads_documents(backend, estimator) else None
     if whole.numbers and flow.takes_resident(backend, estimator, from_frame=True):
-        return whole.numbers.dense if rows is None else whole.numbers.dense_rows(rows)
+        return whole.numbers.dense_rows(rows)
     first = _first_step(estimator)
     if flow.sklearn_name(first) == "ColumnTransformer":
         takes = _reads_no_values(first)
@@ -45,7 +45,7 @@ def passed_through(branch: object, whole: FrameFolds, rows: HostArray | None) ->
         return None
     if whole.frame.iloc[:1].to_numpy().dtype != numbers.dense.dtype:  # as with booleans among them
         return None
-    return numbers.dense if rows is None else numbers.dense_rows(rows)
+    return numbers.dense_rows(rows)
 
 
 def _takes(backend: BuiltInBackend, estimator: Any, placeholder: type) -> bool:

@@ -81,19 +81,18 @@ def _on_device(
 
 def _stack(hstack: Callable[..., Any], union: object, Xs: Sequence[Any], **options: Any) -> Any:
     __tracebackhide__ = True
+    if not any(map(residency.is_resident, Xs)):
+        return hstack(union, Xs, **options)
     around = _enclosing()
     if around and around[0].estimator is union:
         parts, fold = Xs, around[0].frame_rows
         if fold is not None and len(fold.branches) == len(Xs):
             parts = [X if same is None else same for X, same in zip(Xs, fold.branches, strict=True)]
-        on_host, stacked = functools.partial(hstack, union, **options), None
-        if any(map(residency.is_resident, Xs)):
-            stacked = _on_device(*around, lambda device: stack_columns(device, parts, on_host))
+        on_host = functools.partial(hstack, union, **options)
+        stacked = _on_device(*around, lambda device: stack_columns(device, parts, on_host))
         if stacked is not None:
             around[0].note_resident(stacked)
             return stacked if around[0].keeps_output else residency.to_host(stacked)
-    if not any(map(residency.is_resident, Xs)):
-        return hstack(union, Xs, **options)
     return hstack(union, [residency.to_host(each) for each in Xs], **options)
 
 

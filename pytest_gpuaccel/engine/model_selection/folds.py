@@ -67,10 +67,10 @@ class Folds:
         dtype = _dtype_of(X)
         return (dtype.kind in "iu" and dtype.isnative) or dtype in residency.FLOATS
 
-    def dense_rows(self, rows: HostArray) -> ResidentArray:
-        """Return those rows of a dense matrix, which are gathered only when they are used."""
+    def dense_rows(self, rows: HostArray | None) -> ResidentArray:
+        """Return those rows of a dense matrix, or with None all. They are gathered when used."""
         assert self.dense is not None
-        return _Rows(self.dense, rows, self.row_numbers.upload)
+        return self.dense if rows is None else _Rows(self.dense, rows, self.row_numbers.upload)
 
     def sparse_whole(self, device: Device) -> Any:
         """Return a sparse matrix on the device, with its entries in the order stored."""

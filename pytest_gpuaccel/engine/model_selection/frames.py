@@ -55,11 +55,8 @@ class FrameFolds(HoldsMemory):
             return None
         # By the names, since a fit can select by position what a transform selects by name.
         names = tuple(first_row.columns) if first_row.ndim == 2 else (first_row.name,)
-        key, parts, room = (
-            (first_row.ndim == 2, names),
-            self._parts,
-            _MAX_COPIES * self.frame.shape[1],
-        )
+        key = first_row.ndim == 2, names
+        parts, room = self._parts, _MAX_COPIES * self.frame.shape[1]
         with self._lock:
             part = parts.pop(key, None)
             while len(names) + sum(len(held) for _, held in parts) > room:
