@@ -25,6 +25,7 @@ MODES: tuple[Mode, ...] = ("auto", "gpu", "predict")
 METRICS: tuple[Metric, ...] = ("calls", "fits", "time", "wall")
 MODE_VARIABLE = "GPUACCEL_MODE"
 LOG_LEVEL_VARIABLE = "GPUACCEL_LOG_LEVEL"
+FLOAT64_VARIABLE = "GPUACCEL_FLOAT64"
 MODEL_MEMORY_VARIABLE = "GPUACCEL_MODEL_MEMORY_MIB"
 # With the numbers that `logging` gives them.
 LOG_LEVELS = {"error": 40, "warn": 30, "warning": 30, "info": 20, "debug": 10}
@@ -159,6 +160,12 @@ def model_memory_from_environment() -> int | None:
             f"{MODEL_MEMORY_VARIABLE}: expected a whole number of MiB, got {value!r}"
         )
     return int(value) << 20 if value else None
+
+
+def float64_speed_from_environment() -> str:
+    """Return what `GPUACCEL_FLOAT64` says of the GPU's float64: "slow", "fast" or "auto"."""
+    value = os.environ.get(FLOAT64_VARIABLE, "").strip() or "auto"
+    return parse_choice(value, ("auto", "fast", "slow"), FLOAT64_VARIABLE)
 
 
 def parse_patterns(value: object, source: str) -> tuple[str, ...]:

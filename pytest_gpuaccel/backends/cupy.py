@@ -28,7 +28,7 @@ from pytest_gpuaccel.engine.verification.functions import Judge, judge_equal
 from pytest_gpuaccel.errors import BackendError, GpuUnavailableError
 from pytest_gpuaccel.method_call import Fallback, MethodCall
 from pytest_gpuaccel.results.records import NO_USAGE, Usage
-from pytest_gpuaccel.settings import model_memory_from_environment
+from pytest_gpuaccel.settings import float64_speed_from_environment, model_memory_from_environment
 
 
 class CupyBackend(BuiltInBackend):
@@ -56,6 +56,7 @@ class CupyBackend(BuiltInBackend):
                 f"choose the cuml backend, or {cuml_private.HOW_TO_LEAVE_OFF}"
             )
         model_memory_from_environment()  # so that a bad value raises here
+        float64_speed_from_environment()
         supported_estimators()  # so that the first call is not charged for their imports
 
     def estimators(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,7 @@ import cupy.cuda.nvtx
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pytest_gpuaccel.device import watchdog
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.files import sparing_fake_files
 from pytest_gpuaccel.device.interchange import is_out_of_memory
@@ -25,9 +27,12 @@ from pytest_gpuaccel.device.pipeline import PIPELINED_BYTES, map_blocks
 from pytest_gpuaccel.device.sharing import GpuLock
 from pytest_gpuaccel.device.startup import StartupClock
 from pytest_gpuaccel.device.transfer import STAGED_BYTES, Stager
+from pytest_gpuaccel.settings import float64_speed_from_environment
 
 # How the runtime, the driver, cuBLAS and cuSOLVER each say "out of memory".
 _MEMORY_STATUSES = ("MemoryAllocation", "OUT_OF_MEMORY", "ALLOC_FAILED")
+_FLOAT32_OVER_FLOAT64 = 87  # cudaDevAttrSingleToDoublePrecisionPerfRatio
+_HAS_TIMEOUT = 17  # cudaDevAttrKernelExecTimeout
 _NOT_READY = 600  # cudaErrorNotReady
 # Even the shortest sleep would add a twentieth to a wait of this length.
 _SPIN_SECONDS = 0.002
@@ -39,6 +44,15 @@ _RANGE_COLOUR = 0xFF2B9348  # ARGB
 def gpu_for(worker_index: int) -> int:
     """Return the number of the GPU that this worker uses. Workers take the GPUs in rotation."""
     return (cupy.cuda.runtime.getDevice() + worker_index) % cupy.cuda.runtime.getDeviceCount()
+
+
+def avoids_float64(gpu: int) -> bool:
+    """Tell whether to work on float32 input in float32, as most GPUs are 32 times faster so."""
+    runtime, speed = cupy.cuda.runtime, float64_speed_from_environment()
+    ratio = runtime.deviceGetAttribute(_FLOAT32_OVER_FLOAT64, gpu)
+    # With this, CuPy's float32 products keep only 11 bits of each value.
+    rounds_products = int(os.environ.get("CUPY_TF32", "0")) > 0
+    return (ratio > 4 if speed == "auto" else speed == "slow") and not rounds_products
 
 
 def _address(array: Any) -> int:
@@ -75,8 +89,13 @@ class CudaDevice:
         self._clock, self._compile_clock = StartupClock(), StartupClock()
         self._pool = cupy.get_default_memory_pool()
         self.meter = Meter()
-        self._kernels: dict[tuple[Kernel, Any], Any] = {}
-        self.description = cupy.cuda.runtime.getDeviceProperties(self.index)["name"].decode()
+        self._kernels: dict[tuple[Kernel, Any, bool], Any] = {}
+        properties = cupy.cuda.runtime.getDeviceProperties(self.index)
+        self.description = properties["name"].decode()
+        self.has_tensor_cores = (properties["major"], properties["minor"]) >= (7, 5)
+        self.has_slow_float64 = avoids_float64(self.index)
+        self.has_watchdog = bool(cupy.cuda.runtime.deviceGetAttribute(_HAS_TIMEOUT, self.index))
+        self._n_resident_blocks = 4 * properties["multiProcessorCount"]
         self._time_cupys_compiler()
         with cupy.cuda.Device(self.index) as device:
             self.total_bytes = min(device.mem_info[1], self._pool.get_limit() or sys.maxsize)
@@ -247,11 +266,14 @@ class CudaDevice:
     def launch(
         self, kernel: Kernel, dtype: DTypeLike | None, threads: int, *args: KernelArgument
     ) -> None:
-        compiled = self._kernels.get((kernel, dtype))
+        in_pieces = self.has_watchdog and watchdog.can_split(kernel)
+        compiled = self._kernels.get((kernel, dtype, in_pieces))
         if compiled is None:
-            compiled = cupy.RawKernel(kernel.code(dtype), kernel.name)
+            code = kernel.code(dtype)
+            code = watchdog.with_block_range(code, kernel.name) if in_pieces else code
+            compiled = cupy.RawKernel(code, kernel.name)
             self._as_compiling(compiled.compile)()
-            self._kernels[kernel, dtype] = compiled
+            self._kernels[kernel, dtype, in_pieces] = compiled
         given: Sequence[Any] = args
         passed = [
             arg
@@ -259,7 +281,25 @@ class CudaDevice:
             else _as_argument(arg)
             for arg in given
         ]
-        compiled((-(-threads // BLOCK_THREADS),), (BLOCK_THREADS,), tuple(passed))
+        n_blocks = -(-threads // BLOCK_THREADS)
+        if in_pieces:
+            launch = partial(self._launch_piece, compiled, n_blocks, passed)
+            watchdog.launch_in_pieces(n_blocks, self._n_resident_blocks, launch)
+        else:
+            compiled((n_blocks,), (BLOCK_THREADS,), tuple(passed))
+
+    def _launch_piece(
+        self, compiled: Any, n_blocks: int, passed: list[Any], begin: int, end: int
+    ) -> Callable[[], float]:
+        began = cupy.cuda.get_current_stream().record()
+        compiled((n_blocks,), (BLOCK_THREADS,), (*passed, begin, end))
+
+        def seconds() -> float:
+            ended = cupy.cuda.get_current_stream().record()
+            ended.synchronize()
+            return float(cupy.cuda.get_elapsed_time(began, ended)) / 1000
+
+        return seconds
 
     @cached_property
     def _stager(self) -> Stager:

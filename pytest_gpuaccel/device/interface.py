@@ -36,6 +36,10 @@ class Device(Protocol):
     n_gpus: int
     # Its memory, or the memory pool's limit where that is less.
     total_bytes: int
+    # Whether it has instructions for matrix products in float16.
+    has_tensor_cores: bool
+    # Whether work on float32 input that outgrows the input is to be done in float32.
+    has_slow_float64: bool
     meter: Meter
 
     @property

@@ -19,6 +19,8 @@ COPY_BYTES = tuple(64 * 4**step for step in range(13))  # up to 1 GiB
 _DIRECTIONS = ("host_to_device", "device_to_host", "device_to_device")
 # Enough to leave every cache behind.
 _ADDED_ELEMENTS = 1 << 26
+# Enough to fill a large GPU, and a tenth of a second in a small one's float64.
+_PRODUCT_SIDE = 2048
 
 
 def seconds_of(call: Callable[[], object], *, repeats: int, budget: float, warm: int = 1) -> float:
@@ -85,6 +87,16 @@ def _adds_per_second() -> float:
     return _ADDED_ELEMENTS / _device_seconds(lambda: cupy.add(values, others, out=values))
 
 
+def _product_flops(dtype: type) -> float:
+    # Not zeros, on which a GPU can run faster.
+    square = cupy.asarray(np.random.default_rng(0).random((_PRODUCT_SIDE,) * 2).astype(dtype))
+    return (
+        2
+        * _PRODUCT_SIDE**3
+        / float(np.median(_times(lambda: square @ square, 50, 0.2, 2).gpu_times))
+    )
+
+
 def _copy_seconds(direction: str, size: int) -> float:
     on_device = cupy.zeros(size, np.uint8)
     if direction == "device_to_device":
@@ -101,4 +113,6 @@ _SINGLE_FIGURES: dict[str, Callable[[], float]] = {
     "timing_overhead_seconds": lambda: _device_seconds(lambda: None),
     "empty_kernel_seconds": lambda: _device_seconds(_empty_launch()),
     "float32_adds_per_second": _adds_per_second,
+    "float32_flops": lambda: _product_flops(np.float32),
+    "float64_flops": lambda: _product_flops(np.float64),
 }

@@ -14,6 +14,8 @@ _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "timing_overhead_seconds": ("Timing overhead (two CUDA events)", wording.fine_duration),
     "empty_kernel_seconds": ("An empty kernel, with that overhead", wording.fine_duration),
     "float32_adds_per_second": ("float32 adds on arrays", lambda rate: f"{rate / 1e9:,.0f} G/s"),
+    "float32_flops": ("float32 matrix products", lambda rate: f"{rate / 1e12:,.2f} TFLOP/s"),
+    "float64_flops": ("float64 matrix products", lambda rate: f"{rate / 1e12:,.2f} TFLOP/s"),
 }
 _COPIES = {
     "host_to_device": "Host to GPU",

@@ -67,5 +67,5 @@ def test_it_measures_a_gpu_and_goes_on_past_sizes_that_fail(gpuaccel):
     assert (code, copies[0]["bytes"], largest.pop("bytes")) == (0, 64, 1 << 30)
     assert list(largest.values()) == [None] * len(errors) == [None] * 3
     assert all(each["seconds"] > 0 for row in copies for each in list(row.values())[1:])
-    assert [value > 0 for value in measured.values()] == [True] * 4
+    assert [value > 0 for value in measured.values()] == [True] * 6
     assert "Failed: host_to_device, 1,073,741,824 B: OutOfMemoryError" in shown

@@ -231,9 +231,17 @@ inline void __threadfence() {
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return (unsigned __int128)a * b >> 64;
 }
+// A tick for each reading, so that a test can say exactly when the time is up.
+inline long long clock64() {
+  static long long ticks;
+  return ++ticks;
+}
 inline float __fdividef(float a, float b) { return a / b; }
 inline float rsqrtf(float value) { return 1 / sqrtf(value); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) {
+  return high << by | low >> (32 - by);
+}
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline int __clz(unsigned bits) { return bits ? __builtin_clz(bits) : 32; }
 inline double __dmul_rn(double a, double b) { return a * b; }

@@ -12,6 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from spatial import tree_at_any_size
 
 import pytest_gpuaccel
+from pytest_gpuaccel.engine.cluster import lloyd_step
 from pytest_gpuaccel.engine.neighbors import fitted_trees, search
 
 RNG = np.random.default_rng(0)
@@ -36,6 +37,15 @@ def use_trees():
         NearestNeighbors(metric="haversine").fit(X[:, :2]).radius_neighbors(X[:70, :2], 0.3)
 
 
+def use_float16():
+    with (
+        mock.patch.object(search, "MIN_HALF_PAIRS", 0),
+        mock.patch.object(lloyd_step, "MIN_HALF_SCORES", 0),
+    ):
+        NearestNeighbors().fit(X).kneighbors(X[:37])
+        KMeans(9, init=X[:9], max_iter=1).fit(X)
+
+
 def use_sparse_rows():
     rows = sparse.csr_array(X * (X > 1))
     with (
@@ -53,6 +63,7 @@ def use_every_kernel(backend):
     ):
         use_sparse_rows()
         use_trees()
+        use_float16()
         use_the_rest(X)
         use_the_rest(X.astype(np.float64))
         for use_kernels in families.KERNEL_USERS:

@@ -192,6 +192,7 @@ _MIXTURE = outputs(
     GaussianMixture(2, max_iter=4, init_params="random", random_state=0), "score_samples"
 )
 _KMEANS = outputs(KMeans(4, max_iter=5, random_state=0), "transform")
+_MANY_MEANS = outputs(KMeans(8, max_iter=2, random_state=0), "transform")
 _SCALER = outputs(StandardScaler(), "transform")
 _BAYES = outputs(GaussianNB(), "predict_proba")
 _TALL = (150, 8)
@@ -214,12 +215,13 @@ CASES = [
     Case("SPARSE_LIMIT", _SPARSE_SQUARED, _TALL, 0, ((2000, 255), (2000, 256))),
     Case("WORKING_SET", _SVC, (70, 4), 64, ((1024, 8), (1025, 8))),
     Case("WORKING_SET", scores(SVR(tol=1e-6), 1e-4), (35, 4), 64, ((512, 8), (513, 8))),
+    Case("MAX_TILED_COLUMNS", _SVC, (70, 4), 0, ((1500, 128), (1500, 129))),
     Case("_BATCH_BYTES", _SVC, (45, 4), 0, (), classes=3),
     Case("_BATCH_BYTES", _SVC, None, 0, ((5632, 4), (6144, 4)), classes=12),
     Case("_VALUES_PER_SET", scores(SVC(tol=1e-6, cache_size=0.01), 1e-4), (90, 4)),
-    Case("_VALUES_PER_SET", scores(SVC(tol=1e-6, cache_size=9), 1e-4), None, 0, ((9000, 4),)),
+    Case("_VALUES_PER_SET", scores(SVC(tol=1e-6, cache_size=9), 1e-4), None, 0, ((9000, 129),)),
     Case("ALL_PAIRS_POINTS", hdbscan, (70, 3), 0, ((4096, 3), (4097, 3))),
-    Case("_LAUNCH_WORK", hdbscan, (70, 3), 1000, ((23_200, 2),)),
+    Case("_LAUNCH_WORK", hdbscan, (70, 3), 1000, ((40_000, 2),)),
     Case("_MAX_NEIGHBOR_EDGES", hdbscan_of_many_neighbors, (70, 3), 70, ((8193, 2),)),
     Case("MIN_SCORED_ROWS", scored("accuracy"), _TALL, 0, ((10_000, 3), (10_001, 3))),
     Case("_MAX_LABELS", scored("f1_macro"), _TALL),
@@ -227,6 +229,10 @@ CASES = [
     Case("_FEW_PRODUCTS", outputs(RidgeClassifier(), "predict"), (70, 4)),
     Case("_FEW_PAIRS", support_vector_sums, (70, 4), 0, ((2000, 4),)),
     Case("_SLICE_POINTS", few_queries, (70, 4), 20, ((4095, 4), (4096, 4), (1_100_000, 4))),
+    Case("MIN_HALF_PAIRS", many_neighbors, (40, 8), 0, ((5792, 20), (5793, 20))),
+    Case("MAX_HALF_COLUMNS", many_neighbors, (40, 8)),
+    Case("_PAIRS_PER_CANDIDATE", many_neighbors, None, 0, ((30_000, 20),)),
+    Case("MIN_HALF_SCORES", _MANY_MEANS, (70, 8), 0, ((2_097_153, 8),)),
     Case("MIN_TREE_PAIRS", many_neighbors, (70, 2), 0, ((46_340, 2), (46_341, 2))),
     Case("_MIN_TREE_QUERIES", many_neighbors, (70, 2)),
     Case("_POINTS_PER_CORNER", many_neighbors, (70, 2), 0, ((131_072, 8), (131_073, 9))),
@@ -270,6 +276,8 @@ ALSO_LOWERED = {
         for name in [*ANY_SIZE, "QUERIES_PER_LAUNCH"]
     },
     "_MAX_NEIGHBOR_EDGES": {"ALL_PAIRS_POINTS": 0},
+    "MAX_TILED_COLUMNS": {"WORKING_SET": 64},
+    "MAX_HALF_COLUMNS": {"MIN_HALF_PAIRS": 0},
     "_MAX_LABELS": {"MIN_SCORED_ROWS": 0},
     "_MAX_QUERIES": {"BLOCK_BYTES": 1 << 15},
 }

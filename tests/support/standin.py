@@ -16,6 +16,7 @@ from pytest_gpuaccel.backends.cupy import CupyBackend
 from pytest_gpuaccel.backends.hookspecs import hookimpl
 from pytest_gpuaccel.device.meter import Meter
 from pytest_gpuaccel.device.sharing import GpuLock
+from pytest_gpuaccel.settings import float64_speed_from_environment
 
 
 def reduce_partials(partials, n_partials, n_entries, n_sums, reduced):
@@ -35,11 +36,12 @@ def sum_rows_by_label(
     np.add.at(partials[0], labels, np.column_stack([X * weights[:, None], weights]))
 
 
-def nearest_centers(X, n_rows, n_features, centers, bias, n_clusters, labels, changed):
-    nearest = (X @ centers.T + bias).argmax(axis=1)
-    if changed is not None and (labels != nearest).any():
+def nearest_centers(X, n_rows, n_features, centers, bias, n_clusters, labels, changed, listed):
+    rows = slice(None) if listed is None else listed[1 : 1 + listed[0]]
+    nearest = (X[rows] @ centers.T + bias).argmax(axis=1)
+    if changed is not None and (labels[rows] != nearest).any():
         changed[0] = 1
-    labels[:] = nearest
+    labels[rows] = nearest
 
 
 def update_centers(centers, n_clusters, n_features, partials, n_partials, new, bias, statistics):
@@ -69,6 +71,7 @@ class NumpyDevice:
     n_gpus = 2
     index = 0
     total_bytes = 8 << 30
+    has_tensor_cores = True
     xp = Namespace(np)
     linalg = Namespace(np.linalg)
     startup_seconds = own_startup_seconds = compile_seconds = 0.0
@@ -76,6 +79,7 @@ class NumpyDevice:
     def __init__(self, *, with_numpy_kernels=True):
         self.numpy_kernels = dict(NUMPY_KERNELS) if with_numpy_kernels else {}
         self.meter = Meter()
+        self.has_slow_float64 = float64_speed_from_environment() == "slow"
 
     def begin_range(self, name):
         return 0

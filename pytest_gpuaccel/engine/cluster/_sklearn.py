@@ -106,16 +106,13 @@ def recompute_hdbscan_clusters(model: HDBSCAN, is_finite: HostArray) -> tuple[Ho
 
 
 def _quick_hdbscan_clusters(model: HDBSCAN, linkage: HostArray) -> tuple[HostArray, HostArray]:
-    from sklearn.cluster._hdbscan._tree import _condense_tree
-
     n_points = len(linkage) + 1
     is_usual = model.cluster_selection_method == "eom" and not (
         model.allow_single_cluster or model.cluster_selection_epsilon
     )
     if n_points <= excess_of_mass.MAX_PLAIN_POINTS or not is_usual:
         return _hdbscan_clusters(model, linkage)
-    condensed = _condense_tree(linkage, model.min_cluster_size)
-    return excess_of_mass.select_clusters(condensed, n_points, model.max_cluster_size)
+    return excess_of_mass.select_clusters(linkage, model.min_cluster_size, model.max_cluster_size)
 
 
 def _hdbscan_clusters(model: HDBSCAN, linkage: HostArray) -> tuple[HostArray, HostArray]:

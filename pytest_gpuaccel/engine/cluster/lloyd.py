@@ -17,7 +17,7 @@ import numpy as np
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine.cluster import _sklearn
 from pytest_gpuaccel.engine.cluster.kmeans_init import initial_centers
-from pytest_gpuaccel.engine.cluster.lloyd_step import Centers, LloydUpdate, lloyd_step
+from pytest_gpuaccel.engine.cluster.lloyd_step import Centers, LloydUpdate, lloyd_step, rounded_rows
 from pytest_gpuaccel.engine.cluster.samples import Samples
 from pytest_gpuaccel.engine.primitives import groups
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
@@ -61,8 +61,9 @@ def _run_lloyd(model: KMeans, samples: Samples, initial: HostArray, tolerance: f
     log = print if model.verbose else lambda _: None
     log("Initialization complete")
     centers, labels = Centers.upload(device, initial), device.xp.zeros(len(samples.X), np.int32)
+    rounded = rounded_rows(device, samples.X, model.n_clusters)
     for iteration in range(model.max_iter):
-        update = lloyd_step(device, samples.X, samples.weights, centers, labels)
+        update = lloyd_step(device, samples.X, samples.weights, centers, labels, rounded)
         if update.has_empty_cluster:
             update = _update_with_empty_clusters(samples, centers, labels, update)
         if model.verbose:

@@ -13,11 +13,18 @@ from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel
 from pytest_gpuaccel.engine.primitives.argmax import argmax_scores
 from pytest_gpuaccel.engine.primitives.blocks import TILE_ROWS
 from pytest_gpuaccel.engine.primitives.groups import partial_sums_by_label
+from pytest_gpuaccel.engine.primitives.half_rows import HalfRows, HalfScaling
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
-_NEAREST_CENTERS = Kernel.for_module(__file__, "nearest_centers")
+_NEAREST_CENTERS = Kernel.for_module(__file__, "nearest_centers", 2)
+_NEAREST_CENTERS_HALF = Kernel.for_module(__file__, "nearest_centers_half")
 _UPDATE_CENTERS = Kernel.for_module(__file__, "update_centers")
+
+# Up to so many rows times clusters, the launches for float16 take longer than they save.
+MIN_HALF_SCORES = 1 << 24
+# With fewer, reading the rows takes longer than their products.
+_MIN_HALF_CLUSTERS = 8
 
 
 class Centers(NamedTuple):
@@ -43,6 +50,22 @@ class LloydUpdate(NamedTuple):
     has_empty_cluster: bool
 
 
+class RoundedRows(NamedTuple):
+    """A copy of the rows in float16, which tells most rows' nearest centres."""
+
+    scaling: HalfScaling
+    rows: HalfRows
+
+
+def rounded_rows(device: Device, X: Matrix, n_clusters: int) -> RoundedRows | None:
+    """Return the copy, if it makes `lloyd_step` quicker. The labels are the same with it."""
+    is_large = n_clusters >= _MIN_HALF_CLUSTERS and len(X) * n_clusters > MIN_HALF_SCORES
+    if isinstance(X, CsrMatrix) or not is_large:
+        return None
+    scaling = HalfScaling.fit(device, X)
+    return scaling and RoundedRows(scaling, scaling.round(device, X))
+
+
 def nearest_centers(
     device: Device,
     X: Matrix,
@@ -64,21 +87,30 @@ def nearest_centers(
     if X.shape[1] > MAX_COLUMNS:
         raise RefusedInput
     labels = device.xp.empty(len(X), np.int32) if labels is None else labels
-    n_threads = -(-len(X) // TILE_ROWS) * BLOCK_THREADS
-    arguments = *centers, len(centers.points), labels, changed
-    device.launch(_NEAREST_CENTERS, X.dtype, n_threads, X, *X.shape, *arguments)
+    _label_exactly(device, X, centers, labels, changed, None)
     return labels
 
 
 def lloyd_step(
-    device: Device, X: Matrix, weights: DeviceArray, centers: Centers, labels: DeviceArray
+    device: Device,
+    X: Matrix,
+    weights: DeviceArray,
+    centers: Centers,
+    labels: DeviceArray,
+    rounded: RoundedRows | None = None,
 ) -> LloydUpdate:
     """Update `labels` in place, and return the new centres, with one wait for the device."""
     xp, n_clusters = device.xp, len(centers.points)
     # Each cluster's weight and squared shift, and then whether any label changed.
     statistics = xp.zeros(2 * n_clusters + 1, np.float64)
-    nearest_centers(device, X, centers, labels, statistics[-1:])
-    partials = partial_sums_by_label(device, X, labels, weights, n_clusters)
+    if rounded is None or isinstance(X, CsrMatrix):
+        nearest_centers(device, X, centers, labels, statistics[-1:])
+    else:
+        uncertain = _label_where_certain(device, rounded, centers, labels, statistics[-1:])
+        _label_exactly(device, X, centers, labels, statistics[-1:], uncertain)
+    partials = partial_sums_by_label(
+        device, X, labels, weights, n_clusters, in_runs=device.has_slow_float64
+    )
     new_centers = Centers(xp.empty_like(centers.points), xp.empty_like(centers.bias))
     inputs = centers.points, n_clusters, X.shape[1], partials, len(partials)
     n_threads = n_clusters * BLOCK_THREADS
@@ -90,6 +122,35 @@ def lloyd_step(
         labels_changed=bool(on_host[-1]),
         has_empty_cluster=not (on_host[:-1:2] > 0).all(),
     )
+
+
+def _label_where_certain(
+    device: Device,
+    rounded: RoundedRows,
+    centers: Centers,
+    labels: DeviceArray,
+    changed: DeviceArray,
+) -> DeviceArray:
+    """Return the number of rows that are left, followed by those rows."""
+    uncertain = device.xp.zeros(1 + len(labels), np.int32)
+    given = rounded.rows, len(labels), rounded.scaling.round(device, centers.points)
+    arguments = *given, len(centers.points), labels, changed, uncertain
+    device.launch(_NEAREST_CENTERS_HALF, None, len(labels), *arguments)
+    return uncertain
+
+
+def _label_exactly(
+    device: Device,
+    X: DeviceArray,
+    centers: Centers,
+    labels: DeviceArray,
+    changed: DeviceArray | None,
+    listed: DeviceArray | None,
+) -> None:
+    kernel = _NEAREST_CENTERS.variant(int(listed is not None))
+    n_threads = -(-len(X) // TILE_ROWS) * BLOCK_THREADS
+    arguments = *centers, len(centers.points), labels, changed, listed
+    device.launch(kernel, X.dtype, n_threads, X, *X.shape, *arguments)
 
 
 def _nearest_centers_sparse(device: Device, X: CsrMatrix, centers: Centers) -> DeviceArray:

@@ -19,9 +19,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import BLOCK_THREADS, WARP_SIZE, Kernel
+from pytest_gpuaccel.engine.cluster.prim import SpanningTree, prim_on_all_pairs, prim_on_graph
 from pytest_gpuaccel.engine.neighbors import (
     PRECOMPUTED,
     Metric,
@@ -30,17 +30,11 @@ from pytest_gpuaccel.engine.neighbors import (
     search_for,
     undirected_graph,
 )
-from pytest_gpuaccel.engine.primitives.blocks import row_blocks
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays
-
-_PRIM_MST = Kernel.for_module(__file__, "prim_mst")
-_PRIM_MST_SPARSE = Kernel.for_module(__file__, "prim_mst_sparse")
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 
 # Up to so many points, all the distances fit one block of memory, and Prim's gets them all.
 ALL_PAIRS_POINTS = 4096
 _MAX_NEIGHBOR_EDGES = 1 << 22
-# The most steps times points in one launch, which Ctrl-C must wait for.
-_LAUNCH_WORK = 1 << 29
 # How far a core distance can move, on its way to a reduced distance and back.
 _ROUNDING = 1 + 16 * np.finfo(np.float64).eps
 
@@ -53,23 +47,6 @@ class MutualReachability(NamedTuple):
     core_alpha: float
 
 
-class SpanningTree(NamedTuple):
-    """The points in the order that they were added, and the edge that added each but the first."""
-
-    order: HostArray
-    sources: HostArray
-    weights: HostArray
-
-
-class _PrimState(NamedTuple):
-    """The struct in prim.cuh."""
-
-    keys: DeviceArray
-    sources: DeviceArray
-    order: DeviceArray
-    weights: DeviceArray
-
-
 def minimum_spanning_tree(
     device: Device, metric: Metric, X: Matrix, reachability: MutualReachability
 ) -> SpanningTree:
@@ -79,12 +56,15 @@ def minimum_spanning_tree(
     xp, n_points = device.xp, len(X)
     min_samples, alpha, core_alpha = reachability
     n_kept = 0 if metric == PRECOMPUTED else min(min_samples, _MAX_NEIGHBOR_EDGES // n_points)
-    core_distances, neighbors = _core_distances(device, metric, X, min_samples, n_kept)
+    search = search_for(device, metric, X)
+    core_distances, neighbors = _core_distances(device, search, n_points, min_samples, n_kept)
     core_distances /= core_alpha
     if metric == PRECOMPUTED:
-        return _prim(device, X, core_distances, alpha)
-    rounds = _boruvka(device, search_for(device, metric, X), core_distances * alpha)
-    tree_edges = (device.upload(np.concatenate(each)) for each in zip(*rounds, strict=True))
+        assert not isinstance(X, CsrMatrix)
+        return prim_on_all_pairs(device, X, core_distances, alpha)
+    rounds = _boruvka(device, search, core_distances * alpha)
+    sources, targets, distances = map(np.concatenate, zip(*rounds, strict=True))
+    tree_edges = map(device.upload, (sources, targets, distances))
     neighbor_edges = (
         xp.repeat(xp.arange(n_points), n_kept),
         neighbors.indices.ravel(),
@@ -92,17 +72,18 @@ def minimum_spanning_tree(
     )
     edges = (xp.concatenate(each) for each in zip(neighbor_edges, tree_edges, strict=True))
     graph = undirected_graph(device, n_points, *edges, sum_duplicates=False)
-    return _prim(device, graph, core_distances, alpha)
+    larger_core = np.maximum(core_distances[sources], core_distances[targets])
+    weights = np.maximum(larger_core, distances / alpha)
+    return prim_on_graph(device, graph, core_distances, alpha, weights)
 
 
 def _core_distances(
-    device: Device, metric: Metric, X: Matrix, min_samples: int, n_kept: int
+    device: Device, search: Search, n_points: int, min_samples: int, n_kept: int
 ) -> tuple[HostArray, Neighbors]:
     """Return them, with the first `n_kept` neighbours. A point is its own first neighbour."""
-    xp, core_distances = device.xp, np.empty(len(X))
-    kept = Neighbors(xp.empty((len(X), n_kept)), xp.empty((len(X), n_kept), np.int64))
-    for rows in row_blocks(len(X), 16 * min_samples):
-        found = search_for(device, metric, X, X[rows]).kneighbors(min_samples)
+    xp, core_distances = device.xp, np.empty(n_points)
+    kept = Neighbors(xp.empty((n_points, n_kept)), xp.empty((n_points, n_kept), np.int64))
+    for rows, found in search.kneighbors_of_points(min_samples):
         core_distances[rows] = device.download(found.distances[:, -1])
         kept.distances[rows], kept.indices[rows] = (each[:, :n_kept] for each in found)
         del found  # before the next are allocated
@@ -131,33 +112,3 @@ def _boruvka(
         links = np.ones(n_components), components[targets], indptr
         n_components, merged = connected_components(sparse.csr_array(links, (n_components,) * 2))
         components = merged[components]
-
-
-def _prim(
-    device: Device, distances: Matrix, core_distances: HostArray, alpha: float
-) -> SpanningTree:
-    xp, n_points = device.xp, len(core_distances)
-    given = n_points, device.upload(core_distances), alpha
-    state = _PrimState(
-        keys=xp.full(n_points, np.inf),
-        sources=xp.zeros(n_points, np.int32),
-        order=xp.zeros(n_points, np.int32),
-        weights=xp.empty(n_points - 1),
-    )
-    is_sparse = isinstance(distances, CsrMatrix)
-    # A step on a graph costs no more as the points grow.
-    max_steps = max(_LAUNCH_WORK // (min(n_points, 1 << 14) if is_sparse else n_points), 1)
-    # Each is an `ArgMin`. The levels of the tournament have fewer than this in all.
-    winners = xp.empty((n_points // (WARP_SIZE - 1) + 8, 2)) if is_sparse else None
-    for first_step in range(0, n_points - 1, max_steps):
-        steps = first_step, min(max_steps, n_points - 1 - first_step), state
-        if isinstance(distances, CsrMatrix):
-            device.launch(
-                _PRIM_MST_SPARSE, None, WARP_SIZE, *csr_arrays(distances), *given, *steps, winners
-            )
-        else:
-            device.launch(_PRIM_MST, distances.dtype, BLOCK_THREADS, distances, *given, *steps)
-        device.wait()
-    order = device.download(state.order)
-    sources = device.download(state.sources)[order[1:]]
-    return SpanningTree(order, sources, device.download(state.weights))

@@ -31,18 +31,24 @@ def weighted_log_densities(
 ) -> DeviceArray:
     """Return a row for each component. `origin` has been subtracted from `X`."""
     model = job.model
+    in_float32 = (
+        job.device.has_slow_float64
+        and model.covariance_type in ("full", "tied")
+        and result_dtype(model, X.dtype) == model.means_.dtype == np.float32
+    )
+    kind = gaussians.Float32Gaussians if in_float32 else gaussians.Gaussians
 
-    def upload() -> gaussians.Gaussians:
+    def upload() -> gaussians.Gaussians | gaussians.Float32Gaussians:
         factors = model.precisions_cholesky_
         if model.covariance_type == "tied":
             factors = factors[None]
         elif model.covariance_type == "spherical":
             factors = np.broadcast_to(factors[:, None], model.means_.shape)
         means = model.means_.astype(np.float64) - origin
-        return gaussians.Gaussians.upload(job.device, means, factors, np.log(model.weights_))
+        return kind.upload(job.device, means, factors, np.log(model.weights_))
 
     names = "weights_", "means_", "precisions_cholesky_"
-    given = model.covariance_type, np.asarray(origin).tobytes()
+    given = model.covariance_type, in_float32, np.asarray(origin).tobytes()
     return job.resident("gaussians", upload, names, given=given).log_densities(job.device, X)
 
 

@@ -5,6 +5,7 @@ words for each query, with a bit set for each point that may be within its radiu
 computes only those candidates' distances in float64. A search for the k nearest scans the points in
 growing ranges, each with the distance to the k-th nearest so far as its radius. A few queries
 would leave the filter's tiles nearly empty, so they get all their distances in float64 at once.
+Many get their filter from half_filter.py, where it can serve.
 """
 
 from __future__ import annotations
@@ -12,18 +13,21 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, WARP_SIZE, Kernel, KernelArgument
+from pytest_gpuaccel.engine.neighbors.half_filter import MIN_HALF_PAIRS, HalfFilter, HalfPoints
 from pytest_gpuaccel.engine.neighbors.inputs import check_columns
 from pytest_gpuaccel.engine.neighbors.metrics import METRICS, PRECOMPUTED, Metric, unit_vectors
+from pytest_gpuaccel.engine.neighbors.scan import ScanRange, growing_ranges
 from pytest_gpuaccel.engine.primitives import blocks
 from pytest_gpuaccel.engine.primitives.blocks import TILE_ROWS
 from pytest_gpuaccel.engine.primitives.distances import squared_distances
+from pytest_gpuaccel.engine.primitives.half_rows import HalfScaling
 from pytest_gpuaccel.engine.primitives.sparse import (
     CsrMatrix,
     Matrix,
@@ -79,14 +83,6 @@ class _Pairs(NamedTuple):
     diagonal: int
 
 
-class _ScanRange(NamedTuple):
-    """The struct in scan_range.cuh."""
-
-    stride: int
-    start: int
-    size: int
-
-
 class _ErrorBound(NamedTuple):
     """The struct in filter_candidates.cu."""
 
@@ -121,7 +117,7 @@ class Search:
         self._variant = METRICS.index(metric.name)
         self._queries_are_points, self._diagonal = queries is None, diagonal
         self._queries = points if queries is None else queries
-        self._all_points = _ScanRange(stride=1, start=0, size=len(points))
+        self._all_points = ScanRange(stride=1, start=0, size=len(points))
         is_sparse = isinstance(points, CsrMatrix) or isinstance(queries, CsrMatrix)
         self._filter_is_exact = metric == PRECOMPUTED or is_sparse
 
@@ -137,12 +133,28 @@ class Search:
         units = convert(self._device, points)
         return units if queries is points else convert(self._device, queries), units
 
+    @cached_property
+    def _half_points(self) -> HalfPoints | None:
+        """The points in float16, if the tensor cores can filter them."""
+        is_large = len(self._queries) * len(self._points) > MIN_HALF_PAIRS
+        if self._filter_is_exact or not (is_large and self._metric.name in ("euclidean", "cosine")):
+            return None
+        points = cast("DeviceArray", self._filtered[1])
+        scaling = HalfScaling.fit(self._device, points)
+        return scaling and HalfPoints(self._device, scaling, points)
+
+    def kneighbors_of_points(self, n_neighbors: int) -> Iterator[tuple[slice, Neighbors]]:
+        """Yield each block of the points, with their nearest. A point is its own neighbour here."""
+        for rows in blocks.row_blocks(len(self._points), 16 * n_neighbors):
+            yield rows, self._kneighbors(n_neighbors, rows)
+
     def kneighbors(self, n_neighbors: int) -> Neighbors:
         """Return each query's nearest points, by distance and then by index."""
+        rows = slice(0, len(self._queries))
         if not self._queries_are_points:
-            return self._kneighbors(n_neighbors)
+            return self._kneighbors(n_neighbors, rows)
         # As in scikit-learn: one more, less the point itself or, among its duplicates, the first.
-        xp, found = self._device.xp, self._kneighbors(n_neighbors + 1)
+        xp, found = self._device.xp, self._kneighbors(n_neighbors + 1, rows)
         own_rank = (found.indices == xp.arange(len(self._points))[:, None]).argmax(axis=1)
         is_before = xp.arange(n_neighbors) < own_rank[:, None]
         return Neighbors(*(xp.where(is_before, each[:, :-1], each[:, 1:]) for each in found))
@@ -155,7 +167,7 @@ class Search:
         Only the points that have their component's lightest edge are sure to get their nearest.
         """
         reduced = self._device.upload(self._metric.reduced(core_distances))
-        return self._filter_and_refine(1, components, reduced)
+        return self._filter_and_refine(1, slice(0, len(self._points)), components, reduced)
 
     def pairwise_distances(self) -> DeviceArray:
         """Return the float64 distances from every query to every point."""
@@ -192,25 +204,33 @@ class Search:
         ]
         return RadiusNeighbors(*map(np.concatenate, zip(*found, strict=True)))
 
-    def _kneighbors(self, n_neighbors: int) -> Neighbors:
-        if len(self._queries) <= _FEW_QUERIES and n_neighbors <= WARP_SIZE:
-            return self._kneighbors_of_few(n_neighbors)
-        return self._filter_and_refine(n_neighbors)
+    def _kneighbors(self, n_neighbors: int, rows: slice) -> Neighbors:
+        if rows.stop - rows.start <= _FEW_QUERIES and n_neighbors <= WARP_SIZE:
+            return self._kneighbors_of_few(n_neighbors, rows)
+        return self._filter_and_refine(n_neighbors, rows)
 
     def _filter_and_refine(
         self,
         n_neighbors: int,
+        queries: slice,
         components: DeviceArray | None = None,
         core_distances: DeviceArray | None = None,
     ) -> Neighbors:
-        xp, shape = self._device.xp, (len(self._queries), n_neighbors)
+        xp, shape = self._device.xp, (queries.stop - queries.start, n_neighbors)
         found = Neighbors(xp.empty(shape, np.float64), xp.empty(shape, np.int64))
-        for rows in blocks.row_blocks(len(self._queries), blocks.BLOCK_BYTES // _MAX_QUERIES):
-            pairs = self._exact_pairs(rows)
-            distances, indices = found.distances[rows], found.indices[rows]
-            for scan in _growing_ranges(pairs.n_points, pairs.n_queries, n_neighbors):
-                # Until a query has its neighbours, every point is a candidate.
-                mask = self._filter(rows, scan, distances if scan.start else None)
+        for block in blocks.row_blocks(shape[0], blocks.BLOCK_BYTES // _MAX_QUERIES):
+            rows = slice(queries.start + block.start, queries.start + block.stop)
+            pairs, coarse = self._exact_pairs(rows), self._half_filter(rows, n_neighbors)
+            if coarse and components is not None:
+                coarse.skip_own_components(components, rows)
+            distances, indices = found.distances[block], found.indices[block]
+            for scan in growing_ranges(pairs.n_points, pairs.n_queries, n_neighbors):
+                mask = coarse.mask(scan, distances) if coarse and scan.start else None
+                if mask is None:
+                    # Until a query has its neighbours, every point is a candidate.
+                    mask = self._filter(rows, scan, distances if scan.start else None)
+                    if pairs.n_queries * scan.size > _LONG_LAUNCH_PAIRS:
+                        self._device.wait()
                 self._launch(
                     _SELECT_K_NEAREST,
                     pairs.n_queries * WARP_SIZE,
@@ -218,12 +238,19 @@ class Search:
                     *(rows.start, n_neighbors, distances, indices),
                 )
                 del mask  # before the next is allocated
-                if pairs.n_queries * scan.size > _LONG_LAUNCH_PAIRS:
-                    self._device.wait()
         return found
 
-    def _kneighbors_of_few(self, n_neighbors: int) -> Neighbors:
-        xp, pairs = self._device.xp, self._exact_pairs(slice(0, len(self._queries)))
+    def _half_filter(self, rows: slice, n_neighbors: int) -> HalfFilter | None:
+        if self._half_points is None:
+            return None
+        queries, is_cosine = self._filtered[0][rows], self._metric.name == "cosine"
+        assert not isinstance(queries, CsrMatrix)
+        return HalfFilter(
+            self._half_points, queries, of_unit_vectors=is_cosine, n_neighbors=n_neighbors
+        )
+
+    def _kneighbors_of_few(self, n_neighbors: int, rows: slice) -> Neighbors:
+        xp, pairs = self._device.xp, self._exact_pairs(rows)
 
         def scan(kept: Neighbors | None, n_slices: int) -> Neighbors:
             shape = pairs.n_queries, n_slices * n_neighbors
@@ -265,7 +292,7 @@ class Search:
     def _filter(
         self,
         rows: slice,
-        scan: _ScanRange,
+        scan: ScanRange,
         radii: DeviceArray | None,
         uncertain: DeviceArray | None = None,
     ) -> DeviceArray:
@@ -282,7 +309,7 @@ class Search:
             self._launch(_FILTER_CANDIDATES, n_threads, *arguments, error, mask, uncertain)
         return mask
 
-    def _empty_mask(self, rows: slice, scan: _ScanRange) -> DeviceArray:
+    def _empty_mask(self, rows: slice, scan: ScanRange) -> DeviceArray:
         n_words = -(-scan.size // TILE_ROWS) * TILE_ROWS // 32
         return self._device.xp.empty((rows.stop - rows.start, n_words), np.uint32)
 
@@ -326,22 +353,3 @@ def _error_bound(metric: Metric, points: Matrix) -> _ErrorBound:
         return _ErrorBound(1.01 * (1 + relative), offset=101 * (4 * float(limits.eps)) ** 2 + 1e-15)
     absolute = relative if metric.name == "cosine" else n_columns * limits.tiny
     return _ErrorBound(factor=1 + relative, offset=float(absolute))
-
-
-def _scan_stride(n_points: int) -> int:
-    """Return a stride that misses no point, near the golden section, which spreads most evenly."""
-    stride = max(round(n_points * (math.sqrt(5) - 1) / 2), 1)
-    while math.gcd(stride, n_points) > 1:
-        stride += 1
-    return stride
-
-
-def _growing_ranges(n_points: int, n_queries: int, n_neighbors: int) -> Iterator[_ScanRange]:
-    """Yield ranges of three times all before, which hold about `3 * n_neighbors` candidates."""
-    stride = _scan_stride(n_points)
-    max_size = max(8 * blocks.BLOCK_BYTES // n_queries // TILE_ROWS, 1) * TILE_ROWS
-    start = 0
-    while start < n_points:
-        size = min(max(3 * start, 2 * n_neighbors, TILE_ROWS), max_size, n_points - start)
-        yield _ScanRange(stride=stride, start=start, size=size)
-        start += size

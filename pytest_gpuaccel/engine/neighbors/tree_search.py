@@ -104,10 +104,11 @@ class _TreeSearch(Search):
         tree.search(_RADIUS_NEIGHBORS, *given, indptr, int(sort), distances, indices)
         return RadiusNeighbors(host_counts, device.download(distances), device.download(indices))
 
-    def _kneighbors(self, n_neighbors: int) -> Neighbors:
-        xp, tree, shape = self._device.xp, self._tree, (len(self._queries), n_neighbors)
+    def _kneighbors(self, n_neighbors: int, rows: slice) -> Neighbors:
+        xp, tree, shape = self._device.xp, self._tree, (rows.stop - rows.start, n_neighbors)
         assert not isinstance(self._queries, CsrMatrix)
-        queries = tree.points if self._queries_are_points else tree.as_queries(self._queries)
+        are_all_points = self._queries_are_points and shape[0] == len(self._points)
+        queries = tree.points if are_all_points else tree.as_queries(self._queries[rows])
         found = Neighbors(xp.empty(shape, np.float64), xp.empty(shape, np.int64))
         tree.search(_K_NEAREST, queries, tree.first_points, n_neighbors, *found)
         return found

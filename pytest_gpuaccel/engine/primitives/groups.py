@@ -66,7 +66,7 @@ class LabelGroups(NamedTuple):
         return means - means[0]
 
 
-_SUM_ROWS_BY_LABEL = Kernel.for_module(__file__, "sum_rows_by_label")
+_SUM_ROWS_BY_LABEL = Kernel.for_module(__file__, "sum_rows_by_label", 2)
 _COLUMNS_PER_TILE = 128
 
 
@@ -79,9 +79,18 @@ def sum_rows_by_label(
 
 
 def partial_sums_by_label(
-    device: Device, X: Matrix, labels: DeviceArray, weights: DeviceArray, n_labels: int
+    device: Device,
+    X: Matrix,
+    labels: DeviceArray,
+    weights: DeviceArray,
+    n_labels: int,
+    *,
+    in_runs: bool = False,
 ) -> DeviceArray:
-    """Return partial sums, which add up along the first axis. The last column is the weight."""
+    """Return partial sums, which add up along the first axis. The last column is the weight.
+
+    With `in_runs`, a few dense rows at a time are added in their own precision.
+    """
     if isinstance(X, CsrMatrix):
         no_columns = device.xp.empty((len(X), 0), X.dtype)
         totals = partial_sums_by_label(device, no_columns, labels, weights, n_labels).sum(axis=0)
@@ -96,6 +105,9 @@ def partial_sums_by_label(
     partials = device.xp.empty((n_partials, n_labels, n_columns + 1), np.float64)
     arguments = X, rows, n_columns, labels, weights, n_labels, n_tiles, n_partials, partials
     device.launch(
-        _SUM_ROWS_BY_LABEL, X.dtype, n_partials * n_tiles * n_labels * WARP_SIZE, *arguments
+        _SUM_ROWS_BY_LABEL.variant(int(in_runs)),
+        X.dtype,
+        n_partials * n_tiles * n_labels * WARP_SIZE,
+        *arguments,
     )
     return partials

@@ -1,7 +1,8 @@
 """Support vector machines: with a kernel by their dual problem, and linear by their primal.
 
-SVC and SVR start at `kernel_svm`. `dual_problems` states what is to be solved, `smo` solves it on
-rows from `kernel_cache`, and `platt` fits the probabilities. `prediction` applies a fitted model.
+SVC and SVR start at `kernel_svm`. `dual_problems` states what is to be solved, and `smo` solves it,
+in `rounds` if it is large, with values from `tiled_kernel` or `cached_kernel`. `platt` fits the
+probabilities, and `prediction` applies a fitted model.
 
 LinearSVC and LinearSVR start at `linear_svm`. `primal` minimises `hinge_loss` along
 `newton_directions`, with `line_search`.

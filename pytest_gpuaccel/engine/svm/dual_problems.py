@@ -16,9 +16,10 @@ import numpy as np
 
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.svm import platt
-from pytest_gpuaccel.engine.svm.smo import Problem, Solution
+from pytest_gpuaccel.engine.svm.smo import Solution
+from pytest_gpuaccel.engine.svm.working_sets import Problem
 
-# `smo.solve`, with its cache and its limits given.
+# `SmoSolver.solve`.
 Solver = Callable[[Iterable[Problem]], Iterator[Solution]]
 
 

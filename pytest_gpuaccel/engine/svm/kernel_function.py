@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
@@ -28,6 +28,12 @@ class KernelFunction(NamedTuple):
     gamma: float
     coef0: float
     degree: int
+
+    @property
+    def parameters(self) -> _KernelParameters:
+        """The struct in kernel_function.cuh."""
+        kind, gamma, coef0 = _KINDS[self.name], float(self.gamma), float(self.coef0)
+        return _KernelParameters(kind, gamma, coef0, int(self.degree))
 
 
 class CacheDestination(NamedTuple):
@@ -56,11 +62,7 @@ class KernelEvaluator:
 
     def __init__(self, device: Device, function: KernelFunction, Y: Matrix | None) -> None:
         self._device, self._Y = device, Y
-        name, gamma, coef0, degree = function
-        self._needs_norms = name == "rbf"
-        self._parameters = _KernelParameters(
-            kind=_KINDS[name], gamma=float(gamma), coef0=float(coef0), degree=int(degree)
-        )
+        self._needs_norms, self._parameters = function.name == "rbf", function.parameters
         self.fixed_squared_norms = None if Y is None else self.squared_norms(Y)
 
     @property
@@ -74,10 +76,8 @@ class KernelEvaluator:
         """Return the function between the rows, less any `origin`, and each of the fixed rows."""
         Y = self._Y
         assert Y is not None
-        if isinstance(X, CsrMatrix) or isinstance(Y, CsrMatrix):
-            return self.apply(self.dot_products(X), self.squared_norms(X))
-        if len(X) * len(Y) > _FEW_PAIRS:
-            X = X if origin is None else X - origin
+        if isinstance(X, CsrMatrix) or isinstance(Y, CsrMatrix) or len(X) * len(Y) > _FEW_PAIRS:
+            X = X if origin is None else cast("DeviceArray", X) - origin
             return self.apply(self.dot_products(X), self.squared_norms(X))
         values = self._device.xp.empty((len(X), len(Y)))
         arguments = X, *X.shape, origin, Y, len(Y), self._parameters, values

@@ -19,7 +19,6 @@ from pytest_gpuaccel.engine.primitives.sparse import Matrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.engine.svm import _sklearn, dual_problems, smo, verification
-from pytest_gpuaccel.engine.svm.kernel_cache import KernelCache
 from pytest_gpuaccel.engine.svm.kernel_function import KernelFunction
 from pytest_gpuaccel.engine.svm.prediction import Predictor
 from pytest_gpuaccel.engine.verification.comparison import Verifier
@@ -44,10 +43,17 @@ def fit(job: Job[SVC | SVR], X: UserInput, y: UserInput, sample_weight: UserInpu
         weights = weights if len(weights) else np.ones(len(y))
         rows = np.flatnonzero(weights > 0)
         max_iter = _UNLIMITED if model.max_iter == -1 else int(model.max_iter)
-        cache = KernelCache(job.device, function, data, model.cache_size)
-        solve = partial(smo.solve, cache, tol=model.tol, max_iter=max_iter)
+        solver = smo.SmoSolver(
+            job.device,
+            function,
+            data,
+            was_float32=features.dtype == np.float32,
+            cache_megabytes=model.cache_size,
+            tol=model.tol,
+            max_iter=max_iter,
+        )
         with np.errstate(all="ignore"):
-            svm = _train(model, solve, rows, y, weights, seed)
+            svm = _train(model, solver.solve, rows, y, weights, seed)
         if not all(np.isfinite(each).all() for each in (svm.coefficients, svm.intercepts)):
             raise RefusedInput
         return _sklearn.LibsvmFit(

@@ -9,50 +9,42 @@ Here c is libsvm's `y * alpha`, and the gradient is `g = Kc - targets`. It is so
     max(g where c > lower) - min(g where c < upper) < tol
 
 A problem that fits one working set takes libsvm's own steps, in kernels/smo_block_solve.cu. A
-larger one takes rounds: select a working set of the variables that most violate that condition,
-gather their kernel matrix, run SMO on them, and update every gradient.
+larger one goes to rounds.py.
 """
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import count
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.device.interface import MAX_COLUMNS, Device
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.svm.cached_kernel import CachedKernel
 from pytest_gpuaccel.engine.svm.kernel_cache import KernelCache
+from pytest_gpuaccel.engine.svm.kernel_function import KernelFunction
+from pytest_gpuaccel.engine.svm.rounds import recompute_gradients, solve_in_rounds
+from pytest_gpuaccel.engine.svm.tiled_kernel import MAX_TILED_COLUMNS, TiledKernel
+from pytest_gpuaccel.engine.svm.working_sets import Batch, Problem
 
-_SELECT_WORKING_SET = Kernel.for_module(__file__, "select_working_set")
-_GATHER_KERNEL_MATRIX = Kernel.for_module(__file__, "gather_kernel_matrix")
 _SMO_BLOCK_SOLVE = Kernel.for_module(__file__, "smo_block_solve")
-_UPDATE_GRADIENTS = Kernel.for_module(__file__, "update_gradients")
 
-# The most variables that smo_block_solve.cu holds, and how many of them one thread does.
+# The most variables that a thread block holds, and how many of them one thread does.
 WORKING_SET, _PER_THREAD = 1024, 4
-# A working set's variables from each bucket in select_working_set.cu.
-_SLOTS = 32
 # For the working sets' matrices, of the problems that are solved together.
 _BATCH_BYTES = 256 << 20
-# A round ends at this fraction of its first violation, since the rest of the problem moves.
-_ROUND_RTOL = 0.1
 # The most steps before the host takes over again, which is also where Ctrl-C acts.
-_STEPS_PER_ROUND, _STEPS_PER_LAUNCH = 4096, 100_000
+_STEPS_PER_LAUNCH = 10_000
 # A step within a set gains less than libsvm's, which picks from all the variables. So this many
-# count as one of `max_iter`; and they are spread over rounds, or they would fit only the first set.
-_STEPS_PER_ITERATION, _MIN_ROUNDS = 4, 32
-
-
-class Problem(NamedTuple):
-    """For each variable: its row of the data, its target, and its bounds, of which one is zero."""
-
-    rows: HostArray
-    targets: HostArray
-    lower: HostArray
-    upper: HostArray
+# count as one of `max_iter`.
+_STEPS_PER_ITERATION = 4
+# Several times the usual error of an RBF value that is computed in float32.
+_FLOAT32_ERROR = 5e-7
 
 
 class Solution(NamedTuple):
@@ -82,139 +74,102 @@ class Solution(NamedTuple):
 class _SmoSettings(NamedTuple):
     set_size: int
     tol: float
-    rtol: float
 
 
-def solve(
-    cache: KernelCache, problems: Iterable[Problem], tol: float, max_iter: int
-) -> Iterator[Solution]:
-    """Yield the problems' solutions in order, solving as many at once as memory allows."""
-    batch: list[Problem] = []
-    set_size = 0
-    for problem in problems:
-        needed = min(-(-len(problem.rows) // _PER_THREAD) * _PER_THREAD, WORKING_SET)
-        if batch and 4 * (len(batch) + 1) * max(set_size, needed) ** 2 > _BATCH_BYTES:
-            yield from _Batch(cache, batch, set_size).solve(tol, max_iter)
-            batch, set_size = [], 0
-        batch.append(problem)
-        set_size = max(set_size, needed)
-    yield from _Batch(cache, batch, set_size).solve(tol, max_iter)
+class SmoSolver:
+    """Solves problems on the rows of `X`, which is in float64."""
 
-
-class _Batch:
-    """Problems whose variables lie end to end. A working set holds their numbers, or -1."""
-
-    def __init__(self, cache: KernelCache, problems: list[Problem], set_size: int) -> None:
-        self._device = device = cache.device
-        self._cache, self._problems, self._set_size = cache, problems, set_size
-        self._sizes = np.array([len(each.rows) for each in problems], np.int64)
-        self._offsets = np.append([0], self._sizes.cumsum())
-        self._sample_of, targets, lower, upper = map(np.concatenate, zip(*problems, strict=True))
-        # The gradients, the coefficients and their bounds.
-        self._state = device.upload(np.array([-targets, np.zeros(len(lower)), lower, upper]))
-        self._device_sample_of = device.upload(self._sample_of.astype(np.int64))
-        self._matrices = device.xp.empty((len(problems), set_size, set_size), np.float32)
-        self._diagonals = device.xp.empty((len(problems), set_size))
-        self._changes = device.xp.empty(len(problems) * (set_size + 1))
-        self._n_steps = np.zeros(len(problems), np.int64)
-
-    def solve(self, tol: float, max_iter: int) -> Iterator[Solution]:
-        if self._sizes.max() <= self._set_size:
-            self._solve_whole(tol, max_iter)
-        else:
-            self._solve_in_rounds(tol, min(max_iter * _STEPS_PER_ITERATION, sys.maxsize))
-            self._n_steps = -(-self._n_steps // _STEPS_PER_ITERATION)
-        gradients, coefficients = self._device.download(self._state[:2])
-        for i, problem in enumerate(self._problems):
-            span = slice(self._offsets[i], self._offsets[i + 1])
-            yield Solution(problem, coefficients[span], gradients[span], int(self._n_steps[i]))
-
-    def _solve_whole(self, tol: float, max_iter: int) -> None:
-        """Solve problems that each fit in their working set."""
-        positions = np.arange(self._set_size)
-        is_occupied = positions < self._sizes[:, None]
-        host_sets = np.where(is_occupied, self._offsets[:-1, None] + positions, -1)
-        working_sets = self._device.upload(host_sets)
-        self._gather_kernel_matrices(working_sets, host_sets.ravel())
-        step_limits = np.full(len(host_sets), min(max_iter, _STEPS_PER_LAUNCH))
-        while step_limits.any():
-            n_steps, _ = self._run_smo(working_sets, tol, 0.0, step_limits)
-            is_unfinished = n_steps == step_limits
-            step_limits = np.minimum(max_iter - self._n_steps, step_limits) * is_unfinished
-
-    def _solve_in_rounds(self, tol: float, max_steps: int) -> None:
-        """Replace half of each set in a round. Keeping the rest stops the rounds zigzagging."""
-        device, n_problems = self._device, len(self._problems)
-        n_buckets = self._set_size // _SLOTS
-        offsets = device.upload(self._offsets)
-        working_sets = device.upload(np.full((n_problems, self._set_size), -1, np.int64))
-        is_selected = device.xp.zeros(len(self._sample_of), bool)
-        step_limits = np.full(n_problems, min(-(-max_steps // _MIN_ROUNDS), _STEPS_PER_ROUND))
-        for n_selections in count():
-            selection = offsets, n_buckets, n_selections % 2, is_selected, working_sets
-            threads = n_problems * n_buckets * BLOCK_THREADS
-            device.launch(_SELECT_WORKING_SET, None, threads, *self._state, *selection)
-            if not n_selections:  # only half of each set is filled yet
-                continue
-            is_active = step_limits[:, None] > 0
-            host_sets = np.where(is_active, device.download(working_sets), -1).ravel()
-            self._gather_kernel_matrices(working_sets, host_sets)
-            n_steps, changes = self._run_smo(working_sets, tol, _ROUND_RTOL, step_limits)
-            self._update_gradients(offsets, host_sets, np.flatnonzero(changes))
-            # A set holds its problem's worst pair, so no step means that all of it is solved.
-            step_limits = np.minimum(max_steps - self._n_steps, step_limits) * (n_steps > 0)
-            if not step_limits.any():
-                return
-
-    def _gather_kernel_matrices(self, working_sets: DeviceArray, host_sets: HostArray) -> None:
-        """Fill in each working set's kernel matrix. `host_sets` is their flat copy on the host."""
-        device, cache, occupied = self._device, self._cache, np.flatnonzero(host_sets >= 0)
-        rows = self._sample_of[host_sets[occupied]]
-        by_problem = host_sets.reshape(-1, self._set_size)
-        unsolved = np.flatnonzero(by_problem.max(axis=1) >= 0).tolist()
-        if cache.should_bypass(rows, len(unsolved)):
-            # An empty position gets the last row, whose values nothing reads.
-            sets = self._sample_of[by_problem[unsolved]]
-            outputs = ([each[i] for i in unsolved] for each in (self._matrices, self._diagonals))
-            cache.compute_submatrices(sets, *outputs)
-            return
-        for loaded, slots in cache.load_in_batches(rows):
-            entries = device.upload(np.array([occupied[loaded], slots], np.int64))
-            cached = cache.values, cache.values.shape[1], cache.diagonal
-            variables = working_sets, self._set_size, self._device_sample_of
-            results = self._matrices, self._diagonals
-            threads = len(loaded) * BLOCK_THREADS
-            device.launch(
-                _GATHER_KERNEL_MATRIX, None, threads, *cached, *entries, *variables, *results
-            )
-
-    def _run_smo(
-        self, working_sets: DeviceArray, tol: float, rtol: float, step_limits: HostArray
-    ) -> tuple[HostArray, HostArray]:
-        """Return each problem's number of steps, and the change at each position of its set."""
-        device, n_problems = self._device, len(self._problems)
-        settings = _SmoSettings(set_size=self._set_size, tol=float(tol), rtol=rtol)
-        sets = self._matrices, self._diagonals, working_sets, settings
-        limits, threads = device.upload(step_limits.astype(np.int64)), n_problems * BLOCK_THREADS
-        device.launch(_SMO_BLOCK_SOLVE, None, threads, *sets, *self._state, limits, self._changes)
-        packed = device.download(self._changes)
-        n_steps = packed[-n_problems:].astype(np.int64)
-        self._n_steps += n_steps
-        return n_steps, packed[:-n_problems]
-
-    def _update_gradients(
-        self, offsets: DeviceArray, host_sets: HostArray, changed: HostArray
+    def __init__(
+        self,
+        device: Device,
+        function: KernelFunction,
+        X: Matrix,
+        *,
+        was_float32: bool,
+        cache_megabytes: float,
+        tol: float,
+        max_iter: int,
     ) -> None:
-        """Apply the changes at these positions of the working sets to every gradient."""
-        device, cache, n_problems = self._device, self._cache, len(self._problems)
-        blocks_per_problem = -(-int(self._sizes.max()) // BLOCK_THREADS)
-        threads = n_problems * blocks_per_problem * BLOCK_THREADS
-        set_offsets = np.arange(n_problems + 1) * self._set_size
-        for loaded, slots in cache.load_in_batches(self._sample_of[host_sets[changed]]):
-            positions = changed[loaded]
-            parts = positions, slots, np.searchsorted(positions, set_offsets)
-            packed = device.upload(np.concatenate(parts, dtype=np.int64))
-            entries = packed, packed[len(loaded) :], packed[2 * len(loaded) :], self._changes
-            variables = offsets, blocks_per_problem, self._device_sample_of, self._state[0]
-            arguments = cache.values, cache.values.shape[1], *entries, *variables
-            device.launch(_UPDATE_GRADIENTS, None, threads, *arguments)
+        self._device, self._function, self._X = device, function, X
+        self._megabytes, self._tol, self._max_iter = cache_megabytes, float(tol), max_iter
+        # The other functions take dot products, in which far from zero float32 loses too much.
+        self._starts_in_float32 = (
+            was_float32
+            and device.has_slow_float64
+            and function.name == "rbf"
+            and 1e-30 < function.gamma < 1e30
+        )
+
+    def solve(self, problems: Iterable[Problem]) -> Iterator[Solution]:
+        """Yield the problems' solutions in order, solving as many at once as memory allows."""
+        together: list[Problem] = []
+        set_size = 0
+        for problem in problems:
+            needed = min(-(-len(problem.rows) // _PER_THREAD) * _PER_THREAD, WORKING_SET)
+            if together and 4 * (len(together) + 1) * max(set_size, needed) ** 2 > _BATCH_BYTES:
+                yield from self._solve_together(together, set_size)
+                together, set_size = [], 0
+            together.append(problem)
+            set_size = max(set_size, needed)
+        yield from self._solve_together(together, set_size)
+
+    @cached_property
+    def _cached(self) -> CachedKernel:
+        return CachedKernel(KernelCache(self._device, self._function, self._X, self._megabytes))
+
+    def _solve_together(self, problems: list[Problem], set_size: int) -> Iterator[Solution]:
+        batch = Batch(self._device, problems, set_size)
+        is_whole = batch.sizes.max() <= set_size
+        n_iter = self._solve_whole(batch) if is_whole else self._solve_in_rounds(batch)
+        gradients, coefficients = map(self._device.download, batch.state[:2])
+        for i, problem in enumerate(problems):
+            span = slice(*batch.host_offsets[i : i + 2])
+            yield Solution(problem, coefficients[span], gradients[span], int(n_iter[i]))
+
+    def _solve_whole(self, batch: Batch) -> HostArray:
+        """Solve problems that each fit in their working set, and return their steps."""
+        device, state, n_problems = self._device, batch.round, len(batch.sizes)
+        positions = np.arange(state.set_size)
+        variables = batch.host_offsets[:-1, None] + positions
+        sets = np.where(positions < batch.sizes[:, None], variables, -1)
+        state.working_sets[...], state.steps_left[...] = device.upload(sets), 1
+        given = state.matrices, self._cached.fill_matrices(batch), state.working_sets
+        settings, taken = (
+            _SmoSettings(state.set_size, self._tol),
+            device.xp.empty(n_problems, np.int64),
+        )
+        n_steps = np.zeros(n_problems, np.int64)
+        limits = np.full(n_problems, min(self._max_iter, _STEPS_PER_LAUNCH))
+        while limits.any():
+            arguments = *given, settings, *batch.state, device.upload(limits), taken
+            device.launch(_SMO_BLOCK_SOLVE, None, n_problems * BLOCK_THREADS, *arguments)
+            n_steps += (steps := device.download(taken))
+            limits = np.minimum(self._max_iter - n_steps, limits) * (steps == limits)
+        return n_steps
+
+    def _solve_in_rounds(self, batch: Batch) -> HostArray:
+        """Return each problem's iterations. A start in float32 is refined if its error counts."""
+        device, X, tol = self._device, self._X, self._tol
+        limits = np.full(len(batch.sizes), min(self._max_iter * _STEPS_PER_ITERATION, sys.maxsize))
+        n_steps = np.zeros_like(limits)
+        kernel: CachedKernel | TiledKernel
+        if isinstance(X, CsrMatrix) or self._function.name == "precomputed":
+            return _iterations(solve_in_rounds(device, self._cached, batch, tol, limits))
+        if self._starts_in_float32 and X.shape[1] <= MAX_COLUMNS:
+            kernel = TiledKernel(device, self._function, X.astype(np.float32))
+            n_steps = solve_in_rounds(device, kernel, batch, tol, limits)
+            with np.errstate(all="ignore"):
+                squares = np.add.reduceat(
+                    device.download(batch.state[1]) ** 2, batch.host_offsets[:-1]
+                )
+            if _FLOAT32_ERROR * np.sqrt(squares.max()) <= tol / 2:
+                return _iterations(n_steps)
+        is_narrow = X.shape[1] <= MAX_TILED_COLUMNS
+        kernel = TiledKernel(device, self._function, X) if is_narrow else self._cached
+        if n_steps.any():
+            recompute_gradients(device, kernel, batch)
+        return _iterations(n_steps + solve_in_rounds(device, kernel, batch, tol, limits - n_steps))
+
+
+def _iterations(n_steps: HostArray) -> HostArray:
+    return -(-n_steps // _STEPS_PER_ITERATION)

@@ -35,6 +35,8 @@ CRITERIA = {
 # `MemoryError`, both the batch and the number of blocks are halved.
 BATCH_BYTES = 4 << 30
 SCRATCH_BYTES = 2 << 30
+# The GPU's clock cycles for one launch: about a third of a second.
+LAUNCH_CYCLES = 1 << 29
 
 _INIT_ROOT_SAMPLES = Kernel.for_module(__file__, "init_root_samples")
 _GROW_TREES = Kernel.for_module(__file__, "grow_trees", variants=20)
@@ -44,8 +46,9 @@ _PACK_NODES = Kernel.for_module(__file__, "pack_nodes", variants=2).variant(NODE
 _SAMPLE_BYTES, _RECORD_BYTES, _FRONTIER_BYTES, _CANDIDATE_BYTES = 16, 64, 16, 16
 _PUBLISHED_SEARCH_BYTES = 88 + 40 * BLOCK_THREADS
 _KEY_WORDS_PER_ROW, _MEDIAN_WORDS_PER_ROW = 2, 10
-# The index of the last `Counter` in work_sharing.cuh.
-_INTERRUPTED = 3
+_CHECKPOINT_BYTES = 20 + 4 * BLOCK_THREADS
+# The indices of the last of `Counter` in work_sharing.cuh.
+_UNFINISHED_TREES, _INTERRUPTED = 3, 4
 # As many as the largest GPUs run at once. On a smaller one, those that start late end at once.
 _MAX_BLOCKS = 264
 
@@ -157,6 +160,7 @@ class _BatchGrower:
             + self._shape.n_features * 4
             + self._parameters.max_features * _CANDIDATE_BYTES
             + _PUBLISHED_SEARCH_BYTES
+            + _CHECKPOINT_BYTES
         )
 
     @property
@@ -169,15 +173,18 @@ class _BatchGrower:
     def _grow_on_device(self, seeds: Sequence[Seeds], n_blocks: int) -> _GrownTrees:
         buffers = self._new_buffers(seeds)
         workspace = self._new_workspace(len(seeds), n_blocks)
-        self._device.launch(
-            _GROW_TREES.variant(self._variant),
-            None,
-            n_blocks * BLOCK_THREADS,
-            *(*csr_arrays(self._X), *self._csc_arrays, self._targets),
-            *(self._settings, buffers, workspace),
-        )
-        self._device.wait(stop_flag=workspace.counters[_INTERRUPTED:])
-        return _GrownTrees(buffers.nodes, buffers.sums, buffers.sizes)
+        while True:
+            self._device.launch(
+                _GROW_TREES.variant(self._variant),
+                None,
+                n_blocks * BLOCK_THREADS,
+                *(*csr_arrays(self._X), *self._csc_arrays, self._targets),
+                *(self._settings, buffers, workspace),
+            )
+            self._device.wait(stop_flag=workspace.counters[_INTERRUPTED:])
+            if not self._device.download(workspace.counters)[_UNFINISHED_TREES]:
+                return _GrownTrees(buffers.nodes, buffers.sums, buffers.sizes)
+            workspace.counters[...] = workspace.unclaimed[...] = 0
 
     def _new_buffers(self, seeds: Sequence[Seeds]) -> ForestBuffers:
         xp, shape, parameters = self._device.xp, self._shape, self._parameters
@@ -200,12 +207,14 @@ class _BatchGrower:
             orders=xp.empty((n_trees, shape.n_features), np.int32),
             candidates=xp.empty((n_trees, parameters.max_features, _CANDIDATE_BYTES), np.uint8),
             frontiers=xp.empty((*by_node, _FRONTIER_BYTES), np.uint8) if is_best_first else None,
+            checkpoints=xp.zeros((n_trees, _CHECKPOINT_BYTES), np.uint8),
         )
 
     def _new_workspace(self, n_trees: int, n_blocks: int) -> Workspace:
         xp = self._device.xp
         return Workspace(
             n_trees=n_trees,
+            max_cycles=LAUNCH_CYCLES,
             counters=xp.zeros(_INTERRUPTED + 1, np.int32),
             unclaimed=xp.zeros(n_trees, np.int32),
             published=xp.empty((n_trees, _PUBLISHED_SEARCH_BYTES), np.uint8),

@@ -57,12 +57,14 @@ class ForestBuffers(NamedTuple):
     orders: DeviceArray
     candidates: DeviceArray
     frontiers: DeviceArray | None
+    checkpoints: DeviceArray
 
 
 class Workspace(NamedTuple):
     """The struct in grow_trees.cu."""
 
     n_trees: int
+    max_cycles: int
     counters: DeviceArray
     unclaimed: DeviceArray
     published: DeviceArray

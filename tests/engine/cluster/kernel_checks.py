@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN, HDBSCAN, KMeans
 from spatial import tree_at_any_size
 
-from pytest_gpuaccel.engine.cluster import mst
+from pytest_gpuaccel.engine.cluster import lloyd_step, mst, prim
 from pytest_gpuaccel.engine.neighbors import TREE_METRICS
 
 TOLERANCE = {"float32": 2e-4, "float64": 1e-9}
@@ -30,11 +30,15 @@ def dbscan_on_a_tree(backend, device, variant):
             Pair(DBSCAN(eps, metric=name, p=3), backend, 0).call("fit", X.clip(-1.5, 1.5))
 
 
-@checks("prim_mst_sparse")
+@checks("prim_mst_sparse", "union_light_edges")
 def prims_order_on_a_graph(backend, device):
-    """With three levels in the tournament, and in several launches."""
+    """In several launches."""
     X = hard_data("heavy tails", 1030, 2).X
-    with tree_at_any_size(), mock.patch.multiple(mst, ALL_PAIRS_POINTS=0, _LAUNCH_WORK=400_000):
+    with (
+        tree_at_any_size(),
+        mock.patch.object(mst, "ALL_PAIRS_POINTS", 0),
+        mock.patch.object(prim, "_LAUNCH_WORK", 100_000),
+    ):
         Pair(HDBSCAN(copy=True), backend, 1e-12).call("fit", X)
 
 
@@ -47,13 +51,27 @@ def clusters_of_precomputed_distances(backend, device, dtype):
 
 
 @checks(
-    "nearest_centers", "sum_rows_by_label", "update_centers", "row_distances", dtypes=PRECISIONS
+    *("nearest_centers", "sum_rows_by_label", "update_centers", "row_distances"),
+    dtypes=PRECISIONS,
+    variants=range(2),
 )
-def lloyd_iterations(backend, device, dtype):
+def lloyd_iterations(backend, device, dtype, variant):
     for n_rows, n_features, n_clusters in ((531, 131, 3), (270, 9, 131)):
         X = hard_data("imbalance", n_rows, n_features, dtype=dtype).X
         pair = Pair(
             KMeans(n_clusters, init=X[:n_clusters] * 0.9, max_iter=2), backend, TOLERANCE[dtype]
         )
-        pair.call("fit", X, sample_weight=np.arange(n_rows) % 4 + 1)
+        with (
+            mock.patch.object(lloyd_step, "MIN_HALF_SCORES", 0 if variant else 1 << 30),
+            mock.patch.object(device, "has_slow_float64", bool(variant)),
+        ):
+            pair.call("fit", X, sample_weight=np.arange(n_rows) % 4 + 1)
         pair.call("transform", X[:41] + 1)
+
+
+@checks("round_rows", "nearest_centers_half", dtypes=PRECISIONS)
+def labels_by_float16(backend, device, dtype):
+    X = hard_data("heavy tails", 270, 37, dtype=dtype).X
+    pair = Pair(KMeans(70, init=X[:70] * 0.9, max_iter=2), backend, TOLERANCE[dtype])
+    with mock.patch.object(lloyd_step, "MIN_HALF_SCORES", 0):
+        pair.call("fit", X)

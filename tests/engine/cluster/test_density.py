@@ -12,7 +12,7 @@ from sklearn.neighbors import kneighbors_graph
 from verified import agreeing_on_the_gpu, judged
 
 from pytest_gpuaccel import explain, profile
-from pytest_gpuaccel.engine.cluster import mst
+from pytest_gpuaccel.engine.cluster import mst, prim
 from pytest_gpuaccel.engine.neighbors import search
 from pytest_gpuaccel.engine.primitives import blocks
 
@@ -62,7 +62,7 @@ def small_blocks(monkeypatch):
 @pytest.fixture
 def many_points(monkeypatch):
     monkeypatch.setattr(mst, "ALL_PAIRS_POINTS", 0)
-    monkeypatch.setattr(mst, "_LAUNCH_WORK", 20_000)
+    monkeypatch.setattr(prim, "_LAUNCH_WORK", 20_000)
 
 
 @every_metric

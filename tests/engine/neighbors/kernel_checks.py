@@ -42,6 +42,21 @@ def searches(backend, device, dtype, variant):
         _check_radius_neighbors(device, dense, distances, radius)
 
 
+@checks("filter_candidates_half", variants=range(2))
+def filters_in_float16(backend, device, variant):
+    X = hard_data("imbalance", 290, 9).X
+    distances, searcher = cdist(X, X), search.Search(device, _metric(0), *[device.upload(X)] * 2)
+    with mock.patch.object(search, "MIN_HALF_PAIRS", 0):
+        if not variant:
+            _check_kneighbors(device, searcher, distances)
+            return
+        components, cores = np.arange(290, dtype=np.int32) % 7, np.sort(distances)[:, 2]
+        found = searcher.nearest_in_other_component(device.upload(components), cores)
+    weights = np.maximum(distances, np.maximum.outer(cores, cores))
+    weights[components[:, None] == components] = np.inf
+    np.testing.assert_allclose(device.download(found.distances)[:, 0], weights.min(axis=1))
+
+
 @checks("filter_candidates_sparse", dtypes=PRECISIONS, variants=range(6))
 def exact_filters(backend, device, dtype, variant):
     points, _, _, queries = hard_data("ties", 141, 11, dtype=dtype, held_out=37)

@@ -44,7 +44,9 @@ def use_kernels():
     model.predict_proba(rows[:9])
     model.decision_function(X[:9])
     with mock.patch.object(smo, "WORKING_SET", 64):
-        SVC(cache_size=1e-3, max_iter=60).fit(X, y)
+        SVC(max_iter=20).fit(X, y)
+        with mock.patch.object(smo, "MAX_TILED_COLUMNS", 0):
+            SVC(cache_size=1e-3, max_iter=20).fit(X, y)
     SVR(max_iter=5).fit(X, y).predict(X[:3])
     LinearSVC(max_iter=2).fit(rows, y)
     LinearSVR(max_iter=2).fit(X, y)

@@ -100,6 +100,7 @@ def test_a_class_with_no_weight_is_left_out_as_in_sklearn(model, backend):
 def test_rounds_with_a_small_cache_reach_sklearns_solution(model, form, backend, monkeypatch):
     monkeypatch.setattr(smo, "WORKING_SET", 64)
     monkeypatch.setattr(smo, "_BATCH_BYTES", 2 * 4 * 64**2)
+    monkeypatch.setattr(smo, "MAX_TILED_COLUMNS", 0)
     monkeypatch.setattr(kernel_cache, "_VALUES_PER_SET", 3000)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 20_000)
     model = clone(model).set_params(cache_size=1e-3)

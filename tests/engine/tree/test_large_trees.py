@@ -32,6 +32,29 @@ def few_blocks(monkeypatch):
     monkeypatch.setattr(growth, "_MAX_BLOCKS", 2)
 
 
+@pytest.mark.parametrize(
+    ("model", "rows", "columns"),
+    [
+        (RandomForestClassifier(5, random_state=0), 500, 6),
+        (RandomForestClassifier(3, max_leaf_nodes=90, random_state=0), 500, 6),
+        (ExtraTreesRegressor(1, max_features=2, random_state=0), 150, 520),
+        (RandomForestClassifier(3, max_depth=2, random_state=0), 15_000, 2),
+    ],
+    ids=["depth first", "best first", "many features", "large nodes"],
+)
+def test_trees_go_on_where_a_launch_ran_out_of_time(
+    model, rows, columns, backend, device, few_blocks, monkeypatch
+):
+    launch, launched = device.launch, []
+    monkeypatch.setattr(
+        device, "launch", lambda k, *rest: (launched.append(k.name), launch(k, *rest))
+    )
+    monkeypatch.setattr(growth, "LAUNCH_CYCLES", 0)
+    rng = np.random.default_rng(0)
+    assert_sklearns_trees(model, backend, rng.random((rows, columns)), rng.integers(4, size=rows))
+    assert launched.count("grow_trees") > model.n_estimators
+
+
 def test_a_rare_tail_wins_the_root(backend):
     X = np.random.default_rng(3).random((40_000, 6)).astype(np.float32)
     y = (X[:, 0] > 0.999) / 0.001**0.5 + 1.7 * X[:, 1:5].sum(axis=1)

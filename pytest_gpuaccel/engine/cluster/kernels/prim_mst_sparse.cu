@@ -1,81 +1,104 @@
-// Runs steps of prim.cuh's algorithm on a connected graph, each in time that grows as log n_points.
+// Runs steps of Prim's algorithm on several connected graphs, each step in time that grows as the
+// logarithm of the graph's size. A node is a point or a set of points, and an arc leads to one
+// point of a node. A step takes the lightest arc to a new node, and of those the one to the lowest
+// point.
 //
-// A tournament tree finds the least key: level 0 has the best of every 32 points, and each level
-// above it the best of every 32 below. One warp does it all, with a lane for each edge, for each
-// level that a lowered key climbs, and for each entrant of a match that is played again.
+// A tournament tree finds that arc: level 0 has the best arc so far to each node, and each level
+// above it the best of every 32 below. One warp takes a graph, with a lane for each arc, for each
+// level that a better arc climbs, and for each entrant of a match that is played again.
 //
-//   values, indices, indptr  in      d, as CSR with no repeated entry
-//   core_distances           in      [n_points]
-//   first_step, n_steps      in      which of the n_points - 1 steps to run
-//   state                    in/out  see PrimState
-//   winners                  in/out  the levels, end to end; the first step initialises them
+//   graphs               in      see Graphs
+//   first_step, n_steps  in      which of each graph's steps to run
+//   tournaments          in/out  [n_nodes + n_nodes / 31 + MAX_LEVELS * n_graphs]; step 0 fills it
+//   taken                in/out  [n_nodes] each graph's arcs in order. The caller sets its first
 #include "device/prelude.cuh"
-#include "prim.cuh"
+#include "engine/primitives/kernels/reduce.cuh"
 
-constexpr int LEVEL_BITS = 5;
+constexpr int LEVEL_BITS = 5, MAX_LEVELS = 7, NO_POINT = 0x7fffffff;
+
+struct Graphs {
+  int64 n_graphs;
+  // [n_graphs + 1] Where each graph's nodes begin.
+  const int64* offsets;
+  // [n_nodes] Where each node's arcs begin and end.
+  const int64* begins;
+  const int64* ends;
+  // [n_arcs] Each arc's weight, point and node. One to another graph's node is passed over.
+  const double* weights;
+  const int* points;
+  const int* nodes;
+};
+
+struct alignas(16) Arc {
+  // At level 0, NaN once the node is in the tree.
+  double weight;
+  int point, node;
+
+  DEVICE bool is_before(const Arc& other) const {
+    return weight < other.weight || (weight == other.weight && point < other.point);
+  }
+  DEVICE Arc of_lane(int lane) const {
+    return {__shfl_sync(FULL_MASK, weight, lane), __shfl_sync(FULL_MASK, point, lane),
+            __shfl_sync(FULL_MASK, node, lane)};
+  }
+  DEVICE Arc best_of_warp() const {
+    const double least = -warp_max(-weight);
+    const unsigned rank = weight == least ? ~(unsigned)point : 0u;
+    return of_lane(__ffs(__ballot_sync(FULL_MASK, rank == warp_max(rank))) - 1);
+  }
+};
 
 extern "C" __global__ void prim_mst_sparse(
-    const double* __restrict__ values, const int* __restrict__ indices,
-    const int64* __restrict__ indptr, int64 n_points, const double* __restrict__ core_distances,
-    double alpha, int64 first_step, int64 n_steps, PrimState state, ArgMin* winners) {
-  if (WARP_ID) return;
-  const ArgMin none{INF, (int)n_points};
-  const auto level_size = [&](int level) {
-    return ((n_points - 1) >> LEVEL_BITS * (level + 1)) + 1;
-  };
-  // Lane l holds where level l begins.
-  int n_levels = 0, own_start = 0, n_winners = 0;
+    Graphs graphs, int64 first_step, int64 n_steps, Arc* tournaments, Arc* taken) {
+  const int64 graph = GLOBAL_THREAD / WARP_SIZE;
+  if (graph >= graphs.n_graphs) return;
+  const int first_node = graphs.offsets[graph], n_nodes = graphs.offsets[graph + 1] - first_node;
+  const int last_step = min(first_step + n_steps, (int64)n_nodes - 1);
+  if (first_step >= last_step) return;
+  Arc* tournament = tournaments + first_node + first_node / (WARP_SIZE - 1) + MAX_LEVELS * graph;
+  taken += first_node;
+  const Arc none{INF, NO_POINT, 0};
+  const auto level_size = [&](int level) { return ((n_nodes - 1) >> LEVEL_BITS * level) + 1; };
+  // The last level is the one match whose winner is taken. Lane l holds where level l begins.
+  int n_levels = 0, own_start = 0, size = 0;
   do {
-    if (LANE == n_levels) own_start = n_winners;
-    n_winners += level_size(n_levels);
-  } while (level_size(n_levels++) > 1);
-  // Every key is infinite at first, so each match goes to its lowest index.
-  for (int level = 0; first_step == 0 && level < n_levels; ++level) {
-    ArgMin* own = winners + __shfl_sync(FULL_MASK, own_start, level);
-    for (int64 i = LANE; i < level_size(level); i += WARP_SIZE) {
-      own[i] = {INF, (int)(i << LEVEL_BITS * (level + 1))};
-    }
-  }
+    if (LANE == n_levels) own_start = size;
+    size += level_size(n_levels);
+  } while (level_size(n_levels++) > WARP_SIZE);
+  for (int i = LANE; first_step == 0 && i < size; i += WARP_SIZE) tournament[i] = none;
   __syncwarp();
 
-  int current = state.order[first_step];
-  for (int64 step = first_step; step < first_step + n_steps; ++step) {
-    const double core_distance = core_distances[current];
-    const int64 end = indptr[current + 1];
-    if (LANE == 0) state.keys[current] = NOT_A_NUMBER;
+  int node = taken[first_step].node;
+  for (int step = first_step; step < last_step; ++step) {
+    const int64 begin = graphs.begins[node], end = graphs.ends[node];
+    const int place = node - first_node;
+    if (LANE == 0) tournament[place].weight = NOT_A_NUMBER;
     __syncwarp();
-    for (int64 edge = indptr[current] + LANE; edge - LANE < end; edge += WARP_SIZE) {
-      const int point = edge < end ? indices[edge] : current;
-      const double distance = edge < end ? values[edge] : 0;
-      const double weight = fmax(fmax(core_distance, core_distances[point]), distance / alpha);
-      const bool is_lowered = weight < state.keys[point];
-      if (is_lowered) state.keys[point] = weight, state.sources[point] = current;
-      for (unsigned lanes = __ballot_sync(FULL_MASK, is_lowered); lanes; lanes &= lanes - 1) {
-        const double key = __shfl_sync(FULL_MASK, weight, __ffs(lanes) - 1);
-        const int lowered = __shfl_sync(FULL_MASK, point, __ffs(lanes) - 1);
-        if (LANE < n_levels) {
-          winners[own_start + ((int64)lowered >> LEVEL_BITS * (LANE + 1))].update(key, lowered);
-        }
+    for (int64 i = begin + LANE; i - LANE < end; i += WARP_SIZE) {
+      const Arc arc = i < end ? Arc{graphs.weights[i], graphs.points[i], graphs.nodes[i]} : none;
+      const unsigned target = arc.node - first_node;
+      const bool is_better = i < end && target < n_nodes && arc.is_before(tournament[target]);
+      for (unsigned lanes = __ballot_sync(FULL_MASK, is_better); lanes; lanes &= lanes - 1) {
+        const Arc better = arc.of_lane(__ffs(lanes) - 1);
+        if (LANE >= n_levels) continue;
+        Arc& held = tournament[own_start + ((better.node - first_node) >> LEVEL_BITS * LANE)];
+        if (better.is_before(held)) held = better;
       }
+      __syncwarp();
     }
-    __syncwarp();
-    ArgMin best = none;
-    for (int level = 0; level < n_levels; ++level) {
-      const int64 match = (int64)current >> LEVEL_BITS * (level + 1),
-                  entrant = match * WARP_SIZE + LANE;
-      const int below = __shfl_sync(FULL_MASK, own_start, max(level - 1, 0));
+    Arc best = none;
+    for (int level = 0, start = 0; level < n_levels; start += level_size(level++)) {
+      const int own = place >> LEVEL_BITS * level, entrant = own / WARP_SIZE * WARP_SIZE + LANE;
       // The winner of the match below is in `best`, so its place need not be read back.
-      const bool has_played = level && entrant == (int64)current >> LEVEL_BITS * level;
-      if (!has_played) best = none;
-      if (!level && entrant < n_points) best.update(state.keys[entrant], entrant);
-      if (level && !has_played && entrant < level_size(level - 1)) best = winners[below + entrant];
-      best.reduce_warp();
-      if (LANE == level) winners[own_start + match] = best;
+      if (level && entrant == own) {
+        tournament[start + own] = best;
+      } else {
+        best = entrant < level_size(level) ? tournament[start + entrant] : none;
+      }
+      best = (best.weight == best.weight ? best : none).best_of_warp();
     }
-    current = best.point;
-    if (LANE == 0) {
-      state.order[step + 1] = current;
-      state.weights[step] = best.key;
-    }
+    if (best.point == NO_POINT) return;
+    node = best.node;
+    if (LANE == 0) taken[step + 1] = best;
   }
 }

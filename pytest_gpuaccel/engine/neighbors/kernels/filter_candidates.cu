@@ -22,13 +22,6 @@ struct ErrorBound {
   double factor, offset;
 };
 
-// As AdjacentRows, for rows that can lie anywhere.
-struct GatheredRows {
-  const real* rows[LOADS_PER_THREAD];
-
-  DEVICE real at(int i, int column) const { return rows[i][column]; }
-};
-
 // Not inlined, since a tile would hold 512 copies.
 __device__ __noinline__ real pow_noinline(real base, real exponent) { return pow(base, exponent); }
 
@@ -45,11 +38,7 @@ TILE_KERNEL filter_candidates(
   }
   __syncthreads();
   const AdjacentRows queries(pairs.queries.values, pairs.n_queries, n_columns, first_query);
-  GatheredRows points;
-#pragma unroll
-  for (int i = 0; i < LOADS_PER_THREAD; ++i) {
-    points.rows[i] = pairs.points.values + tile_points[loaded_row(i)] * n_columns;
-  }
+  const GatheredRows points(pairs.points.values, n_columns, [&](int i) { return tile_points[i]; });
   // For COSINE these are d - 1.
   real sums[THREAD_TILE][THREAD_TILE] = {};
   const real exponent = pairs.power;

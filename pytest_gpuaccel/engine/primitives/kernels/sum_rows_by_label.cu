@@ -1,12 +1,20 @@
 // The weighted sum of the rows of each label, with the label's weight as one more column.
 // A warp takes one label, one tile of columns and every `n_partials`-th run of 256 rows. It adds
 // the matching rows in a fixed order: with no atomics, a fit repeats exactly. Blocks do not
-// cooperate: reduce_partials finishes the result.
+// cooperate: reduce_partials finishes the result. VARIANT 1 adds runs of 16 rows in the input's
+// precision, and those sums in float64.
 //   X         in   [n_rows][n_columns]
 //   labels    in   [n_rows]
 //   weights   in   [n_rows]
 //   partials  out  [n_partials][n_labels][n_columns + 1]
 #include "device/prelude.cuh"
+
+#if VARIANT
+typedef real Term;
+#else
+typedef double Term;
+#endif
+constexpr int RUN_TERMS = 16;
 
 extern "C" __global__ void sum_rows_by_label(
     const real* __restrict__ X, int64 n_rows, int64 n_columns, const int* __restrict__ labels,
@@ -19,7 +27,9 @@ extern "C" __global__ void sum_rows_by_label(
   if (partial >= n_partials) return;
   const int lane = threadIdx.x % WARP_SIZE;
   const int64 first_column = tile * WARP_SIZE * COLUMNS_PER_THREAD + lane;
-  double sums[COLUMNS_PER_THREAD] = {};
+  double totals[COLUMNS_PER_THREAD] = {};
+  Term sums[COLUMNS_PER_THREAD] = {};
+  int n_terms = 0;
   for (int64 run = partial * WARP_SIZE * LABELS_PER_THREAD; run < n_rows;
        run += n_partials * WARP_SIZE * LABELS_PER_THREAD) {
     const int last = min(n_rows - run, (int64)WARP_SIZE * LABELS_PER_THREAD) - 1;
@@ -35,7 +45,7 @@ extern "C" __global__ void sum_rows_by_label(
       for (unsigned left = __shfl_sync(FULL_MASK, own_matches, source_lane); left;
            left &= left - 1) {
         const int64 row = run + (__ffs(left) - 1) * WARP_SIZE + source_lane;
-        const double weight = weights[row];
+        const Term weight = weights[row];
         real values[COLUMNS_PER_THREAD];
 #pragma unroll
         for (int i = 0; i < COLUMNS_PER_THREAD; ++i) {
@@ -44,6 +54,9 @@ extern "C" __global__ void sum_rows_by_label(
         }
 #pragma unroll
         for (int i = 0; i < COLUMNS_PER_THREAD; ++i) sums[i] += weight * values[i];
+        if (!VARIANT || ++n_terms % RUN_TERMS) continue;
+#pragma unroll
+        for (int i = 0; i < COLUMNS_PER_THREAD; ++i) totals[i] += sums[i], sums[i] = 0;
       }
     }
   }
@@ -51,6 +64,6 @@ extern "C" __global__ void sum_rows_by_label(
 #pragma unroll
   for (int i = 0; i < COLUMNS_PER_THREAD; ++i) {
     const int64 column = first_column + i * WARP_SIZE;
-    if (column <= n_columns) out[column] = sums[i];
+    if (column <= n_columns) out[column] = totals[i] + sums[i];
   }
 }

@@ -35,11 +35,24 @@ struct AdjacentRows {
   }
 };
 
+// As AdjacentRows, for rows that can lie anywhere.
+struct GatheredRows {
+  const real* rows[LOADS_PER_THREAD];
+
+  // `row_at(i)` is the number of the tile's i-th row.
+  template <class RowAt>
+  DEVICE GatheredRows(const real* matrix, int64 columns, RowAt row_at) {
+#pragma unroll
+    for (int i = 0; i < LOADS_PER_THREAD; ++i) rows[i] = matrix + row_at(loaded_row(i)) * columns;
+  }
+  DEVICE real at(int i, int column) const { return rows[i][column]; }
+};
+
 // `add(sum, 0, 0)` must leave the sum as it is, since zeros fill the last buffer.
-template <class Rows, class Add>
+template <class RowsA, class RowsB, class Add>
 DEVICE void accumulate_tile(
-    const AdjacentRows& a_rows, const Rows& b_rows, int columns,
-    real (&sums)[THREAD_TILE][THREAD_TILE], Add add) {
+    const RowsA& a_rows, const RowsB& b_rows, int columns, real (&sums)[THREAD_TILE][THREAD_TILE],
+    Add add) {
   // A thread's 8 rows lie as two vectors, half a tile apart, and one more vector pads each column:
   // then neither reads nor writes conflict in a bank. One buffer is filled while the other is used.
   __shared__ Vector4 buffers[2][2][TILE_DEPTH][TILE / 4 + 1];

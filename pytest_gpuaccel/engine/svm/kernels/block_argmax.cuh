@@ -3,22 +3,7 @@
 // that it can use the same one to count or to vote.
 #pragma once
 #include "device/prelude.cuh"
-
-DEVICE double warp_max(double value) {
-#if __CUDA_ARCH__ >= 800  // which reduces 32 bits in one instruction
-  // With a negative number's other bits flipped, doubles are ordered as integers are.
-  const int64 bits = __double_as_longlong(value), ordered = bits ^ (bits >> 63 & ~0ull >> 1);
-  const int high = __reduce_max_sync(FULL_MASK, (int)(ordered >> 32));
-  const unsigned low = __reduce_max_sync(FULL_MASK, ordered >> 32 == high ? (unsigned)ordered : 0u);
-  const int64 largest = (unsigned long long)high << 32 | low;
-  return __longlong_as_double(largest ^ (largest >> 63 & ~0ull >> 1));
-#else
-  for (int flip = WARP_SIZE / 2; flip; flip /= 2) {
-    value = fmax(value, __shfl_xor_sync(FULL_MASK, value, flip));
-  }
-  return value;
-#endif
-}
+#include "engine/primitives/kernels/reduce.cuh"
 
 // Each of the first `n_warps` warps stores its best entry in shared memory. No key may be NaN.
 template <class Entry>

@@ -1,4 +1,4 @@
-// Sequential minimal optimisation (SMO) of each problem's working set; see smo.py for the problem.
+// Sequential minimal optimisation (SMO) of problems that fit a thread block; see smo.py.
 // With coefficients c, gradients g and the kernel matrix K, a step chooses its pair by second-order
 // information (Fan, Chen and Lin, 2005):
 //
@@ -8,19 +8,19 @@
 //
 // Then c[i] increases and c[j] decreases by (g[j] - g[i]) / a[j], or as far as their bounds allow,
 // and g += K[i] * change_i + K[j] * change_j. Ties and rounding fall as in libsvm, so that it takes
-// the same steps. It stops when no such pair's gradients differ by `tol`, or by `rtol` of the most
-// that they did at first, or after step_limits[problem] steps.
+// the same steps. It stops when no such pair's gradients differ by `tol`, or after
+// step_limits[problem] steps.
 //
 // A block takes one problem, and a thread keeps PER_THREAD adjacent variables in registers.
 //
 //   matrices      in      [n_problems][set_size][set_size], K within each working set
 //   diagonals     in      [n_problems][set_size], its diagonal in float64
 //   working_sets  in      [n_problems][set_size], variables' numbers, or -1
-//   gradients     in/out  [n_variables]; written only if `rtol` is 0, for a whole problem
+//   gradients     in/out  [n_variables]
 //   coefficients  in/out  [n_variables]
 //   lower, upper  in      [n_variables], the coefficients' bounds
 //   step_limits   in      [n_problems]
-//   changes       out     [n_problems][set_size], and then [n_problems] numbers of steps
+//   steps_taken   out     [n_problems]
 #include "device/prelude.cuh"
 #include "block_argmax.cuh"
 
@@ -39,19 +39,18 @@ struct alignas(16) Candidate {
 
 struct SmoSettings {
   int64 set_size;  // a multiple of PER_THREAD, up to MAX_SET_SIZE
-  double tol, rtol;
+  double tol;
 };
 
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) smo_block_solve(
     const float* __restrict__ matrices, const double* __restrict__ diagonals,
     const int64* __restrict__ working_sets, SmoSettings settings, double* gradients,
     double* coefficients, const double* __restrict__ lower, const double* __restrict__ upper,
-    const int64* __restrict__ step_limits, double* changes) {
+    const int64* __restrict__ step_limits, int64* steps_taken) {
   __shared__ Candidate up_bests[WARPS], low_bests[WARPS];
   __shared__ double lower_at[MAX_SET_SIZE], upper_at[MAX_SET_SIZE], diagonal_at[MAX_SET_SIZE];
   const int64 set_size = settings.set_size;
-  const double rtol = settings.rtol;
-  double tol = settings.tol;
+  const double tol = settings.tol;
   const int64 problem = blockIdx.x, max_steps = step_limits[problem];
   const int size = set_size, first = threadIdx.x * PER_THREAD;
   const int n_warps = (size + PER_THREAD * WARP_SIZE - 1) / (PER_THREAD * WARP_SIZE);
@@ -61,7 +60,6 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) smo_block_solve(
 
   double gradient[PER_THREAD], coefficient[PER_THREAD], low[PER_THREAD], high[PER_THREAD],
       diagonal[PER_THREAD];
-  Candidate steepest = {-INF, 0, 0, -1};
 #pragma unroll
   for (int k = 0; k < PER_THREAD; ++k) {
     const int64 t = is_used ? working_set[first + k] : -1;
@@ -71,11 +69,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) smo_block_solve(
     upper_at[first + k] = high[k] = t < 0 ? 0 : upper[t];
     diagonal_at[first + k] = diagonal[k] =
         t < 0 || !max_steps ? 0 : diagonals[problem * set_size + first + k];
-    if (coefficient[k] > low[k] && gradient[k] > steepest.key) steepest.key = gradient[k];
   }
-  post_warp_best(steepest, low_bests, n_warps);
-  __syncthreads();
-  const double first_max_gradient = block_best(low_bests, n_warps).key;
 
   int64 n_steps = 0;
   for (; n_steps < max_steps; ++n_steps) {
@@ -92,7 +86,6 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) smo_block_solve(
     if (i.position < 0) break;
     const KernelValues row_i =
         is_used ? *(const KernelValues*)(matrix + i.position * size + first) : KernelValues{};
-    if (!n_steps) tol = fmax(tol, rtol * (first_max_gradient - i.gradient));
 
     // A pair's key is its gap squared over its curvature. Only a thread's best is divided out.
     candidate = {-INF, 0, 0, -1};
@@ -143,14 +136,11 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) smo_block_solve(
     }
   }
 
-  if (threadIdx.x == 0) changes[gridDim.x * set_size + problem] = n_steps;
+  if (threadIdx.x == 0) steps_taken[problem] = n_steps;
   if (!is_used) return;
 #pragma unroll
   for (int k = 0; k < PER_THREAD; ++k) {
     const int64 t = working_set[first + k];
-    changes[problem * set_size + first + k] =
-        t < 0 || !n_steps ? 0 : coefficient[k] - coefficients[t];
-    if (t >= 0) coefficients[t] = coefficient[k];
-    if (t >= 0 && rtol == 0) gradients[t] = gradient[k];
+    if (t >= 0) coefficients[t] = coefficient[k], gradients[t] = gradient[k];
   }
 }

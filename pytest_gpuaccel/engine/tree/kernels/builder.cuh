@@ -25,6 +25,14 @@ struct StoppingRules {
   double min_weight_fraction_leaf, min_impurity_decrease;
 };
 
+// What a tree's builder holds between two nodes, from one launch to the next.
+struct Checkpoint {
+  enum Stage { NOT_STARTED, PAUSED, FINISHED } stage;
+  int current, n_leaves, frontier_size;
+  unsigned rng_offset, rng_states[RandomStream::RING];
+};
+static_assert(sizeof(Checkpoint) == 20 + 4 * BLOCK_THREADS, "see growth.py");
+
 // Arrays whose first dimension, left out below, is the tree. growth.py allocates them.
 struct ForestBuffers {
   int64 n_rows, sample_capacity, node_capacity;
@@ -39,6 +47,7 @@ struct ForestBuffers {
   int* orders;                   // scratch [n_features]: see shuffle.cuh
   CandidateFeature* candidates;  // scratch [max_features]
   FrontierNode* frontiers;       // scratch [node_capacity]; null without `max_leaf_nodes`
+  Checkpoint* checkpoints;       // in/out; zeros at the start
 };
 
 // All threads hold the same state, except for the frontier's size.
@@ -106,6 +115,39 @@ struct TreeBuilder {
     for (int i = threadIdx.x; SKIPS_ZEROS && i < root_size; i += BLOCK_THREADS)
       positions()[samples(0, 0)[i].row] = i;
     store_node<BLOCK_THREADS>(0, {0, 0, 0, 0, root_size, 0, 0, NO_NODE});
+    __syncthreads();
+    tree_weight = node(0).weight;
+  }
+
+  // Stores the state of a finished or an unfinished tree, and lets go of it.
+  DEVICE void save() {
+    Checkpoint& saved = buffers.checkpoints[tree];
+    __syncthreads();
+    saved.rng_states[threadIdx.x] = stream().states[threadIdx.x];
+    for (int i = threadIdx.x; i < problem.n_features; i += BLOCK_THREADS)
+      buffers.orders[(int64)tree * problem.n_features + i] = order()[i];
+    if (threadIdx.x == 0) {
+      saved.stage = current == NO_NODE ? Checkpoint::FINISHED : Checkpoint::PAUSED;
+      saved.current = current;
+      saved.n_leaves = n_leaves;
+      saved.frontier_size = frontier_size;
+      saved.rng_offset = rng_offset;
+      buffers.sizes[tree] = size;
+    }
+    tree = -1;
+  }
+
+  DEVICE void resume(int index) {
+    const Checkpoint& saved = buffers.checkpoints[tree = index];
+    current = saved.current;
+    n_leaves = saved.n_leaves;
+    rng_offset = saved.rng_offset;
+    frontier_size = saved.frontier_size;
+    size = buffers.sizes[tree];
+    stream().seed(0);  // for its table
+    stream().states[threadIdx.x] = saved.rng_states[threadIdx.x];
+    for (int i = threadIdx.x; i < problem.n_features; i += BLOCK_THREADS)
+      order()[i] = buffers.orders[(int64)tree * problem.n_features + i];
     __syncthreads();
     tree_weight = node(0).weight;
   }

@@ -5,6 +5,9 @@
 // criteria.cuh), and partitions the samples (partition.cuh). Once no tree is left to start, the
 // block searches features for the nodes of other blocks (work_sharing.cuh).
 //
+// When a launch's time is up, each block saves its tree after the node at hand. The host launches
+// again until no tree is left unfinished.
+//
 // VARIANT is twice the `Criterion`, plus one for random splits, plus ten for sparse X.
 //
 // X, indices, indptr   in  [n_rows][n_features]: CSR, or dense with the last two null
@@ -38,8 +41,8 @@ struct FitSettings {
 
 // What the blocks use to share out the work, and the working memory of each.
 struct Workspace {
-  int64 n_trees;
-  int* counters;               // in/out [4], by `Counter`; zeros at the start
+  int64 n_trees, max_cycles;
+  int* counters;               // in/out [5], by `Counter`; zeros at the start
   int* unclaimed;              // in/out [n_trees]; zeros at the start
   PublishedSearch* published;  // scratch [n_trees]
   int64 words_per_block;
@@ -75,28 +78,47 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) grow_trees(
   const BlockScratch scratch{
       workspace.words + blockIdx.x * workspace.words_per_block, buffers.sample_capacity,
       workspace.carries + (int64)blockIdx.x * BLOCK_THREADS * problem.n_stats()};
-  constexpr int NODES_BETWEEN_CHECKS = 64;
-  if (threadIdx.x == 0) atomicAdd(queue.counters + STARTED_BLOCKS, 1);
+  constexpr int NODES_BETWEEN_CHECKS = 64, LARGE_NODE_ROWS = 4096;
+  __shared__ int64 deadline;
+  if (threadIdx.x == 0) {
+    atomicAdd(queue.counters + STARTED_BLOCKS, 1);
+    deadline = clock64() + workspace.max_cycles;
+  }
+  // For one thread. It passes over finished trees, and once the time is up over all of them.
+  const auto claim_tree = [&](bool is_first) {
+    for (const bool is_late = !is_first && clock64() > deadline;;) {
+      const int tree = atomicAdd(queue.counters + STARTED_TREES, 1);
+      if (tree >= workspace.n_trees) return -1;
+      const bool is_finished = buffers.checkpoints[tree].stage == Checkpoint::FINISHED;
+      if (!is_finished && !is_late) return tree;
+      if (!is_finished) atomicAdd(queue.counters + UNFINISHED_TREES, 1);
+      atomicAdd(queue.counters + RELEASED_TREES, 1);
+    }
+  };
 
   for (TreeBuilder builder{problem, rules, buffers};;) {
-    if (builder.current == NO_NODE) {
-      if (threadIdx.x == 0 && builder.tree >= 0) {
-        buffers.sizes[builder.tree] = builder.size;
-        atomicAdd(queue.counters + FINISHED_TREES, 1);
+    const bool is_first = builder.tree < 0;
+    bool is_leaving = builder.current == NO_NODE;
+    if (!is_leaving && (builder.size.visited % NODES_BETWEEN_CHECKS == 0 ||
+                        builder.node(builder.current).size > LARGE_NODE_ROWS)) {
+      if (__syncthreads_count(threadIdx.x == 0 && queue.read(INTERRUPTED))) return;
+      is_leaving = __syncthreads_count(threadIdx.x == 0 && clock64() > deadline);
+    }
+    if (is_leaving) {
+      if (!is_first) builder.save();
+      if (!is_first && threadIdx.x == 0) {
+        if (builder.current != NO_NODE) atomicAdd(queue.counters + UNFINISHED_TREES, 1);
+        atomicAdd(queue.counters + RELEASED_TREES, 1);
       }
-      const int tree = broadcast(threadIdx.x ? 0 : atomicAdd(queue.counters + STARTED_TREES, 1));
-      if (tree < workspace.n_trees) {
+      const int tree = broadcast(threadIdx.x ? 0 : claim_tree(is_first));
+      if (tree >= 0 && buffers.checkpoints[tree].stage == Checkpoint::PAUSED) {
+        builder.resume(tree);
+      } else if (tree >= 0) {
         builder.start(tree, buffers.root_sizes[tree], buffers.seeds[tree]);
-      } else {
-        builder.tree = -1;
       }
     }
     const bool has_tree = builder.tree >= 0;
     FrontierNode outcome{0, NO_NODE};
-    if (has_tree && builder.size.visited % NODES_BETWEEN_CHECKS == 0 &&
-        __syncthreads_count(threadIdx.x == 0 && queue.read(INTERRUPTED))) {
-      return;
-    }
     if (!has_tree || builder.may_split()) {
       int n_constant_features = 0;
       const SplitSearch search =

@@ -11,8 +11,9 @@
 #include "thread_group.cuh"
 
 constexpr int MAX_PARTS = BLOCK_THREADS;
+// A released tree needs no more work in this launch, and an unfinished one needs another launch.
 // The host sets INTERRUPTED on Ctrl-C, while the kernel runs.
-enum Counter { STARTED_TREES, FINISHED_TREES, STARTED_BLOCKS, INTERRUPTED };
+enum Counter { STARTED_TREES, RELEASED_TREES, STARTED_BLOCKS, UNFINISHED_TREES, INTERRUPTED };
 
 struct PublishedSearch {
   SplitSearch search;
@@ -42,7 +43,7 @@ struct WorkQueue {
   // The whole block calls this.
   DEVICE int blocks_per_tree() const {
     return broadcast(
-        threadIdx.x ? 0 : max(read(STARTED_BLOCKS) / (n_trees - read(FINISHED_TREES)), 1));
+        threadIdx.x ? 0 : max(read(STARTED_BLOCKS) / (n_trees - read(RELEASED_TREES)), 1));
   }
 
   // Publishing takes a few microseconds, so a short search stays in one part.
@@ -68,7 +69,7 @@ struct WorkQueue {
   }
 
   // The block claims a part of that tree's search, if any is left. For a negative tree, it waits
-  // for a part of any search, until all the trees are grown.
+  // for a part of any search, until all the trees are released.
   DEVICE WorkItem claim(int tree) const {
     WorkItem claim{tree, -1};
     if (tree >= 0 && threadIdx.x == 0) claim.part = atomicAdd(unclaimed + tree, -1) - 1;
@@ -89,7 +90,7 @@ struct WorkQueue {
             __shfl_sync(FULL_MASK, LANE ? 0 : atomicAdd(unclaimed + chosen, -1) - 1, 0);
         if (part >= 0) return {chosen, part};
       }
-      if (__any_sync(FULL_MASK, read(FINISHED_TREES) == n_trees || read(INTERRUPTED))) {
+      if (__any_sync(FULL_MASK, read(RELEASED_TREES) == n_trees || read(INTERRUPTED))) {
         return {-1, -1};
       }
     }

@@ -1,0 +1,185 @@
+"""Prim's algorithm from point 0, with scikit-learn's order among edges of equal weight.
+
+Its steps follow one another, but on a graph most of them can run side by side. Take the components
+that the edges under some weight connect. Once Prim's has entered one, it adds all of it before any
+heavier edge, in an order that depends only on the point of entry. So a first pass, with each
+component as one node, finds their order and those points, and a second runs them all at once.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.device.kernels import BLOCK_THREADS, WARP_SIZE, Kernel
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
+
+_PRIM_MST = Kernel.for_module(__file__, "prim_mst")
+_PRIM_MST_SPARSE = Kernel.for_module(__file__, "prim_mst_sparse")
+_UNION_LIGHT_EDGES = Kernel.for_module(__file__, "union_light_edges")
+_FIND_ROOTS = Kernel.for_module(__file__, "find_roots")
+
+# The most steps times points in one launch, which Ctrl-C must wait for.
+_LAUNCH_WORK = 1 << 27
+# As in prim_mst_sparse.cu.
+_MAX_LEVELS = 7
+_ARC = np.dtype([("weight", np.float64), ("point", np.int32), ("node", np.int32)])
+# The shares of the tree's edges that it tries to leave to the first pass.
+_HEAVY_SHARES = 1 / 128, 1 / 16, 1 / 4, 1 / 2
+
+
+class SpanningTree(NamedTuple):
+    """The points in the order that they were added, and the edge that added each but the first."""
+
+    order: HostArray
+    sources: HostArray
+    weights: HostArray
+
+
+class _PrimState(NamedTuple):
+    """The struct in prim_mst.cu."""
+
+    keys: DeviceArray
+    sources: DeviceArray
+    order: DeviceArray
+    weights: DeviceArray
+
+
+class _Graphs(NamedTuple):
+    """The struct in prim_mst_sparse.cu."""
+
+    n_graphs: int
+    offsets: DeviceArray
+    begins: DeviceArray
+    ends: DeviceArray
+    weights: DeviceArray
+    points: DeviceArray
+    nodes: DeviceArray
+
+
+class _Arcs(NamedTuple):
+    sources: DeviceArray
+    targets: DeviceArray
+    weights: DeviceArray
+
+
+def prim_on_all_pairs(
+    device: Device, distances: DeviceArray, core_distances: HostArray, alpha: float
+) -> SpanningTree:
+    """Return the tree of the mutual reachability distances."""
+    xp, n_points = device.xp, len(core_distances)
+    given = distances, n_points, device.upload(core_distances), alpha
+    state = _PrimState(
+        keys=xp.full(n_points, np.inf),
+        sources=xp.zeros(n_points, np.int32),
+        order=xp.zeros(n_points, np.int32),
+        weights=xp.empty(n_points - 1),
+    )
+    max_steps = max(_LAUNCH_WORK // n_points, 1)
+    for first_step in range(0, n_points - 1, max_steps):
+        steps = first_step, min(max_steps, n_points - 1 - first_step)
+        device.launch(_PRIM_MST, distances.dtype, BLOCK_THREADS, *given, *steps, state)
+        device.wait()
+    order = device.download(state.order)
+    sources = device.download(state.sources)[order[1:]]
+    return SpanningTree(order, sources, device.download(state.weights))
+
+
+def prim_on_graph(
+    device: Device,
+    distances: CsrMatrix,
+    core_distances: HostArray,
+    alpha: float,
+    tree_weights: HostArray,
+) -> SpanningTree:
+    """As `prim_on_all_pairs`, for a connected graph. `tree_weights` are about those of its tree."""
+    xp, n_points, targets = device.xp, len(core_distances), distances.indices
+    sources = xp.searchsorted(distances.indptr[1:], xp.arange(len(targets)), side="right")
+    cores = device.upload(core_distances)
+    weights = xp.maximum(xp.maximum(cores[sources], cores[targets]), distances.values / alpha)
+    arcs = _Arcs(sources.astype(np.int32), targets, weights)
+    components = _light_components(device, arcs, n_points, tree_weights)
+    entries = _order_of_components(device, arcs, components)
+    taken = _order_within_components(device, arcs, distances.indptr, components, entries)
+    order = np.ascontiguousarray(taken["point"])
+    return SpanningTree(order, _sources(device, arcs, taken)[order[1:]], taken["weight"][1:])
+
+
+def _light_components(
+    device: Device, arcs: _Arcs, n_points: int, tree_weights: HostArray
+) -> HostArray:
+    """Return each point's component, under the limit that leaves the fewest steps in a row."""
+    xp, ascending = device.xp, np.sort(tree_weights)
+    parents, roots = xp.arange(n_points, dtype=np.int32), []
+    for share in reversed(_HEAVY_SHARES):
+        limit, n_arcs = float(ascending[int(len(ascending) * (1 - share))]), len(arcs.weights)
+        roots.append(xp.empty(n_points, np.int32))
+        device.launch(_UNION_LIGHT_EDGES, None, n_arcs, *arcs, n_arcs, limit, parents)
+        device.launch(_FIND_ROOTS, None, n_points, parents, n_points, roots[-1])
+    choices = [(each, np.bincount(each)) for each in device.download(xp.stack(roots))]
+    best, sizes = min(choices, key=lambda choice: np.count_nonzero(choice[1]) + choice[1].max())
+    return (np.cumsum(sizes > 0, dtype=np.int32) - 1)[best]
+
+
+def _order_of_components(device: Device, arcs: _Arcs, components: HostArray) -> HostArray:
+    """Return the arcs that enter the components, in order. Point 0 is in the first."""
+    xp, n_components, of_point = device.xp, int(components.max()) + 1, device.upload(components)
+    if n_components == 1:
+        return np.zeros(1, _ARC)
+    starts, ends = of_point[arcs.sources], of_point[arcs.targets]
+    crossing = xp.flatnonzero(starts != ends)
+    crossing = crossing[xp.argsort(starts[crossing])]
+    indptr = xp.searchsorted(starts[crossing], xp.arange(n_components + 1, dtype=np.int32))
+    given = arcs.weights[crossing], arcs.targets[crossing], ends[crossing]
+    return _run(
+        device, np.array([n_components]), np.zeros(1, _ARC), indptr[:-1], indptr[1:], *given
+    )
+
+
+def _order_within_components(
+    device: Device, arcs: _Arcs, indptr: DeviceArray, components: HostArray, entries: HostArray
+) -> HostArray:
+    """Return the arc that adds each point, in order."""
+    xp, ranks = device.xp, np.empty(len(entries), np.int32)
+    ranks[entries["node"]] = np.arange(len(entries))
+    # Each component's nodes are adjacent, and the components in their order.
+    points = xp.argsort(device.upload(ranks[components]))
+    nodes = xp.empty(len(components), np.int32)
+    nodes[points] = xp.arange(len(components), dtype=np.int32)
+    firsts = entries.copy()
+    firsts["node"] = device.download(nodes)[entries["point"]]
+    given = indptr[points], indptr[1:][points], arcs.weights, arcs.targets, nodes[arcs.targets]
+    return _run(device, np.bincount(components)[entries["node"]], firsts, *given)
+
+
+def _run(device: Device, sizes: HostArray, firsts: HostArray, *arcs: DeviceArray) -> HostArray:
+    """Run Prim's on graphs of these sizes, each from the node of its first arc."""
+    offsets = np.append(0, sizes.cumsum())
+    taken = np.zeros(offsets[-1], _ARC)
+    taken[offsets[:-1]] = firsts
+    on_device = device.upload(taken.view(np.int64))
+    n_places = len(taken) + len(taken) // (WARP_SIZE - 1) + _MAX_LEVELS * len(sizes)
+    tournaments = device.xp.empty((n_places, 2), np.int64)
+    graphs = _Graphs(len(sizes), device.upload(offsets), *arcs)
+    # A step on a graph costs no more as the nodes grow.
+    max_steps = max(_LAUNCH_WORK // min(len(taken), 1 << 12), 1)
+    for first_step in range(0, int(sizes.max()) - 1, max_steps):
+        arguments = graphs, first_step, max_steps, tournaments, on_device
+        device.launch(_PRIM_MST_SPARSE, None, len(sizes) * WARP_SIZE, *arguments)
+        device.wait()
+    return device.download(on_device).view(_ARC)
+
+
+def _sources(device: Device, arcs: _Arcs, taken: HostArray) -> HostArray:
+    """Return for each point the first that was added of those with its lightest arc to it."""
+    xp, n_points = device.xp, len(taken)
+    steps, keys = np.empty(n_points, np.int32), np.empty(n_points)
+    steps[taken["point"]], keys[taken["point"]] = np.arange(n_points), taken["weight"]
+    is_lightest = arcs.weights == device.upload(keys)[arcs.targets]
+    earliest = xp.full(n_points, n_points - 1, np.int32)
+    at_step = xp.where(is_lightest, device.upload(steps)[arcs.sources], np.int32(n_points - 1))
+    cast("Any", xp.minimum).at(earliest, arcs.targets, at_step)
+    return taken["point"][device.download(earliest)]
