@@ -17,8 +17,8 @@
 
 // The two greatest upper bounds on a row's scores, and the centre of the first.
 struct TwoBest {
-  float first = -INF, second = -INF;
-  int label = 0;
+  float first, second;
+  int label;
 
   DEVICE void add(float score, int center) {
     second = fmaxf(second, fminf(first, score));  // so NaN makes the row uncertain
@@ -35,7 +35,10 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) nearest_centers_h
   float row_errors[OWN_A];
   TwoBest best[OWN_A];
 #pragma unroll
-  for (int i = 0; i < OWN_A; ++i) row_errors[i] = relative * rows.sizes[first_row + own_a_row(i)];
+  for (int i = 0; i < OWN_A; ++i) {
+    row_errors[i] = relative * rows.sizes[first_row + own_a_row(i)];
+    best[i] = {-(float)INF, -(float)INF, 0};
+  }
   for (int first = 0; first < n_clusters; first += QUAD * OWN_B) {
     const int own_first = first + QUAD_LANE * OWN_B;
     const OwnValues<float> squares = own_values(centers.half_squares, own_first),
@@ -58,8 +61,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) nearest_centers_h
     }
   }
   // Each of the four threads that share four rows ends with one of them.
-  TwoBest own;
-  float own_error = 0;
+  int label = -1;
 #pragma unroll
   for (int i = 0; i < OWN_A; ++i) {
 #pragma unroll
@@ -69,16 +71,16 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) nearest_centers_h
       best[i].add(first, __shfl_xor_sync(FULL_MASK, best[i].label, flip));
       best[i].second = fmaxf(best[i].second, second);
     }
-    if (i == QUAD_LANE) own = best[i], own_error = row_errors[i];
+    const float error = row_errors[i] * centers.sizes[best[i].label] +
+                        2 * sum_error * centers.half_squares[best[i].label];
+    if (i == QUAD_LANE && best[i].first - 2 * error > best[i].second) label = best[i].label;
   }
   const int64 row = first_row + own_a_row(QUAD_LANE);
   if (row >= n_rows) return;
-  const float error =
-      own_error * centers.sizes[own.label] + 2 * sum_error * centers.half_squares[own.label];
-  if (!(own.first - 2 * error > own.second)) {
+  if (label < 0) {
     uncertain[1 + atomicAdd(uncertain, 1)] = row;
-  } else if (labels[row] != own.label) {
-    labels[row] = own.label;
+  } else if (labels[row] != label) {
+    labels[row] = label;
     *changed = 1;
   }
 }

@@ -75,7 +75,8 @@ extern "C" __global__ void prim_mst_sparse(
     if (LANE == 0) tournament[place].weight = NOT_A_NUMBER;
     __syncwarp();
     for (int64 i = begin + LANE; i - LANE < end; i += WARP_SIZE) {
-      const Arc arc = i < end ? Arc{graphs.weights[i], graphs.points[i], graphs.nodes[i]} : none;
+      const int64 at = min(i, end - 1);
+      const Arc arc{graphs.weights[at], graphs.points[at], graphs.nodes[at]};
       const unsigned target = arc.node - first_node;
       const bool is_better = i < end && target < n_nodes && arc.is_before(tournament[target]);
       for (unsigned lanes = __ballot_sync(FULL_MASK, is_better); lanes; lanes &= lanes - 1) {
@@ -92,10 +93,11 @@ extern "C" __global__ void prim_mst_sparse(
       // The winner of the match below is in `best`, so its place need not be read back.
       if (level && entrant == own) {
         tournament[start + own] = best;
-      } else {
-        best = entrant < level_size(level) ? tournament[start + entrant] : none;
+      } else if (entrant < level_size(level)) {
+        best = tournament[start + entrant];
       }
-      best = (best.weight == best.weight ? best : none).best_of_warp();
+      if (best.weight != best.weight) best = none;
+      best = best.best_of_warp();
     }
     if (best.point == NO_POINT) return;
     node = best.node;

@@ -11,10 +11,10 @@
 
 #if VARIANT
 typedef real Term;
+constexpr int RUN_TERMS = 16;
 #else
 typedef double Term;
 #endif
-constexpr int RUN_TERMS = 16;
 
 extern "C" __global__ void sum_rows_by_label(
     const real* __restrict__ X, int64 n_rows, int64 n_columns, const int* __restrict__ labels,
@@ -29,7 +29,7 @@ extern "C" __global__ void sum_rows_by_label(
   const int64 first_column = tile * WARP_SIZE * COLUMNS_PER_THREAD + lane;
   double totals[COLUMNS_PER_THREAD] = {};
   Term sums[COLUMNS_PER_THREAD] = {};
-  int n_terms = 0;
+  [[maybe_unused]] int n_terms = 0;
   for (int64 run = partial * WARP_SIZE * LABELS_PER_THREAD; run < n_rows;
        run += n_partials * WARP_SIZE * LABELS_PER_THREAD) {
     const int last = min(n_rows - run, (int64)WARP_SIZE * LABELS_PER_THREAD) - 1;
@@ -54,9 +54,11 @@ extern "C" __global__ void sum_rows_by_label(
         }
 #pragma unroll
         for (int i = 0; i < COLUMNS_PER_THREAD; ++i) sums[i] += weight * values[i];
-        if (!VARIANT || ++n_terms % RUN_TERMS) continue;
+#if VARIANT
+        if (++n_terms % RUN_TERMS) continue;
 #pragma unroll
         for (int i = 0; i < COLUMNS_PER_THREAD; ++i) totals[i] += sums[i], sums[i] = 0;
+#endif
       }
     }
   }
