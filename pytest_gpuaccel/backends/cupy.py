@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, partial
+from itertools import chain
 from types import GeneratorType
 from typing import Any
 
@@ -23,6 +24,7 @@ from pytest_gpuaccel.engine.feature_extraction import with_documents_listed
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.registry import spec_of, supported_estimators, supported_functions
 from pytest_gpuaccel.engine.resident_models import ResidentModels
+from pytest_gpuaccel.engine.streaming import Streaming
 from pytest_gpuaccel.engine.verification.comparison import Verifier
 from pytest_gpuaccel.engine.verification.functions import Judge, judge_equal
 from pytest_gpuaccel.errors import BackendError, GpuUnavailableError
@@ -115,7 +117,7 @@ class CupyBackend(BuiltInBackend):
         if self._is_lost:
             raise Fallback(reasons.DEVICE_LOST)
         try:
-            return self._run(partial(self._attempt, call, alone=False))
+            return self._run(partial(self._attempt, call, Streaming(), alone=False))
         except Fallback as fallback:
             if fallback.reason is not reasons.OUT_OF_MEMORY:
                 raise
@@ -125,7 +127,14 @@ class CupyBackend(BuiltInBackend):
             call.known_vectors.close()
         residency.spill_all()
         self.release_memory()
-        return self._run(partial(self._attempt, call._replace(keeps_output=False), alone=True))
+        call, first = call._replace(keeps_output=False), Streaming()
+        for streaming in chain([first], first.further_attempts()):
+            try:
+                return self._run(partial(self._attempt, call, streaming, alone=True))
+            except Fallback as fallback:
+                if fallback.reason is not reasons.OUT_OF_MEMORY:
+                    raise
+        raise Fallback(reasons.OUT_OF_MEMORY)
 
     def implements(self, estimator: object) -> bool:
         return sklearn_class_of(estimator) is type(estimator) and spec_of(estimator) is not None
@@ -218,11 +227,13 @@ class CupyBackend(BuiltInBackend):
                 self._device = self._device or self._find_device(worker_index)
         return self._device
 
-    def _attempt(self, call: MethodCall, undo: list[Callable[[], None]], *, alone: bool) -> Any:
+    def _attempt(
+        self, call: MethodCall, streaming: Streaming, undo: list[Callable[[], None]], *, alone: bool
+    ) -> Any:
         device = self._started_device()
 
         def run(call: MethodCall, frame: Any) -> Any:
-            return execute(device, self.models, call, undo, alone=alone, frame=frame)
+            return execute(device, self.models, call, undo, streaming, alone=alone, frame=frame)
 
         needs_converting = device_input.needs_converting(device, call)
         result = device_input.run(device, call, run) if needs_converting else run(call, None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, cached_property, partial
 from types import SimpleNamespace
@@ -21,7 +21,12 @@ from pytest_gpuaccel.device.interchange import is_out_of_memory
 from pytest_gpuaccel.device.interface import DeviceFaultError, DeviceMemoryError
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel, KernelArgument, pack
 from pytest_gpuaccel.device.meter import Meter
-from pytest_gpuaccel.device.pipeline import PIPELINED_BYTES, map_blocks
+from pytest_gpuaccel.device.pipeline import (
+    PIPELINED_BYTES,
+    download_blocks,
+    map_blocks,
+    upload_blocks,
+)
 from pytest_gpuaccel.device.sharing import GpuLock
 from pytest_gpuaccel.device.startup import StartupClock
 from pytest_gpuaccel.device.transfer import STAGED_BYTES, Stager
@@ -79,13 +84,18 @@ class CudaDevice:
         self.description = cupy.cuda.runtime.getDeviceProperties(self.index)["name"].decode()
         self._time_cupys_compiler()
         with cupy.cuda.Device(self.index) as device:
-            self.total_bytes = min(device.mem_info[1], self._pool.get_limit() or sys.maxsize)
+            self._card_bytes = device.mem_info[1]
             self._lasting_stream = cupy.cuda.Stream(non_blocking=True)
             for dtype in (np.float32, np.float64):
                 square = self.upload(np.eye(8, dtype=dtype))
                 self.download(square @ square + square)
         self.meter.take()
         self._clock.advance_to(time.perf_counter() - began)
+
+    @property
+    def total_bytes(self) -> int:
+        with cupy.cuda.Device(self.index):  # the pool has a limit for each GPU
+            return min(self._card_bytes, self._pool.get_limit() or sys.maxsize)
 
     @property
     def startup_seconds(self) -> float:
@@ -201,6 +211,13 @@ class CudaDevice:
             if self._pool.free_bytes() > _MAX_CACHED_BYTES:
                 self._pool.free_all_blocks()
 
+    def available_bytes(self) -> int:
+        with cupy.cuda.Device(self.index) as device:
+            self._pool.free_all_blocks()
+            # What is still cached lies in blocks that are partly in use.
+            on_card = device.mem_info[0] + self._pool.free_bytes()
+            return max(min(on_card, self.total_bytes - self._pool.used_bytes()), 0)
+
     def upload(self, array: HostArray | DeviceArray) -> DeviceArray:
         if is_cupy_array(array):
             return cupy.array(array, order="C")
@@ -233,6 +250,20 @@ class CudaDevice:
         copy = np.empty(array.shape, array.dtype)
         self._stager.start_download(cupy.ascontiguousarray(array), copy).finish()
         return copy
+
+    def upload_blocks(
+        self, blocks: Iterable[Sequence[HostArray]]
+    ) -> Generator[list[DeviceArray], None, None]:
+        def counted(block: Sequence[HostArray]) -> Sequence[HostArray]:
+            self.meter.bytes_to_gpu += sum(array.nbytes for array in block)
+            return block
+
+        return upload_blocks(self._stager, map(counted, blocks))
+
+    def download_blocks(self, blocks: Iterable[DeviceArray], n_rows: int) -> HostArray:
+        output = download_blocks(self._stager, blocks, n_rows)
+        self.meter.bytes_from_gpu += output.nbytes
+        return output
 
     def map_rows(
         self, array: HostArray, compute: Callable[[DeviceArray], DeviceArray]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -34,9 +34,11 @@ class Device(Protocol):
     index: int
     # How many GPUs this process can see, this one included.
     n_gpus: int
-    # Its memory, or the memory pool's limit where that is less.
-    total_bytes: int
     meter: Meter
+
+    @property
+    def total_bytes(self) -> int:
+        """Its memory, or the memory pool's present limit where that is less."""
 
     @property
     def xp(self) -> ArrayNamespace:
@@ -88,6 +90,9 @@ class Device(Protocol):
     def release_memory(self) -> None:
         """Give back what the allocator has cached, if it is enough for other processes to miss."""
 
+    def available_bytes(self) -> int:
+        """Give back what the allocator has cached, and return how much could be allocated now."""
+
     def upload(self, array: HostArray | DeviceArray) -> DeviceArray:
         """Return a C-ordered copy on the device, which the caller may overwrite."""
 
@@ -96,6 +101,14 @@ class Device(Protocol):
 
     def download(self, array: DeviceArray) -> HostArray:
         """Return a copy on the host."""
+
+    def upload_blocks(
+        self, blocks: Iterable[Sequence[HostArray]]
+    ) -> Generator[list[DeviceArray], None, None]:
+        """Yield the uploads of each block's arrays, while those of the next two blocks travel."""
+
+    def download_blocks(self, blocks: Iterable[DeviceArray], n_rows: int) -> HostArray:
+        """Join blocks of `n_rows` rows in all. Each travels while the next ones are computed."""
 
     def map_rows(
         self, array: HostArray, compute: Callable[[DeviceArray], DeviceArray]

@@ -138,7 +138,9 @@ def _batches(parts: Sequence[HostArray]) -> list[tuple[int, list[HostArray]]]:
 
 
 def _chunks(host: HostArray) -> Iterator[HostArray]:
-    if host.flags.c_contiguous or host[:1].nbytes > CHUNK_BYTES:
+    if host.flags.c_contiguous:
         host = host.reshape(-1)
+    elif host[:1].nbytes > CHUNK_BYTES:
+        return (chunk for row in host for chunk in _chunks(row))
     step = CHUNK_BYTES // max(host[:1].nbytes, 1)
     return (host[start : start + step] for start in range(0, len(host), step))

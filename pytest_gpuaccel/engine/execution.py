@@ -21,6 +21,7 @@ from pytest_gpuaccel.engine.job import Job
 from pytest_gpuaccel.engine.ownership import own_vars
 from pytest_gpuaccel.engine.registry import spec_of, supported_functions
 from pytest_gpuaccel.engine.resident_models import ResidentModels
+from pytest_gpuaccel.engine.streaming import Streaming
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import is_fit_method
 
@@ -32,6 +33,7 @@ def execute(
     models: ResidentModels,
     call: MethodCall,
     undo: list[Callable[[], None]],
+    streaming: Streaming,
     *,
     alone: bool,
     frame: Any = None,
@@ -43,7 +45,7 @@ def execute(
     `frame` is a pandas frame with the columns of an `X` that is on the device.
     """
     if call.estimator is None:
-        return _execute_function(device, call, undo, alone=alone)
+        return _execute_function(device, call, undo, streaming, alone=alone)
     estimator, spec = call.estimator, spec_of(call.estimator)
     assert spec is not None
     if fits := is_fit_method(call.method):
@@ -58,7 +60,8 @@ def execute(
     keeps = call.keeps_output and not as_frame
     stays = keeps or (is_cupy_array(call.data) and not as_frame)
     for_job = call.known_vectors.around(device) if call.known_vectors else device
-    job = Job(for_job, model, undo, stays, keeps, models=None if fits or alone else models)
+    kept_models = None if fits or alone else models
+    job = Job(for_job, model, undo, stays, keeps, models=kept_models, streaming=streaming)
     if frame is not None:
         job = replace(job, from_frame=(call.data, frame))
     with device.session(alone=alone):
@@ -110,13 +113,18 @@ def _on_the_host_again(call: MethodCall) -> residency.Recompute:
 
 
 def _execute_function(
-    device: Device, call: MethodCall, undo: list[Callable[[], None]], *, alone: bool
+    device: Device,
+    call: MethodCall,
+    undo: list[Callable[[], None]],
+    streaming: Streaming,
+    *,
+    alone: bool,
 ) -> object:
     """A function has no model. Its job gets a blank one, which holds only the call's seed."""
     spec, given = supported_functions()[call.method], call.arguments()
     model = BaseEstimator()
     vars(model)["random_state"] = given.get("random_state")
-    job = Job(device, model, undo, stays_on_device=is_cupy_array(call.data))
+    job = Job(device, model, undo, stays_on_device=is_cupy_array(call.data), streaming=streaming)
     with device.session(alone=alone):
         arguments = {name: given[name] for name in _parameters_of(spec.function) if name in given}
         for name, value in arguments.items():

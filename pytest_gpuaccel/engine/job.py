@@ -22,11 +22,21 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine import resident_csr
 from pytest_gpuaccel.engine.ownership import own_vars
+from pytest_gpuaccel.engine.primitives import host_rows
 from pytest_gpuaccel.engine.primitives.columns import all_finite
 from pytest_gpuaccel.engine.primitives.entries import SparseEntries
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.primitives.streamed import (
+    PerRow,
+    Rows,
+    Streamed,
+    blocks_of,
+    map_streamed,
+    put_beside,
+)
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.resident_models import ResidentModels, Source
+from pytest_gpuaccel.engine.streaming import Streaming
 
 FLOATS = [np.float64, np.float32]
 # For `accept_sparse`. scikit-learn converts any other format to the first.
@@ -85,6 +95,8 @@ class Job(Generic[Model]):
     in_use: dict[int, object] = field(default_factory=dict)
     # In a search, each gets a job for the model once it is fitted, to make its state resident.
     before_scoring: list[Callable[[Job[Any]], object]] = field(default_factory=list)
+    # None where the input must be loaded whole.
+    streaming: Streaming | None = None
 
     @property
     def to_host(self) -> Self:
@@ -206,6 +218,61 @@ class Job(Generic[Model]):
             return self.load_entries(features, allow_nan=allow_nan)
         return self.load_dense(features, allow_nan=allow_nan)
 
+    def streams(self, features: Features, dtype: DTypeLike | None = None) -> bool:
+        """Tell whether they must go in blocks. Ask only where the algorithm can take them so."""
+        array = features.array
+        if self.streaming is None or is_cupy_array(array):
+            return False
+        itemsize = max(array.dtype.itemsize, np.dtype(dtype or features.dtype).itemsize)
+        return self.streaming.applies(self.device, array.size * (itemsize + 4 * features.is_sparse))
+
+    def stream(
+        self, features: Features, dtype: DTypeLike | None = None, *, allow_nan: bool = False
+    ) -> Streamed:
+        """As `load`, for features that must go in blocks. The first pass checks their values."""
+        rows, wanted = self.stream_unchecked(features.array), np.dtype(dtype or features.dtype)
+        if features.keeps_dtype and not (dtype or features.is_sparse):
+            if wanted.kind in "biu":
+                return rows
+            wanted = rows.dtype
+        rows = rows.astype(wanted if wanted in FLOATS else np.float64)
+        return rows if sklearn.get_config()["assume_finite"] else rows.checked(allow_nan=allow_nan)
+
+    def stream_unchecked(self, array: Any) -> Streamed:
+        """Stream an array or a sparse matrix that is on the host, with its values as they are."""
+        source = host_rows.as_csr(array) if sparse.issparse(array) else _native(array)
+        return Streamed.of(self.device, source, self.block_bytes(source))
+
+    def block_bytes(self, array: Any) -> int:
+        """Return how much of an array or a sparse matrix should be on the device at a time."""
+        assert self.streaming is not None
+        return self.streaming.block_bytes(self.device, array.size * array.dtype.itemsize)
+
+    def load_or_stream(
+        self,
+        features: Features,
+        dtype: DTypeLike | None = None,
+        *,
+        allow_nan: bool = False,
+        streams_sparse: bool = False,
+    ) -> Rows:
+        """As `load`, for an algorithm that can also work through `blocks_of` the rows."""
+        if (streams_sparse or not features.is_sparse) and self.streams(features, dtype):
+            return self.stream(features, dtype, allow_nan=allow_nan)
+        return self.load(features, dtype, allow_nan=allow_nan)
+
+    def check_values(self, features: Features) -> None:
+        """Hand the call back for infinity or NaN, in a fit that has no other use for the values."""
+        if not self.streams(features):
+            self.load_as_stored(features)
+            return
+        for _ in blocks_of(self.stream(features)):
+            pass
+
+    def read_back(self, result: Output) -> PerRow:
+        """Return a result of `on_device` for more work there. One of streamed rows is streamed."""
+        return result if is_cupy_array(result) else self.stream_unchecked(result)
+
     def map_rows(
         self,
         features: Features,
@@ -218,9 +285,12 @@ class Job(Generic[Model]):
         """As `output(compute(load(...)))`, where each row's result needs only that row.
 
         Large input goes in blocks, so that computing overlaps with the transfers. With
-        `only_reads`, input that is on the device already is not copied for `compute`.
+        `only_reads`, input that is on the device already is not copied for `compute`. The result
+        of streamed input is always on the host.
         """
         if features.is_sparse:
+            if self.streams(features, dtype):
+                return map_streamed(self.stream(features, dtype, allow_nan=allow_nan), compute)
             return self.output(compute(self.load(features, dtype, allow_nan=allow_nan)))
         if only_reads and is_cupy_array(features.array):
             rows = self.device.xp.ascontiguousarray(features.array)
@@ -236,6 +306,8 @@ class Job(Generic[Model]):
         allow_nan: bool = False,
     ) -> Output:
         """As `map_rows`, for features that are known to be dense."""
+        if self.streams(features, dtype):
+            return map_streamed(self.stream(features, dtype, allow_nan=allow_nan), compute)
         if dtype is np.float32:
             features = _narrowed_if_small(features)
         if self.stays_on_device or is_cupy_array(features.array):
@@ -290,7 +362,7 @@ class Job(Generic[Model]):
         """Leave a shared generator where the draws of seeds by scikit-learn's solver would."""
         self.generator().randint(least, np.iinfo(np.int32).max, count)
 
-    def weights(self, sample_weight: UserInput, X: Matrix) -> HostArray | None:
+    def weights(self, sample_weight: UserInput, X: Rows) -> HostArray | None:
         """Return the validated `sample_weight` in the dtype of `X`, if there is one."""
         if sample_weight is None:
             return None
@@ -305,6 +377,12 @@ class Job(Generic[Model]):
     ) -> DeviceArray | None:
         """Upload values for this call alone, which may overwrite them."""
         return None if values is None else self.device.upload(np.asarray(values, dtype=dtype))
+
+    def put_weights(self, weights: HostArray | None, X: Rows) -> PerRow | None:
+        """As `put`, for the weights of `X`. They are streamed if it is."""
+        if weights is None:
+            return None
+        return put_beside(self.device, X, np.asarray(weights, np.float64))
 
     def put_fitted(
         self, name: str, values: ArrayLike, dtype: DTypeLike | None = np.float64

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -72,4 +72,4 @@ class Regression:
     def score(
         self, job: Job[Any], X: UserInput, y: UserInput, sample_weight: UserInput = None
     ) -> float:
-        return r2(job, cast("DeviceArray", self.predict(job.on_device, X)), y, sample_weight)
+        return r2(job, self.predict(job.on_device, X), y, sample_weight)

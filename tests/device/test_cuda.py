@@ -43,6 +43,12 @@ def pool(device, never_alone):
 
 
 @pytest.fixture
+def never_streamed(device, monkeypatch):
+    """There is no room for a block either. tests/engine/test_streaming.py gives it some."""
+    monkeypatch.setattr(device, "available_bytes", lambda: 0)
+
+
+@pytest.fixture
 def in_blocks(monkeypatch):
     monkeypatch.setattr("pytest_gpuaccel.device.cuda.PIPELINED_BYTES", 32 << 20)
 
@@ -61,6 +67,17 @@ def test_rows_mapped_in_blocks_come_back_in_place(layout, device, in_blocks):
     np.testing.assert_array_equal(
         device.map_rows(X, lambda block: block[..., None] * 2)[..., 0], X * 2
     )
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_streamed_blocks_come_back_in_place(layout, device):
+    """A column of such a block is longer than a pinned buffer."""
+    X = LAYOUTS[layout](np.random.default_rng(0).random((2_400_002, 3)))
+    step = len(X) // 4 + 1
+    numbers = np.arange(len(X), dtype=np.int32)
+    blocks = ([X[i : i + step], numbers[i : i + step]] for i in range(0, len(X), step))
+    sums = ((block.T + own).T for block, own in device.upload_blocks(blocks))
+    np.testing.assert_array_equal(device.download_blocks(sums, len(X)), (X.T + numbers).T)
 
 
 def test_a_bad_value_in_a_late_block_gets_sklearns_exception(backend, in_blocks):
@@ -158,7 +175,7 @@ def test_cupy_input_survives_a_fallback_and_gets_sklearns_errors(device):
 
 
 @every_estimator
-def test_too_little_memory_is_a_recorded_fallback_with_the_right_result(name, pool):
+def test_too_little_memory_is_a_recorded_fallback_with_the_right_result(name, pool, never_streamed):
     X, y = data_for(make(name), min(40_000, traits_of(name).max_rows), 8)
     pool.set_limit(size=pool.total_bytes() + X.nbytes // 16)
     with profile(mode="gpu") as result:
@@ -168,7 +185,9 @@ def test_too_little_memory_is_a_recorded_fallback_with_the_right_result(name, po
 
 
 @every_estimator
-def test_a_fit_takes_at_most_two_and_a_half_times_its_input(name, pool, monkeypatch):
+def test_a_fit_takes_at_most_two_and_a_half_times_its_input(
+    name, pool, never_streamed, monkeypatch
+):
     # Or scikit-learn would take up to an hour.
     monkeypatch.setattr(CupyBackend, "run_on_cpu", lambda *_: pytest.fail("it fell back"))
     X, y = data_for(make(name), 200_000, 48, np.float32)

@@ -20,6 +20,8 @@ PAGE = Path(__file__).parents[2] / "docs" / "thresholds.md"
 OF_TRANSFERS = {"STAGED_BYTES", "PIPELINED_BYTES"}
 # Past these the call falls back, as docs/estimators.md says.
 FALLBACKS = {"MAX_ROWS", "MAX_COLUMNS", "MAX_PER_SIDE"}
+# And past these, as docs/memory.md says.
+FALLBACKS |= {"MAX_SHORT_BLOCKS", "_SHORT_BLOCK_BYTES"}
 NO_THRESHOLDS = {
     # How kernels and copies divide their work, which tests/device/ crosses.
     *("BINS", "BLOCK_THREADS", "CHUNK_BYTES", "TILE_ROWS", "_COLUMNS_PER_TILE"),
@@ -32,6 +34,8 @@ NO_THRESHOLDS = {
     *("_BYTES_PER_ARRAY", "_MAX_COMPARED_BYTES", "_MIN_TRACKED_BYTES"),
     # Which code gives the same clusters, which test_excess_of_mass.py crosses.
     "MAX_PLAIN_POINTS",
+    # At which attempt input is streamed, which test_streaming.py crosses.
+    "_ALWAYS_TRIED_BYTES",
     # Whether a vector is uploaded again, which test_known_vectors.py crosses.
     *("MIN_KNOWN_ROWS", "_BYTES_PER_ROW"),
 }

@@ -5,6 +5,7 @@ package's backend would. A kernel runs on the emulator, but for the few that are
 Each of those has a NumPy equivalent here, and the kernel's tests hold the two together.
 """
 
+from collections import deque
 from contextlib import nullcontext
 
 import emulator
@@ -108,11 +109,15 @@ class NumpyDevice:
     def release_memory(self):
         """NumPy caches none."""
 
+    def available_bytes(self):
+        return self.total_bytes
+
     def upload(self, array):
         if array.dtype.kind not in "biufV":
             raise TypeError(f"a GPU holds no {array.dtype}")
+        copy = np.array(array, order="C").view(StandinArray)
         self.meter.bytes_to_gpu += 0 if isinstance(array, StandinArray) else array.nbytes
-        return np.array(array, order="C").view(StandinArray)
+        return copy
 
     def upload_joined(self, parts):
         return self.upload(np.concatenate(parts))
@@ -121,6 +126,24 @@ class NumpyDevice:
         refuse_host_arrays([array], "download")
         self.meter.bytes_from_gpu += array.nbytes
         return np.array(array, order="C")
+
+    def upload_blocks(self, blocks):
+        """Two blocks ahead, so that it takes the memory that the real device does."""
+        arrived = deque()
+        for block in blocks:
+            arrived.append(list(map(self.upload, block)))
+            if len(arrived) > 2:
+                yield arrived.popleft()
+        while arrived:
+            yield arrived.popleft()
+
+    def download_blocks(self, blocks, n_rows):
+        leaving, parts = deque(maxlen=2), []
+        for block in blocks:
+            leaving.append(block)
+            parts.append(self.download(block))
+        assert sum(map(len, parts)) == n_rows
+        return np.concatenate(parts)
 
     def map_rows(self, array, compute):
         """Always in two blocks, so that a result that depends on other rows shows."""

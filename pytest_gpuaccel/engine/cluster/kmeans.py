@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,13 +12,15 @@ from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.cluster import kmeans_verification
 from pytest_gpuaccel.engine.cluster.lloyd import run_kmeans
 from pytest_gpuaccel.engine.cluster.lloyd_step import Centers, nearest_centers
-from pytest_gpuaccel.engine.cluster.samples import Samples, center_samples
+from pytest_gpuaccel.engine.cluster.samples import Samples, mean_and_variances
+from pytest_gpuaccel.engine.cluster.streamed_samples import StreamedSamples
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
 from pytest_gpuaccel.engine.parameters import ARRAY, NUMBER, SEED, Parameters
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
 from pytest_gpuaccel.engine.primitives.distances import squared_distances
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.primitives.streamed import Streamed, map_streamed
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.engine.verification.comparison import Verifier
@@ -50,7 +53,10 @@ def fit_transform(
 ) -> Output:
     """Compute the clustering, and return each row's distances to the centres."""
     samples, centers = _fit(job, X, sample_weight)
-    return job.output(_distances_to_centers(job.device, samples.X, job.put(centers, None)))
+    distances = partial(_distances_to_centers, job.device, centers=job.put(centers, None))
+    if isinstance(samples, StreamedSamples):
+        return map_streamed(samples.X, distances)
+    return job.output(distances(samples.X))
 
 
 def predict(job: Job[KMeans], X: UserInput) -> Output:
@@ -78,6 +84,10 @@ def score(
     """Return minus the inertia of `X`."""
     features = _validate_for_centers(job, X)
     origin, centers = _relative_centers(job, features)
+    if job.streams(features):
+        return -StreamedSamples(job, job.stream(features), origin, sample_weight).inertia(
+            centers, None
+        )
     samples = Samples(job, job.load(features), origin, sample_weight)
     return -samples.inertia(centers, samples.nearest_centers(centers))
 
@@ -122,11 +132,18 @@ def _distances_to_centers(device: Device, X: Matrix, centers: DeviceArray) -> De
     return distances
 
 
-def _fit(job: Job[KMeans], X: UserInput, sample_weight: UserInput) -> tuple[Samples, HostArray]:
+def _fit(
+    job: Job[KMeans], X: UserInput, sample_weight: UserInput
+) -> tuple[Samples | StreamedSamples, HostArray]:
     """Set the fitted attributes. Return the samples, and the centres relative to their origin."""
     model = job.model
-    loaded = job.load(_validate(job, X, reset=True))
-    samples, variances = center_samples(job, loaded, sample_weight)
+    rows = job.load_or_stream(_validate(job, X, reset=True))
+    mean, variances = mean_and_variances(job.device, rows)
+    samples = (
+        StreamedSamples(job, rows, mean, sample_weight)
+        if isinstance(rows, Streamed)
+        else Samples(job, rows, mean, sample_weight)
+    )
     best = run_kmeans(model, samples, variances, job.generator())
     model.cluster_centers_ = best.centers + samples.origin
     model.labels_ = best.labels

@@ -7,11 +7,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.cluster.lloyd_step import Centers, nearest_centers
 from pytest_gpuaccel.engine.job import Job, UserInput
 from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.distances import squared_distances
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.primitives.streamed import Rows
 
 
 class Samples:
@@ -65,7 +67,12 @@ def center_samples(
     job: Job[BaseEstimator], X: Matrix, sample_weight: UserInput = None
 ) -> tuple[Samples, HostArray]:
     """Return the samples with their mean as the origin, and each column's variance."""
+    mean, variances = mean_and_variances(job.device, X)
+    return Samples(job, X, mean, sample_weight), variances
+
+
+def mean_and_variances(device: Device, X: Rows) -> tuple[HostArray, HostArray]:
+    """Return those of each column, without weights."""
     # On whole numbers the plain mean is scikit-learn's to the last bit, so ties round alike.
-    mean = columns.mean(job.device, X)
-    squares = columns.moments(job.device, X, shift=mean).squares
-    return Samples(job, X, mean, sample_weight), (squares / len(X)).astype(X.dtype)
+    mean, moments = columns.central_moments(device, X)
+    return mean, (moments.squares / len(X)).astype(X.dtype)

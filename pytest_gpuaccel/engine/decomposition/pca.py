@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, cast
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +19,7 @@ from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
 from pytest_gpuaccel.engine.primitives.centered import SPARSE_GRAM_LIMIT
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.primitives.streamed import Rows, Streamed, map_streamed
 from pytest_gpuaccel.engine.spec import EstimatorSpec
 from pytest_gpuaccel.engine.verification.comparison import Verifier
 from pytest_gpuaccel.method_call import MethodCall
@@ -36,21 +38,32 @@ _WIDE_SPARSE_INPUT = Reason(
 
 def fit(job: Job[PCA], X: UserInput, y: UserInput = None) -> None:
     """Find the principal components."""
-    fit_pca(job, job.load(job.validate(X, reset=True, accept_sparse=COMPRESSED)))
+    fit_pca(job, job.load_or_stream(job.validate(X, reset=True, accept_sparse=COMPRESSED)))
 
 
 def fit_transform(job: Job[PCA], X: UserInput, y: UserInput = None) -> Output:
     """Find the principal components, and return the projection of `X` on them."""
-    loaded = job.load(job.validate(X, reset=True, accept_sparse=COMPRESSED))
-    return job.output(fit_transform_pca(job, loaded))
+    rows = job.load_or_stream(job.validate(X, reset=True, accept_sparse=COMPRESSED))
+    if not isinstance(rows, Streamed):
+        return job.output(fit_transform_pca(job, rows))
+    projected = _fit(job, rows)
+    return (
+        map_streamed(rows, partial(_project, job)) if projected is None else job.output(projected)
+    )
 
 
 def fit_transform_pca(job: Job[PCA], X: Matrix) -> DeviceArray:
     """Do `fit_transform` for data that is on the device already. It overwrites dense data."""
+    projected = _fit(job, X)
+    return _project(job, X) if projected is None else projected
+
+
+def _fit(job: Job[PCA], X: Rows) -> DeviceArray | None:
+    """Fit, and return the projection of `X` if the solver has found an approximate one."""
     model = job.model
     left_vectors = fit_pca(job, X)
     if left_vectors is None:
-        return _project(job, X)
+        return None
     scales = math.sqrt(len(X) - 1) if model.whiten else model.singular_values_
     return left_vectors * job.put(scales, X.dtype)
 
@@ -88,8 +101,8 @@ def score_samples(job: Job[PCA], X: UserInput) -> Output:
 
 def score(job: Job[PCA], X: UserInput, y: UserInput = None) -> float:
     """Return the rows' mean log-likelihood."""
-    log_likelihoods = cast("DeviceArray", score_samples(job.on_device, X))
-    return float(columns.mean(job.device, log_likelihoods.reshape(-1, 1))[0])
+    log_likelihoods = job.read_back(score_samples(job.on_device, X).reshape(-1, 1))
+    return float(columns.mean(job.device, log_likelihoods)[0])
 
 
 def _project(job: Job[PCA], X: Matrix) -> DeviceArray:

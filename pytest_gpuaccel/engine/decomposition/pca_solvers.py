@@ -17,10 +17,11 @@ from pytest_gpuaccel.engine.job import Job
 from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.centered import (
     SPARSE_GRAM_LIMIT,
-    CenteredData,
     SingularVectors,
 )
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
+from pytest_gpuaccel.engine.primitives.streamed import Rows, Streamed
+from pytest_gpuaccel.engine.primitives.streamed_centered import centered
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class _Decomposition(NamedTuple):
     left_vectors: DeviceArray | None = None
 
 
-def fit_pca(job: Job[PCA], X: Matrix) -> DeviceArray | None:
+def fit_pca(job: Job[PCA], X: Rows) -> DeviceArray | None:
     """Set the fitted attributes.
 
     The randomised solver centres `X` in place, and returns the left singular vectors. The others
@@ -117,15 +118,15 @@ def _check_n_components(n_components: float | str, solver: str, shape: tuple[int
         raise RefusedInput
 
 
-def _exact_svd(job: Job[PCA], X: Matrix, solver: str) -> _Decomposition:
+def _exact_svd(job: Job[PCA], X: Rows, solver: str) -> _Decomposition:
     if solver == "arpack":  # leave a shared generator where scikit-learn would
         _sklearn.draw_arpack_start(min(X.shape), job.generator())
-    data = CenteredData(job.device, X)
+    data = centered(job.device, X)
     values, vectors, _ = data.eigen_factors() if solver == "covariance_eigh" else data.factors()
     return _Decomposition(data.means[0], values, vectors, np.square(values).sum() / (len(X) - 1))
 
 
-def _randomized_svd(job: Job[PCA], X: DeviceArray, n_components: int) -> _Decomposition:
+def _randomized_svd(job: Job[PCA], X: DeviceArray | Streamed, n_components: int) -> _Decomposition:
     model, device = job.model, job.device
     moments = columns.mean_and_squares(device, X)
     X -= job.put(moments.mean, X.dtype)

@@ -10,14 +10,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.primitives.streamed import Rows
 
 
 def randomized_svd(
     device: Device,
-    X: Matrix,
+    X: Rows,
     n_components: int,
     n_oversamples: int,
     n_iter: int,
@@ -35,7 +35,7 @@ def randomized_svd(
     Q = device.linalg.qr(A @ device.upload(omega))[0]
     for _ in range(n_iter):
         Q = device.linalg.qr(A @ device.linalg.qr(A_transposed @ Q)[0])[0]
-    B = (A_transposed @ Q).T if isinstance(A, CsrMatrix) else Q.T @ A
+    B = Q.T @ A if is_cupy_array(A) else (A_transposed @ Q).T
     U_of_B, values, Vt = device.linalg.svd(B, full_matrices=False)
     U, Vt = Q @ U_of_B[:, :n_components], Vt[:n_components]
     left, right = (Vt.T, U.T) if is_wide else (U, Vt)

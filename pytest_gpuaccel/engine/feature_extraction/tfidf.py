@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.parameters import Parameters
+from pytest_gpuaccel.engine.partition import in_parts
 from pytest_gpuaccel.engine.preprocessing import normalize_rows, rescaling
 from pytest_gpuaccel.engine.primitives.entries import SparseEntries
 from pytest_gpuaccel.engine.spec import EstimatorSpec
@@ -34,7 +36,15 @@ def fit_transform(job: Job[TfidfTransformer], X: UserInput, y: UserInput = None)
 
 def transform(job: Job[TfidfTransformer], X: UserInput, copy: bool = True) -> Output:
     features = job.validate(X, reset=False, accept_sparse="csr")
-    return _weigh(job, features, job.load_as_stored(features), copy=copy)
+    if features.is_sparse:
+        return sklearn_private.as_configured_sparse(
+            rescaling.apply(job, features, _weigh_entries, copy, allow_nan=False)
+        )
+
+    def weigh(job: Job[TfidfTransformer], part: Any) -> Output:
+        return _weigh(job, features, job.load_dense(replace(features, array=part)), copy=copy)
+
+    return in_parts(job, features.array, weigh)
 
 
 def inverse_frequencies(model: TfidfTransformer, frequencies: HostArray, n_rows: int) -> HostArray:
@@ -64,11 +74,15 @@ def _learn_idf(job: Job[TfidfTransformer], X: rescaling.Values) -> None:
 def _weigh(
     job: Job[TfidfTransformer], features: Features, X: rescaling.Values, *, copy: bool
 ) -> Output:
-    model = job.model
     if not isinstance(X, SparseEntries):
         X = SparseEntries.from_dense(job.device, X)
         features, copy = Features(X.matrix, X.values.dtype), False
-    values = X.values
+    _weigh_entries(job, X)
+    return sklearn_private.as_configured_sparse(rescaling.output_values(job, features, X, copy))
+
+
+def _weigh_entries(job: Job[TfidfTransformer], X: rescaling.Values) -> None:
+    model, values = job.model, rescaling.stored_values(X)
     if model.sublinear_tf:
         job.device.xp.log(values, out=values)
         values += 1
@@ -78,7 +92,6 @@ def _weigh(
         # scikit-learn checks again here, since a logarithm or a term's weight may not be finite.
         job.check_finite(values)
         normalize_rows(job.device, X, model.norm)
-    return sklearn_private.as_configured_sparse(rescaling.output_values(job, features, X, copy))
 
 
 SPECS = (

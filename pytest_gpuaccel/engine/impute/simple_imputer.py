@@ -21,10 +21,12 @@ from pytest_gpuaccel.engine.impute import _sklearn, objects, verification
 from pytest_gpuaccel.engine.job import FLOATS, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.model_selection import FrameRows
 from pytest_gpuaccel.engine.parameters import ANYTHING, Parameters
+from pytest_gpuaccel.engine.partition import in_parts
 from pytest_gpuaccel.engine.preprocessing import rescaling, text_columns
 from pytest_gpuaccel.engine.primitives import columns, sorting
 from pytest_gpuaccel.engine.primitives.entries import SparseEntries
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays, without_cache
+from pytest_gpuaccel.engine.primitives.streamed import Rows, Streamed
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.resident_objects import CodedMatrix
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
@@ -45,8 +47,9 @@ def fit(job: Job[SimpleImputer], X: UserInput, y: UserInput = None) -> None:
         objects.learn(job, objects.load(job, X, reset=True))
         return
     features = _validate(job, X, reset=True)
-    loaded = job.load(features, _float_dtype(features), allow_nan=_marker(job.model) is None)
-    _learn(job, features, loaded)
+    load = job.stream if _streams_fit(job, features) else job.load
+    rows = load(features, _float_dtype(features), allow_nan=_marker(job.model) is None)
+    _learn(job, features, rows)
 
 
 def fit_transform(
@@ -57,6 +60,9 @@ def fit_transform(
         objects.learn(job, coded)
         return objects.fill(job, coded)
     features, has_marker = _validate(job, X, reset=True), _marker(job.model) is not None
+    if _streams_fit(job, features):
+        fit(job, X)
+        return transform(job, X)
     loaded = job.load_as_stored(features, allow_nan=not has_marker)
     matrix = loaded.as_csr() if isinstance(loaded, SparseEntries) else loaded
     # A copy, where learning would overwrite the marker.
@@ -67,7 +73,7 @@ def fit_transform(
 
 def transform(job: Job[SimpleImputer], X: UserInput) -> Output | CodedMatrix:
     if _reads_objects(job.model, X, reset=False):
-        return objects.fill(job, objects.load(job, X, reset=False))
+        return in_parts(job, X, _fill_objects) if job.model.copy else _fill_objects(job, X)
     return _fill(job, _validate(job, X, reset=False), None)
 
 
@@ -91,6 +97,10 @@ def inverse_transform(job: Job[SimpleImputer], X: UserInput) -> Output:
     return job.output(xp.where(is_missing, float(np.float64(model.missing_values)), restored))
 
 
+def _fill_objects(job: Job[SimpleImputer], X: UserInput) -> Output | CodedMatrix:
+    return objects.fill(job, objects.load(job, X, reset=False))
+
+
 def _reads_objects(model: SimpleImputer, X: UserInput, *, reset: bool) -> bool:
     if not reset and _sklearn.was_fitted_on_objects(model):
         return True
@@ -106,6 +116,12 @@ def _validate(job: Job[SimpleImputer], X: UserInput, *, reset: bool) -> Features
     return job.validate(
         X, reset=reset, dtype=dtype, in_place=in_place, accept_sparse=("csc", "csr")
     )
+
+
+def _streams_fit(job: Job[SimpleImputer], features: Features) -> bool:
+    """A median or a mode needs its whole column."""
+    strategies = ("mean",) if features.is_sparse else ("mean", "constant")
+    return job.model.strategy in strategies and job.streams(features, _float_dtype(features))
 
 
 def _float_dtype(features: Features) -> DTypeLike:
@@ -132,13 +148,17 @@ def _can_hold(dtype: np.dtype[Any], marker: float | None) -> bool:
     return bool(np.iinfo(dtype).min <= marker <= np.iinfo(dtype).max and marker == int(marker))
 
 
-def _learn(job: Job[SimpleImputer], features: Features, X: Matrix) -> None:
+def _learn(job: Job[SimpleImputer], features: Features, X: Rows) -> None:
     """It overwrites the marker in `X` with NaN."""
     model, marker = job.model, _marker(job.model)
-    if marker is not None:
+
+    def with_nan(X: Matrix) -> Matrix:
         values = csr_arrays(X)[0]
         job.device.xp.copyto(values, np.nan, where=_missing_mask(values, marker))
-        X = replace(X) if isinstance(X, CsrMatrix) else X  # without its cached transpose
+        return without_cache(X)
+
+    if marker is not None:
+        X = X.mapped(with_nan) if isinstance(X, Streamed) else with_nan(X)
     found = columns.moments(job.device, X)
     has_missing, has_values = found.weight < len(X), found.weight > 0
     is_constant = model.strategy == "constant"
@@ -160,9 +180,10 @@ def _learn(job: Job[SimpleImputer], features: Features, X: Matrix) -> None:
         model.statistics_ = statistics.astype(dtype)
 
 
-def _statistics(job: Job[SimpleImputer], X: Matrix, found: columns.Moments) -> HostArray:
+def _statistics(job: Job[SimpleImputer], X: Rows, found: columns.Moments) -> HostArray:
     if job.model.strategy == "mean":
         return found.sum / np.maximum(found.weight, 1)
+    assert not isinstance(X, Streamed)
     if job.model.strategy == "median":
         return sorting.quantiles(job.device, X, np.array([0.5]))[0]
     return sorting.modes(job.device, X)
@@ -172,8 +193,16 @@ def _fill(job: Job[SimpleImputer], features: Features, loaded: rescaling.Values 
     """`loaded` is the upload of the features, if there is one already."""
     model, xp, marker = job.model, job.device.xp, _marker(job.model)
     kept, fill_values = _kept_columns_and_fill_values(model, features)
+
+    def fill_part(job: Job[SimpleImputer], part: Any) -> Output:
+        entries = job.load_entries(replace(features, array=part), allow_nan=marker is None)
+        return _fill_sparse(job, entries.as_csc(), kept, fill_values)
+
     if features.is_sparse and loaded is None:
-        loaded = job.load_entries(features, allow_nan=marker is None)
+        in_place = not model.copy and features.array.format == "csc"
+        return (
+            fill_part(job, features.array) if in_place else in_parts(job, features.array, fill_part)
+        )
     if isinstance(loaded, SparseEntries):
         return _fill_sparse(job, loaded.with_matrix(features.array).as_csc(), kept, fill_values)
     indicated = model.indicator_.features_ if model.add_indicator else kept[:0]

@@ -11,6 +11,7 @@ A small Hessian is formed whole and factored on the host. A large one exists onl
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -29,6 +30,7 @@ from pytest_gpuaccel.engine.primitives.sparse import (
     scores_by_sample,
     sums_over_samples,
 )
+from pytest_gpuaccel.engine.primitives.streamed import PerRow, Streamed, blocks_of, whole
 
 # The most parameters whose Hessian is formed whole, for the host to factor.
 WHOLE_HESSIAN_LIMIT = 768
@@ -60,9 +62,17 @@ class Hessian(Protocol):
 
 def of_log_loss(loss: LogLoss, parameters: HostArray) -> Hessian:
     """Return the log loss's Hessian at these parameters, which are not flattened."""
+    if not isinstance(loss.X, Streamed):
+        return _of_rows(loss, parameters, loss.X, loss.weights).prepared()
+    return _StreamedHessian(loss, parameters).prepared()
+
+
+def _of_rows(
+    loss: LogLoss, parameters: HostArray, X: Matrix, row_weights: PerRow | None
+) -> _ImplicitHessian:
     device, xp = loss.device, loss.device.xp
-    scores = _scores(device, loss.X, parameters)
-    weights = (1.0 if loss.weights is None else loss.weights) / loss.total_weight
+    scores = _scores(device, X, parameters)
+    weights = (1.0 if row_weights is None else whole(row_weights)) / loss.total_weight
     if len(scores) == 1:
         odds = xp.exp(-abs(scores))  # of the less likely class, which keeps its digits
         probabilities = odds / (1 + odds)
@@ -71,7 +81,7 @@ def of_log_loss(loss: LogLoss, parameters: HostArray) -> Hessian:
     weighted = probabilities * weights
     curvatures = weighted * (1 - probabilities)
     multinomial = None if len(scores) == 1 else (probabilities, weighted)
-    return _ImplicitHessian(device, loss.X, parameters.shape, curvatures, multinomial).prepared()
+    return _ImplicitHessian(device, X, parameters.shape, curvatures, multinomial)
 
 
 def from_curvatures(device: Device, X: Matrix, curvatures: DeviceArray) -> Hessian:
@@ -142,11 +152,14 @@ class _ImplicitHessian(Hessian):
     def prepared(self) -> Hessian:
         """Return the explicit Hessian if it is small, or else this one with its diagonal set."""
         if self._shape[0] * self._shape[1] <= WHOLE_HESSIAN_LIMIT:
-            return _ExplicitHessian(self._to_matrix())
+            return _ExplicitHessian(self.to_matrix())
+        self.diagonal = self.find_diagonal()
+        return self
+
+    def find_diagonal(self) -> HostArray:
         X = self._X
         squares = X.squared_by_column() if isinstance(X, CsrMatrix) else X * X
-        self.diagonal = self._sum_over_samples(self._curvatures, squares)
-        return self
+        return self._sum_over_samples(self._curvatures, squares)
 
     def matvec(self, vector: HostArray) -> HostArray:
         changes = _scores(self._device, self._X, vector.reshape(self._shape))
@@ -156,7 +169,7 @@ class _ImplicitHessian(Hessian):
         factors = weighted * (changes - (probabilities * changes).sum(axis=0))
         return self._sum_over_samples(factors, self._X)
 
-    def _to_matrix(self) -> HostArray:
+    def to_matrix(self) -> HostArray:
         xp, (n_scores, width) = self._device.xp, self._shape
         size = n_scores * width
         within_scores, across_scores = xp.zeros((size, width)), xp.zeros((size, size))
@@ -180,6 +193,29 @@ class _ImplicitHessian(Hessian):
         parts = sums_over_samples(X, factors), factors.sum(axis=1, keepdims=True)
         sums = self._device.download(self._device.xp.concatenate(parts, axis=1))
         return sums[:, : self._shape[1]].ravel()
+
+
+class _StreamedHessian(Hessian):
+    """The log loss's Hessian as the sum of its blocks' own. Each use takes one pass."""
+
+    is_explicit = False
+
+    def __init__(self, loss: LogLoss, parameters: HostArray) -> None:
+        self._loss, self._parameters = loss, parameters.copy()
+
+    def prepared(self) -> Hessian:
+        """As for `_ImplicitHessian`."""
+        if self._parameters.size <= WHOLE_HESSIAN_LIMIT:
+            return _ExplicitHessian(self._sum(_ImplicitHessian.to_matrix))
+        self.diagonal = self._sum(_ImplicitHessian.find_diagonal)
+        return self
+
+    def matvec(self, vector: HostArray) -> HostArray:
+        return self._sum(lambda hessian: hessian.matvec(vector))
+
+    def _sum(self, find: Callable[[_ImplicitHessian], HostArray]) -> HostArray:
+        loss, blocks = self._loss, blocks_of(self._loss.X, self._loss.weights)
+        return np.asarray(sum(find(_of_rows(loss, self._parameters, *b[1:])) for b in blocks))
 
 
 def _row_kronecker(left: DeviceArray, right: DeviceArray) -> DeviceArray:

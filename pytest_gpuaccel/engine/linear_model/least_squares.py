@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, UserInput
 from pytest_gpuaccel.engine.linear_model import verification
 from pytest_gpuaccel.engine.parameters import Parameters
 from pytest_gpuaccel.engine.primitives.centered import CenteredData
-from pytest_gpuaccel.engine.primitives.sparse import Matrix
+from pytest_gpuaccel.engine.primitives.streamed import PerRow, Rows, Streamed
+from pytest_gpuaccel.engine.primitives.streamed_centered import centered
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import FallbackRule
 from pytest_gpuaccel.engine.verification.comparison import Verifier
@@ -40,8 +41,8 @@ def load(
     y: UserInput,
     target_dtype: DTypeLike | None = None,
     **checks: object,
-) -> tuple[Matrix, DeviceArray, HostArray]:
-    """Return `X` and the targets' columns on the device, and `y` as validated on the host.
+) -> tuple[Rows, PerRow, HostArray]:
+    """Return `X` and the targets' columns, loaded or streamed, and `y` as validated on the host.
 
     The targets have the precision of `X`, unless `target_dtype` is given.
     """
@@ -50,17 +51,18 @@ def load(
     )
     if sparse.issparse(checked_y):
         raise RefusedInput
-    rows = job.load(features)
+    rows = job.load_or_stream(features)
     dtype = np.dtype(target_dtype or rows.dtype)
     targets = Features(checked_y.astype(dtype, copy=False).reshape(len(checked_y), -1), dtype)
-    return rows, job.load_dense(targets), checked_y
+    load_targets = job.stream if isinstance(rows, Streamed) else job.load_dense
+    return rows, load_targets(targets), checked_y
 
 
-def center(job: Job[_Model], X: Matrix, Y: DeviceArray, weights: HostArray | None) -> CenteredData:
+def center(job: Job[_Model], X: Rows, Y: PerRow, weights: HostArray | None) -> CenteredData:
     """Return the data weighted, and centred if the model has an intercept."""
     if weights is not None and not (weights.min() >= 0 < weights.max()):
         raise RefusedInput
-    return CenteredData(job.device, X, Y, job.put(weights), center=job.model.fit_intercept)
+    return centered(job.device, X, Y, job.put_weights(weights, X), center=job.model.fit_intercept)
 
 
 def set_solution(

@@ -20,6 +20,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine.linear_model.operators import CenteredOperator
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
 from pytest_gpuaccel.engine.primitives.centered import CenteredData
+from pytest_gpuaccel.engine.primitives.streamed import blocks_of
 
 
 class LeaveOneOut:
@@ -27,10 +28,17 @@ class LeaveOneOut:
 
     def __init__(self, data: CenteredData, *, has_intercept: bool) -> None:
         self._data, self._device = data, data.device
-        weights = data.device.xp.ones(data.rows) if data.weights is None else data.weights
-        # The part of each row's leverage that is the intercept's.
-        self._intercept_leverages = weights / weights.sum() * has_intercept
+        self._has_intercept, self._total_weight = has_intercept, float(data.rows)
+        if data.weights is not None:
+            sums = [block.sum() for _, block in blocks_of(data.weights)]
+            self._total_weight = float(sum(map(data.device.download, sums)))
         self._decompose()
+
+    def _intercept_leverages(self, rows: slice) -> DeviceArray:
+        """Return the part of these rows' leverages that is the intercept's."""
+        weights = self._data.weights
+        own = self._device.xp.ones(rows.stop - rows.start) if weights is None else weights[rows]
+        return own / self._total_weight * self._has_intercept
 
     def _decompose(self) -> None:
         self._factors = self._data.factors()
@@ -46,7 +54,7 @@ class LeaveOneOut:
         for rows, block in data.blocks(2 * data.features + 4 * solutions.shape[1]):
             rotated = block[:, : data.features] @ basis.T
             fitted = (rotated @ solutions).reshape(len(block), data.targets, -1)
-            intercept_part = self._intercept_leverages[rows, None]
+            intercept_part = self._intercept_leverages(rows)[:, None]
             denominators = 1 - (rotated * rotated) @ inverses - intercept_part
             yield rows, (block[:, data.features :, None] - fitted) / denominators[:, None]
 
@@ -61,7 +69,8 @@ class WideLeaveOneOut(LeaveOneOut):
 
     def _decompose(self) -> None:
         xp, self._operator = self._device.xp, CenteredOperator(self._data)
-        kernel, intercept_direction = self._operator.kernel_matrix(), self._intercept_leverages**0.5
+        kernel = self._operator.kernel_matrix()
+        intercept_direction = self._intercept_leverages(slice(0, len(kernel))) ** 0.5
         # Centring leaves the intercept's direction no eigenvalue. Given one, it cancels exactly.
         self._intercept_eigenvalue = float(self._device.download(xp.trace(kernel))) / len(kernel)
         values, self._vectors = self._device.linalg.eigh(
@@ -77,7 +86,7 @@ class WideLeaveOneOut(LeaveOneOut):
         shifted_eigenvalue = self._intercept_eigenvalue + device_alphas
         for rows in row_blocks(data.rows, 8 * (data.rows + 2 * solutions.shape[1])):
             vectors = self._vectors[rows]
-            intercept_part = self._intercept_leverages[rows, None] / shifted_eigenvalue
+            intercept_part = self._intercept_leverages(rows)[:, None] / shifted_eigenvalue
             diagonal = (vectors * vectors) @ inverses - intercept_part
             shape = len(vectors), data.targets, -1
             yield rows, (vectors @ solutions).reshape(shape) / diagonal[:, None]

@@ -13,25 +13,28 @@ from __future__ import annotations
 
 import numpy as np
 
-from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import RESIDENT_THREADS, Kernel
-from pytest_gpuaccel.engine.primitives.columns import reduce_partials
+from pytest_gpuaccel.engine.primitives.columns import reduce_on_device
 from pytest_gpuaccel.engine.primitives.sparse import Matrix, scores_by_sample, sums_over_samples
+from pytest_gpuaccel.engine.primitives.streamed import Rows, blocks_of, put_beside
 
 _LOGISTIC_RESIDUALS = Kernel.for_module(__file__, "logistic_residuals")
 
 
 class LogLoss:
-    """The loss on one set of samples, which stay on the device."""
+    """The loss on one set of samples, which stay on the device or are streamed at each call."""
 
     def __init__(
-        self, device: Device, X: Matrix, labels: HostArray, weights: HostArray | None
+        self, device: Device, X: Rows, labels: HostArray, weights: HostArray | None
     ) -> None:
         self.device = device
         self.X = X
-        self._labels = device.upload(labels.astype(np.int32))
-        self.weights = None if weights is None else device.upload(weights.astype(np.float64))
+        self._labels = put_beside(device, X, labels.astype(np.int32))
+        self.weights = (
+            None if weights is None else put_beside(device, X, weights.astype(np.float64))
+        )
         self.has_negative_weight = weights is not None and bool(weights.min() < 0)
         self.total_weight = float(len(X) if weights is None else weights.sum(dtype=np.float64))
 
@@ -39,18 +42,36 @@ class LogLoss:
         self, coef: HostArray, intercepts: HostArray
     ) -> tuple[float, HostArray, HostArray]:
         """Return the loss and its gradient for each argument. A binary `coef` has one row."""
-        device, X = self.device, self.X
+        device = self.device
         # Few transfers, since their latency is most of a small problem's time.
-        packed = device.upload(np.append(coef, intercepts).astype(X.dtype))
-        residuals = scores_by_sample(device, X, packed[: coef.size].reshape(coef.shape))
+        packed = device.upload(np.append(coef, intercepts).astype(self.X.dtype))
+        parameters = packed[: coef.size].reshape(coef.shape), packed[coef.size :]
+        blocks = blocks_of(self.X, self._labels, self.weights)
+        sums, coef_gradient = self._of_block(*parameters, *next(blocks)[1:])
+        for _, *block in blocks:
+            block_sums, block_gradient = self._of_block(*parameters, *block)
+            sums += block_sums
+            coef_gradient += block_gradient
+        on_host = device.download(sums)
+        return float(on_host[0]), device.download(coef_gradient), on_host[1:]
+
+    def _of_block(
+        self,
+        coef: DeviceArray,
+        intercepts: DeviceArray,
+        X: Matrix,
+        labels: DeviceArray,
+        weights: DeviceArray | None,
+    ) -> tuple[DeviceArray, DeviceArray]:
+        """Return these rows' part of the loss with the intercepts' gradient, and of `coef`'s."""
+        device = self.device
+        residuals = scores_by_sample(device, X, coef)
         n_partials = min(len(X), RESIDENT_THREADS // 4)
         partials = device.xp.empty((n_partials, 1 + len(coef)), np.float64)
-        data = residuals, packed[coef.size :], self._labels, self.weights
+        data = residuals, intercepts, labels, weights
         sizes = len(coef), len(X), self.total_weight, n_partials
         device.launch(_LOGISTIC_RESIDUALS, X.dtype, n_partials, *data, *sizes, partials)
-        coef_gradient = sums_over_samples(X, residuals)
-        sums = reduce_partials(device, partials)
-        return float(sums[0]), device.download(coef_gradient), sums[1:]
+        return reduce_on_device(device, partials), sums_over_samples(X, residuals)
 
     def release(self) -> None:
         """Free the GPU memory. SciPy's optimiser leaves its objective in a reference cycle."""

@@ -56,7 +56,7 @@ def fit(
     in_float64 = solver == "liblinear" or (solver == "lbfgs" and not _sklearn.LBFGS_KEEPS_FLOAT32)
     dtype = np.dtype(np.float64) if in_float64 else features.dtype
     # Newton's method tells its last steps apart only in float64.
-    rows = job.load(features, dtype if solver == "lbfgs" else np.float64)
+    rows = job.load_or_stream(features, dtype if solver == "lbfgs" else np.float64)
     weights = job.weights(sample_weight, rows)
     class_weights = np.ones(len(classes))
     if model.class_weight is not None:

@@ -10,27 +10,27 @@ import numpy as np
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
 from pytest_gpuaccel.engine.primitives.centered import CenteredData
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, dense_block
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, dense_block
+from pytest_gpuaccel.engine.primitives.streamed import Rows, whole
 
 
 class CenteredOperator:
     """The matrix `A = diag(sqrt_weights) @ (X - mean)`, in float64.
 
-    Dense data is centred once. Sparse data is centred inside each product, so that it stays sparse.
-    Vectors with an entry for each sample stay on the device.
+    Dense data is centred once, or as it is streamed. Sparse data is centred inside each product, so
+    that it stays sparse. Vectors with an entry for each sample stay on the device.
     """
 
     def __init__(self, data: CenteredData) -> None:
         self.device = device = data.device
         self.n_samples, self.n_features = data.rows, data.features
         X, Y = data.parts
-        assert not isinstance(Y, CsrMatrix)
-        weights = data.weights
+        weights = None if data.weights is None else whole(data.weights)
         self.sqrt_weights = device.xp.ones(self.n_samples) if weights is None else weights**0.5
         # A row for each target, centred and weighted likewise.
-        self.targets = (Y - device.upload(data.means[1])).T * self.sqrt_weights
+        self.targets = (whole(Y) - device.upload(data.means[1])).T * self.sqrt_weights
         # Products with it still need `device_mean` taken off, and `sqrt_weights` applied.
-        self.matrix: Matrix = X
+        self.matrix: Rows = X
         self._mean = data.means[0]
         if not isinstance(X, CsrMatrix):
             self.matrix, self._mean = X - device.upload(self._mean), np.zeros(self.n_features)

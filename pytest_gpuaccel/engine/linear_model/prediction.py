@@ -15,6 +15,7 @@ from pytest_gpuaccel.engine.metrics import accuracy, r2
 from pytest_gpuaccel.engine.primitives.argmax import argmax_of_few_rows, argmax_scores
 from pytest_gpuaccel.engine.primitives.softmax import softmax
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.primitives.streamed import Rows
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.engine.spec import FallbackRule
 
@@ -49,7 +50,7 @@ def map_rows(
     return job.map_rows(features, lambda X: compute(job, X), dtype, only_reads=True)
 
 
-def linear_scores(job: Job[_Classifier | _Regressor], X: Matrix) -> DeviceArray:
+def linear_scores(job: Job[_Classifier | _Regressor], X: Rows) -> DeviceArray:
     """Return `X @ coef_.T + intercept_`."""
     model = job.model
 
@@ -87,8 +88,7 @@ def _predict_values(job: Job[_Regressor], X: UserInput) -> Output:
 def _score_values(
     job: Job[_Regressor], X: UserInput, y: UserInput, sample_weight: UserInput = None
 ) -> float:
-    predicted = cast("DeviceArray", _predict_values(job.on_device, X))
-    return r2(job, predicted, y, sample_weight)
+    return r2(job, _predict_values(job.on_device, X), y, sample_weight)
 
 
 def decision_function(job: Job[_Classifier], X: UserInput) -> Output:

@@ -20,6 +20,7 @@ from pytest_gpuaccel.engine.linear_model import (
 )
 from pytest_gpuaccel.engine.metrics import accuracy
 from pytest_gpuaccel.engine.parameters import ARRAY, CLASS_WEIGHT, NUMBER, NUMBER_OR_NONE, SEED
+from pytest_gpuaccel.engine.primitives.streamed import PerRow, Rows, Streamed, put_beside
 from pytest_gpuaccel.engine.spec import EstimatorSpec
 from pytest_gpuaccel.engine.verification import outputs
 from pytest_gpuaccel.engine.verification.comparison import Verifier
@@ -38,14 +39,14 @@ def fit_ridge_classifier(
     """Fit a ridge regression to targets of 1 and -1 for each class."""
     model = job.model
     features, labels = job.validate_with_target(X, y, accept_sparse=COMPRESSED, multi_output=True)
-    rows = job.load(features)
+    rows = job.load_or_stream(features)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = sklearn_private.call_from(RidgeClassifier, column_or_1d, labels, warn=True)
     weights = job.weights(sample_weight, rows)
     if model.class_weight:
         class_weights = compute_sample_weight(model.class_weight, labels)
         weights = class_weights if weights is None else class_weights * weights
-    Y = _binarize_labels(job, labels).astype(rows.dtype, order="C")
+    Y = _binarize_labels(job, labels, rows)
     data = least_squares.center(job, rows, Y, weights)
     least_squares.set_solution(model, data, ridge_solvers.solve(job, data), 2)
 
@@ -62,14 +63,23 @@ def score(
     return accuracy(y, _labels_on_host(job, X), sample_weight)
 
 
-def _binarize_labels(job: Job[RidgeClassifier], y: HostArray) -> DeviceArray:
+def _binarize_labels(job: Job[RidgeClassifier], y: HostArray, X: Rows) -> PerRow:
     """Return a column for each class, or one for two: 1 where a row has it, and otherwise -1."""
     if y.ndim == 2:
-        return job.put(_sklearn.set_label_binarizer(job.model, y).transform(y))
+        indicators = _sklearn.set_label_binarizer(job.model, y).transform(y)
+        return put_beside(job.device, X, np.asarray(indicators, X.dtype))
     classes, numbers = encode_labels(y)
     _sklearn.set_label_binarizer(job.model, label_sample(y, classes))
     positive_classes = job.put(np.arange(len(classes)) if len(classes) > 2 else [1], np.int64)
-    return job.device.xp.where(job.put(numbers, np.int64)[:, None] == positive_classes, 1.0, -1.0)
+
+    def binarize(labels: DeviceArray) -> DeviceArray:
+        signs = job.device.xp.where(labels[:, None] == positive_classes, 1.0, -1.0)
+        return signs.astype(X.dtype, order="C", copy=False)
+
+    labels = put_beside(job.device, X, np.asarray(numbers, np.int64))
+    if isinstance(labels, Streamed):
+        return labels.mapped(binarize, X.dtype, (len(X), len(positive_classes)))
+    return binarize(labels)
 
 
 def _labels_on_host(job: Job[RidgeClassifier], X: UserInput) -> HostArray:

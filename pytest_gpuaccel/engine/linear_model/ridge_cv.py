@@ -16,7 +16,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
 
 from pytest_gpuaccel.compat import sklearn_private
-from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.job import FLOATS, Job, UserInput
 from pytest_gpuaccel.engine.linear_model import (
     _sklearn,
@@ -35,7 +35,8 @@ from pytest_gpuaccel.engine.parameters import (
     parameter,
 )
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
+from pytest_gpuaccel.engine.primitives.streamed import PerRow, Rows
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.engine.verification.comparison import Verifier
@@ -73,7 +74,7 @@ def fit(job: Job[RidgeCV], X: UserInput, y: UserInput, sample_weight: UserInput 
 
 
 def _fit_leave_one_out(
-    job: Job[RidgeCV], X: Matrix, Y: DeviceArray, y: HostArray, sample_weight: UserInput
+    job: Job[RidgeCV], X: Rows, Y: PerRow, y: HostArray, sample_weight: UserInput
 ) -> None:
     model, dtype = job.model, job.model.coef_.dtype
     if model.scoring is not None and np.isscalar(sample_weight):  # which no metric takes
@@ -100,7 +101,7 @@ def _score_alphas(
     job: Job[RidgeCV],
     solver: LeaveOneOut,
     alphas: HostArray,
-    Y: DeviceArray,
+    Y: PerRow,
     y: HostArray,
     weights: HostArray | None,
 ) -> tuple[list[_Score], HostArray]:
@@ -109,15 +110,15 @@ def _score_alphas(
     keeps_results = model.scoring is not None or _stores_results(model)
     results = np.empty((len(Y) * bool(keeps_results), Y.shape[1], len(alphas)))
     squares = np.zeros(results.shape[1:])
-    sqrt_weights = None if weights is None else job.put(weights) ** 0.5
+    row_weights = job.put_weights(weights, Y)
     for rows, errors in solver.errors(alphas):
         if model.scoring is None:
             block = errors * errors
             squares += download(block.sum(axis=0))
-        elif sqrt_weights is None:
-            block = Y[rows, :, None] - errors
+        elif row_weights is None:
+            block = Y[rows][:, :, None] - errors
         else:
-            block = Y[rows, :, None] - errors / sqrt_weights[rows, None, None]
+            block = Y[rows][:, :, None] - errors / row_weights[rows][:, None, None] ** 0.5
         if keeps_results:
             results[rows] = download(block)
     results = results.reshape(-1, *y.shape[1:], len(alphas))
@@ -194,7 +195,7 @@ class _IndexedRidge(RegressorMixin, BaseEstimator):
 
 
 def _fit_by_search(
-    job: Job[RidgeCV], X: Matrix, Y: DeviceArray, y: HostArray, sample_weight: UserInput
+    job: Job[RidgeCV], X: Rows, Y: PerRow, y: HostArray, sample_weight: UserInput
 ) -> None:
     """Have GridSearchCV split, score and warn, around fits that weigh the other rows as zero."""
     model = job.model

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -61,8 +61,8 @@ def score_samples(job: Job[GaussianMixture], X: UserInput) -> Output:
 
 
 def score(job: Job[GaussianMixture], X: UserInput, y: UserInput = None) -> float:
-    likelihoods = cast("DeviceArray", score_samples(job.on_device, X))
-    mean = likelihoods.dtype.type(columns.mean(job.device, likelihoods.reshape(-1, 1))[0])
+    likelihoods = job.read_back(score_samples(job.on_device, X).reshape(-1, 1))
+    mean = likelihoods.dtype.type(columns.mean(job.device, likelihoods)[0])
     return float(mean) if _sklearn.MIXTURE_SCORES_IN_PYTHON_FLOATS else mean
 
 

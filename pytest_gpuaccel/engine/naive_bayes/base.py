@@ -6,10 +6,10 @@ checks of the labels and the priors, and for the attributes' dtypes.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -24,6 +24,7 @@ from pytest_gpuaccel.engine.parameters import Parameters
 from pytest_gpuaccel.engine.primitives import softmax
 from pytest_gpuaccel.engine.primitives.groups import LabelGroups
 from pytest_gpuaccel.engine.primitives.sparse import Matrix
+from pytest_gpuaccel.engine.primitives.streamed import Rows, blocks_of, put_beside
 from pytest_gpuaccel.engine.spec import EstimatorSpec
 from pytest_gpuaccel.engine.verification.comparison import Verifier
 
@@ -38,23 +39,32 @@ class Batch(NamedTuple):
     """The validated arguments of `fit` or `partial_fit`."""
 
     features: Features
-    groups: LabelGroups
+    # Each row's class, by its place in `classes`.
+    codes: HostArray
+    weights: HostArray | None
     # The classes that occur, and a few labels that stand for all of `y`.
     classes: HostArray
     sample_labels: HostArray
+
+    def blocks(self, job: Job[NaiveBayes], X: Rows) -> Iterator[tuple[Any, LabelGroups]]:
+        """Yield each block of the loaded or streamed features, with its labels and weights."""
+        device = job.device
+        labels = put_beside(device, X, self.codes.astype(np.int32))
+        for _, block, codes, weights in blocks_of(X, labels, job.put_weights(self.weights, X)):
+            own_weights = device.xp.ones(len(block)) if weights is None else weights
+            yield block, LabelGroups(device, codes, own_weights, len(self.classes))
 
 
 def read_batch(
     job: Job[NaiveBayes], X: UserInput, y: UserInput, sample_weight: UserInput, **checks: object
 ) -> Batch:
-    """Validate the arguments, and upload the labels and the weights."""
+    """Validate the arguments, and number the labels."""
     features, labels = job.validate_with_target(X, y, **checks)
     classes, codes = encode_labels(labels)
     weights = None
     if sample_weight is not None:
         weights = sklearn_private.check_sample_weight(sample_weight, len(labels), np.float64)
-    groups = LabelGroups.upload(job.device, codes, len(classes), weights)
-    return Batch(features, groups, classes, label_sample(labels, classes))
+    return Batch(features, codes, weights, classes, label_sample(labels, classes))
 
 
 @dataclass(frozen=True)

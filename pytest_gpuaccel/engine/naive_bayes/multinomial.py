@@ -45,11 +45,15 @@ def _learn(
 ) -> None:
     is_first = method == "fit" or not hasattr(job.model, "classes_")
     batch = read_batch(job, X, y, sample_weight, reset=is_first, accept_sparse="csr")
-    rows = job.load(batch.features)
-    values = csr_arrays(rows)[0]
-    if values.size and job.device.download(values.min()) < 0:
-        raise RefusedInput
-    sums, weights = batch.groups.sums(rows)
+    rows = job.load_or_stream(batch.features, streams_sparse=True)
+    sums, weights = np.zeros((len(batch.classes), rows.shape[1])), np.zeros(len(batch.classes))
+    for block, groups in batch.blocks(job, rows):
+        values = csr_arrays(block)[0]
+        if values.size and job.device.download(values.min()) < 0:
+            raise RefusedInput
+        block_sums, block_weights = groups.sums(block)
+        sums += block_sums
+        weights += block_weights
     labels = batch.sample_labels
     firsts = np.unique(labels, return_index=True)[1]
     arguments = sparse.csr_matrix((len(labels), rows.shape[1])), labels, *classes

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import sklearn
@@ -18,7 +18,14 @@ from sklearn.utils import assert_all_finite
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine import voting
-from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput, as_numbers
+from pytest_gpuaccel.engine.job import (
+    COMPRESSED,
+    Features,
+    Job,
+    Output,
+    UserInput,
+    as_numbers,
+)
 from pytest_gpuaccel.engine.neighbors import _sklearn, fitted_trees, inputs, metrics
 from pytest_gpuaccel.engine.neighbors._sklearn import NeighborsModel, NeighborsPredictor
 from pytest_gpuaccel.engine.neighbors.search import Neighbors, RadiusNeighbors, Search
@@ -26,6 +33,7 @@ from pytest_gpuaccel.engine.neighbors.tree_search import search_for
 from pytest_gpuaccel.engine.neighbors.verification import judge_output
 from pytest_gpuaccel.engine.neighbors.votes import classes_by_output, knn_vote
 from pytest_gpuaccel.engine.parameters import NUMBER_OR_NONE, Parameters
+from pytest_gpuaccel.engine.partition import in_parts
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, without_cache
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
@@ -35,6 +43,9 @@ from pytest_gpuaccel.results.records import Reason
 
 if TYPE_CHECKING:
     from sklearn.neighbors import NearestNeighbors
+
+_Model = TypeVar("_Model", bound=NeighborsModel)
+_Result = TypeVar("_Result")
 
 _NOT_POINTS = Reason(
     "unsupported-input",
@@ -65,10 +76,14 @@ def kneighbors(
     return_distance: bool = True,
 ) -> Output | tuple[Output, Output]:
     """Return the distances to each query's nearest points, if asked for, and their indices."""
-    neighbors, dtype = _find_kneighbors(job, X, n_neighbors)
-    if not return_distance:
-        return job.output(neighbors.indices)
-    return job.output(neighbors.distances).astype(dtype, copy=False), job.output(neighbors.indices)
+
+    def find(job: Job[NeighborsModel], queries: UserInput) -> Output | tuple[Output, Output]:
+        (distances, indices), dtype = _find_kneighbors(job, queries, n_neighbors)
+        if not return_distance:
+            return job.output(indices)
+        return job.output(distances).astype(dtype, copy=False), job.output(indices)
+
+    return _by_queries(job, X, find)
 
 
 def kneighbors_graph(
@@ -78,10 +93,8 @@ def kneighbors_graph(
     mode: str = "connectivity",
 ) -> Any:
     """Return a CSR matrix with an entry for each query's nearest points."""
-    neighbors, dtype = _find_kneighbors(job, X, n_neighbors)
-    distances = job.device.download(neighbors.distances).astype(dtype, copy=False)
-    indices = job.device.download(neighbors.indices)
-    del neighbors
+    found = kneighbors(job.to_host, X, n_neighbors)
+    distances, indices = cast("tuple[HostArray, HostArray]", found)
     counts = np.full(len(indices), indices.shape[1])
     return _to_graph(job.model, counts, distances.ravel(), indices.ravel(), mode)
 
@@ -113,6 +126,14 @@ def radius_neighbors_graph(
     """Return a CSR matrix with an entry for each point within a query's radius."""
     neighbors = _find_radius_neighbors(job, X, radius, sort=sort_results and mode == "distance")
     return _to_graph(job.model, *neighbors, mode)
+
+
+def _by_queries(
+    job: Job[_Model], X: UserInput, method: Callable[[Job[_Model], UserInput], _Result]
+) -> _Result:
+    """Take the queries in parts where memory is short, unless they are the points themselves."""
+    is_self_query = X is _sklearn.training_points(job.model)
+    return method(job, X) if is_self_query else in_parts(job, X, method)
 
 
 def _prepare_search(job: Job[NeighborsModel], X: UserInput) -> tuple[Search, DTypeLike]:
@@ -188,9 +209,13 @@ def _find_radius_neighbors(
     # Only scikit-learn's search trees take a radius for each query.
     if not (radii >= 0).all() or (radii.ndim and not _sklearn.has_search_tree(job.model)):
         raise RefusedInput
-    search, dtype = _prepare_search(job, X)
-    counts, distances, indices = search.radius_neighbors(radii.astype(np.float64), sort=sort)
-    return RadiusNeighbors(counts, distances.astype(dtype, copy=False), indices)
+
+    def find(job: Job[NearestNeighbors], queries: UserInput) -> tuple[HostArray, ...]:
+        search, dtype = _prepare_search(job, queries)
+        counts, distances, indices = search.radius_neighbors(radii.astype(np.float64), sort=sort)
+        return counts, distances.astype(dtype, copy=False), indices
+
+    return RadiusNeighbors(*(find(job, X) if radii.ndim else _by_queries(job, X, find)))
 
 
 def _to_graph(
@@ -206,6 +231,10 @@ def _to_graph(
 def _collect_votes(
     job: Job[NeighborsPredictor], reduce: voting.VoteReduction, X: UserInput, _check_input: bool
 ) -> Output:
+    return _by_queries(job, X, partial(_vote, reduce=reduce))
+
+
+def _vote(job: Job[NeighborsPredictor], X: UserInput, reduce: voting.VoteReduction) -> Output:
     model = job.model
     n_classes = max(map(len, classes_by_output(model))) if is_classifier(model) else 0
     device_targets = _resident_targets(job, n_classes)

@@ -22,6 +22,7 @@ from pytest_gpuaccel.device.kernels import Kernel
 from pytest_gpuaccel.engine.job import Job, Output, UserInput, host_view
 from pytest_gpuaccel.engine.model_selection import FrameRows
 from pytest_gpuaccel.engine.parameters import ANYTHING, ARRAY, CALLABLE, NUMBER_OR_NONE, Parameters
+from pytest_gpuaccel.engine.partition import in_parts
 from pytest_gpuaccel.engine.preprocessing import _sklearn, categories, text_columns
 from pytest_gpuaccel.engine.preprocessing.categories import CategoricalColumns
 from pytest_gpuaccel.engine.primitives import coded_columns
@@ -54,12 +55,23 @@ def fit_transform(
 
 
 def transform(encode: _Encode[_Encoder], job: Job[_Encoder], X: UserInput) -> Output:
-    loaded = _load(job, X)
-    validate_data(job.model, _for_names(X), reset=False, skip_check_array=True)
-    return encode(job, loaded)
+    def encode_part(job: Job[_Encoder], part: UserInput) -> Output:
+        loaded = _load(job, part)
+        validate_data(job.model, _for_names(part), reset=False, skip_check_array=True)
+        return encode(job, loaded)
+
+    return in_parts(job, X, encode_part)
 
 
 def one_hot_inverse_transform(job: Job[OneHotEncoder], X: UserInput) -> Output:
+    return in_parts(job, X, _decode_one_hot)
+
+
+def ordinal_inverse_transform(job: Job[OrdinalEncoder], X: UserInput) -> Output:
+    return in_parts(job, X, _decode_ordinal)
+
+
+def _decode_one_hot(job: Job[OneHotEncoder], X: UserInput) -> Output:
     model, device = job.model, job.device
     offsets, _ = _sklearn.one_hot_layout(model)
     sizes = np.diff(offsets)
@@ -83,7 +95,7 @@ def one_hot_inverse_transform(job: Job[OneHotEncoder], X: UserInput) -> Output:
     return categories.look_up(job, device.xp.ascontiguousarray(indices.T), tables, for_zeros.dtype)
 
 
-def ordinal_inverse_transform(job: Job[OrdinalEncoder], X: UserInput) -> Output:
+def _decode_ordinal(job: Job[OrdinalEncoder], X: UserInput) -> Output:
     """scikit-learn decodes each unique code once, and the GPU looks the rest up."""
     encoded = job.load_dense(job.validate_unnamed(X, "numeric"), np.float64, allow_nan=True)
     loaded = CategoricalColumns.of_matrix(job, encoded)

@@ -10,7 +10,7 @@ from pytest_gpuaccel.engine.job import COMPRESSED, Job, Output, UserInput
 from pytest_gpuaccel.engine.parameters import Parameters, parameter
 from pytest_gpuaccel.engine.preprocessing import _sklearn, rescaling, verification
 from pytest_gpuaccel.engine.preprocessing.rescaling import Values
-from pytest_gpuaccel.engine.primitives.sparse import Matrix
+from pytest_gpuaccel.engine.primitives.streamed import Rows
 from pytest_gpuaccel.engine.spec import EstimatorSpec
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def fit(job: Job[MaxAbsScaler], X: UserInput, y: UserInput = None) -> None:
 def partial_fit(job: Job[MaxAbsScaler], X: UserInput, y: UserInput = None) -> None:
     is_first = not hasattr(job.model, "n_samples_seen_")
     features = job.validate(X, reset=is_first, accept_sparse=COMPRESSED)
-    _learn(job, job.load(features, allow_nan=True))
+    _learn(job, job.load_or_stream(features, allow_nan=True, streams_sparse=True))
 
 
 def fit_transform(job: Job[MaxAbsScaler], X: UserInput, y: UserInput = None) -> Output:
@@ -41,7 +41,7 @@ def inverse_transform(job: Job[MaxAbsScaler], X: UserInput) -> Output:
     return rescaling.inverse_transform(job, X, _unscale, job.model.copy, COMPRESSED)
 
 
-def _learn(job: Job[MaxAbsScaler], X: Matrix) -> None:
+def _learn(job: Job[MaxAbsScaler], X: Rows) -> None:
     model = job.model
     largest = abs(rescaling.column_extremes(job, X)).max(axis=0)
     if hasattr(model, "n_samples_seen_"):

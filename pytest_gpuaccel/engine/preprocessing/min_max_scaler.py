@@ -10,7 +10,7 @@ from pytest_gpuaccel.engine.job import Job, Output, UserInput
 from pytest_gpuaccel.engine.parameters import ARRAY, Parameters
 from pytest_gpuaccel.engine.preprocessing import _sklearn, rescaling, verification
 from pytest_gpuaccel.engine.preprocessing.rescaling import Values
-from pytest_gpuaccel.engine.primitives.sparse import Matrix
+from pytest_gpuaccel.engine.primitives.streamed import Rows
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec
 
@@ -25,7 +25,7 @@ def fit(job: Job[MinMaxScaler], X: UserInput, y: UserInput = None) -> None:
 
 def partial_fit(job: Job[MinMaxScaler], X: UserInput, y: UserInput = None) -> None:
     features = job.validate(X, reset=not hasattr(job.model, "n_samples_seen_"))
-    _learn(job, job.load(features, allow_nan=True))
+    _learn(job, job.load_or_stream(features, allow_nan=True))
 
 
 def fit_transform(job: Job[MinMaxScaler], X: UserInput, y: UserInput = None) -> Output:
@@ -41,7 +41,7 @@ def inverse_transform(job: Job[MinMaxScaler], X: UserInput) -> Output:
     return rescaling.inverse_transform(job, X, _unscale, job.model.copy)
 
 
-def _learn(job: Job[MinMaxScaler], X: Matrix) -> None:
+def _learn(job: Job[MinMaxScaler], X: Rows) -> None:
     model = job.model
     bottom, top = model.feature_range[:2]
     if bottom >= top:

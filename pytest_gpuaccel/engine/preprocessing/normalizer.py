@@ -27,7 +27,7 @@ _VALUES_PER_THREAD = 4
 
 def fit(job: Job[Normalizer], X: UserInput, y: UserInput = None) -> None:
     """There is nothing to learn, so all the work is checking the values."""
-    job.load_as_stored(job.validate(X, reset=True, dtype="numeric", accept_sparse="csr"))
+    job.check_values(job.validate(X, reset=True, dtype="numeric", accept_sparse="csr"))
 
 
 def fit_transform(job: Job[Normalizer], X: UserInput, y: UserInput = None) -> Output:

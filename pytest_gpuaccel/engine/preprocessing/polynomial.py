@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from math import comb
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +15,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.kernels import Kernel
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.parameters import ARRAY, NUMBER, Parameters
+from pytest_gpuaccel.engine.partition import in_parts
 from pytest_gpuaccel.engine.preprocessing import _sklearn
 from pytest_gpuaccel.engine.primitives.csr_structure import MAX_PER_SIDE, row_of_each_value
 from pytest_gpuaccel.engine.primitives.entries import index_dtype
@@ -40,7 +43,7 @@ _TOO_WIDE = Reason(
 
 def fit(job: Job[PolynomialFeatures], X: UserInput, y: UserInput = None) -> None:
     """All the work that grows with the rows is checking their values."""
-    job.load_as_stored(_count_terms(job, X))
+    job.check_values(_count_terms(job, X))
 
 
 def fit_transform(job: Job[PolynomialFeatures], X: UserInput, y: UserInput = None) -> Output:
@@ -51,7 +54,7 @@ def fit_transform(job: Job[PolynomialFeatures], X: UserInput, y: UserInput = Non
 def transform(job: Job[PolynomialFeatures], X: UserInput) -> Output:
     features = job.validate(X, reset=False, accept_sparse=COMPRESSED)
     if features.is_sparse:
-        return _expand_sparse(job, features)
+        return in_parts(job, features.array, partial(_expand_sparse, features=features))
     factors = job.put_fitted("factors", _factors(job.model, features.array.shape[1]), np.int32)
     if len(factors) != job.model.n_output_features_:  # its parameters have changed since the fit
         raise RefusedInput
@@ -65,8 +68,11 @@ def transform(job: Job[PolynomialFeatures], X: UserInput) -> Output:
             job.device.launch(_DENSE_MONOMIALS, X.dtype, out.size, *arguments)
         return out
 
+    def expand_by_column(job: Job[PolynomialFeatures], part: Any) -> Output:
+        return job.output(expand(job.load_dense(replace(features, array=part)))).T
+
     if by_column:
-        return job.output(expand(job.load_dense(features))).T
+        return in_parts(job, features.array, expand_by_column)
     return job.map_dense_rows(features, expand)
 
 
@@ -93,8 +99,9 @@ def _factors(model: PolynomialFeatures, n_columns: int) -> HostArray:
     return np.concatenate(found)
 
 
-def _expand_sparse(job: Job[PolynomialFeatures], features: Features) -> Output:
-    model, device, xp, X = job.model, job.device, job.device.xp, job.load_csr(features)
+def _expand_sparse(job: Job[PolynomialFeatures], part: Any, features: Features) -> Output:
+    model, device, xp = job.model, job.device, job.device.xp
+    X = job.load_csr(replace(features, array=part))
     degrees, has_powers = _sklearn.polynomial_degrees(model), not model.interaction_only
 
     def n_terms(n_variables: int) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -10,9 +11,9 @@ import numpy as np
 from pytest_gpuaccel.compat.sklearn_private import plain_copy
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.engine.job import Features, Job, Model, Output, UserInput
-from pytest_gpuaccel.engine.primitives import columns
-from pytest_gpuaccel.engine.primitives.entries import SparseEntries
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.primitives import columns, host_rows
+from pytest_gpuaccel.engine.primitives.entries import SparseEntries, with_values
+from pytest_gpuaccel.engine.primitives.streamed import Rows, is_sparse
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ Values: TypeAlias = DeviceArray | SparseEntries
 # Transforms them in place.
 Step: TypeAlias = Callable[[Job[Model], Values], None]
 # Sets the fitted attributes from all the rows, and leaves those as they are.
-Learn: TypeAlias = Callable[[Job[Model], Matrix], None]
+Learn: TypeAlias = Callable[[Job[Model], Rows], None]
 # scikit-learn's `accept_sparse`.
 Formats: TypeAlias = Sequence[str] | bool
 
@@ -54,10 +55,15 @@ def fit_transform(
     step: Step[Model],
     copy: bool,
     formats: Formats = False,
+    *,
+    may_stream: bool = True,
 ) -> Output:
-    """Fit and then transform, from one upload."""
+    """Fit and then transform, from one upload if the input fits in memory."""
     in_place = not copy and not is_cupy_array(X)
     features = job.validate(X, reset=True, in_place=in_place, accept_sparse=formats)
+    if may_stream and job.streams(features):
+        learn(job, job.stream(features, allow_nan=True))
+        return apply(job, features, step, copy)
     values = job.load_as_stored(features, allow_nan=True)
     learn(job, values.as_csr() if isinstance(values, SparseEntries) else values)
     step(job, values)
@@ -73,6 +79,15 @@ def apply(
         step(job, X)
         return X
 
+    def stepped_entries(part: Any) -> HostArray:
+        entries = job.load_entries(replace(features, array=part), allow_nan=allow_nan)
+        step(job, entries)
+        return job.device.download(entries.values)
+
+    if features.is_sparse and job.streams(features):
+        given = features.array
+        parts = host_rows.stored_blocks(given, job.block_bytes(given))
+        return _with_values(given, np.concatenate(list(map(stepped_entries, parts))), copy)
     if features.is_sparse:
         entries = job.load_entries(features, allow_nan=allow_nan)
         step(job, entries)
@@ -89,9 +104,12 @@ def output_values(job: Job[Model], features: Features, X: Values, copy: bool) ->
     if job.keeps_output and X.matrix.format == "csr":
         indices = X.columns.astype(X.matrix.indptr.dtype, copy=False)
         return job.output_csr(type(X.matrix), X.values, indices, X.indptr, X.matrix.shape[1])
-    values = job.device.download(X.values)
+    return _with_values(X.matrix if copy else given, job.device.download(X.values), copy)
+
+
+def _with_values(given: Any, values: HostArray, copy: bool) -> Any:
     if copy or values.dtype != given.dtype:
-        return X.with_values(values)
+        return with_values(given, values)
     given.data[: given.nnz] = values
     return given
 
@@ -130,11 +148,11 @@ def divide_columns(job: Job[Model], X: Values, divisors: HostArray) -> None:
         X /= job.put_fitted("divisors", divisors, None)
 
 
-def column_extremes(job: Job[MinMaxScaler | MaxAbsScaler], X: Matrix) -> HostArray:
+def column_extremes(job: Job[MinMaxScaler | MaxAbsScaler], X: Rows) -> HostArray:
     """Return each column's least and greatest value other than NaN, as two rows."""
     found = columns.moments(job.device, X)
     extremes = np.where(found.weight > 0, [found.low, found.high], np.nan).astype(X.dtype)
-    if not found.weight.all() and not isinstance(X, CsrMatrix):
+    if not found.weight.all() and not is_sparse(X):
         plain_copy(job.model).fit(extremes)  # for scikit-learn's warning of a column of NaN
     return extremes
 

@@ -14,7 +14,8 @@ from pytest_gpuaccel.engine.preprocessing import _sklearn, rescaling, verificati
 from pytest_gpuaccel.engine.preprocessing.rescaling import Values
 from pytest_gpuaccel.engine.primitives import sorting
 from pytest_gpuaccel.engine.primitives.entries import SparseEntries
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
+from pytest_gpuaccel.engine.primitives.streamed import Rows, Streamed
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec
 
@@ -28,7 +29,9 @@ def fit(job: Job[RobustScaler], X: UserInput, y: UserInput = None) -> None:
 
 
 def fit_transform(job: Job[RobustScaler], X: UserInput, y: UserInput = None) -> Output:
-    return rescaling.fit_transform(job, X, _learn, _scale, job.model.copy, COMPRESSED)
+    return rescaling.fit_transform(
+        job, X, _learn, _scale, job.model.copy, COMPRESSED, may_stream=False
+    )
 
 
 def transform(job: Job[RobustScaler], X: UserInput) -> Output:
@@ -39,7 +42,8 @@ def inverse_transform(job: Job[RobustScaler], X: UserInput) -> Output:
     return rescaling.inverse_transform(job, X, _unscale, job.model.copy, COMPRESSED)
 
 
-def _learn(job: Job[RobustScaler], X: Matrix) -> None:
+def _learn(job: Job[RobustScaler], X: Rows) -> None:
+    assert not isinstance(X, Streamed)  # a quantile needs its whole column
     model = job.model
     q_min, q_max = model.quantile_range
     if not 0 <= q_min <= q_max <= 100 or (model.with_centering and isinstance(X, CsrMatrix)):

@@ -16,7 +16,7 @@ from pytest_gpuaccel.engine.preprocessing import _sklearn, rescaling, verificati
 from pytest_gpuaccel.engine.preprocessing.rescaling import Values
 from pytest_gpuaccel.engine.primitives import columns, subnormals
 from pytest_gpuaccel.engine.primitives.entries import SparseEntries
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
+from pytest_gpuaccel.engine.primitives.streamed import Rows, is_sparse
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec
 
@@ -70,12 +70,12 @@ def _sparse_formats(model: StandardScaler, formats: rescaling.Formats = "csr") -
 def _add_batch(job: Job[StandardScaler], X: UserInput, sample_weight: UserInput) -> None:
     is_first = not hasattr(job.model, "n_samples_seen_")
     features = job.validate(X, reset=is_first, accept_sparse=_sparse_formats(job.model, COMPRESSED))
-    _learn(job, job.load(features, allow_nan=True), sample_weight)
+    _learn(job, job.load_or_stream(features, allow_nan=True, streams_sparse=True), sample_weight)
 
 
-def _learn(job: Job[StandardScaler], X: Matrix, sample_weight: UserInput) -> None:
+def _learn(job: Job[StandardScaler], X: Rows, sample_weight: UserInput) -> None:
     model = job.model
-    weights = job.put(job.weights(sample_weight, X))
+    weights = job.put_weights(job.weights(sample_weight, X), X)
     count_type = np.int64 if weights is None else X.dtype
     earlier = np.asarray(getattr(model, "n_samples_seen_", 0))
     if earlier.size == 1:
@@ -83,18 +83,18 @@ def _learn(job: Job[StandardScaler], X: Matrix, sample_weight: UserInput) -> Non
 
     if model.with_mean or model.with_std:
         batch = columns.mean_and_squares(job.device, X, weights)
-        if X.dtype == np.float32 and not isinstance(X, CsrMatrix):
+        if X.dtype == np.float32 and not is_sparse(X):
             squares = batch.squares + batch.weight * batch.mean**2
             subnormals.check_columns(job.device, X, squares <= batch.weight * subnormals.TINY**2)
         seen = earlier + batch.weight
         _update_mean_and_variance(model, earlier, batch)
-        if isinstance(X, CsrMatrix):
+        if is_sparse(X):
             seen = seen.astype(X.dtype)
         elif weights is None and not _sklearn.SCALER_COUNTS_IN_FLOATS:
             seen = seen.astype(np.result_type(earlier, np.int64))
     else:
         model.mean_ = model.var_ = None
-        counted = columns.moments(job.device, X, weights if isinstance(X, CsrMatrix) else None)
+        counted = columns.moments(job.device, X, weights if is_sparse(X) else None)
         seen = earlier + counted.weight.astype(earlier.dtype)
 
     model.n_samples_seen_ = seen[0] if (seen == seen[0]).all() else seen

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple, cast
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import Kernel
 from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, dense_block
+from pytest_gpuaccel.engine.primitives.sparse import dense_block
+from pytest_gpuaccel.engine.primitives.streamed import PerRow, Rows, is_sparse
 
 _CENTER_ROWS = Kernel.for_module(__file__, "center_rows")
 
@@ -65,24 +67,33 @@ class CenteredData:
     def __init__(
         self,
         device: Device,
-        X: Matrix,
-        Y: DeviceArray | None = None,
-        weights: DeviceArray | None = None,
+        X: Rows,
+        Y: PerRow | None = None,
+        weights: PerRow | None = None,
         *,
         center: bool = True,
     ) -> None:
         self.device = device
         self.rows, self.features = X.shape
         self.targets = 0 if Y is None else Y.shape[1]
-        self.dtype, self.is_sparse = X.dtype, isinstance(X, CsrMatrix)
-        self.parts = [X] if Y is None else [X, Y]
+        self.dtype, self.is_sparse = X.dtype, is_sparse(X)
+        self.parts: list[Any] = [X] if Y is None else [X, Y]
         self.weights = weights
-        self.means = [
-            columns.mean(device, part, weights) if center else np.zeros(part.shape[1])
+        self._centers = center
+        self._width = sum(part.shape[1] for part in self.parts)
+
+    @cached_property
+    def means(self) -> list[HostArray]:
+        """The weighted means of the columns of `X` and of `Y`, or zeros without centring."""
+        device, weights = self.device, self.weights
+        return [
+            columns.mean(device, part, weights) if self._centers else np.zeros(part.shape[1])
             for part in self.parts
         ]
-        self._device_means = [device.upload(mean) for mean in self.means]
-        self._width = sum(part.shape[1] for part in self.parts)
+
+    @cached_property
+    def _device_means(self) -> list[DeviceArray]:
+        return [self.device.upload(mean) for mean in self.means]
 
     @property
     def is_wide(self) -> bool:
@@ -103,9 +114,7 @@ class CenteredData:
         """Return `X.T @ X` and `X.T @ Y`."""
         product = None
         for _, block in self.blocks():
-            part = (
-                block[:, : self.features].T @ block if self._is_mostly_targets else block.T @ block
-            )
+            part = self._product(block)
             product = part if product is None else product + part
         assert product is not None
         return product[: self.features, : self.features], product[: self.features, self.features :]
@@ -167,6 +176,10 @@ class CenteredData:
     def _is_mostly_targets(self) -> bool:
         return self._width > 2 * self.features
 
+    def _product(self, block: DeviceArray) -> DeviceArray:
+        """Return at least the rows for `X` of a centred block's Gram matrix."""
+        return block[:, : self.features].T @ block if self._is_mostly_targets else block.T @ block
+
     def _svd(self, X: DeviceArray, Y: DeviceArray) -> ThinSvd:
         left, values, directions = self.device.linalg.svd(X, full_matrices=False)
         projected = self.device.download(left.T @ Y)
@@ -175,11 +188,20 @@ class CenteredData:
         )
 
     def _block(self, rows: slice) -> DeviceArray:
+        return self._centered(self.parts, self._device_means, self.weights, rows)
+
+    def _centered(
+        self,
+        parts: Sequence[Any],
+        means: Sequence[DeviceArray],
+        weights: PerRow | None,
+        rows: slice,
+    ) -> DeviceArray:
         height = rows.stop - rows.start
         block = self.device.xp.empty((height, self._width), np.float64)
-        weights = None if self.weights is None else self.weights[rows]
+        weights = None if weights is None else weights[rows]
         offset = 0
-        for part, mean in zip(self.parts, self._device_means, strict=True):
+        for part, mean in zip(parts, means, strict=True):
             width = part.shape[1]
             row_step = columns.partials_for(height, width)
             arguments = (

@@ -25,6 +25,12 @@ def upload_indptr(device: Device, matrix: Any) -> DeviceArray:
     """Check and upload a CSR matrix's `indptr`, as int64."""
     if (stored := stored_indptr(matrix)) is not None and max(matrix.shape) <= MAX_PER_SIDE:
         return stored.copy()
+    check_indptr(matrix)
+    return device.upload(matrix.indptr.astype(np.int64, copy=False))
+
+
+def check_indptr(matrix: Any) -> None:
+    """Refuse a CSR matrix on the host whose `indptr` does not suit its other arrays."""
     indptr = matrix.indptr
     if (
         max(matrix.shape) > MAX_PER_SIDE
@@ -34,7 +40,6 @@ def upload_indptr(device: Device, matrix: Any) -> DeviceArray:
         or (indptr[1:] < indptr[:-1]).any()
     ):
         raise RefusedInput
-    return device.upload(indptr.astype(np.int64, copy=False))
 
 
 def upload_values(device: Device, matrix: Any) -> DeviceArray:

@@ -86,11 +86,15 @@ class SparseEntries:
 
     def with_values(self, values: HostArray) -> Any:
         """Return a new SciPy matrix of the same structure, with these values."""
-        matrix = self.matrix
-        result = type(matrix)(matrix.shape, dtype=values.dtype)
-        result.data, result.indptr = values, matrix.indptr.copy()
-        result.indices = matrix.indices[: len(values)].copy()
-        return result
+        return with_values(self.matrix, values)
+
+
+def with_values(matrix: Any, values: HostArray) -> Any:
+    """Return a new SciPy matrix with the structure of a CSR or CSC one, and these values."""
+    result = type(matrix)(matrix.shape, dtype=values.dtype)
+    result.data, result.indptr = values, matrix.indptr.copy()
+    result.indices = matrix.indices[: len(values)].copy()
+    return result
 
 
 def index_dtype(*sizes: int) -> type[np.integer[Any]]:

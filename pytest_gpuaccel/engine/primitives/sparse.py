@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -189,6 +189,10 @@ class CsrMatrix:
 Matrix: TypeAlias = DeviceArray | CsrMatrix
 
 
+class _SlicedRows(Protocol):
+    def __getitem__(self, rows: slice, /) -> DeviceArray: ...
+
+
 class MatrixView(NamedTuple):
     """A dense or a sparse matrix as a kernel's argument: the struct in matrix.cuh."""
 
@@ -213,7 +217,7 @@ def matrix_view(X: Matrix | None) -> MatrixView:
     return MatrixView(None, None, None, 0) if X is None else MatrixView(*csr_arrays(X), X.shape[1])
 
 
-def dense_block(X: Matrix, rows: slice) -> DeviceArray:
+def dense_block(X: Matrix | _SlicedRows, rows: slice) -> DeviceArray:
     """Return these rows of either kind of matrix as a dense one."""
     return X[rows].dense() if isinstance(X, CsrMatrix) else X[rows]
 

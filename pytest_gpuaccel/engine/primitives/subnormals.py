@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
+from pytest_gpuaccel.engine.primitives.streamed import Rows, blocks_of
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.results.records import Reason
 
@@ -25,13 +26,14 @@ SUBNORMAL_COLUMN = Reason(
 )
 
 
-def check_columns(device: Device, X: DeviceArray, is_tiny: HostArray) -> None:
+def check_columns(device: Device, X: Rows, is_tiny: HostArray) -> None:
     """Refuse dense float32 rows if one of these columns holds a subnormal value."""
     if not is_tiny.any():
         return
     chosen = device.upload(np.flatnonzero(is_tiny))
-    for rows in row_blocks(len(X), 16 * len(chosen), beside=X.nbytes):
-        bits = device.xp.take(X.view(np.int32)[rows], chosen, axis=1)
-        has_no_exponent, has_fraction = (bits & 0x7F800000) == 0, (bits & 0x007FFFFF) != 0
-        if device.download((has_no_exponent & has_fraction).any()):
-            raise RefusedInput(SUBNORMAL_COLUMN)
+    for _, block in blocks_of(X):
+        for rows in row_blocks(len(block), 16 * len(chosen), beside=block.nbytes):
+            bits = device.xp.take(block.view(np.int32)[rows], chosen, axis=1)
+            has_no_exponent, has_fraction = (bits & 0x7F800000) == 0, (bits & 0x007FFFFF) != 0
+            if device.download((has_no_exponent & has_fraction).any()):
+                raise RefusedInput(SUBNORMAL_COLUMN)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from sklearn.svm import SVC, SVR
 
 from pytest_gpuaccel.compat import sklearn_private
-from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.job import FLOATS, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
 from pytest_gpuaccel.engine.metrics import accuracy, r2
@@ -115,8 +115,7 @@ def score_values(
     job: Job[SVR], X: UserInput, y: UserInput, sample_weight: UserInput = None
 ) -> float:
     """Return the R^2 of the predicted values."""
-    predicted = cast("DeviceArray", predict_values(job.on_device, X))
-    return r2(job, predicted, y, sample_weight)
+    return r2(job, predict_values(job.on_device, X), y, sample_weight)
 
 
 def _gamma(job: Job[SVC | SVR], X: Matrix) -> float:

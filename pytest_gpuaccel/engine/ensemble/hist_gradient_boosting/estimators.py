@@ -97,7 +97,7 @@ def score_values(
     job: Job[Booster], X: UserInput, y: UserInput, sample_weight: UserInput = None
 ) -> float:
     """Return a regressor's R² score."""
-    return r2(job, cast("DeviceArray", predict_values(job.on_device, X)), y, sample_weight)
+    return r2(job, predict_values(job.on_device, X), y, sample_weight)
 
 
 def predict_labels(job: Job[HistGradientBoostingClassifier], X: UserInput) -> Output:

@@ -16,6 +16,8 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import Booster, Categories
 from pytest_gpuaccel.engine.job import FLOATS, Job, Output, UserInput
+from pytest_gpuaccel.engine.partition import in_parts
+from pytest_gpuaccel.engine.primitives.streamed import map_streamed
 
 # For each row, which of a column's distinct values it has; and for each of those, a row that does.
 Factors: TypeAlias = tuple[DeviceArray, HostArray]
@@ -45,9 +47,14 @@ def map_rows(
     job: Job[Booster], X: UserInput, compute: Callable[[DeviceArray], DeviceArray]
 ) -> Output:
     """Return the job's output of `compute(load(job, X))`, in blocks where that is possible."""
-    if job.stays_on_device or is_cupy_array(X) or _sklearn.encodes_categories(job.model):
-        return job.output(compute(load(job, X)))
-    return job.device.map_rows(job.validate(X, reset=False).array, compute)
+    if is_cupy_array(X) or _sklearn.encodes_categories(job.model):
+        return in_parts(job, X, lambda job, part: job.output(compute(load(job, part))))
+    features = job.validate(X, reset=False)
+    if job.streams(features):
+        return map_streamed(job.stream_unchecked(features.array), compute)
+    if job.stays_on_device:
+        return compute(_floats(job, features.array))
+    return job.device.map_rows(features.array, compute)
 
 
 def _floats(job: Job[Booster], array: HostArray | DeviceArray) -> DeviceArray:
