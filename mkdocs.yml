@@ -37,5 +37,6 @@ nav:
       - Faithfulness: faithfulness.md
       - Size thresholds: thresholds.md
       - Pipelines and searches: jobs.md
+      - Data larger than memory: memory.md
       - Benchmarks: benchmarks.md
   - Architecture: design.md

@@ -96,7 +96,7 @@ def same(backend, short_of_memory):
 
 
 def streamed(name):
-    """Among so many rows, only alphas that are far apart have scores that differ beyond rounding."""
+    """On so many rows, only alphas that are far apart have scores that differ beyond rounding."""
     settings = {"RidgeCV": {"alphas": [1, 1e6]}, "SimpleImputer": {"strategy": "mean"}}
     return make(name).set_params(**settings.get(name, {}))
 
