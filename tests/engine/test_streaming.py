@@ -27,6 +27,7 @@ from sklearn.preprocessing import (
     MaxAbsScaler,
     MinMaxScaler,
     Normalizer,
+    OneHotEncoder,
     PolynomialFeatures,
     RobustScaler,
     StandardScaler,
@@ -275,6 +276,13 @@ def test_sparse_input(model, method, form, rows, same):
     X, y = sample(MultinomialNB(), rows // 2, 3 * COLUMNS)
     X[np.random.default_rng(0).random(X.shape) < 0.5] = X[: rows // 20] = 0
     same(same(model, "fit", form(X), y), method, form(X))
+
+
+def test_a_frame_of_text_is_encoded_in_parts(rows, backend, same):
+    words = np.random.default_rng(0).choice(["ant", "bee", "yak"], (rows // 2, 3))
+    frame, pair = pd.DataFrame(words).add_prefix("x"), pair_of(OneHotEncoder(), backend)
+    pair.call("fit", frame[:50])
+    same(pair, "transform", frame)
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_matrix])
