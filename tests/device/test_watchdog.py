@@ -54,7 +54,7 @@ def test_results_are_the_same_a_few_blocks_at_a_time(backend, device, monkeypatc
     X = np.random.default_rng(0).normal(size=(3000, 9))
     for model in (
         KNeighborsClassifier(algorithm="brute"),
-        HistGradientBoostingClassifier(max_iter=2),
+        HistGradientBoostingClassifier(max_iter=2, random_state=0),
         RandomForestClassifier(5, random_state=0),
     ):
         pair = Pair(model, backend, 1e-6)

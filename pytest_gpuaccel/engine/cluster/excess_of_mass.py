@@ -41,8 +41,10 @@ def select_clusters(
     tops = _cluster_tops(sides, is_large)
     numbers = np.full(len(sizes), -1)
     numbers[tops] = np.arange(len(tops))
-    clusters = numbers[_nearest_marked(parents, numbers >= 0)]
-    exits = _nearest_marked(parents, is_large)[:n_points]
+    above = (parents[n_points:] - n_points).astype(np.int32)
+    clusters = numbers.copy()
+    clusters[n_points:] = numbers[n_points:][_nearest_marked(above, numbers[n_points:] >= 0)]
+    exits = _nearest_marked(above, is_large[n_points:])[parents[:n_points] - n_points] + n_points
 
     # A term for each point and each child cluster, added from the top down as scikit-learn does.
     splits, counts = parents[tops[1:]], np.bincount(exits, minlength=len(sizes))
@@ -79,7 +81,7 @@ def _cluster_tops(sides: HostArray, is_large: HostArray) -> HostArray:
 
 def _nearest_marked(parents: HostArray, is_marked: HostArray) -> HostArray:
     """Return each node if it is marked, or else its nearest marked ancestor, by pointer jumping."""
-    found = np.where(is_marked, np.arange(len(parents)), parents)
+    found = np.where(is_marked, np.arange(len(parents), dtype=parents.dtype), parents)
     while not np.array_equal(found, further := found.take(found)):
         found = further
     return found

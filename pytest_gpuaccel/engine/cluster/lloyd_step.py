@@ -58,7 +58,7 @@ class RoundedRows(NamedTuple):
 
 
 def rounded_rows(device: Device, X: Matrix, n_clusters: int) -> RoundedRows | None:
-    """Return the copy, if it makes `lloyd_step` quicker. The labels are the same with it."""
+    """Return the copy, if it makes `lloyd_steps` quicker. The labels are the same with it."""
     is_large = n_clusters >= _MIN_HALF_CLUSTERS and len(X) * n_clusters > MIN_HALF_SCORES
     if isinstance(X, CsrMatrix) or not is_large:
         return None
@@ -91,37 +91,43 @@ def nearest_centers(
     return labels
 
 
-def lloyd_step(
+def lloyd_steps(
     device: Device,
     X: Matrix,
     weights: DeviceArray,
     centers: Centers,
     labels: DeviceArray,
     rounded: RoundedRows | None = None,
-) -> LloydUpdate:
-    """Update `labels` in place, and return the new centres, with one wait for the device."""
-    xp, n_clusters = device.xp, len(centers.points)
+    count: int = 1,
+) -> list[LloydUpdate]:
+    """Take so many steps with one wait for the device, and update `labels` in place."""
+    xp, n_clusters, found = device.xp, len(centers.points), []
     # Each cluster's weight and squared shift, and then whether any label changed.
-    statistics = xp.zeros(2 * n_clusters + 1, np.float64)
-    if rounded is None or isinstance(X, CsrMatrix):
-        nearest_centers(device, X, centers, labels, statistics[-1:])
-    else:
-        uncertain = _label_where_certain(device, rounded, centers, labels, statistics[-1:])
-        _label_exactly(device, X, centers, labels, statistics[-1:], uncertain)
-    partials = partial_sums_by_label(
-        device, X, labels, weights, n_clusters, in_runs=device.has_slow_float64
-    )
-    new_centers = Centers(xp.empty_like(centers.points), xp.empty_like(centers.bias))
-    inputs = centers.points, n_clusters, X.shape[1], partials, len(partials)
-    n_threads = n_clusters * BLOCK_THREADS
-    device.launch(_UPDATE_CENTERS, X.dtype, n_threads, *inputs, *new_centers, statistics[:-1])
-    on_host = device.download(statistics)
-    return LloydUpdate(
-        centers=new_centers,
-        center_shift=on_host[1::2].sum(),
-        labels_changed=bool(on_host[-1]),
-        has_empty_cluster=not (on_host[:-1:2] > 0).all(),
-    )
+    statistics = xp.zeros((count, 2 * n_clusters + 1), np.float64)
+    for step in range(count):
+        changed = statistics[step, -1:]
+        if rounded is None or isinstance(X, CsrMatrix):
+            nearest_centers(device, X, centers, labels, changed)
+        else:
+            uncertain = _label_where_certain(device, rounded, centers, labels, changed)
+            _label_exactly(device, X, centers, labels, changed, uncertain)
+        partials = partial_sums_by_label(
+            device, X, labels, weights, n_clusters, in_runs=device.has_slow_float64
+        )
+        inputs = centers.points, n_clusters, X.shape[1], partials, len(partials)
+        centers = Centers(xp.empty_like(centers.points), xp.empty_like(centers.bias))
+        n_threads = n_clusters * BLOCK_THREADS
+        device.launch(_UPDATE_CENTERS, X.dtype, n_threads, *inputs, *centers, statistics[step, :-1])
+        found.append(centers)
+    return [
+        LloydUpdate(
+            centers=each,
+            center_shift=on_host[1::2].sum(),
+            labels_changed=bool(on_host[-1]),
+            has_empty_cluster=not (on_host[:-1:2] > 0).all(),
+        )
+        for each, on_host in zip(found, device.download(statistics), strict=True)
+    ]
 
 
 def _label_where_certain(

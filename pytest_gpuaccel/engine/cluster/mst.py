@@ -13,13 +13,13 @@ that it could choose: those of Boruvka's tree, and those to each point's neighbo
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.cluster.prim import SpanningTree, prim_on_all_pairs, prim_on_graph
 from pytest_gpuaccel.engine.neighbors import (
@@ -35,6 +35,8 @@ from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 # Up to so many points, all the distances fit one block of memory, and Prim's gets them all.
 ALL_PAIRS_POINTS = 4096
 _MAX_NEIGHBOR_EDGES = 1 << 22
+# One for the core distances, and one for each of Boruvka's rounds.
+_USUAL_SEARCHES = 8
 # How far a core distance can move, on its way to a reduced distance and back.
 _ROUNDING = 1 + 16 * np.finfo(np.float64).eps
 
@@ -56,13 +58,13 @@ def minimum_spanning_tree(
     xp, n_points = device.xp, len(X)
     min_samples, alpha, core_alpha = reachability
     n_kept = 0 if metric == PRECOMPUTED else min(min_samples, _MAX_NEIGHBOR_EDGES // n_points)
-    search = search_for(device, metric, X)
+    search = search_for(device, metric, X, n_searches=_USUAL_SEARCHES)
     core_distances, neighbors = _core_distances(device, search, n_points, min_samples, n_kept)
     core_distances /= core_alpha
     if metric == PRECOMPUTED:
         assert not isinstance(X, CsrMatrix)
         return prim_on_all_pairs(device, X, core_distances, alpha)
-    rounds = _boruvka(device, search, core_distances * alpha)
+    rounds = _boruvka(device, metric, search, core_distances * alpha)
     sources, targets, distances = map(np.concatenate, zip(*rounds, strict=True))
     tree_edges = map(device.upload, (sources, targets, distances))
     neighbor_edges = (
@@ -91,24 +93,37 @@ def _core_distances(
 
 
 def _boruvka(
-    device: Device, search: Search, core_distances: HostArray
+    device: Device, metric: Metric, search: Search, core_distances: HostArray
 ) -> Iterator[tuple[HostArray, HostArray, HostArray]]:
     """Yield, for each round, the ends and the distance of each component's lightest edge out."""
     n_components = n_points = len(core_distances)
-    components = np.arange(n_points, dtype=np.int32)
+    xp, cores = device.xp, device.upload(metric.reduced(core_distances))
+    components = xp.arange(n_points, dtype=np.int32)
     while n_components > 1:
-        found = search.nearest_in_other_component(device.upload(components), core_distances)
-        weights, nearest = (device.download(each)[:, 0] for each in found)
-        min_weights = np.full(n_components, np.inf)
-        np.minimum.at(min_weights, components, weights)
-        tied = np.flatnonzero(weights == min_weights[components])
-        sources = np.full(n_components, n_points)
-        np.minimum.at(sources, components[tied], tied)
-        targets, weights = nearest[sources], weights[sources]
+        found = search.nearest_in_other_component(components, cores)
+        weights, (sources, targets, neighbors) = _lightest_edges(
+            device, components, n_components, found
+        )
         # Where a core distance is the weight, the distance must not spoil the tie by its rounding.
         larger_core = np.maximum(core_distances[sources], core_distances[targets])
         yield sources, targets, np.where(weights <= larger_core * _ROUNDING, 0, weights)
         indptr = np.arange(n_components + 1, dtype=np.int32)
-        links = np.ones(n_components), components[targets], indptr
+        links = np.ones(n_components), neighbors, indptr
         n_components, merged = connected_components(sparse.csr_array(links, (n_components,) * 2))
-        components = merged[components]
+        components = xp.take(device.upload(merged.astype(np.int32)), components)
+
+
+def _lightest_edges(
+    device: Device, components: DeviceArray, n_components: int, found: Neighbors
+) -> tuple[HostArray, HostArray]:
+    """Return each component's least weight, and that edge's ends and the component it leads to."""
+    xp, n_points, weights = device.xp, len(components), found.distances[:, 0]
+    least, sources = xp.full(n_components, np.inf), xp.full(n_components, n_points, np.int32)
+    scatter_min = cast("Any", xp.minimum).at
+    scatter_min(least, components, weights)
+    points = xp.arange(n_points, dtype=np.int32)
+    is_lightest = weights == xp.take(least, components)
+    scatter_min(sources, components, xp.where(is_lightest, points, np.int32(n_points)))
+    targets = xp.take(found.indices[:, 0], sources).astype(np.int32)
+    ends = xp.stack([sources, targets, xp.take(components, targets)])
+    return device.download(least), device.download(ends).astype(np.int64)

@@ -6,6 +6,7 @@ are very near beside the data's extent, it keeps many more, and the other filter
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +41,13 @@ class HalfPoints:
 
     def in_scan_order(self, values: DeviceArray) -> DeviceArray:
         """Return a value for each of the rounded rows, given one for each point."""
-        positions = self.device.xp.arange(self.rows.n_padded)
-        return values[positions * scan_stride(self.n_points) % self.n_points]
+        return self.device.xp.take(values, self._order)
+
+    @cached_property
+    def _order(self) -> DeviceArray:
+        return (
+            self.device.xp.arange(self.rows.n_padded) * scan_stride(self.n_points) % self.n_points
+        )
 
 
 class HalfFilter:

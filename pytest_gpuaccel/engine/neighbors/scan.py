@@ -27,12 +27,14 @@ def scan_stride(n_points: int) -> int:
     return stride
 
 
-def growing_ranges(n_points: int, n_queries: int, n_neighbors: int) -> Iterator[ScanRange]:
-    """Yield ranges of three times all before, which hold about `3 * n_neighbors` candidates."""
+def growing_ranges(
+    n_points: int, n_queries: int, n_neighbors: int, growth: int
+) -> Iterator[ScanRange]:
+    """Yield ranges of `growth` times all before, which hold that many candidates a neighbour."""
     stride, first_size = scan_stride(n_points), -(-2 * n_neighbors // WARP_SIZE) * WARP_SIZE
     max_size = max(8 * blocks.BLOCK_BYTES // n_queries // TILE_ROWS, 1) * TILE_ROWS
     start = 0
     while start < n_points:
-        size = min(max(3 * start, first_size), max_size, n_points - start)
+        size = min(max(growth * start, first_size), max_size, n_points - start)
         yield ScanRange(stride=stride, start=start, size=size)
         start += size

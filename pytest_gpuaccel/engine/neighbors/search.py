@@ -51,6 +51,8 @@ _MAX_QUERIES = 1 << 15
 _FEW_QUERIES = 32
 # For those, the fewest points that a block takes, and the most blocks.
 _SLICE_POINTS, _MAX_SLICES = 2048, 512
+# Of the scan's ranges. A component's points share their radius, which leaves far fewer candidates.
+_GROWTH, _GROWTH_BY_COMPONENT = 3, 31
 # Past so many pairs in one launch, the host waits for it, where Ctrl-C can reach it.
 _LONG_LAUNCH_PAIRS = 1 << 26
 # Merging two sparse rows costs about so many dense columns for each value.
@@ -81,6 +83,15 @@ class _Pairs(NamedTuple):
     n_points: int
     power: float
     diagonal: int
+
+
+class _BoruvkaStep(NamedTuple):
+    """The struct in select_k_nearest.cu."""
+
+    components: DeviceArray | None = None
+    core_distances: DeviceArray | None = None
+    lightest: DeviceArray | None = None
+    first_query: int = 0
 
 
 class _ErrorBound(NamedTuple):
@@ -160,14 +171,16 @@ class Search:
         return Neighbors(*(xp.where(is_before, each[:, :-1], each[:, 1:]) for each in found))
 
     def nearest_in_other_component(
-        self, components: DeviceArray, core_distances: HostArray
+        self, components: DeviceArray, reduced_cores: DeviceArray
     ) -> Neighbors:
         """Return each point's nearest outside its component, by mutual reachability distance.
 
         Only the points that have their component's lightest edge are sure to get their nearest.
         """
-        reduced = self._device.upload(self._metric.reduced(core_distances))
-        return self._filter_and_refine(1, slice(0, len(self._points)), components, reduced)
+        step = _BoruvkaStep(
+            components, reduced_cores, self._device.xp.full(len(components), np.inf)
+        )
+        return self._filter_and_refine(1, slice(0, len(components)), step)
 
     def pairwise_distances(self) -> DeviceArray:
         """Return the float64 distances from every query to every point."""
@@ -207,35 +220,34 @@ class Search:
     def _kneighbors(self, n_neighbors: int, rows: slice) -> Neighbors:
         if rows.stop - rows.start <= _FEW_QUERIES and n_neighbors <= WARP_SIZE:
             return self._kneighbors_of_few(n_neighbors, rows)
-        return self._filter_and_refine(n_neighbors, rows)
+        return self._filter_and_refine(n_neighbors, rows, _BoruvkaStep())
 
-    def _filter_and_refine(
-        self,
-        n_neighbors: int,
-        queries: slice,
-        components: DeviceArray | None = None,
-        core_distances: DeviceArray | None = None,
-    ) -> Neighbors:
+    def _filter_and_refine(self, n_neighbors: int, queries: slice, step: _BoruvkaStep) -> Neighbors:
         xp, shape = self._device.xp, (queries.stop - queries.start, n_neighbors)
         found = Neighbors(xp.empty(shape, np.float64), xp.empty(shape, np.int64))
+        components, lightest = step.components, step.lightest
+        growth = _GROWTH if components is None else _GROWTH_BY_COMPONENT
         for block in blocks.row_blocks(shape[0], blocks.BLOCK_BYTES // _MAX_QUERIES):
             rows = slice(queries.start + block.start, queries.start + block.stop)
             pairs, coarse = self._exact_pairs(rows), self._half_filter(rows, n_neighbors)
             if coarse and components is not None:
                 coarse.skip_own_components(components, rows)
             distances, indices = found.distances[block], found.indices[block]
-            for scan in growing_ranges(pairs.n_points, pairs.n_queries, n_neighbors):
-                mask = coarse.mask(scan, distances) if coarse and scan.start else None
+            for scan in growing_ranges(pairs.n_points, pairs.n_queries, n_neighbors, growth):
+                # Until a query has its neighbours, every point is a candidate.
+                radii = distances if scan.start else None
+                if scan.start and components is not None and lightest is not None:
+                    radii = xp.take(lightest, components[rows])[:, None]
+                mask = coarse.mask(scan, radii) if coarse and radii is not None else None
                 if mask is None:
-                    # Until a query has its neighbours, every point is a candidate.
-                    mask = self._filter(rows, scan, distances if scan.start else None)
+                    mask = self._filter(rows, scan, radii)
                     if pairs.n_queries * scan.size > _LONG_LAUNCH_PAIRS:
                         self._device.wait()
                 self._launch(
                     _SELECT_K_NEAREST,
                     pairs.n_queries * WARP_SIZE,
-                    *(pairs, scan, mask, mask.shape[1], components, core_distances),
-                    *(rows.start, n_neighbors, distances, indices),
+                    *(pairs, scan, mask, mask.shape[1], step._replace(first_query=rows.start)),
+                    *(n_neighbors, distances, indices),
                 )
                 del mask  # before the next is allocated
         return found

@@ -30,7 +30,11 @@ _POINTS_PER_CORNER = 512
 
 
 def tree_for(
-    device: Device, metric: Metric, points: Matrix, queries: Matrix | None = None
+    device: Device,
+    metric: Metric,
+    points: Matrix,
+    queries: Matrix | None = None,
+    n_searches: int = 1,
 ) -> KdTree | None:
     """Return an index of the points, if that is quicker for these queries than brute force."""
     if isinstance(points, CsrMatrix) or isinstance(queries, CsrMatrix):
@@ -38,7 +42,8 @@ def tree_for(
     n_queries = len(points if queries is None else queries)
     is_quicker = (
         n_queries >= _MIN_TREE_QUERIES
-        and n_queries * len(points) >> max(points.shape[1] - _QUICK_COLUMNS, 0) >= MIN_TREE_PAIRS
+        and n_searches * n_queries * len(points) >> max(points.shape[1] - _QUICK_COLUMNS, 0)
+        >= MIN_TREE_PAIRS
         and len(points) >> points.shape[1] >= _POINTS_PER_CORNER
     )
     if not (is_quicker and metric.name in TREE_METRICS):
@@ -53,9 +58,11 @@ def search_for(
     points: Matrix,
     queries: Matrix | None = None,
     diagonal: int | None = None,
+    *,
+    n_searches: int = 1,
 ) -> Search:
     """Return the quicker kind of search. Both give the very same results."""
-    tree = tree_for(device, metric, points, queries)
+    tree = tree_for(device, metric, points, queries, n_searches)
     if tree is None:
         return Search(device, metric, points, queries, diagonal)
     return _TreeSearch(tree, device, metric, points, queries)
@@ -69,12 +76,15 @@ class _TreeSearch(Search):
         self._tree = tree
 
     def nearest_in_other_component(
-        self, components: DeviceArray, core_distances: HostArray
+        self, components: DeviceArray, reduced_cores: DeviceArray
     ) -> Neighbors:
-        device, xp, tree = self._device, self._device.xp, self._tree
+        xp, tree = self._device.xp, self._tree
         order, n_points = tree.partition.order, len(self._points)
-        reduced = device.upload(self._metric.reduced(core_distances))
-        columns = components[order].astype(np.float64), reduced[order], order.astype(np.float64)
+        columns = (
+            components[order].astype(np.float64),
+            reduced_cores[order],
+            order.astype(np.float64),
+        )
         labels = xp.ascontiguousarray(xp.stack(columns, axis=1))
         extremes, lightest = tree.partition.bounds_of(labels), xp.full(n_points, np.inf)
         found = Neighbors(xp.empty((n_points, 1)), xp.empty((n_points, 1), np.int64))

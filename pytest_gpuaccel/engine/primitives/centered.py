@@ -1,20 +1,25 @@
-"""Products and factors of centred data, in float64 whatever the input's precision."""
+"""Products and factors of centred data, which are in float64 whatever the input's precision."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple, cast
+import operator
+from collections.abc import Iterator, Sequence
+from functools import cached_property, reduce
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import Kernel
 from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, dense_block
+from pytest_gpuaccel.engine.primitives.gram import float32_gram, prefers_float32
+from pytest_gpuaccel.engine.primitives.sparse import dense_block
+from pytest_gpuaccel.engine.primitives.streamed import PerRow, Rows, is_sparse
 
-_CENTER_ROWS = Kernel.for_module(__file__, "center_rows")
+_CENTER_ROWS = Kernel.for_module(__file__, "center_rows", 2)
 
 # The widest Gram matrix for the host, which is done with it before cuSOLVER has begun.
 HOST_MATRIX_LIMIT = 64
@@ -65,24 +70,33 @@ class CenteredData:
     def __init__(
         self,
         device: Device,
-        X: Matrix,
-        Y: DeviceArray | None = None,
-        weights: DeviceArray | None = None,
+        X: Rows,
+        Y: PerRow | None = None,
+        weights: PerRow | None = None,
         *,
         center: bool = True,
     ) -> None:
         self.device = device
         self.rows, self.features = X.shape
         self.targets = 0 if Y is None else Y.shape[1]
-        self.dtype, self.is_sparse = X.dtype, isinstance(X, CsrMatrix)
-        self.parts = [X] if Y is None else [X, Y]
+        self.dtype, self.is_sparse = X.dtype, is_sparse(X)
+        self.parts: list[Any] = [X] if Y is None else [X, Y]
         self.weights = weights
-        self.means = [
-            columns.mean(device, part, weights) if center else np.zeros(part.shape[1])
+        self._centers = center
+        self._width = sum(part.shape[1] for part in self.parts)
+
+    @cached_property
+    def means(self) -> list[HostArray]:
+        """The weighted means of the columns of `X` and of `Y`, or zeros without centring."""
+        device, weights = self.device, self.weights
+        return [
+            columns.mean(device, part, weights) if self._centers else np.zeros(part.shape[1])
             for part in self.parts
         ]
-        self._device_means = [device.upload(mean) for mean in self.means]
-        self._width = sum(part.shape[1] for part in self.parts)
+
+    @cached_property
+    def _device_means(self) -> list[DeviceArray]:
+        return [self.device.upload(mean) for mean in self.means]
 
     @property
     def is_wide(self) -> bool:
@@ -93,21 +107,24 @@ class CenteredData:
         block = self._block(slice(0, self.rows))
         return block[:, : self.features], block[:, self.features :]
 
-    def blocks(self, spare_columns: int = 0) -> Iterator[tuple[slice, DeviceArray]]:
+    def blocks(
+        self, spare_columns: int = 0, dtype: DTypeLike = np.float64
+    ) -> Iterator[tuple[slice, DeviceArray]]:
         """Yield some rows at a time, few enough for the caller to add `spare_columns` to them."""
         size = self.rows * self.features * self.dtype.itemsize
-        for rows in row_blocks(self.rows, 8 * (self._width + spare_columns), self.features, size):
-            yield rows, self._block(rows)
+        row_bytes = np.dtype(dtype).itemsize * (self._width + spare_columns)
+        for rows in row_blocks(self.rows, row_bytes, self.features, size):
+            yield rows, self._block(rows, dtype)
 
     def gram(self) -> tuple[DeviceArray, DeviceArray]:
         """Return `X.T @ X` and `X.T @ Y`."""
         product = None
-        for _, block in self.blocks():
-            part = (
-                block[:, : self.features].T @ block if self._is_mostly_targets else block.T @ block
+        if self._prefers_float32:
+            product = float32_gram(
+                self.device, lambda: (each for _, each in self.blocks(0, np.float32)), self.features
             )
-            product = part if product is None else product + part
-        assert product is not None
+        if product is None:
+            product = reduce(operator.add, (self._product(block) for _, block in self.blocks()))
         return product[: self.features, : self.features], product[: self.features, self.features :]
 
     def eigen_factors(self) -> ThinSvd:
@@ -167,6 +184,15 @@ class CenteredData:
     def _is_mostly_targets(self) -> bool:
         return self._width > 2 * self.features
 
+    @property
+    def _prefers_float32(self) -> bool:
+        is_tall = prefers_float32(self.device, self.dtype, self.rows, self._width)
+        return is_tall and not self._is_mostly_targets
+
+    def _product(self, block: DeviceArray) -> DeviceArray:
+        """Return at least the rows for `X` of a centred block's Gram matrix."""
+        return block[:, : self.features].T @ block if self._is_mostly_targets else block.T @ block
+
     def _svd(self, X: DeviceArray, Y: DeviceArray) -> ThinSvd:
         left, values, directions = self.device.linalg.svd(X, full_matrices=False)
         projected = self.device.download(left.T @ Y)
@@ -174,12 +200,23 @@ class CenteredData:
             self.device.download(values), SingularVectors(directions, self.device), projected
         )
 
-    def _block(self, rows: slice) -> DeviceArray:
+    def _block(self, rows: slice, dtype: DTypeLike = np.float64) -> DeviceArray:
+        return self._centered(self.parts, self._device_means, self.weights, rows, dtype)
+
+    def _centered(
+        self,
+        parts: Sequence[Any],
+        means: Sequence[DeviceArray],
+        weights: PerRow | None,
+        rows: slice,
+        dtype: DTypeLike,
+    ) -> DeviceArray:
         height = rows.stop - rows.start
-        block = self.device.xp.empty((height, self._width), np.float64)
-        weights = None if self.weights is None else self.weights[rows]
+        block = self.device.xp.empty((height, self._width), dtype)
+        kernel = _CENTER_ROWS.variant(int(block.dtype == np.float32))
+        weights = None if weights is None else weights[rows]
         offset = 0
-        for part, mean in zip(self.parts, self._device_means, strict=True):
+        for part, mean in zip(parts, means, strict=True):
             width = part.shape[1]
             row_step = columns.partials_for(height, width)
             arguments = (
@@ -193,6 +230,6 @@ class CenteredData:
                 self._width,
                 block,
             )
-            self.device.launch(_CENTER_ROWS, part.dtype, row_step * width, *arguments)
+            self.device.launch(kernel, part.dtype, row_step * width, *arguments)
             offset += width
         return block

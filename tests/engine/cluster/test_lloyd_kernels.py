@@ -5,7 +5,7 @@ import pytest
 from standin import NumpyDevice
 
 from pytest_gpuaccel.backends.registry import find_backend
-from pytest_gpuaccel.engine.cluster.lloyd_step import Centers, lloyd_step, nearest_centers
+from pytest_gpuaccel.engine.cluster.lloyd_step import Centers, lloyd_steps, nearest_centers
 
 # They cross the kernels' tiles and strides.
 SHAPES = [(1, 1), (33, 7), (257, 129), (5, 3000), (400_003, 3)]
@@ -61,7 +61,7 @@ def test_update_centers(device, X):
     def compute(d):
         rows, labels = d.upload(X), d.upload(np.full(len(X), -1, np.int32))
         for _ in range(2):
-            update = lloyd_step(d, rows, d.upload(weights), Centers.upload(d, points), labels)
+            (update,) = lloyd_steps(d, rows, d.upload(weights), Centers.upload(d, points), labels)
             yield from (*update.centers, *map(float, update[1:]))
 
     assert_matches_numpy(device, compute, 1e-5 if X.dtype == "float32" else 1e-11)

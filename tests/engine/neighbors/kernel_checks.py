@@ -51,10 +51,11 @@ def filters_in_float16(backend, device, variant):
             _check_kneighbors(device, searcher, distances)
             return
         components, cores = np.arange(290, dtype=np.int32) % 7, np.sort(distances)[:, 2]
-        found = searcher.nearest_in_other_component(device.upload(components), cores)
+        found = searcher.nearest_in_other_component(*map(device.upload, (components, cores**2)))
     weights = np.maximum(distances, np.maximum.outer(cores, cores))
     weights[components[:, None] == components] = np.inf
-    np.testing.assert_allclose(device.download(found.distances)[:, 0], weights.min(axis=1))
+    for own in components == np.arange(7)[:, None]:
+        np.testing.assert_allclose(device.download(found.distances)[own].min(), weights[own].min())
 
 
 @checks("filter_candidates_sparse", dtypes=PRECISIONS, variants=range(6))
@@ -91,7 +92,9 @@ def tree_searches(backend, device, variant):
     weights = np.maximum(distances, np.maximum.outer(cores, cores))
     weights[components[:, None] == components] = np.inf
     found = device.download(
-        searcher.nearest_in_other_component(device.upload(components), cores).distances
+        searcher.nearest_in_other_component(
+            *map(device.upload, (components, metric.reduced(cores)))
+        ).distances
     )
     lightest = (
         np.minimum.reduceat(each.min(axis=1), np.arange(0, 301, 2)) for each in (found, weights)

@@ -3,9 +3,8 @@ import pytest
 from arrow_strings import FORMATS, ArrowStrings
 from hard_data import hard_data
 from kernel_forms import PRECISIONS, checks
-from parity import Pair, assert_same
+from parity import assert_same
 from scipy import sparse
-from sklearn.linear_model import Ridge
 from texts import SURROGATES, WORDS, draw
 
 from pytest_gpuaccel.engine.primitives import (
@@ -16,6 +15,7 @@ from pytest_gpuaccel.engine.primitives import (
     strings,
 )
 from pytest_gpuaccel.engine.primitives.argmax import argmax_of_few_rows, argmax_scores
+from pytest_gpuaccel.engine.primitives.centered import CenteredData
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
@@ -45,11 +45,16 @@ def moments(backend, device, dtype):
         np.testing.assert_allclose(found, expected, rtol=1e-11)
 
 
-@checks("center_rows", dtypes=PRECISIONS)
-def centered_rows(backend, device, dtype):
+@checks("center_rows", dtypes=PRECISIONS, variants=range(2))
+def centered_rows(backend, device, dtype, variant):
     X, y, _, _ = hard_data("imbalance", 301, 11, dtype=dtype)
-    weights = np.arange(len(X)) % 4 / 2
-    Pair(Ridge(), backend, TOLERANCE[dtype]).call("fit", X, y.astype(dtype), sample_weight=weights)
+    X, weights = X + X.dtype.type(1e4), np.arange(len(X)) % 4 / 2
+    data = CenteredData(device, *map(device.upload, (X, y[:, None].astype(dtype), weights)))
+    ((_, block),) = data.blocks(0, ("float64", "float32")[variant])
+    both = np.column_stack([X, y.astype(dtype)]).astype(float)
+    expected = (both - np.average(both, axis=0, weights=weights)) * np.sqrt(weights)[:, None]
+    assert block.dtype == ("float64", "float32")[variant]
+    np.testing.assert_allclose(device.download(block), expected, rtol=3e-7 * variant, atol=1e-10)
 
 
 @checks("check_csr_indices")

@@ -15,15 +15,16 @@
 #include "device/prelude.cuh"
 #include "engine/primitives/kernels/half_rows.cuh"
 
-// The two greatest upper bounds on a row's scores, and the centre of the first.
+// The two greatest upper bounds on a row's scores.
 struct TwoBest {
   float first, second;
-  int label;
 
-  DEVICE void add(float score, int center) {
+  // Returns whether the score is the greatest so far.
+  DEVICE bool add(float score) {
+    const bool is_first = score > first;
     second = fmaxf(second, fminf(first, score));  // so NaN makes the row uncertain
-    if (score > first) label = center;
     first = fmaxf(first, score);
+    return is_first;
   }
 };
 
@@ -34,10 +35,11 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) nearest_centers_h
   const float sum_error = rows.sum_error(), relative = 2 * RELATIVE_ROUNDING + sum_error;
   float row_errors[OWN_A];
   TwoBest best[OWN_A];
+  int own_labels[OWN_A] = {};
 #pragma unroll
   for (int i = 0; i < OWN_A; ++i) {
     row_errors[i] = relative * rows.sizes[first_row + own_a_row(i)];
-    best[i] = {-(float)INF, -(float)INF, 0};
+    best[i] = {-(float)INF, -(float)INF};
   }
   for (int first = 0; first < n_clusters; first += QUAD * OWN_B) {
     const int own_first = first + QUAD_LANE * OWN_B;
@@ -53,11 +55,12 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) nearest_centers_h
     add_products(rows, first_row, centers, first, OWN_B, scores);
 #pragma unroll
     for (int i = 0; i < OWN_A; ++i) {
-      TwoBest in_tile{best[i].first, best[i].second, -1};
+      int in_tile = -1;
 #pragma unroll
-      for (int j = 0; j < OWN_B; ++j) in_tile.add(scores[i][j], j);
-      best[i] = {in_tile.first, in_tile.second,
-                 in_tile.label < 0 ? best[i].label : own_first + in_tile.label};
+      for (int j = 0; j < OWN_B; ++j) {
+        if (best[i].add(scores[i][j])) in_tile = j;
+      }
+      if (in_tile >= 0) own_labels[i] = own_first + in_tile;
     }
   }
   // Each of the four threads that share four rows ends with one of them.
@@ -68,12 +71,13 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) nearest_centers_h
     for (int flip = 1; flip < QUAD; flip *= 2) {
       const float first = __shfl_xor_sync(FULL_MASK, best[i].first, flip);
       const float second = __shfl_xor_sync(FULL_MASK, best[i].second, flip);
-      best[i].add(first, __shfl_xor_sync(FULL_MASK, best[i].label, flip));
+      const int other = __shfl_xor_sync(FULL_MASK, own_labels[i], flip);
+      if (best[i].add(first)) own_labels[i] = other;
       best[i].second = fmaxf(best[i].second, second);
     }
-    const float error = row_errors[i] * centers.sizes[best[i].label] +
-                        2 * sum_error * centers.half_squares[best[i].label];
-    if (i == QUAD_LANE && best[i].first - 2 * error > best[i].second) label = best[i].label;
+    const float error = row_errors[i] * centers.sizes[own_labels[i]] +
+                        2 * sum_error * centers.half_squares[own_labels[i]];
+    if (i == QUAD_LANE && best[i].first - 2 * error > best[i].second) label = own_labels[i];
   }
   const int64 row = first_row + own_a_row(QUAD_LANE);
   if (row >= n_rows) return;

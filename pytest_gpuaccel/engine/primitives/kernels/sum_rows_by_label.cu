@@ -27,18 +27,22 @@ extern "C" __global__ void sum_rows_by_label(
   if (partial >= n_partials) return;
   const int lane = threadIdx.x % WARP_SIZE;
   const int64 first_column = tile * WARP_SIZE * COLUMNS_PER_THREAD + lane;
+  const int n_own_columns = (n_columns - first_column + WARP_SIZE - 1) / WARP_SIZE;
   double totals[COLUMNS_PER_THREAD] = {};
   Term sums[COLUMNS_PER_THREAD] = {};
   [[maybe_unused]] int n_terms = 0;
   for (int64 run = partial * WARP_SIZE * LABELS_PER_THREAD; run < n_rows;
        run += n_partials * WARP_SIZE * LABELS_PER_THREAD) {
-    const int last = min(n_rows - run, (int64)WARP_SIZE * LABELS_PER_THREAD) - 1;
-    unsigned own_matches = 0;
+    const int n_left = min(n_rows - run, (int64)WARP_SIZE * LABELS_PER_THREAD) - lane;
+    const int* own_labels = labels + run + lane;
+    int found[LABELS_PER_THREAD];
 #pragma unroll
     for (int j = 0; j < LABELS_PER_THREAD; ++j) {
-      const int offset = j * WARP_SIZE + lane;
-      own_matches |= ((offset <= last) & (labels[run + min(offset, last)] == (int)label)) << j;
+      found[j] = j * WARP_SIZE < n_left ? own_labels[j * WARP_SIZE] : -1;
     }
+    unsigned own_matches = 0;
+#pragma unroll
+    for (int j = 0; j < LABELS_PER_THREAD; ++j) own_matches |= (found[j] == (int)label) << j;
     for (unsigned lanes_left = __ballot_sync(FULL_MASK, own_matches); lanes_left;
          lanes_left &= lanes_left - 1) {
       const int source_lane = __ffs(lanes_left) - 1;
@@ -46,11 +50,11 @@ extern "C" __global__ void sum_rows_by_label(
            left &= left - 1) {
         const int64 row = run + (__ffs(left) - 1) * WARP_SIZE + source_lane;
         const Term weight = weights[row];
+        const real* x = X + row * n_columns + first_column;
         real values[COLUMNS_PER_THREAD];
 #pragma unroll
         for (int i = 0; i < COLUMNS_PER_THREAD; ++i) {
-          const int64 column = first_column + i * WARP_SIZE;
-          values[i] = column < n_columns ? X[row * n_columns + column] : 1;
+          values[i] = i < n_own_columns ? x[i * WARP_SIZE] : 1;
         }
 #pragma unroll
         for (int i = 0; i < COLUMNS_PER_THREAD; ++i) sums[i] += weight * values[i];
