@@ -78,6 +78,7 @@ def failing(monkeypatch):
             raise error
 
         monkeypatch.setattr(device, "upload", upload)
+        monkeypatch.setattr(device, "upload_blocks", upload)
         monkeypatch.setattr(device, "is_lost", lambda: is_lost)
 
     return fail_with
