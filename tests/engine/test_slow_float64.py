@@ -131,7 +131,7 @@ def test_mixtures(covariance_type, ratio, offset, backend, monkeypatch):
 
 @pytest.mark.parametrize(
     ("model", "is_refined"),
-    [(SVC(), False), (SVR(), False), (SVC(C=1000), True), (SVC(tol=1e-6), True)],
+    [(SVC(), False), (SVR(), False), (SVC(C=1000, gamma=0.01), True), (SVC(tol=1e-6), True)],
     ids=str,
 )
 def test_an_svm_meets_tol_by_gradients_in_float64(model, is_refined, backend, monkeypatch):
@@ -160,5 +160,5 @@ def test_kmeans_far_from_zero(backend):
 
 def test_a_bad_setting_is_named(monkeypatch):
     monkeypatch.setenv("GPUACCEL_FLOAT64", "yes")
-    with pytest.raises(SettingError, match="GPUACCEL_FLOAT64.*slow"):
+    with pytest.raises(SettingError, match=r"GPUACCEL_FLOAT64.*slow"):
         pytest_gpuaccel.install(mode="predict")
