@@ -46,6 +46,7 @@ END_OF_ROW = "end_of_row"
 def run_rows(keys: list[str]) -> None:
     """Run each row once under the profiler, and print the bytes that crossed the bus for each."""
     import cupy
+    import cupyx.profiler
 
     warnings.simplefilter("ignore")
     mark = cupy.RawKernel(f'extern "C" __global__ void {END_OF_ROW}() {{}}', END_OF_ROW)
@@ -54,11 +55,9 @@ def run_rows(keys: list[str]) -> None:
         data = workload.data()
         with pytest_gpuaccel.profile(mode="gpu"):
             fitted = workload.model(data[0]).fit(*data)
-        with pytest_gpuaccel.profile(mode="gpu") as result:
-            cupy.cuda.profiler.start()
+        with pytest_gpuaccel.profile(mode="gpu") as result, cupyx.profiler.profile():
             timed_call(workload, data, fitted)()
             mark((1,), (1,), ())
-            cupy.cuda.profiler.stop()
         assert not result.cpu_calls, result
         transfers = result.to_dict()["transfers"].values()
         moved.append(sum(each["bytes_to_gpu"] + each["bytes_from_gpu"] for each in transfers))
@@ -77,7 +76,7 @@ def launches_by_row(log: Path) -> Iterator[list[dict[str, float]]]:
 
 
 def float64_instructions(launch: dict[str, float]) -> float:
-    """A multiply-add is one. Conversions share a counter with other instructions, which all count."""
+    """A multiply-add is one. All on the counter for conversions count, though it has others too."""
     return 32 * (launch[FLOAT64] + launch[CONVERSIONS]) + launch[FLOAT64_PRODUCTS] / 2
 
 
