@@ -19,10 +19,13 @@ from pytest_gpuaccel.backends.cupy import CupyBackend
 from pytest_gpuaccel.backends.registry import find_backend
 from pytest_gpuaccel.cli import main
 from pytest_gpuaccel.device import discovery
-from pytest_gpuaccel.dispatch import dispatcher
+from pytest_gpuaccel.dispatch import dispatcher, startup, wrapping
 from pytest_gpuaccel.errors import NoDriverError
 
 SUPPORT = Path(__file__).parent / "support"
+
+# These test results and not wrapping, in thousands of profiles.
+ON_RESULTS = SUPPORT.parent / "engine", SUPPORT.parent / "dispatch" / "containers"
 
 # Loading them would add most of a second to each of the hundreds of pytests that the tests run.
 SLOW_PLUGINS = "anyio", "asyncio", "fakefs", "nbmake", "nbval", "pytest_cov"
@@ -72,6 +75,14 @@ def clean_environment(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(SUPPORT), prepend=os.pathsep)
     yield
     pytest_gpuaccel.uninstall()
+
+
+@pytest.fixture(autouse=True)
+def short_scans(request, monkeypatch):
+    """A profile scans only the classes that have changed, as the plugin does for each test."""
+    if any(map(request.path.is_relative_to, ON_RESULTS)):
+        names = vars(wrapping) | {"wrap_all": wrapping.wrap_recent}
+        monkeypatch.setattr(startup, "wrapping", types.SimpleNamespace(**names))
 
 
 @pytest.fixture
