@@ -66,7 +66,8 @@ def on_device():
 
 
 def held():
-    gc.collect()
+    if residency._holders:  # a collection takes longer than most tests
+        gc.collect()
     return len(residency._holders)
 
 

@@ -100,7 +100,8 @@ JOBS = {
 @pytest.mark.parametrize("job", JOBS)
 def test_a_search_or_driver_gives_sklearns_results(job, data, backend):
     same_as_sklearn(lambda: JOBS[job](data), backend, 1e-7)
-    gc.collect()
+    if residency._holders:  # a collection takes longer than the test
+        gc.collect()
     assert not residency._holders
 
 
