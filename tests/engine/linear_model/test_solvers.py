@@ -63,18 +63,29 @@ def test_logistic_coefficients_and_zeros_are_sklearns(
     assert (model.coef_ == 0).any() == bool(l1_ratio)
 
 
+def l1_objective(model, X, y):
+    """liblinear's, which penalizes the intercept too."""
+    losses = np.logaddexp(0, (1 - 2 * y) * model.decision_function(X))
+    return model.C * losses.sum() + abs(model.coef_).sum() + abs(model.intercept_).sum()
+
+
 @pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 @pytest.mark.parametrize("problem", ["unscaled", "wide"])
 def test_hard_problems_converge_with_the_defaults(problem, l1_ratio, backend):
-    wide = problem == "wide"
-    data = (
+    X, y = (
         make_classification(50, 900, random_state=0)
-        if wide
+        if problem == "wide"
         else load_breast_cancer(return_X_y=True)
     )
+    model = logistic("liblinear", l1_ratio, C=100)
+    if (problem, l1_ratio) == ("unscaled", 1):
+        # On all the rows, verification waits half a minute for liblinear to find the optimum.
+        ours, theirs = on_gpu(backend, clone(model), X, y), clone(model).fit(X, y)
+        assert l1_objective(ours, X, y) <= l1_objective(theirs, X, y)
+        X, y = X[::6], y[::6]
     with agreeing_on_the_gpu(backend):
-        logistic("liblinear", l1_ratio, C=100).fit(*data)
+        model.fit(X, y)
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
