@@ -1,5 +1,7 @@
 """One placement, one site and one baseline, wherever the code is installed."""
 
+import sys
+
 import pytest
 from wheels import install_as_wheel
 
@@ -25,6 +27,18 @@ def write_package(project, folder, name="shop"):
     return project.path / folder / name
 
 
+@pytest.fixture
+def import_from(monkeypatch):
+    """Replaces the folder given before, in this process and in new ones."""
+    others = sys.path.copy()
+
+    def use(folder):
+        monkeypatch.setattr(sys, "path", [str(folder), *others])
+        monkeypatch.setenv("PYTHONPATH", str(folder))
+
+    return use
+
+
 def sites(result):
     return {(c["estimator"], c["target"], c["site"]) for c in result.tests["test_a"]["calls"]}
 
@@ -39,17 +53,15 @@ def expected(file, test="test_a.py"):
 
 @pytest.mark.parametrize("installed_in", [".tox/py/lib/site-packages", "target"])
 @pytest.mark.parametrize("folder", ["src", "libs/shop/backend"])
-def test_the_projects_own_wheel_counts_as_its_checkout(folder, installed_in, project, monkeypatch):
+def test_the_projects_own_wheel_counts_as_its_checkout(folder, installed_in, project, import_from):
     package = write_package(project, folder)
     project.write("", f"{folder}/../pyproject.toml", prelude="")
     project.write(TEST)
-    monkeypatch.setenv("PYTHONPATH", str(package.parent))
-    assert sites(project.record(*UPDATE, "test_a.py", fresh=True)) == expected(
-        f"{folder}/shop/model.py"
-    )
+    import_from(package.parent)
+    assert sites(project.record(*UPDATE, "test_a.py")) == expected(f"{folder}/shop/model.py")
 
     install_as_wheel(package, project.path / installed_in)
-    monkeypatch.setenv("PYTHONPATH", str(project.path / installed_in))
+    import_from(project.path / installed_in)
     result = project.record("--gpu-baseline=base.txt", "test_a.py", fresh=True)
     assert (result.ret, sites(result)) == (0, expected(f"{folder}/shop/model.py"))
     assert result.report["baseline"]["unseen"] == []
@@ -57,7 +69,7 @@ def test_the_projects_own_wheel_counts_as_its_checkout(folder, installed_in, pro
 
 @pytest.mark.parametrize("known_by", ["repository", "origin", "option"])
 def test_a_monorepos_other_project_has_one_name_editable_or_installed(
-    known_by, project, monkeypatch, tmp_path
+    known_by, project, import_from, tmp_path
 ):
     package = write_package(project, "libs/shop/src")
     project.write("", "libs/shop/pyproject.toml", prelude="")
@@ -66,24 +78,24 @@ def test_a_monorepos_other_project_has_one_name_editable_or_installed(
         (project.path / ".git").mkdir()
     options = ["services/api", "--rootdir=services/api"]
     options += ["--gpu-source=shop"] * (known_by == "option")
-    monkeypatch.setenv("PYTHONPATH", str(package.parent))
-    assert sites(project.record(*options, fresh=True)) == expected(".../shop/model.py")
+    import_from(package.parent)
+    assert sites(project.record(*options)) == expected(".../shop/model.py")
 
     origin = package.parents[1] if known_by == "origin" else None
     install_as_wheel(package, tmp_path / "site-packages", built_from=origin)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"))
+    import_from(tmp_path / "site-packages")
     result = project.record(*options, "-n1", fresh=True)
     assert sites(result) == expected(".../shop/model.py")
 
 
 def test_a_librarys_calls_count_at_the_users_line_unless_it_is_named(
-    project, monkeypatch, tmp_path
+    project, import_from, tmp_path
 ):
     install_as_wheel(write_package(project, "elsewhere/deep"), tmp_path / "site-packages")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"))
+    import_from(tmp_path / "site-packages")
     project.write(TEST)
     at_the_test = {(name, target, "test_a.py:9") for name, target, _ in expected("")}
-    assert sites(project.record(fresh=True)) == at_the_test
+    assert sites(project.record()) == at_the_test
     project.pytester.makeini("[pytest]\ngpu_source = shop  # our own, from the index")
     result = project.record(fresh=True)
     assert sites(result) == expected(".../shop/model.py")
