@@ -51,6 +51,9 @@ def workloads(scale: float) -> list[Workload]:
     def ten_classes() -> Data:
         return *features(), best_of(*features(), 10)
 
+    def two_classes() -> Data:
+        return *features(), regression()[1] > 0
+
     def narrow() -> Data:
         return (features()[0].reshape(-1, 64),)
 
@@ -90,6 +93,7 @@ def workloads(scale: float) -> list[Workload]:
         fit("LinearRegression().fit", regression, "coef_"),
         fit("Lasso(0.01).fit", regression, "coef_"),
         fit("LogisticRegression(max_iter=8).fit, 10 classes", ten_classes, "coef_", max_iter=8),
+        fit("LogisticRegression(max_iter=8).fit, 2 classes", two_classes, "coef_", max_iter=8),
         fit("PCA(32).fit", features, "explained_variance_"),
         fit("GaussianNB().fit", ten_classes, "var_"),
         fit("MultinomialNB().fit", counts, "feature_log_prob_"),

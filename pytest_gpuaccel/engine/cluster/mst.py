@@ -117,8 +117,12 @@ def _lightest_edges(
     device: Device, components: DeviceArray, n_components: int, found: Neighbors
 ) -> tuple[HostArray, HostArray]:
     """Return each component's least weight, and that edge's ends and the component it leads to."""
-    xp, n_points, weights = device.xp, len(components), found.distances[:, 0]
-    least, sources = xp.full(n_components, np.inf), xp.full(n_components, n_points, np.int32)
+    xp, n_points = device.xp, len(components)
+    # By their bits, which order as they do, since CuPy's `minimum.at` rounds float64 to float32.
+    weights, least = (
+        each.view(np.uint64) for each in (found.distances.ravel(), xp.full(n_components, np.inf))
+    )
+    sources = xp.full(n_components, n_points, np.int32)
     scatter_min = cast("Any", xp.minimum).at
     scatter_min(least, components, weights)
     points = xp.arange(n_points, dtype=np.int32)
@@ -126,4 +130,4 @@ def _lightest_edges(
     scatter_min(sources, components, xp.where(is_lightest, points, np.int32(n_points)))
     targets = xp.take(found.indices[:, 0], sources).astype(np.int32)
     ends = xp.stack([sources, targets, xp.take(components, targets)])
-    return device.download(least), device.download(ends).astype(np.int64)
+    return device.download(least).view(np.float64), device.download(ends).astype(np.int64)

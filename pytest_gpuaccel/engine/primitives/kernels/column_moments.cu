@@ -13,22 +13,35 @@ extern "C" __global__ void column_moments(
   const int64 partial = GLOBAL_THREAD / n_columns, column = GLOBAL_THREAD % n_columns;
   if (partial >= n_partials) return;
   const double origin = shift ? shift[column] : 0.0;
-  double total = 0, sum = 0, squares = 0, low = INF, high = -INF;
+  // Counts and extremes need no float64, which on most GPUs would take longer than the reading.
+  double total = 0, sum = 0, squares = 0;
+  real low = INF, high = -INF;
+  int64 count = 0;
+  const auto for_values = [&](auto add) {
 #pragma unroll 4
-  for (int64 row = partial; row < n_rows; row += n_partials) {
-    const double value = X[row * n_columns + column];
-    const double weight = weights ? weights[row] : 1.0;
-    if (!isnan(value)) {
-      const double deviation = value - origin;
-      total += weight;
-      sum += weight * deviation;
-      squares += weight * deviation * deviation;
+    for (int64 row = partial; row < n_rows; row += n_partials) {
+      const real value = X[row * n_columns + column];
+      if (isnan(value)) continue;
+      add(row, value - origin);
       low = fmin(low, value);
       high = fmax(high, value);
     }
+  };
+  if (weights) {
+    for_values([&](int64 row, double deviation) {
+      total += weights[row];
+      sum += weights[row] * deviation;
+      squares += weights[row] * deviation * deviation;
+    });
+  } else {
+    for_values([&](int64, double deviation) {
+      ++count;
+      sum += deviation;
+      squares += deviation * deviation;
+    });
   }
   double* out = partials + partial * 5 * n_columns + column;
-  out[0] = total;
+  out[0] = total + count;
   out[n_columns] = sum;
   out[2 * n_columns] = squares;
   out[3 * n_columns] = low;
