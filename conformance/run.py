@@ -47,11 +47,14 @@ MODULES = (
     "sklearn.feature_extraction.tests.test_text",
     "sklearn.impute.tests.test_common",
     "sklearn.impute.tests.test_impute",
+    "sklearn.impute.tests.test_knn",
     "sklearn.linear_model.tests.test_coordinate_descent",
     "sklearn.linear_model.tests.test_sparse_coordinate_descent",
     "sklearn.mixture.tests.test_gaussian_mixture",
     "sklearn.mixture.tests.test_mixture",
+    "sklearn.preprocessing.tests.test_discretization",
     "sklearn.preprocessing.tests.test_encoders",
+    "sklearn.preprocessing.tests.test_target_encoder",
     "sklearn.preprocessing.tests.test_label",
     "sklearn.preprocessing.tests.test_polynomial",
     "sklearn.tests.test_discriminant_analysis",
@@ -74,6 +77,7 @@ MODULES = (
     "sklearn.metrics.cluster.tests.test_unsupervised",
     "sklearn.feature_selection.tests.test_chi2",
     "sklearn.feature_selection.tests.test_feature_select",
+    "sklearn.feature_selection.tests.test_variance_threshold",
     "sklearn.utils.tests.test_extmath",
 )
 

@@ -34,12 +34,16 @@ _PARAMETERS: dict[str, Callable[[Array], dict[str, Any]]] = {
     "RandomForest": lambda X: _FOREST,
 }
 _INPUTS: dict[str, Callable[[Array], Array]] = {
+    "KNNImputer": lambda X: np.where(X > 1.5, np.nan, X),
+    "LabelBinarizer": lambda X: (X.ravel() * 2).clip(-4, 4).astype(np.int64),
     "LabelEncoder": lambda X: (X.ravel() * 100).astype(np.int64),
     "MultinomialNB": lambda X: abs(X).round(),
     "OneHotEncoder": lambda X: (X * 2).clip(-4, 4).round(),
     "OrdinalEncoder": lambda X: (X * 2).clip(-4, 4).round(),
     "PolynomialFeatures": lambda X: X[:, :8].copy(),
+    "QuantileTransformer": abs,
     "SimpleImputer": lambda X: np.where(X > 1.5, np.nan, X),
+    "TargetEncoder": lambda X: (X * 20).round(),
     "TfidfTransformer": lambda X: X.clip(0).round(),
 }
 # A search costs queries times points, so it takes no more queries than this.
@@ -92,7 +96,9 @@ def documents(X: Array) -> list[str]:
 
 def data_for(model: object, X: Array) -> Data:
     """Return the arguments of the model's `fit`."""
-    if is_classifier(model):
+    if type(model).__name__ == "TargetEncoder":
+        return input_for(model, X), linear_score(X)
+    if is_classifier(model) or hasattr(model, "score_func"):
         return input_for(model, X), best_of(X, 3)
     return (X, linear_score(X)) if is_regressor(model) else (input_for(model, X),)
 

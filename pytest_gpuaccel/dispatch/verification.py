@@ -41,7 +41,9 @@ class CpuRerun:
         self._changes = is_fit_method(call.method) or call.method == "sample"
         if self._changes:
             state = self._present_state()
-            if state.get("random_state", 0) is None:  # the draws that the GPU is about to get
+            seed = state.get("random_state", 0)
+            # The draws that the GPU is about to get. TargetEncoder's default is "deprecated".
+            if seed is None or (isinstance(seed, str) and state.get("shuffle")):
                 state["random_state"] = _global_generator_copy()
             self._state = _with_own_fitted_state(state)
 

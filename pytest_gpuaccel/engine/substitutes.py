@@ -26,7 +26,7 @@ _SAME_JOB = {
     "KNeighborsClassifier": "RadiusNeighborsClassifier",
     "KNeighborsRegressor": "RadiusNeighborsRegressor",
     "NearestNeighbors": "BallTree KDTree KNeighborsTransformer RadiusNeighborsTransformer",
-    "SimpleImputer": "IterativeImputer KNNImputer",
+    "SimpleImputer": "IterativeImputer",
     "MultinomialNB": "ComplementNB",
 }
 SUBSTITUTES = {name: instead for instead, names in _SAME_JOB.items() for name in names.split()}

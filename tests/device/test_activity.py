@@ -21,7 +21,7 @@ pytestmark = [
 
 
 # Their fits only check the values, which for so few the host does.
-ONLY_CHECK = ("Normalizer", "PolynomialFeatures")
+ONLY_CHECK = ("Binarizer", "Normalizer", "PolynomialFeatures")
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +44,7 @@ def test_each_gpu_call_runs_kernels_and_each_fallback_none(name):
         kinds = {row.kind for row in result.kernel_times.values() if row.seconds > 0}
         only_loads = method == "fit" and ("Neighbors" in name or name in ONLY_CHECK)
         assert (result.pct, ("copy" if only_loads else "kernel") in kinds) == (100, True), method
-    odd = np.longdouble if name == "TfidfTransformer" else np.float16
+    odd = np.longdouble if name in ("PowerTransformer", "TfidfTransformer") else np.float16
     result = watched(fitted, model, X.astype(odd), y)
     assert (result.pct, result.kernel_times) == (0, {})
 

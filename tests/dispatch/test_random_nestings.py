@@ -15,7 +15,7 @@ from sklearn.metrics import pairwise_distances
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KDTree
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
-from sklearn.preprocessing import FunctionTransformer, PowerTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, SplineTransformer, StandardScaler
 
 class Wrapper(RegressorMixin, BaseEstimator):
     def __init__(self, model, work=None):
@@ -61,7 +61,7 @@ ON_CPU = {
     "Ridge(positive=True)": "Ridge.fit",
     "ChangedRidge()": "ChangedRidge.fit",
     "ScaledBoosting(StandardScaler())": "ScaledBoosting.fit",
-    "make_pipeline(PowerTransformer(), Ridge())": "PowerTransformer.fit_transform",
+    "make_pipeline(SplineTransformer(), Ridge())": "SplineTransformer.fit_transform",
     "make_pipeline(FunctionTransformer(abs), Ridge())": "FunctionTransformer.fit_transform",
     "Wrapper(Ridge(), distances)": "sklearn.metrics.pairwise_distances",
     "Wrapper(Ridge(), path)": "sklearn.linear_model.lasso_path",

@@ -11,11 +11,15 @@ from sklearn.preprocessing import (
     FunctionTransformer,
     LabelBinarizer,
     LabelEncoder,
+    MultiLabelBinarizer,
     OneHotEncoder,
+    SplineTransformer,
     StandardScaler,
 )
 
 from pytest_gpuaccel import profile
+from pytest_gpuaccel.engine.reasons import ON_TEXT, host_only
+from pytest_gpuaccel.method_call import MethodCall
 
 X = np.random.default_rng(0).normal(size=(40, 3))
 y = np.arange(40) % 2
@@ -108,11 +112,8 @@ def test_sparse_coefficients_fall_back(predicted):
         (FunctionTransformer(np.abs), X, "host-only"),
         (OneHotEncoder(), [["a", Decimal(1)], ["b", Decimal(2)]], "host-only"),
         (LabelEncoder(), [Decimal(1), Decimal(2)], "host-only"),
-        (LabelBinarizer(), ["cat", "dog"], "host-only"),
-        (LabelBinarizer(), pd.DataFrame({"a": ["x", "y"]}), "host-only"),
-        (LabelBinarizer(), pd.DataFrame({"a": ["x", "y"]}, dtype="category"), "host-only"),
-        (LabelBinarizer(), [1, 2], "no-implementation"),
-        (LabelBinarizer(), pd.DataFrame({"a": [1, 2]}, dtype="category"), "no-implementation"),
+        (MultiLabelBinarizer(), [["cat", "dog"]], "host-only"),
+        (SplineTransformer(), X, "no-implementation"),
     ],
 )
 def test_work_on_objects_or_callables_is_host_only(model, data, code, predicted):
@@ -120,3 +121,20 @@ def test_work_on_objects_or_callables_is_host_only(model, data, code, predicted)
     calls = predicted.to_dict()["calls"]
     assert [call["reason"]["code"] for call in calls] == [code, code]
     assert ("'*:host-only'" in calls[0]["reason"]["hint"]) == (code == "host-only")
+
+
+@pytest.mark.parametrize(
+    ("labels", "reason"),
+    [
+        (["cat", "dog"], ON_TEXT),
+        (pd.DataFrame({"a": ["x", "y"]}), ON_TEXT),
+        (pd.DataFrame({"a": ["x", "y"]}, dtype="category"), ON_TEXT),
+        ([1, 2], None),
+        (pd.DataFrame({"a": [1, 2]}, dtype="category"), None),
+    ],
+)
+def test_an_encoder_that_a_backend_lacks_is_host_only_on_text_alone(labels, reason):
+    model = LabelBinarizer().fit(labels)
+    for method in ("fit", "transform"):
+        call = MethodCall(model, method, (labels,), {}, getattr(LabelBinarizer, method))
+        assert host_only(call, "LabelBinarizer") is reason

@@ -96,8 +96,9 @@ def test_results_state_exceptions_and_warnings_are_sklearns(name, seed, backend)
         weighted = (
             weights is not None and method == "fit" and has_fit_parameter(ours, "sample_weight")
         )
+        takes_form = np.ndim(first) == 2 and method not in traits_of(name).dense_methods
         call = (
-            (form(first) if np.ndim(first) == 2 else first, *rest),
+            (form(first) if takes_form else first, *rest),
             {"sample_weight": weights} if weighted else {},
         )
 

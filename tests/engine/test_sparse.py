@@ -25,6 +25,7 @@ TAKE_SPARSE = [name for name in CLASSES if traits_of(name).takes_sparse]
 
 DENSE_ONLY = {
     *((name, "inverse_transform") for name in ("PCA", "SimpleImputer", "TruncatedSVD")),
+    *((name, method) for name in CLASSES for method in traits_of(name).dense_methods),
     *(("PCA", "score"), ("PCA", "score_samples")),
 }
 

@@ -48,6 +48,7 @@ STREAMED_FITS = (
     *("ElasticNet", "GaussianNB", "KMeans", "Lasso", "LinearRegression", "LogisticRegression"),
     *("MaxAbsScaler", "MinMaxScaler", "MultinomialNB", "Normalizer", "PCA", "Ridge"),
     *("RidgeClassifier", "RidgeCV", "SimpleImputer", "StandardScaler"),
+    *("Binarizer", "KBinsDiscretizer", "QuantileTransformer", "VarianceThreshold"),
 )
 FORMS = {
     "float32": lambda X: X.astype(np.float32),
@@ -99,6 +100,7 @@ def same(backend, short_of_memory):
 def streamed(name):
     """On so many rows, only alphas that are far apart have scores that differ beyond rounding."""
     settings = {"RidgeCV": {"alphas": [1, 1e6]}, "SimpleImputer": {"strategy": "mean"}}
+    settings |= {name: {"subsample": 50} for name in ("KBinsDiscretizer", "QuantileTransformer")}
     return make(name).set_params(**settings.get(name, {}))
 
 

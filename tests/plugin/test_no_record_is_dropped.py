@@ -133,11 +133,11 @@ def test_a_healthy_rerun_counts_as_one_attempt(project):
 
 MEMORY = """
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import PowerTransformer
+from sklearn.preprocessing import SplineTransformer
 def test_a():
-    inner = Pipeline([("power", PowerTransformer()), ("scale", StandardScaler())])
+    inner = Pipeline([("spline", SplineTransformer()), ("scale", StandardScaler())])
     model = Pipeline([("prepare", inner), ("last", Ridge())], memory="cache").fit(X, y)
-    assert model["prepare"]["scale"].n_features_in_ == 3
+    assert model["prepare"]["scale"].n_features_in_ == 21
 """
 
 
@@ -151,7 +151,7 @@ def test_a_cached_step_has_the_verdict_of_the_miss(filled, project):
     miss, hit = (project.record("--gpu-min-pct=100").tests["test_a"] for _ in "12")
     assert (miss["gpu_calls"], miss["cpu_calls"], miss["miss"]) == (2, 1, "below")
     assert hit["calls"][:2] == miss["calls"][:2]
-    assert (hit["calls"][0]["step"], hit["pct"]) == ("prepare__power", miss["pct"])
+    assert (hit["calls"][0]["step"], hit["pct"]) == ("prepare__spline", miss["pct"])
 
 
 def test_a_users_cached_step_is_never_run_again_and_counts_as_cpu(project):

@@ -237,6 +237,17 @@ inline long long clock64() {
   return ++ticks;
 }
 inline float __fdividef(float a, float b) { return a / b; }
+// By Newton's method on the logarithm of the lower tail, which is concave.
+inline double normcdfinv(double p) {
+  if (p > 0.5) return -normcdfinv(1 - p);
+  if (p == 0) return -INFINITY;
+  double x = -sqrt(-2 * log(2 * p));
+  for (int step = 0; step < 8; ++step) {
+    const double tail = erfc(-x / M_SQRT2) / 2;
+    x -= log(tail / p) * tail * sqrt(2 * M_PI) * exp(x * x / 2);
+  }
+  return x;
+}
 inline float rsqrtf(float value) { return 1 / sqrtf(value); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) {

@@ -33,6 +33,8 @@ class Traits:
     learned: Callable = _first_learned
     takes_matrix: bool = True
     takes_sparse: bool = True
+    # Methods that have no work for a GPU on sparse input, and so are given dense input.
+    dense_methods: tuple[str, ...] = ()
     sparse_parameters: Mapping = field(default_factory=dict)
     # Methods that only make Python objects, and so are host-only.
     host_methods: tuple[str, ...] = ()

@@ -5,7 +5,7 @@ from pytest_gpuaccel.engine.cluster.kmeans_init import kmeans_plusplus
 from pytest_gpuaccel.engine.cluster.lloyd import run_kmeans
 from pytest_gpuaccel.engine.cluster.samples import center_samples
 
-__all__ = ["FUNCTIONS", "SPECS", "center_samples", "kmeans_plusplus", "run_kmeans"]
+__all__ = ["FUNCTIONS", "SPECS", "center_samples", "kmeans", "kmeans_plusplus", "run_kmeans"]
 
 FUNCTIONS = seeding_function.FUNCTIONS
 SPECS = (*dbscan.SPECS, *hdbscan.SPECS, *kmeans.SPECS)

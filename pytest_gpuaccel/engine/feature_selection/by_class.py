@@ -17,7 +17,7 @@ from sklearn.utils.validation import as_float_array, check_array
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine.feature_selection import verification
-from pytest_gpuaccel.engine.job import COMPRESSED, Job, Output, UserInput
+from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import check_targets, encode_labels, label_sample, output_labels
 from pytest_gpuaccel.engine.parameters import ANYTHING, Parameters
 from pytest_gpuaccel.engine.primitives import columns
@@ -37,8 +37,12 @@ _MULTILABEL = Reason(
 
 
 def chi2(job: Job[BaseEstimator], X: UserInput, y: UserInput) -> tuple[Output, ...]:
-    device, xp = job.device, job.device.xp
-    rows = job.load(job.validate_unnamed(X, accept_sparse=COMPRESSED))
+    return chi2_of(job, job.validate_unnamed(X, accept_sparse=COMPRESSED), y)
+
+
+def chi2_of(job: Job[BaseEstimator], features: Features, y: UserInput) -> tuple[Output, ...]:
+    """As `chi2`, for validated features."""
+    device, xp, rows = job.device, job.device.xp, job.load(features)
     values, labels = csr_arrays(rows)[0], check_array(y, ensure_2d=False, dtype=None).ravel()
     if len(labels) != len(rows) or (values.size and float(values.min()) < 0):
         raise RefusedInput
@@ -54,7 +58,11 @@ def chi2(job: Job[BaseEstimator], X: UserInput, y: UserInput) -> tuple[Output, .
 
 
 def f_classif(job: Job[BaseEstimator], X: UserInput, y: UserInput) -> tuple[Output, ...]:
-    features = job.validate_unnamed(X, "numeric", accept_sparse=COMPRESSED)
+    return f_classif_of(job, job.validate_unnamed(X, "numeric", accept_sparse=COMPRESSED), y)
+
+
+def f_classif_of(job: Job[BaseEstimator], features: Features, y: UserInput) -> tuple[Output, ...]:
+    """As `f_classif`, for validated features."""
     numbers = encode_labels(check_targets(y, features.array.shape[0]))[1]
     sizes, rows = np.bincount(numbers), job.load(features)
     groups = LabelGroups.upload(job.device, numbers, len(sizes))
@@ -76,7 +84,8 @@ def f_classif(job: Job[BaseEstimator], X: UserInput, y: UserInput) -> tuple[Outp
     within_mean = within / float(within_freedom)
     if not (between_mean.all() or within_mean.all()):
         # The sums of a `csr_matrix` are a matrix too, so scikit-learn lists its one row.
-        is_zero = (within_mean[None] if isinstance(X, sparse.spmatrix) else within_mean) == 0
+        is_matrix = isinstance(features.array, sparse.spmatrix)
+        is_zero = (within_mean[None] if is_matrix else within_mean) == 0
         message = f"Features {np.nonzero(is_zero)[0]} are constant."
         sklearn_private.call_from(feature_selection.f_classif, warnings.warn, message, UserWarning)
     scores = (between_mean / within_mean).astype(dtype)
@@ -104,9 +113,10 @@ def _sparse_spread(
     return means, device.download(of_stored + (n_zeros * xp.square(means)).sum(axis=0))
 
 
-def _check_targets(arguments: Mapping[str, Any]) -> Reason | None:
+def check_one_target(arguments: Mapping[str, Any]) -> Reason | None:
+    """Return the reason for a `y` of several columns."""
     y = arguments["y"]
-    shape = y.shape if hasattr(y, "shape") else np.shape(y)
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
     return _MULTILABEL if len(shape) == 2 and shape[1] > 1 else None
 
 
@@ -116,7 +126,7 @@ FUNCTIONS = (
         "chi2",
         chi2,
         _PARAMETERS,
-        check_call=_check_targets,
+        check_call=check_one_target,
         refused="Multilabel targets",
         judge=verification.judge_scores,
     ),

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine.feature_selection import verification
-from pytest_gpuaccel.engine.job import COMPRESSED, Job, Output, UserInput
+from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import check_targets, output_labels
 from pytest_gpuaccel.engine.parameters import ANYTHING, Parameters
 from pytest_gpuaccel.engine.primitives import columns
@@ -21,7 +21,19 @@ from pytest_gpuaccel.engine.spec import FunctionSpec
 def r_regression(
     job: Job[BaseEstimator], X: UserInput, y: UserInput, center: bool, force_finite: bool
 ) -> Output:
-    return output_labels(job, _correlations(job, X, y, center, force_finite)[0])
+    features = job.validate_unnamed(X, accept_sparse=COMPRESSED)
+    return r_regression_of(job, features, y, center, force_finite)
+
+
+def r_regression_of(
+    job: Job[BaseEstimator],
+    features: Features,
+    y: UserInput,
+    center: bool = True,
+    force_finite: bool = True,
+) -> Output:
+    """As `r_regression`, for validated features."""
+    return output_labels(job, _correlations(job, features, y, center, force_finite)[0])
 
 
 def f_regression(
@@ -29,7 +41,19 @@ def f_regression(
 ) -> tuple[Output, ...]:
     if not hasattr(y, "size"):  # which scikit-learn asks of it
         raise RefusedInput
-    correlations, n_rows = _correlations(job, X, y, center, force_finite)
+    features = job.validate_unnamed(X, accept_sparse=COMPRESSED)
+    return f_regression_of(job, features, y, center, force_finite)
+
+
+def f_regression_of(
+    job: Job[BaseEstimator],
+    features: Features,
+    y: UserInput,
+    center: bool = True,
+    force_finite: bool = True,
+) -> tuple[Output, ...]:
+    """As `f_regression`, for validated features."""
+    correlations, n_rows = _correlations(job, features, y, center, force_finite)
     squares, freedom = np.square(correlations), n_rows - 1 - bool(center)
     with np.errstate(divide="ignore", invalid="ignore"):
         scores = squares / (1 - squares) * freedom
@@ -41,10 +65,9 @@ def f_regression(
 
 
 def _correlations(
-    job: Job[BaseEstimator], X: UserInput, y: UserInput, center: bool, force_finite: bool
+    job: Job[BaseEstimator], features: Features, y: UserInput, center: bool, force_finite: bool
 ) -> tuple[HostArray, int]:
     """Return them, and the number of rows."""
-    features = job.validate_unnamed(X, accept_sparse=COMPRESSED)
     checked = check_targets(y, features.array.shape[0])
     if checked.dtype.kind not in "biuf":
         raise RefusedInput

@@ -1,9 +1,13 @@
-"""Verification of the features' scores, each of which is held to its own size."""
+"""Verification of the features' scores and variances, each of which is held to its own size."""
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from pytest_gpuaccel.engine.verification.column_fits import column_sizes
+from pytest_gpuaccel.engine.verification.comparison import Comparison
 from pytest_gpuaccel.engine.verification.findings import (
     SAME,
     Finding,
@@ -39,3 +43,29 @@ def judge_centered_scores(case: FunctionComparison) -> Finding:
     """As `judge_scores`, for scores that take no notice of a column's mean."""
     is_centered = case.arguments.get("center", True)
     return or_when_centered(case, judge_scores) if is_centered else judge_scores(case)
+
+
+def judge_selector(case: Comparison[Any]) -> Finding:
+    """Judge the scores that a selector has learned as those of its function are judged."""
+
+    def scores(model: Any) -> Any:
+        return model.scores_ if model.pvalues_ is None else (model.scores_, model.pvalues_)
+
+    function = case.theirs.score_func
+    arguments = {"X": case.X, "y": case.argument("y")}
+    of_function = FunctionComparison(
+        arguments,
+        scores(case.ours),
+        scores(case.theirs),
+        lambda **changes: function(**arguments | changes),
+        case.precision,
+    )
+    return (judge_scores if function.__name__ == "chi2" else judge_centered_scores)(of_function)
+
+
+def judge_variances(case: Comparison[Any]) -> Finding:
+    """Hold each variance to its own size, or to what rounding leaves of a constant column."""
+    ours, theirs = case.ours.variances_, case.theirs.variances_
+    sizes = np.fmax(theirs, (column_sizes(case.X) * case.rounding) ** 2 / case.tolerance)
+    name = "variances_, as a share of each,"
+    return differs_if_any(case.gaps(name, ours / sizes, theirs / sizes, floor=1.0))

@@ -1,5 +1,5 @@
-"""SimpleImputer."""
+"""SimpleImputer and KNNImputer."""
 
-from pytest_gpuaccel.engine.impute import simple_imputer
+from pytest_gpuaccel.engine.impute import knn_imputer, simple_imputer
 
-SPECS = simple_imputer.SPECS
+SPECS = (*knn_imputer.SPECS, *simple_imputer.SPECS)

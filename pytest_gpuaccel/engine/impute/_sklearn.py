@@ -11,7 +11,10 @@ from pytest_gpuaccel.compat.swapping import swapped
 from pytest_gpuaccel.device.arrays import HostArray
 
 if TYPE_CHECKING:
-    from sklearn.impute import SimpleImputer
+    from sklearn.impute import KNNImputer, SimpleImputer
+
+# The attributes that hold the rows of a KNNImputer's fit, and which of their values are missing.
+DONORS = "_fit_X", "_mask_fit_X"
 
 
 def impute_row(imputer: SimpleImputer, row: HostArray) -> HostArray:
@@ -55,3 +58,18 @@ def with_indicator(imputer: SimpleImputer, imputed: object, missing_mask: object
     """Append the indicator's columns to a sparse result."""
     indicators = plain_copy(imputer.indicator_).transform(missing_mask)
     return imputer._concatenate_indicator(imputed, indicators)
+
+
+def donors(imputer: KNNImputer) -> tuple[HostArray, HostArray]:
+    """Return the rows of its fit, and which of their values are missing."""
+    return imputer._fit_X, imputer._mask_fit_X
+
+
+def set_donors(imputer: KNNImputer, X: HostArray, is_missing: HostArray) -> None:
+    """Give it other rows, which lack values in the same columns as those that it has."""
+    imputer._fit_X, imputer._mask_fit_X = X, is_missing
+
+
+def valid_columns(imputer: KNNImputer) -> HostArray:
+    """Tell which columns had any value in the fit."""
+    return imputer._valid_mask

@@ -8,7 +8,6 @@ statistics.
 from __future__ import annotations
 
 from dataclasses import replace
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from scipy import sparse
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.engine import reasons
-from pytest_gpuaccel.engine.impute import _sklearn, objects, verification
+from pytest_gpuaccel.engine.impute import _sklearn, markers, objects, verification
 from pytest_gpuaccel.engine.job import FLOATS, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.model_selection import FrameRows
 from pytest_gpuaccel.engine.parameters import ANYTHING, Parameters
@@ -48,7 +47,7 @@ def fit(job: Job[SimpleImputer], X: UserInput, y: UserInput = None) -> None:
         return
     features = _validate(job, X, reset=True)
     load = job.stream if _streams_fit(job, features) else job.load
-    rows = load(features, _float_dtype(features), allow_nan=_marker(job.model) is None)
+    rows = load(features, _float_dtype(features), allow_nan=markers.of(job.model) is None)
     _learn(job, features, rows)
 
 
@@ -59,7 +58,7 @@ def fit_transform(
         coded = objects.load(job, X, reset=True)
         objects.learn(job, coded)
         return objects.fill(job, coded)
-    features, has_marker = _validate(job, X, reset=True), _marker(job.model) is not None
+    features, has_marker = _validate(job, X, reset=True), markers.of(job.model) is not None
     if _streams_fit(job, features):
         fit(job, X)
         return transform(job, X)
@@ -128,33 +127,13 @@ def _float_dtype(features: Features) -> DTypeLike:
     return np.float32 if features.dtype == np.float32 else np.float64
 
 
-def _marker(model: SimpleImputer) -> float | None:
-    """Return the number that stands for a missing value, or None where NaN does."""
-    marker = model.missing_values
-    return np.asarray(marker).item() if isinstance(marker, Real) and marker == marker else None
-
-
-def _missing_mask(values: DeviceArray, marker: float | None) -> DeviceArray:
-    if marker is None or (values.dtype.kind != "f" and not _can_hold(values.dtype, marker)):
-        return values != values
-    return values == values.dtype.type(marker)
-
-
-def _can_hold(dtype: np.dtype[Any], marker: float | None) -> bool:
-    if dtype.kind == "f":
-        return True
-    if marker is None or dtype.kind == "b":
-        return False
-    return bool(np.iinfo(dtype).min <= marker <= np.iinfo(dtype).max and marker == int(marker))
-
-
 def _learn(job: Job[SimpleImputer], features: Features, X: Rows) -> None:
     """It overwrites the marker in `X` with NaN."""
-    model, marker = job.model, _marker(job.model)
+    model, marker = job.model, markers.of(job.model)
 
     def with_nan(X: Matrix) -> Matrix:
         values = csr_arrays(X)[0]
-        job.device.xp.copyto(values, np.nan, where=_missing_mask(values, marker))
+        job.device.xp.copyto(values, np.nan, where=markers.mask(values, marker))
         return without_cache(X)
 
     if marker is not None:
@@ -191,7 +170,7 @@ def _statistics(job: Job[SimpleImputer], X: Rows, found: columns.Moments) -> Hos
 
 def _fill(job: Job[SimpleImputer], features: Features, loaded: rescaling.Values | None) -> Output:
     """`loaded` is the upload of the features, if there is one already."""
-    model, xp, marker = job.model, job.device.xp, _marker(job.model)
+    model, xp, marker = job.model, job.device.xp, markers.of(job.model)
     kept, fill_values = _kept_columns_and_fill_values(model, features)
 
     def fill_part(job: Job[SimpleImputer], part: Any) -> Output:
@@ -215,7 +194,7 @@ def _fill(job: Job[SimpleImputer], features: Features, loaded: rescaling.Values 
 
     def filled(X: DeviceArray) -> DeviceArray:
         fill_values, kept, indicated = on_device
-        is_missing = _missing_mask(X, marker)
+        is_missing = markers.mask(X, marker)
         X = xp.where(is_missing, fill_values, X)
         if keeps_shape:
             return X
@@ -233,11 +212,11 @@ def _kept_columns_and_fill_values(
     model: SimpleImputer, features: Features
 ) -> tuple[HostArray, HostArray]:
     """Ask scikit-learn, by having it transform a row of missing values."""
-    n_columns, marker = features.array.shape[1], _marker(model)
+    n_columns, marker = features.array.shape[1], markers.of(model)
     if features.is_sparse and marker == 0:
         raise RefusedInput
     row = np.zeros((1, n_columns), features.dtype.newbyteorder("="))
-    if _can_hold(row.dtype, marker):
+    if markers.can_hold(row.dtype, marker):
         row[:] = np.nan if marker is None else marker
     filled = _sklearn.impute_row(model, row)[0]
     filled = filled[: len(filled) - (len(model.indicator_.features_) if model.add_indicator else 0)]
@@ -250,7 +229,7 @@ def _fill_sparse(
     job: Job[SimpleImputer], X: SparseEntries, kept: HostArray, fill_values: HostArray
 ) -> Output:
     model, device = job.model, job.device
-    is_missing = _missing_mask(X.values, _marker(model))
+    is_missing = markers.mask(X.values, markers.of(model))
     filled = device.xp.where(
         is_missing, job.put_fitted("fill values", fill_values, None)[X.columns], X.values
     )

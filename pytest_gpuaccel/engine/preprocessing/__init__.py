@@ -1,16 +1,22 @@
-"""Scalers, encoders, Normalizer and PolynomialFeatures."""
+"""Scalers, encoders, discretisers, and the other transformers of single features or rows."""
 
 from pytest_gpuaccel.engine.preprocessing import (
+    binarizer,
+    discretizer,
     encoders,
     functions,
+    label_binarizer,
     label_encoder,
     max_abs_scaler,
     min_max_scaler,
     normalizer,
     polynomial,
+    power_transformer,
+    quantile_transformer,
     rescaling,
     robust_scaler,
     standard_scaler,
+    target_encoder,
     text_columns,
 )
 from pytest_gpuaccel.engine.preprocessing.categories import look_up
@@ -28,4 +34,10 @@ SPECS = (
     *polynomial.SPECS,
     *robust_scaler.SPECS,
     *standard_scaler.SPECS,
+    *binarizer.SPECS,
+    *discretizer.SPECS,
+    *label_binarizer.SPECS,
+    *power_transformer.SPECS,
+    *quantile_transformer.SPECS,
+    *target_encoder.SPECS,
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ class _Block(NamedTuple):
     """The columns of one dtype."""
 
     values: DeviceArray
-    # Which of the input's columns they are.
+    # Which of the input's columns they are, ascending.
     features: list[int]
 
 
@@ -81,6 +82,16 @@ class CategoricalColumns:
         blocks = [_Block(take(values.T, rows, axis=1).T, own) for values, own in self._blocks]
         coded = {i: column.take(job.device, rows) for i, column in self._coded.items()}
         return CategoricalColumns(job, blocks, coded)
+
+    def between(self, first: int, stop: int) -> CategoricalColumns:
+        """Return the columns from `first` up to `stop`, without a copy."""
+        blocks = []
+        for values, features in self._blocks:
+            low, high = bisect_left(features, first), bisect_left(features, stop)
+            if low < high:
+                blocks.append(_Block(values[:, low:high], [i - first for i in features[low:high]]))
+        coded = {i - first: self._coded[i] for i in range(first, stop) if i in self._coded}
+        return CategoricalColumns(self._job, blocks, coded)
 
     def unique(self) -> tuple[list[HostArray], list[HostArray]]:
         """Return each column's distinct values, in its own dtype, and how often each occurs.

@@ -56,22 +56,23 @@ def fit_transform(
 
 def transform(encode: _Encode[_Encoder], job: Job[_Encoder], X: UserInput) -> Output:
     def encode_part(job: Job[_Encoder], part: UserInput) -> Output:
-        loaded = _load(job, part)
-        validate_data(job.model, _for_names(part), reset=False, skip_check_array=True)
+        loaded = load(job, part)
+        validate_data(job.model, for_names(part), reset=False, skip_check_array=True)
         return encode(job, loaded)
 
     return in_parts(job, X, encode_part)
 
 
 def one_hot_inverse_transform(job: Job[OneHotEncoder], X: UserInput) -> Output:
-    return in_parts(job, X, _decode_one_hot)
+    return in_parts(job, X, decode_one_hot)
 
 
 def ordinal_inverse_transform(job: Job[OrdinalEncoder], X: UserInput) -> Output:
     return in_parts(job, X, _decode_ordinal)
 
 
-def _decode_one_hot(job: Job[OneHotEncoder], X: UserInput) -> Output:
+def decode_one_hot(job: Job[OneHotEncoder], X: UserInput) -> Output:
+    """Invert the encoding of rows that fit in memory."""
     model, device = job.model, job.device
     offsets, _ = _sklearn.one_hot_layout(model)
     sizes = np.diff(offsets)
@@ -106,13 +107,14 @@ def _decode_ordinal(job: Job[OrdinalEncoder], X: UserInput) -> Output:
     return categories.look_up(job, loaded.search(codes)[0], list(decoded.T), decoded.dtype)
 
 
-def _load(job: Job[_sklearn.Encoder], X: UserInput) -> CategoricalColumns:
+def load(job: Job[_sklearn.AnyEncoder], X: UserInput) -> CategoricalColumns:
+    """Upload an encoder's input, with each column in its own dtype."""
     if isinstance(X, FrameRows):
-        whole = X.whole.loaded(job.device, "categories", partial(_load, job))
-        return whole.take(job, X.rows_on(job.device)) if whole else _load(job, X.to_host())
+        whole = X.whole.loaded(job.device, "categories", partial(load, job))
+        return whole.take(job, X.rows_on(job.device)) if whole else load(job, X.to_host())
     if isinstance(X, CodedMatrix):
         columns = X.columns
-        return CategoricalColumns.upload(job, columns) if columns else _load(job, X.to_host())
+        return CategoricalColumns.upload(job, columns) if columns else load(job, X.to_host())
     if hasattr(X, "iloc") and getattr(X, "ndim", None) == 2:
         return CategoricalColumns.upload(job, _pandas_columns(job, X))
     if coded := text_columns.code_frame(job.device, X):
@@ -128,14 +130,14 @@ def _load(job: Job[_sklearn.Encoder], X: UserInput) -> CategoricalColumns:
     return CategoricalColumns.of_matrix(job, job.load_dense(features, allow_nan=True))
 
 
-def _for_names(X: UserInput) -> UserInput:
+def for_names(X: UserInput) -> UserInput:
     """Return something on the host with the same columns."""
     if isinstance(X, CodedMatrix):
         return X.first_row
     return X.frame if isinstance(X, FrameRows) else host_view(X)
 
 
-def _pandas_columns(job: Job[_sklearn.Encoder], X: Any) -> list[HostArray | CodedColumn]:
+def _pandas_columns(job: Job[_sklearn.AnyEncoder], X: Any) -> list[HostArray | CodedColumn]:
     """Return each column coded, if it need not be converted, or else as scikit-learn's array."""
     if 0 in X.shape:
         raise RefusedInput
@@ -155,8 +157,8 @@ def _pandas_columns(job: Job[_sklearn.Encoder], X: Any) -> list[HostArray | Code
 
 
 def _fit(job: Job[_sklearn.Encoder], X: UserInput) -> CategoricalColumns:
-    loaded = _load(job, X)
-    _sklearn.fit_encoder(job.model, _for_names(X), loaded.shape[0], *loaded.unique())
+    loaded = load(job, X)
+    _sklearn.fit_encoder(job.model, for_names(X), loaded.shape[0], *loaded.unique())
     return loaded
 
 

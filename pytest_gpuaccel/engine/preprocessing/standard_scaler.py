@@ -48,18 +48,18 @@ def fit_transform(
 ) -> Output:
     sklearn_private.check_routing(job.model, "fit", sample_weight)
     _sklearn.reset_scaler(job.model)
-    learn, formats = partial(_learn, sample_weight=sample_weight), _sparse_formats(job.model)
-    return rescaling.fit_transform(job, X, learn, _scale, job.model.copy, formats)
+    weighted, formats = partial(learn, sample_weight=sample_weight), _sparse_formats(job.model)
+    return rescaling.fit_transform(job, X, weighted, scale_values, job.model.copy, formats)
 
 
 def transform(job: Job[StandardScaler], X: UserInput, copy: bool | None = None) -> Output:
     copy = job.model.copy if copy is None else copy
-    return rescaling.transform(job, X, _scale, copy, _sparse_formats(job.model))
+    return rescaling.transform(job, X, scale_values, copy, _sparse_formats(job.model))
 
 
 def inverse_transform(job: Job[StandardScaler], X: UserInput, copy: bool | None = None) -> Output:
     copy = job.model.copy if copy is None else copy
-    return rescaling.inverse_transform(job, X, _unscale, copy, _sparse_formats(job.model))
+    return rescaling.inverse_transform(job, X, unscale_values, copy, _sparse_formats(job.model))
 
 
 def _sparse_formats(model: StandardScaler, formats: rescaling.Formats = "csr") -> rescaling.Formats:
@@ -70,10 +70,11 @@ def _sparse_formats(model: StandardScaler, formats: rescaling.Formats = "csr") -
 def _add_batch(job: Job[StandardScaler], X: UserInput, sample_weight: UserInput) -> None:
     is_first = not hasattr(job.model, "n_samples_seen_")
     features = job.validate(X, reset=is_first, accept_sparse=_sparse_formats(job.model, COMPRESSED))
-    _learn(job, job.load_or_stream(features, allow_nan=True, streams_sparse=True), sample_weight)
+    learn(job, job.load_or_stream(features, allow_nan=True, streams_sparse=True), sample_weight)
 
 
-def _learn(job: Job[StandardScaler], X: Rows, sample_weight: UserInput) -> None:
+def learn(job: Job[StandardScaler], X: Rows, sample_weight: UserInput) -> None:
+    """Add uploaded rows to what the scaler has seen."""
     model = job.model
     weights = job.put_weights(job.weights(sample_weight, X), X)
     count_type = np.int64 if weights is None else X.dtype
@@ -149,7 +150,8 @@ def _check_scales(job: Job[StandardScaler], X: Values) -> None:
         raise RefusedInput(subnormals.SUBNORMAL_COLUMN)
 
 
-def _scale(job: Job[StandardScaler], X: Values) -> None:
+def scale_values(job: Job[StandardScaler], X: Values) -> None:
+    """Standardise in place."""
     _check_scales(job, X)
     if isinstance(X, SparseEntries):
         if job.model.scale_ is not None:
@@ -159,7 +161,8 @@ def _scale(job: Job[StandardScaler], X: Values) -> None:
     job.device.launch(_STANDARDIZE, X.dtype, min(X.size, RESIDENT_THREADS), *arguments)
 
 
-def _unscale(job: Job[StandardScaler], X: Values) -> None:
+def unscale_values(job: Job[StandardScaler], X: Values) -> None:
+    """Undo `scale_values`, in place."""
     _check_scales(job, X)
     if isinstance(X, SparseEntries):
         if job.model.scale_ is not None:

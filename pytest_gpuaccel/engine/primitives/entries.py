@@ -84,6 +84,11 @@ class SparseEntries:
         )
         return SparseEntries(device, self.values[order], indptr, matrix)
 
+    def select(self, kept: DeviceArray) -> tuple[DeviceArray, DeviceArray, DeviceArray]:
+        """Return the values, `indices` and `indptr` of the entries at which `kept` is true."""
+        indptr = csr_structure.offsets_of(self.device, kept)[self.indptr]
+        return self.values[kept], self._indices[0][kept], indptr
+
     def with_values(self, values: HostArray) -> Any:
         """Return a new SciPy matrix of the same structure, with these values."""
         return with_values(self.matrix, values)

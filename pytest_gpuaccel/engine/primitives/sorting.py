@@ -27,7 +27,7 @@ _SORT_BYTES = 48
 def quantiles(device: Device, X: Matrix, q: HostArray) -> HostArray:
     """Return a row for each of `q`, interpolated as NumPy's `nanquantile` does."""
     found, wanted = device.xp.empty((X.shape[1], len(q))), device.upload(q)
-    for own, values, indptr in _sorted_columns(device, X):
+    for own, values, indptr in sorted_columns(device, X):
         arguments = values, indptr, len(indptr) - 1, len(X), wanted, len(q), found[own]
         device.launch(_COLUMN_QUANTILES, None, found[own].size, *arguments)
     return device.download(found).T
@@ -36,7 +36,7 @@ def quantiles(device: Device, X: Matrix, q: HostArray) -> HostArray:
 def modes(device: Device, X: Matrix) -> HostArray:
     """Return the least of each column's commonest values other than NaN, if it has any."""
     found = device.xp.empty(X.shape[1])
-    for own, values, indptr in _sorted_columns(device, X):
+    for own, values, indptr in sorted_columns(device, X):
         threads = (len(indptr) - 1) * BLOCK_THREADS
         device.launch(_COLUMN_MODES, None, threads, values, indptr, len(X), found[own])
     return device.download(found)
@@ -45,7 +45,7 @@ def modes(device: Device, X: Matrix) -> HostArray:
 def unique_by_column(device: Device, X: DeviceArray) -> Iterator[tuple[HostArray, HostArray]]:
     """Yield each column's unique values, ascending with one NaN last, and their counts."""
     xp, n_rows = device.xp, len(X)
-    for _, block in _sorted_blocks(X, widest_dtype(X.dtype)):
+    for _, block in sorted_blocks(X, widest_dtype(X.dtype)):
         ordered = block.reshape(-1)
         begins = xp.empty(len(ordered), bool)
         begins[1:] = (ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1])
@@ -88,7 +88,7 @@ def widest_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return _WIDEST[0 if dtype.kind == "f" else 2 if dtype == np.uint64 else 1]
 
 
-def _sorted_blocks(X: DeviceArray, dtype: DTypeLike) -> Iterator[tuple[slice, DeviceArray]]:
+def sorted_blocks(X: DeviceArray, dtype: DTypeLike) -> Iterator[tuple[slice, DeviceArray]]:
     """Yield some columns at a time, each as an ascending row."""
     for own in row_blocks(X.shape[1], _SORT_BYTES * len(X), beside=4 * X.nbytes):
         block = X[:, own].T.astype(dtype, order="C")
@@ -96,7 +96,7 @@ def _sorted_blocks(X: DeviceArray, dtype: DTypeLike) -> Iterator[tuple[slice, De
         yield own, block
 
 
-def _sorted_columns(device: Device, X: Matrix) -> Iterator[tuple[slice, DeviceArray, DeviceArray]]:
+def sorted_columns(device: Device, X: Matrix) -> Iterator[tuple[slice, DeviceArray, DeviceArray]]:
     """Yield a slice of columns, their stored values in order as float64, and their `indptr`."""
     xp, (n_rows, n_columns) = device.xp, X.shape
     if isinstance(X, CsrMatrix):
@@ -107,5 +107,5 @@ def _sorted_columns(device: Device, X: Matrix) -> Iterator[tuple[slice, DeviceAr
         )
         yield slice(0, n_columns), values[by_value[by_column]], indptr
         return
-    for own, block in _sorted_blocks(X, np.float64):
+    for own, block in sorted_blocks(X, np.float64):
         yield own, block, device.upload(np.arange(len(block) + 1, dtype=np.int64) * n_rows)

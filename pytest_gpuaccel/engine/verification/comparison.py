@@ -156,6 +156,8 @@ class Verifier:
     judge_output: Callable[[Comparison[Any]], Finding] = lambda case: differs_if_any(
         case.output_gaps()
     )
+    # Whether the output of `fit_transform` can rightly differ from that of `transform`.
+    has_own_fit_output: bool = False
 
     def judge(self, case: Comparison[Any]) -> Finding:
         """Conclude whether the GPU's call agrees with scikit-learn's."""
@@ -168,7 +170,7 @@ class Verifier:
             return fit
         # The output of another fit must be what scikit-learn makes of that fit.
         use = case.method.removeprefix("fit_")
-        if hasattr(case.ours, use):
+        if hasattr(case.ours, use) and not self.has_own_fit_output:
             X = case.args[0] if case.args else case.kwargs.get("X", case.kwargs.get("y"))
             expected = getattr(case.ours, use)(X)
             case = replace(

@@ -1,12 +1,18 @@
 import numpy as np
+from releases import RELEASE
 from scipy import sparse
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import KFold
 from sklearn.preprocessing import (
+    KBinsDiscretizer,
     Normalizer,
     OneHotEncoder,
     PolynomialFeatures,
+    PowerTransformer,
+    QuantileTransformer,
     RobustScaler,
     StandardScaler,
+    TargetEncoder,
 )
 from traits import Traits
 
@@ -32,6 +38,19 @@ def _first_column(model, X, y):
     return (column,)
 
 
+def _scores(model, X, y):
+    n_classes = len(getattr(model, "classes_", "abc"))
+    return (np.eye(n_classes)[_rows(X)[:, 0] % n_classes][:, int(n_classes == 2) :],)
+
+
+def _bins(model, X, y):
+    sizes = getattr(model, "n_bins_", np.full(np.shape(X)[1], 2))
+    bins = _rows(X) % sizes
+    if model.encode == "ordinal":
+        return (bins.astype(float),)
+    return (np.hstack([np.eye(size)[own] for size, own in zip(sizes, bins.T, strict=True)]),)
+
+
 _NATIVE = {"big-endian": "scikit-learn keeps that byte order in what it learns"}
 _ENCODER = {
     "exempt": _NATIVE,
@@ -43,7 +62,34 @@ _ENCODER = {
 _LEARNS_NOTHING = {"test_a_fit_to_other_data_is_caught": "it learns only the number of columns"}
 _NO_ARRAY = {"test_editing_a_fitted_attribute_changes_the_next_result": "it learns no array"}
 
+# From 1.9 the seed belongs to the splitter.
+_SEEDED_FOLDS = {"cv": KFold(3, shuffle=True, random_state=0), "random_state": "deprecated"}
+_ANY_CV = {"test_a_bad_parameter_gets_sklearns_exception": "from 1.9, any array is a valid cv"}
+_AVERAGED = {"quantile_method": "averaged_inverted_cdf"} if RELEASE >= (1, 7) else {}
+
 TRAITS = {
+    "Binarizer": Traits(
+        accepts=("unfitted",), min_material_faults=0, exempt=_LEARNS_NOTHING | _NO_ARRAY
+    ),
+    "KBinsDiscretizer": Traits(
+        {"encode": "ordinal"},
+        fixed=("strategy",),  # k-means falls back for the one-hot columns that are drawn
+        arguments={"inverse_transform": _bins},
+        learned=lambda model: model.bin_edges_[0],
+        takes_sparse=False,
+        exempt={"boolean": "NumPy cannot interpolate between booleans"},
+    ),
+    "LabelBinarizer": Traits(
+        prepare=_ENCODER["prepare"],
+        arguments={
+            **dict.fromkeys(("fit", "fit_transform", "transform"), _first_column),
+            "inverse_transform": _scores,
+        },
+        takes_sparse=False,
+        takes_matrix=False,
+        min_material_faults=1,
+        exempt=_NO_ARRAY | dict.fromkeys(("nullable", "object"), "it takes no floats as objects"),
+    ),
     "LabelEncoder": Traits(
         prepare=_ENCODER["prepare"],
         arguments={
@@ -71,8 +117,30 @@ TRAITS = {
     "PolynomialFeatures": Traits(
         fixed=("degree",), min_material_faults=0, exempt=_LEARNS_NOTHING | _NO_ARRAY
     ),
+    "PowerTransformer": Traits(
+        fixed=("method",),
+        judged=True,
+        max_rows=10_000,
+        learned=lambda model: model.lambdas_,
+        takes_sparse=False,
+    ),
+    "QuantileTransformer": Traits(
+        {"n_quantiles": 8},
+        prepare=abs,
+        learned=lambda model: model.quantiles_,
+    ),
     "RobustScaler": Traits(sparse_parameters={"with_centering": False}),
     "StandardScaler": Traits(sparse_parameters={"with_mean": False}),
+    "TargetEncoder": Traits(
+        _SEEDED_FOLDS if RELEASE >= (1, 9) else {"cv": 3},
+        max_rows=100_000,
+        **_ENCODER
+        | {
+            "learned": lambda model: model.encodings_[0],
+            "accepts": ("nan", "text"),
+            "exempt": _NATIVE | _ANY_CV,
+        },
+    ),
 }
 
 
@@ -86,3 +154,7 @@ def use_kernels():
     StandardScaler().fit_transform(X)
     encoder = OneHotEncoder()
     encoder.inverse_transform(encoder.fit_transform(X))
+    KBinsDiscretizer(2, subsample=None, **_AVERAGED).fit_transform(X, sample_weight=abs(X[:, 0]))
+    QuantileTransformer(n_quantiles=9, output_distribution="normal").fit_transform(X)
+    PowerTransformer().fit_transform(X)
+    TargetEncoder().fit_transform(X, X[:, 0] / 3)

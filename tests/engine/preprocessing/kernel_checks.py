@@ -3,21 +3,27 @@ from itertools import product
 from unittest import mock
 
 import numpy as np
+from families import traits_of
 from hard_data import hard_data
 from kernel_forms import PRECISIONS, checks, declared_kernels
-from parity import Pair
+from parity import Pair, assert_same
+from releases import RELEASE
 from scipy import sparse
 from size_cases import on_gpu
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import (
+    KBinsDiscretizer,
     Normalizer,
     OneHotEncoder,
     PolynomialFeatures,
+    PowerTransformer,
+    QuantileTransformer,
     RobustScaler,
     StandardScaler,
+    TargetEncoder,
 )
 
-from pytest_gpuaccel.engine.preprocessing import standard_scaler
+from pytest_gpuaccel.engine.preprocessing import _sklearn, standard_scaler
 from pytest_gpuaccel.engine.primitives import sorting
 
 
@@ -73,3 +79,46 @@ def standardized_columns(backend, device, dtype, variant):
         with mock.patch.object(standard_scaler, "RESIDENT_THREADS", 300):
             found = on_gpu(backend, partial(scaler.transform, X))
         np.testing.assert_array_equal(found, scaler.transform(X), strict=True)
+
+
+@checks("segment_moments", "shrink_means")
+def cross_fitted_encodings(backend, device):
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(2, size=601), rng.integers(40, size=601)])
+    model = TargetEncoder(**traits_of("TargetEncoder").parameters)
+    model.random_state = "deprecated" if RELEASE >= (1, 9) else 0
+    for y in (rng.normal(size=601), rng.integers(3, size=601)):
+        Pair(model, backend, 1e-12).call("fit_transform", X, y)
+
+
+@checks("find_bins", "weighted_percentiles", dtypes=PRECISIONS)
+def weighted_bins(backend, device, dtype):
+    X = hard_data("heavy tails", 131, 3, dtype=dtype).X
+    averaged = {"quantile_method": "averaged_inverted_cdf"} if RELEASE >= (1, 7) else {}
+    pair = Pair(KBinsDiscretizer(10, encode="ordinal", **averaged), backend, 0)
+    # Whole weights add up alike in either precision, so 1.6 can use both forms too.
+    with mock.patch.object(_sklearn, "WEIGHTS_ADD_IN_INPUT_DTYPE", True):
+        pair.call("fit_transform", X, sample_weight=np.arange(131.0) % 3)
+
+
+@checks("map_quantiles", dtypes=PRECISIONS)
+def quantile_ranks(backend, device, dtype):
+    X = abs(hard_data("empty rows", 131, 7, dtype=dtype).X)
+    for output, form in product(("uniform", "normal"), (np.array, sparse.csc_array)):
+        model = QuantileTransformer(n_quantiles=17, output_distribution=output)
+        pair = Pair(model, backend, 1e4 * np.finfo(dtype).eps)
+        pair.call("inverse_transform", pair.call("fit_transform", form(X)))
+
+
+@checks("power_moments", "power_transform", dtypes=PRECISIONS)
+def power_exponents(backend, device, dtype):
+    """The exponents are held to those of float64, since scikit-learn's are rough in float32."""
+    X = np.random.default_rng(0).gamma(2, size=(301, 9)).astype(dtype)
+    for method, shift in (("box-cox", 0), ("yeo-johnson", np.resize([0, 2, 12], 9))):
+        model, rows = PowerTransformer(method), (X - shift).astype(dtype)
+        on_gpu(backend, partial(model.fit, rows))
+        expected = PowerTransformer(method).fit(rows.astype(float)).lambdas_.astype(dtype)
+        assert_same(model.lambdas_, expected, 1e-6)
+        for use in (model.transform, model.inverse_transform):
+            given = rows if use == model.transform else model.transform(rows)
+            assert_same(on_gpu(backend, partial(use, given)), use(given), 1e3 * np.finfo(dtype).eps)

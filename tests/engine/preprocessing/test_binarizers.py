@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+from parity import Pair, records
+from scipy import sparse
+from sklearn.linear_model import RidgeClassifier
+from sklearn.preprocessing import Binarizer, LabelBinarizer
+
+from pytest_gpuaccel import profile
+
+CODES = np.random.default_rng(0).integers(4, size=50)
+NAMES = np.array(["pear", "fig", "apple", "date", "lime"])
+FORMS = {
+    "int8": lambda codes: codes.astype(np.int8),
+    "floats": lambda codes: codes * -1.0,
+    "column": lambda codes: codes[:, None],
+    "strings": lambda codes: NAMES[codes],
+    "objects": lambda codes: NAMES[codes].astype(object),
+    "list": lambda codes: NAMES[codes].tolist(),
+    "series": lambda codes: pd.Series(NAMES[codes], index=range(9, 9 + len(codes))),
+    "categories": lambda codes: pd.Series(codes, dtype="category"),
+    "frame": lambda codes: pd.DataFrame({"a": NAMES[codes]}),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("n_classes", [1, 2, 4])
+def test_labels_in_any_form_are_binarized_and_restored(form, n_classes, backend):
+    y = FORMS[form](CODES % n_classes)
+    for model in (LabelBinarizer(neg_label=-2, pos_label=0), LabelBinarizer(sparse_output=True)):
+        pair = Pair(model, backend, 0)
+        pair.call("inverse_transform", pair.call("fit_transform", y))
+        pair.call("transform", FORMS[form](CODES % n_classes + 1))  # one of which is unknown
+
+
+def test_mostly_distinct_labels_get_sklearns_warning(backend):
+    assert Pair(LabelBinarizer(), backend, 0).call("fit_transform", np.arange(30)).shape == (30, 30)
+
+
+@pytest.mark.parametrize("shape", [(50,), (50, 1), (50, 2)])
+def test_scores_of_two_classes_are_held_to_the_threshold(shape, backend):
+    pair = Pair(LabelBinarizer(), backend, 0)
+    pair.call("fit", ["no", "yes"])
+    scores = np.random.default_rng(0).random(shape).round(1).astype(np.float32)
+    assert {*pair.call("inverse_transform", scores, threshold=0.3)} == {"no", "yes"}
+
+
+def test_multilabel_targets_fall_back(backend):
+    with profile(mode="gpu", backend=backend) as result:
+        model = LabelBinarizer()
+        model.inverse_transform(model.fit_transform(np.eye(3, dtype=int)))
+    assert {key.split()[1] for key in records(result)} == {"cpu:unsupported-input"}
+
+
+@pytest.mark.parametrize("positive", [False, True])
+def test_a_classifiers_own_binarizer_is_no_call(positive, backend):
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    with profile(mode="gpu", backend=backend) as result:
+        RidgeClassifier(positive=positive).fit(X, CODES).predict(X)
+    assert sorted(result.calls) == ["RidgeClassifier.fit", "RidgeClassifier.predict"]
+
+
+@pytest.mark.parametrize("threshold", [0, -0.0, 0.1, np.float64(0.1), -0.1, np.float64(-0.1), 2])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+def test_values_at_and_around_the_threshold(threshold, dtype, backend):
+    X = np.array([[0, 1e-40, 0.1, 0.1 + 1e-8, 2, 3]])
+    Pair(Binarizer(threshold=threshold), backend, 0).call("transform", np.r_[X, -X].astype(dtype))
+
+
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_array])
+@pytest.mark.parametrize("threshold", [1, 9])
+def test_sparse_values_under_the_threshold_are_no_longer_stored(form, threshold, backend):
+    X = form(CODES.reshape(10, 5))
+    expected = Pair(Binarizer(threshold=threshold), backend, 0).call("fit_transform", X)
+    with profile(mode="gpu", backend=backend):
+        assert Binarizer(threshold=threshold, copy=False).transform(X) is X
+    assert X.nnz == expected.nnz == (threshold < CODES).sum()
+
+
+@pytest.mark.gpu
+def test_many_labels_and_values():
+    codes = np.random.default_rng(0).integers(40, size=500_000)
+    for sparse_output in (False, True):
+        pair = Pair(LabelBinarizer(sparse_output=sparse_output), "cupy", 0)
+        pair.call("inverse_transform", pair.call("fit_transform", codes))
+    Pair(Binarizer(threshold=20), "cupy", 0).call("transform", np.tile(codes, (20, 1)).T.copy())
