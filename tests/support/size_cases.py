@@ -222,6 +222,7 @@ CASES = [
     Case("_VALUES_PER_SET", scores(SVC(tol=1e-6, cache_size=9), 1e-4), None, 0, ((9000, 129),)),
     Case("ALL_PAIRS_POINTS", hdbscan, (70, 3), 0, ((4096, 3), (4097, 3))),
     Case("_LAUNCH_WORK", hdbscan, (70, 3), 1000, ((40_000, 2),)),
+    Case("MAX_SERIAL_POINTS", hdbscan, (70, 3), 0, ((9000, 12),)),
     Case("_MAX_NEIGHBOR_EDGES", hdbscan_of_many_neighbors, (70, 3), 70, ((8193, 2),)),
     Case("MIN_SCORED_ROWS", scored("accuracy"), _TALL, 0, ((10_000, 3), (10_001, 3))),
     Case("_MAX_LABELS", scored("f1_macro"), _TALL),
@@ -278,6 +279,7 @@ ALSO_LOWERED = {
     "_MAX_NEIGHBOR_EDGES": {"ALL_PAIRS_POINTS": 0},
     "MAX_TILED_COLUMNS": {"WORKING_SET": 64},
     "MAX_HALF_COLUMNS": {"MIN_HALF_PAIRS": 0},
+    "MAX_SERIAL_POINTS": {"ALL_PAIRS_POINTS": 0, "_FIRST_STEPS": 3},
     "_MAX_LABELS": {"MIN_SCORED_ROWS": 0},
     "_MAX_QUERIES": {"BLOCK_BYTES": 1 << 15},
 }

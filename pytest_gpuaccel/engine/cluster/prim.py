@@ -4,10 +4,15 @@ Its steps follow one another, but on a graph most of them can run side by side. 
 that the edges under some weight connect. Once Prim's has entered one, it adds all of it before any
 heavier edge, in an order that depends only on the point of entry. So a first pass, with each
 component as one node, finds their order and those points, and a second runs them all at once.
+
+That leaves a long run where one component is large. But from any step on, Prim's completes the
+components of its last point one after another, under rising weights. So after a few steps, which
+lead into the dense middle, what each of those components adds to the last is a run of its own.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -29,6 +34,8 @@ _MAX_LEVELS = 7
 _ARC = np.dtype([("weight", np.float64), ("point", np.int32), ("node", np.int32)])
 # The shares of the tree's edges that it tries to leave to the first pass.
 _HEAVY_SHARES = 1 / 128, 1 / 16, 1 / 4, 1 / 2
+# Past so many points, a component takes its first steps and then the rest in so many runs.
+MAX_SERIAL_POINTS, _FIRST_STEPS, _N_BANDS = 2048, 255, 16
 
 
 class SpanningTree(NamedTuple):
@@ -101,62 +108,135 @@ def prim_on_graph(
     cores = device.upload(core_distances)
     weights = xp.maximum(xp.maximum(cores[sources], cores[targets]), distances.values / alpha)
     arcs = _Arcs(sources.astype(np.int32), targets, weights)
-    components = _light_components(device, arcs, n_points, tree_weights)
+    ascending = np.sort(tree_weights)
+    components = _light_components(device, arcs, n_points, ascending)
     entries = _order_of_components(device, arcs, components)
-    taken = _order_within_components(device, arcs, distances.indptr, components, entries)
+    # Numbered in their order from here on.
+    ranks = np.empty(len(entries), np.int32)
+    ranks[entries["node"]] = np.arange(len(entries))
+    components = ranks[components]
+    sizes = np.bincount(components)
+    n_steps = _FIRST_STEPS if sizes.max() > MAX_SERIAL_POINTS else n_points
+    taken = _order_within(device, arcs, distances.indptr, components, sizes, entries, n_steps)
+    if sizes.max() > n_steps + 1:
+        _finish_in_bands(device, arcs, components, sizes, ascending, taken)
     order = np.ascontiguousarray(taken["point"])
     return SpanningTree(order, _sources(device, arcs, taken)[order[1:]], taken["weight"][1:])
 
 
-def _light_components(
-    device: Device, arcs: _Arcs, n_points: int, tree_weights: HostArray
-) -> HostArray:
-    """Return each point's component, under the limit that leaves the fewest steps in a row."""
-    xp, ascending = device.xp, np.sort(tree_weights)
-    parents, roots = xp.arange(n_points, dtype=np.int32), []
-    for share in reversed(_HEAVY_SHARES):
-        limit, n_arcs = float(ascending[int(len(ascending) * (1 - share))]), len(arcs.weights)
+def _roots(
+    device: Device, arcs: _Arcs, n_points: int, ascending: HostArray, shares: Iterable[float]
+) -> DeviceArray:
+    """Return each point's component under each weight with a share of the tree's edges below it."""
+    xp, n_arcs, roots = device.xp, len(arcs.weights), []
+    parents = xp.arange(n_points, dtype=np.int32)
+    for share in sorted(shares):
+        limit = float(ascending[int(len(ascending) * share)])
         roots.append(xp.empty(n_points, np.int32))
         device.launch(_UNION_LIGHT_EDGES, None, n_arcs, *arcs, n_arcs, limit, parents)
         device.launch(_FIND_ROOTS, None, n_points, parents, n_points, roots[-1])
-    choices = [(each, np.bincount(each)) for each in device.download(xp.stack(roots))]
-    best, sizes = min(choices, key=lambda choice: np.count_nonzero(choice[1]) + choice[1].max())
+    return xp.stack(roots)
+
+
+def _light_components(
+    device: Device, arcs: _Arcs, n_points: int, ascending: HostArray
+) -> HostArray:
+    """Return each point's component, under the weight that leaves the fewest steps in a row."""
+    roots = _roots(device, arcs, n_points, ascending, (1 - share for share in _HEAVY_SHARES))
+    choices = [(each, np.bincount(each)) for each in device.download(roots)]
+    # A large component's steps count for less, since many of them can run in bands.
+    best, sizes = min(choices, key=lambda choice: np.count_nonzero(choice[1]) + choice[1].max() / 3)
     return (np.cumsum(sizes > 0, dtype=np.int32) - 1)[best]
 
 
 def _order_of_components(device: Device, arcs: _Arcs, components: HostArray) -> HostArray:
     """Return the arcs that enter the components, in order. Point 0 is in the first."""
-    xp, n_components, of_point = device.xp, int(components.max()) + 1, device.upload(components)
+    n_components, of_point = int(components.max()) + 1, device.upload(components)
     if n_components == 1:
         return np.zeros(1, _ARC)
     starts, ends = of_point[arcs.sources], of_point[arcs.targets]
-    crossing = xp.flatnonzero(starts != ends)
-    crossing = crossing[xp.argsort(starts[crossing])]
-    indptr = xp.searchsorted(starts[crossing], xp.arange(n_components + 1, dtype=np.int32))
-    given = arcs.weights[crossing], arcs.targets[crossing], ends[crossing]
-    return _run(
-        device, np.array([n_components]), np.zeros(1, _ARC), indptr[:-1], indptr[1:], *given
-    )
+    given = _by_node(device, arcs, starts != ends, starts, ends, n_components)
+    return _run(device, np.array([n_components]), np.zeros(1, _ARC), n_components, *given)
 
 
-def _order_within_components(
-    device: Device, arcs: _Arcs, indptr: DeviceArray, components: HostArray, entries: HostArray
+def _order_within(
+    device: Device,
+    arcs: _Arcs,
+    indptr: DeviceArray,
+    components: HostArray,
+    sizes: HostArray,
+    entries: HostArray,
+    n_steps: int,
 ) -> HostArray:
-    """Return the arc that adds each point, in order."""
-    xp, ranks = device.xp, np.empty(len(entries), np.int32)
-    ranks[entries["node"]] = np.arange(len(entries))
-    # Each component's nodes are adjacent, and the components in their order.
-    points = xp.argsort(device.upload(ranks[components]))
+    """Return the arc that adds each point, in order, for each component's first steps."""
+    xp = device.xp
+    # Each component's nodes are adjacent.
+    points = xp.argsort(device.upload(components))
     nodes = xp.empty(len(components), np.int32)
     nodes[points] = xp.arange(len(components), dtype=np.int32)
     firsts = entries.copy()
     firsts["node"] = device.download(nodes)[entries["point"]]
     given = indptr[points], indptr[1:][points], arcs.weights, arcs.targets, nodes[arcs.targets]
-    return _run(device, np.bincount(components)[entries["node"]], firsts, *given)
+    return _run(device, sizes, firsts, n_steps, *given)
 
 
-def _run(device: Device, sizes: HostArray, firsts: HostArray, *arcs: DeviceArray) -> HostArray:
-    """Run Prim's on graphs of these sizes, each from the node of its first arc."""
+def _finish_in_bands(
+    device: Device,
+    arcs: _Arcs,
+    components: HostArray,
+    sizes: HostArray,
+    ascending: HostArray,
+    taken: HostArray,
+) -> None:
+    """Fill in the rest of `taken`. A run's first node stands for all that comes before the run."""
+    xp, n_points, starts = device.xp, len(components), sizes.cumsum() - sizes
+    is_filled = np.arange(n_points) - starts.repeat(sizes) <= _FIRST_STEPS
+    last = taken["point"][starts + np.minimum(sizes - 1, _FIRST_STEPS)]
+    roots = _roots(device, arcs, n_points, ascending, np.arange(1, _N_BANDS) / _N_BANDS)
+    bands = (roots != xp.take(roots, device.upload(last[components]), axis=1)).sum(axis=0)
+    # Within a component, the points that are in the tree come first.
+    runs = components * np.int64(_N_BANDS + 1) + device.download(bands) + 1
+    runs[taken["point"][is_filled]] = components[taken["point"][is_filled]] * np.int64(_N_BANDS + 1)
+    left = np.flatnonzero(runs % (_N_BANDS + 1))
+    left = left[device.download(xp.argsort(device.upload(runs[left])))]
+    is_first = np.diff(runs[left], prepend=-1) > 0
+    firsts, numbers = np.zeros(is_first.sum(), _ARC), is_first.cumsum()
+    firsts["node"] = np.flatnonzero(is_first) + np.arange(len(firsts))
+    # Each point's own node, and the first of its run.
+    nodes = np.full((2, n_points), -1, np.int32)
+    nodes[:, left] = np.arange(len(left)) + numbers, firsts["node"][numbers - 1]
+
+    (own, first), run_of = device.upload(nodes), device.upload(runs)
+    before, after, ends = run_of[arcs.sources], run_of[arcs.targets], own[arcs.targets]
+    is_kept = (
+        (ends >= 0) & (before <= after) & (before // (_N_BANDS + 1) == after // (_N_BANDS + 1))
+    )
+    origins = xp.where(before == after, own[arcs.sources], first[arcs.targets])
+    n_nodes = len(left) + len(firsts)
+    given = _by_node(device, arcs, is_kept, origins, ends, n_nodes)
+    found = _run(device, np.diff(firsts["node"], append=n_nodes), firsts, n_nodes, *given)
+    taken[~is_filled] = np.delete(found, firsts["node"])
+
+
+def _by_node(
+    device: Device,
+    arcs: _Arcs,
+    is_kept: DeviceArray,
+    starts: DeviceArray,
+    ends: DeviceArray,
+    n_nodes: int,
+) -> tuple[DeviceArray, ...]:
+    """Return the arrays of `_Graphs` for the kept arcs, given the nodes at their two ends."""
+    xp, kept = device.xp, device.xp.flatnonzero(is_kept)
+    kept = kept[xp.argsort(starts[kept])]
+    indptr = xp.searchsorted(starts[kept], xp.arange(n_nodes + 1, dtype=np.int32))
+    return indptr[:-1], indptr[1:], arcs.weights[kept], arcs.targets[kept], ends[kept]
+
+
+def _run(
+    device: Device, sizes: HostArray, firsts: HostArray, n_steps: int, *arcs: DeviceArray
+) -> HostArray:
+    """Run up to so many steps on graphs of these sizes, each from the node of its first arc."""
     offsets = np.append(0, sizes.cumsum())
     taken = np.zeros(offsets[-1], _ARC)
     taken[offsets[:-1]] = firsts
@@ -166,9 +246,12 @@ def _run(device: Device, sizes: HostArray, firsts: HostArray, *arcs: DeviceArray
     graphs = _Graphs(len(sizes), device.upload(offsets), *arcs)
     # A step on a graph costs no more as the nodes grow.
     max_steps = max(_LAUNCH_WORK // min(len(taken), 1 << 12), 1)
-    for first_step in range(0, int(sizes.max()) - 1, max_steps):
-        arguments = graphs, first_step, max_steps, tournaments, on_device
-        device.launch(_PRIM_MST_SPARSE, None, len(sizes) * WARP_SIZE, *arguments)
+    n_steps = min(n_steps, int(sizes.max()) - 1)
+    for first_step in range(0, n_steps, max_steps):
+        steps = first_step, min(max_steps, n_steps - first_step)
+        device.launch(
+            _PRIM_MST_SPARSE, None, len(sizes) * WARP_SIZE, graphs, *steps, tournaments, on_device
+        )
         device.wait()
     return device.download(on_device).view(_ARC)
 

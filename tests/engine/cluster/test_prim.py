@@ -1,4 +1,4 @@
-"""Prim's two passes on a graph give the order of one pass over all pairs, ties included."""
+"""Prim's passes on a graph give the order of one pass over all pairs, ties included."""
 
 import numpy as np
 import pytest
@@ -21,11 +21,15 @@ def plain_prim(weights):
     return order, sources[order[1:]], keys[order[1:]]
 
 
+@pytest.mark.parametrize("first_steps", [None, 0, 3], ids=["whole", "in bands", "later in bands"])
 @pytest.mark.parametrize(
     ("n_points", "n_weights"),
     [(2, 1), (33, 2), (150, 1), (150, 5), (150, 40), (150, 9999), (1100, 1)],
 )
-def test_it_takes_the_same_steps(n_points, n_weights, device, monkeypatch):
+def test_it_takes_the_same_steps(n_points, n_weights, first_steps, device, monkeypatch):
+    if first_steps is not None:
+        monkeypatch.setattr(prim, "MAX_SERIAL_POINTS", 0)
+        monkeypatch.setattr(prim, "_FIRST_STEPS", first_steps)
     monkeypatch.setattr(prim, "_LAUNCH_WORK", 20 * n_points)
     rng = np.random.default_rng(n_weights)
     linked = rng.random((n_points, n_points)) < 2 / n_points
