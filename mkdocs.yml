@@ -38,5 +38,6 @@ nav:
       - Size thresholds: thresholds.md
       - Pipelines and searches: jobs.md
       - Data larger than memory: memory.md
+      - Other cards: cards.md
       - Benchmarks: benchmarks.md
   - Architecture: design.md

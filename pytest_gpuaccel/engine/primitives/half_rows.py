@@ -21,6 +21,8 @@ _ROUND_ROWS = Kernel.for_module(__file__, "round_rows")
 _CHUNK_COLUMNS, _QUAD = 32, 4
 # With fewer, the plain kernels are as quick. With more, the bound on the sums' error is too wide.
 _MIN_COLUMNS, MAX_HALF_COLUMNS = 8, 8192
+# Of the GPU's memory, so that the copy does not crowd out a call that would fit without it.
+_MAX_MEMORY_SHARE = 1 / 8
 # The rows' largest value becomes about two to this power, which leaves room for other rows.
 _EXPONENT = 12
 
@@ -44,8 +46,10 @@ class HalfScaling(NamedTuple):
 
     @classmethod
     def fit(cls, device: Device, X: DeviceArray) -> HalfScaling | None:
-        """Return None where the tensor cores cannot help."""
+        """Return None where the tensor cores cannot help, or the copy would be too large."""
         if not (device.has_tensor_cores and _MIN_COLUMNS <= X.shape[1] <= MAX_HALF_COLUMNS):
+            return None
+        if len(X) * 2 * (X.shape[1] + _CHUNK_COLUMNS) > device.total_bytes * _MAX_MEMORY_SHARE:
             return None
         moments = columns.moments(device, X)
         with np.errstate(all="ignore"):

@@ -7,6 +7,7 @@ from hard_data import hard_data
 from pytest_gpuaccel.engine.cluster import lloyd_step
 from pytest_gpuaccel.engine.neighbors import half_filter, search
 from pytest_gpuaccel.engine.neighbors.metrics import Metric
+from pytest_gpuaccel.engine.primitives.half_rows import HalfScaling
 
 
 def clusters(rng, shape, spread):
@@ -107,3 +108,10 @@ def test_labels(kind, device, n_points, n_others, width, monkeypatch):
     np.testing.assert_array_equal(np.sort(left[1 : 1 + left[0]]), np.flatnonzero(~is_certain))
     if kind in ("normal", "far from zero", "tiny") and width < 100:
         assert is_certain.mean() > 0.9
+
+
+def test_no_copy_is_made_that_would_take_much_of_the_memory(device, monkeypatch):
+    X = device.upload(np.random.default_rng(0).normal(size=(1000, 32)))
+    for total_bytes, is_made in ((2_000_000, True), (500_000, False)):
+        monkeypatch.setattr(type(device), "total_bytes", total_bytes)
+        assert (HalfScaling.fit(device, X) is not None) == is_made
