@@ -42,7 +42,7 @@ def measure(side: str, keys: list[str], scale: float, backend: str) -> dict[str,
             found[job.key] = Measured(*median_of(call, most=3))
         elif side == "cuml":
             try:
-                call()
+                job.run(*job.data(int(job.rows * scale / 10)))  # which loads and compiles
             except Exception as error:
                 print(f"cuml.accel fails on {job.key}: {error!r}", file=sys.stderr)
                 continue

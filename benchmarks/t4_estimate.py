@@ -15,6 +15,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from estimators import BY_KEY, timed_call
@@ -39,6 +40,12 @@ FLOAT64, CONVERSIONS, FLOAT64_PRODUCTS, INSTRUCTIONS, BYTES, NANOSECONDS, BLOCKS
     "dram__bytes.sum",
     "gpu__time_duration.sum",
     "launch__grid_size",
+)
+# The profiler takes long over each launch, so the mixture has one step, and no k-means before it.
+BY_KEY["mixture"] = replace(
+    BY_KEY["mixture"],
+    title='GaussianMixture(32, max_iter=1, init_params="random_from_data").fit',
+    parameters={"n_components": 32, "max_iter": 1, "init_params": "random_from_data"},
 )
 END_OF_ROW = "end_of_row"
 
@@ -92,7 +99,7 @@ def seconds_on_t4(launch: dict[str, float]) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--rows", nargs="+", choices=BY_KEY, default=["ridge", "pca", "svc", "mixture"]
+        "--rows", nargs="+", choices=BY_KEY, default=["ridge", "pca", "svc", "kmeans", "mixture"]
     )
     parser.add_argument("--float64", choices=("slow", "fast"), default="slow")
     parser.add_argument("--profiled", action="store_true", help=argparse.SUPPRESS)
