@@ -297,7 +297,7 @@ class CudaDevice:
     def launch(
         self, kernel: Kernel, dtype: DTypeLike | None, threads: int, *args: KernelArgument
     ) -> None:
-        in_pieces = self.has_watchdog and watchdog.can_split(kernel)
+        in_pieces = self.has_watchdog and not kernel.is_cooperative
         compiled = self._kernels.get((kernel, dtype, in_pieces))
         if compiled is None:
             code = kernel.code(dtype)

@@ -40,6 +40,8 @@ class Kernel(NamedTuple):
     # How many values `VARIANT` can take, from 0, and the one that this form has.
     variants: int = 1
     chosen: int = 0
+    # Whether its blocks wait for each other's work, and so must all be in one launch.
+    is_cooperative: bool = False
 
     @classmethod
     def for_module(cls, module_file: str, name: str, variants: int = 1) -> Kernel:
@@ -58,7 +60,7 @@ class Kernel(NamedTuple):
 
     def variant(self, chosen: int) -> Kernel:
         """Return the form that is compiled with this `VARIANT`."""
-        return Kernel(self.source, self.variants, chosen)
+        return Kernel(self.source, self.variants, chosen, self.is_cooperative)
 
     def code(self, dtype: DTypeLike | None) -> str:
         """Return the source with its headers written out, so that a cache sees one change."""

@@ -9,18 +9,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from pytest_gpuaccel.device.kernels import Kernel
-
 PIECE_SECONDS = 0.1
 # The first blocks may be quicker than the rest, so a piece is at most so many times the last.
 _MAX_GROWTH = 32
-# Its blocks share their work, and it limits its own time.
-_WHOLE = "grow_trees"
-
-
-def can_split(kernel: Kernel) -> bool:
-    """Tell whether a kernel's blocks may run in separate launches."""
-    return kernel.name != _WHOLE
 
 
 def with_block_range(code: str, name: str) -> str:

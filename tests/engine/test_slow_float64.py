@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import Lasso, LinearRegression, Ridge, RidgeCV
+from sklearn.linear_model import Lasso, LinearRegression, Ridge, RidgeClassifier, RidgeCV
 from sklearn.mixture import GaussianMixture
 from sklearn.svm import SVC, SVR
 
@@ -45,7 +45,7 @@ DATA = {
     "normal": lambda rng, shape: rng.normal(size=shape),
     "far from zero": lambda rng, shape: rng.normal(1e4, 1, shape),
     "correlated": lambda rng, shape: conditioned(rng, shape, 8),
-    "ill-conditioned": lambda rng, shape: conditioned(rng, shape, 1e3),
+    "ill-conditioned": lambda rng, shape: conditioned(rng, shape, 500),
     "ill-conditioned, off centre": lambda rng, shape: conditioned(rng, shape, 300) + 50,
     "scales": lambda rng, shape: rng.normal(size=shape) * np.logspace(-2, 2, shape[1]),
     "one-hot": lambda rng, shape: np.eye(shape[1] + 1)[
@@ -68,7 +68,6 @@ def problem(kind, backend):
     [
         (LinearRegression(), "coef_"),
         (Ridge(1e-3), "coef_"),
-        (RidgeCV([1e-3]), "coef_"),
         (PCA(svd_solver="full"), "explained_variance_"),
     ],
     ids=lambda each: type(each).__name__,
@@ -78,7 +77,8 @@ def test_fits_from_a_gram_matrix(model, name, kind, backend, monkeypatch):
     grams = noting(monkeypatch, centered, "float32_gram")
     ours = getattr(on_gpu(backend, lambda: clone(model).fit(X, y)), name)
     theirs = getattr(clone(model).fit(X.astype(float), y.astype(float)), name)
-    assert [each is not None for each in grams] == [True]
+    assert len(grams) == 1
+    assert grams[0] is not None
     assert_same(ours.astype(float), theirs, 2e-4)
     if name == "explained_variance_":
         np.testing.assert_allclose(ours, theirs, rtol=2e-4)
@@ -96,7 +96,9 @@ def test_without_its_second_pass_an_ill_conditioned_fit_would_be_wrong(backend, 
 def test_a_column_whose_squares_leave_float32(scale, device):
     X = np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32)
     X[:, 1] *= np.float32(scale)
-    found = device.download(centered.CenteredData(device, device.upload(X), center=False).gram()[0])
+    found = device.download(
+        centered.CenteredData(device, device.upload(X), center=False, allows_float32=True).gram()[0]
+    )
     np.testing.assert_allclose(found, X.astype(float).T @ X.astype(float), rtol=1e-3, atol=0)
 
 
@@ -110,6 +112,45 @@ def test_a_repeated_and_a_constant_column(model, method, backend):
     ours = on_gpu(backend, lambda: getattr(clone(model).fit(X, y), method)(X[:99]))
     theirs = clone(model).fit(np.delete(X, -1, 1).astype(float), y)
     assert_same(ours.astype(float), getattr(theirs, method)(X[:99, :-1]).astype(float), 2e-4)
+
+
+@pytest.mark.parametrize("scale", [1, 100, 1e4])
+@pytest.mark.parametrize("last", ["a copy", "a total", "the last category"])
+@pytest.mark.parametrize("model", [Ridge(), RidgeClassifier()], ids=str)
+def test_columns_that_depend_on_each_other(model, last, scale, backend, device):
+    rng = np.random.default_rng(0)
+    A = (
+        np.eye(4)[rng.integers(4, size=3000), 1:]
+        if "category" in last
+        else rng.integers(9, size=(3000, 3))
+    )
+    other = {"a copy": A[:, 0], "a total": A.sum(axis=1)}.get(last, 1 - A.sum(axis=1))
+    X, y = (
+        np.column_stack([A, other]).astype(np.float32) * np.float32(scale),
+        A[:, 0] + rng.normal(size=3000) > 1,
+    )
+    ours = on_gpu(backend, lambda: clone(model).fit(X, y)).coef_
+    device.has_slow_float64 = False
+    np.testing.assert_array_equal(ours, on_gpu(backend, lambda: clone(model).fit(X, y)).coef_)
+
+
+@pytest.mark.parametrize("sentinel", [9999, 1e5])
+def test_leaving_out_a_row_of_high_leverage(sentinel, backend):
+    rng = np.random.default_rng(1)
+    X = np.vstack([rng.normal(size=(6000, 4)), np.full(4, sentinel)]).astype(np.float32)
+    y = (X @ [1, 2, -1, 0.5] + rng.normal(size=len(X))).astype(np.float32)
+    ours = on_gpu(backend, lambda: RidgeCV().fit(X, y))
+    theirs = RidgeCV(gcv_mode="svd").fit(X.astype(float), y.astype(float))
+    assert ours.alpha_ == theirs.alpha_
+    np.testing.assert_allclose(ours.best_score_, theirs.best_score_, rtol=2e-4)
+
+
+def test_a_tied_covariance_of_clusters_that_are_far_apart(backend):
+    X = np.random.default_rng(0).normal(size=(6000, 3)).astype(np.float32)
+    X[::2] += 1000
+    model = GaussianMixture(2, covariance_type="tied", random_state=0)
+    ours = on_gpu(backend, lambda: clone(model).fit(X)).covariances_
+    assert_same(ours.astype(float), model.fit(X.astype(float)).covariances_, 5e-3)
 
 
 @pytest.mark.filterwarnings("ignore:Best performing initialization")

@@ -121,7 +121,7 @@ def _check_n_components(n_components: float | str, solver: str, shape: tuple[int
 def _exact_svd(job: Job[PCA], X: Rows, solver: str) -> _Decomposition:
     if solver == "arpack":  # leave a shared generator where scikit-learn would
         _sklearn.draw_arpack_start(min(X.shape), job.generator())
-    data = centered(job.device, X)
+    data = centered(job.device, X, allows_float32=True)
     values, vectors, _ = data.eigen_factors() if solver == "covariance_eigh" else data.factors()
     return _Decomposition(data.means[0], values, vectors, np.square(values).sum() / (len(X) - 1))
 

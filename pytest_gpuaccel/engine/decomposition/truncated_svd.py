@@ -87,7 +87,9 @@ def _arpack_svd(job: Job[TruncatedSVD], X: Matrix) -> tuple[HostArray, HostArray
         raise RefusedInput
     v0 = _sklearn.draw_arpack_start(min(X.shape), job.generator())
     if not isinstance(X, CsrMatrix):
-        values, right_vectors, _ = CenteredData(device, X, center=False).factors()
+        values, right_vectors, _ = CenteredData(
+            device, X, center=False, allows_float32=True
+        ).factors()
         return values[:n_components], right_vectors.first(n_components)
 
     def product_with(matrix: CsrMatrix) -> Callable[[HostArray], HostArray]:

@@ -191,7 +191,7 @@ def _svd(
     device, (rows, n_features) = job.device, X.shape
     # Short data has no smaller substitute, and would be left whole to the host.
     if n_features > (HOST_SVD_LIMIT if rows >= 2 * n_features else HOST_MATRIX_LIMIT):
-        values, directions, _ = CenteredData(device, X, center=False).factors()
+        values, directions, _ = CenteredData(device, X, center=False, allows_float32=True).factors()
         return values, directions.first(len(values))
     count = n_features if rows >= 2 * n_features else rows
     last_class = np.searchsorted(np.bincount(codes).cumsum(), count)
@@ -202,7 +202,7 @@ def _svd(
     reduced = device.download(X[on_device]).astype(np.float64)
     if count < rows:
         X[on_device] = 0
-        values, directions, _ = CenteredData(device, X, center=False).factors()
+        values, directions, _ = CenteredData(device, X, center=False, allows_float32=True).factors()
         reduced = np.vstack([reduced, values[:, None] * directions.first(n_features)])
     with one_blas_thread():
         return linalg.svd(reduced, full_matrices=False)[1:]

@@ -58,11 +58,14 @@ def load(
     return rows, load_targets(targets), checked_y
 
 
-def center(job: Job[_Model], X: Rows, Y: PerRow, weights: HostArray | None) -> CenteredData:
+def center(
+    job: Job[_Model], X: Rows, Y: PerRow, weights: HostArray | None, *, allows_float32: bool = True
+) -> CenteredData:
     """Return the data weighted, and centred if the model has an intercept."""
     if weights is not None and not (weights.min() >= 0 < weights.max()):
         raise RefusedInput
-    return centered(job.device, X, Y, job.put_weights(weights, X), center=job.model.fit_intercept)
+    given = job.device, X, Y, job.put_weights(weights, X)
+    return centered(*given, center=job.model.fit_intercept, allows_float32=allows_float32)
 
 
 def set_solution(

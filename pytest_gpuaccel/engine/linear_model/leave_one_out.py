@@ -41,7 +41,8 @@ class LeaveOneOut:
         return own / self._total_weight * self._has_intercept
 
     def _decompose(self) -> None:
-        self._factors = self._data.factors()
+        # An outlier's leverage is so near 1 that float32's digits would leave nothing of the rest.
+        self._factors = self._data.factors(np.float64)
 
     def errors(self, alphas: HostArray) -> Iterator[tuple[slice, DeviceArray]]:
         """Yield blocks of rows, with `errors[row][target][alpha]` times the root of the weight."""

@@ -80,7 +80,7 @@ def _fit_leave_one_out(
     if model.scoring is not None and np.isscalar(sample_weight):  # which no metric takes
         raise RefusedInput
     weights = job.weights(sample_weight, Y)
-    data = least_squares.center(job, X, Y, weights)
+    data = least_squares.center(job, X, Y, weights, allows_float32=False)
     solver_class = LeaveOneOut if data.rows > data.features + 1 else WideLeaveOneOut
     solver = solver_class(data, has_intercept=bool(model.fit_intercept))
     alphas = np.ravel(model.alphas).astype(np.float64)

@@ -1,4 +1,4 @@
-"""Products and factors of centred data, which are in float64 whatever the input's precision."""
+"""Products and factors of centred data, in float64 unless the caller allows less."""
 
 from __future__ import annotations
 
@@ -65,7 +65,11 @@ class ThinSvd(NamedTuple):
 
 
 class CenteredData:
-    """`[X | Y]` less its means, each row scaled by the root of its weight, formed on demand."""
+    """`[X | Y]` less its means, each row scaled by the root of its weight, formed on demand.
+
+    With `allows_float32`, the Gram matrix of float32 rows can be gram.py's. That suits a solution
+    or a decomposition, and not a result that is a small difference of its entries.
+    """
 
     def __init__(
         self,
@@ -75,6 +79,7 @@ class CenteredData:
         weights: PerRow | None = None,
         *,
         center: bool = True,
+        allows_float32: bool = False,
     ) -> None:
         self.device = device
         self.rows, self.features = X.shape
@@ -82,7 +87,7 @@ class CenteredData:
         self.dtype, self.is_sparse = X.dtype, is_sparse(X)
         self.parts: list[Any] = [X] if Y is None else [X, Y]
         self.weights = weights
-        self._centers = center
+        self._centers, self._allows_float32 = center, allows_float32
         self._width = sum(part.shape[1] for part in self.parts)
 
     @cached_property
@@ -143,13 +148,13 @@ class CenteredData:
         values = np.sqrt(np.maximum(ascending[::-1], 0))
         return ThinSvd(values, directions, projected / np.where(values, values, np.inf)[:, None])
 
-    def factors(self) -> ThinSvd:
-        """Return the SVD, as accurate as one of the whole matrix."""
+    def factors(self, precision: DTypeLike | None = None) -> ThinSvd:
+        """Return the SVD, as accurate as one of the whole matrix in its own or this precision."""
         if self.is_wide:
             return self._svd(*self.whole())
         by_gram = self.eigen_factors()
         if (
-            by_gram.values[-1] ** 2 * _GRAM_CONDITION_LIMIT[self.dtype.name]
+            by_gram.values[-1] ** 2 * _GRAM_CONDITION_LIMIT[np.dtype(precision or self.dtype).name]
             > by_gram.values[0] ** 2
         ):
             return by_gram
@@ -187,7 +192,7 @@ class CenteredData:
     @property
     def _prefers_float32(self) -> bool:
         is_tall = prefers_float32(self.device, self.dtype, self.rows, self._width)
-        return is_tall and not self._is_mostly_targets
+        return self._allows_float32 and is_tall and not self._is_mostly_targets
 
     def _product(self, block: DeviceArray) -> DeviceArray:
         """Return at least the rows for `X` of a centred block's Gram matrix."""

@@ -7,7 +7,9 @@ Cholesky factor of the first result, the columns of Z = X inv(L') are nearly ort
 
     X'X = L (Z'Z) L'
 
-is the Gram matrix of rows that differ from those of X only by float32's rounding.
+is the Gram matrix of rows that differ from those of X only by float32's rounding. Where a column
+depends on the others to within a thousandth, even that would show in a solution,
+and float64 does the work.
 """
 
 from __future__ import annotations
@@ -34,6 +36,10 @@ _SHIFT = 1e-5
 _MAX_MEAN_INFLATION, _MAX_FURTHER_INFLATION = 2, 30
 # A column's squares must add up to no less, or some may have underflowed.
 _MIN_SQUARES = 1e-20
+# Under any value whose square is a float32.
+_UNDERFLOWING_LENGTH = 1e-20
+# Of the correlations. A solution's error is about float32's rounding over its root.
+_MIN_EIGENVALUE = 1e-6
 
 
 def prefers_float32(device: Device, dtype: np.dtype[np.generic], rows: int, width: int) -> bool:
@@ -44,7 +50,7 @@ def prefers_float32(device: Device, dtype: np.dtype[np.generic], rows: int, widt
 def float32_gram(
     device: Device, blocks: Callable[[], Iterable[DeviceArray]], n_features: int
 ) -> DeviceArray | None:
-    """Return the Gram matrix in float64, or None where the squares leave float32's range.
+    """Return the Gram matrix in float64, or None where float32's range or digits will not do.
 
     `blocks` yields the rows, with any leading axes for several matrices. Columns past the first
     `n_features` are targets, which may depend on the others without a second pass.
@@ -57,23 +63,45 @@ def float32_gram(
     if not np.isfinite(on_host).all() or ((on_host > 0) & (on_host < _MIN_SQUARES)).any():
         return None
     # The second pass magnifies a column without squares, in case they have all underflowed.
-    lengths = xp.where(squares > 0, xp.sqrt(squares), _MIN_SQUARES)[..., None]
+    lengths = xp.where(squares > 0, xp.sqrt(squares), _UNDERFLOWING_LENGTH)[..., None]
     correlations = gram / lengths / lengths.swapaxes(-1, -2)
-    try:
-        factor = device.linalg.cholesky(correlations + _SHIFT * math.sqrt(width) * xp.eye(width))
-    except np.linalg.LinAlgError:
+    factor = _cholesky(device, correlations + _SHIFT * math.sqrt(width) * xp.eye(width))
+    if factor is None:
         return None
     inverse = device.linalg.inv(factor)
     inflation = float(device.download((inverse[..., :n_features, :] ** 2).sum(axis=(-1, -2)).max()))
     if inflation <= _MAX_MEAN_INFLATION * n_features + _MAX_FURTHER_INFLATION:
         return gram
-    if not math.isfinite(inflation):  # as CuPy says that the factor does not exist
-        return None
     whitening = (inverse.swapaxes(-1, -2) / lengths).astype(np.float32, order="C")
     whitened = _sum_of_grams(block @ whitening for block in blocks())
     back = device.linalg.inv(whitening * lengths) * lengths.swapaxes(-1, -2)
     refined = back.swapaxes(-1, -2) @ whitened @ back
-    return (refined + refined.swapaxes(-1, -2)) / 2
+    refined = (refined + refined.swapaxes(-1, -2)) / 2
+    return (
+        refined
+        if _has_independent_columns(device, refined[..., :n_features, :n_features])
+        else None
+    )
+
+
+def _has_independent_columns(device: Device, gram: DeviceArray) -> bool:
+    """Leave aside columns of zeros, whose entries are exact."""
+    xp = device.xp
+    squares = xp.diagonal(gram, 0, -2, -1)[..., None]
+    lengths = xp.sqrt(xp.where(squares > 0, squares, 1.0))
+    shifts = xp.where(squares > 0, -_MIN_EIGENVALUE, 1.0) * xp.eye(gram.shape[-1])
+    return _cholesky(device, gram / lengths / lengths.swapaxes(-1, -2) + shifts) is not None
+
+
+def _cholesky(device: Device, matrices: DeviceArray) -> DeviceArray | None:
+    """Return None unless they are positive definite. Their diagonals are about 1."""
+    try:
+        factors = device.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        return None
+    # CuPy does not raise. It stops where it is.
+    error = device.download(abs(factors @ factors.swapaxes(-1, -2) - matrices).max())
+    return factors if error < _MIN_EIGENVALUE / 100 else None
 
 
 def _sum_of_grams(blocks: Iterable[DeviceArray]) -> DeviceArray:

@@ -29,10 +29,11 @@ def centered(
     weights: PerRow | None = None,
     *,
     center: bool = True,
+    allows_float32: bool = False,
 ) -> CenteredData:
     """Return the centred data, of the class that suits `X`."""
     kind = StreamedCenteredData if isinstance(X, Streamed) else CenteredData
-    return kind(device, X, Y, weights, center=center)
+    return kind(device, X, Y, weights, center=center, allows_float32=allows_float32)
 
 
 class StreamedCenteredData(CenteredData):

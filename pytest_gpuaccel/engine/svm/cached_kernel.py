@@ -55,6 +55,11 @@ class CachedKernel(NamedTuple):
             parts = positions, slots, np.searchsorted(positions, set_offsets)
             packed = device.upload(np.concatenate(parts, dtype=np.int64))
             entries = packed, packed[len(loaded) :], packed[2 * len(loaded) :], state.changes
-            variables = batch.offsets, blocks_per_problem, state.sample_of, batch.state[0]
+            variables = (
+                batch.offsets,
+                blocks_per_problem,
+                state.sample_of,
+                batch.variables.gradients,
+            )
             arguments = cache.values, cache.values.shape[1], *entries, *variables
             device.launch(_UPDATE_GRADIENTS, None, threads, *arguments)

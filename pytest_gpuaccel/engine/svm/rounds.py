@@ -55,11 +55,11 @@ def solve_in_rounds(
     for n_selections in count():
         selection = batch.offsets, n_buckets, n_selections % 2, is_selected, state.working_sets
         threads = n_problems * n_buckets * BLOCK_THREADS
-        device.launch(_SELECT_WORKING_SET, None, threads, *batch.state, *selection)
+        device.launch(_SELECT_WORKING_SET, None, threads, *batch.variables, *selection)
         if not n_selections:  # only half of each set is filled yet
             continue
         kernel.fill_matrices(batch)
-        arguments = state, settings, *batch.state, n_steps
+        arguments = state, settings, *batch.variables, n_steps
         device.launch(_SMO_ROUND, None, n_problems * BLOCK_THREADS, *arguments)
         kernel.update_gradients(batch)
         if n_selections % _ROUNDS_PER_WAIT == 0 and not device.download(state.steps_left).any():
@@ -69,10 +69,10 @@ def solve_in_rounds(
 
 def recompute_gradients(device: Device, kernel: CachedKernel | TiledKernel, batch: Batch) -> None:
     """Work them out from the coefficients, as if each were a change from zero."""
-    state, coefficients = batch.round, device.download(batch.state[1])
+    state, coefficients = batch.round, device.download(batch.variables.coefficients)
     nonzero = np.flatnonzero(coefficients)
     bounds = np.searchsorted(nonzero, batch.host_offsets)
-    batch.state[0][...] = device.upload(-batch.targets)
+    batch.variables.gradients[...] = device.upload(-batch.targets)
     for done in range(0, int(np.diff(bounds).max()), state.set_size):
         variables = nonzero.take(bounds[:-1, None] + done + np.arange(state.set_size), mode="clip")
         state.n_changed[...] = device.upload((np.diff(bounds) - done).clip(0, state.set_size))

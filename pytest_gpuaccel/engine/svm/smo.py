@@ -121,7 +121,10 @@ class SmoSolver:
         batch = Batch(self._device, problems, set_size)
         is_whole = batch.sizes.max() <= set_size
         n_iter = self._solve_whole(batch) if is_whole else self._solve_in_rounds(batch)
-        gradients, coefficients = map(self._device.download, batch.state[:2])
+        gradients, coefficients = (
+            self._device.download(batch.variables.gradients),
+            self._device.download(batch.variables.coefficients),
+        )
         for i, problem in enumerate(problems):
             span = slice(*batch.host_offsets[i : i + 2])
             yield Solution(problem, coefficients[span], gradients[span], int(n_iter[i]))
@@ -141,7 +144,7 @@ class SmoSolver:
         n_steps = np.zeros(n_problems, np.int64)
         limits = np.full(n_problems, min(self._max_iter, _STEPS_PER_LAUNCH))
         while limits.any():
-            arguments = *given, settings, *batch.state, device.upload(limits), taken
+            arguments = *given, settings, *batch.variables, device.upload(limits), taken
             device.launch(_SMO_BLOCK_SOLVE, None, n_problems * BLOCK_THREADS, *arguments)
             n_steps += (steps := device.download(taken))
             limits = np.minimum(self._max_iter - n_steps, limits) * (steps == limits)
@@ -160,7 +163,7 @@ class SmoSolver:
             n_steps = solve_in_rounds(device, kernel, batch, tol, limits)
             with np.errstate(all="ignore"):
                 squares = np.add.reduceat(
-                    device.download(batch.state[1]) ** 2, batch.host_offsets[:-1]
+                    device.download(batch.variables.coefficients) ** 2, batch.host_offsets[:-1]
                 )
             if _FLOAT32_ERROR * np.sqrt(squares.max()) <= tol / 2:
                 return _iterations(n_steps)

@@ -36,7 +36,9 @@ class TiledKernel(NamedTuple):
     def update_gradients(self, batch: Batch) -> None:
         """Apply the round's changes to every gradient."""
         n_tiles = -(-int(batch.sizes.max()) // TILE_ROWS)
-        self._launch(_TILED_GRADIENTS, batch, n_tiles, batch.offsets, n_tiles, batch.state[0])
+        self._launch(
+            _TILED_GRADIENTS, batch, n_tiles, batch.offsets, n_tiles, batch.variables.gradients
+        )
 
     def _launch(self, kernel: Kernel, batch: Batch, n_tiles: int, *rest: KernelArgument) -> None:
         form = kernel.variant(int(self.function.name == "rbf"))

@@ -19,6 +19,15 @@ class Problem(NamedTuple):
     upper: HostArray
 
 
+class Variables(NamedTuple):
+    """A value for each variable of all the problems."""
+
+    gradients: DeviceArray
+    coefficients: DeviceArray
+    lower: DeviceArray
+    upper: DeviceArray
+
+
 class Round(NamedTuple):
     """The struct in round.cuh."""
 
@@ -42,8 +51,7 @@ class Batch:
         self.offsets = device.upload(self.host_offsets)
         self.sample_of, self.targets, *bounds = map(np.concatenate, zip(*problems, strict=True))
         state = device.upload(np.array([-self.targets, np.zeros(len(self.targets)), *bounds]))
-        # The gradients, the coefficients and their bounds.
-        self.state = state[0], state[1], state[2], state[3]
+        self.variables = Variables(state[0], state[1], state[2], state[3])
         self.round = Round(
             set_size=set_size,
             working_sets=xp.full(shape, -1, np.int64),

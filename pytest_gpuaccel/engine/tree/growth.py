@@ -39,7 +39,7 @@ SCRATCH_BYTES = 2 << 30
 LAUNCH_CYCLES = 1 << 29
 
 _INIT_ROOT_SAMPLES = Kernel.for_module(__file__, "init_root_samples")
-_GROW_TREES = Kernel.for_module(__file__, "grow_trees", variants=20)
+_GROW_TREES = Kernel.for_module(__file__, "grow_trees", variants=20)._replace(is_cooperative=True)
 _PACK_NODES = Kernel.for_module(__file__, "pack_nodes", variants=2).variant(NODE_VARIANT)
 
 # As the kernels lay out their memory.

@@ -63,11 +63,11 @@ def kernel_values_in_tiles(backend, device, dtype, variant):
         assert_same(found.astype(float), expected[np.ix_(rows, rows)], 1e-6)
 
     coefficients = rng.normal(size=451)
-    batch.state[1][...] = device.upload(coefficients)
+    batch.variables.coefficients[...] = device.upload(coefficients)
     recompute_gradients(device, kernel, batch)
     parts = zip(subsets, np.split(coefficients, [301]), strict=True)
     sums = np.concatenate([expected[np.ix_(rows, rows)] @ part for rows, part in parts])
-    assert_same(device.download(batch.state[0]), sums, 1e-6)
+    assert_same(device.download(batch.variables.gradients), sums, 1e-6)
 
 
 @checks("append_column", "hinge_derivatives", "hinge_line_search", variants=range(2))

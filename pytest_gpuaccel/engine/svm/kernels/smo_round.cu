@@ -29,6 +29,11 @@ struct alignas(16) Four {
   DEVICE float at(int k) const { return k < 2 ? (k ? of[1] : of[0]) : (k == 2 ? of[2] : of[3]); }
 };
 
+// The variable that is to increase.
+struct alignas(16) UpCandidate {
+  float gradient, up, diagonal;
+};
+
 struct RoundSettings {
   int64 max_steps;
   double tol, rtol;
@@ -71,7 +76,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) smo_round(
     Round round, RoundSettings settings, const double* __restrict__ gradients, double* coefficients,
     const double* __restrict__ lower, const double* __restrict__ upper, int64* n_steps) {
   __shared__ WarpKeys up_keys, low_keys;
-  __shared__ Four up_bests[WARPS];
+  __shared__ UpCandidate up_bests[WARPS];
   __shared__ float low_steps[WARPS];
   const int64 problem = blockIdx.x, steps_left = round.steps_left[problem];
   const int size = round.set_size, first = threadIdx.x * PER_THREAD;
@@ -117,22 +122,22 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) smo_round(
     for (int k = 0; k < PER_THREAD; ++k) {
       key = max(key, up.of[k] > 0 ? key_of(-gradient.of[k], first + k) : 0);
     }
-    int own = key % PER_THREAD;
-    const Four own_best{gradient.at(own), up.at(own), diagonal.at(own)};
+    const int own = key % PER_THREAD;
+    const UpCandidate own_best{gradient.at(own), up.at(own), diagonal.at(own)};
     if (up_keys.post(key)) up_bests[WARP_ID] = own_best;
     __syncthreads();
     if (!(key = up_keys.greatest())) break;
     const int i = key & POSITION_MASK;
-    const Four row_i = row_of(i), best = up_bests[i / (PER_THREAD * WARP_SIZE)];
-    const float gradient_i = best.of[0], up_i = best.of[1], diagonal_i = best.of[2];
+    const Four row_i = row_of(i);
+    const UpCandidate best = up_bests[i / (PER_THREAD * WARP_SIZE)];
 
     key = 0;
     bool is_violated = false;
     Four steps_to;
 #pragma unroll
     for (int k = 0; k < PER_THREAD; ++k) {
-      const float gap = down.of[k] > 0 ? gradient.of[k] - gradient_i : 0;
-      const float curvature = (diagonal_i - row_i.of[k]) + (diagonal.of[k] - row_i.of[k]);
+      const float gap = down.of[k] > 0 ? gradient.of[k] - best.gradient : 0;
+      const float curvature = (best.diagonal - row_i.of[k]) + (diagonal.of[k] - row_i.of[k]);
       const float inverse_root = rsqrtf(curvature > 0 ? curvature : TAU), gain = gap * inverse_root;
       steps_to.of[k] = fminf(gain * inverse_root, down.of[k]);
       is_violated |= gap >= tol;
@@ -143,7 +148,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) smo_round(
     if (!__syncthreads_count(is_violated)) break;
     const int j = low_keys.greatest() & POSITION_MASK;
     const Four row_j = row_of(j);
-    const float step = fminf(low_steps[j / (PER_THREAD * WARP_SIZE)], up_i);
+    const float step = fminf(low_steps[j / (PER_THREAD * WARP_SIZE)], best.up);
 #pragma unroll
     for (int k = 0; k < PER_THREAD; ++k) {
       const float change = first + k == i ? step : first + k == j ? -step : 0;

@@ -85,8 +85,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) grow_trees(
     deadline = clock64() + workspace.max_cycles;
   }
   // For one thread. It passes over finished trees, and once the time is up over all of them.
-  const auto claim_tree = [&](bool is_first) {
-    for (const bool is_late = !is_first && clock64() > deadline;;) {
+  const auto claim_tree = [&](bool has_just_begun) {
+    for (const bool is_late = !has_just_begun && clock64() > deadline;;) {
       const int tree = atomicAdd(queue.counters + STARTED_TREES, 1);
       if (tree >= workspace.n_trees) return -1;
       const bool is_finished = buffers.checkpoints[tree].stage == Checkpoint::FINISHED;
@@ -97,7 +97,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) grow_trees(
   };
 
   for (TreeBuilder builder{problem, rules, buffers};;) {
-    const bool is_first = builder.tree < 0;
+    const bool has_just_begun = builder.tree < 0;
     bool is_leaving = builder.current == NO_NODE;
     if (!is_leaving && (builder.size.visited % NODES_BETWEEN_CHECKS == 0 ||
                         builder.node(builder.current).size > LARGE_NODE_ROWS)) {
@@ -105,12 +105,12 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) grow_trees(
       is_leaving = __syncthreads_count(threadIdx.x == 0 && clock64() > deadline);
     }
     if (is_leaving) {
-      if (!is_first) builder.save();
-      if (!is_first && threadIdx.x == 0) {
+      if (!has_just_begun) builder.save();
+      if (!has_just_begun && threadIdx.x == 0) {
         if (builder.current != NO_NODE) atomicAdd(queue.counters + UNFINISHED_TREES, 1);
         atomicAdd(queue.counters + RELEASED_TREES, 1);
       }
-      const int tree = broadcast(threadIdx.x ? 0 : claim_tree(is_first));
+      const int tree = broadcast(threadIdx.x ? 0 : claim_tree(has_just_begun));
       if (tree >= 0 && buffers.checkpoints[tree].stage == Checkpoint::PAUSED) {
         builder.resume(tree);
       } else if (tree >= 0) {
