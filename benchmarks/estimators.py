@@ -226,7 +226,10 @@ def print_machine() -> None:
 def print_speed(keys: list[str]) -> bool:
     """The GPU goes first, since the host's BLAS threads spin for a while after their work."""
     print_machine()
-    ours = {key: measure_speed(BY_KEY[key]) for key in keys}
+    ours = {}
+    for key in keys:
+        ours[key] = measure_speed(BY_KEY[key])
+        print(f"ours, {key}: {shown(ours[key].seconds)}", file=sys.stderr, flush=True)
     peers = cuml_seconds(keys) if importlib.util.find_spec("cuml") else {}
     print_row(
         "Call",

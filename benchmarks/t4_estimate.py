@@ -34,7 +34,7 @@ PROCESSORS, CYCLES_PER_SECOND, MEMORY_BYTES_PER_SECOND, BUS_BYTES_PER_SECOND = (
 FLOAT64_PER_CYCLE, INSTRUCTIONS_PER_CYCLE = 2, 4
 FLOAT64, CONVERSIONS, FLOAT64_PRODUCTS, INSTRUCTIONS, BYTES, NANOSECONDS, BLOCKS = METRICS = (
     "sm__inst_executed_pipe_fp64.sum",
-    "smsp__sass_thread_inst_executed_op_conversion_pred_on.sum",
+    "sm__inst_executed_pipe_xu.sum",
     "sm__ops_path_tensor_src_fp64.sum",
     "sm__inst_executed.sum",
     "dram__bytes.sum",
@@ -83,8 +83,13 @@ def launches_by_row(log: Path) -> Iterator[list[dict[str, float]]]:
 
 
 def float64_instructions(launch: dict[str, float]) -> float:
-    """A multiply-add is one. Every conversion counts, though only some are of float64."""
-    return 32 * launch[FLOAT64] + launch[CONVERSIONS] + launch[FLOAT64_PRODUCTS] / 2
+    """A multiply-add is one.
+
+    Conversions share their counter with float32's functions, and a count of their own takes
+    minutes. So they count up to the number of the launch's other float64 instructions.
+    """
+    conversions = min(launch[CONVERSIONS], launch[FLOAT64])
+    return 32 * (launch[FLOAT64] + conversions) + launch[FLOAT64_PRODUCTS] / 2
 
 
 def seconds_on_t4(launch: dict[str, float]) -> tuple[float, float]:

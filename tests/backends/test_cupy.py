@@ -87,7 +87,7 @@ def test_ctrl_c_stops_a_running_kernel_and_leaves_the_model_and_the_gpu_usable(m
             with pytest.raises(KeyboardInterrupt):
                 model.fit(X, X[:, 0] * X[:, 1])
         Ridge().fit(X, X[:, 0])
-    trees_started, trees_finished, _, _ = counters[0].tolist()
+    trees_started, trees_finished, *_ = counters[0].tolist()
     assert trees_started > 0
     # A search that is cut short finds no split, so the tree can end early.
     assert not trees_finished or int(sizes[0][0, 0]) < len(X)

@@ -84,6 +84,7 @@ def test_fits_from_a_gram_matrix(model, name, kind, backend, monkeypatch):
         np.testing.assert_allclose(ours, theirs, rtol=2e-4)
 
 
+@pytest.mark.parametrize("backend", ["standin"])  # a GPU's many rows average the errors out
 def test_without_its_second_pass_an_ill_conditioned_fit_would_be_wrong(backend, monkeypatch):
     X, y = problem("ill-conditioned", backend)
     monkeypatch.setattr(gram, "_MAX_FURTHER_INFLATION", np.inf)
