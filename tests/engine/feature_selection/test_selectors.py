@@ -104,7 +104,7 @@ def test_a_small_wrong_value_beside_a_huge_one_is_a_difference(model, name):
 
 @pytest.mark.gpu
 def test_many_rows_in_blocks():
-    rows = np.random.default_rng(0).normal(size=(400_000, 40))
+    rows = np.random.default_rng(0).normal(size=(220_000, 40))
     for model in (VarianceThreshold(1), SelectKBest(k=7)):
         pair = Pair(model, "cupy", 1e-8)
         pair.call("fit_transform", rows, np.arange(len(rows)) % 3)

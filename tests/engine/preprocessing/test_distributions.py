@@ -8,6 +8,7 @@ from parity import JudgedPair, Pair, assert_same, outcome, records
 from releases import RELEASE
 from scipy import sparse
 from sklearn.preprocessing import KBinsDiscretizer, PowerTransformer, QuantileTransformer
+from traits import TOLERANCE
 from verified import judged
 
 from pytest_gpuaccel import profile
@@ -29,9 +30,12 @@ BINNINGS += [{"quantile_method": each} for each in METHODS if RELEASE >= (1, 7)]
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
 def test_edges_are_sklearns_and_values_on_them_fall_alike(binning, dtype, backend):
     is_kmeans = binning.get("strategy") == "kmeans"
-    X = np.c_[(skewed() * 9).astype(dtype)[:, :: 3 if is_kmeans else 1], np.ones(120, dtype)]
+    # k-means gets columns without ties, which rounding would decide.
+    X = np.c_[skewed()[:, ::3] * 9000 if is_kmeans else skewed() * 9, np.ones(120)].astype(dtype)
     model = KBinsDiscretizer(np.arange(X.shape[1]) % 2 * 6 + 4, encode="ordinal", **binning)
-    Pair(model, backend, 1e-6 * is_kmeans).call("fit_transform", X)
+    Pair(
+        model, backend, TOLERANCE["float32" if dtype == np.float32 else "float64"] * is_kmeans
+    ).call("fit_transform", X)
 
 
 @pytest.mark.parametrize("encode", ["onehot", "onehot-dense", "ordinal"])
