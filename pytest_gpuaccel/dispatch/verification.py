@@ -41,9 +41,7 @@ class CpuRerun:
         self._changes = is_fit_method(call.method) or call.method == "sample"
         if self._changes:
             state = self._present_state()
-            seed = state.get("random_state", 0)
-            # The draws that the GPU is about to get. TargetEncoder's default is "deprecated".
-            if seed is None or (isinstance(seed, str) and state.get("shuffle")):
+            if _draws_from_global_generator(state):  # the draws that the GPU is about to get
                 state["random_state"] = _global_generator_copy()
             self._state = _with_own_fitted_state(state)
 
@@ -230,6 +228,13 @@ def _has_float32(value: object) -> bool:
     dtypes = getattr(value, "dtypes", None) if hasattr(value, "columns") else None
     dtypes = [getattr(value, "dtype", None)] if dtypes is None else dtypes
     return any(isinstance(each, np.dtype) and each == np.float32 for each in dtypes)
+
+
+def _draws_from_global_generator(state: dict[str, Any]) -> bool:
+    """TargetEncoder's seed can be "deprecated", and its folds refuse one unless shuffled."""
+    seed = state.get("random_state", 0)
+    has_fixed_folds = "cv" in state and not state.get("shuffle", True)
+    return (seed is None or isinstance(seed, str)) and not has_fixed_folds
 
 
 def _global_generator_copy() -> np.random.RandomState:
