@@ -108,7 +108,7 @@ def _boruvka(
         larger_core = np.maximum(core_distances[sources], core_distances[targets])
         yield sources, targets, np.where(weights <= larger_core * _ROUNDING, 0, weights)
         indptr = np.arange(n_components + 1, dtype=np.int32)
-        links = np.ones(n_components), neighbors, indptr
+        links = np.ones(n_components), neighbors.astype(np.int32), indptr
         n_components, merged = connected_components(sparse.csr_array(links, (n_components,) * 2))
         components = xp.take(device.upload(merged.astype(np.int32)), components)
 
