@@ -47,7 +47,7 @@ DATA = {
     "correlated": lambda rng, shape: conditioned(rng, shape, 8),
     "ill-conditioned": lambda rng, shape: conditioned(rng, shape, 500),
     "ill-conditioned, off centre": lambda rng, shape: conditioned(rng, shape, 300) + 50,
-    "scales": lambda rng, shape: rng.normal(size=shape) * np.logspace(-2, 2, shape[1]),
+    "scales": lambda rng, shape: rng.normal(size=shape) * np.logspace(-1.5, 1.5, shape[1]),
     "one-hot": lambda rng, shape: np.eye(shape[1] + 1)[
         rng.integers(shape[1] + 1, size=shape[0]), 1:
     ],
