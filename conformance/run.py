@@ -40,6 +40,7 @@ MODULES = (
     "sklearn.ensemble._hist_gradient_boosting.tests.test_warm_start",
     "sklearn.cluster.tests.test_dbscan",
     "sklearn.cluster.tests.test_hdbscan",
+    "sklearn.cluster.tests.test_hierarchical",
     "sklearn.cluster.tests.test_k_means",
     "sklearn.compose",
     "sklearn.inspection.tests.test_permutation_importance",

@@ -12,7 +12,7 @@ import pytest
 from parity import Pair, assert_same, assert_same_on_new_rows
 from scipy import sparse
 from sklearn.base import clone, is_classifier
-from sklearn.cluster import DBSCAN, HDBSCAN, KMeans
+from sklearn.cluster import DBSCAN, HDBSCAN, AgglomerativeClustering, KMeans
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -164,6 +164,10 @@ def hdbscan_of_many_neighbors(backend, data):
     hdbscan(backend, data, min(len(data.X) // 10, 512))
 
 
+def ward(backend, data):
+    Pair(AgglomerativeClustering(3, compute_distances=True), backend, 1e-12).call("fit", data.X)
+
+
 def tsne(backend, data):
     start = np.random.default_rng(0).normal(size=(len(data.X), 2))
     # Over the number of empty rows, or the last bit of `exp` would decide the affinities to them.
@@ -223,6 +227,8 @@ CASES = [
     Case("ALL_PAIRS_POINTS", hdbscan, (70, 3), 0, ((4096, 3), (4097, 3))),
     Case("_LAUNCH_WORK", hdbscan, (70, 3), 1000, ((40_000, 2),)),
     Case("_MAX_NEIGHBOR_EDGES", hdbscan_of_many_neighbors, (70, 3), 70, ((8193, 2),)),
+    Case("CHAIN_CLUSTERS", ward, (40, 3), 8, ((256, 3), (257, 3))),
+    Case("_CHAIN_WORK", ward, (40, 3), 1000, ((5000, 3),)),
     Case("MIN_SCORED_ROWS", scored("accuracy"), _TALL, 0, ((10_000, 3), (10_001, 3))),
     Case("_MAX_LABELS", scored("f1_macro"), _TALL),
     Case("_FEW_POINTS", tsne, (40, 3), 0, ((128, 3), (129, 3))),

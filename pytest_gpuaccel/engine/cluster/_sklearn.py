@@ -139,3 +139,17 @@ def warn_of_unused_clusters(n_clusters: int, n_distinct: int) -> None:
 
     points = np.minimum(np.arange(n_clusters), n_distinct - 1).reshape(-1, 1) * float(n_clusters)
     KMeans(n_clusters, init=points, n_init=1, max_iter=1).fit(points)
+
+
+def children_of_merges(merges: HostArray) -> HostArray:
+    """Return the two nodes that each merge joins, from a point in each and ascending distances."""
+    from sklearn.cluster._hierarchical_fast import single_linkage_label
+
+    return single_linkage_label(merges)[:, :2].astype(np.intp)
+
+
+def cut_tree(children: HostArray, n_clusters: int) -> HostArray:
+    """Return each leaf's cluster, numbered as AgglomerativeClustering numbers them."""
+    from sklearn.cluster._agglomerative import _hc_cut
+
+    return _hc_cut(n_clusters, children, len(children) + 1)

@@ -5,10 +5,10 @@ from hard_data import hard_data
 from kernel_forms import PRECISIONS, checks
 from parity import Pair
 from scipy.spatial.distance import cdist
-from sklearn.cluster import DBSCAN, HDBSCAN, KMeans
+from sklearn.cluster import DBSCAN, HDBSCAN, AgglomerativeClustering, KMeans
 from spatial import tree_at_any_size
 
-from pytest_gpuaccel.engine.cluster import lloyd_step, mst, prim
+from pytest_gpuaccel.engine.cluster import linkage, lloyd_step, mst, prim
 from pytest_gpuaccel.engine.neighbors import TREE_METRICS
 
 TOLERANCE = {"float32": 2e-4, "float64": 1e-9}
@@ -75,3 +75,13 @@ def labels_by_float16(backend, device, dtype):
     pair = Pair(KMeans(70, init=X[:70] * 0.9, max_iter=2), backend, TOLERANCE[dtype])
     with mock.patch.object(lloyd_step, "MIN_HALF_SCORES", 0):
         pair.call("fit", X)
+
+
+@checks("merge_reciprocal", "nn_chain", variants=range(len(linkage.LINKAGES)))
+def merges_in_rounds_and_by_the_chain(backend, device, variant):
+    """The second input has ties, so the chain does it all, in several launches."""
+    model = AgglomerativeClustering(5, linkage=linkage.LINKAGES[variant], compute_distances=True)
+    X = np.random.default_rng(0).normal(size=(301, 3))
+    with mock.patch.object(linkage, "_CHAIN_WORK", 30_000):
+        Pair(model, backend, 1e-13).call("fit", X)
+        Pair(model, backend, 0).call("fit", X.round(1))
