@@ -19,6 +19,7 @@ _FOREST = {"max_depth": 10, "n_jobs": -1, "random_state": 0}
 _PARAMETERS: dict[str, Callable[[Array], dict[str, Any]]] = {
     "KMeans": lambda X: _from_centers(X[:256]),
     "AgglomerativeClustering": lambda X: {"n_clusters": min(8, X.shape[0])},
+    "MiniBatchKMeans": lambda X: _from_centers(X[:256]) | {"max_iter": 5, "random_state": 0},
     "PCA": lambda X: {"n_components": min(32, *X.shape)},
     "TruncatedSVD": lambda X: {"n_components": min(16, *X.shape), "random_state": 0},
     "GaussianMixture": lambda X: {"n_components": min(8, X.shape[0]), "random_state": 0},

@@ -9,7 +9,7 @@ _SAME_JOB = {
     "RandomForestRegressor": "BaggingRegressor",
     "DecisionTreeClassifier": "ExtraTreeClassifier",
     "DecisionTreeRegressor": "ExtraTreeRegressor",
-    "KMeans": "Birch BisectingKMeans MiniBatchKMeans",
+    "KMeans": "Birch BisectingKMeans",
     "HDBSCAN": "OPTICS",
     "GaussianMixture": "BayesianGaussianMixture",
     "PCA": "IncrementalPCA",

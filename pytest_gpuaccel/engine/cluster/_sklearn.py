@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
+from sklearn.utils import check_random_state
 
 from pytest_gpuaccel.compat.sklearn_private import RELEASE
+from pytest_gpuaccel.compat.swapping import replaced
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.cluster import excess_of_mass
 
 if TYPE_CHECKING:
-    from sklearn.cluster import HDBSCAN, KMeans
+    from sklearn.cluster import HDBSCAN, KMeans, MiniBatchKMeans
 
 HDBSCAN_LINKAGE = "_single_linkage_tree_"
 # Before this release, `kmeans_plusplus` checked its input and then used it as given.
 SEEDING_CONVERTS_INPUT = RELEASE >= (1, 10)
+# Before this release, a mini-batch was drawn uniformly, and its rows kept their weights.
+BATCHES_ARE_DRAWN_BY_WEIGHT = RELEASE >= (1, 9)
+# What later steps of MiniBatchKMeans depend on, and what only its rule for stopping does.
+MINIBATCH_COUNTERS = ("_counts", "_n_since_last_reassign", "_random_state")
+MINIBATCH_PROGRESS = ("_ewa_inertia", "_ewa_inertia_min", "_no_improvement")
 
 
 def prepare_kmeans(
@@ -153,3 +161,76 @@ def cut_tree(children: HostArray, n_clusters: int) -> HostArray:
     from sklearn.cluster._agglomerative import _hc_cut
 
     return _hc_cut(n_clusters, children, len(children) + 1)
+
+
+class MinibatchSizes(NamedTuple):
+    """The rows of a batch, the rows that a start is chosen from, and the number of starts."""
+
+    batch: int
+    init: int
+    n_init: int
+
+
+def prepare_minibatch(
+    model: MiniBatchKMeans, shape: tuple[int, ...], dtype: DTypeLike, variances: HostArray | None
+) -> None:
+    """Check the parameters, and set the private attributes as they are before any step."""
+    from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
+
+    with replaced(model, tol=0):  # the check then reads only the shape of X
+        model._check_params_vs_input(np.broadcast_to(0.0, shape))
+    if model.tol and variances is not None:
+        model._tol = variances.mean() * model.tol
+    model._n_threads = _openmp_effective_n_threads()
+    model._counts = np.zeros(model.n_clusters, dtype)
+    model._n_since_last_reassign = 0
+
+
+def reset_minibatch_progress(model: MiniBatchKMeans) -> None:
+    """Set what the rule for stopping starts from."""
+    model._ewa_inertia = model._ewa_inertia_min = None
+    model._no_improvement = 0
+
+
+def minibatch_sizes(model: MiniBatchKMeans) -> MinibatchSizes:
+    """Return the sizes that `prepare_minibatch` has settled."""
+    return MinibatchSizes(int(model._batch_size), int(model._init_size), int(model._n_init))
+
+
+def minibatch_counts(model: MiniBatchKMeans) -> HostArray:
+    """Return the weight of all the rows that each centre has been given."""
+    return model._counts
+
+
+def set_minibatch_counts(model: MiniBatchKMeans, counts: HostArray) -> None:
+    """Replace what `minibatch_counts` returns."""
+    model._counts = counts
+
+
+def set_centers(model: MiniBatchKMeans, centers: HostArray) -> None:
+    """Set the centres, and with them the number of columns of a transform."""
+    model.cluster_centers_, model._n_features_out = centers, len(centers)
+
+
+def is_reassignment_due(model: MiniBatchKMeans) -> bool:
+    """Count a step. Call it once for each, while the model has the counts from before it."""
+    return bool(model._random_reassign())
+
+
+def has_minibatch_converged(
+    model: MiniBatchKMeans, step: int, n_steps: int, n_samples: int, shift: float, inertia: float
+) -> bool:
+    """Apply scikit-learn's rule for stopping, which also prints the progress for `verbose`."""
+    return bool(model._mini_batch_convergence(step, n_steps, n_samples, shift, inertia))
+
+
+def estimated_inertia(model: MiniBatchKMeans, weights: HostArray) -> float:
+    """Return the inertia of all the rows, as the moving average over the batches has it."""
+    return model._ewa_inertia * (weights.sum() if BATCHES_ARE_DRAWN_BY_WEIGHT else len(weights))
+
+
+def partial_fit_generator(model: MiniBatchKMeans) -> np.random.RandomState:
+    """Return the generator that the model keeps from one `partial_fit` to the next."""
+    if not hasattr(model, "_random_state"):
+        model._random_state = check_random_state(model.random_state)
+    return model._random_state

@@ -53,7 +53,7 @@ def fit_transform(
 ) -> Output:
     """Compute the clustering, and return each row's distances to the centres."""
     samples, centers = _fit(job, X, sample_weight)
-    distances = partial(_distances_to_centers, job.device, centers=job.put(centers, None))
+    distances = partial(distances_to_centers, job.device, centers=job.put(centers, None))
     if isinstance(samples, StreamedSamples):
         return map_streamed(samples.X, distances)
     return job.output(distances(samples.X))
@@ -101,7 +101,7 @@ def transform(job: Job[KMeans], X: UserInput) -> Output:
     dtype = np.result_type(features.dtype, centers.dtype)
 
     def distances(X: Matrix) -> DeviceArray:
-        return _distances_to_centers(job.device, X, job.put_fitted("points", centers, X.dtype))
+        return distances_to_centers(job.device, X, job.put_fitted("points", centers, X.dtype))
 
     return job.map_rows(features, distances, dtype)
 
@@ -125,7 +125,8 @@ def _relative_centers(job: Job[KMeans], features: Features) -> tuple[HostArray, 
     return origin, Centers.upload(job.device, centers - origin)
 
 
-def _distances_to_centers(device: Device, X: Matrix, centers: DeviceArray) -> DeviceArray:
+def distances_to_centers(device: Device, X: Matrix, centers: DeviceArray) -> DeviceArray:
+    """Return a row of distances for each row of `X`."""
     distances = device.xp.empty((len(X), len(centers)), X.dtype)
     for rows in row_blocks(len(X), 16 * len(centers), beside=distances.nbytes):
         distances[rows] = device.xp.sqrt(squared_distances(device, X[rows], centers)).T
@@ -152,9 +153,9 @@ def _fit(
     return samples, best.centers
 
 
-_PARAMETERS = Parameters(
-    *("copy_x", "max_iter", "n_clusters", "tol", "verbose"),
-    algorithm=("elkan", "lloyd"),
+# Those that MiniBatchKMeans has too.
+SHARED_PARAMETERS = Parameters(
+    *("max_iter", "n_clusters", "tol", "verbose"),
     init=(ARRAY, "k-means++", "random"),
     n_init=(NUMBER, "auto"),
     random_state=SEED,
@@ -180,6 +181,6 @@ SPECS = (
             judge_fit=kmeans_verification.judge_fit,
             judge_output=kmeans_verification.judge_output,
         ),
-        parameters=_PARAMETERS,
+        parameters=SHARED_PARAMETERS.plus("copy_x", algorithm=("elkan", "lloyd")),
     ),
 )

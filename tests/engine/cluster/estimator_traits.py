@@ -3,7 +3,7 @@ from unittest import mock
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.cluster import DBSCAN, HDBSCAN, AgglomerativeClustering
+from sklearn.cluster import DBSCAN, HDBSCAN, AgglomerativeClustering, MiniBatchKMeans
 from spatial import tree_at_any_size
 from traits import Traits
 
@@ -30,6 +30,7 @@ TRAITS = {
         exempt=_EXEMPT
         | {"test_a_fit_takes_at_most_two_and_a_half_times_its_input": "it holds all the distances"},
     ),
+    "MiniBatchKMeans": Traits({"max_iter": 2, "batch_size": 50}, max_rows=5000),
     "DBSCAN": Traits({"eps": 1.7}, max_rows=5000, exempt=_EXEMPT),
     "HDBSCAN": Traits(
         {"copy": True, "min_cluster_size": 3},
@@ -45,6 +46,7 @@ TRAITS = {
 def use_kernels():
     X = np.random.default_rng(0).normal(size=(261, 3)).astype(np.float32)
     AgglomerativeClustering().fit(X)
+    MiniBatchKMeans(11, max_iter=2, batch_size=100, random_state=0).fit(X)
     DBSCAN(0.5).fit(X, sample_weight=np.arange(len(X)) % 3)
     DBSCAN(0.5, metric="precomputed").fit(sparse.csr_array(cdist(X[:70], X[:70]).astype(X.dtype)))
     HDBSCAN(store_centers="both").fit(X[:70])

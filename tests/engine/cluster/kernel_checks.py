@@ -5,7 +5,7 @@ from hard_data import hard_data
 from kernel_forms import PRECISIONS, checks
 from parity import Pair
 from scipy.spatial.distance import cdist
-from sklearn.cluster import DBSCAN, HDBSCAN, AgglomerativeClustering, KMeans
+from sklearn.cluster import DBSCAN, HDBSCAN, AgglomerativeClustering, KMeans, MiniBatchKMeans
 from spatial import tree_at_any_size
 
 from pytest_gpuaccel.engine.cluster import linkage, lloyd_step, mst, prim
@@ -85,3 +85,10 @@ def merges_in_rounds_and_by_the_chain(backend, device, variant):
     with mock.patch.object(linkage, "_CHAIN_WORK", 30_000):
         Pair(model, backend, 1e-13).call("fit", X)
         Pair(model, backend, 0).call("fit", X.round(1))
+
+
+@checks("update_minibatch_centers", dtypes=PRECISIONS)
+def minibatch_steps(backend, device, dtype):
+    X = hard_data("imbalance", 531, 37, dtype=dtype).X
+    model = MiniBatchKMeans(11, init=X[:11] * 0.9, max_iter=2, tol=1e-9, random_state=0)
+    Pair(model, backend, TOLERANCE[dtype]).call("fit", X, sample_weight=np.arange(531) % 4 + 1)

@@ -1,0 +1,208 @@
+"""The steps of mini-batch k-means (Sculley, 2010), with scikit-learn's draws and rules.
+
+After any step, scikit-learn may stop, or move the centres that have few rows to random rows. Both
+depend on that step's result, and the second takes draws from the generator of the batches. So
+steps are queued as if neither happened, and the host reads all their results with one wait. Where
+one does happen, it drops the later steps, and puts the generator back to that point.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+import numpy as np
+
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.device.kernels import WARP_SIZE, Kernel
+from pytest_gpuaccel.engine.cluster import _sklearn
+from pytest_gpuaccel.engine.cluster.lloyd_step import Centers, nearest_centers
+from pytest_gpuaccel.engine.cluster.samples import Samples
+from pytest_gpuaccel.engine.cluster.streamed_samples import StreamedSamples
+from pytest_gpuaccel.engine.primitives import blocks
+from pytest_gpuaccel.engine.primitives.distances import squared_distances
+from pytest_gpuaccel.engine.primitives.groups import partial_sums_by_label
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, take_rows
+
+if TYPE_CHECKING:
+    from sklearn.cluster import MiniBatchKMeans
+
+AnySamples: TypeAlias = Samples | StreamedSamples
+
+_UPDATE_MINIBATCH_CENTERS = Kernel.for_module(__file__, "update_minibatch_centers")
+_MAX_QUEUED_STEPS = 32
+
+
+class Step(NamedTuple):
+    """The result of one batch."""
+
+    centers: Centers
+    # The weight of all the rows that each centre has been given.
+    counts: HostArray
+    # The batch's, at the centres before the step.
+    inertia: float
+    # The square of how far each centre moved.
+    shifts: HostArray
+
+
+class _Clusters(NamedTuple):
+    """The struct in update_minibatch_centers.cu."""
+
+    centers: DeviceArray
+    counts: DeviceArray
+
+
+class _BatchDraws:
+    """Draws the rows of batches as the installed scikit-learn does, for several steps at once."""
+
+    def __init__(self, samples: AnySamples, size: int, generator: np.random.RandomState) -> None:
+        self._samples, self._size, self._generator = samples, size, generator
+        self._cumulative = None
+        if _sklearn.BATCHES_ARE_DRAWN_BY_WEIGHT:
+            # `choice` would work this out again for each batch, which is most of its time.
+            probabilities = samples.probabilities
+            if not probabilities.min() > 0:
+                generator.choice(len(probabilities), 0, p=probabilities)  # raises if any is invalid
+            self._cumulative = np.cumsum(probabilities, dtype=np.float64)
+            self._cumulative /= self._cumulative[-1]
+
+    def draw(self, count: int) -> tuple[HostArray, HostArray]:
+        """Return the indices and the weights of so many batches, in a row for each."""
+        drawn, weights = self.skip(count), self._samples.host_weights
+        if self._cumulative is None:
+            return drawn, weights[drawn].astype(np.float64)
+        return self._cumulative.searchsorted(drawn, side="right"), np.ones(drawn.shape)
+
+    def skip(self, count: int) -> HostArray:
+        """Advance the generator by so many batches, and return its raw draws."""
+        if self._cumulative is None:
+            return self._generator.randint(0, len(self._samples.X), (count, self._size))
+        return self._generator.random_sample((count, self._size))
+
+
+def run_minibatches(
+    model: MiniBatchKMeans, samples: AnySamples, centers: Centers, generator: np.random.RandomState
+) -> tuple[Centers, int]:
+    """Return the last centres and the number of steps. Set the model's private attributes."""
+    device, (n_samples, n_features) = samples.device, samples.X.shape
+    batch_size = _sklearn.minibatch_sizes(model).batch
+    n_steps, draws = (
+        model.max_iter * n_samples // batch_size,
+        _BatchDraws(samples, batch_size, generator),
+    )
+    n_held_rows = model.n_clusters + batch_size * (not isinstance(samples.X, CsrMatrix))
+    step_bytes = n_held_rows * n_features * samples.X.dtype.itemsize + 32 * batch_size
+    budget = min(blocks.BLOCK_BYTES, getattr(samples.X, "block_bytes", blocks.BLOCK_BYTES))
+    max_queued = min(max(budget // step_bytes, 1), _MAX_QUEUED_STEPS)
+    n_done = last_reassigned = 0
+    while True:
+        # The longer it has gone without a reassignment, the more steps are worth the risk.
+        count = min(1 + n_done - last_reassigned, max_queued, n_steps - n_done)
+        before = generator.get_state(legacy=False)
+        indices, weights = draws.draw(count)
+        batches = zip(_batches(samples, indices), device.upload(weights), strict=True)
+        steps = take_steps(device, batches, count, centers, _sklearn.minibatch_counts(model))
+        for position, step in enumerate(steps):
+            reassigned = record_step(model, step, batch_size)
+            if reassigned.any():
+                generator.set_state(before)
+                draws.skip(position + 1)
+                batch = rows_at(samples, indices[position])
+                kept = reassign(model, device, batch, step, reassigned, generator, centers)
+            else:
+                kept = step
+            centers, n_done = kept.centers, n_done + 1
+            progress = n_done - 1, n_steps, n_samples, float(kept.shifts.sum()), step.inertia
+            if _sklearn.has_minibatch_converged(model, *progress) or n_done == n_steps:
+                if kept is step:
+                    generator.set_state(before)
+                    draws.skip(position + 1)
+                return centers, n_done
+            if kept is not step:
+                last_reassigned = n_done
+                break
+
+
+def take_steps(
+    device: Device,
+    batches: Iterable[tuple[Matrix, DeviceArray]],
+    count: int,
+    centers: Centers,
+    counts: HostArray,
+) -> list[Step]:
+    """Take a step for each of `count` batches and their weights, with one wait for the results."""
+    xp, (n_clusters, n_features), found = device.xp, centers.points.shape, []
+    # For each step, the counts, the squared shifts and the inertia.
+    statistics = xp.empty((count, 2 * n_clusters + 1), np.float64)
+    old = _Clusters(centers.points, device.upload(counts.astype(np.float64)))
+    for (X, weights), own in zip(batches, statistics, strict=True):
+        labels = nearest_centers(device, X, centers)
+        own[-1:] = squared_distances(device, X, centers.points, labels) @ weights
+        partials = partial_sums_by_label(device, X, labels, weights, n_clusters)
+        centers = Centers(xp.empty_like(centers.points), xp.empty_like(centers.bias))
+        updated = _Clusters(centers.points, own[:n_clusters])
+        device.launch(
+            _UPDATE_MINIBATCH_CENTERS,
+            X.dtype,
+            n_clusters * WARP_SIZE,
+            *(old, n_clusters, n_features, partials, len(partials)),
+            *(updated, centers.bias, own[n_clusters:-1]),
+        )
+        found.append(centers)
+        old = updated
+    return [
+        Step(each, own[:n_clusters].astype(counts.dtype), float(own[-1]), own[n_clusters:-1])
+        for each, own in zip(found, device.download(statistics), strict=True)
+    ]
+
+
+def record_step(model: MiniBatchKMeans, step: Step, n_rows: int) -> HostArray:
+    """Give the model the step's counts, and return a mask of the centres that must now move."""
+    counts, is_due = step.counts.copy(), _sklearn.is_reassignment_due(model)
+    is_light = np.zeros(len(counts), bool)
+    if is_due and model.reassignment_ratio > 0:
+        is_light = counts < model.reassignment_ratio * counts.max()
+        if 2 * is_light.sum() > n_rows:
+            # The sort's order decides among equal counts, so it must be NumPy's default.
+            is_light[np.argsort(counts)[n_rows // 2 :]] = False
+        counts[is_light] = counts[~is_light].min()
+    _sklearn.set_minibatch_counts(model, counts)
+    return is_light
+
+
+def reassign(
+    model: MiniBatchKMeans,
+    device: Device,
+    batch: Matrix,
+    step: Step,
+    reassigned: HostArray,
+    generator: np.random.RandomState,
+    previous: Centers,
+) -> Step:
+    """Move the masked centres to random rows of the batch. `previous` are those before the step."""
+    drawn = device.upload(generator.choice(len(batch), reassigned.sum(), replace=False))
+    if model.verbose:
+        print(f"[MiniBatchKMeans] Reassigning {len(drawn)} cluster centers.")
+    rows = batch.dense(drawn) if isinstance(batch, CsrMatrix) else batch[drawn]
+    clusters, shifts = device.upload(np.flatnonzero(reassigned)), step.shifts.copy()
+    step.centers.points[clusters] = rows
+    step.centers.bias[clusters] = (rows * rows).sum(axis=1) / -2
+    if model.tol > 0:  # or nothing reads the shifts
+        moves = rows - previous.points[clusters]
+        shifts[reassigned] = device.download((moves * moves).sum(axis=1))
+    return step._replace(shifts=shifts)
+
+
+def rows_at(samples: AnySamples, indices: HostArray) -> Matrix:
+    """Return a copy of those rows on the device."""
+    if isinstance(samples, StreamedSamples):
+        return samples.X[indices]
+    return take_rows(samples.X, samples.device.upload(indices))
+
+
+def _batches(samples: AnySamples, indices: HostArray) -> Iterator[Matrix]:
+    if isinstance(samples.X, CsrMatrix):  # a slice of one cannot be transposed for its sums
+        return (rows_at(samples, each) for each in indices)
+    rows, size = rows_at(samples, indices.ravel()), indices.shape[1]
+    return (rows[first : first + size] for first in range(0, indices.size, size))
