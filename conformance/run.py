@@ -42,6 +42,8 @@ MODULES = (
     "sklearn.cluster.tests.test_hdbscan",
     "sklearn.cluster.tests.test_hierarchical",
     "sklearn.cluster.tests.test_k_means",
+    "sklearn.cluster.tests.test_spectral",
+    "sklearn.manifold.tests.test_spectral_embedding",
     "sklearn.compose",
     "sklearn.inspection.tests.test_permutation_importance",
     "sklearn.decomposition.tests.test_truncated_svd",

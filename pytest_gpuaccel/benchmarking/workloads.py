@@ -20,6 +20,8 @@ _PARAMETERS: dict[str, Callable[[Array], dict[str, Any]]] = {
     "KMeans": lambda X: _from_centers(X[:256]),
     "AgglomerativeClustering": lambda X: {"n_clusters": min(8, X.shape[0])},
     "MiniBatchKMeans": lambda X: _from_centers(X[:256]) | {"max_iter": 5, "random_state": 0},
+    "SpectralClustering": lambda X: {"gamma": 1 / X.shape[1], "random_state": 0},
+    "SpectralEmbedding": lambda X: {"n_jobs": -1, "random_state": 0},
     "PCA": lambda X: {"n_components": min(32, *X.shape)},
     "TruncatedSVD": lambda X: {"n_components": min(16, *X.shape), "random_state": 0},
     "GaussianMixture": lambda X: {"n_components": min(8, X.shape[0]), "random_state": 0},

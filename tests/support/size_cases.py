@@ -18,7 +18,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge, RidgeClassifier, RidgeCV
-from sklearn.manifold import TSNE
+from sklearn.manifold import TSNE, SpectralEmbedding
 from sklearn.metrics import euclidean_distances
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import cross_val_score
@@ -28,6 +28,7 @@ from sklearn.preprocessing import LabelEncoder, RobustScaler, StandardScaler
 from sklearn.svm import SVC, SVR, LinearSVC
 from spatial import ANY_SIZE
 from texts import rows_as_documents
+from verified import agreeing_on_the_gpu
 
 from pytest_gpuaccel import profile
 
@@ -168,6 +169,12 @@ def ward(backend, data):
     Pair(AgglomerativeClustering(3, compute_distances=True), backend, 1e-12).call("fit", data.X)
 
 
+def eigenmap(backend, data):
+    spread = np.square(data.X - data.X.mean(axis=0)).sum(axis=1).max()
+    with agreeing_on_the_gpu(backend):
+        SpectralEmbedding(affinity="rbf", gamma=1 / spread, random_state=0).fit(data.X)
+
+
 def tsne(backend, data):
     start = np.random.default_rng(0).normal(size=(len(data.X), 2))
     # Over the number of empty rows, or the last bit of `exp` would decide the affinities to them.
@@ -229,6 +236,7 @@ CASES = [
     Case("_MAX_NEIGHBOR_EDGES", hdbscan_of_many_neighbors, (70, 3), 70, ((8193, 2),)),
     Case("CHAIN_CLUSTERS", ward, (40, 3), 8, ((256, 3), (257, 3))),
     Case("_CHAIN_WORK", ward, (40, 3), 1000, ((5000, 3),)),
+    Case("WHOLE_SPECTRUM_ROWS", eigenmap, (110, 3), 0, ((512, 3), (513, 3))),
     Case("MIN_SCORED_ROWS", scored("accuracy"), _TALL, 0, ((10_000, 3), (10_001, 3))),
     Case("_MAX_LABELS", scored("f1_macro"), _TALL),
     Case("_FEW_POINTS", tsne, (40, 3), 0, ((128, 3), (129, 3))),

@@ -7,6 +7,7 @@ from pytest_gpuaccel.engine.cluster import (
     kmeans,
     minibatch_kmeans,
     seeding_function,
+    spectral_clustering,
 )
 from pytest_gpuaccel.engine.cluster.kmeans_init import kmeans_plusplus
 from pytest_gpuaccel.engine.cluster.lloyd import run_kmeans
@@ -21,4 +22,5 @@ SPECS = (
     *hdbscan.SPECS,
     *kmeans.SPECS,
     *minibatch_kmeans.SPECS,
+    *spectral_clustering.SPECS,
 )

@@ -234,3 +234,14 @@ def partial_fit_generator(model: MiniBatchKMeans) -> np.random.RandomState:
     if not hasattr(model, "_random_state"):
         model._random_state = check_random_state(model.random_state)
     return model._random_state
+
+
+def labels_by_rotation(
+    method: str, coordinates: HostArray, generator: np.random.RandomState
+) -> HostArray:
+    """Return SpectralClustering's labels for `assign_labels` "cluster_qr" or "discretize"."""
+    from sklearn.cluster._spectral import cluster_qr, discretize
+
+    if method == "cluster_qr":
+        return cluster_qr(coordinates)
+    return discretize(coordinates, random_state=generator)

@@ -59,3 +59,10 @@ def warn_of_constant_embedding() -> None:
 
     with np.errstate(all="ignore"):
         TSNE(1, perplexity=1, max_iter=250, method="exact", random_state=0).fit(np.zeros((2, 1)))
+
+
+def is_connected(affinities: Any) -> bool:
+    """Tell whether a symmetric graph is in one piece, as the spectral estimators judge that."""
+    from sklearn.manifold._spectral_embedding import _graph_is_connected
+
+    return bool(_graph_is_connected(affinities))

@@ -31,6 +31,16 @@ TRAITS = {
         | {"test_a_fit_takes_at_most_two_and_a_half_times_its_input": "it holds all the distances"},
     ),
     "MiniBatchKMeans": Traits({"max_iter": 2, "batch_size": 50}, max_rows=5000),
+    "SpectralClustering": Traits(
+        {"gamma": 0.2, "n_init": 2},
+        prepare=_truncate_to(60),
+        judged=True,
+        max_rows=300,
+        exempt=_EXEMPT
+        | {
+            "test_a_fit_takes_at_most_two_and_a_half_times_its_input": "it holds all the affinities"
+        },
+    ),
     "DBSCAN": Traits({"eps": 1.7}, max_rows=5000, exempt=_EXEMPT),
     "HDBSCAN": Traits(
         {"copy": True, "min_cluster_size": 3},

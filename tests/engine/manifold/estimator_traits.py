@@ -1,6 +1,10 @@
+from unittest import mock
+
 import numpy as np
-from sklearn.manifold import TSNE, trustworthiness
+from sklearn.manifold import TSNE, SpectralEmbedding, trustworthiness
 from traits import Traits
+
+from pytest_gpuaccel.engine.manifold import eigensolvers
 
 _EXEMPT = {
     "test_editing_a_fitted_attribute_changes_the_next_result": "it has only fits",
@@ -15,6 +19,9 @@ def _truncate_to(n_rows):
 
 
 TRAITS = {
+    "SpectralEmbedding": Traits(
+        {"n_neighbors": 6}, prepare=_truncate_to(45), judged=True, max_rows=500, exempt=_EXEMPT
+    ),
     # Each stage stops at its first check.
     "TSNE": Traits(
         {
@@ -40,3 +47,5 @@ def use_kernels():
         model._N_ITER_CHECK = 2
         model.fit(X[:n_rows])
     trustworthiness(X[:37], X[:37, :2])
+    with mock.patch.object(eigensolvers, "WHOLE_SPECTRUM_ROWS", 0):
+        SpectralEmbedding(random_state=0).fit(X[:101])

@@ -1,10 +1,14 @@
+from unittest import mock
+
 import numpy as np
 from function_parity import same_on_gpu
 from hard_data import hard_data
 from kernel_forms import PRECISIONS, checks
 from parity import Pair
-from sklearn.manifold import TSNE, trustworthiness
+from sklearn.manifold import TSNE, SpectralEmbedding, trustworthiness
 from sklearn.metrics import pairwise_distances
+
+from pytest_gpuaccel.engine.manifold import eigensolvers
 
 
 @checks(
@@ -29,3 +33,11 @@ def ranks(backend, device, dtype):
     X = hard_data("heavy tails", 37, 5).X
     given = pairwise_distances(X).astype(dtype)
     same_on_gpu(backend, 1e-14, trustworthiness, given, X[:, :2], metric="precomputed")
+
+
+@checks("chebyshev_step")
+def eigenvectors_of_a_sparse_graph(backend, device):
+    X = np.random.default_rng(0).normal(size=(101, 3))
+    pair = Pair(SpectralEmbedding(random_state=0), backend, 1e-9, ignore=("affinity_matrix_",))
+    with mock.patch.object(eigensolvers, "WHOLE_SPECTRUM_ROWS", 0):
+        pair.call("fit", X)

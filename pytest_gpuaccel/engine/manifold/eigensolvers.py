@@ -1,0 +1,145 @@
+"""The leading eigenvectors of a normalised affinity matrix S, whose eigenvalues lie in [-1, 1].
+
+They are those of the Laplacian I - S with the smallest eigenvalues. Both iterative solvers work on
+a block of vectors, so that they find every copy of a repeated eigenvalue, as of a graph in pieces.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pytest_gpuaccel.device.arrays import DeviceArray
+from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.device.kernels import Kernel
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays
+from pytest_gpuaccel.engine.refusals import RefusedInput
+from pytest_gpuaccel.results.records import Reason
+
+_CHEBYSHEV_STEP = Kernel.for_module(__file__, "chebyshev_step")
+
+# Up to so many rows, a whole decomposition is quicker than the iterations.
+WHOLE_SPECTRUM_ROWS = 512
+# Vectors beyond the wanted ones, which keep a near eigenvalue from slowing the last of those.
+_SPARE_VECTORS = 6
+# The blocks in a Krylov basis, those that a restart keeps, and the most restarts.
+_BASIS_BLOCKS, _KEPT_BLOCKS, _MAX_RESTARTS = 10, 3, 20
+# It makes the Laplacian invertible, and leaves the smallest eigenvalues far apart in the inverse.
+_SHIFT = 1e-5
+# The highest degree of one Chebyshev filter, and the most filters.
+_MAX_STEPS = 1000
+_MAX_FILTERS = 60
+# A filter may favour one eigenvalue so much over another, and the block still keep both.
+_MAX_GAIN = 1e7
+# For the norm of S v - lambda v. A vector's error is that over the gap to the next eigenvalue.
+_TOLERANCE = 1e-12
+_NOT_CONVERGED = Reason(
+    "unsupported-input",
+    "the graph's smallest eigenvalues are too close together for the GPU's sparse solver",
+    "give each row more neighbours, or pass the affinities as a dense matrix",
+    "eigenvalues",
+)
+
+
+class Eigenpairs(NamedTuple):
+    """Eigenvalues in descending order, and an orthonormal column for each."""
+
+    values: DeviceArray
+    vectors: DeviceArray
+
+
+def leading_eigenpairs(device: Device, S: Matrix, count: int) -> Eigenpairs:
+    """Return those with the largest eigenvalues. `S` is symmetric and in float64."""
+    width, found = count + _SPARE_VECTORS, None
+    if len(S) > max(WHOLE_SPECTRUM_ROWS, (_BASIS_BLOCKS + 1) * width):
+        # Not from the model's generator, which must advance as it does in scikit-learn.
+        start = device.upload(np.random.default_rng(0).uniform(-1, 1, (len(S), width)))
+        if isinstance(S, CsrMatrix):
+            found = _filtered_subspace(device, S, start, count)
+        else:
+            found = _shift_invert_lanczos(device, S, start, count)
+    if found is None:
+        found = _decomposed(device, S.dense() if isinstance(S, CsrMatrix) else S)
+    return Eigenpairs(found.values[:count].copy(), found.vectors[:, :count].copy(order="C"))
+
+
+def _decomposed(device: Device, symmetric: DeviceArray) -> Eigenpairs:
+    values, vectors = device.linalg.eigh(symmetric)
+    return Eigenpairs(values[::-1], vectors[:, ::-1])
+
+
+def _orthonormal(device: Device, columns: DeviceArray) -> DeviceArray:
+    """Householder's QR gives a whole basis even for columns that have become dependent."""
+    basis, _ = device.linalg.qr(columns)
+    return device.xp.ascontiguousarray(basis)
+
+
+def _shift_invert_lanczos(
+    device: Device, S: DeviceArray, start: DeviceArray, count: int
+) -> Eigenpairs | None:
+    """Run block Lanczos with thick restarts on the shifted Laplacian's inverse, or give up."""
+    xp, (n_rows, width) = device.xp, start.shape
+    shifted = xp.ascontiguousarray(-S)
+    shifted.reshape(-1)[:: n_rows + 1] += 1 + _SHIFT
+    inverse = device.linalg.inv(shifted)
+    del shifted
+    inverse = inverse + inverse.T  # or its rounding would keep the residuals from vanishing
+    inverse /= 2
+
+    # A vector is a row here, so that the basis so far is contiguous.
+    basis, images = (xp.empty((_BASIS_BLOCKS * width, n_rows), np.float64) for _ in range(2))
+    block, n_kept = start.T, 0
+    for _ in range(_MAX_RESTARTS):
+        for size in range(n_kept, len(basis), width):
+            for _ in range(2):  # the second removes what rounding left of the first
+                if size:
+                    block = block - (block @ basis[:size].T) @ basis[:size]
+                block = _orthonormal(device, block.T).T
+            basis[size : size + width] = block
+            block = images[size : size + width] = block @ inverse
+        values, rotation = _decomposed(device, basis @ images.T)
+        n_kept = _KEPT_BLOCKS * width
+        rotation = xp.ascontiguousarray(rotation[:, :n_kept].T)
+        basis[:n_kept], images[:n_kept] = rotation @ basis, rotation @ images
+        block = images[:width] - values[:width, None] * basis[:width]
+        # The second term is the rounding of a product with the inverse.
+        allowed = 10 * _TOLERANCE * values[:width] + 1e-14 / _SHIFT
+        if device.download((block * block).sum(axis=1) <= allowed * allowed)[:count].all():
+            return Eigenpairs(1 + _SHIFT - 1 / values[:count], basis[:count].T)
+    return None
+
+
+def _filtered_subspace(device: Device, S: CsrMatrix, start: DeviceArray, count: int) -> Eigenpairs:
+    """Run subspace iteration with Chebyshev filters (Zhou and Saad, 2007)."""
+    block = start
+    for _ in range(_MAX_FILTERS):
+        block = _orthonormal(device, block)
+        images = S @ block
+        values, rotation = _decomposed(device, block.T @ images)
+        rotation = device.xp.ascontiguousarray(rotation)
+        block = block @ rotation
+        residuals = images @ rotation - block * values
+        ritz_values, squares = device.download(
+            device.xp.stack([values, (residuals * residuals).sum(axis=0)])
+        )
+        if squares[:count].max() <= _TOLERANCE**2:
+            return Eigenpairs(values, block)
+        # With the cut at a wanted eigenvalue, as where many repeat, the filter would not favour it.
+        cut = min(ritz_values[-1], ritz_values[count - 1] - (3 / _MAX_STEPS) ** 2)
+        block = _filtered(device, S, block, max(float(cut), -0.9))
+    raise RefusedInput(_NOT_CONVERGED)
+
+
+def _filtered(device: Device, S: CsrMatrix, block: DeviceArray, cut: float) -> DeviceArray:
+    """Multiply by a polynomial of S that stays within 1 up to `cut`, and grows fastest past it."""
+    center, radius = (cut - 1) / 2, (cut + 1) / 2
+    growth = math.acosh((1 - center) / radius)
+    current = device.xp.ascontiguousarray(block)
+    previous = device.xp.zeros(block.shape, np.float64)
+    for degree in range(min(int(math.acosh(_MAX_GAIN) / growth), _MAX_STEPS)):
+        arguments = *block.shape, center, (2 if degree else 1) / radius, current, previous
+        device.launch(_CHEBYSHEV_STEP, None, block.size, *csr_arrays(S), *arguments)
+        current, previous = previous, current
+    return current
