@@ -186,8 +186,10 @@ def reassign(
         print(f"[MiniBatchKMeans] Reassigning {len(drawn)} cluster centers.")
     rows = batch.dense(drawn) if isinstance(batch, CsrMatrix) else batch[drawn]
     clusters, shifts = device.upload(np.flatnonzero(reassigned)), step.shifts.copy()
-    step.centers.points[clusters] = rows
-    step.centers.bias[clusters] = (rows * rows).sum(axis=1) / -2
+    points, bias = step.centers
+    points[clusters] = rows
+    # All in one way, so that a centre that now repeats another ties with it exactly.
+    bias[...] = (points * points).sum(axis=1) / -2
     if model.tol > 0:  # or nothing reads the shifts
         moves = rows - previous.points[clusters]
         shifts[reassigned] = device.download((moves * moves).sum(axis=1))

@@ -39,7 +39,17 @@ def judge_fit(case: Comparison[MiniBatchKMeans]) -> Finding:
     reruns = (
         replace(case, ours=model).attribute_gaps(_STEPS) for model in with_other_rounding(case)
     )
-    return as_good(TIE) if any(reruns) else differs(*gaps)
+    if any(reruns):
+        return as_good(TIE)
+    return _TOO_NEAR if _has_tied_row(case) else differs(*gaps)
+
+
+def _has_tied_row(case: Comparison[MiniBatchKMeans]) -> bool:
+    """Tell whether scikit-learn's dot products leave any row's nearest centre in doubt."""
+    X, centers = (each.astype(np.float64) for each in (case.X, case.theirs.cluster_centers_))
+    nearest = np.sort(euclidean_distances(X, centers, squared=True), axis=1)[:, :2]
+    noise = np.finfo(case.X.dtype).eps * row_norms(X, squared=True)
+    return bool((np.diff(nearest) <= noise[:, None]).any())
 
 
 def _inertias(case: Comparison[MiniBatchKMeans]) -> list[float]:
