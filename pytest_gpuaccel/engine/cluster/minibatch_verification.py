@@ -6,6 +6,10 @@ import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+from sklearn.metrics import euclidean_distances
+from sklearn.utils.extmath import row_norms
+
 from pytest_gpuaccel.engine.cluster import _sklearn, kmeans_verification
 from pytest_gpuaccel.engine.verification.comparison import Comparison
 from pytest_gpuaccel.engine.verification.findings import (
@@ -14,6 +18,7 @@ from pytest_gpuaccel.engine.verification.findings import (
     as_good,
     differs,
     differs_if_any,
+    unverifiable,
 )
 from pytest_gpuaccel.engine.verification.reruns import with_other_rounding
 from pytest_gpuaccel.engine.verification.restarts import TIE
@@ -23,6 +28,7 @@ if TYPE_CHECKING:
 
 _STEPS = ("n_iter_", "n_steps_", *_sklearn.MINIBATCH_COUNTERS)
 JUDGED = ("cluster_centers_", "labels_", "inertia_", *_STEPS, *_sklearn.MINIBATCH_PROGRESS)
+_TOO_NEAR = unverifiable("two centres are too near each other to tell which one a row counts for")
 
 
 def judge_fit(case: Comparison[MiniBatchKMeans]) -> Finding:

@@ -75,7 +75,7 @@ def kernel_graph(
 def given_graph(job: Job[BaseEstimator], features: Features) -> Graph:
     """Return precomputed affinities, which the model keeps as they were validated."""
     device, given = job.device, features.array
-    if given.shape[0] != given.shape[1] or features.dtype.name in ("bool", "float16"):
+    if given.shape[0] != given.shape[1] or features.dtype == bool:
         raise RefusedInput
     if features.is_sparse:
         given = given.astype(features.dtype, copy=False)

@@ -139,7 +139,7 @@ def _filtered(device: Device, S: CsrMatrix, block: DeviceArray, cut: float) -> D
     current = device.xp.ascontiguousarray(block)
     previous = device.xp.zeros(block.shape, np.float64)
     for degree in range(min(int(math.acosh(_MAX_GAIN) / growth), _MAX_STEPS)):
-        arguments = *block.shape, center, (2 if degree else 1) / radius, current, previous
+        arguments = len(S), block.shape[1], center, (2 if degree else 1) / radius, current, previous
         device.launch(_CHEBYSHEV_STEP, None, block.size, *csr_arrays(S), *arguments)
         current, previous = previous, current
     return current
