@@ -32,11 +32,10 @@ def model_with(**parameters):
         {"max_no_improvement": 2},
         {"max_no_improvement": None, "reassignment_ratio": 0, "max_iter": 2},
         {"reassignment_ratio": 0.4, "tol": 1e-2},
-        {"n_clusters": 30, "batch_size": 9, "max_iter": 1, "reassignment_ratio": 0.9},
         {"init": "random", "init_size": 3, "compute_labels": False, "max_iter": 1},
         {"init": X[:6] + 50, "n_init": 2, "batch_size": 999},
     ],
-    ids=["stopping", "all steps", "tolerance", "many reassigned", "three starts", "empty clusters"],
+    ids=["stopping", "all steps", "tolerance", "three starts", "empty clusters"],
 )
 def test_a_fit_takes_sklearns_steps(parameters, form, backend):
     Pair(model_with(**parameters), backend, 1e-9).call("fit", form(X), sample_weight=WEIGHTS)
@@ -57,6 +56,13 @@ def test_a_partial_fit_in_another_precision_gets_sklearns_error(backend):
         actual, _ = outcome(lambda: model.partial_fit(X.astype(np.float32)))
     assert isinstance(expected, Exception)
     assert (type(actual), str(actual)) == (type(expected), str(expected))
+
+
+def test_at_most_half_a_batch_of_centres_moves_in_a_step(backend):
+    """On so many rows that none is drawn twice, which would make two centres tie."""
+    rows = np.random.default_rng(0).normal(size=(50_000, 3))
+    model = model_with(n_clusters=30, batch_size=9, max_no_improvement=2, reassignment_ratio=0.9)
+    Pair(model, backend, 1e-9).call("fit", rows)
 
 
 def test_a_sparse_batch_that_stores_nothing_takes_its_step(backend):
