@@ -40,7 +40,7 @@ def judge_fit(case: Comparison[AgglomerativeClustering]) -> Finding:
     if not _is_tree(ours.children_):
         return differs(*gaps, "children_ is not a tree")
     n_clusters = ours.n_clusters or 1 + np.count_nonzero(ours.distances_ >= ours.distance_threshold)
-    labels = _sklearn.cut_tree(ours.children_, n_clusters)
+    labels = _sklearn.cut_tree(ours.children_, int(n_clusters))
     if ours.n_clusters_ != n_clusters or (ours.labels_ != labels).any():
         return differs(*gaps, "the labels are not a cut of its own tree")
     if ours.linkage == "single" and len(labels) > _MAX_REPLAYED_SINGLE:

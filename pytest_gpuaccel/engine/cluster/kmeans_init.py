@@ -26,11 +26,13 @@ from pytest_gpuaccel.engine.primitives.streamed import blocks_of, put_beside
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
 if TYPE_CHECKING:
-    from sklearn.cluster import KMeans
+    from sklearn.cluster import KMeans, MiniBatchKMeans
 
 
 def initial_centers(
-    model: KMeans, samples: Samples | StreamedSamples, generator: np.random.RandomState
+    model: KMeans | MiniBatchKMeans,
+    samples: Samples | StreamedSamples,
+    generator: np.random.RandomState,
 ) -> HostArray:
     """Return the centres that the model's `init` asks for, relative to the samples' origin."""
     n_samples, n_features = samples.X.shape

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.metrics import euclidean_distances
@@ -31,7 +31,7 @@ JUDGED = ("cluster_centers_", "labels_", "inertia_", *_STEPS, *_sklearn.MINIBATC
 _TOO_NEAR = unverifiable("two centres are too near each other to tell which one a row counts for")
 
 
-def judge_fit(case: Comparison[MiniBatchKMeans]) -> Finding:
+def judge_fit(case: Comparison[Any]) -> Finding:
     """Judge the centres as those of KMeans. The same ones must have come by the same steps."""
     labelled = replace(case, ours=_labelled(case, case.ours), theirs=_labelled(case, case.theirs))
     if (found := kmeans_verification.judge_fit(labelled)) != SAME:
@@ -58,8 +58,8 @@ def _has_tied_row(case: Comparison[MiniBatchKMeans]) -> bool:
     return bool((np.diff(nearest) <= noise[:, None]).any())
 
 
-def _inertias(case: Comparison[MiniBatchKMeans]) -> list[float]:
-    return [getattr(model, "inertia_", 0.0) for model in (case.ours, case.theirs)]
+def _inertias(case: Comparison[MiniBatchKMeans]) -> tuple[float, float]:
+    return getattr(case.ours, "inertia_", 0.0), getattr(case.theirs, "inertia_", 0.0)
 
 
 def _labelled(case: Comparison[MiniBatchKMeans], model: MiniBatchKMeans) -> MiniBatchKMeans:
