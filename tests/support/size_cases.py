@@ -12,13 +12,13 @@ import pytest
 from parity import Pair, assert_same, assert_same_on_new_rows
 from scipy import sparse
 from sklearn.base import clone, is_classifier
-from sklearn.cluster import DBSCAN, HDBSCAN, KMeans
+from sklearn.cluster import DBSCAN, HDBSCAN, AgglomerativeClustering, KMeans
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge, RidgeClassifier, RidgeCV
-from sklearn.manifold import TSNE
+from sklearn.manifold import TSNE, SpectralEmbedding
 from sklearn.metrics import euclidean_distances
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import cross_val_score
@@ -28,6 +28,7 @@ from sklearn.preprocessing import LabelEncoder, RobustScaler, StandardScaler
 from sklearn.svm import SVC, SVR, LinearSVC
 from spatial import ANY_SIZE
 from texts import rows_as_documents
+from verified import agreeing_on_the_gpu
 
 from pytest_gpuaccel import profile
 
@@ -164,6 +165,16 @@ def hdbscan_of_many_neighbors(backend, data):
     hdbscan(backend, data, min(len(data.X) // 10, 512))
 
 
+def ward(backend, data):
+    Pair(AgglomerativeClustering(3, compute_distances=True), backend, 1e-12).call("fit", data.X)
+
+
+def eigenmap(backend, data):
+    spread = np.square(data.X - data.X.mean(axis=0)).sum(axis=1).max()
+    with agreeing_on_the_gpu(backend):
+        SpectralEmbedding(affinity="rbf", gamma=1 / spread, random_state=0).fit(data.X)
+
+
 def tsne(backend, data):
     start = np.random.default_rng(0).normal(size=(len(data.X), 2))
     # Over the number of empty rows, or the last bit of `exp` would decide the affinities to them.
@@ -224,6 +235,9 @@ CASES = [
     Case("_LAUNCH_WORK", hdbscan, (70, 3), 1000, ((40_000, 2),)),
     Case("MAX_SERIAL_POINTS", hdbscan, (70, 3), 0, ((9000, 12),)),
     Case("_MAX_NEIGHBOR_EDGES", hdbscan_of_many_neighbors, (70, 3), 70, ((8193, 2),)),
+    Case("CHAIN_CLUSTERS", ward, (40, 3), 8, ((256, 3), (257, 3))),
+    Case("_CHAIN_WORK", ward, (40, 3), 1000, ((5000, 3),)),
+    Case("WHOLE_SPECTRUM_ROWS", eigenmap, (110, 3), 0, ((512, 3), (513, 3))),
     Case("MIN_SCORED_ROWS", scored("accuracy"), _TALL, 0, ((10_000, 3), (10_001, 3))),
     Case("_MAX_LABELS", scored("f1_macro"), _TALL),
     Case("_FEW_POINTS", tsne, (40, 3), 0, ((128, 3), (129, 3))),
