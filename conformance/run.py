@@ -31,6 +31,7 @@ from pytest_gpuaccel.results.run import RunResults
 HERE = Path(__file__).parent
 MODULES = (
     "sklearn.ensemble.tests.test_forest",
+    "sklearn.ensemble.tests.test_gradient_boosting",
     "sklearn.tree.tests.test_tree",
     "sklearn.model_selection",
     "sklearn.svm",

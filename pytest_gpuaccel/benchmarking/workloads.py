@@ -23,6 +23,7 @@ _PARAMETERS: dict[str, Callable[[Array], dict[str, Any]]] = {
     "GaussianMixture": lambda X: {"n_components": min(8, X.shape[0]), "random_state": 0},
     "ElasticNet": lambda X: {"alpha": 0.01},
     "Lasso": lambda X: {"alpha": 0.01},
+    "GradientBoosting": lambda X: {"random_state": 0},
     "HistGradientBoosting": lambda X: {"random_state": 0},
     # Near the usual distance between standard-normal rows' nearer neighbours.
     "DBSCAN": lambda X: {"eps": 0.8 * X.shape[1] ** 0.5, "n_jobs": -1},

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 _SAME_JOB = {
-    "HistGradientBoostingClassifier": "AdaBoostClassifier GradientBoostingClassifier",
-    "HistGradientBoostingRegressor": "AdaBoostRegressor GradientBoostingRegressor",
+    "HistGradientBoostingClassifier": "AdaBoostClassifier",
+    "HistGradientBoostingRegressor": "AdaBoostRegressor",
     "RandomForestClassifier": "BaggingClassifier",
     "RandomForestRegressor": "BaggingRegressor",
     "DecisionTreeClassifier": "ExtraTreeClassifier",

@@ -174,7 +174,7 @@ FITS = {
     "ridge-cv": (RidgeCV(cv=3), {"RidgeCV.fit gpu": 1}),
     "boosting with init": (
         ensemble.GradientBoostingRegressor(n_estimators=2, init=Ridge()),
-        {cpu("GradientBoostingRegressor.fit"): 1},
+        {cpu("GradientBoostingRegressor.fit", "unsupported-parameter"): 1},
     ),
     "birch with a given last step": (Birch(n_clusters=KMeans(2)), {cpu("Birch.fit"): 1}),
     "step with no fit": (
@@ -386,7 +386,7 @@ def test_a_fallback_names_its_step_in_clones_and_in_workers(n_jobs, predicted):
 
 
 def test_a_hint_names_a_supported_estimator_for_the_same_job(predicted):
-    ensemble.GradientBoostingRegressor(n_estimators=1).fit(X, y)
+    ensemble.AdaBoostRegressor(n_estimators=1).fit(X, y)
     assert predicted.fallbacks[0].hint.startswith("use HistGradientBoostingRegressor,")
     advised = {*SUBSTITUTES.values(), *ESTIMATOR_FOR_FUNCTION.values()}
     assert {advice.split()[0] for advice in advised} <= supported_estimators().keys()

@@ -1,5 +1,5 @@
-"""Forests and histogram gradient boosting."""
+"""Forests and gradient boosting."""
 
-from pytest_gpuaccel.engine.ensemble import forest, hist_gradient_boosting
+from pytest_gpuaccel.engine.ensemble import forest, gradient_boosting, hist_gradient_boosting
 
-SPECS = (*forest.SPECS, *hist_gradient_boosting.SPECS)
+SPECS = (*forest.SPECS, *gradient_boosting.SPECS, *hist_gradient_boosting.SPECS)

@@ -35,12 +35,14 @@ def fit_trees(
         raise RefusedInput
     data = growth.TrainingSet(X, has_missing, targets, int(first.tree_.max_n_classes))
     splitter = growth.Splitter(first.criterion, is_random=first.splitter == "random")
-    grown = growth.grow(device, data, splitter, _parameters_of(first, len(X)), sampling, seeds)
+    grown = growth.grow(device, data, splitter, parameters_of(first, len(X)), sampling, seeds)
     for tree, flat in zip(trees, grown, strict=True):
         _sklearn.set_nodes(tree, *flat)
 
 
-def _parameters_of(tree: BaseDecisionTree, n_rows: int) -> TreeParameters:
+def parameters_of(tree: BaseDecisionTree, n_rows: int) -> TreeParameters:
+    """Return the parameters of a tree with a fitted root, for so many training rows."""
+
     def in_rows(setting: float) -> int:
         count = setting if isinstance(setting, Integral) else math.ceil(setting * n_rows)
         return min(int(count), 2 * n_rows)

@@ -71,6 +71,16 @@ class TrainingSet(NamedTuple):
     n_classes: int
 
 
+class RowValues(NamedTuple):
+    """What the trees of a batch read of each row, beside its features."""
+
+    # targets[row][output], or for regression trees with targets of their own, [tree][row][output].
+    targets: DeviceArray
+    weights: DeviceArray | None
+    # The order in which every node lists its rows, or None for their own.
+    order: DeviceArray | None
+
+
 def grow(
     device: Device,
     data: TrainingSet,
@@ -80,15 +90,25 @@ def grow(
     seeds: Sequence[Seeds],
 ) -> Iterator[FlatTree]:
     """Yield a tree for each of `seeds`. No tree depends on the batch that it is grown in."""
-    grower = _BatchGrower(device, data, splitter, parameters, sampling)
-    n_batches = -(-len(seeds) // max(BATCH_BYTES // grower.bytes_per_tree, 1))
-    batch_size = -(-len(seeds) // n_batches)
-    # More blocks than that would find no feature to take.
-    useful_blocks = min(batch_size * parameters.max_features, _MAX_BLOCKS)
-    n_blocks = max(min(useful_blocks, SCRATCH_BYTES // grower.bytes_per_block), 1)
+    xp, targets = device.xp, device.upload(data.targets.astype(np.float64, copy=False))
+    rows = RowValues(
+        targets,
+        None if sampling.weights is None else device.upload(sampling.weights.astype(np.float64)),
+        xp.argsort(targets[:, 0]) if splitter.criterion == "absolute_error" else None,
+    )
+    n_rows, n_features = data.X.shape
+    looks_for_missing = data.has_missing and splitter.is_random
+    settings = FitSettings(
+        shape=DataShape(n_rows, n_features, data.targets.shape[1], data.n_classes),
+        parameters=parameters,
+        has_missing=xp.isnan(data.X).any(axis=0) if looks_for_missing else None,
+        has_exact_sums=int(_has_exact_sums(data, sampling)),
+    )
+    grower = BatchGrower(device, data.X, settings, splitter, sampling)
+    batch_size, n_blocks = grower.batch_size_and_blocks(len(seeds))
     while seeds:
         try:
-            grown = grower.grow(seeds[:batch_size], n_blocks)
+            grown = grower.grow(rows, seeds[:batch_size], n_blocks)
         except MemoryError:
             if batch_size == n_blocks == 1:
                 raise
@@ -107,39 +127,44 @@ class _GrownTrees(NamedTuple):
     sizes: DeviceArray
 
 
-class _BatchGrower:
+class PackedTrees(NamedTuple):
+    """A batch of trees on the device, in scikit-learn's layout."""
+
+    nodes: DeviceArray
+    values: DeviceArray
+    # The index of each root and then the number of nodes, on the device and on the host.
+    starts: DeviceArray
+    host_starts: HostArray
+    depths: HostArray
+
+    def download(self, device: Device) -> list[FlatTree]:
+        nodes, values = device.download(self.nodes).view(NODE)[:, 0], device.download(self.values)
+        starts = self.host_starts
+        return [
+            FlatTree(nodes[start:end], values[start:end], int(depth))
+            for start, end, depth in zip(starts, starts[1:], self.depths, strict=False)
+        ]
+
+
+class BatchGrower:
     """Holds what all batches of trees share, and grows one batch at a time."""
 
     def __init__(
         self,
         device: Device,
-        data: TrainingSet,
+        X: Matrix,
+        settings: FitSettings,
         splitter: Splitter,
-        parameters: TreeParameters,
         sampling: Sampling,
     ) -> None:
-        self._device, self._X, self._sampling = device, data.X, sampling
-        self._parameters = parameters
-        n_rows, n_features = data.X.shape
-        self._shape = DataShape(n_rows, n_features, data.targets.shape[1], data.n_classes)
-        self._n_stats = self._shape.n_outputs * data.n_classes
-        self._is_sparse = isinstance(data.X, CsrMatrix)
+        self._device, self._X, self._settings, self._sampling = device, X, settings, sampling
+        self._shape, self._parameters = settings.shape, settings.parameters
+        n_rows, parameters = self._shape.n_rows, self._parameters
+        self._n_stats = self._shape.n_outputs * self._shape.n_classes
+        self._is_sparse = isinstance(X, CsrMatrix)
         self._variant = 10 * self._is_sparse + 2 * CRITERIA[splitter.criterion] + splitter.is_random
-        self._csc_arrays = csr_arrays(data.X.T) if self._is_sparse else (None, None, None)
-        has_missing = None
-        if data.has_missing and splitter.is_random:
-            has_missing = device.xp.isnan(data.X).any(axis=0)
-        self._targets = device.upload(data.targets.astype(np.float64, copy=False))
-        weights = sampling.weights
-        self._weights = None if weights is None else device.upload(weights.astype(np.float64))
+        self._csc_arrays = csr_arrays(X.T) if self._is_sparse else (None, None, None)
         self._uses_median = splitter.criterion == "absolute_error"
-        self._row_order = device.xp.argsort(self._targets[:, 0]) if self._uses_median else None
-        self._settings = FitSettings(
-            shape=self._shape,
-            parameters=parameters,
-            has_missing=has_missing,
-            has_exact_sums=int(_has_exact_sums(data, sampling)),
-        )
 
         n_draws = sampling.bootstrap.n_draws if sampling.bootstrap else n_rows
         self._sample_capacity = min(n_rows, n_draws)
@@ -167,29 +192,44 @@ class _BatchGrower:
     def bytes_per_block(self) -> int:
         return 8 * (self._words_per_block + BLOCK_THREADS * self._n_stats)
 
-    def grow(self, seeds: Sequence[Seeds], n_blocks: int) -> list[FlatTree]:
-        return self._download(self._grow_on_device(seeds, n_blocks))
+    def batch_size_and_blocks(self, n_trees: int) -> tuple[int, int]:
+        """Return how many of the trees to grow at once, and on how many thread blocks."""
+        n_batches = -(-n_trees // max(BATCH_BYTES // self.bytes_per_tree, 1))
+        batch_size = -(-n_trees // n_batches)
+        # More blocks than that would find no feature to take.
+        useful_blocks = min(batch_size * self._parameters.max_features, _MAX_BLOCKS)
+        return batch_size, max(min(useful_blocks, SCRATCH_BYTES // self.bytes_per_block), 1)
 
-    def _grow_on_device(self, seeds: Sequence[Seeds], n_blocks: int) -> _GrownTrees:
-        buffers = self._new_buffers(seeds)
+    def grow(self, rows: RowValues, seeds: Sequence[Seeds], n_blocks: int) -> list[FlatTree]:
+        """Return a tree for each of `seeds`, on the host."""
+        buffers = self.grow_on_device(rows, seeds, n_blocks)
+        grown = _GrownTrees(buffers.nodes, buffers.sums, buffers.sizes)
+        del buffers
+        return self.pack(grown).download(self._device)
+
+    def grow_on_device(
+        self, rows: RowValues, seeds: Sequence[Seeds], n_blocks: int
+    ) -> ForestBuffers:
+        """Return the finished trees as the kernel stores them, with each leaf's samples."""
+        buffers = self._new_buffers(rows, seeds)
         workspace = self._new_workspace(len(seeds), n_blocks)
         while True:
             self._device.launch(
                 _GROW_TREES.variant(self._variant),
                 None,
                 n_blocks * BLOCK_THREADS,
-                *(*csr_arrays(self._X), *self._csc_arrays, self._targets),
+                *(*csr_arrays(self._X), *self._csc_arrays, rows.targets),
                 *(self._settings, buffers, workspace),
             )
             self._device.wait(stop_flag=workspace.counters[_INTERRUPTED:])
             if not self._device.download(workspace.counters)[_UNFINISHED_TREES]:
-                return _GrownTrees(buffers.nodes, buffers.sums, buffers.sizes)
+                return buffers
             workspace.counters[...] = workspace.unclaimed[...] = 0
 
-    def _new_buffers(self, seeds: Sequence[Seeds]) -> ForestBuffers:
+    def _new_buffers(self, rows: RowValues, seeds: Sequence[Seeds]) -> ForestBuffers:
         xp, shape, parameters = self._device.xp, self._shape, self._parameters
         splitter_seeds = self._device.upload(np.array([each.splitter for each in seeds], np.uint32))
-        samples, root_sizes = self._root_samples(seeds)
+        samples, root_sizes = self._root_samples(rows, seeds)
         n_trees = len(seeds)
         by_node = n_trees, self._node_capacity
         is_best_first = parameters.max_leaf_nodes > 0
@@ -223,7 +263,9 @@ class _BatchGrower:
             carries=xp.empty((n_blocks, BLOCK_THREADS, self._n_stats), np.float64),
         )
 
-    def _root_samples(self, seeds: Sequence[Seeds]) -> tuple[DeviceArray, DeviceArray]:
+    def _root_samples(
+        self, rows: RowValues, seeds: Sequence[Seeds]
+    ) -> tuple[DeviceArray, DeviceArray]:
         """Return each tree's lists of samples, and how many samples its root has."""
         xp, shape, n_trees = self._device.xp, self._shape, len(seeds)
         bootstrap = self._sampling.bootstrap
@@ -237,17 +279,18 @@ class _BatchGrower:
             _INIT_ROOT_SAMPLES,
             None,
             n_trees * BLOCK_THREADS,
-            *(shape, self._targets, self._weights, self._row_order),
+            *(shape, rows.targets, int(rows.targets.ndim == 3), rows.weights, rows.order),
             *(counts, bootstrap.n_draws if bootstrap else 0, class_counts),
             *(2 * self._sample_capacity, samples, root_sizes),
         )
         return samples, root_sizes
 
-    def _download(self, grown: _GrownTrees) -> list[FlatTree]:
+    def pack(self, grown: _GrownTrees | ForestBuffers) -> PackedTrees:
+        """Put finished trees into scikit-learn's layout."""
         device, xp = self._device, self._device.xp
         _, sizes, depths = device.download(grown.sizes).T
         starts = np.append([0], sizes).cumsum(dtype=np.int64)
-        n_nodes = int(starts[-1])
+        n_nodes, roots = int(starts[-1]), device.upload(starts)
         nodes = xp.empty((n_nodes, NODE.itemsize), np.uint8)
         values = xp.empty((n_nodes, self._shape.n_outputs, self._shape.n_classes), np.float64)
         device.launch(
@@ -255,13 +298,9 @@ class _BatchGrower:
             None,
             len(sizes) * BLOCK_THREADS,
             *(grown.nodes, grown.sums, self._node_capacity, grown.sizes),
-            *(self._n_stats, int(self._uses_median), device.upload(starts), nodes, values),
+            *(self._n_stats, int(self._uses_median), roots, nodes, values),
         )
-        all_nodes, all_values = device.download(nodes).view(NODE)[:, 0], device.download(values)
-        return [
-            FlatTree(all_nodes[start:end], all_values[start:end], int(depth))
-            for start, end, depth in zip(starts, starts[1:], depths, strict=False)
-        ]
+        return PackedTrees(nodes, values, roots, starts, depths)
 
 
 def _has_exact_sums(data: TrainingSet, sampling: Sampling) -> bool:

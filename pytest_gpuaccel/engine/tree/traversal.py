@@ -79,6 +79,10 @@ class DeviceForest:
         self._traverse(X, slice(0, self.n_trees), _TraversalOutputs(totals=totals))
         return totals
 
+    def add_totals(self, X: Matrix, trees: slice, totals: DeviceArray) -> None:
+        """Add the values of each row's leaves in `trees` to `totals`, in the trees' order."""
+        self._traverse(X, trees, _TraversalOutputs(totals=totals))
+
     def add_undrawn(
         self,
         X: Matrix,

@@ -4,6 +4,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.ensemble import (
     ExtraTreesClassifier,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
     RandomForestClassifier,
@@ -30,12 +32,21 @@ _FOREST = Traits(
     max_rows=5000,  # or scikit-learn takes minutes
     exempt={"test_a_fit_takes_at_most_two_and_a_half_times_its_input": "nodes take more"},
 )
+_EXACT_BOOSTER = Traits(
+    parameters={"n_estimators": 2, "max_depth": 2, "learning_rate": 0.5},
+    # The regressor's `apply` takes no list in scikit-learn.
+    arguments={"apply": lambda model, X, y: (np.asarray(X) if isinstance(X, list) else X,)},
+    judged=True,
+    learned=lambda model: model.estimators_[0, 0].tree_.threshold,
+    max_rows=20_000,
+)
 TRAITS = {
     kind + task: traits
     for kind, traits in (
         ("ExtraTrees", _FOREST),
         ("RandomForest", _FOREST),
         ("HistGradientBoosting", _BOOSTER),
+        ("GradientBoosting", _EXACT_BOOSTER),
     )
     for task in ("Classifier", "Regressor")
 }
@@ -44,6 +55,14 @@ TRAITS = {
 def use_kernels():
     _use_forests()
     _use_boosters()
+    _use_exact_boosters()
+
+
+def _use_exact_boosters():
+    X = np.random.default_rng(0).normal(size=(333, 3)).astype(np.float32)
+    y, small = np.digitize(X[:, 0] + X[:, 1], [0, 1]), {"n_estimators": 1, "subsample": 0.9}
+    GradientBoostingClassifier(max_leaf_nodes=3, **small).fit(X, y).predict_proba(X)
+    GradientBoostingRegressor(loss="huber", **small).fit(X, X[:, 0], sample_weight=y + 1).predict(X)
 
 
 def _use_forests():

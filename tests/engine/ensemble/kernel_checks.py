@@ -5,9 +5,11 @@ from unittest import mock
 import numpy as np
 from hard_data import hard_data
 from kernel_forms import PRECISIONS, checks
-from parity import Pair
+from parity import JudgedPair, Pair
 from size_cases import on_gpu
 from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
     RandomForestClassifier,
@@ -62,6 +64,20 @@ def splits_of_this_release(backend, device, variant):
     X[:, 8], X[::7, 2] = np.digitize(y, np.quantile(y, [0.2, 0.4, 0.6, 0.8])) * 2 % 5, np.nan
     model = HistGradientBoostingRegressor(max_features=0.7, categorical_features=[8], **_SMALL)
     Pair(model.set_params(max_leaf_nodes=9), backend, 1e-9).call("fit", X, y)
+
+
+@checks("negative_gradients", "update_leaves", "add_stage", "sum_losses")
+def a_stage_of_three_classes(backend, device):
+    data = hard_data("heavy tails", 700, 3, classes=3)
+    model = GradientBoostingClassifier(n_estimators=2, max_depth=1, subsample=0.9, random_state=0)
+    JudgedPair(model, backend, 1e-9).call("fit", data.X, data.labels)
+
+
+@checks("huber_delta")
+def weighted_quantiles_of_errors(backend, device):
+    X, y, _, _ = hard_data("heavy tails", 700, 3)
+    model = GradientBoostingRegressor(loss="huber", n_estimators=2, max_depth=1, random_state=0)
+    Pair(model, backend, 1e-9).call("fit", X, y, sample_weight=np.full(len(X), 0.1))
 
 
 @checks("draw_bootstrap", "init_root_samples", "traverse_trees", variants=[0, 1])

@@ -44,7 +44,7 @@ struct Problem {
     return SPARSE ? X.row(row).find(feature) : X.values[(int64)row * n_features + feature];
   }
   DEVICE double target(const Sample& sample, int output) const {
-    return targets[(int64)sample.row * n_outputs + output];
+    return targets[(int64)(sample.row + (IS_CLASSIFIER ? 0 : sample.label)) * n_outputs + output];
   }
   // Returns what a sample adds to one statistic.
   DEVICE double contribution(const Sample& sample, int output, int label) const {

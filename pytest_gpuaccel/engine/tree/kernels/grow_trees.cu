@@ -12,7 +12,7 @@
 //
 // X, indices, indptr   in  [n_rows][n_features]: CSR, or dense with the last two null
 // csc_values, csc_...  in  the same matrix as CSC; null for dense X
-// targets              in  [n_rows][n_outputs]: values, or class indices
+// targets              in  [n_rows][n_outputs]: values, or class indices. See also `Sample`.
 // settings, workspace  see their structs below
 // buffers              see `ForestBuffers` in builder.cuh, which also receives the trees
 #include "device/prelude.cuh"

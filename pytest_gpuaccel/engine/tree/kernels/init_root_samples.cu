@@ -3,7 +3,7 @@
 //   n_draws / (number of classes drawn * draws of the row's class).
 // Rows of zero weight are left out. A block takes one tree, and a thread one row at a time.
 //
-// targets       in      [n_rows][n_outputs]
+// targets       in      [n_rows][n_outputs], and with `has_targets_by_tree` that for each tree
 // weights       in      [n_rows], or null
 // order         in      [n_rows], or null: the order in which to list the rows
 // counts        in      [n_trees][n_rows], or null: bootstrap counts, `n_draws` for each tree
@@ -28,9 +28,10 @@ DEVICE void count_classes(
 }
 
 extern "C" __global__ void init_root_samples(
-    const DataShape shape, const double* __restrict__ targets, const double* __restrict__ weights,
-    const int64* __restrict__ order, const int* __restrict__ counts, int64 n_draws,
-    unsigned long long* class_counts, int64 samples_per_tree, Sample* samples, int* root_sizes) {
+    const DataShape shape, const double* __restrict__ targets, int64 has_targets_by_tree,
+    const double* __restrict__ weights, const int64* __restrict__ order,
+    const int* __restrict__ counts, int64 n_draws, unsigned long long* class_counts,
+    int64 samples_per_tree, Sample* samples, int* root_sizes) {
   const int64 n_rows = shape.n_rows, n_outputs = shape.n_outputs, n_classes = shape.n_classes;
   const int tree = blockIdx.x;
   if (counts) counts += tree * n_rows;
@@ -43,7 +44,9 @@ extern "C" __global__ void init_root_samples(
     const int64 i = first + threadIdx.x, row = order && i < n_rows ? order[i] : i;
     double weight =
         row < n_rows ? (counts ? counts[row] : 1) * (weights ? weights[row] : 1.0) : 0.0;
-    const int label = row < n_rows && n_classes > 1 ? (int)targets[row * n_outputs] : 0;
+    const int label = has_targets_by_tree             ? tree * (int)n_rows
+                      : row < n_rows && n_classes > 1 ? (int)targets[row * n_outputs]
+                                                      : 0;
     for (int64 output = 0; class_counts && weight && output < n_outputs; ++output) {
       const volatile unsigned long long* output_counts = class_counts + output * (n_classes + 1);
       weight *= n_draws / ((double)output_counts[n_classes] *

@@ -12,7 +12,9 @@ struct DataShape {
 struct alignas(16) Sample {
   double weight;
   int row;
-  int label;  // of the first output, carried along to save a scattered read
+  // The class in the first output, carried along to save a scattered read. For regression, the row
+  // at which the tree's targets begin, which is zero where all trees have the same.
+  int label;
 };
 
 constexpr int NO_NODE = -1;

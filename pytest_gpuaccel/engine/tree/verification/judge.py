@@ -76,6 +76,11 @@ def judge_trees(
     return found
 
 
+def judge_tree(ours: BaseDecisionTree, theirs: BaseDecisionTree, rows: TrainingRows) -> Finding:
+    """Judge one tree against scikit-learn's for the same rows and the same seed."""
+    return SAME if _is_same(ours.tree_, theirs.tree_) else _judge_tree(ours, theirs, rows)
+
+
 def _draws_matter(model: BaseDecisionTree) -> bool:
     return bool(model.splitter != "best" or model.max_features_ < model.n_features_in_)
 

@@ -1,0 +1,88 @@
+"""Grows one stage of gradient boosting: a regression tree for each output, side by side."""
+
+from __future__ import annotations
+
+import numpy as np
+from sklearn.tree import DecisionTreeRegressor
+
+from pytest_gpuaccel.device.arrays import DeviceArray
+from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.device.kernels import Kernel
+from pytest_gpuaccel.engine import tree
+from pytest_gpuaccel.engine.ensemble.gradient_boosting import _sklearn
+from pytest_gpuaccel.engine.ensemble.gradient_boosting._sklearn import Booster, FitSetup
+from pytest_gpuaccel.engine.ensemble.gradient_boosting.objective import Loss, Objective, StageTrees
+from pytest_gpuaccel.engine.primitives.sparse import Matrix, csr_arrays
+
+_ADD_STAGE = Kernel.for_module(__file__, "add_stage")
+
+
+class StageGrower:
+    """Holds what all stages share. A row that is held out is one with no weight in the trees."""
+
+    def __init__(
+        self, device: Device, model: Booster, X: Matrix, setup: FitSetup, objective: Objective
+    ) -> None:
+        self._device, self._X, self._objective = device, X, objective
+        self._generator, self._learning_rate = setup.generator, float(model.learning_rate)
+        self._root = _sklearn.root_tree(model, setup.generator)
+        # Only the absolute error's gradients are whole numbers.
+        has_exact_sums = (
+            objective.loss is Loss.AbsoluteError
+            and (setup.weights == np.rint(setup.weights)).all()
+            and setup.weights.sum() < 2.0**53
+        )
+        settings = tree.FitSettings(
+            shape=tree.DataShape(len(X), X.shape[1], n_outputs=1, n_classes=1),
+            parameters=tree.parameters_of(self._root, len(setup.training_rows)),
+            has_missing=None,
+            has_exact_sums=int(has_exact_sums),
+        )
+        splitter = tree.Splitter("squared_error", is_random=False)
+        self._grower = tree.BatchGrower(device, X, settings, splitter, tree.Sampling())
+        self._batch_size, self._n_blocks = self._grower.batch_size_and_blocks(
+            model.n_trees_per_iteration_
+        )
+
+    def add_stage(self, raw: DeviceArray, parts: DeviceArray) -> list[DecisionTreeRegressor]:
+        """Return the next stage's trees, and add their predictions to raw[output][row]."""
+        rows = self._objective.start_stage(raw, parts)
+        # Each tree makes one draw from the model's generator, so all can be made at once.
+        draws = self._generator.randint(tree.MAX_SEED, size=len(raw)).tolist()
+        seeds = [tree.Seeds(bootstrap=0, splitter=seed) for seed in draws]
+        grown = []
+        for first in range(0, len(seeds), self._batch_size):
+            batch = slice(first, first + self._batch_size)
+            own_rows = tree.RowValues(rows.targets[batch], rows.weights, rows.order)
+            grown += self._add_batch(own_rows, seeds[batch], first, raw)
+        return [self._estimator_with(flat) for flat in grown]
+
+    def _add_batch(
+        self, rows: tree.RowValues, seeds: list[tree.Seeds], first_output: int, raw: DeviceArray
+    ) -> list[tree.FlatTree]:
+        buffers = self._grower.grow_on_device(rows, seeds, self._n_blocks)
+        packed = self._grower.pack(buffers)
+        trees = StageTrees(
+            n_trees=len(seeds),
+            first_output=first_output,
+            node_capacity=buffers.node_capacity,
+            sample_capacity=buffers.sample_capacity,
+            nodes=buffers.nodes,
+            sizes=buffers.sizes,
+            samples=buffers.samples,
+            starts=packed.starts,
+            values=packed.values,
+        )
+        self._objective.update_leaves(trees, raw)
+        X = self._X
+        arguments = *csr_arrays(X), *X.shape, trees, self._learning_rate, raw
+        self._device.launch(_ADD_STAGE, None, len(seeds) * len(X), *arguments)
+        return packed.download(self._device)
+
+    def _estimator_with(self, flat: tree.FlatTree) -> DecisionTreeRegressor:
+        if _sklearn.SUMS_ALL_NODES and self._objective.loss.has_newton_steps:
+            flat.values[flat.nodes["left_child"] >= 0] = 0
+        estimator = object.__new__(type(self._root))
+        vars(estimator).update(vars(self._root))
+        tree.set_nodes(estimator, *flat)
+        return estimator
