@@ -32,6 +32,7 @@ HERE = Path(__file__).parent
 MODULES = (
     "sklearn.ensemble.tests.test_forest",
     "sklearn.ensemble.tests.test_gradient_boosting",
+    "sklearn.ensemble.tests.test_iforest",
     "sklearn.tree.tests.test_tree",
     "sklearn.model_selection",
     "sklearn.svm",

@@ -30,6 +30,7 @@ _PARAMETERS: dict[str, Callable[[Array], dict[str, Any]]] = {
     "HDBSCAN": lambda X: {"copy": True, "n_jobs": -1},
     "TSNE": lambda X: {"perplexity": min(30, X.shape[0] / 2), "n_jobs": -1, "random_state": 0},
     "NearestNeighbors": lambda X: {"n_neighbors": 10},
+    "IsolationForest": lambda X: {"contamination": 0.01, "n_jobs": -1, "random_state": 0},
     "DecisionTree": lambda X: {"max_depth": 10, "random_state": 0},
     "ExtraTrees": lambda X: _FOREST,
     "RandomForest": lambda X: _FOREST,

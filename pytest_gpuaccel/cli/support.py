@@ -77,13 +77,15 @@ def _describe(page: Page, name: str) -> None:
 
 
 def _describe_ours(page: Page, name: str) -> None:
-    from pytest_gpuaccel.engine import reasons
+    from pytest_gpuaccel.engine import reasons, sequential
     from pytest_gpuaccel.engine.catalogue import look_up
     from pytest_gpuaccel.engine.substitutes import SUBSTITUTES
 
     support = look_up(name)
     if support is None:
         reason = reasons.no_implementation(name, SUBSTITUTES.get(name, ""))
+        if name in sequential.SEQUENTIAL:
+            reason = sequential.reason(name, name, {})
         page.write(f"{name}: {reason.message}", "warning")
         page.write(f"hint: {reason.hint}", "faint", indent=2, hang=2)
         return

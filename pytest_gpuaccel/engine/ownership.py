@@ -20,7 +20,7 @@ from scipy import sparse
 
 _IMMUTABLE = (type, str, int, float, np.number, np.bool_, type(None))
 # The last is what a memoryview shares with those that are made from it.
-_CONTAINERS = (dict, list, memoryview, type(gc.get_referents(memoryview(b""))[0]))
+_CONTAINERS = (dict, list, tuple, memoryview, type(gc.get_referents(memoryview(b""))[0]))
 
 
 @singledispatch

@@ -32,7 +32,8 @@ def contents(value: Any) -> Sequence[HostArray]:
 
 
 @contents.register(list)
-def _contents_of_list(values: list[Any]) -> Sequence[HostArray]:
+@contents.register(tuple)
+def _contents_of_list(values: Sequence[Any]) -> Sequence[HostArray]:
     return [np.array(len(values)), *contents_of_all(values)]
 
 

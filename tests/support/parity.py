@@ -153,6 +153,8 @@ def outcome(function):
         warnings.simplefilter("always")
         # SciPy's, about an option that scikit-learn 1.7 passes it.
         warnings.filterwarnings("ignore", ".*`iprint`", DeprecationWarning)
+        # NumPy's, about a function that gradient boosting calls before scikit-learn 1.10.
+        warnings.filterwarnings("ignore", "numpy.isfortran is deprecated", DeprecationWarning)
         # NumPy's, where rounding has left a covariance of scikit-learn's asymmetric.
         warnings.filterwarnings("ignore", "covariance is not symmetric", RuntimeWarning)
         try:

@@ -31,6 +31,7 @@ from pytest_gpuaccel.engine.tree.verification.judge import (
     TOLERANCES,
     encoded_targets,
     float32_features,
+    is_same_tree,
     judge_tree,
     judge_trees,
 )
@@ -68,6 +69,7 @@ __all__ = [
     "fit_trees",
     "float32_features",
     "get_nodes",
+    "is_same_tree",
     "is_well_formed",
     "judge_tree",
     "judge_trees",

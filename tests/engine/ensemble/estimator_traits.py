@@ -1,6 +1,7 @@
 from unittest import mock
 
 import numpy as np
+from releases import RELEASE
 from scipy import sparse
 from sklearn.ensemble import (
     ExtraTreesClassifier,
@@ -8,6 +9,7 @@ from sklearn.ensemble import (
     GradientBoostingRegressor,
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
+    IsolationForest,
     RandomForestClassifier,
     RandomForestRegressor,
 )
@@ -50,6 +52,15 @@ TRAITS = {
     )
     for task in ("Classifier", "Regressor")
 }
+TRAITS["IsolationForest"] = Traits(
+    parameters={"n_estimators": 3, "max_samples": 16},
+    exempt=dict.fromkeys(
+        ("infinity", "test_what_sklearn_refuses_gets_its_exception"),
+        "scikit-learn's fit takes infinity and a sparse NaN, and ours falls back",
+    )
+    | ({"nan": "the fit falls back"} if RELEASE < (1, 9) else {}),
+    learned=lambda model: model.estimators_[0].tree_.threshold,
+)
 
 
 def use_kernels():
@@ -76,6 +87,7 @@ def _use_forests():
     RandomForestRegressor(2, max_depth=3).fit(gapped, X[:, :4], sample_weight=y + 1).apply(gapped)
     RandomForestRegressor(2, max_depth=2, criterion="absolute_error").fit(X, X[:, 0])
     ExtraTreesClassifier(2, max_depth=3).fit(gapped, np.arange(len(X)) % 40)
+    IsolationForest(n_estimators=2, max_samples=17, max_features=9).fit_predict(X)
     rows = sparse.csr_array(X * (X > 1))
     with mock.patch.object(inputs, "dense_within_budget", lambda X, cost: X):
         RandomForestClassifier(2, max_depth=3).fit(rows, y).predict(rows)

@@ -12,6 +12,7 @@ from sklearn.ensemble import (
     GradientBoostingRegressor,
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
+    IsolationForest,
     RandomForestClassifier,
 )
 from tree_checks import mostly_empty
@@ -78,6 +79,12 @@ def weighted_quantiles_of_errors(backend, device):
     X, y, _, _ = hard_data("heavy tails", 700, 3)
     model = GradientBoostingRegressor(loss="huber", n_estimators=2, max_depth=1, random_state=0)
     Pair(model, backend, 1e-9).call("fit", X, y, sample_weight=np.full(len(X), 0.1))
+
+
+@checks("gather_subsamples")
+def subsamples_of_rows_and_features(backend, device):
+    model = IsolationForest(n_estimators=3, max_samples=13, max_features=11, random_state=0)
+    Pair(model, backend, 1e-12).call("fit", hard_data("heavy tails", 70, 17).X)
 
 
 @checks("draw_bootstrap", "init_root_samples", "traverse_trees", variants=[0, 1])

@@ -63,7 +63,7 @@ def judge_trees(
     weights_by_tree: _WeightsByTree,
 ) -> Finding:
     """Judge a model's trees, each of which is paired with scikit-learn's."""
-    are_same = [_is_same(ours.tree_, theirs.tree_) for ours, theirs in pairs]
+    are_same = [is_same_tree(ours.tree_, theirs.tree_) for ours, theirs in pairs]
     found = SAME
     for number, rows in enumerate(() if all(are_same) else _training_rows(case, weights_by_tree)):
         if not are_same[number]:
@@ -78,14 +78,15 @@ def judge_trees(
 
 def judge_tree(ours: BaseDecisionTree, theirs: BaseDecisionTree, rows: TrainingRows) -> Finding:
     """Judge one tree against scikit-learn's for the same rows and the same seed."""
-    return SAME if _is_same(ours.tree_, theirs.tree_) else _judge_tree(ours, theirs, rows)
+    return SAME if is_same_tree(ours.tree_, theirs.tree_) else _judge_tree(ours, theirs, rows)
 
 
 def _draws_matter(model: BaseDecisionTree) -> bool:
     return bool(model.splitter != "best" or model.max_features_ < model.n_features_in_)
 
 
-def _is_same(ours: Tree, theirs: Tree) -> bool:
+def is_same_tree(ours: Tree, theirs: Tree) -> bool:
+    """Tell whether two trees have the same splits, and to rounding the same statistics."""
     fields = ("children_left", "children_right", "n_node_samples")
     if not all(np.array_equal(getattr(ours, name), getattr(theirs, name)) for name in fields):
         return False

@@ -1,0 +1,135 @@
+"""IsolationForest's use of scikit-learn's private names."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.ensemble import IsolationForest, _bagging, _iforest
+from sklearn.tree import BaseDecisionTree
+
+from pytest_gpuaccel.compat.sklearn_private import RELEASE
+from pytest_gpuaccel.compat.swapping import replaced, swapped
+from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.engine.ownership import own_vars
+from pytest_gpuaccel.engine.tree import MAX_SEED, fit_root
+
+# Older releases split on missing values in another way than the tree engine.
+SPLITS_MISSING_ALIKE = RELEASE >= (1, 9)
+# What scores depend on, beside the trees.
+PATH_ATTRIBUTES = (
+    "estimators_features_",
+    "_decision_path_lengths",
+    "_average_path_length_per_tree",
+)
+
+
+class Subsample(NamedTuple):
+    """The draws for one tree."""
+
+    features: HostArray
+    rows: HostArray
+
+
+class _ReachedFirstTree(Exception):
+    """Stops scikit-learn's fit."""
+
+
+def start_fit(
+    forest: IsolationForest, shape: tuple[int, ...], weights: HostArray | None
+) -> HostArray:
+    """Run scikit-learn's fit up to its first tree, and return the random targets that it draws."""
+    drawn: list[HostArray] = []
+
+    def note_targets(y: HostArray) -> HostArray:
+        drawn.append(y)
+        return y
+
+    def stop() -> None:
+        raise _ReachedFirstTree
+
+    # A warm start with no tree to add goes on to the scores, which are left to us.
+    optional = {"_parallel_args": stop}
+    with (
+        replaced(forest, contamination="auto"),
+        swapped(forest, {"_validate_y": note_targets}, optional),
+        suppress(_ReachedFirstTree),
+    ):
+        forest.fit(np.broadcast_to(np.float32(0), shape), sample_weight=weights)
+    return drawn[0]
+
+
+def subsample_shape(forest: IsolationForest) -> tuple[int, int]:
+    """Return how many rows and features each tree draws."""
+    return int(forest._max_samples), int(forest._max_features)
+
+
+def draw_subsamples(forest: IsolationForest) -> Iterator[Subsample]:
+    """Yield the draws for each tree that this fit adds."""
+    if draws_by_weight(forest):
+        return _draw_by_weight(forest)
+    return map(Subsample._make, forest._get_estimators_indices())
+
+
+def draws_by_weight(forest: IsolationForest) -> bool:
+    """Tell whether weights set the rows' probabilities. Older releases weigh the drawn rows."""
+    return getattr(forest, "_sample_weight", None) is not None
+
+
+def _draw_by_weight(forest: IsolationForest) -> Iterator[Subsample]:
+    """Make NumPy's draws without its pass over all the rows for each tree.
+
+    Only a tree that must replace a repeated row needs that, which among many rows is rare.
+    """
+    (n_draws, width), n_features = subsample_shape(forest), own_vars(forest)["n_features_in_"]
+    probabilities = forest._sample_weight / forest._sample_weight.sum()
+    cumulative = probabilities.cumsum(dtype=np.float64)
+    cumulative /= cumulative[-1]
+    for seed in forest._seeds:
+        generator = np.random.RandomState(seed)
+        features = _bagging._generate_indices(generator, False, n_features, width)
+        before = generator.get_state()
+        rows = cumulative.searchsorted(generator.random_sample(n_draws), "right")
+        if not forest.bootstrap and len(np.unique(rows)) < n_draws:
+            generator.set_state(before)
+            rows = generator.choice(len(cumulative), n_draws, replace=False, p=probabilities)
+        yield Subsample(features, rows)
+
+
+def make_trees(forest: IsolationForest) -> tuple[list[BaseDecisionTree], list[int]]:
+    """Return the trees that this fit adds, with only a root, and the seeds of their splitters."""
+    first = forest._make_estimator(append=False)
+    fit_root(first, (2, forest._max_features), np.zeros(2), None)
+    generator = np.random.RandomState(0)  # far quicker to seed again than to make
+
+    def first_draw(seed: int) -> int:
+        generator.seed(seed)
+        return generator.randint(MAX_SEED)
+
+    trees = [object.__new__(type(first)) for _ in forest._seeds]
+    for tree, seed in zip(trees, forest._seeds.tolist(), strict=True):
+        vars(tree).update(vars(first), random_state=first_draw(seed))
+    return trees, [first_draw(tree.random_state) for tree in trees]
+
+
+def set_path_lengths(forest: IsolationForest) -> None:
+    """Store each node's depth, and the mean depth of a tree on its rows."""
+    trees = [each.tree_ for each in forest.estimators_]
+    lengths = _iforest._average_path_length(np.concatenate([x.n_node_samples for x in trees]))
+    parts = np.split(lengths, np.cumsum([each.node_count for each in trees[:-1]], dtype=int))
+    # Each owns its memory, so that an edit to it can be noticed cheaply.
+    forest._average_path_length_per_tree = tuple(part.copy() for part in parts)
+    forest._decision_path_lengths = tuple(each.compute_node_depths() for each in trees)
+
+
+def path_lengths(forest: IsolationForest) -> list[HostArray]:
+    """Return, for each tree, the length of a path that ends in each node."""
+    pairs = zip(forest._decision_path_lengths, forest._average_path_length_per_tree, strict=True)
+    return [depths + remaining - 1.0 for depths, remaining in pairs]
+
+
+def average_path_length(n_rows: int) -> float:
+    """Return the mean length of a path in a tree on so many rows."""
+    return float(_iforest._average_path_length([n_rows])[0])
