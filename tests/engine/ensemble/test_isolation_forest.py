@@ -11,7 +11,7 @@ from sklearn.ensemble import IsolationForest
 from verified import judged
 
 import pytest_gpuaccel
-from pytest_gpuaccel.engine.ensemble.isolation_forest import growth
+from pytest_gpuaccel.engine.ensemble.isolation_forest import _sklearn, growth
 from pytest_gpuaccel.engine.tree import inputs
 
 X = np.random.default_rng(0).standard_t(3, size=(101, 5))
@@ -80,6 +80,14 @@ def test_an_edit_to_a_trees_features_shows_in_the_next_scores(backend):
 def test_weights_give_scikit_learns_draws(backend, parameters):
     weights = np.arange(len(X)) % 5 / 3
     Pair(forest(**parameters), backend, 1e-12).call("fit", X, sample_weight=weights)
+
+
+@pytest.mark.parametrize("bootstrap", [False, True])
+def test_small_subsamples_are_scikit_learns_whether_or_not_a_row_repeats(bootstrap):
+    rows = np.zeros((2100, 3))
+    model = forest(n_estimators=40, max_samples=20, bootstrap=bootstrap).fit(rows)
+    drawn = [each.rows for each in _sklearn.draw_subsamples(model, rows.shape)]
+    np.testing.assert_array_equal(drawn, model.estimators_samples_)
 
 
 @since("1.9")

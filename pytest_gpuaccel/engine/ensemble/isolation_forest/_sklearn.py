@@ -13,11 +13,12 @@ from sklearn.tree import BaseDecisionTree
 from pytest_gpuaccel.compat.sklearn_private import RELEASE
 from pytest_gpuaccel.compat.swapping import replaced, swapped
 from pytest_gpuaccel.device.arrays import HostArray
-from pytest_gpuaccel.engine.ownership import own_vars
 from pytest_gpuaccel.engine.tree import MAX_SEED, fit_root
 
 # Older releases split on missing values in another way than the tree engine.
 SPLITS_MISSING_ALIKE = RELEASE >= (1, 9)
+# Above this share of the rows, scikit-learn draws a subsample from a permutation.
+_SMALL_SUBSAMPLE = 0.01
 # What scores depend on, beside the trees.
 PATH_ATTRIBUTES = (
     "estimators_features_",
@@ -66,36 +67,44 @@ def subsample_shape(forest: IsolationForest) -> tuple[int, int]:
     return int(forest._max_samples), int(forest._max_features)
 
 
-def draw_subsamples(forest: IsolationForest) -> Iterator[Subsample]:
-    """Yield the draws for each tree that this fit adds."""
-    if draws_by_weight(forest):
-        return _draw_by_weight(forest)
-    return map(Subsample._make, forest._get_estimators_indices())
-
-
 def draws_by_weight(forest: IsolationForest) -> bool:
     """Tell whether weights set the rows' probabilities. Older releases weigh the drawn rows."""
     return getattr(forest, "_sample_weight", None) is not None
 
 
-def _draw_by_weight(forest: IsolationForest) -> Iterator[Subsample]:
-    """Make NumPy's draws without its pass over all the rows for each tree.
+def draw_subsamples(forest: IsolationForest, shape: tuple[int, ...]) -> Iterator[Subsample]:
+    """Yield scikit-learn's draws for each tree that this fit adds.
 
-    Only a tree that must replace a repeated row needs that, which among many rows is rare.
+    It draws a small subsample row by row, and a weighted one with a pass over all the rows. Both
+    equal one draw with replacement if that repeats no row, which among many rows is usual.
     """
-    (n_draws, width), n_features = subsample_shape(forest), own_vars(forest)["n_features_in_"]
-    probabilities = forest._sample_weight / forest._sample_weight.sum()
-    cumulative = probabilities.cumsum(dtype=np.float64)
-    cumulative /= cumulative[-1]
-    for seed in forest._seeds:
-        generator = np.random.RandomState(seed)
-        features = _bagging._generate_indices(generator, False, n_features, width)
+    (n_rows, n_features), (n_draws, width) = shape, subsample_shape(forest)
+    probabilities = cumulative = None
+    if draws_by_weight(forest):
+        probabilities = forest._sample_weight / forest._sample_weight.sum()
+        cumulative = probabilities.cumsum(dtype=np.float64)
+        cumulative /= cumulative[-1]
+
+    def draw_rows(generator: np.random.RandomState) -> HostArray:
         before = generator.get_state()
-        rows = cumulative.searchsorted(generator.random_sample(n_draws), "right")
-        if not forest.bootstrap and len(np.unique(rows)) < n_draws:
-            generator.set_state(before)
-            rows = generator.choice(len(cumulative), n_draws, replace=False, p=probabilities)
-        yield Subsample(features, rows)
+        if cumulative is not None:
+            rows = cumulative.searchsorted(generator.random_sample(n_draws), "right")
+        elif n_draws / n_rows < _SMALL_SUBSAMPLE:
+            rows = generator.randint(n_rows, size=n_draws)
+        else:
+            return _bagging._generate_indices(generator, forest.bootstrap, n_rows, n_draws)
+        if forest.bootstrap or len(np.unique(rows)) == n_draws:
+            return rows
+        generator.set_state(before)
+        if probabilities is None:
+            return _bagging._generate_indices(generator, False, n_rows, n_draws)
+        return generator.choice(n_rows, n_draws, replace=False, p=probabilities)
+
+    generator = np.random.RandomState(0)  # far quicker to seed again than to make
+    for seed in forest._seeds.tolist():
+        generator.seed(seed)
+        features = _bagging._generate_indices(generator, False, n_features, width)
+        yield Subsample(features, draw_rows(generator))
 
 
 def make_trees(forest: IsolationForest) -> tuple[list[BaseDecisionTree], list[int]]:

@@ -59,7 +59,10 @@ def add_trees(
     n_draws, width = _sklearn.subsample_shape(forest)
     if not n_draws:
         raise RefusedInput
-    (trees, seeds), subsamples = _sklearn.make_trees(forest), _sklearn.draw_subsamples(forest)
+    (trees, seeds), subsamples = (
+        _sklearn.make_trees(forest),
+        _sklearn.draw_subsamples(forest, X.shape),
+    )
     weights = None if _sklearn.draws_by_weight(forest) else weights
     takes_all_features = width == X.shape[1]
     batch_size = min(len(trees), _MAX_BATCH_TREES)
