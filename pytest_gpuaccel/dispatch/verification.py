@@ -244,7 +244,11 @@ def _rounded_like(narrow: Any, wide: Any) -> Any:
 
 def _with_own_fitted_state(state: dict[str, Any]) -> dict[str, Any]:
     """Copy what a fit can write into. Other parameters may hold what cannot be copied."""
-    changing = [name for name in state if name.endswith("_") or name == "random_state"]
+    changing = [
+        name
+        for name, value in state.items()
+        if name.endswith("_") or name == "random_state" or isinstance(value, np.random.RandomState)
+    ]
     return state | copy.deepcopy({name: state[name] for name in changing})
 
 

@@ -9,9 +9,10 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.linear_model import Ridge
-from verified import judged
+from verified import judged, verifying
 
 import pytest_gpuaccel
+from pytest_gpuaccel.engine.ensemble.gradient_boosting.objective import Objective
 from pytest_gpuaccel.engine.tree import growth, inputs
 
 # Leaves of many rows, so that no two features divide a node alike.
@@ -76,6 +77,21 @@ def test_a_warm_start_goes_on_with_the_same_draws(backend, stopping):
     pair = Pair(model.set_params(learning_rate=0.4), backend, 1e-9)
     for pair.gpu.n_estimators, pair.cpu.n_estimators in ((2, 2), (8, 8)):
         pair.call("fit", X, y)
+
+
+def test_verification_leaves_a_warm_starts_generator_alone(backend):
+    model, X, y = problem("squared_error", warm_start=True, subsample=0.7)
+    pair = JudgedPair(model, backend, 1e-9)
+    for pair.gpu.n_estimators, pair.cpu.n_estimators in ((1, 1), (2, 2), (3, 3)):
+        pair.call("fit", X, y)
+    assert_same(pair.gpu, pair.cpu, 1e-9)
+
+
+def test_verification_reports_a_wrong_last_tree_that_the_scores_agree_with(backend):
+    model, X, y = problem("binomial", n_estimators=1)
+    with mock.patch.object(Objective, "update_leaves"), verifying(backend) as ledger:
+        model.fit(X, y)
+    assert "tree 0 of stage 0 differs" in str(ledger.differences)
 
 
 def test_a_warm_start_that_fails_leaves_the_generator_as_it_was(backend):

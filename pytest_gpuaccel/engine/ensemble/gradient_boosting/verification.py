@@ -58,6 +58,10 @@ class _StageJudge:
         # The raw predictions of our model before the stage at hand.
         self._raw = np.zeros(0)
 
+    def __deepcopy__(self, _memo: object) -> _StageJudge:
+        """A rerun copies its arguments, and the finding must come back from it."""
+        return self
+
     def __call__(self, number: int, model: Booster, variables: dict[str, Any]) -> bool:
         stage, ours = Stage.of(variables), self._case.ours.estimators_
         if number >= len(ours):
