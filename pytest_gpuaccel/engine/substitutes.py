@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 _SAME_JOB = {
-    "HistGradientBoostingClassifier": "AdaBoostClassifier GradientBoostingClassifier",
-    "HistGradientBoostingRegressor": "AdaBoostRegressor GradientBoostingRegressor",
+    "HistGradientBoostingClassifier": "AdaBoostClassifier",
+    "HistGradientBoostingRegressor": "AdaBoostRegressor",
     "RandomForestClassifier": "BaggingClassifier",
     "RandomForestRegressor": "BaggingRegressor",
     "DecisionTreeClassifier": "ExtraTreeClassifier",
@@ -15,9 +15,7 @@ _SAME_JOB = {
     "PCA": "IncrementalPCA",
     "SVC": "NuSVC",
     "SVR": "KernelRidge NuSVR",
-    "LinearSVC": "PassiveAggressiveClassifier Perceptron SGDClassifier",
-    "LinearSVR": "PassiveAggressiveRegressor",
-    "Ridge": "BayesianRidge SGDRegressor",
+    "Ridge": "BayesianRidge",
     "Lasso": "Lars LassoLars",
     "Lasso in a GridSearchCV": "LarsCV LassoCV LassoLarsCV LassoLarsIC",
     "ElasticNet in a GridSearchCV": "ElasticNetCV",

@@ -1,11 +1,15 @@
 from unittest import mock
 
 import numpy as np
+from releases import RELEASE
 from scipy import sparse
 from sklearn.ensemble import (
     ExtraTreesClassifier,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
+    IsolationForest,
     RandomForestClassifier,
     RandomForestRegressor,
 )
@@ -30,20 +34,46 @@ _FOREST = Traits(
     max_rows=5000,  # or scikit-learn takes minutes
     exempt={"test_a_fit_takes_at_most_two_and_a_half_times_its_input": "nodes take more"},
 )
+_EXACT_BOOSTER = Traits(
+    parameters={"n_estimators": 2, "max_depth": 2, "learning_rate": 0.5},
+    # The regressor's `apply` takes no list in scikit-learn.
+    arguments={"apply": lambda model, X, y: (np.asarray(X) if isinstance(X, list) else X,)},
+    judged=True,
+    learned=lambda model: model.estimators_[0, 0].tree_.threshold,
+    max_rows=20_000,
+)
 TRAITS = {
     kind + task: traits
     for kind, traits in (
         ("ExtraTrees", _FOREST),
         ("RandomForest", _FOREST),
         ("HistGradientBoosting", _BOOSTER),
+        ("GradientBoosting", _EXACT_BOOSTER),
     )
     for task in ("Classifier", "Regressor")
 }
+TRAITS["IsolationForest"] = Traits(
+    parameters={"n_estimators": 3, "max_samples": 16},
+    exempt=dict.fromkeys(
+        ("infinity", "test_what_sklearn_refuses_gets_its_exception"),
+        "scikit-learn's fit takes infinity and a sparse NaN, and ours falls back",
+    )
+    | ({"nan": "the fit falls back"} if RELEASE < (1, 9) else {}),
+    learned=lambda model: model.estimators_[0].tree_.threshold,
+)
 
 
 def use_kernels():
     _use_forests()
     _use_boosters()
+    _use_exact_boosters()
+
+
+def _use_exact_boosters():
+    X = np.random.default_rng(0).normal(size=(333, 3)).astype(np.float32)
+    y, small = np.digitize(X[:, 0] + X[:, 1], [0, 1]), {"n_estimators": 1, "subsample": 0.9}
+    GradientBoostingClassifier(max_leaf_nodes=3, **small).fit(X, y).predict_proba(X)
+    GradientBoostingRegressor(loss="huber", **small).fit(X, X[:, 0], sample_weight=y + 1).predict(X)
 
 
 def _use_forests():
@@ -57,6 +87,7 @@ def _use_forests():
     RandomForestRegressor(2, max_depth=3).fit(gapped, X[:, :4], sample_weight=y + 1).apply(gapped)
     RandomForestRegressor(2, max_depth=2, criterion="absolute_error").fit(X, X[:, 0])
     ExtraTreesClassifier(2, max_depth=3).fit(gapped, np.arange(len(X)) % 40)
+    IsolationForest(n_estimators=2, max_samples=17, max_features=9).fit_predict(X)
     rows = sparse.csr_array(X * (X > 1))
     with mock.patch.object(inputs, "dense_within_budget", lambda X, cost: X):
         RandomForestClassifier(2, max_depth=3).fit(rows, y).predict(rows)
