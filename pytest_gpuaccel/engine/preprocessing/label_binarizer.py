@@ -56,9 +56,14 @@ def transform(job: Job[LabelBinarizer], y: UserInput) -> Output:
 
 def inverse_transform(job: Job[LabelBinarizer], Y: Any, threshold: Any = None) -> Output:
     model, device = job.model, job.device
+    # scikit-learn takes these, but its own `check_array` does not.
+    if not hasattr(Y, "ndim") or isinstance(Y, np.matrix) or Y.ndim > 2 or 0 in Y.shape:
+        raise RefusedInput
     first = device.download(Y[:1]) if is_cupy_array(Y) else _first_row(Y)
     example = plain_copy(model).inverse_transform(first, threshold)  # for its errors and its dtype
-    features = job.validate_unnamed(Y.reshape(-1, 1) if Y.ndim == 1 else Y, accept_sparse="csr")
+    if Y.ndim == 1:
+        Y = Y.to_frame() if hasattr(Y, "to_frame") else Y.reshape(-1, 1)
+    features = job.validate_unnamed(Y, accept_sparse="csr")
     classes, n_columns = model.classes_, features.array.shape[1]
     if model.y_type_ == "multiclass":
         table = classes[np.minimum(np.arange(n_columns), len(classes) - 1)]
@@ -81,8 +86,6 @@ def inverse_transform(job: Job[LabelBinarizer], Y: Any, threshold: Any = None) -
 
 
 def _first_row(Y: Any) -> Any:
-    if not hasattr(Y, "ndim"):
-        raise RefusedInput
     return _sklearn.take_rows(Y.tocsr() if sparse.issparse(Y) else Y, np.zeros(1, int))
 
 

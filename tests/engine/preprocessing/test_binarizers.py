@@ -45,6 +45,24 @@ def test_scores_of_two_classes_are_held_to_the_threshold(shape, backend):
     assert {*pair.call("inverse_transform", scores, threshold=0.3)} == {"no", "yes"}
 
 
+def test_a_series_of_scores_is_inverted(backend):
+    pair = Pair(LabelBinarizer(), backend, 0)
+    pair.call("fit", ["no", "yes"])
+    scores = pd.Series([0.9, 0.2, 0.6], index=[5, 3, 4])
+    assert pair.call("inverse_transform", scores).tolist() == ["yes", "no", "yes"]
+
+
+@pytest.mark.parametrize(
+    "scores", [sparse.eye(3).todense(), np.empty((0, 3))], ids=["matrix", "empty"]
+)
+def test_scores_that_are_no_valid_features_fall_back(scores, backend):
+    model = LabelBinarizer().fit(NAMES[:3])
+    expected = model.inverse_transform(scores)
+    with profile(mode="gpu", backend=backend) as result:
+        np.testing.assert_array_equal(model.inverse_transform(scores), expected)
+    assert records(result) == {"LabelBinarizer.inverse_transform cpu:unsupported-input": 1}
+
+
 def test_multilabel_targets_fall_back(backend):
     with profile(mode="gpu", backend=backend) as result:
         model = LabelBinarizer()
