@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.validation import has_fit_parameter
 
 from pytest_gpuaccel.compat.swapping import replaced
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
@@ -32,6 +33,7 @@ _MAP_QUANTILES = Kernel.for_module(__file__, "map_quantiles")
 _METHOD: Any = "averaged_inverted_cdf" if _sklearn.QUANTILES_RESAMPLE else "linear"
 # The result is CSC either way.
 _FORMATS = "csc", "csr"
+_NOT_GIVEN = object()
 
 
 def fit(
@@ -47,8 +49,12 @@ def fit_transform(
     job: Job[QuantileTransformer],
     X: UserInput,
     y: UserInput = None,
-    sample_weight: UserInput = None,
+    sample_weight: UserInput = _NOT_GIVEN,
 ) -> Output:
+    if sample_weight is _NOT_GIVEN:
+        sample_weight = None
+    elif not has_fit_parameter(job.model, "sample_weight"):  # as before scikit-learn 1.10
+        raise RefusedInput
     features = job.validate(X, reset=True, in_place=_in_place(job, X), accept_sparse=_FORMATS)
     values = _fit(job, features, sample_weight)
     if isinstance(values, Streamed):

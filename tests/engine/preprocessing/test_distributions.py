@@ -114,6 +114,10 @@ def test_more_quantiles_than_rows_and_weights(backend):
     pair.call("fit_transform", skewed())
     if RELEASE >= (1, 10):
         pair.call("fit_transform", skewed(), sample_weight=np.arange(120) % 3)
+        return
+    for weights in (None, np.ones(120)):
+        with profile(mode="gpu", backend=backend), pytest.raises(TypeError, match="sample_weight"):
+            pair.gpu.fit_transform(skewed(), sample_weight=weights)
 
 
 @pytest.mark.parametrize("method", ["box-cox", "yeo-johnson"])
