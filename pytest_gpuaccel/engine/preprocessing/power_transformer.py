@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from pytest_gpuaccel.compat.sklearn_private import plain_copy
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
@@ -24,12 +25,21 @@ from pytest_gpuaccel.engine.preprocessing.power_likelihood import EXTREME
 from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec
+from pytest_gpuaccel.results.records import Reason
 
 if TYPE_CHECKING:
     from sklearn.preprocessing import PowerTransformer, StandardScaler
 
 
 _POWER_TRANSFORM = Kernel.for_module(__file__, "power_transform")
+# A transformed column is flat if it spans fewer units in its last place.
+_MIN_SPAN = 256
+_FLATTENED = Reason(
+    "unsupported-input",
+    "rounding would leave a column's power transform all but constant",
+    "centre the columns first, or use float64",
+    "flat-power",
+)
 
 
 def fit(job: Job[PowerTransformer], X: UserInput, y: UserInput = None) -> None:
@@ -107,6 +117,8 @@ def _fit(job: Job[PowerTransformer], features: Features) -> DeviceArray:
     faults = _no_faults(job)
     _apply(job, X, faults, inverse=False)
     _refuse_faults(job, faults)
+    if not box_cox and _search_sees_rounding() and (_is_flat(job, X) & ~is_fixed).any():
+        raise RefusedInput(_FLATTENED)
     if model.standardize:
         _sklearn.new_power_scaler(model)
         standard_scaler.learn(_for_scaler(job), X, None)
@@ -116,6 +128,21 @@ def _fit(job: Job[PowerTransformer], features: Features) -> DeviceArray:
 def _nears_overflow(extremes: HostArray, lambdas: HostArray, X: DeviceArray) -> bool:
     """Tell whether SciPy would warn, and take another exponent than the best."""
     return bool(abs(special.boxcox(extremes, lambdas)).max() > float(np.finfo(X.dtype).max) / 1e4)
+
+
+@cache
+def _search_sees_rounding() -> bool:
+    """Tell whether scikit-learn's Yeo-Johnson search stops short of exponents that flatten."""
+    if not _sklearn.YEO_JOHNSON_IS_BOUNDED:
+        return True
+    with np.errstate(all="ignore"):  # a newer SciPy works in logarithms, which keep the digits
+        return not np.isfinite(stats.yeojohnson_llf(-30.0, np.array([1000.0, 1001.0, 1003.0])))
+
+
+def _is_flat(job: Job[PowerTransformer], X: DeviceArray) -> HostArray:
+    found = columns.moments(job.device, X)
+    last_place = np.finfo(X.dtype).eps * np.maximum(found.high, -found.low)
+    return found.high - found.low < _MIN_SPAN * last_place
 
 
 def _no_faults(job: Job[PowerTransformer]) -> DeviceArray:

@@ -134,7 +134,23 @@ def test_exponents_are_sklearns(method, standardize, backend):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_column_far_from_zero_gets_an_exponent_that_is_as_likely(dtype, backend):
     X = (skewed() * [1, 1, 1, -1] + [2000, -50, 0, 1990]).astype(dtype)
+    expected, _ = outcome(lambda: PowerTransformer().fit_transform(X))
+    if np.ptp(expected[:, 0]):  # an older SciPy stops short of the exponent that flattens it
+        with profile(mode="gpu", backend=backend):
+            assert_same(outcome(lambda: PowerTransformer().fit_transform(X))[0], expected, 0)
+        X = X[:, 2:]
     assert np.isfinite(JudgedPair(PowerTransformer(), backend, 0).call("fit_transform", X)).all()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_column_is_flattened_only_where_sklearn_flattens_it(sign, backend):
+    X = (sign * (2000 + 150 * np.random.default_rng(0).gamma(1, size=(150, 1)))).astype(np.float32)
+    expected, _ = outcome(lambda: PowerTransformer().fit_transform(X))
+    with profile(mode="gpu", backend=backend) as result:
+        actual, _ = outcome(lambda: PowerTransformer().fit_transform(X))
+    assert_same(actual, expected, 1e-5)
+    target = "cpu:unsupported-input" if np.ptp(expected) else "gpu"
+    assert records(result) == {f"PowerTransformer.fit_transform {target}": 1}
 
 
 def test_an_inverse_outside_the_range_is_nan_with_sklearns_warning(backend):
