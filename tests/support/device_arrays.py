@@ -23,6 +23,23 @@ def _plain(value):
     return value.view(np.ndarray) if isinstance(value, StandinArray) else value
 
 
+def _has_negative_nan(array):
+    return array.ndim == 1 and array.dtype.kind == "f" and np.signbit(array[array != array]).any()
+
+
+def _argsort(array, *args, **kwargs):
+    """CuPy sorts a vector by its bits, so a negative NaN comes first."""
+    array = _plain(array)
+    if _has_negative_nan(array):
+        return np.lexsort((array, ~(np.isnan(array) & np.signbit(array))))
+    return np.argsort(array, *args, **kwargs)
+
+
+def _sort(array, *args, **kwargs):
+    array = _plain(array)
+    return array[_argsort(array)] if _has_negative_nan(array) else np.sort(array, *args, **kwargs)
+
+
 class StandinArray(np.ndarray):
     """Its type also makes a missing `download` show in a result."""
 
@@ -39,6 +56,9 @@ class StandinArray(np.ndarray):
             options["out"] = tuple(map(_plain, out))
         result = getattr(ufunc, method)(*map(_plain, inputs), **options)
         return out[0] if len(out) == 1 else _on_device(result)
+
+    def sort(self, *args, **kwargs):
+        self[...] = _sort(self, *args, **kwargs)
 
     def get(self):
         return np.array(self, order="C")
@@ -68,5 +88,6 @@ class Namespace:
         self._module = module
 
     def __getattr__(self, name):
-        vars(self)[name] = function = _Function(getattr(self._module, name))
+        own = {"argsort": _argsort, "sort": _sort}.get(name)
+        vars(self)[name] = function = _Function(own or getattr(self._module, name))
         return function

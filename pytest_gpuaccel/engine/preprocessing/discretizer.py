@@ -189,7 +189,7 @@ def _quantiles(
 
 def _check_enough_values(job: Job[KBinsDiscretizer], X: DeviceArray) -> None:
     """Rounding would decide where k-means leaves its spare centres, and so the number of bins."""
-    for own, block in sorting.sorted_blocks(X, X.dtype):
+    for own, block in sorting.sorted_blocks(job.device, X, X.dtype):
         n_values = 1 + job.device.download((block[:, 1:] != block[:, :-1]).sum(axis=1))
         if ((n_values > 1) & (n_values < job.model.n_bins_[own])).any():
             raise RefusedInput(_FEW_VALUES)

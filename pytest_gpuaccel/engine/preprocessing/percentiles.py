@@ -62,7 +62,7 @@ def of_columns(
 ) -> HostArray:
     """As `np.nanpercentile` down the rows. `counts` has each column's number of other values."""
     found = []
-    for own, block in sorting.sorted_blocks(X, X.dtype):
+    for own, block in sorting.sorted_blocks(job.device, X, X.dtype):
         starts, no_zeros = np.arange(len(block)) * len(X), np.zeros(len(block), int)
         found.append(
             of_sorted(job, block.reshape(-1), starts, no_zeros, counts[own], levels, method)

@@ -21,6 +21,7 @@ from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.coded_columns import count_codes
 from pytest_gpuaccel.engine.primitives.csr_structure import row_of_each_value
 from pytest_gpuaccel.engine.primitives.entries import SparseEntries
+from pytest_gpuaccel.engine.primitives.sorting import clear_nan_signs
 from pytest_gpuaccel.engine.primitives.streamed import Streamed
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec
@@ -169,7 +170,6 @@ def _dense_quantiles(
     levels = _set_references(job, features)
     if weights is not None:
         return percentiles.weighted(job, sample, weights, levels, average=True)
-    _clear_nan_signs(job, sample)
     counts = columns.moments(job.device, sample).weight.astype(np.int64)
     found = percentiles.of_columns(job, sample, counts, levels, _METHOD)
     return _as_numpy_gives(found, counts, sample.dtype, levels)
@@ -185,7 +185,7 @@ def _sparse_quantiles(
     if len(values):
         column = row_of_each_value(device, job.put(indptr, np.int64), len(values))
         missing = count_codes(device, column[values != values], len(sizes))
-        _clear_nan_signs(job, values)
+        clear_nan_signs(device, values)
         by_value = xp.argsort(values)
         values = values[by_value[xp.argsort(column[by_value], kind="stable")]]
     counts = zeros + sizes - missing
@@ -196,11 +196,6 @@ def _sparse_quantiles(
     # scikit-learn gives such a column whole zeros, which widen the rest.
     dtype = int if is_empty.all() else float if is_empty.any() else found.dtype
     return found.astype(dtype)
-
-
-def _clear_nan_signs(job: Job[QuantileTransformer], values: DeviceArray) -> None:
-    """CuPy sorts a vector by its bits, so the negative NaN that 0 / 0 gives would come first."""
-    job.device.xp.copyto(values, np.nan, where=values != values)
 
 
 def _sparse_subsample(

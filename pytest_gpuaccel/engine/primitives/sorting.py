@@ -45,7 +45,7 @@ def modes(device: Device, X: Matrix) -> HostArray:
 def unique_by_column(device: Device, X: DeviceArray) -> Iterator[tuple[HostArray, HostArray]]:
     """Yield each column's unique values, ascending with one NaN last, and their counts."""
     xp, n_rows = device.xp, len(X)
-    for _, block in sorted_blocks(X, widest_dtype(X.dtype)):
+    for _, block in sorted_blocks(device, X, widest_dtype(X.dtype)):
         ordered = block.reshape(-1)
         begins = xp.empty(len(ordered), bool)
         begins[1:] = (ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1])
@@ -88,10 +88,19 @@ def widest_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return _WIDEST[0 if dtype.kind == "f" else 2 if dtype == np.uint64 else 1]
 
 
-def sorted_blocks(X: DeviceArray, dtype: DTypeLike) -> Iterator[tuple[slice, DeviceArray]]:
+def clear_nan_signs(device: Device, values: DeviceArray) -> None:
+    """Call it before sorting a vector. CuPy goes by the bits, and puts the NaN of 0 / 0 first."""
+    if values.dtype.kind == "f":
+        device.xp.copyto(values, np.nan, where=values != values)
+
+
+def sorted_blocks(
+    device: Device, X: DeviceArray, dtype: DTypeLike
+) -> Iterator[tuple[slice, DeviceArray]]:
     """Yield some columns at a time, each as an ascending row."""
     for own in row_blocks(X.shape[1], _SORT_BYTES * len(X), beside=4 * X.nbytes):
         block = X[:, own].T.astype(dtype, order="C")
+        clear_nan_signs(device, block)
         (block if len(block) > 1 else block[0]).sort()  # CuPy sorts a vector far faster
         yield own, block
 
@@ -101,11 +110,12 @@ def sorted_columns(device: Device, X: Matrix) -> Iterator[tuple[slice, DeviceArr
     xp, (n_rows, n_columns) = device.xp, X.shape
     if isinstance(X, CsrMatrix):
         values, indptr = X.T.values.astype(np.float64), X.T.indptr
+        clear_nan_signs(device, values)
         by_value = xp.argsort(values)
         by_column = xp.argsort(
             row_of_each_value(device, indptr, len(values))[by_value], kind="stable"
         )
         yield slice(0, n_columns), values[by_value[by_column]], indptr
         return
-    for own, block in sorted_blocks(X, np.float64):
+    for own, block in sorted_blocks(device, X, np.float64):
         yield own, block, device.upload(np.arange(len(block) + 1, dtype=np.int64) * n_rows)

@@ -4,7 +4,6 @@ from itertools import product
 
 import numpy as np
 import pytest
-from device_arrays import StandinArray
 from parity import JudgedPair, Pair, assert_same, outcome, records
 from releases import RELEASE
 from scipy import sparse
@@ -92,17 +91,7 @@ def test_sparse_ranks(form, ignores_zeros, subsample, backend):
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csc_array])
-def test_nan_of_either_sign_is_left_out_of_the_quantiles(form, backend, device, monkeypatch):
-    def order_by_bits(vector, kind=None):
-        """As CuPy sorts a vector."""
-        return device.xp.lexsort((vector, ~(np.isnan(vector) & np.signbit(vector))))
-
-    def sort_by_bits(vector):
-        vector[:] = vector[order_by_bits(vector)]
-
-    if backend == "standin":
-        monkeypatch.setattr(device.xp, "argsort", order_by_bits)
-        monkeypatch.setattr(StandinArray, "sort", sort_by_bits)
+def test_nan_of_either_sign_is_left_out_of_the_quantiles(form, backend):
     X = np.array([[3, -np.nan, 1, np.nan, 2, -np.nan]]).T
     pair = Pair(QuantileTransformer(n_quantiles=3), backend, 0)
     pair.call("fit_transform", form(X))
