@@ -350,9 +350,16 @@ class Job(Generic[Model]):
         if getattr(self.model, "n_jobs", None) == 0:
             raise RefusedInput
 
+    def writes_over(self: Job[Any], X: UserInput) -> bool:
+        """Tell whether the model's `copy` setting asks for the result in the host's input."""
+        return not (self.model.copy or is_cupy_array(X))
+
     def generator(self) -> np.random.RandomState:
-        """Return the model's. Others may share it, so a failed attempt puts it back as it was."""
-        seed = getattr(self.model, "random_state", None)
+        """Return the model's."""
+        return self.generator_from(getattr(self.model, "random_state", None))
+
+    def generator_from(self, seed: int | np.random.RandomState | None) -> np.random.RandomState:
+        """Return a `random_state`'s. Others may share it, so a failed attempt puts it back."""
         generator = check_random_state(seed)
         if not isinstance(seed, Integral):
             self.undo.append(partial(generator.set_state, generator.get_state(legacy=False)))

@@ -74,8 +74,7 @@ def partial_fit(
     model, device = job.model, job.device
     is_first = not hasattr(model, "cluster_centers_")
     rows = job.load(_validate(job, X, reset=is_first))
-    generator = _sklearn.partial_fit_generator(model)
-    job.undo.append(partial(generator.set_state, generator.get_state(legacy=False)))
+    generator = job.generator_from(_sklearn.partial_fit_generator(model))
     variances = mean_and_variances(device, rows)[1] if is_first and model.tol else None
     samples = Samples(job, rows, _origin(job, rows), sample_weight)
     if is_first:

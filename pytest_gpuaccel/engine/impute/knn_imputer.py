@@ -50,14 +50,14 @@ def fit(job: Job[KNNImputer], X: UserInput, y: UserInput = None) -> None:
 
 
 def fit_transform(job: Job[KNNImputer], X: UserInput, y: UserInput = None) -> Output:
-    features = job.validate(X, reset=True, in_place=_in_place(job, X))
+    features = job.validate(X, reset=True, in_place=job.writes_over(X))
     rows = _fit(job, features)
     result = job.output(_impute(job, rows, _as_donors(job, _with_nan(job, rows))))
     return _returned(job, features, result)
 
 
 def transform(job: Job[KNNImputer], X: UserInput) -> Output:
-    model, features = job.model, job.validate(X, reset=False, in_place=_in_place(job, X))
+    model, features = job.model, job.validate(X, reset=False, in_place=job.writes_over(X))
     dtype, marker = (
         np.result_type(features.dtype, _sklearn.donors(model)[0].dtype),
         markers.of(model),
@@ -77,10 +77,6 @@ def transform(job: Job[KNNImputer], X: UserInput) -> Output:
         features, lambda rows: _impute(job, rows, donors), allow_nan=marker is None
     )
     return _returned(job, features, result)
-
-
-def _in_place(job: Job[KNNImputer], X: UserInput) -> bool:
-    return not (job.model.copy or is_cupy_array(X))
 
 
 def _fit(job: Job[KNNImputer], features: Features) -> DeviceArray:

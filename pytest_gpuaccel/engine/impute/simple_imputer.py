@@ -110,7 +110,7 @@ def _reads_objects(model: SimpleImputer, X: UserInput, *, reset: bool) -> bool:
 def _validate(job: Job[SimpleImputer], X: UserInput, *, reset: bool) -> Features:
     model = job.model
     dtype = None if model.strategy in _KEEP_DTYPE else FLOATS
-    in_place = not (reset or model.copy or is_cupy_array(X))
+    in_place = not reset and job.writes_over(X)
     X = X.to_host() if isinstance(X, FrameRows) else X
     return job.validate(
         X, reset=reset, dtype=dtype, in_place=in_place, accept_sparse=("csc", "csr")

@@ -6,14 +6,9 @@ which would take longer than all the work on the GPU.
 
 from __future__ import annotations
 
-from functools import partial
-from numbers import Integral
-from typing import Any
-
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import KFold, StratifiedKFold
-from sklearn.utils import check_random_state
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine.job import Job
@@ -27,7 +22,7 @@ def plain_folds(job: Job[BaseEstimator], cv: KFold, n_rows: int) -> DeviceArray:
         raise RefusedInput
     xp, order = job.device.xp, np.arange(n_rows)
     if cv.shuffle:
-        _generator(job, cv).shuffle(order)
+        job.generator_from(cv.random_state).shuffle(order)
     ends = job.put(_shares(0, n_rows, cv.n_splits).cumsum(), np.int64)
     folds = xp.empty(n_rows, np.int64)
     folds[job.put(order, np.int64)] = xp.searchsorted(ends, xp.arange(n_rows), side="right")
@@ -41,7 +36,7 @@ def stratified_folds(
     sizes = count_codes(job.device, classes, n_classes)
     if sizes.min() < cv.n_splits:  # for scikit-learn's warning or error
         next(StratifiedKFold(cv.n_splits).split(np.empty((len(classes), 0)), _runs(sizes)))
-    generator, parts = _generator(job, cv), []
+    generator, parts = job.generator_from(cv.random_state), []
     for start, size in zip(sizes.cumsum() - sizes, sizes, strict=True):
         parts.append(_runs(_shares(start, size, cv.n_splits)))
         if cv.shuffle:
@@ -58,11 +53,3 @@ def _shares(start: int, size: int, n_folds: int) -> HostArray:
 
 def _runs(sizes: HostArray) -> HostArray:
     return np.arange(len(sizes)).repeat(sizes)
-
-
-def _generator(job: Job[BaseEstimator], cv: Any) -> np.random.RandomState:
-    """As `Job.generator`, for a splitter's."""
-    generator = check_random_state(cv.random_state)
-    if not isinstance(cv.random_state, Integral):
-        job.undo.append(partial(generator.set_state, generator.get_state(legacy=False)))
-    return generator

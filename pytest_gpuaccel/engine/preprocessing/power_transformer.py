@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special, stats
 
 from pytest_gpuaccel.compat.sklearn_private import plain_copy
-from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.kernels import Kernel
 from pytest_gpuaccel.engine.job import Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.parameters import Parameters
@@ -47,7 +47,7 @@ def fit(job: Job[PowerTransformer], X: UserInput, y: UserInput = None) -> None:
 
 
 def fit_transform(job: Job[PowerTransformer], X: UserInput, y: UserInput = None) -> Output:
-    features = job.validate(X, reset=True, in_place=_in_place(job, X))
+    features = job.validate(X, reset=True, in_place=job.writes_over(X))
     values = _fit(job, features)
     if job.model.standardize:
         standard_scaler.scale_values(_for_scaler(job), values)
@@ -55,7 +55,7 @@ def fit_transform(job: Job[PowerTransformer], X: UserInput, y: UserInput = None)
 
 
 def transform(job: Job[PowerTransformer], X: UserInput) -> Output:
-    features, faults = job.validate(X, reset=False, in_place=_in_place(job, X)), _no_faults(job)
+    features, faults = job.validate(X, reset=False, in_place=job.writes_over(X)), _no_faults(job)
 
     def forward(X: DeviceArray) -> DeviceArray:
         _apply(job, X, faults, inverse=False)
@@ -71,9 +71,9 @@ def transform(job: Job[PowerTransformer], X: UserInput) -> Output:
 def inverse_transform(job: Job[PowerTransformer], X: UserInput) -> Output:
     model, faults = job.model, _no_faults(job)
     if _sklearn.INVERSES_CHECK_NAMES:
-        features = job.validate(X, reset=False, in_place=_in_place(job, X))
+        features = job.validate(X, reset=False, in_place=job.writes_over(X))
     else:
-        features = job.validate_unnamed(X, force_writeable=_in_place(job, X))
+        features = job.validate_unnamed(X, force_writeable=job.writes_over(X))
 
     def backward(X: DeviceArray) -> DeviceArray:
         if model.standardize:
@@ -86,10 +86,6 @@ def inverse_transform(job: Job[PowerTransformer], X: UserInput) -> Output:
         bare = plain_copy(model).set_params(standardize=False)
         bare.inverse_transform(np.nan_to_num(row)[None].astype(result.dtype))
     return result if model.copy else rescaling.written_over(features.array, result)
-
-
-def _in_place(job: Job[PowerTransformer], X: UserInput) -> bool:
-    return not (job.model.copy or is_cupy_array(X))
 
 
 def _for_scaler(job: Job[Any]) -> Job[StandardScaler]:

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.utils.validation import has_fit_parameter
 
 from pytest_gpuaccel.compat.swapping import replaced
-from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.kernels import Kernel
 from pytest_gpuaccel.engine.job import Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.parameters import NUMBER_OR_NONE, SEED, Parameters
@@ -56,7 +56,7 @@ def fit_transform(
         sample_weight = None
     elif not has_fit_parameter(job.model, "sample_weight"):  # as before scikit-learn 1.10
         raise RefusedInput
-    features = job.validate(X, reset=True, in_place=_in_place(job, X), accept_sparse=_FORMATS)
+    features = job.validate(X, reset=True, in_place=job.writes_over(X), accept_sparse=_FORMATS)
     values = _fit(job, features, sample_weight)
     if isinstance(values, Streamed):
         return _apply(job, features, inverse=False)
@@ -65,21 +65,17 @@ def fit_transform(
 
 
 def transform(job: Job[QuantileTransformer], X: UserInput) -> Output:
-    features = job.validate(X, reset=False, in_place=_in_place(job, X), accept_sparse=_FORMATS)
+    features = job.validate(X, reset=False, in_place=job.writes_over(X), accept_sparse=_FORMATS)
     return _apply(job, features, inverse=False)
 
 
 def inverse_transform(job: Job[QuantileTransformer], X: UserInput) -> Output:
-    in_place = _in_place(job, X)
+    in_place = job.writes_over(X)
     if _sklearn.INVERSES_CHECK_NAMES:
         features = job.validate(X, reset=False, in_place=in_place, accept_sparse=_FORMATS)
     else:
         features = job.validate_unnamed(X, force_writeable=in_place, accept_sparse=_FORMATS)
     return _apply(job, features, inverse=True)
-
-
-def _in_place(job: Job[QuantileTransformer], X: UserInput) -> bool:
-    return not (job.model.copy or is_cupy_array(X))
 
 
 def _copies(job: Job[QuantileTransformer], features: Features) -> bool:

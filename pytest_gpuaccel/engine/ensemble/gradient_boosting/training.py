@@ -45,7 +45,7 @@ def fit(
         raise RefusedInput
     job.generator()  # so that a failed attempt undoes the draws
     if model.warm_start and (earlier := _sklearn.earlier_generator(model)):
-        job.undo.append(partial(earlier.set_state, earlier.get_state(legacy=False)))
+        job.generator_from(earlier)  # and those of a warm start
     with job.features_kept():
         fit_stages = partial(_fit_stages, job.device, model, rows)
         _sklearn.fit_around(model, rows.shape, y, sample_weight, fit_stages)
