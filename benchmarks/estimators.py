@@ -25,14 +25,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import sklearn
+import slow_calls
+from scipy import sparse
 from timing import median_of, once, print_row, shown, times_as_long
 from workloads import WORKLOADS, Data, Workload
 
 import pytest_gpuaccel
+from pytest_gpuaccel.backends.registry import find_backend
 
 # The largest difference from scikit-learn, as a share of the largest value, that is accepted.
 MAX_DIFFERENCE = 0.01
-BY_KEY = {workload.key: workload for workload in WORKLOADS}
+BY_KEY = {workload.key: workload for workload in (*WORKLOADS, *slow_calls.WORKLOADS)}
 
 
 class OnGpu(NamedTuple):
@@ -40,6 +43,7 @@ class OnGpu(NamedTuple):
     answer: Any
     # The model that a prediction was timed on.
     fitted: Any
+    transfer_seconds: float
 
 
 class Costs(NamedTuple):
@@ -64,7 +68,12 @@ def timed_call(
         return lambda: workload.use(workload.model(data[0]).fit(*data), data[0])
     if workload.use:
         return lambda: workload.use(fitted, move(data[0]))
-    return lambda: workload.model(data[0]).set_params(**parameters).fit(*map(move, data))
+
+    def fit() -> Any:
+        model = workload.model(data[0]).set_params(**parameters)
+        return getattr(model, workload.fit_method)(*map(move, data))
+
+    return fit
 
 
 @contextmanager
@@ -112,8 +121,7 @@ def measure_costs(key: str, fitted: Any, fitted_on_tenth: Any) -> Costs:
             warm, returned = median_of(call)
             tenth = median_of(timed_call(workload, a_tenth(workload.data()), fitted_on_tenth))
             peak = peak_gpu_bytes(call)
-    outputs = returned if isinstance(returned, tuple) else [returned]
-    output_bytes = sum(getattr(each, "nbytes", 0) for each in outputs)
+    output_bytes = sum(each.nbytes for each in arrays_of(returned))
     return Costs(cold, warm, tenth.seconds, peak, output_bytes)
 
 
@@ -179,7 +187,27 @@ def measure_speed(workload: Workload) -> OnGpu:
         call()
         seconds, returned = median_of(call)
     # Outside, so that scikit-learn's own code judges the result.
-    return OnGpu(seconds, workload.answer(returned), fitted)
+    return OnGpu(seconds, workload.answer(returned), fitted, transfer_seconds(data, returned))
+
+
+def transfer_seconds(data: Data, returned: Any) -> float:
+    """The time that our own transfers take to upload the input, and then to download the output."""
+    device = find_backend("cupy")._started_device()
+    inputs = [array for each in data for array in arrays_of(each)]
+    with device.session():
+        outputs = [device.upload(array) for array in arrays_of(returned)]
+        return median_of(
+            lambda: ([*map(device.upload, inputs)], [*map(device.download, outputs)]), most=3
+        ).seconds
+
+
+def arrays_of(value: Any) -> list[Any]:
+    """Those that make up an array, a sparse matrix or a tuple. A fitted model has none."""
+    if isinstance(value, tuple):
+        return [array for each in value for array in arrays_of(each)]
+    if sparse.issparse(value):
+        return [value.data, value.indices, value.indptr]
+    return [value] if isinstance(value, np.ndarray) else []
 
 
 def cuml_seconds(keys: list[str]) -> dict[str, float]:
@@ -197,9 +225,10 @@ def compare(workload: Workload, ours: OnGpu, by_cuml: float | None) -> bool:
     peer = on_array_api(workload)
     print_row(
         f"`{workload.title}`",
-        "{:,} x {}".format(*workload.data()[0].shape),
+        " x ".join(f"{size:,}" for size in workload.data()[0].shape),
         *(shown(ours.seconds), shown(on_cpu), times_as_long(on_cpu, ours.seconds)),
         f"{workload.target}x" if workload.target else "",
+        shown(ours.transfer_seconds),
         *(times_as_long(each, ours.seconds) if each else "" for each in (peer, by_cuml)),
         f"{difference:.0e}" if difference <= MAX_DIFFERENCE else f"DISAGREES by {difference:.0e}",
     )
@@ -238,11 +267,12 @@ def print_speed(keys: list[str]) -> bool:
         "scikit-learn",
         "Ratio",
         "Target",
+        "Transfers",
         "Array API",
         "cuml.accel",
         "Difference",
     )
-    print_row("---", "---", *["--:"] * 7)
+    print_row("---", "---", *["--:"] * 8)
     agreements = [compare(BY_KEY[key], measured, peers.get(key)) for key, measured in ours.items()]
     return all(agreements)
 

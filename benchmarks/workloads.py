@@ -110,6 +110,8 @@ class Workload:
     parameters: dict[str, Any] = field(default_factory=dict)
     # Whether the timed call makes the fit too, before `use`.
     with_fit: bool = False
+    # The method that is timed where there is no `use`.
+    fit_method: str = "fit"
 
     def model(self, X: Any) -> Any:
         return model_for(self.estimator, X).set_params(**self.parameters)

@@ -17,7 +17,6 @@ from unittest import mock
 
 from pytest_gpuaccel.backends.cupy import CupyBackend
 from pytest_gpuaccel.dispatch.verification import CpuRerun
-from pytest_gpuaccel.engine.verification.comparison import Verifier
 from pytest_gpuaccel.engine.verification.findings import Finding
 from pytest_gpuaccel.method_call import MethodCall
 
@@ -29,8 +28,8 @@ def keep_in(folder: Path) -> Callable[[], Any]:
     folder.mkdir(parents=True, exist_ok=True)
     judge = CpuRerun.judge
 
-    def keeping(repeat: CpuRerun, result: Any, verifier: Verifier) -> Finding:
-        found = judge(repeat, result, verifier)
+    def keeping(repeat: CpuRerun, result: Any) -> Finding:
+        found = judge(repeat, result)
         if found.outcome == "differs":
             call, name = repeat._call, f"{uuid.uuid4().hex[:8]}.pickle"
             kept = call.estimator, call.method, repeat._state, repeat._as_given, repeat._kwargs
@@ -52,9 +51,9 @@ def judge_again(path: Path) -> str:
     before = object.__new__(type(ours))
     vars(before).update(state)
     call = MethodCall(before, method, args, kwargs, lambda m, *a, **k: getattr(m, method)(*a, **k))
-    repeat = CpuRerun(call)
+    repeat = CpuRerun(call, CupyBackend().verifier(ours))
     repeat._call = call._replace(estimator=ours)
-    outcome, cause = repeat.judge(result, CupyBackend().verifier(ours))
+    outcome, cause = repeat.judge(result)
     given = ", ".join(
         f"{getattr(x, 'dtype', type(x).__name__)}{getattr(x, 'shape', '')}" for x in args
     )

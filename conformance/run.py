@@ -73,6 +73,7 @@ MODULES = (
     "sklearn.neighbors.tests.test_graph",
     "sklearn.neighbors.tests.test_neighbors",
     "sklearn.neighbors.tests.test_neighbors_pipeline",
+    "sklearn.neural_network.tests.test_mlp",
     "sklearn.preprocessing.tests.test_common",
     "sklearn.preprocessing.tests.test_data",
     "sklearn.tests.test_common",

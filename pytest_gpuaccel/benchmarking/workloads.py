@@ -33,6 +33,7 @@ _PARAMETERS: dict[str, Callable[[Array], dict[str, Any]]] = {
     "DBSCAN": lambda X: {"eps": 0.8 * X.shape[1] ** 0.5, "n_jobs": -1},
     "HDBSCAN": lambda X: {"copy": True, "n_jobs": -1},
     "TSNE": lambda X: {"perplexity": min(30, X.shape[0] / 2), "n_jobs": -1, "random_state": 0},
+    "MLP": lambda X: {"max_iter": 10, "random_state": 0},
     "NearestNeighbors": lambda X: {"n_neighbors": 10},
     "IsolationForest": lambda X: {"contamination": 0.01, "n_jobs": -1, "random_state": 0},
     "DecisionTree": lambda X: {"max_depth": 10, "random_state": 0},

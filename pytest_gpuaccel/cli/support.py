@@ -83,9 +83,8 @@ def _describe_ours(page: Page, name: str) -> None:
 
     support = look_up(name)
     if support is None:
-        reason = reasons.no_implementation(name, SUBSTITUTES.get(name, ""))
-        if name in sequential.SEQUENTIAL:
-            reason = sequential.reason(name, name, {})
+        instead = SUBSTITUTES.get(name, "")
+        reason = sequential.reason(name, name, {}) or reasons.no_implementation(name, instead)
         page.write(f"{name}: {reason.message}", "warning")
         page.write(f"hint: {reason.hint}", "faint", indent=2, hang=2)
         return

@@ -32,8 +32,8 @@ _filters = threading.RLock()
 class CpuRerun:
     """Copies a call's estimator and arguments. Make it before the call, and `judge` after."""
 
-    def __init__(self, call: MethodCall) -> None:
-        self._call = call
+    def __init__(self, call: MethodCall, verifier: Verifier) -> None:
+        self._call, self._verifier = call, verifier
         self._args, self._kwargs = copy.deepcopy(_on_host((call.args, call.kwargs)))
         self._as_given = self._args
         if self._args and hasattr(self._args[0], "nnz"):
@@ -41,9 +41,9 @@ class CpuRerun:
         self._changes = is_fit_method(call.method) or call.method == "sample"
         if self._changes:
             state = self._present_state()
-            if _draws_from_global_generator(state):  # the draws that the GPU is about to get
+            if verifier.draws_globally(state):  # the draws that the GPU is about to get
                 state["random_state"] = _global_generator_copy()
-            self._state = _with_own_fitted_state(state)
+            self._state = _with_own_fitted_state(state, verifier)
 
     @cached_property
     def _state(self) -> dict[str, Any]:
@@ -66,7 +66,7 @@ class CpuRerun:
         args, kwargs = copy.deepcopy((self._as_given, self._kwargs))
         return lambda: _listed(self._call.stock(duplicate, *args, **kwargs))
 
-    def judge(self, result: object, verifier: Verifier) -> Finding:
+    def judge(self, result: object) -> Finding:
         """Run scikit-learn, and compare its result with the GPU's.
 
         Call this inside the call, while the calls that it makes are hidden from dispatch.
@@ -87,17 +87,15 @@ class CpuRerun:
                 output=_on_host(result),
                 expected=expected,
                 repeat=lambda args, kwargs, changes: self._on_cpu(args, kwargs, **changes)[0],
-                tolerances=verifier.tolerances,
+                tolerances=self._verifier.tolerances,
             )
             try:
-                found = verifier.judge(case)
+                found = self._verifier.judge(case)
             except Exception as error:
                 return differs(f"verification itself failed on the GPU's result: {error!r}")
-            return self._with_other_input_forms(case, verifier, found)
+            return self._with_other_input_forms(case, found)
 
-    def _with_other_input_forms(
-        self, case: Comparison[Any], verifier: Verifier, found: Finding
-    ) -> Finding:
+    def _with_other_input_forms(self, case: Comparison[Any], found: Finding) -> Finding:
         """Try other forms of the same input, on which scikit-learn's result can depend."""
         forms = (
             (self._in_float64, "it agrees with scikit-learn's result in float64"),
@@ -107,7 +105,7 @@ class CpuRerun:
             if found.agrees:
                 break
             with suppress(Exception):  # where there is no other answer to be had
-                other = verifier.judge(form(case))
+                other = self._verifier.judge(form(case))
                 if other.outcome == "same":
                     found = as_good(cause)
                 elif other.severity < found.severity:
@@ -141,7 +139,8 @@ class CpuRerun:
 
     def _duplicate(self, /, **changes: object) -> Any:
         duplicate = object.__new__(type(self._call.estimator))
-        state = _with_own_fitted_state(self._state) if self._changes else self._state
+        state = self._state
+        state = _with_own_fitted_state(state, self._verifier) if self._changes else state
         vars(duplicate).update(state, **changes)
         return duplicate
 
@@ -230,13 +229,6 @@ def _has_float32(value: object) -> bool:
     return any(isinstance(each, np.dtype) and each == np.float32 for each in dtypes)
 
 
-def _draws_from_global_generator(state: dict[str, Any]) -> bool:
-    """TargetEncoder's seed can be "deprecated", and its folds refuse one unless shuffled."""
-    seed = state.get("random_state", 0)
-    has_fixed_folds = "cv" in state and not state.get("shuffle", True)
-    return (seed is None or isinstance(seed, str)) and not has_fixed_folds
-
-
 def _global_generator_copy() -> np.random.RandomState:
     generator = np.random.RandomState()
     generator.set_state(np.random.get_state(legacy=False))
@@ -249,12 +241,14 @@ def _rounded_like(narrow: Any, wide: Any) -> Any:
     )
 
 
-def _with_own_fitted_state(state: dict[str, Any]) -> dict[str, Any]:
+def _with_own_fitted_state(state: dict[str, Any], verifier: Verifier) -> dict[str, Any]:
     """Copy what a fit can write into. Other parameters may hold what cannot be copied."""
     changing = [
         name
         for name, value in state.items()
-        if name.endswith("_") or name == "random_state" or isinstance(value, np.random.RandomState)
+        if name.endswith("_")
+        or name in ("random_state", *verifier.written)
+        or isinstance(value, np.random.RandomState)
     ]
     return state | copy.deepcopy({name: state[name] for name in changing})
 

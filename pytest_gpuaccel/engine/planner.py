@@ -14,6 +14,7 @@ import sklearn
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.compat.lineage import lineage_of
 from pytest_gpuaccel.engine import patch_detection, reasons, sequential
+from pytest_gpuaccel.engine.ownership import own_vars
 from pytest_gpuaccel.engine.registry import supported_estimators, supported_functions
 from pytest_gpuaccel.engine.spec import EstimatorSpec, unsupported_setting
 from pytest_gpuaccel.engine.substitutes import SUBSTITUTES
@@ -42,9 +43,11 @@ def plan(call: MethodCall) -> Reason | None:
     cls = model.__class__
     sklearn_class, spec = _class_and_spec(cls)
     if spec is None:
-        if sklearn_class.__name__ in sequential.SEQUENTIAL:
-            return sequential.reason(cls.__name__, sklearn_class.__name__, vars(model))
-        return reasons.host_only(call, sklearn_class.__name__) or _no_implementation(cls)
+        return (
+            reasons.host_only(call, sklearn_class.__name__)
+            or sequential.reason(cls.__name__, sklearn_class.__name__, own_vars(model))
+            or _no_implementation(cls)
+        )
     if cls is not sklearn_class and (reason := lineage_of(cls).subclass_reason()):
         return reason
     if call.method not in spec.methods:

@@ -14,7 +14,6 @@ _LOSSES = {
     "SGDClassifier": "hinge",
     "SGDRegressor": "squared_error",
 }
-SEQUENTIAL = frozenset(_LOSSES)
 _SAME_OBJECTIVE = {
     ("classifier", "hinge", "l2"): "LinearSVC(loss='hinge')",
     ("classifier", "squared_hinge", "l2"): "LinearSVC",
@@ -35,8 +34,10 @@ _SAME_OBJECTIVE = {
 _NEAREST = {"classifier": "LinearSVC", "regressor": "LinearSVR"}
 
 
-def reason(name: str, sklearn_name: str, parameters: Mapping[str, object]) -> Reason:
-    """Word the reason for the class `name`, which is or descends from one of `SEQUENTIAL`."""
+def reason(name: str, sklearn_name: str, parameters: Mapping[str, object]) -> Reason | None:
+    """Word the reason for the class `name`, if it is or descends from such an estimator."""
+    if sklearn_name not in _LOSSES:
+        return None
     task = "regressor" if sklearn_name.endswith("Regressor") else "classifier"
     own = task, parameters.get("loss", _LOSSES[sklearn_name]), parameters.get("penalty", "l2")
     # Not by hashing, since no parameter has been validated yet.

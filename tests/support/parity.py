@@ -72,7 +72,7 @@ def _parts(value):
         return {name: value[name] for name in value.dtype.names}
     if isinstance(value, np.random.RandomState):
         return dict(enumerate(value.get_state()))
-    if isinstance(value, BaseEstimator):
+    if isinstance(value, BaseEstimator) or hasattr(value, "update_params"):  # or an optimizer
         return vars(value)
     if sparse.issparse(value):
         return {name: getattr(value, name) for name in ("shape", "data", "indices", "indptr")}

@@ -32,7 +32,7 @@ class RepeatedCall(GpuCall):
         dispatcher = self._dispatcher
         planning_seconds = now() - self._began - self._state.inner_seconds
         with self._untimed():
-            rerun = (FunctionRerun if self.call.estimator is None else CpuRerun)(self.call)
+            rerun = self._prepare_rerun()
         began = dispatcher.clock()
         result = super()._run()
         if is_lazy := type(result) is GeneratorType:
@@ -45,6 +45,11 @@ class RepeatedCall(GpuCall):
             if dispatcher.origin.verified:
                 self._verify(rerun, result)
         return (stage for stage in result) if is_lazy else result
+
+    def _prepare_rerun(self) -> CpuRerun | FunctionRerun:
+        if self.call.estimator is None:
+            return FunctionRerun(self.call)
+        return CpuRerun(self.call, self._dispatcher.backend.verifier(self.call.estimator))
 
     @contextmanager
     def _untimed(self) -> Iterator[None]:
@@ -59,7 +64,7 @@ class RepeatedCall(GpuCall):
         if isinstance(rerun, FunctionRerun):
             outcome, cause = rerun.judge(result, backend.judge_of(self.call.method))
         else:
-            outcome, cause = rerun.judge(to_host(result), backend.verifier(self.call.estimator))
+            outcome, cause = rerun.judge(to_host(result))
         call = f"{self.call.name} at {self._state.site}"
         for ledger in self._ledgers:
             ledger.add_check(Check(outcome, call, "" if outcome == "differs" else cause))

@@ -187,6 +187,7 @@ SPECS = (
         verifier=replace(
             _KMEANS.verifier,
             judged=minibatch_verification.JUDGED,
+            written=_sklearn.MINIBATCH_COUNTERS,
             judge_fit=minibatch_verification.judge_fit,
         ),
         parameters=kmeans.SHARED_PARAMETERS.plus(

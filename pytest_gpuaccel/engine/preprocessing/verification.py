@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
@@ -44,5 +45,13 @@ def _judge_quantiles(case: Comparison[Any]) -> Finding:
     return differs_if_any(case.row_gaps(name, ours / sizes, theirs / sizes))
 
 
-TARGET_ENCODER = Verifier(judge_output=_judge_encodings, has_own_fit_output=True)
+def _shuffles_globally(state: Mapping[str, Any]) -> bool:
+    """TargetEncoder's seed can be "deprecated", and its folds refuse one unless shuffled."""
+    seed = state["random_state"]
+    return bool(state["shuffle"]) and (seed is None or isinstance(seed, str))
+
+
+TARGET_ENCODER = Verifier(
+    judge_output=_judge_encodings, has_own_fit_output=True, draws_globally=_shuffles_globally
+)
 QUANTILES = Verifier(judge_fit=_judge_quantiles)

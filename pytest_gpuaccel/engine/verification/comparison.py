@@ -152,6 +152,12 @@ class Verifier:
     resized: tuple[str, ...] = ()
     # Those that only `verbose` sets, which the repeat leaves off.
     ignored: tuple[str, ...] = ()
+    # Private attributes that a further fit writes into, of which each repeat needs its own copy.
+    written: tuple[str, ...] = ()
+    # Whether a fit with these attributes draws from NumPy's global generator.
+    draws_globally: Callable[[Mapping[str, Any]], bool] = lambda state: (
+        state.get("random_state", 0) is None
+    )
     judge_fit: Callable[[Comparison[Any]], Finding] = lambda case: SAME
     judge_output: Callable[[Comparison[Any]], Finding] = lambda case: differs_if_any(
         case.output_gaps()

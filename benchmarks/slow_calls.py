@@ -1,0 +1,112 @@
+"""Further rows of estimators.py: for each estimator, a call that takes scikit-learn 3 s or more."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, partial
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from workloads import Data, Workload, blobs, features, regression
+
+from pytest_gpuaccel.benchmarking.workloads import best_of, linear_score, normal
+
+_TARGET = 10
+
+
+@cache
+def table(rows: int, columns: int, target: str = "", dtype: str = "float32") -> Data:
+    X = normal(rows, columns, dtype=dtype)
+    if not target:
+        return (X,)
+    score = linear_score(X)
+    return X, {"values": score, "two": score > 0, "ten": best_of(X, 10)}[target]
+
+
+@cache
+def categories() -> Data:
+    X, score = table(1_000_000, 32, "values")
+    return (X * 20).round().astype(np.int32), score
+
+
+@cache
+def labels() -> Data:
+    return (np.random.default_rng(0).integers(10, size=20_000_000),)
+
+
+@cache
+def with_gaps() -> Data:
+    (X,) = table(10_000, 32, dtype="float64")
+    return (np.where(X > 1.5, np.nan, X),)
+
+
+@cache
+def ten_classes() -> Data:
+    return *features(), best_of(regression()[0], 10)
+
+
+def _some_rows(result: Any) -> Any:
+    some = result[:: result.shape[0] // 1000]
+    return some.toarray() if sparse.issparse(some) else some.astype(float)
+
+
+def _cluster_sizes(model: Any) -> Any:
+    return np.sort(np.bincount(model.labels_))
+
+
+def _row(
+    title: str,
+    data: Callable[[], Data],
+    answer: str | Callable[[Any], Any] = _some_rows,
+    **parameters: Any,
+) -> Workload:
+    """The title is `Estimator(parameters).method`. `answer` can name a fitted attribute."""
+    name, method = title.split("(")[0], title.rpartition(").")[2]
+
+    def use(model: Any, X: Any) -> Any:
+        return getattr(model, method)(X)
+
+    return Workload(
+        *(name, title, data, name, _TARGET),
+        answer=attrgetter(answer) if isinstance(answer, str) else answer,
+        use=None if method.startswith("fit") else use,
+        parameters=parameters,
+        with_fit=True,
+        fit_method=method if method.startswith("fit") else "fit",
+    )
+
+
+def _last_score(model: Any) -> Any:
+    return model.train_score_[-1]
+
+
+WORKLOADS = (
+    _row("GradientBoostingClassifier().fit", partial(table, 10_000, 20, "two"), _last_score),
+    _row("GradientBoostingRegressor().fit", partial(table, 10_000, 20, "values"), _last_score),
+    _row("IsolationForest(contamination=0.01).fit", partial(table, 1_500_000, 32), "offset_"),
+    _row("AgglomerativeClustering(8).fit", partial(blobs, 14_000), _cluster_sizes),
+    _row(
+        "MiniBatchKMeans(256, max_iter=5).fit",
+        partial(table, 1_000_000, 64),
+        "inertia_",
+        max_no_improvement=None,
+    ),
+    _row("SpectralClustering(20).fit", partial(blobs, 6000), _cluster_sizes, n_clusters=20),
+    _row("SpectralEmbedding().fit", partial(table, 6000, 32), lambda model: abs(model.embedding_)),
+    _row("TargetEncoder().fit_transform", categories, lambda X: X.std(axis=0)),
+    _row("LabelBinarizer().fit_transform", labels),
+    _row("Binarizer().transform", features),
+    _row("KBinsDiscretizer().fit_transform", partial(table, 1_000_000, 64), random_state=0),
+    _row("QuantileTransformer().fit_transform", partial(table, 500_000, 64), random_state=0),
+    _row("PowerTransformer().fit_transform", partial(table, 100_000, 64, dtype="float64")),
+    _row("KNNImputer().fit_transform", with_gaps),
+    _row("VarianceThreshold().fit_transform", features),
+    _row("SelectKBest().fit_transform", ten_classes),
+    _row("SelectPercentile().fit_transform", ten_classes),
+    _row("MLPClassifier(max_iter=10).fit", partial(table, 100_000, 64, "ten", "float64"), "loss_"),
+    _row(
+        "MLPRegressor(max_iter=10).fit", partial(table, 200_000, 20, "values", "float64"), "loss_"
+    ),
+)
