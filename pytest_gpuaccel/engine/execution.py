@@ -18,7 +18,7 @@ from pytest_gpuaccel.device.arrays import is_cupy_array
 from pytest_gpuaccel.device.interface import Device, DeviceFaultError, DeviceMemoryError
 from pytest_gpuaccel.engine import residency
 from pytest_gpuaccel.engine.job import Job
-from pytest_gpuaccel.engine.ownership import own_vars
+from pytest_gpuaccel.engine.ownership import own_vars, shallow_copy
 from pytest_gpuaccel.engine.registry import spec_of, supported_functions
 from pytest_gpuaccel.engine.resident_models import ResidentModels
 from pytest_gpuaccel.engine.streaming import Streaming
@@ -53,7 +53,8 @@ def execute(
         models.forget(estimator)
     elif spec.needs_fit and not _is_plainly_fitted(estimator):
         check_is_fitted(estimator)
-    model = _shallow_copy(estimator) if fits else estimator
+    # A shallow one is enough, since algorithms replace attributes and never write into them.
+    model = shallow_copy(estimator) if fits else estimator
     as_frame = call.method in ("transform", "fit_transform") and (
         sklearn_private.wants_data_frames(model)
     )
@@ -136,13 +137,6 @@ def _execute_function(
 @cache
 def _parameters_of(function: Callable[..., object]) -> list[str]:
     return [*inspect.signature(function).parameters][1:]
-
-
-def _shallow_copy(estimator: BaseEstimator) -> BaseEstimator:
-    """It is enough, since algorithms replace a model's attributes and never write into them."""
-    copy = object.__new__(type(estimator))
-    vars(copy).update(vars(estimator))
-    return copy
 
 
 def _copy_state(source: BaseEstimator, target: BaseEstimator) -> None:

@@ -13,10 +13,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import singledispatch
 from itertools import repeat
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
+
+_Owner = TypeVar("_Owner")
 
 _IMMUTABLE = (type, str, int, float, np.number, np.bool_, type(None))
 # The last is what a memoryview shares with those that are made from it.
@@ -43,6 +45,13 @@ def referents(value: Any) -> Sequence[object] | None:
 def own_vars(owner: object) -> dict[str, Any]:
     """As `vars`, without the cost of a class's own `__getattribute__`."""
     return object.__getattribute__(owner, "__dict__")
+
+
+def shallow_copy(owner: _Owner, **changes: object) -> _Owner:
+    """As `copy.copy`, with some other attributes, and without the cost of `__getstate__`."""
+    duplicate = object.__new__(type(owner))
+    own_vars(duplicate).update(own_vars(owner), **changes)
+    return duplicate
 
 
 def vars_of_each(owners: Iterable[object]) -> Iterator[dict[str, Any]]:

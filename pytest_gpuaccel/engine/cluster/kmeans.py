@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
@@ -13,14 +14,14 @@ from pytest_gpuaccel.engine.cluster import kmeans_verification
 from pytest_gpuaccel.engine.cluster.lloyd import run_kmeans
 from pytest_gpuaccel.engine.cluster.lloyd_step import Centers, nearest_centers
 from pytest_gpuaccel.engine.cluster.samples import Samples, mean_and_variances
-from pytest_gpuaccel.engine.cluster.streamed_samples import StreamedSamples
+from pytest_gpuaccel.engine.cluster.streamed_samples import AnySamples, StreamedSamples, samples_of
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
 from pytest_gpuaccel.engine.parameters import ARRAY, NUMBER, SEED, Parameters
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
 from pytest_gpuaccel.engine.primitives.distances import squared_distances
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
-from pytest_gpuaccel.engine.primitives.streamed import Streamed, map_streamed
+from pytest_gpuaccel.engine.primitives.streamed import map_streamed
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.engine.verification.comparison import Verifier
@@ -53,7 +54,12 @@ def fit_transform(
 ) -> Output:
     """Compute the clustering, and return each row's distances to the centres."""
     samples, centers = _fit(job, X, sample_weight)
-    distances = partial(distances_to_centers, job.device, centers=job.put(centers, None))
+    return fitted_distances(job, samples, job.put(centers, None))
+
+
+def fitted_distances(job: Job[BaseEstimator], samples: AnySamples, centers: DeviceArray) -> Output:
+    """Return the output of `fit_transform`. The centres are relative to the samples' origin."""
+    distances = partial(distances_to_centers, job.device, centers=centers)
     if isinstance(samples, StreamedSamples):
         return map_streamed(samples.X, distances)
     return job.output(distances(samples.X))
@@ -133,18 +139,12 @@ def distances_to_centers(device: Device, X: Matrix, centers: DeviceArray) -> Dev
     return distances
 
 
-def _fit(
-    job: Job[KMeans], X: UserInput, sample_weight: UserInput
-) -> tuple[Samples | StreamedSamples, HostArray]:
+def _fit(job: Job[KMeans], X: UserInput, sample_weight: UserInput) -> tuple[AnySamples, HostArray]:
     """Set the fitted attributes. Return the samples, and the centres relative to their origin."""
     model = job.model
     rows = job.load_or_stream(_validate(job, X, reset=True))
     mean, variances = mean_and_variances(job.device, rows)
-    samples = (
-        StreamedSamples(job, rows, mean, sample_weight)
-        if isinstance(rows, Streamed)
-        else Samples(job, rows, mean, sample_weight)
-    )
+    samples = samples_of(job, rows, mean, sample_weight)
     best = run_kmeans(model, samples, variances, job.generator())
     model.cluster_centers_ = best.centers + samples.origin
     model.labels_ = best.labels

@@ -11,7 +11,7 @@ It stops when no label changes, or when sum_k |shift of c_k|^2 <= tol * the colu
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -26,14 +26,13 @@ from pytest_gpuaccel.engine.cluster.lloyd_step import (
     rounded_rows,
 )
 from pytest_gpuaccel.engine.cluster.samples import Samples
-from pytest_gpuaccel.engine.cluster.streamed_samples import StreamedSamples
+from pytest_gpuaccel.engine.cluster.streamed_samples import AnySamples, StreamedSamples
 from pytest_gpuaccel.engine.primitives import groups
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 
 if TYPE_CHECKING:
     from sklearn.cluster import KMeans
 
-_Samples: TypeAlias = Samples | StreamedSamples
 _MAX_QUEUED_ITERATIONS = 8
 
 
@@ -47,7 +46,7 @@ class Clustering(NamedTuple):
 
 
 def run_kmeans(
-    model: KMeans, samples: _Samples, variances: HostArray, generator: np.random.RandomState
+    model: KMeans, samples: AnySamples, variances: HostArray, generator: np.random.RandomState
 ) -> Clustering:
     """Return the best of `n_init` runs with the model's parameters. Set its private attributes."""
     n_init, tolerance = _sklearn.prepare_kmeans(
@@ -73,7 +72,7 @@ def _n_distinct(labels: HostArray) -> int:
 
 
 def _run_lloyd(
-    model: KMeans, samples: _Samples, initial: HostArray, tolerance: float
+    model: KMeans, samples: AnySamples, initial: HostArray, tolerance: float
 ) -> Clustering:
     """Run from one start. Elkan's algorithm only skips distances, so this gives its result too."""
     device = samples.device
@@ -173,7 +172,11 @@ def _centers_from_sums(
 
 
 def _relocate_empty_clusters(
-    samples: _Samples, distances: HostArray, labels: HostArray, sums: HostArray, weights: HostArray
+    samples: AnySamples,
+    distances: HostArray,
+    labels: HostArray,
+    sums: HostArray,
+    weights: HostArray,
 ) -> None:
     """Give each empty cluster one of the rows that lie farthest from their centres."""
     empty = np.flatnonzero(weights == 0)

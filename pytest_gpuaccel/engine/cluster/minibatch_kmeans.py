@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,14 +11,13 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine.cluster import _sklearn, kmeans, minibatch_steps, minibatch_verification
 from pytest_gpuaccel.engine.cluster.kmeans_init import initial_centers
 from pytest_gpuaccel.engine.cluster.lloyd_step import Centers
-from pytest_gpuaccel.engine.cluster.minibatch_steps import AnySamples
 from pytest_gpuaccel.engine.cluster.samples import Samples, mean_and_variances
-from pytest_gpuaccel.engine.cluster.streamed_samples import StreamedSamples
+from pytest_gpuaccel.engine.cluster.streamed_samples import AnySamples, StreamedSamples, samples_of
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
 from pytest_gpuaccel.engine.parameters import NUMBER_OR_NONE
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
-from pytest_gpuaccel.engine.primitives.streamed import Rows, Streamed, map_streamed
+from pytest_gpuaccel.engine.primitives.streamed import Rows, Streamed
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
 if TYPE_CHECKING:
@@ -61,10 +59,7 @@ def fit_transform(
 ) -> Output:
     """Compute the centres, and return each row's distances to them."""
     samples, centers = _fit(job, X, sample_weight)
-    distances = partial(kmeans.distances_to_centers, job.device, centers=centers.points)
-    if isinstance(samples, StreamedSamples):
-        return map_streamed(samples.X, distances)
-    return job.output(distances(samples.X))
+    return kmeans.fitted_distances(job, samples, centers.points)
 
 
 def partial_fit(
@@ -120,11 +115,7 @@ def _fit(
     # Streamed values are checked only by a whole pass.
     needs_pass = model.tol or isinstance(rows, Streamed)
     variances = mean_and_variances(job.device, rows)[1] if needs_pass else None
-    samples: AnySamples = (
-        StreamedSamples(job, rows, _origin(job, rows), sample_weight)
-        if isinstance(rows, Streamed)
-        else Samples(job, rows, _origin(job, rows), sample_weight)
-    )
+    samples = samples_of(job, rows, _origin(job, rows), sample_weight)
     _sklearn.prepare_minibatch(model, rows.shape, rows.dtype, variances)
     _sklearn.reset_minibatch_progress(model)
     start = _best_start(job, samples, generator)

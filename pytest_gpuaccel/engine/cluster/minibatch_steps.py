@@ -9,7 +9,7 @@ one does happen, it drops the later steps, and puts the generator back to that p
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.cluster import _sklearn
 from pytest_gpuaccel.engine.cluster.lloyd_step import Centers, nearest_centers
-from pytest_gpuaccel.engine.cluster.samples import Samples
-from pytest_gpuaccel.engine.cluster.streamed_samples import StreamedSamples
+from pytest_gpuaccel.engine.cluster.streamed_samples import AnySamples, StreamedSamples
 from pytest_gpuaccel.engine.primitives import blocks
 from pytest_gpuaccel.engine.primitives.distances import squared_distances
 from pytest_gpuaccel.engine.primitives.groups import partial_sums_by_label
@@ -27,8 +26,6 @@ from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, take_row
 
 if TYPE_CHECKING:
     from sklearn.cluster import MiniBatchKMeans
-
-AnySamples: TypeAlias = Samples | StreamedSamples
 
 _UPDATE_MINIBATCH_CENTERS = Kernel.for_module(__file__, "update_minibatch_centers")
 _MAX_QUEUED_STEPS = 32

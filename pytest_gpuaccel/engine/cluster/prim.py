@@ -20,6 +20,7 @@ import numpy as np
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, WARP_SIZE, Kernel
+from pytest_gpuaccel.engine.primitives.csr_structure import row_of_each_value
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 
 _PRIM_MST = Kernel.for_module(__file__, "prim_mst")
@@ -104,7 +105,7 @@ def prim_on_graph(
 ) -> SpanningTree:
     """As `prim_on_all_pairs`, for a connected graph. `tree_weights` are about those of its tree."""
     xp, n_points, targets = device.xp, len(core_distances), distances.indices
-    sources = xp.searchsorted(distances.indptr[1:], xp.arange(len(targets)), side="right")
+    sources = row_of_each_value(device, distances.indptr, len(targets))
     cores = device.upload(core_distances)
     weights = xp.maximum(xp.maximum(cores[sources], cores[targets]), distances.values / alpha)
     arcs = _Arcs(sources.astype(np.int32), targets, weights)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from typing import TypeAlias
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine.cluster.lloyd_step import Centers, nearest_centers
+from pytest_gpuaccel.engine.cluster.samples import Samples
 from pytest_gpuaccel.engine.job import Job, UserInput
 from pytest_gpuaccel.engine.primitives import groups
 from pytest_gpuaccel.engine.primitives.columns import reduce_on_device
 from pytest_gpuaccel.engine.primitives.distances import squared_distances
-from pytest_gpuaccel.engine.primitives.streamed import Streamed, blocks_of, put_beside
+from pytest_gpuaccel.engine.primitives.streamed import Rows, Streamed, blocks_of, put_beside
 
 
 class StreamedSamples:
@@ -81,3 +84,15 @@ class StreamedSamples:
             distances = squared_distances(device, block, centers.points, own)
             total += distances @ self.weights_or_ones(weights, len(block))
         return float(device.download(total)[0])
+
+
+AnySamples: TypeAlias = Samples | StreamedSamples
+
+
+def samples_of(
+    job: Job[BaseEstimator], X: Rows, origin: HostArray, sample_weight: UserInput
+) -> AnySamples:
+    """Return the kind that suits the rows."""
+    if isinstance(X, Streamed):
+        return StreamedSamples(job, X, origin, sample_weight)
+    return Samples(job, X, origin, sample_weight)

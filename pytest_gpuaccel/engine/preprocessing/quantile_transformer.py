@@ -21,7 +21,7 @@ from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.coded_columns import count_codes
 from pytest_gpuaccel.engine.primitives.csr_structure import row_of_each_value
 from pytest_gpuaccel.engine.primitives.entries import SparseEntries
-from pytest_gpuaccel.engine.primitives.sorting import clear_nan_signs
+from pytest_gpuaccel.engine.primitives.sorting import sorted_by_column
 from pytest_gpuaccel.engine.primitives.streamed import Streamed
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec
@@ -174,16 +174,14 @@ def _dense_quantiles(
 def _sparse_quantiles(
     job: Job[QuantileTransformer], X: SparseEntries, levels: HostArray
 ) -> HostArray:
-    device, xp = job.device, job.device.xp
+    device = job.device
     values, sizes, zeros = _sparse_subsample(job, X)
     indptr = np.r_[0, sizes.cumsum()]
     missing = np.zeros(len(sizes), np.int64)
     if len(values):
         column = row_of_each_value(device, job.put(indptr, np.int64), len(values))
         missing = count_codes(device, column[values != values], len(sizes))
-        clear_nan_signs(device, values)
-        by_value = xp.argsort(values)
-        values = values[by_value[xp.argsort(column[by_value], kind="stable")]]
+        values = sorted_by_column(device, values, column)
     counts = zeros + sizes - missing
     found = percentiles.of_sorted(job, values, indptr[:-1], zeros, counts, levels, _METHOD)
     is_empty = zeros + sizes == 0

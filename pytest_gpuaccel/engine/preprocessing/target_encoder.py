@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.kernels import Kernel
-from pytest_gpuaccel.engine.job import Job, Output, UserInput
+from pytest_gpuaccel.engine.job import FLOATS, Job, Output, UserInput
 from pytest_gpuaccel.engine.model_selection import FrameRows
 from pytest_gpuaccel.engine.parameters import ANYTHING, ARRAY, NUMBER, SEED, Parameters
 from pytest_gpuaccel.engine.partition import in_parts
@@ -125,7 +125,7 @@ def _read_target(job: Job[TargetEncoder], y: UserInput) -> _Target:
     model = job.model
     if model.target_type == "continuous" or (model.target_type == "auto" and _has_fractions(y)):
         numbers = _sklearn.numeric_target(model, y)
-        if numbers.dtype.kind not in "iuf":
+        if numbers.dtype not in (np.int32, np.int64, *FLOATS):  # as scikit-learn's loops take
             raise RefusedInput
         model.target_type_, model.classes_, model.target_mean_ = "continuous", None, numbers.mean()
         return _Target(job.put(numbers), 0, None)

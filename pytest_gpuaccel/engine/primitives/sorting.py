@@ -105,17 +105,20 @@ def sorted_blocks(
         yield own, block
 
 
+def sorted_by_column(device: Device, values: DeviceArray, columns: DeviceArray) -> DeviceArray:
+    """Return the values in the order of their columns, and ascending within each. NaN is last."""
+    clear_nan_signs(device, values)
+    by_value = device.xp.argsort(values)
+    return values[by_value[device.xp.argsort(columns[by_value], kind="stable")]]
+
+
 def sorted_columns(device: Device, X: Matrix) -> Iterator[tuple[slice, DeviceArray, DeviceArray]]:
     """Yield a slice of columns, their stored values in order as float64, and their `indptr`."""
-    xp, (n_rows, n_columns) = device.xp, X.shape
+    n_rows, n_columns = X.shape
     if isinstance(X, CsrMatrix):
         values, indptr = X.T.values.astype(np.float64), X.T.indptr
-        clear_nan_signs(device, values)
-        by_value = xp.argsort(values)
-        by_column = xp.argsort(
-            row_of_each_value(device, indptr, len(values))[by_value], kind="stable"
-        )
-        yield slice(0, n_columns), values[by_value[by_column]], indptr
+        columns = row_of_each_value(device, indptr, len(values))
+        yield slice(0, n_columns), sorted_by_column(device, values, columns), indptr
         return
     for own, block in sorted_blocks(device, X, np.float64):
         yield own, block, device.upload(np.arange(len(block) + 1, dtype=np.int64) * n_rows)

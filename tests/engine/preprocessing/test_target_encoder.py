@@ -90,6 +90,7 @@ def test_two_splitters_run_on_the_gpu_and_others_fall_back(backend):
         ({}, np.c_[TARGETS["binary"], TARGETS["binary"]]),
         ({}, np.r_[np.nan, np.ones(120)]),
         ({}, None),
+        ({"target_type": "continuous"}, np.arange(121, dtype=np.uint8)),
     ],
 )
 def test_bad_folds_and_targets_get_sklearns_exception(parameters, y, backend):

@@ -21,6 +21,7 @@ from pytest_gpuaccel.compat.sklearn_private import RELEASE, check_sample_weight
 from pytest_gpuaccel.compat.swapping import replaced, swapped
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.job import UserInput
+from pytest_gpuaccel.engine.ownership import shallow_copy
 from pytest_gpuaccel.engine.tree import Float32Matrix, fit_root
 
 if TYPE_CHECKING:
@@ -103,9 +104,8 @@ def make_trees(forest: BaseForest, n_features: int, seeds: Sequence[int]) -> lis
     # Each class twice, or scikit-learn warns that the labels look like a regression's.
     y = np.minimum(np.arange(2 * n_classes.max())[:, None] // 2, n_classes - 1).astype(np.float64)
     fit_root(first, (len(y), n_features), y, None)
-    trees = [object.__new__(type(first)) for _ in seeds]
-    for tree, seed in zip(trees, seeds, strict=True):
-        vars(tree).update(vars(first), random_state=seed)
+    trees = [shallow_copy(first, random_state=seed) for seed in seeds]
+    for tree in trees:
         if hasattr(tree, "classes_"):
             tree.classes_, tree.n_classes_ = copy.deepcopy((first.classes_, first.n_classes_))
     return trees

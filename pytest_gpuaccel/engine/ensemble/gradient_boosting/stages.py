@@ -12,6 +12,7 @@ from pytest_gpuaccel.engine import tree
 from pytest_gpuaccel.engine.ensemble.gradient_boosting import _sklearn
 from pytest_gpuaccel.engine.ensemble.gradient_boosting._sklearn import Booster, FitSetup
 from pytest_gpuaccel.engine.ensemble.gradient_boosting.objective import Loss, Objective, StageTrees
+from pytest_gpuaccel.engine.ownership import shallow_copy
 from pytest_gpuaccel.engine.primitives.sparse import Matrix, csr_arrays
 
 _ADD_STAGE = Kernel.for_module(__file__, "add_stage")
@@ -82,7 +83,6 @@ class StageGrower:
     def _estimator_with(self, flat: tree.FlatTree) -> DecisionTreeRegressor:
         if _sklearn.SUMS_ALL_NODES and self._objective.loss.has_newton_steps:
             flat.values[flat.nodes["left_child"] >= 0] = 0
-        estimator = object.__new__(type(self._root))
-        vars(estimator).update(vars(self._root))
+        estimator = shallow_copy(self._root)
         tree.set_nodes(estimator, *flat)
         return estimator

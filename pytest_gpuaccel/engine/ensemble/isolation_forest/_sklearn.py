@@ -13,6 +13,7 @@ from sklearn.tree import BaseDecisionTree
 from pytest_gpuaccel.compat.sklearn_private import RELEASE
 from pytest_gpuaccel.compat.swapping import replaced, swapped
 from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.engine.ownership import shallow_copy
 from pytest_gpuaccel.engine.tree import MAX_SEED, fit_root
 
 # Older releases split on missing values in another way than the tree engine.
@@ -117,9 +118,7 @@ def make_trees(forest: IsolationForest) -> tuple[list[BaseDecisionTree], list[in
         generator.seed(seed)
         return generator.randint(MAX_SEED)
 
-    trees = [object.__new__(type(first)) for _ in forest._seeds]
-    for tree, seed in zip(trees, forest._seeds.tolist(), strict=True):
-        vars(tree).update(vars(first), random_state=first_draw(seed))
+    trees = [shallow_copy(first, random_state=first_draw(seed)) for seed in forest._seeds.tolist()]
     return trees, [first_draw(tree.random_state) for tree in trees]
 
 
