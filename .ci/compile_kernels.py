@@ -43,7 +43,9 @@ def complaints(build: tuple[Kernel, str | None, str]) -> str:
     kernel, dtype, architecture = build
     source, name = kernel.code(dtype).encode(), kernel.source.name.encode()
     _, program = nvrtc.nvrtcCreateProgram(source, name, 0, [], [])
-    (status,) = nvrtc.nvrtcCompileProgram(program, 1, [f"-arch={architecture}".encode()])
+    # Optimizing takes three quarters of the time, and gives no diagnostics.
+    options = [f"-arch={architecture}".encode()] + [b"-Ofc=max"] * ("--all" not in sys.argv)
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
     nvrtc.nvrtcGetProgramLog(program, log)
     text = log.decode().strip("\0 \n")

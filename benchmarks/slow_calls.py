@@ -88,8 +88,8 @@ WORKLOADS = (
     _row("IsolationForest(contamination=0.01).fit", partial(table, 1_500_000, 32), "offset_"),
     _row("AgglomerativeClustering(8).fit", partial(blobs, 14_000), _cluster_sizes),
     _row(
-        "MiniBatchKMeans(256, max_iter=5).fit",
-        partial(table, 1_000_000, 64),
+        "MiniBatchKMeans(256, max_iter=5, max_no_improvement=None).fit",
+        partial(table, 200_000, 64, dtype="float64"),
         "inertia_",
         max_no_improvement=None,
     ),

@@ -12,6 +12,7 @@ import emulator
 import kernel_arguments
 import numpy as np
 from device_arrays import Namespace, StandinArray, refuse_host_arrays
+from scipy import sparse
 
 from pytest_gpuaccel.backends.cupy import CupyBackend
 from pytest_gpuaccel.backends.hookspecs import hookimpl
@@ -54,6 +55,11 @@ def update_centers(centers, n_clusters, n_features, partials, n_partials, new, b
     statistics[:] = np.column_stack([sums[:, -1], shifts]).ravel()
 
 
+def chebyshev_step(values, indices, indptr, n_rows, n_vectors, center, scale, current, previous):
+    S = sparse.csr_array((values, indices, indptr), (n_rows, n_rows))
+    previous[:] = scale * (S @ current - center * current) - previous
+
+
 NUMPY_KERNELS = {
     function.__name__: function
     for function in (
@@ -62,6 +68,7 @@ NUMPY_KERNELS = {
         sum_rows_by_label,
         nearest_centers,
         update_centers,
+        chebyshev_step,
     )
 }
 

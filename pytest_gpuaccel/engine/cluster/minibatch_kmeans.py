@@ -79,8 +79,8 @@ def partial_fit(
         _check_state(model, rows)
         centers = Centers.upload(device, model.cluster_centers_ - samples.origin)
 
-    batch, counts = (rows, samples.weights), _sklearn.minibatch_counts(model)
-    (step,) = minibatch_steps.take_steps(device, [batch], 1, centers, counts)
+    counts = _sklearn.minibatch_counts(model)
+    (step,) = minibatch_steps.take_steps(device, [rows], samples.weights[None], centers, counts)
     if (reassigned := minibatch_steps.record_step(model, step, len(rows))).any():
         step = minibatch_steps.reassign(model, device, rows, step, reassigned, generator, centers)
     _set_results(model, samples, step.centers)

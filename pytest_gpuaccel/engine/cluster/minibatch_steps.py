@@ -69,7 +69,11 @@ class _BatchDraws:
         drawn, weights = self.skip(count), self._samples.host_weights
         if self._cumulative is None:
             return drawn, weights[drawn].astype(np.float64)
-        return self._cumulative.searchsorted(drawn, side="right"), np.ones(drawn.shape)
+        # With equal weights nearly every guess is right, and a search takes ten times as long.
+        cumulative, rows = self._cumulative, (drawn * len(self._cumulative)).astype(np.intp)
+        is_wrong = (cumulative[rows] <= drawn) | ((cumulative[rows - 1] > drawn) & (rows > 0))
+        rows[is_wrong] = cumulative.searchsorted(drawn[is_wrong], side="right")
+        return rows, np.ones(drawn.shape)
 
     def skip(self, count: int) -> HostArray:
         """Advance the generator by so many batches, and return its raw draws."""
@@ -98,8 +102,8 @@ def run_minibatches(
         count = min(1 + n_done - last_reassigned, max_queued, n_steps - n_done)
         before = generator.get_state(legacy=False)
         indices, weights = draws.draw(count)
-        batches = zip(_batches(samples, indices), device.upload(weights), strict=True)
-        steps = take_steps(device, batches, count, centers, _sklearn.minibatch_counts(model))
+        batches, counts = _batches(samples, indices), _sklearn.minibatch_counts(model)
+        steps = take_steps(device, batches, device.upload(weights), centers, counts)
         for position, step in enumerate(steps):
             reassigned = record_step(model, step, batch_size)
             if reassigned.any():
@@ -123,20 +127,21 @@ def run_minibatches(
 
 def take_steps(
     device: Device,
-    batches: Iterable[tuple[Matrix, DeviceArray]],
-    count: int,
+    batches: Iterable[Matrix],
+    weights: DeviceArray,
     centers: Centers,
     counts: HostArray,
 ) -> list[Step]:
-    """Take a step for each of `count` batches and their weights, with one wait for the results."""
+    """Take a step for each batch and its row of weights, with one wait for the results."""
     xp, (n_clusters, n_features), found = device.xp, centers.points.shape, []
     # For each step, the counts, the squared shifts and the inertia.
-    statistics = xp.empty((count, 2 * n_clusters + 1), np.float64)
+    statistics = xp.empty((len(weights), 2 * n_clusters + 1), np.float64)
     old = _Clusters(centers.points, device.upload(counts.astype(np.float64)))
-    for (X, weights), own in zip(batches, statistics, strict=True):
+    distances = []
+    for X, own_weights, own in zip(batches, weights, statistics, strict=True):
         labels = nearest_centers(device, X, centers)
-        own[-1:] = squared_distances(device, X, centers.points, labels) @ weights
-        partials = partial_sums_by_label(device, X, labels, weights, n_clusters)
+        distances.append(squared_distances(device, X, centers.points, labels))
+        partials = partial_sums_by_label(device, X, labels, own_weights, n_clusters)
         centers = Centers(xp.empty_like(centers.points), xp.empty_like(centers.bias))
         updated = _Clusters(centers.points, own[:n_clusters])
         device.launch(
@@ -148,6 +153,7 @@ def take_steps(
         )
         found.append(centers)
         old = updated
+    statistics[:, -1] = (xp.concatenate(distances) * weights).sum(axis=1)
     return [
         Step(each, own[:n_clusters].astype(counts.dtype), float(own[-1]), own[n_clusters:-1])
         for each, own in zip(found, device.download(statistics), strict=True)

@@ -65,4 +65,6 @@ def is_connected(affinities: Any) -> bool:
     """Tell whether a symmetric graph is in one piece, as the spectral estimators judge that."""
     from sklearn.manifold._spectral_embedding import _graph_is_connected
 
-    return bool(_graph_is_connected(affinities))
+    # A kernel usually joins the first row to all others, which spares a pass over the matrix.
+    is_hub = isinstance(affinities, np.ndarray) and affinities[0, 1:].all()
+    return bool(is_hub or _graph_is_connected(affinities))

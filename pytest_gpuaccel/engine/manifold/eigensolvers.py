@@ -13,12 +13,13 @@ import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import Kernel
+from pytest_gpuaccel.device.kernels import WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.results.records import Reason
 
 _CHEBYSHEV_STEP = Kernel.for_module(__file__, "chebyshev_step")
+_VECTORS_PER_WARP = 8
 
 # Up to so many rows, a whole decomposition is quicker than the iterations.
 WHOLE_SPECTRUM_ROWS = 512
@@ -138,8 +139,9 @@ def _filtered(device: Device, S: CsrMatrix, block: DeviceArray, cut: float) -> D
     growth = math.acosh((1 - center) / radius)
     current = device.xp.ascontiguousarray(block)
     previous = device.xp.zeros(block.shape, np.float64)
+    n_threads = len(S) * -(-block.shape[1] // _VECTORS_PER_WARP) * WARP_SIZE
     for degree in range(min(int(math.acosh(_MAX_GAIN) / growth), _MAX_STEPS)):
         arguments = len(S), block.shape[1], center, (2 if degree else 1) / radius, current, previous
-        device.launch(_CHEBYSHEV_STEP, None, block.size, *csr_arrays(S), *arguments)
+        device.launch(_CHEBYSHEV_STEP, None, n_threads, *csr_arrays(S), *arguments)
         current, previous = previous, current
     return current

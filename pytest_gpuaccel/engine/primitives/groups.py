@@ -103,6 +103,8 @@ def partial_sums_by_label(
         min(rows // (8 * WARP_SIZE), 2 * RESIDENT_THREADS // (WARP_SIZE * n_labels * n_tiles)),
     )
     partials = device.xp.empty((n_partials, n_labels, n_columns + 1), np.float64)
+    # Converting a weight in the kernel would take a whole warp a float64 instruction.
+    weights = weights.astype(X.dtype, copy=False) if in_runs else weights
     arguments = X, rows, n_columns, labels, weights, n_labels, n_tiles, n_partials, partials
     device.launch(
         _SUM_ROWS_BY_LABEL.variant(int(in_runs)),

@@ -25,7 +25,7 @@ def model_with(name, **parameters):
 
 @pytest.fixture(autouse=True)
 def rounds_on_few_rows(monkeypatch, request):
-    if not request.node.get_closest_marker("gpu"):
+    if "backend" in request.fixturenames:  # the other tests have enough rows
         monkeypatch.setattr(linkage, "CHAIN_CLUSTERS", 6)
 
 

@@ -5,7 +5,7 @@
 // precision, and those sums in float64.
 //   X         in   [n_rows][n_columns]
 //   labels    in   [n_rows]
-//   weights   in   [n_rows]
+//   weights   in   [n_rows], in the precision of the terms
 //   partials  out  [n_partials][n_labels][n_columns + 1]
 #include "device/prelude.cuh"
 
@@ -18,7 +18,7 @@ typedef double Term;
 
 extern "C" __global__ void sum_rows_by_label(
     const real* __restrict__ X, int64 n_rows, int64 n_columns, const int* __restrict__ labels,
-    const double* __restrict__ weights, int64 n_labels, int64 n_tiles, int64 n_partials,
+    const Term* __restrict__ weights, int64 n_labels, int64 n_tiles, int64 n_partials,
     double* partials) {
   constexpr int COLUMNS_PER_THREAD = 4, LABELS_PER_THREAD = 8;
   const int64 warp = GLOBAL_THREAD / WARP_SIZE;
