@@ -35,6 +35,9 @@ NO_THRESHOLDS = {
     *("_BYTES_PER_ARRAY", "_MAX_COMPARED_BYTES", "_MIN_TRACKED_BYTES"),
     # Which code gives the same clusters, which test_excess_of_mass.py crosses.
     "MAX_PLAIN_POINTS",
+    # How a network's batches and launches are cut, which test_perceptrons.py crosses.
+    *("_AUTO_BATCH_SIZE", "_MAX_BATCH_ROWS", "_MAX_BATCH_VALUES", "_MAX_BLOCKS", "MAX_LAYERS"),
+    *("_MAX_LAUNCH_PRODUCTS", "_MAX_LAUNCH_STEPS"),
     # At which attempt input is streamed, which test_streaming.py crosses.
     "_ALWAYS_TRIED_BYTES",
     # Whether a vector is uploaded again, which test_known_vectors.py crosses.
