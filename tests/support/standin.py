@@ -55,6 +55,14 @@ def update_centers(centers, n_clusters, n_features, partials, n_partials, new, b
     statistics[:] = np.column_stack([sums[:, -1], shifts]).ravel()
 
 
+def candidate_potentials(X, n_columns, given, candidates, best, seeding):
+    weights, closest, potentials = map(np.asarray, seeding[-3:])
+    distances = given if X is None else [np.square(X - X[i]).sum(axis=1) for i in candidates]
+    closest[:] = np.minimum(distances, closest[:, best[0]]).T
+    starts = np.arange(0, len(closest), seeding.chunk_rows)
+    potentials[:] = np.add.reduceat(closest * weights[:, None], starts).T
+
+
 def chebyshev_step(values, indices, indptr, n_rows, n_vectors, center, scale, current, previous):
     S = sparse.csr_array((values, indices, indptr), (n_rows, n_rows))
     previous[:] = scale * (S @ current - center * current) - previous
@@ -68,6 +76,7 @@ NUMPY_KERNELS = {
         sum_rows_by_label,
         nearest_centers,
         update_centers,
+        candidate_potentials,
         chebyshev_step,
     )
 }

@@ -12,21 +12,39 @@ and keeps the candidate c with the least potential, sum_i w_i min(D(x_i), |x_i -
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import check_array
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.kernels import BLOCK_THREADS, RESIDENT_THREADS, Kernel
 from pytest_gpuaccel.engine.cluster.samples import Samples
 from pytest_gpuaccel.engine.cluster.streamed_samples import StreamedSamples
 from pytest_gpuaccel.engine.primitives.distances import squared_distances
-from pytest_gpuaccel.engine.primitives.sparse import dense_block
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 from pytest_gpuaccel.engine.primitives.streamed import blocks_of, put_beside
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
 if TYPE_CHECKING:
     from sklearn.cluster import KMeans, MiniBatchKMeans
+
+_CANDIDATE_POTENTIALS = Kernel.for_module(__file__, "candidate_potentials")
+_DRAW_CANDIDATES = Kernel.for_module(__file__, "draw_candidates")
+# A chunk has a multiple of the rows that a block takes at once.
+_MAX_CHUNKS, _CHUNK_STEP = RESIDENT_THREADS // BLOCK_THREADS, 32
+
+
+class _Seeding(NamedTuple):
+    """The struct in seeding.cuh."""
+
+    n_rows: int
+    n_trials: int
+    chunk_rows: int
+    n_chunks: int
+    weights: DeviceArray
+    closest: DeviceArray
+    potentials: DeviceArray
 
 
 def initial_centers(
@@ -59,23 +77,42 @@ def kmeans_plusplus(
     generator: np.random.RandomState,
     n_local_trials: int | None = None,
 ) -> list[int]:
-    """Return the indices of the rows that greedy k-means++ chooses as centres."""
+    """Return the indices of the rows that greedy k-means++ chooses as centres, with one wait."""
     device, xp, X = samples.device, samples.device.xp, samples.X
-    n_local_trials = n_local_trials or _default_trials(n_clusters)
+    n_trials = int(n_local_trials or _default_trials(n_clusters))
     first = generator.choice(len(X), p=samples.probabilities)
-    chosen = [first]
-    closest = squared_distances(device, X, dense_block(X, slice(first, first + 1)))[0]
-    while len(chosen) < n_clusters:
-        cumulative = xp.cumsum(closest * samples.weights)
-        draws = device.upload(generator.uniform(size=n_local_trials)) * cumulative[-1]
-        candidates = xp.searchsorted(cumulative[:-1], draws)
-        distances = squared_distances(device, X, samples.take(candidates))
-        xp.minimum(distances, closest, out=distances)
-        best = int(device.download(distances @ samples.weights).argmin())
-        chosen.append(int(device.download(candidates)[best]))
-        closest = distances[best].copy()
-        del cumulative, distances  # before the next are allocated
-    return chosen
+    # The last round's draws are never judged.
+    shares = np.vstack([generator.uniform(size=(n_clusters - 1, n_trials)), np.zeros(n_trials)])
+    chunk_rows = -(-len(X) // (_MAX_CHUNKS * _CHUNK_STEP)) * _CHUNK_STEP
+    n_chunks = -(-len(X) // chunk_rows)
+    closest, potentials = (
+        xp.full((len(X), n_trials), np.inf, X.dtype),
+        xp.empty((n_trials, n_chunks)),
+    )
+    seeding = _Seeding(len(X), n_trials, chunk_rows, n_chunks, samples.weights, closest, potentials)
+    # For each round, the place of the candidate that the one before it kept, and then its own.
+    rounds = device.upload(np.tile(np.int64([0, *[first] * n_trials]), (n_clusters + 1, 1)))
+    best, candidates = rounds[0, :1], rounds[0, 1:]
+    for own_shares, following in zip(device.upload(shares), rounds[1:], strict=True):
+        if isinstance(X, CsrMatrix):
+            rows, given = None, squared_distances(device, X, X.dense(candidates))
+        else:
+            rows, given = X, None
+        arguments = rows, X.shape[1], given, candidates, best, seeding
+        device.launch(_CANDIDATE_POTENTIALS, X.dtype, n_chunks * BLOCK_THREADS, *arguments)
+        best, candidates = following[:1], following[1:]
+        device.launch(
+            _DRAW_CANDIDATES,
+            X.dtype,
+            n_trials * BLOCK_THREADS,
+            seeding,
+            own_shares,
+            best,
+            candidates,
+        )
+    device.wait()
+    found = device.download(rounds)
+    return found[np.arange(n_clusters), 1 + found[1:, 0]].tolist()
 
 
 def _default_trials(n_clusters: int) -> int:

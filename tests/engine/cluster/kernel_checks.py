@@ -1,14 +1,23 @@
 from unittest import mock
 
 import numpy as np
+from function_parity import same_on_gpu
 from hard_data import hard_data
 from kernel_forms import PRECISIONS, checks
 from parity import Pair
+from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.cluster import DBSCAN, HDBSCAN, AgglomerativeClustering, KMeans, MiniBatchKMeans
+from sklearn.cluster import (
+    DBSCAN,
+    HDBSCAN,
+    AgglomerativeClustering,
+    KMeans,
+    MiniBatchKMeans,
+    kmeans_plusplus,
+)
 from spatial import tree_at_any_size
 
-from pytest_gpuaccel.engine.cluster import linkage, lloyd_step, mst, prim
+from pytest_gpuaccel.engine.cluster import kmeans_init, linkage, lloyd_step, mst, prim
 from pytest_gpuaccel.engine.neighbors import TREE_METRICS
 
 TOLERANCE = {"float32": 2e-4, "float64": 1e-9}
@@ -92,3 +101,14 @@ def minibatch_steps(backend, device, dtype):
     X = hard_data("imbalance", 531, 37, dtype=dtype).X
     model = MiniBatchKMeans(11, init=X[:11] * 0.9, max_iter=2, tol=1e-9, random_state=0)
     Pair(model, backend, TOLERANCE[dtype]).call("fit", X, sample_weight=np.arange(531) % 4 + 1)
+
+
+@checks("candidate_potentials", "draw_candidates", dtypes=PRECISIONS)
+def seeding(backend, device, dtype):
+    """With more trials than a row's threads, and with chunks of more rows than a block."""
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(583, 11)).astype(dtype), rng.integers(3, size=583)
+    for rows, n_trials, max_chunks in ((X, 11, 2), (sparse.csr_array(X * (X > 0)), None, 9)):
+        with mock.patch.object(kmeans_init, "_MAX_CHUNKS", max_chunks):
+            given = {"sample_weight": weights, "random_state": 0, "n_local_trials": n_trials}
+            same_on_gpu(backend, 0, kmeans_plusplus, rows, 6, **given)
