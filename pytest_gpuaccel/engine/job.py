@@ -395,7 +395,8 @@ class Job(Generic[Model]):
         self, name: str, values: ArrayLike, dtype: DTypeLike | None = np.float64
     ) -> DeviceArray:
         """As `put`, for small values that come of the fit. They stay, and must not be written."""
-        array, slot = np.asarray(values), (name, None if dtype is None else np.dtype(dtype).str)
+        array = np.asarray(values)
+        slot = name, None if dtype is None else np.dtype(dtype).str
         return self._kept(slot, Source(array=array), lambda: self.put(array, dtype))
 
     def resident(

@@ -175,8 +175,9 @@ def _order_within(
     points = xp.argsort(device.upload(components))
     nodes = xp.empty(len(components), np.int32)
     nodes[points] = xp.arange(len(components), dtype=np.int32)
-    firsts = entries.copy()
-    firsts["node"] = device.download(nodes)[entries["point"]]
+    firsts, entry_points = entries.copy(), entries["point"]
+    entry_nodes = device.download(nodes).take(entry_points)
+    firsts["node"] = entry_nodes
     given = indptr[points], indptr[1:][points], arcs.weights, arcs.targets, nodes[arcs.targets]
     return _run(device, sizes, firsts, n_steps, *given)
 
@@ -192,7 +193,8 @@ def _finish_in_bands(
     """Fill in the rest of `taken`. A run's first node stands for all that comes before the run."""
     xp, n_points, starts = device.xp, len(components), sizes.cumsum() - sizes
     is_filled = np.arange(n_points) - starts.repeat(sizes) <= _FIRST_STEPS
-    last = taken["point"][starts + np.minimum(sizes - 1, _FIRST_STEPS)]
+    n_taken = np.minimum(sizes - 1, _FIRST_STEPS)
+    last = taken["point"].take(starts + n_taken)
     roots = _roots(device, arcs, n_points, ascending, np.arange(1, _N_BANDS) / _N_BANDS)
     bands = (roots != xp.take(roots, device.upload(last[components]), axis=1)).sum(axis=0)
     # Within a component, the points that are in the tree come first.

@@ -58,7 +58,8 @@ class Dataset:
 
     def targets_at(self, encoded: HostArray, rows: HostArray | slice) -> HostArray:
         """Return some samples' targets, given scikit-learn's encoding of `y`."""
-        return encoded[rows if self.places is None else self.places[rows]]
+        places = rows if self.places is None else self.places[rows]
+        return encoded[places]
 
     def trainer(self, start: Weights, encoded: HostArray, batch_size: int) -> Trainer:
         """Return one for the model's network, in the precision of NumPy's `X @ coefs_[0]`."""

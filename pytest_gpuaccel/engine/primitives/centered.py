@@ -145,7 +145,7 @@ class CenteredData:
             ascending = download(eigenvalues)
             rows = self.device.xp.ascontiguousarray(eigenvectors.T[::-1])
             directions, projected = SingularVectors(rows, self.device), download(rows @ moments)
-        values = np.sqrt(np.maximum(ascending[::-1], 0))
+        values = np.sqrt(ascending[::-1].clip(0))
         return ThinSvd(values, directions, projected / np.where(values, values, np.inf)[:, None])
 
     def factors(self, precision: DTypeLike | None = None) -> ThinSvd:

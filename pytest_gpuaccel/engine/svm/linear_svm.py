@@ -43,7 +43,8 @@ def fit_classifier(
     if model.class_weight is not None:
         costs *= sklearn_private.class_weights(model.class_weight, classes, checked_y, weights)
     if len(seen) == 2:
-        problems = np.array([[seen[1], costs[seen[1]], costs[seen[0]]]])
+        negative, positive = map(int, seen)
+        problems = np.array([[positive, float(costs[positive]), float(costs[negative])]])
     else:  # against the rest, which are not weighed by class
         problems = np.column_stack([seen, costs[seen], np.full(len(seen), float(model.C))])
     by_row = job.put(labels), _non_negative_weights(job, weights)

@@ -47,11 +47,13 @@ class PredictorBuilder:
         is_split = nodes["left"] > 0
 
         records = np.zeros(len(nodes), self._record)
-        records["value"] = np.where(is_split, nodes["value"], values * self._learning_rate)
+        values = np.where(is_split, nodes["value"], values * self._learning_rate)
+        records["value"] = values
         records["count"], records["depth"] = nodes["n_rows"], nodes["depth"]
         records["gain"], records["is_leaf"] = nodes["gain"], ~is_split
-        records["left"] = new_indices[nodes["left"]]
-        records["right"] = new_indices[nodes["left"] + is_split]
+        left = nodes["left"]
+        children = new_indices[left], new_indices[left + is_split]
+        records["left"], records["right"] = children
         for name, own in _SPLIT_FIELDS.items():
             records[name] = nodes[own] * is_split
         thresholds = self._thresholds[records["feature_idx"], records["bin_threshold"]]

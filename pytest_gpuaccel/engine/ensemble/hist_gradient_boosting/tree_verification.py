@@ -141,7 +141,8 @@ def _diverge_at_a_tie(model: Booster, *sides: tuple[HostArray, _NodeSums]) -> bo
         a, b = pending.pop()
         if ours["is_leaf"][a] and theirs["is_leaf"][b]:
             continue
-        counts = ours["count"][ours["left"][a]], theirs["count"][theirs["left"][b]]
+        own_left, their_left = int(ours["left"][a]), int(theirs["left"][b])
+        counts = ours["count"][own_left], theirs["count"][their_left]
         if counts[0] == counts[1] and all(
             ours[name][a] == theirs[name][b] for name in SPLIT_FIELDS
         ):

@@ -103,6 +103,8 @@ def _upload(device: Device, model: IsolationForest, n_features: int) -> tree.Dev
             raise RefusedInput(EDITED_MODEL)
         if not takes_all_features:
             nodes, is_split = nodes.copy(), nodes["feature"] >= 0
-            nodes["feature"][is_split] = np.take(features, nodes["feature"][is_split])
+            own = nodes["feature"][is_split]
+            renumbered = np.take(features, own)
+            nodes["feature"][is_split] = renumbered
         flat.append(tree.FlatTree(nodes, lengths.reshape(-1, 1, 1), depth))
     return tree.DeviceForest(device, flat, n_features)
