@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,9 @@ from pytest_gpuaccel.compat.swapping import replaced, swapped
 from pytest_gpuaccel.device.arrays import HostArray
 
 if TYPE_CHECKING:
-    from sklearn.svm import SVC, SVR, LinearSVR
+    from sklearn.svm import SVC, SVR, LinearSVR, OneClassSVM
+
+KernelSvm: TypeAlias = "SVC | SVR | OneClassSVM"
 
 # The attributes whose size is the number of support vectors; and all that the solver sets.
 LIBSVM_SUPPORT = ("support_", "support_vectors_", "dual_coef_", "_dual_coef_")
@@ -53,7 +55,7 @@ class LibsvmState(NamedTuple):
 
 def fit_libsvm_with(
     train: Callable[[HostArray, HostArray, int | None], LibsvmFit],
-    model: SVC | SVR,
+    model: KernelSvm,
     shape: tuple[int, ...],
     y: HostArray,
     sample_weight: object,
@@ -102,7 +104,7 @@ def _with_every_entry(values: HostArray, n_rows: int) -> Any:
     return csr((values.ravel(), indices, indptr), (n_rows, n_columns))
 
 
-def libsvm_state(model: SVC | SVR) -> LibsvmState:
+def libsvm_state(model: KernelSvm) -> LibsvmState:
     """Read a fitted model's private attributes."""
     coefficients = model._dual_coef_.data if model._sparse else model._dual_coef_
     return LibsvmState(

@@ -1,7 +1,8 @@
-"""SVC and SVR as problems for smo.py, and their solutions in the layout that libsvm predicts from.
+"""Kernel SVMs as problems for smo.py, and their solutions in the layout that libsvm predicts from.
 
     classification   a variable for each row: target +1 in [0, C], or target -1 in [-C, 0]
     regression       two for each row: target y - epsilon in [0, C], and y + epsilon in [-C, 0]
+    one class        one for each row: target 0 in [0, C], with a sum of nu times that of the Cs
 
 C is the row's cost, which includes its weight.
 """
@@ -46,7 +47,19 @@ def fit_regression(
     y, costs, zeros = y[rows], costs[rows], np.zeros(len(rows))
     halves = (rows, rows), (y - epsilon, y + epsilon), (zeros, -costs), (costs, zeros)
     (solution,) = solve([Problem(*map(np.concatenate, halves))])
-    coefficients = solution.coefficients.reshape(2, -1).sum(axis=0)
+    return _one_function(rows, solution.coefficients.reshape(2, -1).sum(axis=0), solution)
+
+
+def fit_one_class(solve: Solver, rows: HostArray, weights: HostArray, nu: float) -> FittedSvm:
+    """Fit a OneClassSVM to these rows. As in libsvm, the first ones begin with all of the sum."""
+    costs, zeros = weights[rows], np.zeros(len(rows))
+    # Accumulated one by one, since libsvm's rounding can leave one more row a tiny share.
+    left = np.subtract.accumulate(np.append((costs * nu).cumsum()[-1], costs[:-1]))
+    (solution,) = solve([Problem(rows, zeros, zeros, costs, left.clip(0, costs))])
+    return _one_function(rows, solution.coefficients, solution)
+
+
+def _one_function(rows: HostArray, coefficients: HostArray, solution: Solution) -> FittedSvm:
     used = np.flatnonzero(coefficients)
     return FittedSvm(
         rows[used],

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.svm import SVC, SVR
+from sklearn.svm import SVC, SVR, OneClassSVM
 
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import HostArray
@@ -19,6 +19,7 @@ from pytest_gpuaccel.engine.primitives.sparse import Matrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.engine.svm import _sklearn, dual_problems, smo, verification
+from pytest_gpuaccel.engine.svm._sklearn import KernelSvm
 from pytest_gpuaccel.engine.svm.kernel_function import KernelFunction
 from pytest_gpuaccel.engine.svm.prediction import Predictor
 from pytest_gpuaccel.engine.verification.comparison import Verifier
@@ -28,10 +29,17 @@ _UNLIMITED = np.iinfo(np.int64).max
 
 def fit(job: Job[SVC | SVR], X: UserInput, y: UserInput, sample_weight: UserInput = None) -> None:
     """Run scikit-learn's `fit`, with the GPU's solver in place of libsvm."""
-    model = job.model
     features, checked_y = job.validate_with_target(
         X, y, dtype=FLOATS, accept_sparse="csr", accept_large_sparse=False
     )
+    fit_validated(job, features, checked_y, sample_weight)
+
+
+def fit_validated(
+    job: Job[KernelSvm], features: Features, checked_y: HostArray, sample_weight: UserInput
+) -> tuple[Matrix, HostArray]:
+    """As `fit`. Return the rows on the device, and which of them are the support vectors."""
+    model, supports = job.model, []
     data = job.load(features, np.float64)
     if model.kernel == "precomputed" and (features.is_sparse or data.shape[0] != data.shape[1]):
         raise RefusedInput
@@ -56,6 +64,7 @@ def fit(job: Job[SVC | SVR], X: UserInput, y: UserInput, sample_weight: UserInpu
             svm = _train(model, solver.solve, rows, y, weights, seed)
         if not all(np.isfinite(each).all() for each in (svm.coefficients, svm.intercepts)):
             raise RefusedInput
+        supports.append(svm.support)
         return _sklearn.LibsvmFit(
             # libsvm numbers them among the rows that have a weight.
             np.searchsorted(rows, svm.support).astype(np.int32),
@@ -71,6 +80,7 @@ def fit(job: Job[SVC | SVR], X: UserInput, y: UserInput, sample_weight: UserInpu
     with job.features_kept():
         arguments = data.shape, checked_y, sample_weight, function.gamma, job.generator()
         _sklearn.fit_libsvm_with(train, model, *arguments)
+    return data, supports[0]
 
 
 def decision_function(job: Job[SVC], X: UserInput) -> Output:
@@ -113,7 +123,7 @@ def score_labels(
 
 def predict_values(job: Job[SVR], X: UserInput) -> Output:
     """Return the regression's value for each row."""
-    predictor = Predictor(job, X, is_regression=True)
+    predictor = Predictor(job, X, has_classes=False)
     return predictor.map_decisions(lambda decisions: decisions.reshape(-1))
 
 
@@ -124,7 +134,7 @@ def score_values(
     return r2(job, predict_values(job.on_device, X), y, sample_weight)
 
 
-def _gamma(job: Job[SVC | SVR], X: Matrix) -> float:
+def _gamma(job: Job[KernelSvm], X: Matrix) -> float:
     """Return `gamma` as a number, where it may be "scale" or "auto"."""
     model, (n_samples, n_features) = job.model, X.shape
     if model.kernel == "precomputed":
@@ -138,7 +148,7 @@ def _gamma(job: Job[SVC | SVR], X: Matrix) -> float:
 
 
 def _train(
-    model: SVC | SVR,
+    model: KernelSvm,
     solve: dual_problems.Solver,
     rows: HostArray,
     y: HostArray,
@@ -147,6 +157,8 @@ def _train(
 ) -> dual_problems.FittedSvm:
     if not len(rows):
         raise RefusedInput
+    if isinstance(model, OneClassSVM):
+        return dual_problems.fit_one_class(solve, rows, weights, float(model.nu))
     if isinstance(model, SVR):
         return dual_problems.fit_regression(
             solve, rows, y, weights * float(model.C), float(model.epsilon)
@@ -158,7 +170,7 @@ def _train(
     return dual_problems.fit_one_vs_one(solve, rows, labels, weights * class_costs[labels], seed)
 
 
-def _support_vectors(job: Job[SVC | SVR], features: Features, X: Matrix, rows: HostArray) -> Any:
+def _support_vectors(job: Job[KernelSvm], features: Features, X: Matrix, rows: HostArray) -> Any:
     """Return `support_vectors_`, which is a sparse matrix if the input was."""
     if job.model.kernel == "precomputed":
         return np.empty((0, 0))
@@ -181,12 +193,12 @@ def _predicted_labels(job: Job[SVC], X: UserInput) -> HostArray:
     return model.classes_.take(winners)
 
 
-_RULES = (
+RULES = (
     FallbackRule(
         "kernel", callable, "a callable", "compute its matrix, and use kernel='precomputed'"
     ),
 )
-_VERIFIER = Verifier(
+VERIFIER = Verifier(
     tolerances={"float64": 1e-6, "float32": 1e-6},
     judged=_sklearn.LIBSVM_SOLUTION,
     resized=_sklearn.LIBSVM_SUPPORT,
@@ -194,8 +206,8 @@ _VERIFIER = Verifier(
     judge_output=verification.kernel_output,
 )
 
-_PARAMETERS = Parameters(
-    *("C", "cache_size", "coef0", "degree", "max_iter", "shrinking", "tol", "verbose"),
+PARAMETERS = Parameters(
+    *("cache_size", "coef0", "degree", "max_iter", "shrinking", "tol", "verbose"),
     gamma=(NUMBER, "auto", "scale"),
     kernel=("linear", "poly", "precomputed", "rbf", "sigmoid"),
 )
@@ -210,9 +222,10 @@ SPECS = (
             "predict_log_proba": predict_log_proba,
             "score": score_labels,
         },
-        _RULES,
-        verifier=_VERIFIER,
-        parameters=_PARAMETERS.plus(
+        RULES,
+        verifier=VERIFIER,
+        parameters=PARAMETERS.plus(
+            "C",
             "break_ties",
             class_weight=CLASS_WEIGHT,
             decision_function_shape=("ovo", "ovr"),
@@ -223,8 +236,8 @@ SPECS = (
     EstimatorSpec(
         "SVR",
         {"fit": fit, "predict": predict_values, "score": score_values},
-        _RULES,
-        verifier=_VERIFIER,
-        parameters=_PARAMETERS.plus("epsilon"),
+        RULES,
+        verifier=VERIFIER,
+        parameters=PARAMETERS.plus("C", "epsilon"),
     ),
 )

@@ -1,10 +1,11 @@
-"""The decisions, votes and probabilities of a fitted SVC or SVR on new rows."""
+"""The decisions, votes and probabilities of a fitted kernel SVM on new rows."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,11 +16,8 @@ from pytest_gpuaccel.engine.job import Job, Output, UserInput
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
-from pytest_gpuaccel.engine.svm._sklearn import libsvm_state
+from pytest_gpuaccel.engine.svm._sklearn import KernelSvm, libsvm_state
 from pytest_gpuaccel.engine.svm.kernel_function import KernelEvaluator, KernelFunction
-
-if TYPE_CHECKING:
-    from sklearn.svm import SVC, SVR
 
 _PAIR_DECISIONS = Kernel.for_module(__file__, "pair_decisions")
 _COUNT_VOTES = Kernel.for_module(__file__, "count_votes")
@@ -32,13 +30,21 @@ class Predictor:
     The CUDA kernels index by the model's attributes, which anyone can edit, so it checks them all.
     """
 
-    def __init__(self, job: Job[SVC | SVR], X: UserInput, *, is_regression: bool = False) -> None:
+    def __init__(
+        self,
+        job: Job[KernelSvm],
+        X: UserInput,
+        *,
+        has_classes: bool = True,
+        vectors: Matrix | None = None,
+    ) -> None:
+        """`vectors` are the support vectors, where a fit has them on the device already."""
         model, self._job, self._device = job.model, job, job.device
         self._features = job.validate(
             X, reset=False, accept_sparse="csr", accept_large_sparse=False
         )
         self._state = state = libsvm_state(model)
-        n_support = [state.coefficients.size, 0] if is_regression else state.n_support.tolist()
+        n_support = state.n_support.tolist() if has_classes else [state.coefficients.size, 0]
         self.n_classes, self._n_vectors = len(n_support), sum(n_support)
         self._n_pairs = self.n_classes * (self.n_classes - 1) // 2
         if (
@@ -69,22 +75,23 @@ class Predictor:
         self._check_vectors(model.support_vectors_)
         self._evaluator, self._origin = job.resident(
             "vectors",
-            lambda: self._load_vectors(function),
+            lambda: self._load_vectors(function, vectors),
             ("support_vectors_",),
             given=(name, *map(float, function[1:])),
         )
 
     def map_decisions(self, finish: Callable[[DeviceArray], DeviceArray]) -> Output:
         """Apply `finish` to each block of rows' decisions, which have a column for each pair."""
-
-        def compute(X: Matrix) -> DeviceArray:
-            blocks = [
-                finish(self._decisions(X[rows]))
-                for rows in row_blocks(len(X), 8 * (self._n_vectors + self._n_pairs))
-            ]
-            return blocks[0] if len(blocks) == 1 else self._device.xp.concatenate(blocks)
-
+        compute = partial(self.decide, finish=finish)
         return self._job.map_rows(self._features, compute, np.float64, only_reads=True)
+
+    def decide(self, X: Matrix, finish: Callable[[DeviceArray], DeviceArray]) -> DeviceArray:
+        """As `map_decisions`, for rows that are on the device in float64."""
+        blocks = [
+            finish(self._decisions(X[rows]))
+            for rows in row_blocks(len(X), 8 * (self._n_vectors + self._n_pairs))
+        ]
+        return blocks[0] if len(blocks) == 1 else self._device.xp.concatenate(blocks)
 
     def vote(self, decisions: DeviceArray, *, break_ties: bool) -> DeviceArray:
         """Return each row's class number: by votes, or to break ties by one-versus-rest scores."""
@@ -130,20 +137,22 @@ class Predictor:
         if sparse.issparse(vectors) != self._state.is_sparse:
             raise RefusedInput
 
-    def _load_vectors(self, function: KernelFunction) -> tuple[KernelEvaluator, DeviceArray | None]:
+    def _load_vectors(
+        self, function: KernelFunction, vectors: Matrix | None
+    ) -> tuple[KernelEvaluator, DeviceArray | None]:
         """Upload `support_vectors_`, an array or a sparse matrix. Return any origin too."""
         job, host_vectors, origin = self._job, self._job.model.support_vectors_, None
-        vectors: Matrix
-        if self._state.is_sparse:
+        if vectors is None and self._state.is_sparse:
             rows = host_vectors.tocsr().astype(np.float64, copy=False)
             vectors = CsrMatrix.upload(self._device, rows)
+        elif vectors is None:
+            vectors = job.put(host_vectors)
+        if isinstance(vectors, CsrMatrix):
             _ = vectors.T  # which is made once, and so before other threads can ask for it
         elif function.name == "rbf":
             # Distances come from products, which lose digits far from the origin.
             origin = job.put(host_vectors[:: -(-len(host_vectors) // 64)].mean(axis=0))
-            vectors = job.put(host_vectors) - origin
-        else:
-            vectors = job.put(host_vectors)
+            vectors = vectors - origin
         return KernelEvaluator(self._device, function, vectors), origin
 
     def _decisions(self, X: Matrix) -> DeviceArray:

@@ -2,8 +2,9 @@
 
 With the kernel matrix K, each problem is to
 
-    minimise  c'Kc / 2 - targets . c    subject to  lower <= c <= upper  and  sum(c) = 0
+    minimise  c'Kc / 2 - targets . c    subject to  lower <= c <= upper  and  sum(c) = s
 
+The sum s is that of the start, which is zero but for one class.
 Here c is libsvm's `y * alpha`, and the gradient is `g = Kc - targets`. It is solved when
 
     max(g where c > lower) - min(g where c < upper) < tol
@@ -132,6 +133,8 @@ class SmoSolver:
     def _solve_whole(self, batch: Batch) -> HostArray:
         """Solve problems that each fit in their working set, and return their steps."""
         device, state, n_problems = self._device, batch.round, len(batch.sizes)
+        if batch.has_start:
+            recompute_gradients(device, self._cached, batch)
         positions = np.arange(state.set_size)
         variables = batch.host_offsets[:-1, None] + positions
         sets = np.where(positions < batch.sizes[:, None], variables, -1)
@@ -155,12 +158,16 @@ class SmoSolver:
         device, X, tol = self._device, self._X, self._tol
         limits = np.full(len(batch.sizes), min(self._max_iter * _STEPS_PER_ITERATION, sys.maxsize))
         n_steps = np.zeros_like(limits)
-        kernel: CachedKernel | TiledKernel
+
+        def solve(kernel: CachedKernel | TiledKernel) -> HostArray:
+            if batch.has_start or n_steps.any():
+                recompute_gradients(device, kernel, batch)
+            return n_steps + solve_in_rounds(device, kernel, batch, tol, limits - n_steps)
+
         if isinstance(X, CsrMatrix) or self._function.name == "precomputed":
-            return _iterations(solve_in_rounds(device, self._cached, batch, tol, limits))
+            return _iterations(solve(self._cached))
         if self._starts_in_float32 and X.shape[1] <= MAX_COLUMNS:
-            kernel = TiledKernel(device, self._function, X.astype(np.float32))
-            n_steps = solve_in_rounds(device, kernel, batch, tol, limits)
+            n_steps = solve(TiledKernel(device, self._function, X.astype(np.float32)))
             with np.errstate(all="ignore"):
                 squares = np.add.reduceat(
                     device.download(batch.variables.coefficients) ** 2, batch.host_offsets[:-1]
@@ -168,10 +175,9 @@ class SmoSolver:
             if _FLOAT32_ERROR * np.sqrt(squares.max()) <= tol / 2:
                 return _iterations(n_steps)
         is_narrow = X.shape[1] <= MAX_TILED_COLUMNS
-        kernel = TiledKernel(device, self._function, X) if is_narrow else self._cached
-        if n_steps.any():
-            recompute_gradients(device, kernel, batch)
-        return _iterations(n_steps + solve_in_rounds(device, kernel, batch, tol, limits - n_steps))
+        return _iterations(
+            solve(TiledKernel(device, self._function, X) if is_narrow else self._cached)
+        )
 
 
 def _iterations(n_steps: HostArray) -> HostArray:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
-from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
+from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR, OneClassSVM
 from sklearn.utils.extmath import row_norms
 
 from pytest_gpuaccel.compat import sklearn_private
@@ -29,7 +29,7 @@ from pytest_gpuaccel.engine.verification.findings import (
 )
 from pytest_gpuaccel.engine.verification.gaps import NEAR
 
-_KernelSvm: TypeAlias = SVC | SVR
+_KernelSvm: TypeAlias = SVC | SVR | OneClassSVM
 _LinearSvm: TypeAlias = LinearSVC | LinearSVR
 # An array or a sparse matrix, on the host.
 _HostMatrix: TypeAlias = Any
@@ -53,6 +53,9 @@ class _DualSolution(NamedTuple):
     decrease_targets: HostArray
     can_increase: HostArray
     can_decrease: HostArray
+    # What the coefficients must add up to. The intercept matters only where that is not zero.
+    total: float = 0.0
+    intercept: float = 0.0
 
     @property
     def violation(self) -> float:
@@ -62,10 +65,18 @@ class _DualSolution(NamedTuple):
         return max(shortfall, excess)
 
     @property
+    def is_at_bounds(self) -> bool:
+        """Whether no coefficient is free but for rounding, so that many intercepts will do."""
+        sizes = abs(self.coefficients)
+        return bool((np.minimum(sizes, self.costs - sizes) <= 1e-9 * self.costs).all())
+
+    @property
     def objective(self) -> float:
-        """The dual objective. The intercept drops out, as the coefficients add up to zero."""
+        """The dual objective, in which the intercept has no part."""
         targets = np.where(self.coefficients > 0, self.increase_targets, self.decrease_targets)
-        return float(self.coefficients @ (targets - self.scores / 2))
+        return (
+            float(self.coefficients @ (targets - self.scores / 2)) + self.total * self.intercept / 2
+        )
 
 
 def kernel_fit(case: Comparison[_KernelSvm]) -> Finding:
@@ -88,8 +99,8 @@ def kernel_fit(case: Comparison[_KernelSvm]) -> Finding:
         size = abs(dual.coefficients).sum()
         if (abs(dual.coefficients) > dual.costs * (1 + 1e-9)).any():
             return differs(*gaps, "a coefficient is out of its bounds")
-        if abs(dual.coefficients.sum()) > 1e-9 * size:
-            return differs(*gaps, "the coefficients do not add up to zero")
+        if abs(dual.coefficients.sum() - dual.total) > 1e-9 * size:
+            return differs(*gaps, f"the coefficients do not add up to {dual.total or 'zero'}")
         if not convex.is_cut_short(ours) and dual.violation > (limit := ours.tol + rounding * size):
             verdict = f"a score is {dual.violation:.3g} from optimal, where {limit:.3g} is allowed"
             return differs(*gaps, verdict)
@@ -100,15 +111,41 @@ def kernel_fit(case: Comparison[_KernelSvm]) -> Finding:
             return differs(
                 *gaps, f"the dual objective is {objective:.6g}, and scikit-learn's {best:.6g}"
             )
-    found = _on_unseen_rows(case)
+    found = _on_unseen_rows(case, has_one_intercept=not (duals[0].total and duals[0].is_at_bounds))
     return differs(*gaps, found.cause) if found.outcome == "differs" else found
 
 
-def _on_unseen_rows(case: Comparison[_KernelSvm]) -> Finding:
+def one_class_fit(case: Comparison[OneClassSVM]) -> Finding:
+    """As `kernel_fit`, for a model whose `offset_` follows from its intercept."""
+    expected = -_sklearn.libsvm_state(case.ours).intercepts
+    return worst(
+        differs_if_any(case.gaps("offset_", case.ours.offset_, expected)), kernel_fit(case)
+    )
+
+
+def one_class_output(case: Comparison[OneClassSVM]) -> Finding:
+    """Judge an output. A row whose decision is within rounding of zero can have either label."""
+    model, offset = case.theirs, float(abs(case.theirs.offset_).max())
+    if case.method != "predict":
+        # A decision is what is left of a sum once the offset is taken from it.
+        return differs_if_any(case.output_gaps(floor=1e-3 * max(offset, 1)))
+    if not ((gaps := case.output_gaps()) and case.has_expected_form):
+        return differs_if_any(gaps)
+    decisions = model.decision_function(case.argument("X"))
+    margin = case.tolerance * max(float(abs(decisions).max()), 1e-3 * max(offset, 1))
+    is_tied = (abs(decisions) <= margin) & (abs(case.output) == 1)
+    if is_tied[case.output != case.expected].all():
+        return as_good("a row is on the boundary, to rounding")
+    return differs(*gaps)
+
+
+def _on_unseen_rows(case: Comparison[_KernelSvm], *, has_one_intercept: bool) -> Finding:
     theirs = case.theirs
     draw = unseen.rows_between if theirs.kernel == "precomputed" else unseen.rows_like
     rows = draw(case.X).astype(np.float64)
-    unit = 1.0 if is_classifier(theirs) else np.std(np.asarray(case.argument("y"), np.float64))
+    unit = float(is_classifier(theirs))
+    if isinstance(theirs, SVR):
+        unit = np.std(np.asarray(case.argument("y"), np.float64))
     # Neither side's scores are meant to be right to less than `tol`.
     unit = max(unit, theirs.tol / NEAR)
 
@@ -116,7 +153,7 @@ def _on_unseen_rows(case: Comparison[_KernelSvm]) -> Finding:
         return unseen.distance(_decisions(model, rows), _decisions(other, rows), unit)
 
     is_convex = theirs.kernel != "sigmoid" and (theirs.kernel != "poly" or theirs.coef0 >= 0)
-    found = convex.judge_outputs(case, distance, has_one_optimum=is_convex)
+    found = convex.judge_outputs(case, distance, has_one_optimum=is_convex and has_one_intercept)
     if not (found.agrees and _sklearn.libsvm_state(theirs).sigmoids.size):
         return found
     assert isinstance(theirs, SVC)
@@ -134,7 +171,7 @@ def _on_unseen_rows(case: Comparison[_KernelSvm]) -> Finding:
     return differs(f"on unseen rows its probabilities are off by {gap:.3g}")
 
 
-def kernel_output(case: Comparison[_KernelSvm]) -> Finding:
+def kernel_output(case: Comparison[SVC | SVR]) -> Finding:
     """Judge an output. A pair's decision within rounding of zero can vote for either class."""
     if case.method == "predict_log_proba":
         return outputs.log_probabilities(case)
@@ -199,6 +236,8 @@ def _decisions(model: _KernelSvm, X: _HostMatrix) -> HostArray:
     """Return a column for each pair of classes, positive for the first."""
     if isinstance(model, SVR):
         return model.predict(X)[:, None]
+    if isinstance(model, OneClassSVM):
+        return model.decision_function(X)[:, None]
     by_pair = copy.copy(model)
     by_pair.decision_function_shape = "ovo"
     decisions = by_pair.decision_function(X)
@@ -209,13 +248,23 @@ def _dual_solutions(
     case: Comparison[_KernelSvm], model: _KernelSvm, X: _HostMatrix
 ) -> Iterator[_DualSolution]:
     """Yield the solution of each of the model's problems. `X` holds the rows that have a weight."""
-    weights = case.weights
-    y, costs = np.ravel(case.argument("y"))[weights > 0], model.C * weights[weights > 0]
-    unnamed = copy.copy(model)
+    is_kept = case.weights > 0
+    weights, unnamed = case.weights[is_kept], copy.copy(model)
     vars(unnamed).pop("feature_names_in_", None)
     decisions, state = _decisions(unnamed, X), _sklearn.libsvm_state(model)
-    by_row = np.zeros((len(state.n_support) - 1, len(y)))
+    by_row = np.zeros((len(state.n_support) - 1, len(weights)))
     by_row[:, model.support_] = state.coefficients.reshape(len(by_row), -1)
+    if isinstance(model, OneClassSVM):
+        coefficients, zeros = by_row[0], np.zeros(len(weights))
+        yield _DualSolution(
+            *(coefficients, np.where(coefficients < 0, 0, weights), decisions[:, 0], zeros, zeros),
+            can_increase=coefficients < weights,
+            can_decrease=coefficients > 0,
+            total=model.nu * weights.sum(),
+            intercept=state.intercepts[0],
+        )
+        return
+    y, costs = np.ravel(case.argument("y"))[is_kept], model.C * weights
     if isinstance(model, SVR):
         coefficients, y = by_row[0], y.astype(np.float64)
         increase_targets = y - np.where(coefficients >= 0, model.epsilon, -model.epsilon)

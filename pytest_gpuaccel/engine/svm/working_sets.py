@@ -17,6 +17,8 @@ class Problem(NamedTuple):
     targets: HostArray
     lower: HostArray
     upper: HostArray
+    # The coefficients to begin from, whose sum the solver keeps. None stands for zeros.
+    start: HostArray | None = None
 
 
 class Variables(NamedTuple):
@@ -49,8 +51,14 @@ class Batch:
         self.sizes = np.array([len(each.rows) for each in problems], np.int64)
         self.host_offsets = np.append([0], self.sizes.cumsum())
         self.offsets = device.upload(self.host_offsets)
-        self.sample_of, self.targets, *bounds = map(np.concatenate, zip(*problems, strict=True))
-        state = device.upload(np.array([-self.targets, np.zeros(len(self.targets)), *bounds]))
+        # If so, the gradients are wrong until they are computed from the coefficients.
+        self.has_start = any(each.start is not None for each in problems)
+        parts = [
+            (*each[:-1], np.zeros(len(each.rows)) if each.start is None else each.start)
+            for each in problems
+        ]
+        self.sample_of, self.targets, *bounds, start = map(np.concatenate, zip(*parts, strict=True))
+        state = device.upload(np.array([-self.targets, start, *bounds]))
         self.variables = Variables(state[0], state[1], state[2], state[3])
         self.round = Round(
             set_size=set_size,

@@ -28,6 +28,7 @@ _MANY_ITERATIONS = {"max_iter": 100_000}
 TRAITS = {
     "SVC": _KERNEL,
     "SVR": replace(_KERNEL, parameters={"epsilon": 1.5}),
+    "OneClassSVM": _KERNEL,
     "LinearSVC": Traits(
         _MANY_ITERATIONS, prepare=_scaled_down, judged=True, max_rows=20_000, exempt=_IN_FLOAT64
     ),
