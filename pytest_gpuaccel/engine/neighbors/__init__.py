@@ -1,6 +1,11 @@
 """Exact nearest-neighbour searches in bounded memory, and the estimators that use them."""
 
-from pytest_gpuaccel.engine.neighbors import estimators, inputs
+from pytest_gpuaccel.engine.neighbors import (
+    estimators,
+    inputs,
+    kernel_density,
+    local_outlier_factor,
+)
 from pytest_gpuaccel.engine.neighbors.graphs import undirected_graph
 from pytest_gpuaccel.engine.neighbors.kd_tree import TREE_METRICS, KdTree
 from pytest_gpuaccel.engine.neighbors.metrics import (
@@ -32,4 +37,4 @@ __all__ = [
     "undirected_graph",
 ]
 
-SPECS = estimators.SPECS
+SPECS = (*estimators.SPECS, *kernel_density.SPECS, *local_outlier_factor.SPECS)

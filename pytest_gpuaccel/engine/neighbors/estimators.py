@@ -39,7 +39,7 @@ from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.engine.verification.comparison import Verifier
 from pytest_gpuaccel.method_call import MethodCall
-from pytest_gpuaccel.results.records import Reason
+from pytest_gpuaccel.results.records import Reason, is_fit_method
 
 if TYPE_CHECKING:
     from sklearn.neighbors import NearestNeighbors
@@ -57,6 +57,11 @@ _NOT_POINTS = Reason(
 
 def fit(job: Job[NeighborsModel], X: UserInput, y: UserInput = None) -> None:
     """Check the points on the GPU, then let scikit-learn store them in its own way."""
+    store_points(job, X, y)
+
+
+def store_points(job: Job[NeighborsModel], X: UserInput, y: UserInput = None) -> Matrix:
+    """As `fit`. Return the points on the device, which must not be written into."""
     loaded = job.load(job.validate(X, reset=True, accept_sparse=COMPRESSED))
     inputs.check_size(loaded)
     if y is not None and hasattr(job.model, "predict") and not sparse.issparse(y):
@@ -67,6 +72,7 @@ def fit(job: Job[NeighborsModel], X: UserInput, y: UserInput = None) -> None:
     is_exact = loaded.dtype in (_sklearn.training_points(job.model).dtype, np.float64)
     if is_exact and not isinstance(loaded, CsrMatrix):
         job.before_scoring.append(partial(_resident_points, dtype=loaded.dtype.type, loaded=loaded))
+    return loaded
 
 
 def kneighbors(
@@ -78,12 +84,12 @@ def kneighbors(
     """Return the distances to each query's nearest points, if asked for, and their indices."""
 
     def find(job: Job[NeighborsModel], queries: UserInput) -> Output | tuple[Output, Output]:
-        (distances, indices), dtype = _find_kneighbors(job, queries, n_neighbors)
+        (distances, indices), dtype = find_kneighbors(job, queries, n_neighbors)
         if not return_distance:
             return job.output(indices)
         return job.output(distances).astype(dtype, copy=False), job.output(indices)
 
-    return _by_queries(job, X, find)
+    return by_queries(job, X, find)
 
 
 def kneighbors_graph(
@@ -128,7 +134,7 @@ def radius_neighbors_graph(
     return _to_graph(job.model, *neighbors, mode)
 
 
-def _by_queries(
+def by_queries(
     job: Job[_Model], X: UserInput, method: Callable[[Job[_Model], UserInput], _Result]
 ) -> _Result:
     """Take the queries in parts where memory is short, unless they are the points themselves."""
@@ -189,9 +195,10 @@ def _resident_targets(job: Job[NeighborsPredictor], n_classes: int) -> DeviceArr
     return job.resident("targets", upload, _sklearn.TARGETS_ATTRIBUTES, given=(n_classes,))
 
 
-def _find_kneighbors(
+def find_kneighbors(
     job: Job[NeighborsModel], X: UserInput, n_neighbors: UserInput
 ) -> tuple[Neighbors, DTypeLike]:
+    """Return each query's nearest points, and the dtype of scikit-learn's distances."""
     n_neighbors = job.model.n_neighbors if n_neighbors is None else n_neighbors
     if not (
         isinstance(n_neighbors, Integral)
@@ -215,7 +222,7 @@ def _find_radius_neighbors(
         counts, distances, indices = search.radius_neighbors(radii.astype(np.float64), sort=sort)
         return counts, distances.astype(dtype, copy=False), indices
 
-    return RadiusNeighbors(*(find(job, X) if radii.ndim else _by_queries(job, X, find)))
+    return RadiusNeighbors(*(find(job, X) if radii.ndim else by_queries(job, X, find)))
 
 
 def _to_graph(
@@ -231,7 +238,7 @@ def _to_graph(
 def _collect_votes(
     job: Job[NeighborsPredictor], reduce: voting.VoteReduction, X: UserInput, _check_input: bool
 ) -> Output:
-    return _by_queries(job, X, partial(_vote, reduce=reduce))
+    return by_queries(job, X, partial(_vote, reduce=reduce))
 
 
 def _vote(job: Job[NeighborsPredictor], X: UserInput, reduce: voting.VoteReduction) -> Output:
@@ -240,7 +247,7 @@ def _vote(job: Job[NeighborsPredictor], X: UserInput, reduce: voting.VoteReducti
     device_targets = _resident_targets(job, n_classes)
     if len(device_targets) != _sklearn.training_points(model).shape[0]:
         raise RefusedInput
-    neighbors, distance_dtype = _find_kneighbors(job, X, None)
+    neighbors, distance_dtype = find_kneighbors(job, X, None)
     by_distance = model.weights == "distance"
     votes = knn_vote(job.device, neighbors, device_targets, n_classes, by_distance=by_distance)
     result = reduce(job.device, votes, 1)
@@ -262,8 +269,9 @@ def _shape_like_targets(model: NeighborsPredictor, means: Output) -> Output:
     return means if _sklearn.training_targets(model).ndim > 1 else means[:, 0]
 
 
-def _check_points(call: MethodCall) -> Reason | None:
-    if call.method == "fit":  # which also takes a search tree, or another model
+def check_points(call: MethodCall) -> Reason | None:
+    """Return the reason for points, or a fitted metric, that the GPU cannot search."""
+    if is_fit_method(call.method):  # which also takes a search tree, or another model
         is_index = hasattr(call.data, "query_radius") or hasattr(call.data, "get_params")
         return _NOT_POINTS if is_index else None
     points = _sklearn.training_points(call.estimator)
@@ -276,15 +284,15 @@ def _check_points(call: MethodCall) -> Reason | None:
 
 # A search goes by the metric of the last fit, whatever has been set since.
 _FITTED_METRIC = replace(metrics.SUPPORTED_METRIC, attribute="effective_metric_")
-_PARAMETERS = metrics.PARAMETERS.plus(
+PARAMETERS = metrics.PARAMETERS.plus(
     "leaf_size", algorithm=metrics.ALGORITHMS, n_neighbors=NUMBER_OR_NONE, p=NUMBER_OR_NONE
 )
-_PREDICTOR_PARAMETERS = _PARAMETERS.plus(weights=("distance", "uniform", None))
-_RULES = metrics.SUPPORTED_METRIC, metrics.ONLY_MINKOWSKI_P
+_PREDICTOR_PARAMETERS = PARAMETERS.plus(weights=("distance", "uniform", None))
+RULES = metrics.SUPPORTED_METRIC, metrics.ONLY_MINKOWSKI_P
 _NAMED_WEIGHTS = FallbackRule(
     "weights", callable, "a callable", "use weights='uniform' or 'distance'"
 )
-_COMMON_METHODS: dict[str, Callable[..., object]] = {
+COMMON_METHODS: dict[str, Callable[..., object]] = {
     "fit": fit,
     "kneighbors": kneighbors,
     "kneighbors_graph": kneighbors_graph,
@@ -308,10 +316,10 @@ def _spec(
 ) -> EstimatorSpec:
     return EstimatorSpec(
         name,
-        _COMMON_METHODS | methods,
+        COMMON_METHODS | methods,
         rules,
         _DELEGATES,
-        _check_points,
+        check_points,
         _VERIFIER,
         parameters=parameters,
     )
@@ -321,7 +329,7 @@ SPECS = (
     _spec(
         "KNeighborsClassifier",
         _PREDICTOR_PARAMETERS,
-        (*_RULES, _NAMED_WEIGHTS),
+        (*RULES, _NAMED_WEIGHTS),
         predict=_CLASSIFIER.predict,
         predict_proba=_CLASSIFIER.predict_proba,
         score=_CLASSIFIER.score,
@@ -329,14 +337,14 @@ SPECS = (
     _spec(
         "KNeighborsRegressor",
         _PREDICTOR_PARAMETERS,
-        (*_RULES, _NAMED_WEIGHTS),
+        (*RULES, _NAMED_WEIGHTS),
         predict=_REGRESSOR.predict,
         score=_REGRESSOR.score,
     ),
     _spec(
         "NearestNeighbors",
-        _PARAMETERS.plus(radius=NUMBER_OR_NONE),
-        _RULES,
+        PARAMETERS.plus(radius=NUMBER_OR_NONE),
+        RULES,
         radius_neighbors=radius_neighbors,
         radius_neighbors_graph=radius_neighbors_graph,
     ),

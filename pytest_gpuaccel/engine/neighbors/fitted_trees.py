@@ -24,11 +24,12 @@ def build_tree(
     X: HostArray,
     leaf_size: int,
     metric: str,
+    sample_weight: HostArray | None = None,
     **parameters: float,
 ) -> BallTree | KDTree:
-    """As `kind(X, leaf_size, metric, **parameters)`, where `loaded` is `X` on the device."""
+    """As `kind(X, leaf_size, ...)`, where `loaded` is `X` on the device."""
     if len(X) <= MAX_HOST_TREE_POINTS or X.dtype != loaded.dtype == np.float32:
-        return kind(X, leaf_size, metric, **parameters)
+        return kind(X, leaf_size, metric, sample_weight, **parameters)
     tree = kind(X[:1], leaf_size, metric, **parameters)  # which checks the metric
     chosen = named_metric(metric, parameters)
     partition = Partition(device, loaded.astype(np.float64, copy=False), int(leaf_size))
@@ -42,7 +43,7 @@ def build_tree(
         bounds = _centers(lows / 2 + highs / 2, len(partition.levels))[None]
         radii = device.download(partition.ball_radii(chosen, device.upload(bounds[0]))) * _MARGIN
     order = device.download(partition.order.astype(np.intp))
-    _sklearn.set_tree(tree, X, order, partition.levels, radii, bounds)
+    _sklearn.set_tree(tree, X, order, partition.levels, radii, bounds, sample_weight)
     return tree
 
 

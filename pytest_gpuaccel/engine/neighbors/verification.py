@@ -28,6 +28,7 @@ from pytest_gpuaccel.engine.verification.findings import (
     unverifiable,
 )
 from pytest_gpuaccel.engine.verification.gaps import NEAR
+from pytest_gpuaccel.results.records import is_fit_method
 
 _TIE = as_good("points are equally near, or on the radius, to rounding")
 _BLOCK_VALUES = 1 << 22
@@ -54,10 +55,13 @@ def judge_output(case: Comparison[Any]) -> Finding:
     return differs(*gaps, "no tie explains that")
 
 
-def _exact_distances(case: Comparison[NeighborsModel]) -> Iterator[tuple[HostArray, float]]:
-    """Yield each query's distances to every point, and by how much one near zero can be off."""
+def exact_distances(case: Comparison[NeighborsModel]) -> Iterator[tuple[HostArray, float]]:
+    """Yield each query's distances to every point, and by how much one near zero can be off.
+
+    In a fit, and with no `X`, each point is a query that is infinitely far from itself.
+    """
     model, points = case.theirs, _sklearn.training_points(case.theirs).astype(np.float64)
-    is_self_query = case.argument("X") is None
+    is_self_query = is_fit_method(case.method) or case.argument("X") is None
     queries = points if is_self_query else case.X.astype(np.float64)
     metric, parameters = model.effective_metric_, model.effective_metric_params_
     power = parameters.get("p", 2) if metric in ("minkowski", "p") else _POWERS.get(metric, np.inf)
@@ -97,7 +101,7 @@ def _count_wrong_searches(case: Comparison[NeighborsModel]) -> int:
     else:
         n_neighbors, is_sorted = case.argument("n_neighbors") or model.n_neighbors, True
     n_wrong = 0
-    for row, (distances, noise) in enumerate(_exact_distances(case)):
+    for row, (distances, noise) in enumerate(exact_distances(case)):
         indices, reported = found[row]
         n_expected = len(indices) if is_radius else n_neighbors
         radius = radii[row] if is_radius else _kth_smallest(distances, n_neighbors)
@@ -138,7 +142,7 @@ def _vote_bounds(case: Comparison[NeighborsPredictor]) -> tuple[HostArray, HostA
         parts = zip(values.T, classes_by_output(model), strict=True)
         values = np.hstack([codes[:, None] == np.arange(len(each)) for codes, each in parts])
     values, bounds, has_noisy_weights = values.astype(np.float64), [], False
-    for distances, noise in _exact_distances(case):
+    for distances, noise in exact_distances(case):
         radius = _kth_smallest(distances, n_neighbors)
         margin = noise + case.rounding * radius
         near = np.flatnonzero(distances <= radius + margin)

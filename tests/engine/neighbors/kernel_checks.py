@@ -7,10 +7,10 @@ from parity import Pair
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
-from sklearn.neighbors import KDTree, KNeighborsClassifier
+from sklearn.neighbors import KDTree, KernelDensity, KNeighborsClassifier
 from spatial import tree_at_any_size
 
-from pytest_gpuaccel.engine.neighbors import TREE_METRICS, search, search_for
+from pytest_gpuaccel.engine.neighbors import TREE_METRICS, kernel_sums, search, search_for
 from pytest_gpuaccel.engine.neighbors.kd_tree import Partition
 from pytest_gpuaccel.engine.neighbors.metrics import METRICS, PRECOMPUTED, Metric
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
@@ -185,3 +185,25 @@ def _check_radius_neighbors(device, searcher, distances, radius):
     words = np.vstack([device.download(mask) for _, mask in searcher.radius_masks(radius)])
     bits = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")
     np.testing.assert_array_equal(bits.nonzero(), is_within.nonzero())
+
+
+@checks("sum_kernels", variants=range(6))
+def densities(backend, device, variant):
+    dtype, tolerance = (np.float32, 1e-6) if variant == 5 else (np.float64, 1e-9)
+    points, _, _, queries = hard_data("imbalance", 141, 2, dtype=dtype, held_out=301)
+    metric = TREE_METRICS[variant % 5]
+    parameters = {"p": 3} if metric == "minkowski" else None
+    for kernel in ("gaussian", "exponential", "epanechnikov"):
+        model = KernelDensity(bandwidth=2, kernel=kernel, metric=metric, metric_params=parameters)
+        pair = Pair(model, backend, tolerance)
+        pair.call("fit", points / 3)
+        with mock.patch.object(kernel_sums, "MIN_FLOAT32_PAIRS", 0):
+            pair.call("score_samples", queries / 3)
+
+
+@checks("normals_to_ball")
+def uniform_draws_in_a_ball(backend, device):
+    for n_columns in (1, 2, 45):
+        pair = Pair(KernelDensity(kernel="tophat"), backend, 1e-12)
+        pair.call("fit", np.zeros((1, n_columns)))
+        pair.call("sample", 301, 0)
