@@ -1,0 +1,145 @@
+"""Kernel expansions: `kernel(X, points) @ weights`, with one of scikit-learn's pairwise kernels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pytest_gpuaccel.device.arrays import DeviceArray
+from pytest_gpuaccel.device.interface import Device
+from pytest_gpuaccel.engine.job import Features, Job, Output, as_numbers
+from pytest_gpuaccel.engine.metrics import names, similarities
+from pytest_gpuaccel.engine.primitives.blocks import TILE_ROWS, row_blocks
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays, without_cache
+from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
+from pytest_gpuaccel.engine.spec import FallbackRule
+
+KERNEL_NAMES = (
+    *("additive_chi2", "chi2", "cosine", "laplacian", "linear"),
+    *("poly", "polynomial", "rbf", "sigmoid"),
+)
+# Some of scikit-learn's methods refuse this value, and others do not look.
+POSITIVE_GAMMA = FallbackRule(
+    "gamma",
+    lambda gamma: gamma == 0,
+    "0, with the Laplacian or chi-squared kernel",
+    "use a positive gamma",
+    lambda model: model.kernel in ("chi2", "laplacian"),
+)
+
+
+class NamedKernel(NamedTuple):
+    """One of `KERNEL_NAMES`, or "precomputed", with the defaults of scikit-learn's functions."""
+
+    name: str
+    gamma: float | None = None
+    coef0: float = 1
+    degree: float = 3
+
+    @property
+    def is_dot_product(self) -> bool:
+        """Whether it is the dot product of the `prepared` rows."""
+        return self.name in ("cosine", "linear")
+
+    def result_dtype(self, *dtypes: np.dtype[Any], n_jobs: int | None = None) -> np.dtype[Any]:
+        """Return that of scikit-learn's values, for matrices of these dtypes."""
+        shared = np.dtype(np.float32 if all(each == np.float32 for each in dtypes) else np.float64)
+        return names.result_dtype("l1" if self.name == "laplacian" else self.name, shared, n_jobs)
+
+    def prepared(self, device: Device, X: Matrix) -> Matrix:
+        """Return the rows as `values` takes them. It may overwrite `X`."""
+        if isinstance(X, CsrMatrix) and (self.name == "precomputed" or "chi2" in self.name):
+            raise RefusedInput
+        if self.name == "precomputed":
+            return X
+        return similarities.prepared(device, X, self.name, X.dtype)
+
+    def values(self, device: Device, X: Matrix, Y: Matrix | None = None) -> DeviceArray:
+        """Return its value for each pair of rows. With no `Y`, they are the pairs within `X`."""
+        if self.name == "precomputed":
+            assert not isinstance(X, CsrMatrix)
+            return X
+        first_row = 0 if Y is None else None
+        return similarities.kernel_values(device, X, X if Y is None else Y, *self, first_row)
+
+
+def working_dtype(device: Device, result_dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return float64 where that is as quick, since the weights are large and their terms cancel."""
+    return result_dtype if device.has_slow_float64 else np.dtype(np.float64)
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """A fitted expansion on the device."""
+
+    device: Device
+    kernel: NamedKernel
+    # None where the `prepared` rows are multiplied by the weights themselves.
+    points: Matrix | None
+    weights: DeviceArray
+
+    @classmethod
+    def of(
+        cls, device: Device, kernel: NamedKernel, points: Matrix | None, weights: DeviceArray
+    ) -> Expansion:
+        """Take `prepared` points, or None if the kernel is precomputed, and their weights."""
+        if points is not None and kernel.is_dot_product:
+            n_summed = points.shape[1] * (weights.size // len(weights))
+            if n_summed <= max(weights.size, csr_arrays(points)[0].size):
+                return cls(device, kernel, None, without_cache(points).T @ weights)
+        return cls(device, kernel, points, weights)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.weights.nbytes + (0 if self.points is None else self.points.nbytes))
+
+    def at(self, X: Matrix, dtype: np.dtype[Any]) -> DeviceArray:
+        """Return its values at these rows, in that dtype. It may overwrite `X`."""
+        device, weights, X = self.device, self.weights, self.kernel.prepared(self.device, X)
+        if self.points is None:
+            return (X @ weights).astype(dtype, copy=False)
+        points, found = (
+            without_cache(self.points),
+            device.xp.empty((len(X), *weights.shape[1:]), dtype),
+        )
+        for rows in row_blocks(len(X), 8 * len(points), TILE_ROWS):
+            found[rows] = self.kernel.values(device, X[rows], points) @ weights
+        return found
+
+
+def map_rows(
+    job: Job[Any],
+    features: Features,
+    kernel: NamedKernel,
+    attributes: tuple[str, str],
+    *,
+    is_transposed: bool = False,
+    n_jobs: int | None = None,
+) -> Output:
+    """Apply a model's expansion. `attributes` name its points and its weights, maybe transposed."""
+    model, device = job.model, job.device
+    points_dtype, weights_dtype = (getattr(model, name).dtype for name in attributes)
+    dtype = np.result_type(
+        kernel.result_dtype(features.dtype, points_dtype, n_jobs=n_jobs), weights_dtype
+    )
+    working, n_columns = working_dtype(device, dtype), features.array.shape[1]
+
+    def upload() -> Expansion:
+        points, weights = (getattr(model, name) for name in attributes)
+        weights = weights.T if is_transposed else weights
+        if sparse.issparse(points) and points.format not in ("csr", "csc"):
+            raise RefusedInput(EDITED_MODEL)
+        if points.shape != (len(weights), n_columns) or weights.ndim > 2 or not weights.size:
+            raise RefusedInput(EDITED_MODEL)
+        loaded = None
+        if kernel.name != "precomputed":
+            points = as_numbers(points)
+            loaded = kernel.prepared(device, job.load(Features(points, points.dtype), working))
+        return Expansion.of(device, kernel, loaded, job.put(weights, working))
+
+    slot, given = ("expansion", working.str), (kernel, n_columns)
+    expansion = job.resident(slot, upload, attributes, given=given)
+    return job.map_rows(features, lambda rows: expansion.at(rows, dtype), working)
