@@ -3,7 +3,14 @@ from sklearn.kernel_ridge import KernelRidge
 from traits import Traits
 
 TRAITS = {
-    "KernelRidge": Traits({"kernel": "rbf"}, learned=lambda model: model.dual_coef_, max_rows=1000)
+    "KernelRidge": Traits(
+        {"kernel": "rbf"},
+        learned=lambda model: model.dual_coef_,
+        max_rows=1000,
+        exempt={
+            "test_a_fit_takes_at_most_two_and_a_half_times_its_input": "it holds the kernel matrix"
+        },
+    )
 }
 
 

@@ -45,6 +45,14 @@ def test_a_sample_takes_sklearns_draws_and_leaves_the_generator_alike(kernel, we
     assert_same(ours, theirs, 1e-12)
 
 
+def test_a_sample_from_the_global_generator_is_verified(backend):
+    model = KernelDensity().fit(X)
+    with verifying(backend) as ledger:
+        model.sample()
+        model.sample(3, None)
+    assert outcomes(ledger) == ["same"] * 2
+
+
 def test_a_far_row_keeps_its_digits_and_one_out_of_reach_has_no_density(backend):
     far = ROWS + np.geomspace(1, 1e6, len(ROWS))[:, None]
     with agreeing_on_the_gpu(backend):
