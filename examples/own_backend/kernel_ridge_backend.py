@@ -1,4 +1,7 @@
-"""A backend of one estimator: `KernelRidge` with the RBF kernel, computed with CuPy."""
+"""A backend of one estimator: `KernelRidge` with the RBF kernel, computed with CuPy.
+
+It takes the place of the built-in backend, so any other kernel falls back to the CPU.
+"""
 
 from importlib.util import find_spec
 from typing import Any

@@ -18,7 +18,7 @@ from pytest_gpuaccel.results.timings import Timing
 
 Call = Callable[[], object]
 
-_USES = ("predict", "transform", "kneighbors")
+_USES = ("predict", "transform", "kneighbors", "score_samples")
 # A call that takes this long is timed once, since warming up no longer matters.
 _SLOW_SECONDS = 0.5
 

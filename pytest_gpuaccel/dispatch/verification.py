@@ -44,6 +44,9 @@ class CpuRerun:
             if _draws_from_global_generator(state):  # the draws that the GPU is about to get
                 state["random_state"] = _global_generator_copy()
             self._state = _with_own_fitted_state(state)
+        if call.method == "sample" and _is_unseeded(call):
+            self._args = self._as_given = self._args[:1]
+            self._kwargs["random_state"] = _global_generator_copy()
 
     @cached_property
     def _state(self) -> dict[str, Any]:
@@ -235,6 +238,13 @@ def _draws_from_global_generator(state: dict[str, Any]) -> bool:
     seed = state.get("random_state", 0)
     has_fixed_folds = "cv" in state and not state.get("shuffle", True)
     return (seed is None or isinstance(seed, str)) and not has_fixed_folds
+
+
+def _is_unseeded(call: MethodCall) -> bool:
+    """Tell whether a method takes a `random_state` of its own, and that is None."""
+    bound = inspect.signature(call.stock).bind(call.estimator, *call.args, **call.kwargs)
+    bound.apply_defaults()
+    return bound.arguments.get("random_state", 0) is None
 
 
 def _global_generator_copy() -> np.random.RandomState:

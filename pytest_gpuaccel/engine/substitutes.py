@@ -14,7 +14,7 @@ _SAME_JOB = {
     "GaussianMixture": "BayesianGaussianMixture",
     "PCA": "IncrementalPCA",
     "SVC": "NuSVC",
-    "SVR": "KernelRidge NuSVR",
+    "SVR": "NuSVR",
     "Ridge": "BayesianRidge",
     "Lasso": "Lars LassoLars",
     "Lasso in a GridSearchCV": "LarsCV LassoCV LassoLarsCV LassoLarsIC",

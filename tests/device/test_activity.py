@@ -21,7 +21,7 @@ pytestmark = [
 
 
 # Their fits only check the values, which for so few the host does.
-ONLY_CHECK = ("Binarizer", "Normalizer", "PolynomialFeatures")
+ONLY_CHECK = ("Binarizer", "KernelDensity", "Normalizer", "PolynomialFeatures")
 
 
 @pytest.fixture(autouse=True)

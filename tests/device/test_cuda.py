@@ -129,7 +129,8 @@ def test_data_large_enough_for_staging_gives_sklearns_results(name, backend, in_
     if (rows := traits_of(name).max_rows) < len(X):
         while methods and "fit" in methods[0]:
             pair.call(methods[0], *arguments(pair.gpu, methods.pop(0), X[:rows], y[:rows]))
-    if name in ("KNNImputer", "SVC", "SVR"):  # or scikit-learn takes minutes
+    by_pairs = "KernelDensity", "KernelRidge", "LocalOutlierFactor", "OneClassSVM"
+    if name in ("KNNImputer", "SVC", "SVR", *by_pairs):  # or scikit-learn takes minutes
         X, y = X[:10_000], y[:10_000]
     if "Neighbors" in name:  # likewise
         pair.call(methods.pop(0), X, y)

@@ -277,7 +277,7 @@ def test_editing_a_fitted_attribute_changes_the_next_result(name, backend):
     X, y = data_for(make(name))
     pair = pair_for(name, backend, "float64")
     finest = ("decision_function", "transform", "predict_proba", "predict", "kneighbors")
-    method = next(method for method in finest if hasattr(pair.gpu, method))
+    method = next(method for method in (*finest, "score_samples") if hasattr(pair.gpu, method))
     if "Neighbors" in name:  # a search tree would go on describing the old points
         pair = Pair(make(name).set_params(algorithm="brute"), backend, 1e-6)
     pair.call("fit", X.copy(), y)

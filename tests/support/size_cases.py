@@ -23,7 +23,7 @@ from sklearn.metrics import euclidean_distances
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
-from sklearn.neighbors import NearestNeighbors
+from sklearn.neighbors import KernelDensity, NearestNeighbors
 from sklearn.preprocessing import LabelEncoder, RobustScaler, StandardScaler
 from sklearn.svm import SVC, SVR, LinearSVC
 from spatial import ANY_SIZE
@@ -113,6 +113,12 @@ def rarely_stored_neighbors(backend, data):
 def narrow_distances(backend, data):
     X = data.X.astype(np.float32)
     assert_same(on_gpu(backend, lambda: euclidean_distances(X)), euclidean_distances(X), 1e-6)
+
+
+def narrow_densities(backend, data):
+    X = data.X.astype(np.float32)
+    with agreeing_on_the_gpu(backend):
+        KernelDensity().fit(X).score_samples(X)
 
 
 def many_queries(backend, data):
@@ -253,6 +259,7 @@ CASES = [
     Case("_POINTS_PER_CORNER", many_neighbors, (70, 2), 0, ((131_072, 8), (131_073, 9))),
     Case("QUERIES_PER_LAUNCH", many_neighbors, (70, 2), 32, ((524_289, 2),)),
     Case("MAX_HOST_TREE_POINTS", fitted_tree, (70, 3), 0, ((4096, 3), (4097, 3), (300_000, 3))),
+    Case("MIN_FLOAT32_PAIRS", narrow_densities, (40, 3)),
     Case("_MAX_QUERIES", many_queries, (70, 4), 32, ((32_768, 4), (32_769, 4))),
     Case("_SPARSE_VALUE_COST", sparse_neighbors, (70, 4)),
     Case("_SPARSE_VALUE_COST", rarely_stored_neighbors, None, 0, ((2000, 200), (2000, 400))),
