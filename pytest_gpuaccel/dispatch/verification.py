@@ -44,6 +44,9 @@ class CpuRerun:
             if verifier.draws_globally(state):  # the draws that the GPU is about to get
                 state["random_state"] = _global_generator_copy()
             self._state = _with_own_fitted_state(state, verifier)
+        if call.method == "sample" and _is_unseeded(call):
+            self._args = self._as_given = self._args[:1]
+            self._kwargs["random_state"] = _global_generator_copy()
 
     @cached_property
     def _state(self) -> dict[str, Any]:
@@ -227,6 +230,13 @@ def _has_float32(value: object) -> bool:
     dtypes = getattr(value, "dtypes", None) if hasattr(value, "columns") else None
     dtypes = [getattr(value, "dtype", None)] if dtypes is None else dtypes
     return any(isinstance(each, np.dtype) and each == np.float32 for each in dtypes)
+
+
+def _is_unseeded(call: MethodCall) -> bool:
+    """Tell whether a method takes a `random_state` of its own, and that is None."""
+    bound = inspect.signature(call.stock).bind(call.estimator, *call.args, **call.kwargs)
+    bound.apply_defaults()
+    return bound.arguments.get("random_state", 0) is None
 
 
 def _global_generator_copy() -> np.random.RandomState:
