@@ -1,0 +1,5 @@
+"""EmpiricalCovariance and LedoitWolf."""
+
+from pytest_gpuaccel.engine.covariance import estimators
+
+SPECS = estimators.SPECS

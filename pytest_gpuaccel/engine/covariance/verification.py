@@ -1,0 +1,66 @@
+"""Verification of covariances, whose inverses magnify rounding by their condition number."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.engine.verification.comparison import Comparison, Verifier
+from pytest_gpuaccel.engine.verification.findings import (
+    SAME,
+    Finding,
+    differs,
+    differs_if_any,
+    unverifiable,
+)
+
+if TYPE_CHECKING:
+    from sklearn.covariance import EmpiricalCovariance
+
+_NEARLY_SINGULAR = unverifiable("the covariance is so near singular that rounding shows")
+
+
+def _judge_fit(case: Comparison[EmpiricalCovariance]) -> Finding:
+    ours, theirs = case.ours, case.theirs
+    noise = case.rounding * case.magnitude
+    found = case.gaps("location_", ours.location_, theirs.location_, noise / case.tolerance)
+    found += case.gaps(
+        "covariance_", ours.covariance_, theirs.covariance_, noise**2 / case.tolerance
+    )
+    if hasattr(theirs, "shrinkage_"):
+        found += case.gaps("shrinkage_", float(ours.shrinkage_), float(theirs.shrinkage_), 1.0)
+    if found or not (gaps := case.attribute_gaps(["precision_"])):
+        return differs_if_any(found)
+    pair = ours.precision_, theirs.precision_
+    doubt = max(_doubt(case, each) for each in pair)
+    is_rounding = abs(pair[0] - pair[1]).max() <= doubt * max(abs(each).max() for each in pair)
+    return _NEARLY_SINGULAR if is_rounding else differs(*gaps)
+
+
+def _judge_output(case: Comparison[EmpiricalCovariance]) -> Finding:
+    if not (gaps := case.output_gaps()):
+        return SAME
+    if not case.has_expected_form:
+        return differs(*gaps)
+    precision = case.theirs.get_precision()
+    if case.method == "score" and np.linalg.matrix_rank(precision, hermitian=True) < len(precision):
+        return _NEARLY_SINGULAR  # its determinant is nothing but rounding
+    allowed = _doubt(case, precision) * (abs(case.expected) + len(precision))
+    is_wrong = abs(case.output - case.expected) > allowed
+    return differs(*gaps) if np.any(is_wrong | np.isnan(case.output)) else _NEARLY_SINGULAR
+
+
+def _doubt(case: Comparison[EmpiricalCovariance], precision: HostArray) -> float:
+    """Return the share of a precision matrix that the covariance's rounding leaves open."""
+    covariance = case.theirs.covariance_
+    noise = 16 * np.finfo(covariance.dtype).eps * np.linalg.norm(covariance, 1)
+    return float((noise + (case.rounding * case.magnitude) ** 2) * np.linalg.norm(precision, 1))
+
+
+VERIFIER = Verifier(
+    judged=("location_", "covariance_", "precision_", "shrinkage_"),
+    judge_fit=_judge_fit,
+    judge_output=_judge_output,
+)
