@@ -1,9 +1,9 @@
 """PCA and TruncatedSVD."""
 
-from pytest_gpuaccel.engine.decomposition import pca, svd_function, truncated_svd
+from pytest_gpuaccel.engine.decomposition import incremental_pca, pca, svd_function, truncated_svd
 from pytest_gpuaccel.engine.decomposition.pca import fit_transform_pca
 
 __all__ = ["FUNCTIONS", "SPECS", "fit_transform_pca"]
 
 FUNCTIONS = svd_function.FUNCTIONS
-SPECS = (*pca.SPECS, *truncated_svd.SPECS)
+SPECS = (*incremental_pca.SPECS, *pca.SPECS, *truncated_svd.SPECS)

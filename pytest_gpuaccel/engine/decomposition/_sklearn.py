@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pytest_gpuaccel.compat.sklearn_private import RELEASE
 from pytest_gpuaccel.device.arrays import HostArray
 
 if TYPE_CHECKING:
@@ -22,6 +23,11 @@ def infer_pca_dimension(variances: HostArray, n_samples: int) -> int:
     from sklearn.decomposition._pca import _infer_dimension
 
     return _infer_dimension(variances, n_samples)
+
+
+def as_row_count(count: int) -> np.float64 | np.int64:
+    """Give IncrementalPCA's `n_samples_seen_` this release's type."""
+    return np.float64(count) if RELEASE >= (1, 8) else np.int64(count)
 
 
 def draw_arpack_start(size: int, random_state: np.random.RandomState) -> HostArray:

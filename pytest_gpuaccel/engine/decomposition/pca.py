@@ -26,7 +26,7 @@ from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason, is_fit_method
 
 if TYPE_CHECKING:
-    from sklearn.decomposition import PCA
+    from sklearn.decomposition import PCA, IncrementalPCA
 
 _WIDE_SPARSE_INPUT = Reason(
     "unsupported-input",
@@ -47,15 +47,13 @@ def fit_transform(job: Job[PCA], X: UserInput, y: UserInput = None) -> Output:
     if not isinstance(rows, Streamed):
         return job.output(fit_transform_pca(job, rows))
     projected = _fit(job, rows)
-    return (
-        map_streamed(rows, partial(_project, job)) if projected is None else job.output(projected)
-    )
+    return map_streamed(rows, partial(project, job)) if projected is None else job.output(projected)
 
 
 def fit_transform_pca(job: Job[PCA], X: Matrix) -> DeviceArray:
     """Do `fit_transform` for data that is on the device already. It overwrites dense data."""
     projected = _fit(job, X)
-    return _project(job, X) if projected is None else projected
+    return project(job, X) if projected is None else projected
 
 
 def _fit(job: Job[PCA], X: Rows) -> DeviceArray | None:
@@ -68,14 +66,14 @@ def _fit(job: Job[PCA], X: Rows) -> DeviceArray | None:
     return left_vectors * job.put(scales, X.dtype)
 
 
-def transform(job: Job[PCA], X: UserInput) -> Output:
+def transform(job: Job[PCA | IncrementalPCA], X: UserInput) -> Output:
     """Return the projection of `X` on the components."""
     features = job.validate(X, reset=False, accept_sparse=COMPRESSED)
     dtype = np.result_type(features.dtype, job.model.components_.dtype)
-    return job.map_rows(features, lambda X: _project(job, X), dtype)
+    return job.map_rows(features, lambda X: project(job, X), dtype)
 
 
-def inverse_transform(job: Job[PCA], X: UserInput) -> Output:
+def inverse_transform(job: Job[PCA | IncrementalPCA], X: UserInput) -> Output:
     """Return the rows in the original space that have these projections."""
     model = job.model
     components = model.components_
@@ -105,7 +103,8 @@ def score(job: Job[PCA], X: UserInput, y: UserInput = None) -> float:
     return float(columns.mean(job.device, log_likelihoods)[0])
 
 
-def _project(job: Job[PCA], X: Matrix) -> DeviceArray:
+def project(job: Job[PCA | IncrementalPCA], X: Matrix) -> DeviceArray:
+    """Return the projection of rows that are on the device. It overwrites dense ones."""
     model = job.model
 
     def with_projected_mean() -> tuple[DeviceArray, DeviceArray]:
