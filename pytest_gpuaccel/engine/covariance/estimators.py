@@ -92,7 +92,7 @@ def _precision(job: Job[EmpiricalCovariance]) -> DeviceArray:
     """Return what `get_precision` would, in float64."""
     model = job.model
     name = "precision_" if model.store_precision else "covariance_"
-    if np.shape(getattr(model, name, None)) != (model.n_features_in_,) * 2:
+    if getattr(getattr(model, name, None), "shape", None) != (len(model.location_),) * 2:
         raise RefusedInput(EDITED_MODEL)
 
     def build() -> DeviceArray:

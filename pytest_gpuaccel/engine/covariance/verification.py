@@ -29,8 +29,8 @@ def _judge_fit(case: Comparison[EmpiricalCovariance]) -> Finding:
     found += case.gaps(
         "covariance_", ours.covariance_, theirs.covariance_, noise**2 / case.tolerance
     )
-    if hasattr(theirs, "shrinkage_"):
-        found += case.gaps("shrinkage_", float(ours.shrinkage_), float(theirs.shrinkage_), 1.0)
+    shares = [float(getattr(each, "shrinkage_", 0)) for each in (ours, theirs)]
+    found += case.gaps("shrinkage_", shares[0], shares[1], floor=1.0)
     if found or not (gaps := case.attribute_gaps(["precision_"])):
         return differs_if_any(found)
     pair = ours.precision_, theirs.precision_

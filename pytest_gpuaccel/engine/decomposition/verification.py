@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -84,8 +84,23 @@ def _judge_components(
 
 
 def _components_match(case: _Case, eigenvalues: HostArray, measure: _Measure, noise: float) -> bool:
-    """Tell whether they match, given that rounding rotates one by the noise over its eigengap."""
-    ours, theirs = (model.components_.astype(np.float64) for model in (case.ours, case.theirs))
+    pair = case.ours.components_, case.theirs.components_
+    return directions_match(case, *pair, eigenvalues, lambda rows: measure(case.X @ rows.T), noise)
+
+
+def directions_match(
+    case: Comparison[Any],
+    ours: HostArray,
+    theirs: HostArray,
+    eigenvalues: HostArray,
+    measure: Callable[[HostArray], HostArray],
+    noise: float,
+) -> bool:
+    """Tell whether the rows match, given that rounding rotates one by the noise over its eigengap.
+
+    `measure` gives the data's eigenvalue along each of some rows.
+    """
+    ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
     cosines, slack = (ours * theirs).sum(axis=1), case.tolerance * eigenvalues + noise
     eigengaps = -np.diff(eigenvalues, prepend=np.inf, append=0)
     allowed = np.maximum(slack / np.minimum(eigengaps[:-1], eigengaps[1:]).clip(0), case.tolerance)
@@ -97,7 +112,7 @@ def _components_match(case: _Case, eigenvalues: HostArray, measure: _Measure, no
     has_arbitrary_sign = abs(theirs.max(axis=1) + theirs.min(axis=1)) <= 2 * allowed
     signs = np.where(has_arbitrary_sign, np.sign(cosines), 1)
     errors = abs(signs[:, None] * ours - theirs).max(axis=1)
-    measured, expected = (measure(case.X @ each.T) for each in (ours, theirs))
+    measured, expected = measure(ours), measure(theirs)
     return not (
         (errors > allowed).any()
         or case.gaps("", ours @ ours.T, theirs @ theirs.T)

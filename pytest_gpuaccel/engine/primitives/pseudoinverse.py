@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 from scipy import linalg
 
 from pytest_gpuaccel.device.arrays import DeviceArray
@@ -18,9 +18,9 @@ _GRAM_CONDITION = 1e8
 _MARGIN = 0.5
 
 
-def pinvh(device: Device, symmetric: DeviceArray, dtype: DTypeLike) -> DeviceArray:
+def pinvh(device: Device, symmetric: DeviceArray, dtype: np.dtype[Any]) -> DeviceArray:
     """Return that of a symmetric float64 matrix, with the cut-off for a matrix of `dtype`."""
-    cutoff = len(symmetric) * float(np.finfo(np.dtype(dtype)).eps)
+    cutoff = len(symmetric) * float(np.finfo(dtype).eps)
     if len(symmetric) <= HOST_MATRIX_LIMIT:
         on_host = device.download(symmetric)
         return device.upload(linalg.pinvh(on_host, rtol=cutoff, check_finite=False))

@@ -11,7 +11,7 @@ from scipy import sparse
 from pytest_gpuaccel.compat.sklearn_private import as_configured_sparse
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput
-from pytest_gpuaccel.engine.parameters import NUMBER, SEED, Parameters, has_parameter, parameter
+from pytest_gpuaccel.engine.parameters import NUMBER, SEED, Parameters, parameter
 from pytest_gpuaccel.engine.primitives.csr_structure import MAX_PER_SIDE
 from pytest_gpuaccel.engine.primitives.pseudoinverse import pinv
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
@@ -55,10 +55,12 @@ def _draw_components(job: Job[BaseRandomProjection], features: Features) -> None
 
     def draw(n_components: int, n_features: int) -> Any:
         shape = int(n_components), int(n_features)
-        if not has_parameter(model, "density"):
+        if (density := parameter(model, "density", None)) is None:
             return matrices.gaussian_matrix(device, generator, shape, features.dtype)
-        model.density_ = 1 / np.sqrt(n_features) if model.density == "auto" else model.density
-        return matrices.sparse_sign_matrix(generator, shape, model.density_)
+        vars(model)["density_"] = density = (
+            1 / np.sqrt(n_features) if density == "auto" else density
+        )
+        return matrices.sparse_sign_matrix(generator, shape, density)
 
     def invert() -> HostArray:
         return device.download(_inverse(job, _upload(job, model.components_)))
