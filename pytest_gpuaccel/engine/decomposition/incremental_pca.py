@@ -115,9 +115,10 @@ def _n_components(model: IncrementalPCA, shape: tuple[int, ...], n_kept: int | N
 
 def _absorb_batches(device: Device, X: Rows, batches: range, n_components: int) -> Summary:
     """Take in the full batches that begin at these rows, and then the rest of `X` as one more."""
-    budget = 8 * X.block_bytes if isinstance(X, Streamed) else 2 * X.nbytes
     batch_bytes = bytes_per_batch(X.shape[1], n_components)
-    longest = next(row_blocks(len(batches) + 1, batch_bytes, beside=budget)).stop
+    longest = next(row_blocks(len(batches) + 1, batch_bytes, beside=2 * X.nbytes)).stop
+    if isinstance(X, Streamed):
+        longest = min(longest, X.block_bytes // batch_bytes)
     summary, done, next_try, pause = None, 0, MIN_WINDOW_BATCHES, 1
     while done < len(batches):
         window = batches[done : done + min(_WINDOW_GROWTH * done, longest)]

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _FLOAT64 = np.dtype(np.float64)
 # How many times its rounding a given kernel may differ from its transpose.
-_ASYMMETRY = 100
+_ASYMMETRY = 100.0
 _ASYMMETRIC = Reason(
     "unsupported-input",
     "the precomputed kernel is not symmetric",
@@ -66,9 +66,12 @@ def transform(job: Job[KernelPCA], X: UserInput) -> Output:
         return job.put(model.eigenvectors_, result_dtype) / job.put(roots, result_dtype)
 
     vectors = job.resident(result_dtype, scaled_vectors, ("eigenvectors_", "eigenvalues_"))
-    return _map_products(
-        job, features, dtype, lambda X: _center(job, kernel_with(X), offsets), vectors
-    )
+
+    def centered_kernel(X: Matrix) -> DeviceArray:
+        return _center(job, kernel_with(X), offsets)
+
+    # scikit-learn refuses to centre NaN, which a fractional power of a negative product is.
+    return _map_products(job, features, dtype, centered_kernel, vectors, must_be_finite=True)
 
 
 def inverse_transform(job: Job[KernelPCA], X: UserInput) -> Output:
@@ -97,7 +100,7 @@ def _fit(job: Job[KernelPCA], X: UserInput) -> DeviceArray:
     dtype, rows = _shared_dtype(features.dtype), job.load(features, _FLOAT64)
     # The cosine kernel overwrites the rows.
     targets = rows.astype(_FLOAT64, copy=True) if model.fit_inverse_transform else None
-    K = _given_kernel(job, rows, dtype) if is_given else _own_kernel(job, rows)
+    K = _given_kernel(rows) if is_given else _own_kernel(job, rows)
     with np.errstate(all="ignore"):
         moments = columns.moments(device, K)
         means = moments.sum / len(K)
@@ -106,6 +109,8 @@ def _fit(job: Job[KernelPCA], X: UserInput) -> DeviceArray:
         raise RefusedInput
     _sklearn.set_kernel_means(model, means.astype(dtype))
     _center(job, K, job.put(means - means.mean()))
+    if is_given:
+        _symmetrize(K, float(np.finfo(dtype).eps * abs(extremes[:2]).max()))
     # scikit-learn centres a given kernel of floats in place, and so keeps the centred one.
     is_overwritten = is_given and features.array.dtype == dtype
     model.X_fit_ = device.download(K.astype(dtype)) if is_overwritten else _kept(job, features)
@@ -132,16 +137,19 @@ def _kept(job: Job[KernelPCA], features: Features) -> Any:
     return array.copy() if features.is_sparse else array.copy(order="K")
 
 
-def _given_kernel(job: Job[KernelPCA], K: Matrix, dtype: np.dtype[Any]) -> DeviceArray:
+def _given_kernel(K: Matrix) -> DeviceArray:
     if isinstance(K, CsrMatrix) or K.shape[0] != K.shape[1]:
         raise RefusedInput
-    mirrored = K - K.T
-    # A difference and its negative are both there, so the largest is that of the magnitudes.
-    if float(mirrored.max()) > _ASYMMETRY * np.finfo(dtype).eps * float(abs(K.diagonal()).max()):
-        raise RefusedInput(_ASYMMETRIC)
-    mirrored /= 2
-    K -= mirrored
     return K
+
+
+def _symmetrize(K: DeviceArray, rounding: float) -> None:
+    """Remove what rounding has left between a centred kernel and its transpose."""
+    excess = K - K.T  # whose largest entry is also its largest magnitude
+    if float(excess.max()) > _ASYMMETRY * rounding:
+        raise RefusedInput(_ASYMMETRIC)
+    excess /= 2
+    K -= excess
 
 
 def _own_kernel(job: Job[KernelPCA], X: Matrix) -> DeviceArray:
@@ -233,6 +241,8 @@ def _map_products(
     dtype: np.dtype[Any],
     kernel_of: Callable[[Matrix], DeviceArray],
     right: DeviceArray,
+    *,
+    must_be_finite: bool = False,
 ) -> Output:
     """Return the rows' kernel times `right`, with only a block of the kernel at a time."""
     xp, is_streamed = job.device.xp, job.streams(features, dtype)
@@ -244,7 +254,8 @@ def _map_products(
         for start in range(0, len(X), step):
             K = kernel_of(_rows_of(X, start, min(start + step, len(X))))
             product[start : start + step] = K.astype(right.dtype, copy=False) @ right
-        job.check_finite(product)  # a fractional power of a negative product is NaN
+        if must_be_finite:
+            job.check_finite(product)
         return product
 
     return job.map_rows(features, compute, dtype)

@@ -41,6 +41,8 @@ def _judge_fit(case: Comparison[KernelPCA]) -> Finding:
     found = case.gaps("the kernel's means", *means, floor=largest(K))
     found += case.gaps("X_fit_", ours.X_fit_, theirs.X_fit_, case.magnitude)
     sizes = len(ours.eigenvalues_), len(theirs.eigenvalues_)
+    if sizes[1] < sizes[0] and theirs.n_components and not theirs.remove_zero_eig:
+        return _judge_shortfall(case, found)
     padded = [np.pad(m.eigenvalues_, (0, max(sizes) - len(m.eigenvalues_))) for m in (ours, theirs)]
     noise = error * len(K) + case.rounding * largest(padded[1])
     scales = padded[1] + noise / case.tolerance + np.finfo(padded[1].dtype).tiny
@@ -51,6 +53,15 @@ def _judge_fit(case: Comparison[KernelPCA]) -> Finding:
     vectors = _judge_vectors(case, K, min(sizes), noise)
     rank = SAME if sizes[0] == sizes[1] else _OTHER_RANK
     return worst(vectors, rank, _judge_inverse(case) if theirs.fit_inverse_transform else SAME)
+
+
+def _judge_shortfall(case: Comparison[KernelPCA], found: list[str]) -> Finding:
+    """LAPACK can give scikit-learn too few of many equal eigenvalues."""
+    ours, theirs = case.ours.eigenvalues_, case.theirs.eigenvalues_
+    found += case.gaps("eigenvalues_", ours[: len(theirs)], theirs)
+    if len(ours) != min(case.theirs.n_components, len(case.ours.eigenvectors_)):
+        found += case.attribute_gaps(["eigenvalues_"])
+    return differs_if_any(found, unverifiable("scikit-learn found too few eigenvalues"))
 
 
 def _judge_vectors(case: Comparison[KernelPCA], K: HostArray, count: int, noise: float) -> Finding:

@@ -24,7 +24,7 @@ TRAITS = {
     ),
     # Where zero eigenvalues are left out, float32's rounding decides how many there are.
     "KernelPCA": Traits(
-        {"kernel": "rbf", "fit_inverse_transform": True},
+        {"kernel": "cosine", "fit_inverse_transform": True},
         fixed=("n_components", "remove_zero_eig"),
         arguments={"inverse_transform": _many_projections},
         learned=lambda model: model.eigenvectors_,

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from hard_data import KINDS, hard_data
+from memory_limit import memory_limit
 from parity import Pair, outcome, records
 from scipy import sparse
 from sklearn.decomposition import IncrementalPCA
@@ -53,6 +54,15 @@ def test_batches_of_any_shape_give_sklearns_fit(shape, n_components, batch_size,
 def test_most_of_many_batches_are_solved_together(form, backend, single_steps):
     Pair(IncrementalPCA(3), backend, 1e-9).call("fit", form(noise(6010, 8)))
     assert single_steps == [40] * incremental_pca.MIN_WINDOW_BATCHES + [10]
+
+
+@pytest.mark.parametrize("n_components", [2, None])
+def test_a_fit_streams(n_components, backend, device):
+    X = noise(20_000 if backend == "standin" else 2_000_000, 4)
+    pair = Pair(IncrementalPCA(n_components, batch_size=len(X) // 200), backend, 1e-7)
+    with memory_limit(device, X.nbytes // 3):
+        pair.call("fit_transform", X)
+        pair.call("partial_fit", X)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -28,7 +28,7 @@ from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, dense_within_budget
 from pytest_gpuaccel.engine.primitives.streamed import Rows, Streamed
 from pytest_gpuaccel.engine.refusals import RefusedInput
-from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
+from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule, unsupported_setting
 from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
 
@@ -92,8 +92,8 @@ def transform(job: Job[NMF], X: UserInput) -> Output:
     return result
 
 
-def inverse_transform(job: Job[NMF], X: UserInput) -> Output:
-    """Return `X` times the components."""
+def inverse_transform(job: Job[NMF], X: UserInput = None, Xt: UserInput = None) -> Output:
+    """Return `X` times the components. `Xt` is scikit-learn 1.6's old name, and falls back."""
     model, features = job.model, job.validate_unnamed(X, "numeric", accept_sparse=COMPRESSED)
     if features.array.shape[1] != len(model.components_):
         raise RefusedInput
@@ -177,6 +177,8 @@ def _warn_if_unfinished(model: NMF, n_iter: int) -> None:
 def _check_call(call: MethodCall) -> Reason | None:
     model, X = call.estimator, call.data
     if call.method == "inverse_transform":
+        if "Xt" in call.kwargs:
+            return unsupported_setting("Xt", call.kwargs["Xt"], "pass it as X")
         is_plain = not hasattr(X, "columns") and getattr(X, "ndim", 2) != 1
         return None if is_plain else _NO_PLAIN_MATRIX
     factors = *call.args[2:], call.kwargs.get("W"), call.kwargs.get("H")

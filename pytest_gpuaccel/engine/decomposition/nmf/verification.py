@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, SupportsFloat
 
 import numpy as np
 from scipy import sparse
@@ -30,7 +30,9 @@ _OTHER_STOP = as_good("rounding decides at which iteration it stops")
 
 def _judge_fit(case: Comparison[NMF]) -> Finding:
     ours, theirs, floor = case.ours, case.theirs, _error_floor(case)
-    errors = ours.reconstruction_err_**2, theirs.reconstruction_err_**2
+    errors = _squared(ours.reconstruction_err_), _squared(theirs.reconstruction_err_)
+    if np.isnan(ours.reconstruction_err_) and not np.isnan(theirs.reconstruction_err_):
+        return differs(*case.attribute_gaps(["reconstruction_err_"]))
     if not case.attribute_gaps(["components_"]):
         found = case.gaps("reconstruction_err_, squared,", *errors, floor)
         return differs_if_any(found, SAME if ours.n_iter_ == theirs.n_iter_ else _OTHER_STOP)
@@ -38,7 +40,7 @@ def _judge_fit(case: Comparison[NMF]) -> Finding:
     return reruns.judge_among(
         case,
         reruns.with_other_rounding(case),
-        ("squared error", lambda model: float(model.reconstruction_err_) ** 2 + floor),
+        ("squared error", lambda model: _squared(model.reconstruction_err_) + floor),
         lambda model: float(abs(model.components_ - theirs.components_).max()) / size,
         _ROUNDING_LEADS,
     )
@@ -55,7 +57,7 @@ def _judge_output(case: Comparison[NMF]) -> Finding:
     if case.method == "fit_transform" and case.attribute_gaps(["components_"]):
         # The fit's own error has been judged, so this `W` must be the one that has that error.
         error = _sklearn.reconstruction_error(case.X, W, H, beta_of(case.ours))
-        squares = float(error) ** 2, float(case.ours.reconstruction_err_) ** 2
+        squares = _squared(error), _squared(case.ours.reconstruction_err_)
         is_right = not case.gaps("", *squares, _error_floor(case))
         return as_good(_ROUNDING_LEADS) if is_right else differs(*gaps)
     expected = np.asarray(case.expected, np.float64)
@@ -64,6 +66,11 @@ def _judge_output(case: Comparison[NMF]) -> Finding:
     allowed = (case.tolerance + case.theirs.tol) * np.maximum(lengths, np.median(lengths))
     cause = "other weights of similar components give the same rows"
     return as_good(cause) if (apart <= allowed).all() else differs(*gaps)
+
+
+def _squared(error: SupportsFloat) -> float:
+    """For sparse input, scikit-learn's is NaN where rounding has left a square below zero."""
+    return float(np.nan_to_num(float(error))) ** 2
 
 
 def _lengths(W: HostArray, H: HostArray) -> HostArray:
