@@ -22,6 +22,8 @@ _MULTIPLY_SPARSE_ROWS = Kernel.for_module(__file__, "multiply_sparse_rows")
 
 # Beside cuBLAS, a stored component costs about so many dense ones.
 _COMPONENT_COST = 200
+# A warp's steps along one sparse row, so that a very long one does not make a long launch.
+_STEPS_PER_LAUNCH = 1 << 16
 
 
 def prepared(device: Device, components: Matrix, *, for_sparse_rows: bool) -> Matrix:
@@ -73,6 +75,8 @@ def _stored_blocks(
 
 def _sparse_by_sparse(X: CsrMatrix, right: CsrMatrix) -> DeviceArray:
     product = X.device.xp.zeros((len(X), right.shape[1]), X.dtype)
-    arguments = matrix_view(X), len(X), matrix_view(right), product
-    X.device.launch(_MULTIPLY_SPARSE_ROWS, X.dtype, len(X) * WARP_SIZE, *arguments)
+    step = max(_STEPS_PER_LAUNCH // (right.longest_row // WARP_SIZE + 1), 1)
+    for first in range(0, X.longest_row, step):
+        arguments = matrix_view(X), len(X), matrix_view(right), first, first + step, product
+        X.device.launch(_MULTIPLY_SPARSE_ROWS, X.dtype, len(X) * WARP_SIZE, *arguments)
     return product

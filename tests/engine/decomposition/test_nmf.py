@@ -83,7 +83,7 @@ def test_inverse_transform_multiplies_any_matrix(form, backend):
 
 def test_transform_streams_its_rows_for_coordinate_descent(backend, device):
     X = data(600 if backend == "standin" else 300_000, 120)
-    model = NMF(2, max_iter=3, random_state=0).fit(X[:30])
+    model = NMF(2, init="random", max_iter=3, random_state=0).fit(X[:30])
     expected = model.transform(X)
     with memory_limit(device, X.nbytes // 3), profile(mode="gpu", backend=backend) as result:
         assert_same(model.transform(X), expected, 1e-9)

@@ -3,8 +3,12 @@ from scipy import sparse
 from sklearn.random_projection import SparseRandomProjection
 from traits import Traits
 
-# They learn only the shape. The tests of sparse input give every method rows of the same width.
-_SHARED = {"min_material_faults": 1, "dense_methods": ("inverse_transform",)}
+_SHARED = {
+    "min_material_faults": 1,
+    # The tests of sparse input give every method rows of the same width.
+    "dense_methods": ("inverse_transform",),
+    "exempt": {"test_a_fit_to_other_data_is_caught": "it learns only the shape"},
+}
 
 TRAITS = {
     "GaussianRandomProjection": Traits(**_SHARED),

@@ -55,6 +55,7 @@ def test_dependent_components_have_sklearns_pseudo_inverse(backend):
 def test_a_sparse_result_stores_the_same_entries(form, dtype, backend, monkeypatch):
     """Many sums of counts cancel, and SciPy then stores nothing."""
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(products, "_STEPS_PER_LAUNCH", 5)
     model = SparseRandomProjection(11, density=0.3, random_state=0)
     with agreeing_on_the_gpu(backend) as ledger:
         found = model.fit_transform(form(counts(30, 25, dtype)))
