@@ -23,6 +23,11 @@ _PARAMETERS: dict[str, Callable[[Array], dict[str, Any]]] = {
     "SpectralClustering": lambda X: {"gamma": 1 / X.shape[1], "random_state": 0},
     "SpectralEmbedding": lambda X: {"n_jobs": -1, "random_state": 0},
     "PCA": lambda X: {"n_components": min(32, *X.shape)},
+    "IncrementalPCA": lambda X: {"n_components": min(10, *X.shape)},
+    "KernelPCA": lambda X: {"n_components": 10, "kernel": "rbf"},
+    "NMF": lambda X: {"n_components": min(16, *X.shape), "tol": 0, "random_state": 0},
+    "GaussianRandomProjection": lambda X: _to_a_quarter(X),
+    "SparseRandomProjection": lambda X: _to_a_quarter(X),
     "TruncatedSVD": lambda X: {"n_components": min(16, *X.shape), "random_state": 0},
     "GaussianMixture": lambda X: {"n_components": min(8, X.shape[0]), "random_state": 0},
     "ElasticNet": lambda X: {"alpha": 0.01},
@@ -44,6 +49,7 @@ _INPUTS: dict[str, Callable[[Array], Array]] = {
     "LabelBinarizer": lambda X: (X.ravel() * 2).clip(-4, 4).astype(np.int64),
     "LabelEncoder": lambda X: (X.ravel() * 100).astype(np.int64),
     "MultinomialNB": lambda X: abs(X).round(),
+    "NMF": abs,
     "OneHotEncoder": lambda X: (X * 2).clip(-4, 4).round(),
     "OrdinalEncoder": lambda X: (X * 2).clip(-4, 4).round(),
     "PolynomialFeatures": lambda X: X[:, :8].copy(),
@@ -107,6 +113,10 @@ def data_for(model: object, X: Array) -> Data:
     if is_classifier(model) or hasattr(model, "score_func"):
         return input_for(model, X), best_of(X, 3)
     return (X, linear_score(X)) if is_regressor(model) else (input_for(model, X),)
+
+
+def _to_a_quarter(X: Array) -> dict[str, Any]:
+    return {"n_components": -(-X.shape[1] // 4), "random_state": 0}
 
 
 def _from_centers(centers: Array) -> dict[str, Any]:

@@ -12,7 +12,8 @@ _SAME_JOB = {
     "KMeans": "Birch BisectingKMeans",
     "HDBSCAN": "OPTICS",
     "GaussianMixture": "BayesianGaussianMixture",
-    "PCA": "IncrementalPCA",
+    "NMF": "MiniBatchNMF",
+    "LedoitWolf": "OAS ShrunkCovariance",
     "SVC": "NuSVC",
     "SVR": "KernelRidge NuSVR",
     "Ridge": "BayesianRidge",
@@ -30,8 +31,11 @@ _SAME_JOB = {
 SUBSTITUTES = {name: instead for instead, names in _SAME_JOB.items() for name in names.split()}
 
 ESTIMATOR_FOR_FUNCTION = {
+    "empirical_covariance": "EmpiricalCovariance",
     "enet_path": "ElasticNet for each alpha",
     "lasso_path": "Lasso for each alpha",
+    "ledoit_wolf_shrinkage": "LedoitWolf",
+    "non_negative_factorization": "NMF",
     "normalize": "Normalizer",
     "pairwise_distances_argmin": "NearestNeighbors",
     "pairwise_distances_argmin_min": "NearestNeighbors",

@@ -110,6 +110,8 @@ def test_every_estimator_gives_what_it_does_for_host_data(name, kind, libraries,
     for method in methods_of(ours)[:4]:
         if (name, method, kind) == ("SimpleImputer", "inverse_transform", "cudf"):
             continue  # scikit-learn takes no frame there
+        if (name, method, kind) == ("NMF", "inverse_transform", "cudf"):
+            continue  # scikit-learn gives a frame there, so it falls back
         given = arguments(theirs, method, *data)
         is_array = [type(each) is np.ndarray and each.dtype.kind in "biuf" for each in given]
         pairs = list(zip(given, is_array, strict=True))

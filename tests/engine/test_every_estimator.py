@@ -244,7 +244,7 @@ def test_a_failure_at_any_step_is_retried_on_the_cpu_from_unchanged_state(
         model = make(name)
         if "random_state" in model.get_params():
             model.random_state = np.random.RandomState(0)
-        if name != "PCA" and "copy" in model.get_params():
+        if name not in ("PCA", "IncrementalPCA") and "copy" in model.get_params():
             model.set_params(copy=False)
         return fitted(model, X.copy(), y)
 
@@ -277,6 +277,7 @@ def test_editing_a_fitted_attribute_changes_the_next_result(name, backend):
     X, y = data_for(make(name))
     pair = pair_for(name, backend, "float64")
     finest = ("decision_function", "transform", "predict_proba", "predict", "kneighbors")
+    finest += ("mahalanobis",)
     method = next(method for method in finest if hasattr(pair.gpu, method))
     if "Neighbors" in name:  # a search tree would go on describing the old points
         pair = Pair(make(name).set_params(algorithm="brute"), backend, 1e-6)

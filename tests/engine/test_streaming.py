@@ -49,6 +49,7 @@ STREAMED_FITS = (
     *("MaxAbsScaler", "MinMaxScaler", "MultinomialNB", "Normalizer", "PCA", "Ridge"),
     *("RidgeClassifier", "RidgeCV", "SimpleImputer", "StandardScaler"),
     *("Binarizer", "KBinsDiscretizer", "QuantileTransformer", "VarianceThreshold"),
+    *("EmpiricalCovariance", "GaussianRandomProjection", "LedoitWolf", "SparseRandomProjection"),
 )
 FORMS = {
     "float32": lambda X: X.astype(np.float32),

@@ -62,6 +62,7 @@ def arguments(model, method, X, y):
 
 
 def validated_methods(model):
-    """Older releases multiply whatever `PCA.inverse_transform` is given, unchecked."""
-    unchecked = type(model).__name__ == "PCA" and parse_version(sklearn.__version__).minor < 8
+    """NMF's `inverse_transform` multiplies whatever it is given, as PCA's does in old releases."""
+    name, is_old = type(model).__name__, parse_version(sklearn.__version__).minor < 8
+    unchecked = name == "NMF" or (is_old and name in ("PCA", "IncrementalPCA"))
     return [m for m in methods_of(model) if not (unchecked and m == "inverse_transform")]

@@ -13,7 +13,7 @@ from parity import Pair, assert_same, assert_same_on_new_rows
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.cluster import DBSCAN, HDBSCAN, AgglomerativeClustering, KMeans
-from sklearn.decomposition import PCA
+from sklearn.decomposition import NMF, PCA, KernelPCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -25,6 +25,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import LabelEncoder, RobustScaler, StandardScaler
+from sklearn.random_projection import SparseRandomProjection
 from sklearn.svm import SVC, SVR, LinearSVC
 from spatial import ANY_SIZE
 from texts import rows_as_documents
@@ -64,6 +65,13 @@ def outputs(model, method, tolerance=1e-7, form=np.asarray):
 
     check.__name__ = type(model).__name__
     return check
+
+
+_KERNEL_COMPONENTS = outputs(KernelPCA(2, eigen_solver="dense"), "transform")
+
+
+def nonnegative_factors(backend, data):
+    Pair(NMF(3, max_iter=3, tol=0, random_state=0), backend, 1e-7).call("fit", abs(data.X))
 
 
 def scores(model, tolerance=1e-7, form=np.asarray):
@@ -238,6 +246,9 @@ CASES = [
     Case("CHAIN_CLUSTERS", ward, (40, 3), 8, ((256, 3), (257, 3))),
     Case("_CHAIN_WORK", ward, (40, 3), 1000, ((5000, 3),)),
     Case("WHOLE_SPECTRUM_ROWS", eigenmap, (110, 3), 0, ((512, 3), (513, 3))),
+    Case("WHOLE_KERNEL_ROWS", _KERNEL_COMPONENTS, (110, 3), 0, ((1024, 3), (1025, 3))),
+    Case("_SWEEP_WORK", nonnegative_factors, (40, 5), 4),
+    Case("_COMPONENT_COST", outputs(SparseRandomProjection(3, random_state=0), "transform"), _TALL),
     Case("MIN_SCORED_ROWS", scored("accuracy"), _TALL, 0, ((10_000, 3), (10_001, 3))),
     Case("_MAX_LABELS", scored("f1_macro"), _TALL),
     Case("_FEW_POINTS", tsne, (40, 3), 0, ((128, 3), (129, 3))),

@@ -16,9 +16,10 @@ from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.manifold import _sklearn
 from pytest_gpuaccel.engine.manifold.affinities import Graph
-from pytest_gpuaccel.engine.manifold.eigensolvers import Eigenpairs, leading_eigenpairs
+from pytest_gpuaccel.engine.manifold.eigensolvers import leading_eigenpairs
 from pytest_gpuaccel.engine.metrics import distances
 from pytest_gpuaccel.engine.primitives.csr_structure import row_of_each_value
+from pytest_gpuaccel.engine.primitives.lanczos import Eigenpairs
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import FallbackRule

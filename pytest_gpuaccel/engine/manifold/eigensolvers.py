@@ -7,13 +7,19 @@ a block of vectors, so that they find every copy of a repeated eigenvalue, as of
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import Kernel
+from pytest_gpuaccel.engine.primitives.lanczos import (
+    Eigenpairs,
+    all_eigenpairs,
+    block_lanczos,
+    orthonormal,
+    starting_block,
+)
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.results.records import Reason
@@ -22,10 +28,8 @@ _CHEBYSHEV_STEP = Kernel.for_module(__file__, "chebyshev_step")
 
 # Up to so many rows, a whole decomposition is quicker than the iterations.
 WHOLE_SPECTRUM_ROWS = 512
-# Vectors beyond the wanted ones, which keep a near eigenvalue from slowing the last of those.
-_SPARE_VECTORS = 6
-# The blocks in a Krylov basis, those that a restart keeps, and the most restarts.
-_BASIS_BLOCKS, _KEPT_BLOCKS, _MAX_RESTARTS = 10, 3, 20
+# The most restarts of Lanczos.
+_MAX_RESTARTS = 20
 # It makes the Laplacian invertible, and leaves the smallest eigenvalues far apart in the inverse.
 _SHIFT = 1e-5
 # The highest degree of one Chebyshev filter, and the most filters.
@@ -43,44 +47,25 @@ _NOT_CONVERGED = Reason(
 )
 
 
-class Eigenpairs(NamedTuple):
-    """Eigenvalues in descending order, and an orthonormal column for each."""
-
-    values: DeviceArray
-    vectors: DeviceArray
-
-
 def leading_eigenpairs(device: Device, S: Matrix, count: int) -> Eigenpairs:
     """Return those with the largest eigenvalues. `S` is symmetric and in float64."""
-    width, found = count + _SPARE_VECTORS, None
-    if len(S) > max(WHOLE_SPECTRUM_ROWS, (_BASIS_BLOCKS + 1) * width):
-        # Not from the model's generator, which must advance as it does in scikit-learn.
-        start = device.upload(np.random.default_rng(0).uniform(-1, 1, (len(S), width)))
+    start = starting_block(device, len(S), count) if len(S) > WHOLE_SPECTRUM_ROWS else None
+    found = None
+    if start is not None:
         if isinstance(S, CsrMatrix):
             found = _filtered_subspace(device, S, start, count)
         else:
             found = _shift_invert_lanczos(device, S, start, count)
     if found is None:
-        found = _decomposed(device, S.dense() if isinstance(S, CsrMatrix) else S)
+        found = all_eigenpairs(device, S.dense() if isinstance(S, CsrMatrix) else S)
     return Eigenpairs(found.values[:count].copy(), found.vectors[:, :count].copy(order="C"))
-
-
-def _decomposed(device: Device, symmetric: DeviceArray) -> Eigenpairs:
-    values, vectors = device.linalg.eigh(symmetric)
-    return Eigenpairs(values[::-1], vectors[:, ::-1])
-
-
-def _orthonormal(device: Device, columns: DeviceArray) -> DeviceArray:
-    """Householder's QR gives a whole basis even for columns that have become dependent."""
-    basis, _ = device.linalg.qr(columns)
-    return device.xp.ascontiguousarray(basis)
 
 
 def _shift_invert_lanczos(
     device: Device, S: DeviceArray, start: DeviceArray, count: int
 ) -> Eigenpairs | None:
     """Run block Lanczos with thick restarts on the shifted Laplacian's inverse, or give up."""
-    xp, (n_rows, width) = device.xp, start.shape
+    xp, n_rows = device.xp, len(S)
     shifted = xp.ascontiguousarray(-S)
     shifted.reshape(-1)[:: n_rows + 1] += 1 + _SHIFT
     inverse = device.linalg.inv(shifted)
@@ -88,36 +73,21 @@ def _shift_invert_lanczos(
     inverse = inverse + inverse.T  # or its rounding would keep the residuals from vanishing
     inverse /= 2
 
-    # A vector is a row here, so that the basis so far is contiguous.
-    basis, images = (xp.empty((_BASIS_BLOCKS * width, n_rows), np.float64) for _ in range(2))
-    block, n_kept = start.T, 0
-    for _ in range(_MAX_RESTARTS):
-        for size in range(n_kept, len(basis), width):
-            for _ in range(2):  # the second removes what rounding left of the first
-                if size:
-                    block = block - (block @ basis[:size].T) @ basis[:size]
-                block = _orthonormal(device, block.T).T
-            basis[size : size + width] = block
-            block = images[size : size + width] = block @ inverse
-        values, rotation = _decomposed(device, basis @ images.T)
-        n_kept = _KEPT_BLOCKS * width
-        rotation = xp.ascontiguousarray(rotation[:, :n_kept].T)
-        basis[:n_kept], images[:n_kept] = rotation @ basis, rotation @ images
-        block = images[:width] - values[:width, None] * basis[:width]
+    def allowed(values: DeviceArray) -> DeviceArray:
         # The second term is the rounding of a product with the inverse.
-        allowed = 10 * _TOLERANCE * values[:width] + 1e-14 / _SHIFT
-        if device.download((block * block).sum(axis=1) <= allowed * allowed)[:count].all():
-            return Eigenpairs(1 + _SHIFT - 1 / values[:count], basis[:count].T)
-    return None
+        return 10 * _TOLERANCE * values + 1e-14 / _SHIFT
+
+    found = block_lanczos(device, inverse, start, count, allowed, _MAX_RESTARTS)
+    return None if found is None else Eigenpairs(1 + _SHIFT - 1 / found.values, found.vectors)
 
 
 def _filtered_subspace(device: Device, S: CsrMatrix, start: DeviceArray, count: int) -> Eigenpairs:
     """Run subspace iteration with Chebyshev filters (Zhou and Saad, 2007)."""
     block = start
     for _ in range(_MAX_FILTERS):
-        block = _orthonormal(device, block)
+        block = orthonormal(device, block)
         images = S @ block
-        values, rotation = _decomposed(device, block.T @ images)
+        values, rotation = all_eigenpairs(device, block.T @ images)
         rotation = device.xp.ascontiguousarray(rotation)
         block = block @ rotation
         residuals = images @ rotation - block * values

@@ -16,7 +16,7 @@ from pytest_gpuaccel.engine.metrics import (
 from pytest_gpuaccel.engine.metrics.classification import accuracy
 from pytest_gpuaccel.engine.metrics.regression import r2
 
-__all__ = ["FUNCTIONS", "accuracy", "distances", "names", "r2"]
+__all__ = ["FUNCTIONS", "accuracy", "distances", "names", "r2", "similarities"]
 
 FUNCTIONS = (
     *argmin.FUNCTIONS,

@@ -15,9 +15,9 @@ from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.job import COMPRESSED, Job, Output, UserInput
 from pytest_gpuaccel.engine.metrics import distances, names, verification
 from pytest_gpuaccel.engine.metrics.names import Metric
-from pytest_gpuaccel.engine.metrics.pairs import Pairs, load_pairs, output_by_blocks, validate_pairs
+from pytest_gpuaccel.engine.metrics.pairs import load_pairs, output_by_blocks, validate_pairs
 from pytest_gpuaccel.engine.parameters import ANYTHING, NUMBER, NUMBER_OR_NONE, Parameters
-from pytest_gpuaccel.engine.primitives.sparse import csr_arrays
+from pytest_gpuaccel.engine.primitives.sparse import Matrix, csr_arrays
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import FunctionSpec, unsupported_setting
 from pytest_gpuaccel.results.records import Reason
@@ -72,31 +72,45 @@ def _kernel_matrix(
     device, metric = job.device, _KERNELS[name].metric
     features = validate_pairs(job, X, Y, "chi2" not in name and COMPRESSED)
     dtype = names.result_dtype(metric.name if metric else name, features[0].dtype, n_jobs)
-    pairs = _prepared(device, load_pairs(job, features), name, dtype)
-    if gamma is None:
-        gamma = 1 if "chi2" in name else 1 / pairs.X.shape[1]
+    pairs = load_pairs(job, features).map(partial(prepared, device, name=name, dtype=dtype))
 
     def compute(rows: slice) -> DeviceArray:
-        if metric:
-            found = distances.distances(device, metric, pairs.X[rows], pairs.Y)
-            if pairs.X is pairs.Y:
-                distances.zero_diagonal(found, rows.start)
-        else:
-            found = distances.products(device, pairs.X[rows], pairs.Y)
-        _apply(device, name, found, float(gamma), float(coef0), float(degree))
-        return found
+        first_row = rows.start if pairs.X is pairs.Y else None
+        return kernel_values(device, pairs.X[rows], pairs.Y, name, gamma, coef0, degree, first_row)
 
     return output_by_blocks(job, slice(0, len(pairs.X)), len(pairs.Y), dtype, compute)
 
 
-def _prepared(device: Device, pairs: Pairs, name: str, dtype: np.dtype[Any]) -> Pairs:
-    if "chi2" in name and any(float(csr_arrays(X)[0].min()) < 0 for X in (pairs.X, pairs.Y)):
+def prepared(device: Device, X: Matrix, name: str, dtype: np.dtype[Any]) -> Matrix:
+    """Return the rows as `kernel_values` takes them for that dtype. It may overwrite `X`."""
+    if "chi2" in name and float(csr_arrays(X)[0].min()) < 0:
         raise RefusedInput
     if metric := _KERNELS[name].metric:
-        return pairs.map(partial(distances.prepared, device, metric, dtype=dtype))
-    if name == "cosine":
-        pairs = pairs.map(partial(distances.unit_rows, device, dtype=dtype))
-    return pairs.map(distances.quickest_form)
+        return distances.prepared(device, metric, X, dtype)
+    return distances.quickest_form(distances.unit_rows(device, X, dtype) if name == "cosine" else X)
+
+
+def kernel_values(
+    device: Device,
+    X: Matrix,
+    Y: Matrix,
+    name: str,
+    gamma: float | None,
+    coef0: float,
+    degree: float,
+    first_row: int | None = None,
+) -> DeviceArray:
+    """Return a row for each of `X`. With `first_row`, those are the rows of `Y` from there on."""
+    if gamma is None:
+        gamma = 1 if "chi2" in name else 1 / X.shape[1]
+    if metric := _KERNELS[name].metric:
+        found = distances.distances(device, metric, X, Y)
+        if first_row is not None:
+            distances.zero_diagonal(found, first_row)
+    else:
+        found = distances.products(device, X, Y)
+    _apply(device, name, found, float(gamma), float(coef0), float(degree))
+    return found
 
 
 def _apply(

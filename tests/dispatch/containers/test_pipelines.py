@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from families import traits_of
 from parity import assert_same
 from residence import run, same_as_sklearn, same_as_through_the_host
 from samples import ON_MATRICES, data_for, make
@@ -77,6 +78,8 @@ def test_every_estimator_is_the_same_between_steps_that_keep_their_data(name, fo
     model = make(name)
     if form == "sparse" and not get_tags(model).input_tags.sparse:
         pytest.skip("it takes no sparse input")
+    if form == "sparse":
+        model.set_params(**traits_of(name).sparse_parameters)
     rows, targets = data_for(model, rows=30)
     rows = sparse.csr_array(rows * (rows > 0.2)) if form == "sparse" else rows
     after = [MaxAbsScaler()] * hasattr(model, "transform")

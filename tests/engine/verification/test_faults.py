@@ -38,7 +38,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 # A change of outputs on held-out rows is material from this share of their spread.
 MATERIAL = 0.05
-USES = ("predict_proba", "decision_function", "predict", "transform", "kneighbors")
+USES = ("predict_proba", "decision_function", "predict", "transform", "kneighbors", "mahalanobis")
 
 
 @contextmanager
