@@ -1,5 +1,5 @@
-"""GaussianNB and MultinomialNB."""
+"""GaussianNB, and the classifiers of counts, whose fit is in `discrete`."""
 
-from pytest_gpuaccel.engine.naive_bayes import gaussian, multinomial
+from pytest_gpuaccel.engine.naive_bayes import bernoulli, gaussian, multinomial
 
-SPECS = (*gaussian.SPECS, *multinomial.SPECS)
+SPECS = (*bernoulli.SPECS, *gaussian.SPECS, *multinomial.SPECS)

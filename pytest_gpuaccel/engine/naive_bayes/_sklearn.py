@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+
+from sklearn.naive_bayes import BernoulliNB, ComplementNB, MultinomialNB
 
 from pytest_gpuaccel.compat.swapping import swapped
 from pytest_gpuaccel.device.arrays import HostArray
 
-if TYPE_CHECKING:
-    from sklearn.naive_bayes import MultinomialNB
-
 
 def fit_counts(
-    model: MultinomialNB,
+    model: BernoulliNB | ComplementNB | MultinomialNB,
     method: str,
     arguments: tuple[object, ...],
     count: Callable[[HostArray], tuple[HostArray, HostArray]],
@@ -27,6 +25,8 @@ def fit_counts(
         by_feature, by_class = count(Y)
         model.feature_count_ = model.feature_count_ + by_feature
         model.class_count_ = model.class_count_ + by_class
+        if isinstance(model, ComplementNB):
+            model.feature_all_ = model.feature_count_.sum(axis=0)
 
     # scikit-learn's own `_count` would add the placeholder into the user's arrays.
     for name in vars(model).keys() & {"feature_count_", "class_count_"}:

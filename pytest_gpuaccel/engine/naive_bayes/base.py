@@ -7,9 +7,10 @@ checks of the labels and the priors, and for the attributes' dtypes.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -29,10 +30,12 @@ from pytest_gpuaccel.engine.spec import EstimatorSpec
 from pytest_gpuaccel.engine.verification.comparison import Verifier
 
 if TYPE_CHECKING:
-    from sklearn.naive_bayes import GaussianNB, MultinomialNB
+    from sklearn.naive_bayes import BernoulliNB, ComplementNB, GaussianNB, MultinomialNB
 
 
-NaiveBayes = TypeVar("NaiveBayes", bound="GaussianNB | MultinomialNB")
+NaiveBayes = TypeVar("NaiveBayes", bound="BernoulliNB | ComplementNB | GaussianNB | MultinomialNB")
+# A context that gives the function through which each block of some features goes first.
+Reader: TypeAlias = AbstractContextManager[Callable[[Matrix], Matrix]]
 
 
 class Batch(NamedTuple):
@@ -75,6 +78,7 @@ class Posterior(Generic[NaiveBayes]):
     joint_log_likelihood: Callable[[Job[NaiveBayes], Matrix, HostArray], DeviceArray]
     log_priors: Callable[[NaiveBayes], HostArray]
     accept_sparse: str | bool
+    reader: Callable[[Job[NaiveBayes], Features], Reader] = lambda *_: nullcontext(lambda X: X)
 
     def predict(self, job: Job[NaiveBayes], X: UserInput) -> Output:
         return output_labels(job, self._labels(job, X))
@@ -136,6 +140,8 @@ class Posterior(Generic[NaiveBayes]):
         features = job.validate(X, reset=False, dtype="numeric", accept_sparse=self.accept_sparse)
         dtype = np.result_type(features.array.dtype, job.model.class_count_.dtype)
         log_priors = self.log_priors(job.model)
-        return job.map_rows(
-            features, lambda X: finish(self.joint_log_likelihood(job, X, log_priors), dtype)
-        )
+        with self.reader(job, features) as read:
+            return job.map_rows(
+                features,
+                lambda X: finish(self.joint_log_likelihood(job, read(X), log_priors), dtype),
+            )

@@ -1,69 +1,36 @@
-"""MultinomialNB."""
+"""MultinomialNB and ComplementNB, whose scores are linear in the counts."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
-from pytest_gpuaccel.engine.job import Job, UserInput
-from pytest_gpuaccel.engine.naive_bayes import _sklearn
-from pytest_gpuaccel.engine.naive_bayes.base import Posterior, read_batch
-from pytest_gpuaccel.engine.parameters import ARRAY, ARRAY_OR_NONE, NUMBER, Parameters
+from pytest_gpuaccel.engine.job import Features, Job
+from pytest_gpuaccel.engine.naive_bayes.base import Posterior, Reader
+from pytest_gpuaccel.engine.naive_bayes.discrete import PARAMETERS, Counting
 from pytest_gpuaccel.engine.primitives.sparse import Matrix, csr_arrays, scores_by_sample
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
 if TYPE_CHECKING:
-    from sklearn.naive_bayes import MultinomialNB
+    from sklearn.naive_bayes import ComplementNB, MultinomialNB
+
+_Model: TypeAlias = "ComplementNB | MultinomialNB"
 
 
-def fit(
-    job: Job[MultinomialNB], X: UserInput, y: UserInput, sample_weight: UserInput = None
-) -> None:
-    _learn(job, X, y, sample_weight, "fit")
-
-
-def partial_fit(
-    job: Job[MultinomialNB],
-    X: UserInput,
-    y: UserInput,
-    classes: UserInput = None,
-    sample_weight: UserInput = None,
-) -> None:
-    _learn(job, X, y, sample_weight, "partial_fit", classes)
-
-
-def _learn(
-    job: Job[MultinomialNB],
-    X: UserInput,
-    y: UserInput,
-    sample_weight: UserInput,
-    method: str,
-    *classes: UserInput,
-) -> None:
-    is_first = method == "fit" or not hasattr(job.model, "classes_")
-    batch = read_batch(job, X, y, sample_weight, reset=is_first, accept_sparse="csr")
-    rows = job.load_or_stream(batch.features, streams_sparse=True)
-    sums, weights = np.zeros((len(batch.classes), rows.shape[1])), np.zeros(len(batch.classes))
-    for block, groups in batch.blocks(job, rows):
-        values = csr_arrays(block)[0]
+def _non_negative(job: Job[_Model], _: Features) -> Reader:
+    def check(X: Matrix) -> Matrix:
+        values = csr_arrays(X)[0]
         if values.size and job.device.download(values.min()) < 0:
             raise RefusedInput
-        block_sums, block_weights = groups.sums(block)
-        sums += block_sums
-        weights += block_weights
-    labels = batch.sample_labels
-    firsts = np.unique(labels, return_index=True)[1]
-    arguments = sparse.csr_matrix((len(labels), rows.shape[1])), labels, *classes
-    with job.features_kept():
-        _sklearn.fit_counts(
-            job.model, method, arguments, lambda Y: (Y[firsts].T @ sums, weights @ Y[firsts])
-        )
+        return X
+
+    return nullcontext(check)
 
 
-def _joint_log_likelihood(job: Job[MultinomialNB], X: Matrix, log_priors: HostArray) -> DeviceArray:
+def _joint_log_likelihood(job: Job[_Model], X: Matrix, log_priors: HostArray) -> DeviceArray:
     log_probabilities = job.resident(
         "weights", lambda: job.put(job.model.feature_log_prob_), ("feature_log_prob_",)
     )
@@ -71,10 +38,19 @@ def _joint_log_likelihood(job: Job[MultinomialNB], X: Matrix, log_priors: HostAr
     return scores + job.put_fitted("priors", log_priors[:, None])
 
 
-_POSTERIOR = Posterior(
+def _complement_log_priors(model: ComplementNB) -> HostArray:
+    """The prior counts only where there is one class."""
+    n_classes = len(model.classes_)
+    return model.class_log_prior_ if n_classes == 1 else np.zeros(n_classes)
+
+
+_COUNTING = Counting(_non_negative)
+_FITS = _COUNTING.fit, _COUNTING.partial_fit
+_MULTINOMIAL = Posterior(
     _joint_log_likelihood, lambda model: model.class_log_prior_, accept_sparse="csr"
 )
-_PARAMETERS = Parameters(
-    "fit_prior", "force_alpha", alpha=(NUMBER, ARRAY), class_prior=ARRAY_OR_NONE
+_COMPLEMENT = Posterior(_joint_log_likelihood, _complement_log_priors, accept_sparse="csr")
+SPECS = (
+    _MULTINOMIAL.spec("MultinomialNB", *_FITS, PARAMETERS),
+    _COMPLEMENT.spec("ComplementNB", *_FITS, PARAMETERS.plus("norm")),
 )
-SPECS = (_POSTERIOR.spec("MultinomialNB", fit, partial_fit, _PARAMETERS),)
