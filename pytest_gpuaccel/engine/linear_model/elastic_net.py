@@ -20,12 +20,12 @@ from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.job import FLOATS, Job, UserInput
 from pytest_gpuaccel.engine.linear_model import _sklearn, least_squares, prediction, verification
 from pytest_gpuaccel.engine.linear_model.fista import FistaSolver
-from pytest_gpuaccel.engine.linear_model.operators import CenteredOperator
 from pytest_gpuaccel.engine.linear_model.ridge_solvers import HOST_SOLVE_LIMIT
 from pytest_gpuaccel.engine.parameters import NUMBER_OR_NONE, SEED, Parameters
 from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.centered import CenteredData
 from pytest_gpuaccel.engine.primitives.host_blas import one_blas_thread
+from pytest_gpuaccel.engine.primitives.streamed import PerRow, Rows
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.engine.verification.comparison import Verifier
@@ -53,9 +53,16 @@ def fit(
     check_input: bool = True,
 ) -> None:
     """Fit each target in turn, from zeros or from a warm start."""
-    model = job.model
     rows, Y, checked_y = least_squares.load(job, X, y, dtype=FLOATS, accept_large_sparse=False)
     weights = None if isinstance(sample_weight, Number) else job.weights(sample_weight, rows)
+    fit_rows(job, rows, Y, checked_y.ndim, weights)
+
+
+def fit_rows(
+    job: Job[ElasticNet], rows: Rows, Y: PerRow, y_ndim: int, weights: HostArray | None
+) -> None:
+    """As `fit`, for data that is loaded or streamed already."""
+    model = job.model
     if weights is not None:
         with np.errstate(all="ignore"):
             weights = weights * (len(rows) / weights.sum(dtype=np.float64))
@@ -74,7 +81,7 @@ def fit(
     uses_gram = data.features <= min(GRAM_LIMIT, max(len(rows), HOST_SOLVE_LIMIT))
     solve = _solve_on_gram if uses_gram else _solve_by_fista
     coefficients, gaps, n_iters = zip(*solve(job, data, starts, penalties), strict=True)
-    least_squares.set_solution(model, data, np.stack(coefficients), checked_y.ndim)
+    least_squares.set_solution(model, data, np.stack(coefficients), y_ndim)
     if not (np.isfinite(model.coef_).all() and np.isfinite(model.intercept_).all()):
         raise RefusedInput
     mean_gaps = (np.array(gaps) / len(rows)).astype(rows.dtype)
@@ -99,20 +106,22 @@ def _solve_on_gram(
 def _solve_by_fista(
     job: Job[ElasticNet], data: CenteredData, starts: HostArray, penalties: tuple[float, float]
 ) -> _Solutions:
-    model, device, operator = job.model, job.device, CenteredOperator(data)
-    squared_norms = job.put(
-        columns.moments(device, data.parts[0], data.weights, data.means[0]).squares
-    )
-    solver = FistaSolver(operator, squared_norms, *penalties, bool(model.positive))
-    for target, start in zip(operator.targets, starts, strict=True):
+    model, strengths = job.model, np.array([[penalties]])
+    solver = FistaSolver([data], positive=bool(model.positive))
+    for target, start in enumerate(starts):
         job.skip_seeds(1)
-        coef, gap, n_iter = solver.solve(target, start, float(model.tol), model.max_iter)
-        if gap > (max_gap := model.tol * float(device.download(target @ target))):
-            message = (
-                f"Objective did not converge. Duality gap: {gap:.3e}, tolerance: {max_gap:.3e}"
-            )
-            sklearn_private.call_from(ElasticNet, warnings.warn, message, ConvergenceWarning)
-        yield coef, gap, n_iter
+        coefs, gaps, n_iter = solver.solve(
+            target, job.put(start[None, None]), strengths, float(model.tol), model.max_iter
+        )
+        if gaps.item() > (max_gap := model.tol * solver.target_squares[0, target]):
+            warn_unconverged(gaps.item(), max_gap)
+        yield job.device.download(coefs[0, 0]), gaps.item(), n_iter
+
+
+def warn_unconverged(gap: float, max_gap: float) -> None:
+    """Warn of a solve on the GPU that has used up `max_iter`."""
+    message = f"Objective did not converge. Duality gap: {gap:.3e}, tolerance: {max_gap:.3e}"
+    sklearn_private.call_from(ElasticNet, warnings.warn, message, ConvergenceWarning)
 
 
 def _check_input_is_checked(call: MethodCall) -> Reason | None:
@@ -120,6 +129,12 @@ def _check_input_is_checked(call: MethodCall) -> Reason | None:
     return None if checks else _UNCHECKED
 
 
+NO_GIVEN_GRAM = FallbackRule(
+    "precompute",
+    lambda given: hasattr(given, "__len__") and not isinstance(given, str),
+    "an array",
+    "use precompute=False: the GPU makes the Gram matrix itself",
+)
 _PARAMETERS = Parameters(
     *("alpha", "copy_X", "fit_intercept", "l1_ratio", "positive", "precompute", "tol"),
     "warm_start",
@@ -131,14 +146,7 @@ SPECS = tuple(
     EstimatorSpec(
         name,
         {"fit": fit, **prediction.REGRESSOR_METHODS},
-        (
-            FallbackRule(
-                "precompute",
-                lambda given: hasattr(given, "__len__"),
-                "an array",
-                "use precompute=False: the GPU makes the Gram matrix itself",
-            ),
-        ),
+        (NO_GIVEN_GRAM,),
         check_call=_check_input_is_checked,
         verifier=Verifier(
             judged=("coef_", "intercept_", "n_iter_", "dual_gap_"),

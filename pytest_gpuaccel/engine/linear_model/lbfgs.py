@@ -23,14 +23,19 @@ _OPTIONS = {"maxls": 50, "ftol": 64 * np.finfo(float).eps}
 
 def minimize(loss: Loss, l2: HostArray, start: HostArray, tol: float, max_iter: int) -> Solution:
     """Return a point in the shape of `start`, and warn as scikit-learn does if it is unfinished."""
+    result = optimum(loss, l2, start, tol, max_iter)
+    n_iter = _sklearn.check_lbfgs_result(result, max_iter)
+    return Solution(result.x.reshape(start.shape), n_iter, result.success, result.fun)
+
+
+def optimum(
+    loss: Loss, l2: HostArray, start: HostArray, tol: float, max_iter: int
+) -> optimize.OptimizeResult:
+    """Return SciPy's own result, with no warning."""
 
     def objective(flat: HostArray) -> tuple[float, HostArray]:
         (value, gradient), penalty_gradient = loss(flat), l2 * flat
         return value + penalty_gradient @ flat / 2, gradient + penalty_gradient
 
     options = {**_OPTIONS, "maxiter": max_iter, "gtol": tol}
-    result = optimize.minimize(
-        objective, start.ravel(), method="L-BFGS-B", jac=True, options=options
-    )
-    n_iter = _sklearn.check_lbfgs_result(result, max_iter)
-    return Solution(result.x.reshape(start.shape), n_iter, result.success, result.fun)
+    return optimize.minimize(objective, start.ravel(), method="L-BFGS-B", jac=True, options=options)

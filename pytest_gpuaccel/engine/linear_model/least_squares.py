@@ -20,7 +20,15 @@ from pytest_gpuaccel.engine.spec import FallbackRule
 from pytest_gpuaccel.engine.verification.comparison import Verifier
 
 if TYPE_CHECKING:
-    from sklearn.linear_model import ElasticNet, LinearRegression, Ridge, RidgeClassifier, RidgeCV
+    from sklearn.linear_model import (
+        ElasticNet,
+        ElasticNetCV,
+        LassoCV,
+        LinearRegression,
+        Ridge,
+        RidgeClassifier,
+        RidgeCV,
+    )
 
 _Model: TypeAlias = "ElasticNet | LinearRegression | Ridge | RidgeClassifier | RidgeCV"
 
@@ -59,7 +67,12 @@ def load(
 
 
 def center(
-    job: Job[_Model], X: Rows, Y: PerRow, weights: HostArray | None, *, allows_float32: bool = True
+    job: Job[_Model | ElasticNetCV | LassoCV],
+    X: Rows,
+    Y: PerRow,
+    weights: HostArray | None,
+    *,
+    allows_float32: bool = True,
 ) -> CenteredData:
     """Return the data weighted, and centred if the model has an intercept."""
     if weights is not None and not (weights.min() >= 0 < weights.max()):

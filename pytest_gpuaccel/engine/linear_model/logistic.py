@@ -17,6 +17,7 @@ from pytest_gpuaccel.engine.linear_model.newton import Solution
 from pytest_gpuaccel.engine.parameters import CLASS_WEIGHT, NUMBER, NUMBER_OR_NONE, SEED, Parameters
 from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.sparse import Matrix
+from pytest_gpuaccel.engine.primitives.streamed import Rows
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.engine.verification import outputs
@@ -63,8 +64,8 @@ def fit(
         class_weights = sklearn_private.class_weights(
             model.class_weight, classes, checked_y, weights
         )
-    if solver == "liblinear" and columns.moments(job.device, rows).high.max() > _LIBLINEAR_LARGEST:
-        raise RefusedInput
+    if solver == "liblinear":
+        check_liblinear_range(job, rows)
     start = _starting_point(model, len(classes), rows.shape[1], dtype)
     _check_parameters_with_sklearn(model, len(classes))
     if takes_seed:
@@ -95,6 +96,12 @@ def fit(
     if solver == "liblinear" and not model.fit_intercept:
         is_array = _sklearn.LIBLINEAR_INTERCEPT_IS_ARRAY
         model.intercept_ = np.zeros(1, features.dtype) if is_array else 0.0
+
+
+def check_liblinear_range(job: Job[LogisticRegression], X: Rows) -> None:
+    """Hand the call back for values that liblinear refuses."""
+    if columns.moments(job.device, X).high.max() > _LIBLINEAR_LARGEST:
+        raise RefusedInput
 
 
 def predict_proba(job: Job[LogisticRegression], X: UserInput) -> Output:
@@ -157,7 +164,7 @@ def _probabilities(job: Job[LogisticRegression], X: Matrix) -> DeviceArray:
     return prediction.probabilities(job, X, one_vs_rest=one_vs_rest)
 
 
-_PARAMETERS = Parameters(
+PARAMETERS = Parameters(
     *("alpha", "fit_intercept", "max_iter", "tol", "verbose", "warm_start"),
     C=(NUMBER, "deprecated"),
     class_weight=CLASS_WEIGHT,
@@ -173,30 +180,31 @@ _PARAMETERS = Parameters(
         *("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky"),
     ),
 )
+RULES = (
+    FallbackRule(
+        "multi_class",
+        lambda scheme: scheme in ("ovr", "multinomial"),
+        "`'ovr'`, `'multinomial'`",
+        "leave multi_class out; for one-versus-rest, use OneVsRestClassifier",
+    ),
+    prediction.DENSE_COEFFICIENTS,
+)
+PREDICTING_METHODS = prediction.CLASSIFIER_METHODS | {
+    "predict_proba": predict_proba,
+    "predict_log_proba": predict_log_proba,
+}
+TOLERANCES = {"float64": 1e-6, "float32": 5e-3}
 SPECS = (
     EstimatorSpec(
         "LogisticRegression",
-        {
-            "fit": fit,
-            **prediction.CLASSIFIER_METHODS,
-            "predict_proba": predict_proba,
-            "predict_log_proba": predict_log_proba,
-        },
-        (
-            FallbackRule(
-                "multi_class",
-                lambda scheme: scheme in ("ovr", "multinomial"),
-                "`'ovr'`, `'multinomial'`",
-                "leave multi_class out; for one-versus-rest, use OneVsRestClassifier",
-            ),
-            prediction.DENSE_COEFFICIENTS,
-        ),
+        {"fit": fit, **PREDICTING_METHODS},
+        RULES,
         verifier=Verifier(
-            tolerances={"float64": 1e-6, "float32": 5e-3},
+            tolerances=TOLERANCES,
             judged=("coef_", "intercept_", "n_iter_"),
             judge_fit=verification.logistic,
             judge_output=outputs.linear_classifier,
         ),
-        parameters=_PARAMETERS,
+        parameters=PARAMETERS,
     ),
 )

@@ -6,7 +6,8 @@ take one row or one column at a time, or are Newton's already.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -24,10 +25,40 @@ if TYPE_CHECKING:
     from sklearn.linear_model import LogisticRegression
 
 
-def solve(model: LogisticRegression, loss: LogLoss, start: HostArray) -> Solution:
-    """Minimise the penalised loss, and then release its memory.
+class Settings(NamedTuple):
+    """What one solve minimises, and how."""
 
-    `start` and the solution's point have a row for each score, with any intercept last.
+    solver: str
+    # The strengths of the two penalties, relative to the summed loss.
+    l1: float
+    l2: float
+    fit_intercept: bool
+    intercept_scaling: float
+    tol: float
+    max_iter: int
+
+    def penalty(self, shape: tuple[int, ...], total_weight: float) -> Penalty:
+        """Return the penalty on each flattened parameter, relative to the mean loss."""
+        scales = np.ones(shape)
+        if self.fit_intercept:
+            # To liblinear the intercept is one more feature, and is penalised like the others.
+            scales[:, -1] = 1 / self.intercept_scaling if self.solver == "liblinear" else 0
+        flat = scales.ravel()
+        return Penalty(self.l1 / total_weight * flat, self.l2 / total_weight * flat**2)
+
+
+def solve(model: LogisticRegression, loss: LogLoss, start: HostArray) -> Solution:
+    """Minimise the model's penalised loss, as `solve_path` does."""
+    scaling = 1 if model.intercept_scaling == "deprecated" else model.intercept_scaling
+    options = model.fit_intercept, scaling, model.tol, model.max_iter
+    settings = Settings(chosen_solver(model), *penalty_strengths(model), *options)
+    return solve_path([settings], loss, start)[0]
+
+
+def solve_path(path: Sequence[Settings], loss: LogLoss, start: HostArray) -> list[Solution]:
+    """Minimise with each of the penalties from the last solution, and release the loss's memory.
+
+    `start` and a solution's point have a row for each score, with any intercept last.
     """
     n_features = loss.X.shape[1]
 
@@ -40,13 +71,20 @@ def solve(model: LogisticRegression, loss: LogLoss, start: HostArray) -> Solutio
     try:
         if not loss.total_weight:
             raise RefusedInput
-        penalty = _penalty(model, start.shape, loss.total_weight)
+        is_lbfgs, solutions = path[0].solver == "lbfgs", []
+        means = None if is_lbfgs else _center_columns(path[0], loss)
         with one_blas_thread():
-            if _chosen_solver(model) == "lbfgs":
-                return lbfgs.minimize(
-                    loss_and_gradient, penalty.l2, start, model.tol, model.max_iter
-                )
-            return _solve_by_newton(model, loss_and_gradient, loss, penalty, start)
+            for each in path:
+                penalty = each.penalty(start.shape, loss.total_weight)
+                if means is None:
+                    found = lbfgs.minimize(
+                        loss_and_gradient, penalty.l2, start, each.tol, each.max_iter
+                    )
+                else:
+                    found = _solve_by_newton(each, loss_and_gradient, loss, penalty, start, means)
+                solutions.append(found)
+                start = found.point
+        return solutions
     finally:
         loss.release()
 
@@ -57,7 +95,7 @@ def intercepts(parameters: HostArray, n_features: int) -> HostArray:
     return parameters[:, n_features] if has_intercepts else np.zeros(len(parameters))
 
 
-def _chosen_solver(model: LogisticRegression) -> str:
+def chosen_solver(model: LogisticRegression) -> str:
     """Return the solver that this fit uses, where `solver` may be "auto"."""
     return model.solver_ if _sklearn.LOGISTIC_CHOOSES_SOLVER else model.solver
 
@@ -72,28 +110,17 @@ def penalty_strengths(model: LogisticRegression) -> tuple[float, float]:
     return strength * l1_ratio, strength * (1 - l1_ratio)
 
 
-def _penalty(model: LogisticRegression, shape: tuple[int, ...], total_weight: float) -> Penalty:
-    """Return the penalty on each flattened parameter, relative to the mean loss."""
-    l1, l2 = (strength / total_weight for strength in penalty_strengths(model))
-    scales = np.ones(shape)
-    if model.fit_intercept:
-        # To liblinear the intercept is one more feature, and is penalised like the others.
-        scaling = 1 if model.intercept_scaling == "deprecated" else model.intercept_scaling
-        scales[:, -1] = 1 / scaling if model.solver == "liblinear" else 0
-    flat = scales.ravel()
-    return Penalty(l1 * flat, l2 * flat**2)
-
-
 def _solve_by_newton(
-    model: LogisticRegression,
+    settings: Settings,
     loss_and_gradient: newton.Loss,
     loss: LogLoss,
     penalty: Penalty,
     start: HostArray,
+    means: HostArray,
 ) -> Solution:
     if loss.has_negative_weight:  # the loss need not be convex
         raise RefusedInput
-    means, start = _center_columns(model, loss), start.astype(np.float64)
+    start = start.astype(np.float64)
     n_features = len(means)
     start[:, n_features:] += start[:, :n_features] @ means[:, None]
     solution = newton.minimize(
@@ -101,8 +128,8 @@ def _solve_by_newton(
         lambda flat: hessians.of_log_loss(loss, flat.reshape(start.shape)),
         penalty,
         start.ravel(),
-        model.tol,
-        model.max_iter,
+        settings.tol,
+        settings.max_iter,
     )
     parameters = solution.point.reshape(start.shape)
     parameters[:, n_features:] -= parameters[:, :n_features] @ means[:, None]
@@ -113,12 +140,16 @@ def _solve_by_newton(
     return solution._replace(point=parameters)
 
 
-def _center_columns(model: LogisticRegression, loss: LogLoss) -> HostArray:
+def _center_columns(settings: Settings, loss: LogLoss) -> HostArray:
     """Centre the columns in place, if a free intercept makes up for it. Return what was taken off.
 
     A column far from zero nearly repeats the intercept, and would hide its own effect.
     """
-    if not model.fit_intercept or model.solver == "liblinear" or isinstance(loss.X, CsrMatrix):
+    if (
+        not settings.fit_intercept
+        or settings.solver == "liblinear"
+        or isinstance(loss.X, CsrMatrix)
+    ):
         return np.zeros(loss.X.shape[1])
     means = columns.mean(loss.device, loss.X)
     loss.X -= loss.device.upload(means)

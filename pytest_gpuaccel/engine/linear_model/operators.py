@@ -54,10 +54,6 @@ class CenteredOperator:
         packed = self.device.download(self.device.xp.concatenate(parts))
         return packed[:-2] - self._mean * packed[-2], math.sqrt(packed[-1])
 
-    def matvec_on_device(self, vector: DeviceArray) -> DeviceArray:
-        """Return `A @ vector`, without waiting for the device."""
-        return (self.matrix @ vector - self.device_mean @ vector) * self.sqrt_weights
-
     def rmatvec_on_device(self, vector: DeviceArray) -> DeviceArray:
         """Return `A.T @ vector`, without waiting for the device."""
         product = self.matrix.T @ (vector * self.sqrt_weights)

@@ -132,6 +132,19 @@ def elastic_net(case: Comparison[ElasticNet]) -> Finding:
 
 def logistic(case: Comparison[LogisticRegression]) -> Finding:
     """Judge the fit by the penalised log loss that its solver minimises."""
+    model = case.theirs
+    scaling = 1 if isinstance(model.intercept_scaling, str) else model.intercept_scaling
+    solver = getattr(model, "solver_", model.solver)
+    return judge_log_loss(case, solver, _logistic_penalties(model), scaling)
+
+
+def judge_log_loss(
+    case: Comparison[LogisticRegression],
+    solver: str,
+    penalties: tuple[float, float],
+    intercept_scaling: float,
+) -> Finding:
+    """As `logistic`, with these L1 and L2 strengths relative to the summed loss."""
     model, weights = case.theirs, case.weights
     y = np.ravel(case.argument("y"))
     labels, rows = np.searchsorted(model.classes_, y), np.arange(len(y))
@@ -140,7 +153,7 @@ def logistic(case: Comparison[LogisticRegression]) -> Finding:
         class_weights = sklearn_private.class_weights(
             model.class_weight, model.classes_, y, weights
         )
-    solver, (l1, l2) = getattr(model, "solver_", model.solver), _logistic_penalties(model)
+    l1, l2 = penalties
     is_softmax = len(model.coef_) > 1 and solver != "liblinear"
 
     def objective(fit: LogisticRegression) -> float:
@@ -155,8 +168,7 @@ def logistic(case: Comparison[LogisticRegression]) -> Finding:
         else:
             losses = class_weights[labels] * (logsumexp(scores, axis=1) - scores[rows, labels])
         if solver == "liblinear" and model.fit_intercept:  # its intercept is one more feature
-            scaling = 1 if isinstance(model.intercept_scaling, str) else model.intercept_scaling
-            penalized = np.append(penalized, fit.intercept_ / scaling)
+            penalized = np.append(penalized, fit.intercept_ / intercept_scaling)
         penalty = l1 * abs(penalized).sum() + l2 * np.square(penalized).sum() / 2
         return float((weights @ losses + penalty) / (weights @ class_weights[labels]))
 

@@ -20,7 +20,7 @@ from pytest_gpuaccel.engine.naive_bayes.base import Posterior
 from pytest_gpuaccel.engine.naive_bayes.discrete import PARAMETERS, Counting
 from pytest_gpuaccel.engine.parameters import NUMBER_OR_NONE
 from pytest_gpuaccel.engine.primitives.binarize import is_above
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, scores_by_sample
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays, scores_by_sample
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.results.records import Reason
 
@@ -77,7 +77,7 @@ def _joint_log_likelihood(job: Job[BernoulliNB], X: Matrix, log_priors: HostArra
         raise RefusedInput(EDITED_MODEL)
     # scikit-learn drops the zeros that binarising leaves, whose products would be NaN.
     is_binarized_sparse = isinstance(X, CsrMatrix) and model.binarize is not None
-    if has_infinity and is_binarized_sparse and device.download((X.values == 0).any()):
+    if has_infinity and is_binarized_sparse and device.download((csr_arrays(X)[0] == 0).any()):
         raise RefusedInput(_INFINITE_ODDS)
     scores = scores_by_sample(device, X.astype(np.float64, copy=False), log_odds)
     return scores + (job.put_fitted("priors", log_priors[:, None]) + all_absent)

@@ -1,13 +1,13 @@
 import numpy as np
 from hard_data import hard_data
 from kernel_forms import PRECISIONS, checks
-from parity import assert_same_on_new_rows
+from parity import Pair, assert_same_on_new_rows
 from scipy import sparse
 from scipy.special import softmax
-from sklearn.linear_model import ElasticNet
+from sklearn.linear_model import ElasticNet, ElasticNetCV
 from sklearn.metrics import log_loss
 
-from pytest_gpuaccel.engine.linear_model.log_loss import LogLoss
+from pytest_gpuaccel.engine.linear_model.log_loss import LogLoss, StackedLogLoss
 
 TOLERANCE = {"float32": 2e-4, "float64": 1e-9}
 
@@ -29,6 +29,20 @@ def logistic_gradients(backend, device, dtype):
         found = LogLoss(device, device.upload(X), y, weights)(coef, intercepts)
         for ours, theirs in zip(found, expected, strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=0, atol=TOLERANCE[dtype])
+        # The same model, after one with other parameters and weights.
+        shares, point = weights / weights.sum(), np.c_[coef, intercepts]
+        stacked = StackedLogLoss(device, device.upload(X), y, np.stack([shares[::-1], shares]))
+        values, gradients = stacked(np.stack([-point, point]))
+        for ours, theirs in ((values[1], expected[0]), (gradients[1], np.c_[expected[1:]])):
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=TOLERANCE[dtype])
+
+
+@checks("descend_paths")
+def paths_of_more_columns_than_threads(backend, device):
+    X, y, _, _ = hard_data("imbalance", 60, 270)
+    for selection in ("cyclic", "random"):
+        model = ElasticNetCV(l1_ratio=[0.7, 1], alphas=[2, 1], cv=2, tol=1e-2, random_state=0)
+        Pair(model.set_params(selection=selection), backend, 1e-9).call("fit", X, y)
 
 
 @checks("fista_step")

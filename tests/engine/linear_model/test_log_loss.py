@@ -12,9 +12,19 @@ SHAPES = [(1, 1), (33, 7), (257, 129), (5, 3000), (400_003, 3)]
 
 
 def logistic_residuals(
-    scores, intercepts, labels, weights, n_scores, n_samples, total_weight, n_partials, partials
+    scores,
+    intercepts,
+    labels,
+    weights,
+    n_models,
+    n_scores,
+    n_samples,
+    total_weight,
+    n_partials,
+    partials,
 ):
-    """Do the kernel's work in NumPy."""
+    """Do the kernel's work in NumPy, for one model."""
+    assert n_models == 1
     raw = (scores + intercepts[:, None]).astype(np.float64)
     weight = (np.ones(n_samples) if weights is None else weights) / total_weight
     if n_scores == 1:
@@ -25,7 +35,7 @@ def logistic_residuals(
         residuals = np.exp(log_probabilities) - (np.arange(n_scores)[:, None] == labels)
     scores[:] = weight * residuals
     partials[:] = 0
-    partials[0] = weight @ loss, *scores.sum(axis=1, dtype=np.float64)
+    partials[0, 0] = weight @ loss, *scores.sum(axis=1, dtype=np.float64)
 
 
 @pytest.mark.parametrize("n_scores", [1, 5])

@@ -9,33 +9,36 @@
 //            where t restarts at 1 if the momentum points uphill: (trial - z)' D (w - trial) > 0.
 //   BEGIN_ITERATION halves L, down to 1. Like DECIDE, it leaves the residuals at z.
 //
-// Threads stride over the features or the samples. A block leaves its sums in its own state, and in
-// the next phase each block adds up all of them in the same order, and so decides alike.
+// Each problem has blocks of its own, whose threads stride over the features or the samples. A
+// block leaves its sums in its own state, and in the next phase each of the problem's blocks adds
+// up all of them in the same order, and so decides alike. The problems of one fold come in a row.
 //
-//   product        in      PROPOSE: X' residuals [n_features]; MEASURE: X trial [n_samples]
-//   means          in      [n_features], what is still to be taken off X
-//   squared_norms  in      [n_features], D, with no zeros
-//   sqrt_weights   in      [n_samples]
-//   target         in      [n_samples], y
+//   product        in      by problem; PROPOSE: X' residuals [n_features]; MEASURE: X trial
+//                          [n_samples]
+//   means          in      [folds][n_features], what is still to be taken off X
+//   squared_norms  in      [folds][n_features], D, with no zeros
+//   sqrt_weights   in      [folds][n_samples]
+//   target         in      [folds][n_samples], y
 //   vectors        in/out  see FistaVectors
-//   states         in/out  [blocks], all ones at first; there are at most BLOCK_THREADS blocks
+//   states         in/out  [blocks], all ones at first
 #include "device/prelude.cuh"
 #include "engine/primitives/kernels/reduce.cuh"
 
 enum Phase { BEGIN_ITERATION, PROPOSE, MEASURE, DECIDE };
 
 struct FistaProblem {
-  int64 n_features, n_samples;
-  double l1, l2;
-  int64 positive;  // whether the coefficients must not be negative
+  int64 n_features, n_samples, problems_per_fold;
+  int64 blocks_per_problem;  // at most BLOCK_THREADS
+  int64 positive;            // whether the coefficients must not be negative
+  const double* penalties;   // [problems][2], l1 and l2
 };
 
 struct FistaVectors {
-  // These are [n_features + n_samples]: coefficients, and then A times them.
+  // These are [problems][n_features + n_samples]: coefficients, and then A times them.
   double* current;
   double* extrapolated;
   double* trial;
-  // [n_samples], sqrt_weights * (y - A z)
+  // [problems][n_samples], sqrt_weights * (y - A z)
   double* residuals;
 };
 
@@ -47,9 +50,10 @@ struct FistaState {
   double residual_sum;                  // from the other two
 };
 
-DEVICE double sum_over_blocks(const FistaState* states, double FistaState::* field) {
+DEVICE double sum_over_blocks(const FistaState* states, int n_blocks, double FistaState::* field) {
   double total;
-  block_scan(threadIdx.x < gridDim.x ? states[threadIdx.x].*field : 0.0, total);
+  const int first = blockIdx.x - blockIdx.x % n_blocks;
+  block_scan((int)threadIdx.x < n_blocks ? states[first + threadIdx.x].*field : 0.0, total);
   return total;
 }
 
@@ -65,15 +69,24 @@ extern "C" __global__ void fista_step(
     const double* __restrict__ sqrt_weights, const double* __restrict__ target,
     FistaVectors vectors, FistaState* states) {
   const int64 n_features = problem.n_features, n_samples = problem.n_samples;
-  const double l1 = problem.l1, l2 = problem.l2;
-  double *current = vectors.current, *extrapolated = vectors.extrapolated, *trial = vectors.trial;
-  const int64 stride = (int64)gridDim.x * BLOCK_THREADS;
+  const int n_blocks = problem.blocks_per_problem;
+  const int64 number = blockIdx.x / n_blocks, fold = number / problem.problems_per_fold;
+  const double l1 = problem.penalties[2 * number], l2 = problem.penalties[2 * number + 1];
+  const int64 place = number * (n_features + n_samples);
+  double *current = vectors.current + place, *trial = vectors.trial + place;
+  double* extrapolated = vectors.extrapolated + place;
+  if (product) product += number * (phase == PROPOSE ? n_features : n_samples);
+  means += fold * n_features;
+  squared_norms += fold * n_features;
+  sqrt_weights += fold * n_samples;
+  target += fold * n_samples;
+  const int64 stride = (int64)n_blocks * BLOCK_THREADS, first = GLOBAL_THREAD - number * stride;
   double lipschitz = states[blockIdx.x].lipschitz, momentum = states[blockIdx.x].momentum;
 
   if (phase == PROPOSE) {
-    const double residual_sum = sum_over_blocks(states, &FistaState::residual_sum);
+    const double residual_sum = sum_over_blocks(states, n_blocks, &FistaState::residual_sum);
     double step_squares = 0, uphill = 0, offset = 0;
-    for (int64 i = GLOBAL_THREAD; i < n_features; i += stride) {
+    for (int64 i = first; i < n_features; i += stride) {
       const double metric = lipschitz * squared_norms[i];
       const double unshrunk = extrapolated[i] * metric + (product[i] - means[i] * residual_sum);
       const double shrunk =
@@ -92,9 +105,9 @@ extern "C" __global__ void fista_step(
   }
 
   if (phase == MEASURE) {
-    const double offset = sum_over_blocks(states, &FistaState::offset);
+    const double offset = sum_over_blocks(states, n_blocks, &FistaState::offset);
     double curvature = 0;
-    for (int64 i = GLOBAL_THREAD; i < n_samples; i += stride) {
+    for (int64 i = first; i < n_samples; i += stride) {
       const double fitted = (product[i] - offset) * sqrt_weights[i];
       trial[n_features + i] = fitted;
       const double change = fitted - extrapolated[n_features + i];
@@ -109,12 +122,13 @@ extern "C" __global__ void fista_step(
   if (phase == BEGIN_ITERATION) {
     lipschitz = fmax(lipschitz / 2, 1.0);
   } else {
-    const double curvature = sum_over_blocks(states, &FistaState::curvature);
-    const double step_squares = sum_over_blocks(states, &FistaState::step_squares);
+    const double curvature = sum_over_blocks(states, n_blocks, &FistaState::curvature);
+    const double step_squares = sum_over_blocks(states, n_blocks, &FistaState::step_squares);
     // No scaled column is longer than 1, so n_features bounds the Lipschitz constant.
     is_accepted = !(curvature > lipschitz * step_squares) || lipschitz >= n_features;
     if (is_accepted) {
-      const double previous = sum_over_blocks(states, &FistaState::uphill) > 0 ? 1 : momentum;
+      const double previous =
+          sum_over_blocks(states, n_blocks, &FistaState::uphill) > 0 ? 1 : momentum;
       momentum = (1 + sqrt(1 + 4 * previous * previous)) / 2;
       extrapolation = (previous - 1) / momentum;
     } else {
@@ -122,7 +136,7 @@ extern "C" __global__ void fista_step(
     }
   }
   double residual_sum = 0;
-  for (int64 i = GLOBAL_THREAD; i < n_features + n_samples; i += stride) {
+  for (int64 i = first; i < n_features + n_samples; i += stride) {
     if (is_accepted) {
       extrapolated[i] = trial[i] + extrapolation * (trial[i] - current[i]);
       current[i] = trial[i];
@@ -130,7 +144,7 @@ extern "C" __global__ void fista_step(
     if (i >= n_features) {
       const int64 sample = i - n_features;
       const double residual = (target[sample] - extrapolated[i]) * sqrt_weights[sample];
-      vectors.residuals[sample] = residual;
+      vectors.residuals[number * n_samples + sample] = residual;
       residual_sum += residual;
     }
   }
