@@ -13,6 +13,8 @@ _DESCENT = Traits(
 )
 _FEW_ALPHAS = {"alphas" if RELEASE >= (1, 7) else "n_alphas": 3}
 _PATHS = replace(_DESCENT, parameters={**_FEW_ALPHAS, "cv": 2, "eps": 0.05, "max_iter": 10_000})
+if RELEASE < (1, 8):  # at the largest alpha, rounding then decides between one sweep and two
+    _PATHS = replace(_PATHS, ignore=("n_iter_",))
 _LOGISTIC_PATH = {"alphas": [30.0, 1.0]} if RELEASE >= (1, 10) else {"Cs": [0.03, 1.0]}
 if (1, 8) <= RELEASE < (1, 10):  # which warn of these defaults
     _LOGISTIC_PATH |= {"l1_ratios": (0,), "use_legacy_attributes": False}

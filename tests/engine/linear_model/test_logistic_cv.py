@@ -15,6 +15,7 @@ from sklearn.model_selection import KFold
 from verified import agreeing_on_the_gpu, judged
 
 from pytest_gpuaccel import profile
+from pytest_gpuaccel.device.interface import DeviceMemoryError
 from pytest_gpuaccel.engine.linear_model.cv import _sklearn, logistic_paths
 from pytest_gpuaccel.engine.linear_model.cv.lockstep import run_in_lockstep
 
@@ -53,7 +54,7 @@ def test_every_score_is_sklearns(n_classes, scoring, weights, backend):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"refit": False},
+        {"refit": False} | ({"use_legacy_attributes": True} if RELEASE == (1, 8) else {}),
         {"fit_intercept": False},
         {"class_weight": "balanced"},
         {"class_weight": {"b": 3}},
@@ -109,6 +110,24 @@ def test_a_fold_that_lacks_a_class_gets_sklearns_outcome(backend):
     with profile(mode="gpu", backend=backend) as result:
         found, _ = outcome(lambda: clone(model).fit(X, y).coef_)
     assert (repr(found), result.gpu_calls) == (repr(expected), 0)
+
+
+def test_splits_from_a_generator_outlast_a_first_attempt_that_cannot_load_the_data(
+    backend, device, never_alone, monkeypatch
+):
+    X, y = problem(2)
+    upload, failures = device.upload, [DeviceMemoryError("simulated")]
+
+    def failing_once(array):
+        if failures:
+            raise failures.pop()
+        return upload(array)
+
+    monkeypatch.setattr(device, "upload", failing_once)
+    with profile(mode="gpu", backend=backend) as result:
+        model = make(cv=KFold(2).split(X)).fit(X, y)
+    assert (result.pct, failures) == (100, [])
+    assert_same(model.coef_, make(cv=KFold(2)).fit(X, y).coef_, 1e-8)
 
 
 def test_verification_catches_wrong_scores():

@@ -30,8 +30,6 @@ from pytest_gpuaccel.engine.refusals import RefusedInput
 if TYPE_CHECKING:
     from sklearn.linear_model import ElasticNet, ElasticNetCV, LassoCV
 
-# As `Screening` in kernels/descend_paths.cu: none, of all the coordinates, or of the active ones.
-DESCENT_SCREENING = (RELEASE >= (1, 8)) + (RELEASE >= (1, 9))
 DESCENT_CONVERGES_WITHOUT_L1 = RELEASE >= (1, 9)
 LOGISTIC_CV_KEEPS_FLOAT32 = RELEASE >= (1, 10)
 # Where a LogisticRegressionCV keeps `C_`, before 1.10 and from then on.
@@ -78,6 +76,15 @@ def _all_at_once(run: Callable[[list[Arguments]], object]) -> dict[str, object]:
         return lambda *args, **kwargs: _by_name(function, *args, **kwargs)
 
     return {"Parallel": parallel, "delayed": delayed}
+
+
+def descent_screening(model: ElasticNetCV | LassoCV, *, is_sparse: bool, is_tall: bool) -> int:
+    """Return this release's `Screening` in kernels/descend_paths.cu, for a fold of that kind."""
+    none, of_all, of_active = range(3)
+    if RELEASE < (1, 8):
+        return none
+    uses_gram = not is_sparse and (is_tall if model.precompute == "auto" else model.precompute)
+    return of_all if RELEASE < (1, 9) and uses_gram else of_active
 
 
 class LinearSearch(Protocol):

@@ -31,7 +31,7 @@ from pytest_gpuaccel.engine.parameters import (
     Parameters,
 )
 from pytest_gpuaccel.engine.primitives.centered import CenteredData
-from pytest_gpuaccel.engine.primitives.streamed import PerRow, Streamed
+from pytest_gpuaccel.engine.primitives.streamed import PerRow, Streamed, is_sparse
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, unsupported_setting
 from pytest_gpuaccel.engine.verification.comparison import Verifier
@@ -117,7 +117,12 @@ class _Search:
             for _ in ratios
         ]
         by_fold = np.ascontiguousarray(np.swapaxes(seeds, 0, 1), np.int64)
-        solved = enet_paths.solve(job.device, job.model, data_of, shape, penalties, by_fold)
+        screening = _sklearn.descent_screening(
+            job.model, is_sparse=is_sparse(self._X), is_tall=len(splits[0].train) > shape[1]
+        )
+        solved = enet_paths.solve(
+            job.device, job.model, data_of, shape, penalties, by_fold, screening
+        )
         errors = []
         for fold, paths in zip(splits, solved, strict=True):
             for gap in paths.gaps[~(paths.gaps <= paths.max_gap)]:

@@ -15,7 +15,6 @@ import numpy as np
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, Kernel
-from pytest_gpuaccel.engine.linear_model.cv import _sklearn
 from pytest_gpuaccel.engine.linear_model.fista import FistaSolver
 from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.centered import CenteredData
@@ -70,6 +69,7 @@ def solve(
     shape: tuple[int, ...],
     penalties: HostArray,
     seeds: HostArray,
+    screening: int,
 ) -> Iterator[Paths]:
     """Yield the paths of each fold, whose data `data_of` gives.
 
@@ -85,7 +85,9 @@ def solve(
         batch = slice(first, first + step)
         folds = map(data_of, range(n_folds)[batch])
         if uses_gram:
-            yield from _by_descent(device, model, folds, n_features, penalties[batch], seeds[batch])
+            yield from _by_descent(
+                device, model, folds, n_features, penalties[batch], seeds[batch], screening
+            )
         else:
             yield from _by_fista(device, model, list(folds), penalties[batch])
 
@@ -97,6 +99,7 @@ def _by_descent(
     n_features: int,
     penalties: HostArray,
     seeds: HostArray,
+    screening: int,
 ) -> Iterator[Paths]:
     xp, (n_folds, n_ratios, n_alphas) = device.xp, seeds.shape
     grams, squares, means = xp.empty((n_folds, n_features + 1, n_features)), np.empty(n_folds), []
@@ -115,7 +118,7 @@ def _by_descent(
         max_iter=int(model.max_iter),
         tol=float(model.tol),
         positive=int(model.positive),
-        screening=_sklearn.DESCENT_SCREENING,
+        screening=screening,
         max_work=_WORK_PER_LAUNCH,
     )
     work = _PathWork(

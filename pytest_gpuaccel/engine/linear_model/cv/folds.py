@@ -49,7 +49,8 @@ class _Splitter(NamedTuple):
     def split(self, placeholder: Any, y: HostArray, **metadata: object) -> Iterator[Fold]:
         self.job.generator_from(getattr(self.cv, "random_state", None))  # to undo its draws
         X, every_row = placeholder, np.arange(len(y))
-        if not type(self.cv).__module__.startswith("sklearn."):  # which read only the shape
+        # scikit-learn's own splitters read only the shape.
+        if not type(self.cv).__module__.startswith("sklearn.model_selection."):
             X = self.job.on_host(residency.to_host(self.features.array))
         for train, test in self.cv.split(X, y, **metadata):
             fold = Fold(every_row[train], every_row[test])

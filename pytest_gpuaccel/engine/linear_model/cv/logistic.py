@@ -7,7 +7,7 @@ paths that it asks for come from logistic_paths.py, and their scores from scorin
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -63,11 +63,12 @@ def fit(
         X, y, dtype=FLOATS, accept_sparse=COMPRESSED, accept_large_sparse=takes_large
     )
     dtype = features.dtype if _sklearn.LOGISTIC_CV_KEEPS_FLOAT32 else np.dtype(np.float64)
+    search = _Search(job, features, labels, dtype)
     _sklearn.fit_logistic_cv(
         job.model,
         (folds.placeholder_for(features, dtype), labels, sample_weight),
-        folds.splitter_of(job, features),
-        _Search(job, features, labels, dtype),
+        search.check_cv,
+        search,
         is_sparse=features.is_sparse,
     )
 
@@ -82,14 +83,15 @@ class _Search:
         classes, self._labels = encode_labels(y)
         self._n_classes = len(classes)
 
-    @cached_property
-    def _X(self) -> Rows:
-        """It is loaded once scikit-learn's fit has chosen the solver."""
+    def check_cv(self, *args: object, **kwargs: object) -> object:
+        """Load the data, now that the fit has chosen its solver and has not used up an iterator."""
         solver = chosen_solver(self._job.model)
-        rows = self._job.load_or_stream(self._features, self._dtype if solver == "lbfgs" else float)
+        self._X: Rows = self._job.load_or_stream(
+            self._features, self._dtype if solver == "lbfgs" else float
+        )
         if solver == "liblinear":
-            logistic.check_liblinear_range(self._job, rows)
-        return rows
+            logistic.check_liblinear_range(self._job, self._X)
+        return folds.splitter_of(self._job, self._features)(*args, **kwargs)
 
     def paths(self, requests: Sequence[PathRequest]) -> Iterator[Path]:
         """Yield the solutions of each, in the dtype that scikit-learn gives them."""
@@ -156,7 +158,9 @@ def _check_scoring(call: MethodCall) -> Reason | None:
     if call.method not in ("fit", "score"):
         return None
     scoring = getattr(call.estimator, "scoring", None)
-    if callable(scoring) and not is_scorer_of_predictions(scoring):
+    # A subclass of a scorer could read the rows or the coefficients.
+    is_plain = is_scorer_of_predictions(scoring) and type(scoring).__module__.startswith("sklearn.")
+    if callable(scoring) and not is_plain:
         return unsupported_setting(
             "scoring", scoring, "name the metric, or wrap it with make_scorer"
         )
