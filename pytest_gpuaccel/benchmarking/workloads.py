@@ -25,6 +25,9 @@ _PARAMETERS: dict[str, Callable[[Array], dict[str, Any]]] = {
     "PCA": lambda X: {"n_components": min(32, *X.shape)},
     "TruncatedSVD": lambda X: {"n_components": min(16, *X.shape), "random_state": 0},
     "GaussianMixture": lambda X: {"n_components": min(8, X.shape[0]), "random_state": 0},
+    "ElasticNetCV": lambda X: {"n_jobs": -1},
+    "LassoCV": lambda X: {"n_jobs": -1},
+    "LogisticRegressionCV": lambda X: {"scoring": "neg_log_loss"},
     "ElasticNet": lambda X: {"alpha": 0.01},
     "Lasso": lambda X: {"alpha": 0.01},
     "GradientBoosting": lambda X: {"random_state": 0},
@@ -40,6 +43,7 @@ _PARAMETERS: dict[str, Callable[[Array], dict[str, Any]]] = {
     "RandomForest": lambda X: _FOREST,
 }
 _INPUTS: dict[str, Callable[[Array], Array]] = {
+    "ComplementNB": lambda X: abs(X).round(),
     "KNNImputer": lambda X: np.where(X > 1.5, np.nan, X),
     "LabelBinarizer": lambda X: (X.ravel() * 2).clip(-4, 4).astype(np.int64),
     "LabelEncoder": lambda X: (X.ravel() * 100).astype(np.int64),

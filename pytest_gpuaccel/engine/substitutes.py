@@ -17,15 +17,12 @@ _SAME_JOB = {
     "SVR": "KernelRidge NuSVR",
     "Ridge": "BayesianRidge",
     "Lasso": "Lars LassoLars",
-    "Lasso in a GridSearchCV": "LarsCV LassoCV LassoLarsCV LassoLarsIC",
-    "ElasticNet in a GridSearchCV": "ElasticNetCV",
+    "Lasso in a GridSearchCV": "LarsCV LassoLarsCV LassoLarsIC",
     "RidgeClassifier in a GridSearchCV": "RidgeClassifierCV",
-    "LogisticRegression in a GridSearchCV": "LogisticRegressionCV",
     "KNeighborsClassifier": "RadiusNeighborsClassifier",
     "KNeighborsRegressor": "RadiusNeighborsRegressor",
     "NearestNeighbors": "BallTree KDTree KNeighborsTransformer RadiusNeighborsTransformer",
     "SimpleImputer": "IterativeImputer",
-    "MultinomialNB": "ComplementNB",
 }
 SUBSTITUTES = {name: instead for instead, names in _SAME_JOB.items() for name in names.split()}
 

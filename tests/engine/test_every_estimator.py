@@ -226,6 +226,8 @@ def test_a_bad_parameter_gets_sklearns_exception(name, backend):
     for parameter in make(name).get_params():
         if parameter in ("dtype", "fill_value", "precompute"):  # which can be any array
             continue
+        if parameter == "l1_ratios" and RELEASE < (1, 8):  # which only an elastic net then reads
+            continue
         model = make(name).set_params(**{parameter: np.array([["nonsense", "twice"]])})
         expected, _ = outcome(lambda: model.fit(X, y))  # noqa: B023
         with profile(mode="gpu", backend=backend):

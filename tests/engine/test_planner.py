@@ -6,7 +6,7 @@ import pytest
 from parity import records
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LinearRegression, LogisticRegression, LogisticRegressionCV, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, MultiTaskLasso, Ridge
 from sklearn.preprocessing import (
     FunctionTransformer,
     LabelBinarizer,
@@ -96,7 +96,7 @@ def test_a_users_class_with_a_supported_name_is_not_taken_for_it(predicted):
 
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learns_own_subclass_has_no_implementation(predicted):
-    LogisticRegressionCV(Cs=2, cv=2).fit(X, y).predict(X)
+    MultiTaskLasso().fit(X, np.c_[y, y]).predict(X)
     assert {code for code, _ in reasons(predicted)} == {"no-implementation"}
 
 

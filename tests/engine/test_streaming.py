@@ -49,6 +49,7 @@ STREAMED_FITS = (
     *("MaxAbsScaler", "MinMaxScaler", "MultinomialNB", "Normalizer", "PCA", "Ridge"),
     *("RidgeClassifier", "RidgeCV", "SimpleImputer", "StandardScaler"),
     *("Binarizer", "KBinsDiscretizer", "QuantileTransformer", "VarianceThreshold"),
+    *("BernoulliNB", "ComplementNB", "LassoCV", "LogisticRegressionCV"),
 )
 FORMS = {
     "float32": lambda X: X.astype(np.float32),

@@ -30,7 +30,7 @@ NO_THRESHOLDS = {
     *("_FIRST_STEPS", "RUN_ROWS", "_BLOCK_POINTS", "_TILE_POINTS"),
     # Limits on iterations, and how often the host looks for Ctrl-C.
     *("_MAX_PRODUCTS", "_MAX_STEPS", "_SAG_STEPS", "_STEPS_PER_LAUNCH", "_STEPS_PER_ROUND"),
-    *("_LONG_LAUNCH_PAIRS", "_PAIRS_BETWEEN_WAITS"),
+    *("_LONG_LAUNCH_PAIRS", "_PAIRS_BETWEEN_WAITS", "_WORK_PER_LAUNCH"),
     # How an edit to a model is noticed, which test_resident_models.py crosses.
     *("_BYTES_PER_ARRAY", "_MAX_COMPARED_BYTES", "_MIN_TRACKED_BYTES"),
     # Which code gives the same clusters, which test_excess_of_mass.py crosses.

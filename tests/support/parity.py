@@ -70,6 +70,8 @@ def _parts(value):
         return dict(enumerate(value))
     if isinstance(value, np.ndarray) and value.dtype.names:
         return {name: value[name] for name in value.dtype.names}
+    if isinstance(value, dict) and any(isinstance(each, np.ndarray) for each in value.values()):
+        return value
     if isinstance(value, np.random.RandomState):
         return dict(enumerate(value.get_state()))
     if isinstance(value, BaseEstimator):

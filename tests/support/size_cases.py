@@ -17,7 +17,14 @@ from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import ElasticNet, LogisticRegression, Ridge, RidgeClassifier, RidgeCV
+from sklearn.linear_model import (
+    ElasticNet,
+    ElasticNetCV,
+    LogisticRegression,
+    Ridge,
+    RidgeClassifier,
+    RidgeCV,
+)
 from sklearn.manifold import TSNE, SpectralEmbedding
 from sklearn.metrics import euclidean_distances
 from sklearn.mixture import GaussianMixture
@@ -195,6 +202,7 @@ _SPARSE_SQUARED = scores(LinearSVC(C=0.1, tol=1e-9, dual=False), 1e-4, CSR)
 _WIDE_SQUARED = scores(LinearSVC(C=0.1, tol=1e-9, dual=True, max_iter=100_000), 1e-4)
 _NEWTON = scores(LogisticRegression(solver="newton-cholesky", tol=1e-10), 1e-5)
 _ELASTIC = scores(ElasticNet(0.1, tol=1e-10, max_iter=10_000), 1e-5)
+_PATHS = scores(ElasticNetCV(alphas=[1, 0.1], cv=2, tol=1e-10, max_iter=10_000), 1e-5)
 _SPARSE_RIDGE = scores(Ridge(solver="cholesky", fit_intercept=False), 1e-6, CSR)
 _DISCRIMINANT = scores(LinearDiscriminantAnalysis())
 _COMPONENTS = outputs(PCA(3, svd_solver="full"), "transform")
@@ -217,6 +225,7 @@ CASES = [
     Case("HOST_SOLVE_LIMIT", scores(Ridge()), _TALL, 0, ((900, 512), (900, 513))),
     Case("HOST_SOLVE_LIMIT", scores(Ridge()), (20, 30), 0, ((512, 900), (513, 900))),
     Case("SPARSE_GRAM_LIMIT", _SPARSE_RIDGE, (60, 8), 0, ((100, 4096), (100, 4097))),
+    Case("PATH_GRAM_LIMIT", _PATHS, (60, 4), 0),
     Case("GRAM_LIMIT", _ELASTIC, _TALL, 0, ((2100, 2048), (2100, 2049), (99, 512), (99, 513))),
     Case("WHOLE_HESSIAN_LIMIT", _NEWTON, _TALL, 0, ((2000, 255), (2000, 256)), classes=3),
     Case("_HOST_LIMIT", _SQUARED, _TALL, 0, ((2000, 127), (2000, 128))),

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pytest_gpuaccel.device.arrays import DeviceArray, is_cupy_array
+from pytest_gpuaccel.device.arrays import is_cupy_array
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.parameters import Parameters
 from pytest_gpuaccel.engine.partition import in_parts
 from pytest_gpuaccel.engine.preprocessing import rescaling
+from pytest_gpuaccel.engine.primitives.binarize import is_above
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec
 
@@ -46,7 +47,7 @@ def _transform(job: Job[Binarizer], X: UserInput, copy: bool, *, reset: bool) ->
         raise RefusedInput
     if features.is_sparse:
         return _transform_sparse(job, features, copy)
-    result = job.map_dense_rows(features, lambda X: _is_above(X, threshold).astype(X.dtype))
+    result = job.map_dense_rows(features, lambda X: is_above(X, threshold).astype(X.dtype))
     result = result.astype(features.dtype, copy=False)  # which may have another byte order
     return result if copy else rescaling.written_over(features.array, result)
 
@@ -55,7 +56,7 @@ def _transform_sparse(job: Job[Binarizer], features: Features, copy: bool) -> Ou
     def binarize(job: Job[Binarizer], part: Any) -> Any:
         rows = part if part.format == "csr" else part.T
         entries = job.load_entries(replace(features, array=rows))
-        values, indices, indptr = entries.select(_is_above(entries.values, job.model.threshold))
+        values, indices, indptr = entries.select(is_above(entries.values, job.model.threshold))
         ones, indices = job.device.xp.ones_like(values), indices.astype(rows.indptr.dtype)
         if part.format == "csr":
             return job.output_csr(type(rows), ones, indices, indptr, rows.shape[1])
@@ -67,19 +68,6 @@ def _transform_sparse(job: Job[Binarizer], features: Features, copy: bool) -> Ou
         return result
     given.data, given.indices, given.indptr = result.data, result.indices, result.indptr
     return given
-
-
-def _is_above(X: DeviceArray, threshold: float) -> DeviceArray:
-    """Compare as NumPy does. float32 goes by its bits, since the GPU takes 1e-40 for zero."""
-    if X.dtype != np.float32:
-        return X.astype(np.float64, copy=False) > float(threshold)
-    with np.errstate(over="ignore"):
-        limit = np.float32(threshold)
-    if np.result_type(X.dtype, threshold) != np.float32 and float(limit) > threshold:
-        limit = np.nextafter(limit, np.float32(-np.inf))
-    if limit < 0:
-        return X.view(np.uint32) < limit.view(np.uint32)
-    return X.view(np.int32) > abs(limit).view(np.int32)
 
 
 SPECS = (
