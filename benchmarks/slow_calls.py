@@ -47,6 +47,17 @@ def ten_classes() -> Data:
     return *features(), best_of(regression()[0], 10)
 
 
+@cache
+def counts() -> Data:
+    X, y = ten_classes()
+    return abs(X).round(), y
+
+
+@cache
+def positive() -> Data:
+    return (abs(table(20_000, 500, dtype="float64")[0]),)
+
+
 def _some_rows(result: Any) -> Any:
     some = result[:: result.shape[0] // 1000]
     return some.toarray() if sparse.issparse(some) else some.astype(float)
@@ -93,7 +104,12 @@ WORKLOADS = (
         "inertia_",
         max_no_improvement=None,
     ),
-    _row("SpectralClustering(20).fit", partial(blobs, 6000), _cluster_sizes, n_clusters=20),
+    _row(
+        'SpectralClustering(affinity="nearest_neighbors").fit',
+        partial(table, 5000, 32),
+        _cluster_sizes,
+        affinity="nearest_neighbors",
+    ),
     _row("SpectralEmbedding().fit", partial(table, 6000, 32), lambda model: abs(model.embedding_)),
     _row("TargetEncoder().fit_transform", categories, lambda X: X.std(axis=0)),
     _row("LabelBinarizer().fit_transform", labels),
@@ -105,6 +121,45 @@ WORKLOADS = (
     _row("VarianceThreshold().fit_transform", features),
     _row("SelectKBest().fit_transform", ten_classes),
     _row("SelectPercentile().fit_transform", ten_classes),
+    _row("LassoCV().fit", partial(table, 200_000, 500, "values", "float64"), "coef_"),
+    _row("ElasticNetCV().fit", partial(table, 200_000, 500, "values", "float64"), "coef_"),
+    _row(
+        'LogisticRegressionCV(scoring="neg_log_loss").fit',
+        partial(table, 200_000, 100, "two", "float64"),
+        "coef_",
+    ),
+    _row("BernoulliNB().fit", ten_classes, "feature_log_prob_"),
+    _row("ComplementNB().fit", counts, "feature_log_prob_"),
+    _row("LocalOutlierFactor().fit", partial(table, 150_000, 32), "negative_outlier_factor_"),
+    _row("KernelDensity().score_samples", partial(table, 10_000, 8)),
+    _row("OneClassSVM().fit", partial(table, 12_000, 32), "offset_"),
+    _row(
+        'KernelRidge(kernel="rbf").fit',
+        partial(table, 12_000, 32, "values", "float64"),
+        "dual_coef_",
+    ),
+    _row(
+        'KernelPCA(10, kernel="rbf").fit', partial(table, 5000, 32, dtype="float64"), "eigenvalues_"
+    ),
+    _row(
+        "Nystroem(n_components=1000).fit_transform",
+        partial(table, 200_000, 64, dtype="float64"),
+        n_components=1000,
+    ),
+    _row(
+        "IncrementalPCA(10).fit",
+        partial(table, 200_000, 100, dtype="float64"),
+        "explained_variance_",
+    ),
+    _row("NMF(16, tol=0).fit", positive, "reconstruction_err_"),
+    _row(
+        "GaussianRandomProjection(4000).fit_transform",
+        partial(table, 30_000, 10_000),
+        n_components=4000,
+    ),
+    _row("SparseRandomProjection(1000).fit_transform", partial(table, 60_000, 4000)),
+    _row("EmpiricalCovariance().fit", partial(table, 150_000, 1200, dtype="float64"), "precision_"),
+    _row("LedoitWolf().fit", partial(table, 100_000, 1200, dtype="float64"), "precision_"),
     _row("MLPClassifier(max_iter=10).fit", partial(table, 100_000, 64, "ten", "float64"), "loss_"),
     _row(
         "MLPRegressor(max_iter=10).fit", partial(table, 200_000, 20, "values", "float64"), "loss_"

@@ -13,7 +13,10 @@ import cuml.accel
 cuml.accel.install(disable_uvm=True)
 
 from estimators import BY_KEY, timed_call  # noqa: E402
-from timing import median_of  # noqa: E402
+from timing import median_of, once, shown  # noqa: E402
+
+# Beside a call that takes so long, warming up no longer matters.
+_SLOW_SECONDS = 15
 
 
 def main() -> None:
@@ -25,8 +28,10 @@ def main() -> None:
         model = workload.model(data[0])
         if cuml.accel.is_proxy(model):
             call = timed_call(workload, data, model.fit(*data) if workload.use else None)
-            call()
-            found[workload.key] = median_of(call, most=5, budget=1).seconds
+            first = once(call).seconds
+            seconds = first if first > _SLOW_SECONDS else median_of(call, most=5, budget=1).seconds
+            found[workload.key] = seconds
+            print(f"cuml.accel, {workload.key}: {shown(seconds)}", file=sys.stderr, flush=True)
     print(json.dumps(found))
 
 

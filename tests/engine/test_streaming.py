@@ -50,6 +50,7 @@ STREAMED_FITS = (
     *("RidgeClassifier", "RidgeCV", "SimpleImputer", "StandardScaler"),
     *("Binarizer", "KBinsDiscretizer", "QuantileTransformer", "VarianceThreshold"),
     *("EmpiricalCovariance", "GaussianRandomProjection", "LedoitWolf", "SparseRandomProjection"),
+    *("BernoulliNB", "ComplementNB", "LassoCV", "LogisticRegressionCV"),
 )
 FORMS = {
     "float32": lambda X: X.astype(np.float32),
