@@ -6,7 +6,8 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from itertools import tee
 from types import GeneratorType, MethodType
 from typing import Any
 
@@ -55,6 +56,7 @@ def execute(
         check_is_fitted(estimator)
     # A shallow one is enough, since algorithms replace attributes and never write into them.
     model = shallow_copy(estimator) if fits else estimator
+    one_shot = _make_repeatable(estimator, model, undo) if fits else {}
     as_frame = call.method in ("transform", "fit_transform") and (
         sklearn_private.wants_data_frames(model)
     )
@@ -82,6 +84,7 @@ def execute(
     if type(result) is GeneratorType:
         return result
     if fits:
+        vars(model).update(one_shot)
         _copy_state(model, estimator)
         models.forget(estimator)  # another thread may have predicted meanwhile
         if job.before_scoring and call.known_vectors and not alone:
@@ -90,6 +93,19 @@ def execute(
     if as_frame:
         return sklearn_private.as_configured_output(estimator, result, call.data)
     return estimator if call.method in ("fit", "partial_fit") else result
+
+
+def _make_repeatable(
+    estimator: BaseEstimator, model: BaseEstimator, undo: list[Callable[[], None]]
+) -> dict[str, object]:
+    """Return the iterators among the parameters, as `cv` can be. A failed attempt uses none up."""
+    found = {
+        name: each for name, each in own_vars(model).items() if hasattr(type(each), "__next__")
+    }
+    for name, iterator in found.items():
+        own_vars(model)[name], spare = tee(iterator)
+        undo.append(partial(own_vars(estimator).__setitem__, name, spare))
+    return found
 
 
 def _prepare_scoring(job: Job[Any]) -> None:

@@ -18,7 +18,7 @@ _SAME_JOB = {
     "SVR": "NuSVR",
     "Ridge": "BayesianRidge",
     "Lasso": "Lars LassoLars",
-    "Lasso in a GridSearchCV": "LarsCV LassoLarsCV LassoLarsIC",
+    "LassoCV": "LarsCV LassoLarsCV LassoLarsIC",
     "RidgeClassifier in a GridSearchCV": "RidgeClassifierCV",
     "KNeighborsClassifier": "RadiusNeighborsClassifier",
     "KNeighborsRegressor": "RadiusNeighborsRegressor",
