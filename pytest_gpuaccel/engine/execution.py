@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -56,7 +56,7 @@ def execute(
         check_is_fitted(estimator)
     # A shallow one is enough, since algorithms replace attributes and never write into them.
     model = shallow_copy(estimator) if fits else estimator
-    one_shot = _make_repeatable(estimator, model, undo) if fits else {}
+    one_shot = _share_splits(estimator, model, undo) if fits else {}
     as_frame = call.method in ("transform", "fit_transform") and (
         sklearn_private.wants_data_frames(model)
     )
@@ -95,17 +95,15 @@ def execute(
     return estimator if call.method in ("fit", "partial_fit") else result
 
 
-def _make_repeatable(
+def _share_splits(
     estimator: BaseEstimator, model: BaseEstimator, undo: list[Callable[[], None]]
 ) -> dict[str, object]:
-    """Return the iterators among the parameters, as `cv` can be. A failed attempt uses none up."""
-    found = {
-        name: each for name, each in own_vars(model).items() if hasattr(type(each), "__next__")
-    }
-    for name, iterator in found.items():
-        own_vars(model)[name], spare = tee(iterator)
-        undo.append(partial(own_vars(estimator).__setitem__, name, spare))
-    return found
+    """Keep a failed attempt from using up an iterator as `cv`. Return what a finished fit keeps."""
+    if not isinstance(splits := own_vars(model).get("cv"), Iterator):
+        return {}
+    own_vars(model)["cv"], spare = tee(splits)
+    undo.append(partial(own_vars(estimator).__setitem__, "cv", spare))
+    return {"cv": splits}
 
 
 def _prepare_scoring(job: Job[Any]) -> None:

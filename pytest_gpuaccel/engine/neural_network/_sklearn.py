@@ -100,6 +100,13 @@ def set_best_weights(model: Perceptron, weights: Weights) -> None:
     model._best_coefs, model._best_intercepts = weights
 
 
+def progress(model: Perceptron) -> dict[str, Any]:
+    """Return, by name, what a further fit goes on from, beside the weights."""
+    optimizer = getattr(getattr(model, "_optimizer", None), "__dict__", {})
+    found = {name: getattr(model, name, None) for name in PROGRESS if name != "_optimizer"}
+    return found | {f"_optimizer.{name}": value for name, value in optimizer.items()}
+
+
 def loss_type(model: Perceptron, y: HostArray, dtype: np.dtype[Any], weights: Any) -> type:
     """Return the type that NumPy's promotions give scikit-learn's `loss_`."""
     name = "binary_log_loss" if model.out_activation_ == "logistic" else model.loss

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from pytest_gpuaccel.engine.verification.findings import (
     differs,
     differs_if_any,
 )
-from pytest_gpuaccel.engine.verification.gaps import NEAR
+from pytest_gpuaccel.engine.verification.gaps import NEAR, largest
 from pytest_gpuaccel.engine.verification.outputs import among_labels, log_probabilities, near_best
 from pytest_gpuaccel.engine.verification.restarts import with_gaps
 
@@ -42,17 +43,47 @@ def _judge_fit(case: Comparison[Perceptron]) -> Finding:
     def apart(model: Perceptron) -> float:
         return unseen.distance(_outputs(model, rows), expected, least_spread)
 
-    gaps = case.attribute_gaps(_RESULTS)
-    for name in _LOSSES:  # a curve goes by its largest value, and the others by that too
-        ours, theirs = (
-            np.asarray(getattr(each, name, None) or 0) for each in (case.ours, case.theirs)
-        )
-        gaps += case.gaps(name, ours, theirs, floor=1.0)
-    if not gaps and apart(case.ours) <= NEAR:
-        return SAME
+    if not (gaps := case.attribute_gaps(_RESULTS)) and apart(case.ours) <= NEAR:
+        return _judge_progress(case)
     loss = "training loss", lambda model: _training_loss(case, model)
     others = reruns.with_other_rounding(case)
     return with_gaps(gaps, reruns.judge_among(case, others, loss, apart, _ROUNDING_GROWS))
+
+
+def _judge_progress(case: Comparison[Perceptron]) -> Finding:
+    """With the same weights, the losses and the optimizer may differ only as the reruns' do."""
+    expected = _progress(case.theirs)
+
+    def shares(model: Perceptron) -> HostArray:
+        found = _progress(model)
+        return np.array([_gap(found.get(name), each) for name, each in expected.items()])
+
+    if not (is_off := (ours := shares(case.ours)) > case.tolerance).any():
+        return SAME
+    for model in reruns.with_other_rounding(case):
+        if not (is_off := is_off & (ours > 4 * shares(model))).any():
+            return as_good(_ROUNDING_GROWS)
+    return differs(f"{[*expected][is_off.argmax()]} differs, though the weights agree")
+
+
+def _progress(model: Perceptron) -> dict[str, HostArray]:
+    values = {name: getattr(model, name, None) for name in _LOSSES} | _sklearn.progress(model)
+    return {
+        name: np.hstack(
+            [np.ravel(part) for part in each] if isinstance(each, list) else [each], dtype=float
+        )
+        for name, each in values.items()
+        if isinstance(each, Real) or (isinstance(each, list) and each)
+    }
+
+
+def _gap(ours: HostArray | None, theirs: HostArray) -> float:
+    """As a share of the largest value. A loss or a score near zero is mostly rounding."""
+    if ours is None or ours.shape != theirs.shape:
+        return np.inf
+    is_same = (ours == theirs) | ((ours != ours) & (theirs != theirs))
+    gap = np.nan_to_num(abs(ours - theirs), nan=np.inf)[~is_same].max(initial=0)
+    return float(gap / max(largest(theirs), NEAR))
 
 
 def _outputs(model: Perceptron, X: Any) -> HostArray:

@@ -9,7 +9,7 @@ from releases import RELEASE
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.neural_network import MLPClassifier, MLPRegressor
-from verified import agreeing_on_the_gpu, outcomes
+from verified import agreeing_on_the_gpu, judged, outcomes
 
 from pytest_gpuaccel import explain, profile
 from pytest_gpuaccel.engine.neural_network import lbfgs, network, stochastic
@@ -165,6 +165,25 @@ def test_a_further_fit_leaves_the_arrays_and_curves_of_a_copy_alone(backend):
     with agreeing_on_the_gpu(backend) as ledger:
         model.partial_fit(X, VALUES)
     assert (outcomes(ledger), pickle.dumps(shallow)) == (["same"], before)
+
+
+def forget_the_moments(model):
+    model._optimizer.ms = [each * 0 for each in model._optimizer.ms]
+
+
+def halve(name):
+    return lambda model: setattr(model, name, [each / 2 for each in getattr(model, name)])
+
+
+@pytest.mark.parametrize(
+    "spoil", [forget_the_moments, *map(halve, ("loss_curve_", "validation_scores_", "_best_coefs"))]
+)
+def test_wrong_progress_beside_the_right_weights_is_a_difference(spoil):
+    theirs = model_for("values", early_stopping=True).fit(X, VALUES)
+    ours = copy.deepcopy(theirs)
+    assert judged(ours, theirs, X, VALUES).outcome == "same"
+    spoil(ours)
+    assert judged(ours, theirs, X, VALUES).outcome == "differs"
 
 
 def test_64_hidden_layers_fall_back():
