@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.engine.verification.column_fits import column_sizes
 from pytest_gpuaccel.engine.verification.comparison import Comparison, Verifier
 from pytest_gpuaccel.engine.verification.findings import (
     SAME,
@@ -24,16 +25,26 @@ _NEARLY_SINGULAR = unverifiable("the covariance is so near singular that roundin
 
 def _judge_fit(case: Comparison[EmpiricalCovariance]) -> Finding:
     ours, theirs = case.ours, case.theirs
-    noise = case.rounding * case.magnitude
-    found = case.gaps("location_", ours.location_, theirs.location_, noise / case.tolerance)
-    found += case.gaps(
-        "covariance_", ours.covariance_, theirs.covariance_, noise**2 / case.tolerance
-    )
+    # Each column has its own unit, so that a small one cannot hide beside a large one.
+    noise = case.rounding * column_sizes(case.X).astype(np.float64)
+    least = np.finfo(theirs.covariance_.dtype).tiny / case.tolerance
+    spreads = np.sqrt(abs(theirs.covariance_.diagonal()) + noise**2 / case.tolerance + least)
+    found = []
+    for name, units in (
+        ("location_", spreads + noise / case.tolerance),
+        ("covariance_", np.outer(spreads, spreads)),
+    ):
+        own, expected = (getattr(each, name) / units for each in (ours, theirs))
+        found += case.gaps(f"{name}, in each column's own unit,", own, expected, floor=1.0)
     shares = [float(getattr(each, "shrinkage_", 0)) for each in (ours, theirs)]
     found += case.gaps("shrinkage_", shares[0], shares[1], floor=1.0)
-    if found or not (gaps := case.attribute_gaps(["precision_"])):
-        return differs_if_any(found)
     pair = ours.precision_, theirs.precision_
+    if found or theirs.precision_ is None:
+        return differs_if_any(found)
+    scaled = (each * np.outer(spreads, spreads) for each in pair)
+    gaps = case.attribute_gaps(["precision_"])
+    if not (gaps := gaps or case.gaps("precision_, in each column's own unit,", *scaled)):
+        return SAME
     doubt = max(_doubt(case, each) for each in pair)
     is_rounding = abs(pair[0] - pair[1]).max() <= doubt * max(abs(each).max() for each in pair)
     return _NEARLY_SINGULAR if is_rounding else differs(*gaps)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from pytest_gpuaccel.device.arrays import HostArray
+from pytest_gpuaccel.engine.verification.column_fits import column_sizes
 from pytest_gpuaccel.engine.verification.comparison import Comparison
 from pytest_gpuaccel.engine.verification.findings import (
     ARBITRARY_DIRECTIONS,
@@ -18,7 +19,7 @@ from pytest_gpuaccel.engine.verification.findings import (
 )
 
 if TYPE_CHECKING:
-    from sklearn.decomposition import PCA, TruncatedSVD
+    from sklearn.decomposition import PCA, IncrementalPCA, TruncatedSVD
 
 _Case: TypeAlias = "Comparison[PCA | TruncatedSVD]"
 # Takes a projection of `X`, and gives the variance or the sum of squares of each column.
@@ -42,11 +43,32 @@ def judge_pca(case: Comparison[PCA]) -> Finding:
     scales = variances + noise / case.tolerance + np.finfo(variances.dtype).tiny
     name = "explained_variance_, as a share of each,"
     found += case.gaps(name, ours.explained_variance_ / scales, variances / scales, floor=1.0)
-    if found:
+    if found := found or _mean_gaps(case):
         return differs(*found)
     return _judge_components(
         case, variances, lambda projected: np.var(projected, axis=0), offset_noise
     )
+
+
+def judge_incremental_pca(case: Comparison[IncrementalPCA]) -> Finding:
+    """Compare each column's variance with its own size, and then the rest as a PCA's."""
+    ours, theirs = case.ours.var_, case.theirs.var_
+    sizes = theirs + (case.rounding * _column_sizes(case)) ** 2 / case.tolerance
+    sizes += np.finfo(np.float64).tiny
+    found = case.gaps("var_, as a share of each,", ours / sizes, theirs / sizes, floor=1.0)
+    general: Comparison[Any] = case
+    return differs(*found) if found else judge_pca(general)
+
+
+def _mean_gaps(case: Comparison[PCA]) -> list[str]:
+    ours, theirs = (model.mean_ / _column_sizes(case) for model in (case.ours, case.theirs))
+    return case.gaps("mean_, as a share of each column,", ours, theirs, floor=1.0)
+
+
+def _column_sizes(case: Comparison[Any]) -> HostArray:
+    """With `partial_fit`, earlier batches can have been larger than this one."""
+    earlier = abs(case.theirs.mean_) + np.sqrt(getattr(case.theirs, "var_", 0.0))
+    return np.maximum(column_sizes(case.X), earlier, dtype=np.float64)
 
 
 def judge_truncated_svd(case: Comparison[TruncatedSVD]) -> Finding:

@@ -93,6 +93,16 @@ def test_a_small_error_in_any_attribute_is_a_difference(name):
 
 
 @both
+@pytest.mark.parametrize(("name", "place"), [("location_", 3), ("covariance_", (3, 3))])
+def test_verification_catches_a_fault_in_a_small_column(kind, name, place):
+    X = correlated(50, 4) * [1e5, 1, 1, 1]
+    ours, theirs = kind().fit(X), kind().fit(X)
+    getattr(ours, name)[place] *= -5
+    found = judged(ours, theirs, X)
+    assert (found.outcome, name in found.cause) == ("differs", True)
+
+
+@both
 @pytest.mark.gpu
 def test_a_large_fit(kind):
     call_all(Pair(kind(), "cupy", 1e-8), correlated(6000, 300))

@@ -135,6 +135,15 @@ def test_more_components_than_the_rank_pass_verification(backend):
         NMF(4, max_iter=20, random_state=0).fit_transform(np.tile(data(30, 2), 3))
 
 
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("n_iter", [0, 1, 201])
+def test_a_wrong_count_of_iterations_is_a_difference(solver, n_iter):
+    ours, theirs = (NMF(2, solver=solver, random_state=0).fit(data()) for _ in range(2))
+    ours.n_iter_ = n_iter
+    found = judged(ours, theirs, data())
+    assert (found.outcome, "n_iter_" in found.cause) == ("differs", True)
+
+
 def test_an_unfinished_fit_is_a_difference():
     ours, theirs = (NMF(3, max_iter=n, random_state=0).fit(data()) for n in (10, 30))
     assert judged(ours, theirs, data()).outcome == "differs"

@@ -17,7 +17,7 @@ from pytest_gpuaccel.engine.verification.findings import (
     Finding,
     as_good,
     differs,
-    differs_if_any,
+    worst,
 )
 from pytest_gpuaccel.engine.verification.gaps import largest
 
@@ -35,15 +35,40 @@ def _judge_fit(case: Comparison[NMF]) -> Finding:
         return differs(*case.attribute_gaps(["reconstruction_err_"]))
     if not case.attribute_gaps(["components_"]):
         found = case.gaps("reconstruction_err_, squared,", *errors, floor)
-        return differs_if_any(found, SAME if ours.n_iter_ == theirs.n_iter_ else _OTHER_STOP)
+        return differs(*found) if found else _judge_stop(case)
     size = max(largest(theirs.components_), float(np.finfo(np.float64).tiny))
-    return reruns.judge_among(
+    found_among = reruns.judge_among(
         case,
         reruns.with_other_rounding(case),
         ("squared error", lambda model: _squared(model.reconstruction_err_) + floor),
         lambda model: float(abs(model.components_ - theirs.components_).max()) / size,
         _ROUNDING_LEADS,
     )
+    return worst(found_among, _judge_stop(case)) if found_among.agrees else found_among
+
+
+def _judge_stop(case: Comparison[NMF]) -> Finding:
+    """Another `n_iter_` must be one at which scikit-learn's steps could have stopped as well."""
+    ours, theirs = case.ours.n_iter_, case.theirs.n_iter_
+    if ours == theirs:
+        return SAME
+    wrong = differs(*case.attribute_gaps(["n_iter_"]))
+    if not 1 <= ours <= case.theirs.max_iter:
+        return wrong
+    # Where the steps have come to rest, only rounding is left for the stopping rule to read.
+    stopped = case.refit({}, max_iter=ours, tol=0)
+    errors = _squared(stopped.reconstruction_err_), _squared(case.theirs.reconstruction_err_)
+    moved = case.gaps("", stopped.components_, case.theirs.components_)
+    if not (moved or case.gaps("", *errors, _error_floor(case))):
+        return _OTHER_STOP
+    # `mu` looks at its error only every tenth iteration.
+    reach = 10 if case.theirs.solver == "mu" else 1
+    if abs(ours - theirs) <= reach:
+        return _OTHER_STOP
+    for model in reruns.with_other_rounding(case):
+        if abs(ours - theirs) <= reach + 2 * abs(model.n_iter_ - theirs):
+            return _OTHER_STOP
+    return wrong
 
 
 def _judge_output(case: Comparison[NMF]) -> Finding:

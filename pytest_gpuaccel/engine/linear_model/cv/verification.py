@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import expit, softmax
 from sklearn.linear_model import ElasticNet
 
 from pytest_gpuaccel.device.arrays import HostArray
@@ -32,6 +33,10 @@ if TYPE_CHECKING:
 _TIGHTER, _LONGER = 1e-3, 10
 # By what share a fold's score may be further from that of its optimum than scikit-learn's is.
 _SCORE_SLACK = 0.02
+# How many of the targets' last places a residual can be off by.
+_OFFSET_PLACES = 16
+# About so many rows show what the coefficients of a path predict.
+_PATH_ROWS = 200
 _NEAR_OPTIMA = "the folds' solvers stop at different points near their optima"
 
 
@@ -45,7 +50,10 @@ def elastic_net_cv(case: Comparison[ElasticNetCV | LassoCV]) -> Finding:
     chosen = errors[(ratios[:, None] == ratio) & (alphas == ours.alpha_)]
     if not (chosen <= errors.min() * (1 + case.rounding)).any():
         return differs("alpha_ is not where mse_path_ is least")
-    floor = case.rounding * np.square(case.argument("y"), dtype=np.float64).mean()
+    y = np.asarray(case.argument("y"), np.float64)
+    # An offset adds only its own rounding to the residuals.
+    offset_noise = _OFFSET_PLACES * np.finfo(case.precision).eps * abs(y).max()
+    floor = case.rounding * y.var() + offset_noise**2 / _SCORE_SLACK
     choice = _judge_scores(case, "mse_path_", lambda model: model.mse_path_, floor)
     if choice is SAME and case.attribute_gaps(["alpha_", "l1_ratio_"]):
         choice = as_good("two penalties score alike")
@@ -127,6 +135,8 @@ def logistic_cv(case: Comparison[LogisticRegressionCV]) -> Finding:
         case, "scores_", lambda each: _sklearn.path_table(each)[1], 1.0, slack, **surer
     )
     choice = worst(choice, as_good(_NEAR_OPTIMA))
+    if path_gaps and choice.outcome != "differs":
+        choice = worst(choice, _judge_paths(case, **surer))
     if solver == "liblinear" and len(theirs.classes_) > 2:
         return worst(choice, unverifiable("each class has its own penalty") if gaps else SAME)
     if not ours.refit:
@@ -148,6 +158,20 @@ def logistic_cv(case: Comparison[LogisticRegressionCV]) -> Finding:
     penalties = strength * ratio, strength * (1 - ratio)
     # The last fit ignores `intercept_scaling`.
     return worst(choice, verification.judge_log_loss(last, solver, penalties, 1.0))
+
+
+def _judge_paths(case: Comparison[LogisticRegressionCV], **to_optima: object) -> Finding:
+    """Compare `coefs_paths_` by the probabilities that it gives, since weights can be arbitrary."""
+    rows = case.X[:: -(-case.X.shape[0] // _PATH_ROWS)].astype(np.float64)
+
+    def probabilities(model: LogisticRegressionCV) -> HostArray:
+        coefs, width = _sklearn.path_table(model)[2], rows.shape[1]
+        flat = coefs.reshape(-1, coefs.shape[-1])
+        decisions = rows @ flat[:, :width].T + flat[:, width:].sum(axis=1)
+        by_class = decisions.reshape(rows.shape[0], -1, coefs.shape[-2])
+        return expit(by_class) if coefs.shape[-2] == 1 else softmax(by_class, axis=-1)
+
+    return _judge_scores(case, "coefs_paths_", probabilities, 1.0, _SCORE_SLACK, **to_optima)
 
 
 def _judge_mean_of_folds(
