@@ -5,10 +5,11 @@ import pytest
 from parity import Pair, assert_same, outcome, records
 from releases import RELEASE, before, since
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNetCV, LassoCV
-from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 from verified import agreeing_on_the_gpu, judged
 
 from pytest_gpuaccel import profile
@@ -140,6 +141,31 @@ def test_verification_catches_wrong_errors_and_a_wrong_choice(name, spoil):
     setattr(ours, name, spoil(ours))
     found = judged(ours, theirs, X, y)
     assert (found.outcome, name in found.cause) == ("differs", True)
+
+
+def test_an_offset_in_float32_hides_no_wrong_errors():
+    data = X.astype(np.float32), (y + 2e4).astype(np.float32)
+    ours, theirs = (LassoCV(**FEW).fit(*data) for _ in range(2))
+    ours.mse_path_ *= 1.5
+    found = judged(ours, theirs, *data)
+    assert (found.outcome, "mse_path_" in found.cause) == ("differs", True)
+
+
+@pytest.mark.parametrize("kind", [LassoCV, ElasticNetCV])
+def test_groups_are_routed_to_the_splitter(kind, backend):
+    model, groups = kind(**FEW | {"cv": GroupKFold(3)}), np.arange(len(y)) % 5
+    with profile(mode="gpu", backend=backend), pytest.raises(ValueError, match="routing"):
+        model.fit(X, y, groups=groups)
+    with config_context(enable_metadata_routing=True), agreeing_on_the_gpu(backend):
+        model.fit(X, y, groups=groups)
+
+
+def test_other_metadata_falls_back_with_a_hint_that_works(backend):
+    with config_context(enable_metadata_routing=True):
+        model = LassoCV(**FEW | {"cv": GroupKFold(3).set_split_request(groups="sites")})
+        with profile(mode="gpu", backend=backend) as result:
+            model.fit(X, y, sites=np.arange(len(y)) % 5)
+    assert "cv=list(" in result.to_dict()["calls"][0]["reason"]["hint"]
 
 
 @pytest.mark.gpu

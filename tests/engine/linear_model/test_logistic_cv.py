@@ -8,10 +8,11 @@ from families import traits_of
 from parity import Pair, assert_same, outcome, records
 from releases import RELEASE, before
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import fbeta_score, make_scorer
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GroupKFold, KFold
 from verified import agreeing_on_the_gpu, judged
 
 from pytest_gpuaccel import profile
@@ -135,6 +136,21 @@ def test_verification_catches_wrong_scores():
     _sklearn.path_table(ours)[1][...] *= 1.5
     found = judged(ours, theirs, *problem(2))
     assert (found.outcome, "scores_" in found.cause) == ("differs", True)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_verification_catches_wrong_paths(n_classes):
+    ours, theirs = (make().fit(*problem(n_classes)) for _ in range(2))
+    paths = ours.coefs_paths_
+    for each in paths.values() if isinstance(paths, dict) else [paths]:
+        each[...] = 0
+    found = judged(ours, theirs, *problem(n_classes))
+    assert (found.outcome, "coefs_paths_" in found.cause) == ("differs", True)
+
+
+def test_groups_are_routed_to_the_splitter(backend):
+    with config_context(enable_metadata_routing=True), agreeing_on_the_gpu(backend):
+        make(cv=GroupKFold(2)).fit(*problem(2), groups=np.arange(60) % 5)
 
 
 def counting_to(limit):

@@ -106,6 +106,7 @@ class LinearSearch(Protocol):
 def fit_linear_cv(
     model: ElasticNetCV | LassoCV,
     arguments: tuple[object, HostArray, object],
+    metadata: Mapping[str, object],
     check_cv: Callable[..., object],
     search: LinearSearch,
 ) -> None:
@@ -134,7 +135,7 @@ def fit_linear_cv(
     }
     try:
         with swapped(model, {"_get_estimator": lambda: last}):
-            with_globals(LinearModelCV.fit, steps)(model, *arguments)
+            with_globals(LinearModelCV.fit, steps)(model, *arguments, **metadata)
     finally:
         del last.fit  # a reference cycle, which would keep the data on the device
 
@@ -165,6 +166,7 @@ class LogisticSearch(Protocol):
 def fit_logistic_cv(
     model: LogisticRegressionCV,
     arguments: tuple[Any, HostArray, object],
+    metadata: Mapping[str, object],
     check_cv: Callable[..., object],
     search: LogisticSearch,
     *,
@@ -191,7 +193,7 @@ def fit_logistic_cv(
     }
     if RELEASE >= (1, 10) and not is_sparse:  # it holds an old SciPy against the placeholder
         steps["sp_version"] = parse_version("1.17.0")
-    with_globals(LogisticRegressionCV.fit, steps)(model, *arguments)
+    with_globals(LogisticRegressionCV.fit, steps)(model, *arguments, **metadata)
 
 
 def allows_missing_classes(request: PathRequest) -> bool:

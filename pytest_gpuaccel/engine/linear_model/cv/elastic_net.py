@@ -44,7 +44,14 @@ if TYPE_CHECKING:
 _Model: TypeAlias = "ElasticNetCV | LassoCV"
 
 
-def fit(job: Job[_Model], X: UserInput, y: UserInput, sample_weight: UserInput = None) -> None:
+def fit(
+    job: Job[_Model],
+    X: UserInput,
+    y: UserInput,
+    sample_weight: UserInput = None,
+    *,
+    groups: UserInput = folds.NO_GROUPS,
+) -> None:
     """Choose the penalties with the least error over the folds, and fit all the rows with them."""
     job.check_n_jobs()
     features = job.validate(X, reset=True, accept_sparse=COMPRESSED, accept_large_sparse=False)
@@ -53,6 +60,7 @@ def fit(job: Job[_Model], X: UserInput, y: UserInput, sample_weight: UserInput =
     _sklearn.fit_linear_cv(
         job.model,
         (folds.placeholder_for(features, features.dtype), targets, sample_weight),
+        folds.routed(groups),
         folds.splitter_of(job, features),
         search,
     )
@@ -180,7 +188,7 @@ SPECS = tuple(
         {"fit": fit, **prediction.REGRESSOR_METHODS},
         (elastic_net.NO_GIVEN_GRAM,),
         delegates={"fit": ("path",)},
-        check_call=_check_penalties,
+        check_call=lambda call: folds.check_metadata(call) or _check_penalties(call),
         verifier=Verifier(
             judged=(
                 *("coef_", "intercept_", "n_iter_", "dual_gap_"),

@@ -12,18 +12,26 @@ from sklearn.model_selection import check_cv
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine import residency
-from pytest_gpuaccel.engine.job import Features, Job
+from pytest_gpuaccel.engine.job import Features, Job, UserInput
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
 from pytest_gpuaccel.engine.primitives.sparse import Matrix, take_rows
 from pytest_gpuaccel.engine.primitives.streamed import Rows, Streamed
 from pytest_gpuaccel.engine.refusals import RefusedInput
+from pytest_gpuaccel.method_call import MethodCall
 from pytest_gpuaccel.results.records import Reason
 
+NO_GROUPS = object()
 EMPTY_FOLD = Reason(
     "unsupported-input",
     "one side of a split has no rows, or no weight",
     "use fewer folds, or shuffle the rows",
     "empty-fold",
+)
+_OTHER_METADATA = Reason(
+    "unsupported-parameter",
+    "metadata other than sample_weight and groups is not supported on the GPU",
+    "give a splitter's metadata to the splitter, as in cv=list(splitter.split(X, y, groups))",
+    "metadata",
 )
 
 
@@ -65,6 +73,17 @@ class _Splitter(NamedTuple):
 def splitter_of(job: Job[Any], features: Features) -> Callable[..., object]:
     """Return what stands for `check_cv` in a fit on `placeholder_for` the features."""
     return lambda *args, **kwargs: _Splitter(job, features, check_cv(*args, **kwargs))
+
+
+def check_metadata(call: MethodCall) -> Reason | None:
+    """Return the reason for metadata that a fit routes under a name of the user's own."""
+    is_known = call.kwargs.keys() <= {"X", "y", "sample_weight", "groups"}
+    return _OTHER_METADATA if call.method == "fit" and not is_known else None
+
+
+def routed(groups: UserInput) -> dict[str, object]:
+    """Return the metadata for scikit-learn's fit, to which None is not the same as nothing."""
+    return {} if groups is NO_GROUPS else {"groups": groups}
 
 
 def placeholder_for(features: Features, dtype: np.dtype[Any]) -> Any:

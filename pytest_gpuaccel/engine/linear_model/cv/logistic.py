@@ -54,7 +54,12 @@ _SEEDED_SOLVERS = "liblinear", "sag", "saga"
 
 
 def fit(
-    job: Job[LogisticRegressionCV], X: UserInput, y: UserInput, sample_weight: UserInput = None
+    job: Job[LogisticRegressionCV],
+    X: UserInput,
+    y: UserInput,
+    sample_weight: UserInput = None,
+    *,
+    groups: UserInput = folds.NO_GROUPS,
 ) -> None:
     """Choose the penalties with the best score over the folds, and fit with them."""
     job.check_n_jobs()
@@ -67,6 +72,7 @@ def fit(
     _sklearn.fit_logistic_cv(
         job.model,
         (folds.placeholder_for(features, dtype), labels, sample_weight),
+        folds.routed(groups),
         search.check_cv,
         search,
         is_sparse=features.is_sparse,
@@ -184,7 +190,7 @@ SPECS = (
         {"fit": fit, **logistic.PREDICTING_METHODS, "score": score},
         logistic.RULES,
         delegates={"score": ("predict_proba",)},
-        check_call=_check_scoring,
+        check_call=lambda call: folds.check_metadata(call) or _check_scoring(call),
         verifier=Verifier(
             tolerances=logistic.TOLERANCES,
             judged=(
