@@ -11,7 +11,7 @@ from sklearn.utils.extmath import svd_flip
 
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.engine.decomposition import _sklearn, pca, verification
+from pytest_gpuaccel.engine.decomposition import _sklearn, incremental_runs, pca, verification
 from pytest_gpuaccel.engine.decomposition.incremental_svd import Spectrum, Summary, absorb
 from pytest_gpuaccel.engine.decomposition.incremental_windows import absorb_window, bytes_per_batch
 from pytest_gpuaccel.engine.job import COMPRESSED, Job, Output, UserInput
@@ -38,6 +38,13 @@ _SHORT_FIRST_BATCH = Reason(
     "the first batch has fewer rows than n_components",
     "use fewer components, or more rows",
     "rows",
+)
+_MANY_WIDE_SVDS = Reason(
+    "unsupported-input",
+    f"each of many batches of over {incremental_runs.MAX_COLUMNS} columns needs its own SVD,"
+    " since the kept variances are too far apart",
+    "scale the columns and keep n_components within the data's rank, or use PCA",
+    "variance-span",
 )
 
 
@@ -97,7 +104,7 @@ def _fit(job: Job[IncrementalPCA], X: UserInput) -> Rows:
         summary = absorb(device, None, rows, n_columns)
     else:
         batches = range(0, n_full * size, size)
-        summary = _absorb_batches(device, rows, batches, int(model.n_components_))
+        summary = _absorb_batches(device, rows, batches, int(model.n_components_), squares)
     dtype = np.dtype(np.float64) if n_full else rows.dtype
     _store(job, summary, squares, n_rows - n_full * size, dtype)
     return rows
@@ -113,12 +120,17 @@ def _n_components(model: IncrementalPCA, shape: tuple[int, ...], n_kept: int | N
     return wanted
 
 
-def _absorb_batches(device: Device, X: Rows, batches: range, n_components: int) -> Summary:
+def _absorb_batches(
+    device: Device, X: Rows, batches: range, n_components: int, squares: HostArray
+) -> Summary:
     """Take in the full batches that begin at these rows, and then the rest of `X` as one more."""
     batch_bytes = bytes_per_batch(X.shape[1], n_components)
     longest = next(row_blocks(len(batches) + 1, batch_bytes, beside=2 * X.nbytes)).stop
     if isinstance(X, Streamed):
         longest = min(longest, X.block_bytes // batch_bytes)
+    # Beside the work on a large batch, the wait for a single step is nothing.
+    are_small = batches.step * X.shape[1] <= incremental_runs.MAX_BATCH_VALUES
+    is_narrow = X.shape[1] <= incremental_runs.MAX_COLUMNS
     summary, done, next_try, pause = None, 0, MIN_WINDOW_BATCHES, 1
     while done < len(batches):
         window = batches[done : done + min(_WINDOW_GROWTH * done, longest)]
@@ -126,10 +138,17 @@ def _absorb_batches(device: Device, X: Rows, batches: range, n_components: int) 
         if summary and is_due and summary.spectrum.suits_gram:
             summary = absorb_window(device, summary, X, window)
             taken, done = summary.n_rows // batches.step - done, summary.n_rows // batches.step
-            if taken < len(window):  # single steps pass what stopped it, for longer each time
+            if taken < len(window):  # other steps pass what stopped it, for longer each time
                 pause = 1 if taken >= MIN_WINDOW_BATCHES else 2 * pause
                 next_try = done + pause
+        elif summary and done >= MIN_WINDOW_BATCHES and are_small and is_narrow:
+            run = batches[done : 2 * done]
+            summary = incremental_runs.absorb_run(device, summary, X, run, squares)
+            done += len(run)
         else:
+            is_amid_many = MIN_WINDOW_BATCHES <= done <= len(batches) - MIN_WINDOW_BATCHES
+            if summary and is_amid_many and are_small and not summary.spectrum.suits_gram:
+                raise RefusedInput(_MANY_WIDE_SVDS)
             rows = slice(batches[done], batches[done] + batches.step)
             summary, done = absorb(device, summary, dense_block(X, rows), n_components), done + 1
     return absorb(device, summary, dense_block(X, slice(batches.stop, len(X))), n_components)
@@ -189,7 +208,7 @@ SPECS = (
         check_call=_check_call,
         verifier=Verifier(
             judged=("components_", "singular_values_", "noise_variance_"),
-            judge_fit=verification.judge_pca,
+            judge_fit=verification.judge_incremental_pca,
             judge_output=verification.judge_pca_output,
         ),
     ),

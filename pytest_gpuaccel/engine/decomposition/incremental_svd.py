@@ -9,6 +9,7 @@ of the stack
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.primitives import blocks
 from pytest_gpuaccel.engine.primitives.centered import HOST_MATRIX_LIMIT
-from pytest_gpuaccel.engine.primitives.streamed import Rows
+from pytest_gpuaccel.engine.primitives.sparse import dense_block
+from pytest_gpuaccel.engine.primitives.streamed import Rows, Streamed
 from pytest_gpuaccel.engine.primitives.streamed_centered import centered
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
@@ -76,6 +78,32 @@ def absorb(device: Device, earlier: Summary | None, batch: Rows, n_components: i
         if found is None or not found.suits_gram:
             found = _by_svd(device, stack, n_components)
     return Summary(n_rows, mean, found)
+
+
+def shifted_batches(
+    device: Device, earlier: Summary, X: Rows, batches: range, beside: int
+) -> Iterator[tuple[slice, DeviceArray, DeviceArray]]:
+    """Yield a slice of the batches, their rows, and how far the mean has moved once each is in.
+
+    A batch is shifted so that it has the Gram matrix of the stack's last two parts together.
+    """
+    xp, height, width = device.xp, batches.step, X.shape[1]
+    origin, shares = device.upload(earlier.mean), xp.full((1, height), 1 / height)
+    batch_bytes, passed = 24 * height * width, xp.zeros(width)
+    step = next(blocks.row_blocks(len(batches), batch_bytes, beside=beside)).stop
+    if isinstance(X, Streamed):
+        step = min(step, max(X.block_bytes // batch_bytes, 1))
+    for first in range(0, len(batches), step):
+        some = slice(first, min(first + step, len(batches)))
+        rows = slice(batches[first], batches[some.stop - 1] + height)
+        deviations = (dense_block(X, rows) - origin).reshape(-1, height, width)
+        means = (shares @ deviations)[:, 0]
+        deviations -= means[:, None]
+        after = earlier.n_rows + height * (xp.arange(first, some.stop, dtype=float)[:, None] + 1)
+        sums = xp.cumsum(means, axis=0) + passed
+        moves, passed = sums * height / after, sums[-1]
+        deviations += ((means - moves) * xp.sqrt(after / (after - height)))[:, None]
+        yield some, deviations, moves
 
 
 def spectrum_of_gram(device: Device, gram: DeviceArray, count: int) -> Spectrum:

@@ -26,9 +26,11 @@ import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.engine.decomposition.incremental_svd import Summary, spectrum_of_gram
-from pytest_gpuaccel.engine.primitives.blocks import row_blocks
-from pytest_gpuaccel.engine.primitives.sparse import dense_block
+from pytest_gpuaccel.engine.decomposition.incremental_svd import (
+    Summary,
+    shifted_batches,
+    spectrum_of_gram,
+)
 from pytest_gpuaccel.engine.primitives.streamed import Rows
 
 # The host looks at the changes after every so many rounds, at most so many times.
@@ -77,20 +79,10 @@ def _batch_grams(
     device: Device, earlier: Summary, X: Rows, batches: range, unit: float
 ) -> tuple[DeviceArray, DeviceArray]:
     """Return each batch's `G`, and how far the mean has moved once that batch is in."""
-    xp, height, width = device.xp, batches.step, X.shape[1]
-    origin, shares = device.upload(earlier.mean), xp.full((1, height), 1 / height)
-    grams, means = xp.empty((len(batches), width, width)), xp.empty((len(batches), width))
-    for some in row_blocks(len(batches), 24 * height * width, beside=4 * grams.nbytes):
-        rows = slice(batches[some.start], batches[some.stop - 1] + height)
-        deviations = (dense_block(X, rows) - origin).reshape(-1, height, width)
-        own_means = shares @ deviations
-        deviations -= own_means
-        grams[some], means[some] = deviations.swapaxes(1, 2) @ deviations, own_means[:, 0]
-    before = earlier.n_rows + height * xp.arange(len(batches), dtype=np.float64)[:, None]
-    moves = xp.cumsum(means, axis=0) * height / (before + height)
-    means[1:] -= moves[:-1]
-    means *= xp.sqrt(before * height / (before + height))
-    grams += means[:, :, None] * means[:, None, :]
+    xp, width = device.xp, X.shape[1]
+    grams, moves = xp.empty((len(batches), width, width)), xp.empty((len(batches), width))
+    for some, shifted, moved in shifted_batches(device, earlier, X, batches, 4 * grams.nbytes):
+        grams[some], moves[some] = shifted.swapaxes(1, 2) @ shifted, moved
     grams /= unit**2
     return grams, moves
 

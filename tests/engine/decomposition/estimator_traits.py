@@ -1,6 +1,6 @@
 import numpy as np
 from scipy import sparse
-from sklearn.decomposition import NMF
+from sklearn.decomposition import NMF, IncrementalPCA
 from traits import ITERATIVE_TOLERANCE, Traits
 
 _LARGE_SPARSE = "test_a_matrix_of_16_gb_when_dense_fits_in_a_small_pool"
@@ -50,3 +50,4 @@ def use_kernels():
     X = sparse.random(301, 270, density=0.03, format="csr", dtype=np.float32, random_state=0)
     NMF(3, init="random", max_iter=2, tol=0, random_state=0).fit(X)
     NMF(3, init="random", solver="mu", beta_loss=1, max_iter=1, tol=0, random_state=0).fit(X)
+    IncrementalPCA(3).fit(np.random.default_rng(0).normal(size=(301, 5)) * np.logspace(0, 9, 5))

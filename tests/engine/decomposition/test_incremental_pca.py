@@ -6,9 +6,10 @@ from parity import Pair, outcome, records
 from scipy import sparse
 from sklearn.decomposition import IncrementalPCA
 from traits import TOLERANCE
+from verified import judged
 
 from pytest_gpuaccel import profile
-from pytest_gpuaccel.engine.decomposition import incremental_pca, incremental_svd
+from pytest_gpuaccel.engine.decomposition import incremental_pca, incremental_runs, incremental_svd
 
 
 def noise(n_rows, n_columns, dtype="float64"):
@@ -16,9 +17,13 @@ def noise(n_rows, n_columns, dtype="float64"):
     return (np.random.default_rng(0).normal(size=(n_rows, n_columns)) + 3).astype(dtype)
 
 
+def unscaled(n_rows, n_columns):
+    return noise(n_rows, n_columns) * np.logspace(-1, 7, n_columns)
+
+
 @pytest.fixture
 def single_steps(monkeypatch):
-    """Gives the number of rows in each batch that no window took."""
+    """Gives the number of rows in each batch that neither a window nor a run took."""
     steps, absorb = [], incremental_pca.absorb
 
     def counted(device, earlier, batch, n_components):
@@ -56,9 +61,9 @@ def test_most_of_many_batches_are_solved_together(form, backend, single_steps):
     assert single_steps == [40] * incremental_pca.MIN_WINDOW_BATCHES + [10]
 
 
-@pytest.mark.parametrize("n_components", [2, None])
-def test_a_fit_streams(n_components, backend, device):
-    X = noise(20_000 if backend == "standin" else 2_000_000, 4)
+@pytest.mark.parametrize(("rows", "n_components"), [(noise, 2), (noise, None), (unscaled, 3)])
+def test_a_fit_streams(rows, n_components, backend, device):
+    X = rows(20_000 if backend == "standin" else 2_000_000, 4)
     pair = Pair(IncrementalPCA(n_components, batch_size=len(X) // 200), backend, 1e-7)
     with memory_limit(device, X.nbytes // 3):
         pair.call("fit_transform", X)
@@ -68,6 +73,54 @@ def test_a_fit_streams(n_components, backend, device):
 @pytest.mark.parametrize("kind", KINDS)
 def test_hard_data_in_many_batches(kind, backend):
     Pair(IncrementalPCA(3), backend, 1e-8).call("fit", hard_data(kind, 1500, 6).X)
+
+
+@pytest.mark.parametrize(
+    ("n_columns", "n_components", "batch_size"), [(4, 3, 20), (7, 6, 6), (15, 9, 9), (25, 14, 14)]
+)
+def test_unscaled_columns_take_no_single_steps(
+    n_columns, n_components, batch_size, backend, single_steps
+):
+    X = unscaled(30 * batch_size, n_columns)
+    pair = Pair(IncrementalPCA(n_components, batch_size=batch_size), backend, 1e-7)
+    pair.call("fit", X)
+    np.testing.assert_allclose(pair.gpu.singular_values_, pair.cpu.singular_values_, rtol=1e-7)
+    assert len(single_steps) == incremental_pca.MIN_WINDOW_BATCHES + 1
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")  # scikit-learn's, for constant rows
+@pytest.mark.parametrize("n_categories", [1, 3])
+def test_more_components_than_the_rank_take_no_single_steps(n_categories, backend, single_steps):
+    X = np.eye(5)[np.random.default_rng(0).integers(n_categories, size=700)]
+    X[:, 0] += np.arange(700) > 400  # so that even the constant rows have one direction, and late
+    with profile(mode="gpu", backend=backend) as result:
+        ours = IncrementalPCA(4).fit(X)
+    assert (result.pct, len(single_steps)) == (100, incremental_pca.MIN_WINDOW_BATCHES + 1)
+    assert judged(ours, IncrementalPCA(4).fit(X), X).agrees
+
+
+def test_large_batches_take_single_steps(backend, single_steps, monkeypatch):
+    monkeypatch.setattr(incremental_runs, "MAX_BATCH_VALUES", 79)
+    Pair(IncrementalPCA(3), backend, 1e-7).call("fit", unscaled(400, 4))
+    assert single_steps == [20] * 20
+
+
+def test_many_wide_batches_that_each_need_an_svd_fall_back(backend, monkeypatch):
+    monkeypatch.setattr(incremental_runs, "MAX_COLUMNS", 3)
+    with profile(mode="gpu", backend=backend) as result:
+        IncrementalPCA(3).fit(unscaled(400, 4))
+        IncrementalPCA(3, batch_size=100).fit(unscaled(400, 4))
+    outcomes = "gpu", "cpu:unsupported-input"
+    assert records(result) == {f"IncrementalPCA.fit {each}": 1 for each in outcomes}
+
+
+@pytest.mark.parametrize("name", ["mean_", "var_"])
+def test_verification_catches_a_fault_in_a_small_column(name):
+    X = unscaled(60, 4)
+    ours, theirs = (IncrementalPCA(2).fit(X) for _ in range(2))
+    getattr(ours, name)[0] = 0
+    found = judged(ours, theirs, X)
+    assert (found.outcome, name in found.cause) == ("differs", True)
 
 
 def test_a_direction_that_takes_over_late_is_not_missed(backend, single_steps):
@@ -128,3 +181,10 @@ def test_calls_whose_results_come_of_overwriting_the_input_fall_back(backend):
 def test_a_large_fit_takes_few_single_steps(shape, n_components, single_steps):
     Pair(IncrementalPCA(n_components), "cupy", 1e-8).call("fit_transform", noise(*shape))
     assert len(single_steps) < 20
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("shape", "n_components"), [((100_000, 4), 3), ((25_000, 128), 80)])
+def test_a_large_unscaled_fit_takes_few_single_steps(shape, n_components, single_steps):
+    Pair(IncrementalPCA(n_components), "cupy", 1e-7).call("fit", unscaled(*shape))
+    assert len(single_steps) == incremental_pca.MIN_WINDOW_BATCHES + 1
