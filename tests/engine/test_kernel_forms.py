@@ -16,7 +16,7 @@ load_from_each_family("kernel_checks.py")
 # Their work is serial, so they are always launched as one block.
 ONE_BLOCK = {
     *("allow_features", "prim_mst", "prim_mst_sparse", "nn_chain", "init_root"),
-    *("generate_mt19937", "huber_delta", "end_sweep"),
+    *("generate_mt19937", "huber_delta", "end_sweep", "absorb_batches"),
 }
 # The installed scikit-learn chooses their variant. CI runs their check on an older one too.
 BY_RELEASE = {"allow_features", "pack_nodes", "compact_nodes", "search_splits", "standardize"}

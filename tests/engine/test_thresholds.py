@@ -38,6 +38,8 @@ NO_THRESHOLDS = {
     # How a network's batches and launches are cut, which test_perceptrons.py crosses.
     *("_AUTO_BATCH_SIZE", "_MAX_BATCH_ROWS", "_MAX_BATCH_VALUES", "_MAX_BLOCKS", "MAX_LAYERS"),
     *("_MAX_LAUNCH_PRODUCTS", "_MAX_LAUNCH_STEPS"),
+    # Which batches take single steps, which test_incremental_pca.py crosses.
+    "MAX_BATCH_VALUES",
     # At which attempt input is streamed, which test_streaming.py crosses.
     "_ALWAYS_TRIED_BYTES",
     # Whether a vector is uploaded again, which test_known_vectors.py crosses.
