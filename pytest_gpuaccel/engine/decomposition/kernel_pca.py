@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.engine.decomposition import _sklearn, kernel_verification
 from pytest_gpuaccel.engine.decomposition.kernel_eigensolvers import leading_eigenpairs
 from pytest_gpuaccel.engine.job import COMPRESSED, Features, Job, Output, UserInput
-from pytest_gpuaccel.engine.metrics import similarities
+from pytest_gpuaccel.engine.metrics import expansion
 from pytest_gpuaccel.engine.parameters import DICT, NUMBER, NUMBER_OR_NONE, SEED, Parameters
-from pytest_gpuaccel.engine.primitives import blocks, columns
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, take_rows
+from pytest_gpuaccel.engine.primitives import cholesky, columns, conditioning
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
 from pytest_gpuaccel.results.records import Reason
@@ -35,9 +33,12 @@ _ASYMMETRIC = Reason(
 _SINGULAR = Reason(
     "unsupported-input",
     "the inverse transform's kernel matrix is singular to rounding",
-    "raise alpha",
+    "scale the features, or raise alpha",
     "singular",
 )
+# Half of the share of the largest eigenvalue under which scikit-learn zeroes one in float32. Where
+# its rounding lifts a smaller one over that share, the component is mostly rounding.
+_LEAST_FLOAT32_SHARE = 1e-7
 
 
 def fit(job: Job[KernelPCA], X: UserInput, y: UserInput = None) -> None:
@@ -53,25 +54,36 @@ def fit_transform(job: Job[KernelPCA], X: UserInput, y: UserInput = None) -> Out
 def transform(job: Job[KernelPCA], X: UserInput) -> Output:
     """Return the projection of `X` on the components."""
     model, features = job.model, job.validate(X, reset=False, accept_sparse="csr")
-    dtype = _shared_dtype(features.dtype, model.X_fit_.dtype)
-    kernel_with = _kernel_with_fitted(job, features, "X_fit_", dtype)
+    kernel, attributes = _kernel_of(job), ("X_fit_", "eigenvectors_", "eigenvalues_")
     means, grand_mean = _sklearn.kernel_means(model)
     if not len(means) == len(model.eigenvectors_) == model.X_fit_.shape[0]:
         raise RefusedInput(EDITED_MODEL)
-    offsets = job.put_fitted("offsets", means - np.float64(grand_mean), dtype)
-    result_dtype = np.result_type(dtype, model.eigenvectors_.dtype)
+    kernel_dtype = kernel.result_dtype(features.dtype, model.X_fit_.dtype)
+    dtype = np.result_type(kernel_dtype, model.eigenvectors_.dtype)
+    working, n_columns = expansion.working_dtype(job.device, dtype), features.array.shape[1]
+    fitted = expansion.fitted(job, kernel, attributes, n_columns, working, _centered_weights)
 
-    def scaled_vectors() -> DeviceArray:
-        roots = np.sqrt(np.where(model.eigenvalues_, model.eigenvalues_, np.inf))
-        return job.put(model.eigenvectors_, result_dtype) / job.put(roots, result_dtype)
+    def offsets() -> DeviceArray:
+        weights = _centered_weights(model.eigenvectors_, model.eigenvalues_)
+        return job.put((means - np.float64(grand_mean)) @ weights, working)
 
-    vectors = job.resident(result_dtype, scaled_vectors, ("eigenvectors_", "eigenvalues_"))
+    given = (means.tobytes(), float(grand_mean))
+    shift = job.resident(("shift", working.str), offsets, attributes[1:], given=given)
 
-    def centered_kernel(X: Matrix) -> DeviceArray:
-        return _center(job, kernel_with(X), offsets)
+    def project(rows: Matrix) -> DeviceArray:
+        with np.errstate(all="ignore"):
+            found = (fitted.at(rows, working) - shift).astype(dtype, copy=False)
+        # scikit-learn refuses to centre NaN, which a fractional power of a negative product is.
+        job.check_finite(found)
+        return found
 
-    # scikit-learn refuses to centre NaN, which a fractional power of a negative product is.
-    return _map_products(job, features, dtype, centered_kernel, vectors, must_be_finite=True)
+    return job.map_rows(features, project, working)
+
+
+def _centered_weights(vectors: HostArray, values: HostArray) -> HostArray:
+    """Return the kernel's weights. Centring these is the same as centring each of its rows."""
+    weights = vectors / np.sqrt(np.where(values, values, np.inf), dtype=np.float64)
+    return weights - weights.mean(axis=0)
 
 
 def inverse_transform(job: Job[KernelPCA], X: UserInput) -> Output:
@@ -80,13 +92,9 @@ def inverse_transform(job: Job[KernelPCA], X: UserInput) -> Output:
     if not model.fit_inverse_transform:
         raise RefusedInput
     features = job.validate_unnamed(X, accept_sparse=COMPRESSED)
-    dtype = _shared_dtype(features.dtype, model.X_transformed_fit_.dtype)
-    kernel_with = _kernel_with_fitted(job, features, "X_transformed_fit_", dtype)
-    result_dtype = np.result_type(dtype, model.dual_coef_.dtype)
-    coefficients = job.resident(
-        ("dual", result_dtype), lambda: job.put(model.dual_coef_, result_dtype), ("dual_coef_",)
-    )
-    return _map_products(job, features, dtype, kernel_with, coefficients)
+    if features.array.shape[1] != model.X_transformed_fit_.shape[1]:
+        raise RefusedInput
+    return expansion.map_rows(job, features, _kernel_of(job), ("X_transformed_fit_", "dual_coef_"))
 
 
 def _fit(job: Job[KernelPCA], X: UserInput) -> DeviceArray:
@@ -97,7 +105,7 @@ def _fit(job: Job[KernelPCA], X: UserInput) -> DeviceArray:
     if is_given + bool(model.fit_inverse_transform) + features.is_sparse > 1:
         raise RefusedInput
     model.gamma_ = 1 / features.array.shape[1] if model.gamma is None else model.gamma
-    dtype, rows = _shared_dtype(features.dtype), job.load(features, _FLOAT64)
+    dtype, rows = _kernel_of(job).result_dtype(features.dtype), job.load(features, _FLOAT64)
     # The cosine kernel overwrites the rows.
     targets = rows.astype(_FLOAT64, copy=True) if model.fit_inverse_transform else None
     K = _given_kernel(rows) if is_given else _own_kernel(job, rows)
@@ -122,9 +130,11 @@ def _fit(job: Job[KernelPCA], X: UserInput) -> DeviceArray:
     return projection
 
 
-def _shared_dtype(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
-    """Return the precision of scikit-learn's kernel between rows of these dtypes."""
-    return np.dtype(np.float32) if all(each == np.float32 for each in dtypes) else _FLOAT64
+def _kernel_of(job: Job[KernelPCA]) -> expansion.NamedKernel:
+    model = job.model
+    if model.kernel != "precomputed":
+        job.check_n_jobs()
+    return expansion.NamedKernel(model.kernel, model.gamma_, model.coef0, model.degree)
 
 
 def _kept(job: Job[KernelPCA], features: Features) -> Any:
@@ -154,16 +164,9 @@ def _symmetrize(K: DeviceArray, rounding: float) -> None:
 
 def _own_kernel(job: Job[KernelPCA], X: Matrix) -> DeviceArray:
     """Return the kernel between all these float64 rows, which it may overwrite."""
-    job.check_n_jobs()
-    X = similarities.prepared(job.device, X, job.model.kernel, _FLOAT64)
-    return _kernel(job, X, X, first_row=0)
-
-
-def _kernel(job: Job[KernelPCA], X: Matrix, Y: Matrix, first_row: int | None = None) -> DeviceArray:
-    model = job.model
-    settings = model.kernel, model.gamma_, model.coef0, model.degree
+    kernel = _kernel_of(job)
     with np.errstate(all="ignore"):
-        return similarities.kernel_values(job.device, X, Y, *settings, first_row)
+        return kernel.values(job.device, kernel.prepared(job.device, X))
 
 
 def _center(job: Job[KernelPCA], K: DeviceArray, offsets: DeviceArray) -> DeviceArray:
@@ -178,7 +181,10 @@ def _store_eigenpairs(
 ) -> DeviceArray:
     """Order them and fix their signs as scikit-learn does. Return the fitted rows' projection."""
     model, device, xp = job.model, job.device, job.device.xp
-    eigenvalues = _sklearn.as_psd_eigenvalues(device.download(values.copy()).astype(dtype))
+    found = device.download(values.copy()).astype(dtype)
+    eigenvalues = _sklearn.as_psd_eigenvalues(found)
+    if dtype == np.float32:
+        eigenvalues = np.where(found > _LEAST_FLOAT32_SHARE * found.max(), found, eigenvalues)
     order = np.argsort(-eigenvalues, kind="stable")
     if model.remove_zero_eig or model.n_components is None:
         order = order[eigenvalues[order] > 0]
@@ -197,75 +203,12 @@ def _fit_inverse(job: Job[KernelPCA], projection: DeviceArray, X: DeviceArray) -
         raise RefusedInput
     K = _own_kernel(job, projection.astype(_FLOAT64))
     K.reshape(-1)[:: len(K) + 1] += float(model.alpha)
-    if not _is_positive_definite(job, K, dtype):
-        raise RefusedInput(_SINGULAR)
-    model.dual_coef_ = device.download(device.linalg.solve(K, X).astype(dtype, order="C"))
+    with np.errstate(all="ignore"):
+        solved = cholesky.solve(device, K, X.T)
+        if solved is None or not conditioning.is_sound(device, K, solved, model.alpha, dtype):
+            raise RefusedInput(_SINGULAR)
+    model.dual_coef_ = device.download(solved.solution.T.astype(dtype, order="C"))
     model.X_transformed_fit_ = device.download(projection)
-
-
-def _is_positive_definite(job: Job[KernelPCA], K: DeviceArray, dtype: np.dtype[Any]) -> bool:
-    """Tell whether it is so beyond that dtype's rounding. CuPy's Cholesky raises nothing."""
-    try:
-        pivots: HostArray = job.device.download(job.device.linalg.cholesky(K).diagonal().copy())
-    except np.linalg.LinAlgError:
-        return False
-    return bool(pivots.min() > pivots.max() * np.sqrt(np.finfo(dtype).eps))
-
-
-def _kernel_with_fitted(
-    job: Job[KernelPCA], features: Features, name: str, dtype: np.dtype[Any]
-) -> Callable[[Matrix], DeviceArray]:
-    """Return what gives the kernel between some rows and those in a fitted attribute."""
-    model, device, kernel = job.model, job.device, job.model.kernel
-    shape = getattr(model, name).shape
-    if features.array.shape[1] != shape[kernel != "precomputed"]:
-        raise RefusedInput
-    if kernel == "precomputed":
-        if features.is_sparse:
-            raise RefusedInput
-        return lambda K: K.dense() if isinstance(K, CsrMatrix) else K
-    job.check_n_jobs()
-
-    def build() -> Matrix:
-        stored = getattr(model, name)
-        rows = job.load(Features(stored.tocsr() if sparse.issparse(stored) else stored, dtype))
-        return similarities.prepared(device, rows, kernel, dtype)
-
-    Y = job.resident((name, kernel, dtype), build, (name,))
-    return lambda X: _kernel(job, similarities.prepared(device, X, kernel, dtype), Y)
-
-
-def _map_products(
-    job: Job[KernelPCA],
-    features: Features,
-    dtype: np.dtype[Any],
-    kernel_of: Callable[[Matrix], DeviceArray],
-    right: DeviceArray,
-    *,
-    must_be_finite: bool = False,
-) -> Output:
-    """Return the rows' kernel times `right`, with only a block of the kernel at a time."""
-    xp, is_streamed = job.device.xp, job.streams(features, dtype)
-
-    def compute(X: Matrix) -> DeviceArray:
-        product = xp.empty((len(X), right.shape[1]), right.dtype)
-        # A block of streamed rows shows how much memory there is.
-        step = max((X.nbytes if is_streamed else blocks.BLOCK_BYTES) // (8 * len(right)), 1)
-        for start in range(0, len(X), step):
-            K = kernel_of(_rows_of(X, start, min(start + step, len(X))))
-            product[start : start + step] = K.astype(right.dtype, copy=False) @ right
-        if must_be_finite:
-            job.check_finite(product)
-        return product
-
-    return job.map_rows(features, compute, dtype)
-
-
-def _rows_of(X: Matrix, start: int, stop: int) -> Matrix:
-    """A plain slice of sparse rows keeps all the values, which preparing it would read."""
-    if not isinstance(X, CsrMatrix):
-        return X[start:stop]
-    return X if stop - start == len(X) else take_rows(X, X.device.xp.arange(start, stop))
 
 
 SPECS = (

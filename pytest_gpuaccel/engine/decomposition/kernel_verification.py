@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 # The error of one of scikit-learn's kernel values, in units of the largest one's last place.
 _ULPS = 16
+# However large the coefficients are, rounding excuses no residual over this share of the rows.
+_MAX_RESIDUAL = 0.05
 _OTHER_RANK = unverifiable("rounding decides which of the least eigenvalues count as zero")
 _MAGNIFIED = unverifiable("large coefficients magnify the kernel's rounding")
 
@@ -87,6 +89,7 @@ def _judge_inverse(case: Comparison[KernelPCA]) -> Finding:
     K[np.diag_indices_from(K)] += model.alpha
     floor = case.rounding * largest(abs(K) @ abs(model.dual_coef_)) / case.tolerance
     rows = K @ model.dual_coef_, case.X.astype(np.float64)
+    floor = min(floor, _MAX_RESIDUAL * largest(rows[1]) / case.tolerance)
     return differs_if_any(case.gaps("the rows that dual_coef_ gives back", *rows, floor))
 
 

@@ -9,6 +9,9 @@ from sklearn.metrics.pairwise import KERNEL_PARAMS
 if TYPE_CHECKING:
     from sklearn.kernel_approximation import Nystroem
 
+# Its fit raises smaller ones to this.
+LEAST_SINGULAR_VALUE = 1e-12
+
 
 def kernel_options(model: Nystroem) -> dict[str, Any]:
     """Return the parameters that its kernel takes, from `kernel_params` and from its own."""

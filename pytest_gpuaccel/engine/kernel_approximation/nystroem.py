@@ -11,8 +11,7 @@ from pytest_gpuaccel.device.arrays import DeviceArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.job import Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.kernel_approximation import _sklearn, verification
-from pytest_gpuaccel.engine.kernel_ridge import expansion
-from pytest_gpuaccel.engine.metrics import names
+from pytest_gpuaccel.engine.metrics import expansion, names
 from pytest_gpuaccel.engine.parameters import DICT, NUMBER_OR_NONE, SEED, Parameters
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
@@ -42,10 +41,9 @@ def fit_transform(job: Job[Nystroem], X: UserInput, y: UserInput = None) -> Outp
 def transform(job: Job[Nystroem], X: UserInput) -> Output:
     """Return features whose dot products are near the kernel's values."""
     model, features = job.model, job.validate(X, reset=False, accept_sparse="csr")
+    attributes = "components_", "normalization_"
     return expansion.map_rows(
-        *(job, features, _kernel_of(model), ("components_", "normalization_")),
-        is_transposed=True,
-        n_jobs=model.n_jobs,
+        job, features, _kernel_of(model), attributes, np.transpose, model.n_jobs
     )
 
 
@@ -78,7 +76,7 @@ def _inverse_root(device: Device, matrix: DeviceArray, dtype: np.dtype[Any]) -> 
     if not largest <= np.finfo(dtype).max:
         raise RefusedInput
     # Under the rounding of the kernel's values, a smaller floor would only magnify that rounding.
-    floor = max(verification.LEAST_SINGULAR_VALUE, float(np.finfo(dtype).eps) * largest)
+    floor = max(_sklearn.LEAST_SINGULAR_VALUE, float(np.finfo(dtype).eps) * largest)
     values, vectors = device.linalg.eigh(matrix)
     factors = xp.where(values < -floor, -1.0, 1.0) / xp.sqrt(xp.maximum(xp.abs(values), floor))
     return ((vectors * factors) @ vectors.T).astype(dtype, copy=False)

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pytest_gpuaccel.engine.kernel_approximation._sklearn import kernel_options
-from pytest_gpuaccel.engine.kernel_ridge import verification
+from pytest_gpuaccel.engine.kernel_approximation._sklearn import (
+    LEAST_SINGULAR_VALUE,
+    kernel_options,
+)
+from pytest_gpuaccel.engine.metrics import exact_expansions
 from pytest_gpuaccel.engine.verification.comparison import Comparison, Verifier
 from pytest_gpuaccel.engine.verification.findings import (
     SAME,
@@ -20,8 +23,6 @@ from pytest_gpuaccel.engine.verification.findings import (
 if TYPE_CHECKING:
     from sklearn.kernel_approximation import Nystroem
 
-# scikit-learn raises smaller ones to this.
-LEAST_SINGULAR_VALUE = 1e-12
 # An eigenvalue is known if it is this many times what rounding can add to it.
 _KNOWN = 10
 
@@ -31,9 +32,9 @@ def judge_fit(case: Comparison[Nystroem]) -> Finding:
     if not (gaps := case.attribute_gaps(["normalization_"])):
         return SAME
     model, basis = case.theirs, case.theirs.components_
-    matrix, sizes = verification.exact_kernel(basis, basis, model.kernel, kernel_options(model))
+    matrix, sizes = exact_expansions.exact_kernel(basis, basis, model.kernel, kernel_options(model))
     values, vectors = np.linalg.eigh(matrix)
-    rounding = verification.rounding_of(case)
+    rounding = exact_expansions.rounding_of(case)
     noise = rounding * sizes.sum(axis=1).max()
     is_known = abs(values) > _KNOWN * max(noise, LEAST_SINGULAR_VALUE)
     if not is_known.any():
@@ -53,7 +54,7 @@ def judge_output(case: Comparison[Nystroem]) -> Finding:
         return SAME
     model = case.theirs
     fitted = model.components_, model.normalization_.T, model.kernel, kernel_options(model)
-    return verification.judge_values(case, *verification.exact_expansion(case, *fitted))
+    return exact_expansions.judge_values(case, *exact_expansions.exact_expansion(case, *fitted))
 
 
 VERIFIER = Verifier(judged=("normalization_",), judge_fit=judge_fit, judge_output=judge_output)

@@ -1,10 +1,5 @@
-"""KernelRidge, and the kernel expansions that it shares with Nystroem.
+"""KernelRidge. It starts at `estimator`, and `solvers` finds the dual coefficients."""
 
-It starts at `estimator`. `solvers` finds the dual coefficients, and `expansion` predicts from them.
-"""
-
-from pytest_gpuaccel.engine.kernel_ridge import estimator, expansion, verification
-
-__all__ = ["SPECS", "expansion", "verification"]
+from pytest_gpuaccel.engine.kernel_ridge import estimator
 
 SPECS = estimator.SPECS

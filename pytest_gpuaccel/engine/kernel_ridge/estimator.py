@@ -10,9 +10,8 @@ import numpy as np
 from pytest_gpuaccel.compat.sklearn_private import check_sample_weight
 from pytest_gpuaccel.device.arrays import HostArray, is_cupy_array
 from pytest_gpuaccel.engine.job import COMPRESSED, Job, Output, UserInput
-from pytest_gpuaccel.engine.kernel_ridge import expansion, solvers, verification
-from pytest_gpuaccel.engine.kernel_ridge.expansion import NamedKernel
-from pytest_gpuaccel.engine.metrics import r2
+from pytest_gpuaccel.engine.kernel_ridge import solvers, verification
+from pytest_gpuaccel.engine.metrics import expansion, r2
 from pytest_gpuaccel.engine.parameters import ARRAY, DICT, NUMBER, NUMBER_OR_NONE, Parameters
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec, FallbackRule
@@ -38,8 +37,11 @@ def fit(job: Job[KernelRidge], X: UserInput, y: UserInput, sample_weight: UserIn
     working = expansion.working_dtype(device, dtype)
     rows = kernel.prepared(device, job.load(features, working))
     roots = None if weights is None else job.put(np.sqrt(weights, dtype=np.float64), working)
+    # scikit-learn predicts from kernel values of the rows' precision, whatever the targets' is.
+    precision = min(identity.dtype, dtype, key=lambda each: each.itemsize)
     with np.errstate(all="ignore"):
-        found = solvers.solve(device, kernel, rows, job.put(targets.T, working), alphas, roots)
+        system = solvers.System(kernel, rows, job.put(targets.T, working), alphas, precision)
+        found = solvers.solve(device, system, roots)
     if found.is_singular:  # as is this matrix, for scikit-learn to word the warning
         _tiny_fit(model, 1 - identity, np.ones((2, 1)), np.zeros(1))
     coefficients = device.download(found.coefficients).astype(dtype, copy=False).T
@@ -60,9 +62,9 @@ def score(
     return r2(job, predict(job.on_device, X), y, sample_weight)
 
 
-def _kernel_of(model: KernelRidge) -> NamedKernel:
+def _kernel_of(model: KernelRidge) -> expansion.NamedKernel:
     gamma = None if model.kernel == "additive_chi2" else model.gamma  # which has no such parameter
-    return NamedKernel(model.kernel, gamma, model.coef0, model.degree)
+    return expansion.NamedKernel(model.kernel, gamma, model.coef0, model.degree)
 
 
 def _alphas(model: KernelRidge, n_targets: int) -> HostArray:

@@ -7,6 +7,8 @@ from pytest_gpuaccel.engine.metrics import (
     argmin,
     dispersion,
     distances,
+    exact_expansions,
+    expansion,
     names,
     paired,
     pairwise,
@@ -16,7 +18,16 @@ from pytest_gpuaccel.engine.metrics import (
 from pytest_gpuaccel.engine.metrics.classification import accuracy
 from pytest_gpuaccel.engine.metrics.regression import r2
 
-__all__ = ["FUNCTIONS", "accuracy", "distances", "names", "r2", "similarities"]
+__all__ = [
+    "FUNCTIONS",
+    "accuracy",
+    "distances",
+    "exact_expansions",
+    "expansion",
+    "names",
+    "r2",
+    "similarities",
+]
 
 FUNCTIONS = (
     *argmin.FUNCTIONS,

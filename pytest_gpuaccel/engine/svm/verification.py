@@ -85,6 +85,8 @@ def kernel_fit(case: Comparison[_KernelSvm]) -> Finding:
     solution = [name for name in _sklearn.LIBSVM_SOLUTION if "iter" not in name]
     if not (gaps := case.attribute_gaps(solution)[:2]):
         return SAME
+    if wrong := _public_gaps(case):
+        return differs(*wrong)
     weights = case.weights
     X = case.X[weights > 0].astype(np.float64)
     if ours.kernel == "precomputed":
@@ -101,7 +103,11 @@ def kernel_fit(case: Comparison[_KernelSvm]) -> Finding:
             return differs(*gaps, "a coefficient is out of its bounds")
         if abs(dual.coefficients.sum() - dual.total) > 1e-9 * size:
             return differs(*gaps, f"the coefficients do not add up to {dual.total or 'zero'}")
-        if not convex.is_cut_short(ours) and dual.violation > (limit := ours.tol + rounding * size):
+        limit = ours.tol + rounding * size
+        if not convex.is_cut_short(ours) and dual.violation > limit:
+            limit += _distance_rounding(case, X, size)
+            if dual.violation <= limit:
+                continue
             verdict = f"a score is {dual.violation:.3g} from optimal, where {limit:.3g} is allowed"
             return differs(*gaps, verdict)
     if convex.is_cut_short(ours):
@@ -113,6 +119,18 @@ def kernel_fit(case: Comparison[_KernelSvm]) -> Finding:
             )
     found = _on_unseen_rows(case, has_one_intercept=not (duals[0].total and duals[0].is_at_bounds))
     return differs(*gaps, found.cause) if found.outcome == "differs" else found
+
+
+def _public_gaps(case: Comparison[_KernelSvm]) -> list[str]:
+    """The public attributes must be the private ones that libsvm predicts from."""
+    model, state = case.ours, _sklearn.libsvm_state(case.ours)
+    sign = -1 if isinstance(model, SVC) and len(model.classes_) == 2 else 1
+    public = model.dual_coef_
+    coefficients = np.ravel(public.toarray() if sparse.issparse(public) else public)
+    return [
+        *case.gaps("dual_coef_", coefficients, sign * state.coefficients),
+        *case.gaps("intercept_", model.intercept_, sign * state.intercepts),
+    ]
 
 
 def one_class_fit(case: Comparison[OneClassSVM]) -> Finding:
@@ -230,6 +248,20 @@ def _largest_kernel_value(model: _KernelSvm, X: _HostMatrix) -> float:
     square, gamma = row_norms(X, squared=True).max(), _sklearn.libsvm_state(model).gamma
     is_linear = model.kernel == "linear"
     return float(square if is_linear else (gamma * square + abs(model.coef0)) ** model.degree)
+
+
+def _distance_rounding(case: Comparison[_KernelSvm], X: _HostMatrix, size: float) -> float:
+    """Return how far the RBF kernel's rounding moves a score, for coefficients of this total size.
+
+    Both solvers take distances from products, which lose digits far from the origin. The bound on
+    that is loose, so scikit-learn's own fit must show it.
+    """
+    model = case.theirs
+    if model.kernel != "rbf":
+        return 0.0
+    exponent = _sklearn.libsvm_state(model).gamma * row_norms(X, squared=True).max()
+    bound = 4 * float(np.finfo(np.float64).eps * exponent) * size
+    return min(bound, 4 * max(dual.violation for dual in _dual_solutions(case, model, X)))
 
 
 def _decisions(model: _KernelSvm, X: _HostMatrix) -> HostArray:

@@ -71,6 +71,30 @@ def test_components_without_variance_are_left_out(options, backend):
     pair.call("transform", data(3))
 
 
+def test_a_float32_component_that_rounding_could_save_is_kept(backend):
+    """scikit-learn's cut-off is 2e-7 of the largest eigenvalue."""
+    directions = np.linalg.qr(data(30, 3) - data(30, 3).mean(axis=0))[0]
+    X = (directions * np.sqrt([1, 1.9e-7, 1e-8])).astype(np.float32)
+    with agreeing_on_the_gpu(backend):
+        model = KernelPCA().fit(X)
+    np.testing.assert_allclose(model.eigenvalues_, [1, 1.9e-7], rtol=1e-3)
+
+
+def test_float32_rows_far_from_the_origin_are_projected(backend):
+    X = (data(40, 2) / 10 + [40.7, 74]).astype(np.float32)
+    with profile(mode="gpu", backend=backend):
+        found = KernelPCA(2).fit_transform(X)
+    assert_same(found, KernelPCA(2).fit_transform(np.float64(X)).astype(np.float32), 1e-5)
+
+
+def test_an_inverse_that_float32_cannot_bear_gets_sklearns_outcome(backend):
+    model, X = KernelPCA(2, fit_inverse_transform=True), 700 * data(60, dtype="float32")
+    expected = outcome(lambda: clone(model).fit(X))
+    with profile(mode="gpu", backend=backend) as result:
+        actual = outcome(lambda: model.fit(X))
+    assert (repr(actual), result.gpu_calls) == (repr(expected), 0)
+
+
 def test_a_precomputed_kernel_is_left_as_it_was(backend):
     K = rbf_kernel(data(40))
     pair = Pair(KernelPCA(3, kernel="precomputed"), backend, 1e-8)

@@ -10,7 +10,7 @@ from sklearn.kernel_approximation import Nystroem
 from verified import agreeing_on_the_gpu, judged
 
 from pytest_gpuaccel import profile
-from pytest_gpuaccel.engine.kernel_ridge.expansion import KERNEL_NAMES
+from pytest_gpuaccel.engine.metrics.expansion import KERNEL_NAMES
 
 X, _, _, ROWS = hard_data("imbalance", 41, 9, held_out=9)
 

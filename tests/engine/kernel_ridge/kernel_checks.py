@@ -2,7 +2,7 @@ import numpy as np
 from kernel_forms import PRECISIONS, checks
 from parity import assert_same
 
-from pytest_gpuaccel.engine.kernel_ridge import cholesky
+from pytest_gpuaccel.engine.primitives import cholesky
 
 
 @checks("solve_triangle", dtypes=PRECISIONS)
@@ -14,4 +14,4 @@ def positive_definite_systems(backend, device, dtype):
         device, *(device.upload(each.astype(dtype)) for each in (matrix, targets))
     )
     expected = np.linalg.solve(matrix, targets.T).T.astype(dtype)
-    assert_same(600 * device.download(found), 600 * expected, 200 * np.finfo(dtype).eps)
+    assert_same(600 * device.download(found.solution), 600 * expected, 200 * np.finfo(dtype).eps)

@@ -6,6 +6,7 @@ from hard_data import hard_data
 from parity import Pair, assert_same, outcome, peak_bytes, records
 from scipy import sparse
 from size_cases import on_gpu
+from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.metrics.pairwise import rbf_kernel
@@ -13,7 +14,8 @@ from verified import agreeing_on_the_gpu, judged, outcomes, verifying
 
 from pytest_gpuaccel import profile
 from pytest_gpuaccel.engine.kernel_ridge import solvers
-from pytest_gpuaccel.engine.kernel_ridge.expansion import KERNEL_NAMES
+from pytest_gpuaccel.engine.metrics.expansion import KERNEL_NAMES
+from pytest_gpuaccel.engine.primitives import cholesky
 
 X, y, _, ROWS = hard_data("imbalance", 41, 4, held_out=9)
 Y = np.column_stack([y, y**2, -y])
@@ -106,8 +108,67 @@ def test_where_float64_is_slow_float32_input_stays_so(backend, device, monkeypat
 def test_rounding_that_the_system_magnifies_is_as_good(backend):
     rows, values = (X + 9).astype(np.float32), y.astype(np.float32)
     with verifying(backend) as ledger:
-        KernelRidge(0.01).fit(rows, values).predict(rows)
+        KernelRidge(0.1).fit(rows, values).predict(rows)
     assert outcomes(ledger) == ["as-good"] * 2
+
+
+@pytest.mark.parametrize("is_slow", [False, True], ids=["fast float64", "slow float64"])
+@pytest.mark.parametrize("target_dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("load", "model"),
+    [
+        (load_wine, KernelRidge(kernel="poly")),
+        (load_wine, KernelRidge(0)),
+        (load_breast_cancer, KernelRidge()),
+    ],
+    ids=["kernel matrix", "least squares", "columns"],
+)
+def test_what_float32_cannot_bear_gets_sklearns_model_and_warning(
+    load, model, target_dtype, is_slow, backend, device, monkeypatch
+):
+    monkeypatch.setattr(device, "has_slow_float64", is_slow)
+    rows, values = load(return_X_y=True)
+    given = rows[::4].astype(np.float32), values[::4].astype(target_dtype)
+    expected, expected_warnings = outcome(lambda: copy.copy(model).fit(*given))
+    with profile(mode="gpu", backend=backend) as result:
+        actual, warned = outcome(lambda: copy.copy(model).fit(*given))
+    assert records(result) == {"KernelRidge.fit cpu:unsupported-input": 1}
+    assert warned == expected_warnings
+    assert_same(actual.dual_coef_, expected.dual_coef_, 0)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_small_alpha_alone_is_no_reason_to_fall_back(kernel, backend):
+    rows = np.random.default_rng(0).normal(size=(20, 30)).astype(np.float32)
+    Pair(KernelRidge(1e-9, kernel=kernel), backend, 1e-4).call("fit", rows, rows[:, 0])
+
+
+def test_exact_coefficients_that_float32_ruins_are_a_difference():
+    rows, values = (each[::2].astype(np.float32) for each in load_breast_cancer(return_X_y=True))
+    theirs, _ = outcome(lambda: KernelRidge().fit(rows, values))
+    ours = copy.copy(theirs)
+    ours.dual_coef_ = KernelRidge().fit(np.float64(rows), values).dual_coef_.astype(np.float32)
+    assert judged(ours, theirs, rows, values).outcome == "differs"
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "sigmoid"])
+@pytest.mark.parametrize("width", [16, 41])
+def test_a_factorisation_by_panels(kernel, width, backend, monkeypatch):
+    """The sigmoid kernel is not positive definite."""
+    monkeypatch.setattr(cholesky, "PANELS_FROM_ROWS", 0)
+    monkeypatch.setattr(cholesky, "PANEL_COLUMNS", width)
+    Pair(KernelRidge(0.1, kernel=kernel, gamma=0.3), backend, 1e-9).call("fit", X, Y)
+
+
+def test_panels_are_not_used_where_they_would_lose_digits(device, monkeypatch):
+    given = (
+        device.upload(rbf_kernel(X, gamma=1e-3) + 1e-11 * np.eye(len(X))),
+        device.upload(1.0 * Y.T),
+    )
+    expected = device.download(cholesky.solve(device, *given).solution)
+    monkeypatch.setattr(cholesky, "PANELS_FROM_ROWS", 0)
+    monkeypatch.setattr(cholesky, "PANEL_COLUMNS", 16)
+    assert_same(device.download(cholesky.solve(device, *given).solution), expected, 1e-12)
 
 
 def test_a_fit_with_another_alpha_is_a_difference():
@@ -123,13 +184,18 @@ def test_a_callable_kernel_falls_back(backend):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("kernel", "dtype"), [("rbf", "f4"), ("rbf", "f8"), ("linear", "f8")])
-def test_many_rows(kernel, dtype):
+@pytest.mark.parametrize("panels_from", [0, 9999])
+def test_many_rows(kernel, dtype, panels_from, monkeypatch):
+    monkeypatch.setattr(cholesky, "PANELS_FROM_ROWS", panels_from)
     rows, values, _, held_out = hard_data("imbalance", 2501, 9, dtype=dtype, held_out=9001)
     with agreeing_on_the_gpu("cupy"):
         KernelRidge(kernel=kernel).fit(rows, values.astype(dtype)).predict(held_out)
 
 
 @pytest.mark.gpu
-def test_a_failure_late_in_the_factorisation_is_noticed():
+@pytest.mark.parametrize("panels_from", [0, 9999])
+def test_a_failure_late_in_the_factorisation_is_noticed(panels_from, monkeypatch):
+    monkeypatch.setattr(cholesky, "PANELS_FROM_ROWS", panels_from)
+    monkeypatch.setattr(cholesky, "PANEL_COLUMNS", 300)
     diagonal = np.r_[np.ones(700), -3, np.ones(99)]
     Pair(KernelRidge(kernel="precomputed"), "cupy", 1e-10).call("fit", np.diag(diagonal), diagonal)

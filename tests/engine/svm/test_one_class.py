@@ -8,7 +8,7 @@ from scipy import sparse
 from size_cases import on_gpu
 from sklearn.base import clone
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.svm import OneClassSVM
+from sklearn.svm import SVC, SVR, OneClassSVM
 from verified import agreeing_on_the_gpu, judged
 
 from pytest_gpuaccel import profile
@@ -65,6 +65,27 @@ def test_another_nu_or_offset_is_a_difference():
     ours = copy.deepcopy(theirs)
     ours.offset_ *= 1.01
     assert judged(ours, theirs, X).outcome == "differs"
+
+
+@pytest.mark.parametrize("model", [OneClassSVM(), SVC(), SVR()], ids=str)
+@pytest.mark.parametrize("name", ["dual_coef_", "intercept_"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_public_attribute_that_libsvm_does_not_read_is_judged(model, name, form):
+    given = form(X), np.arange(len(X)) % 2
+    theirs = clone(model).fit(*given)
+    ours = copy.deepcopy(theirs)
+    setattr(ours, name, 0 * getattr(ours, name))
+    assert judged(ours, theirs, *given).outcome == "differs"
+
+
+@pytest.mark.parametrize(("model", "wrong"), [(OneClassSVM(), {"gamma": 0.5}), (SVC(), {"C": 0.9})])
+def test_rows_far_from_the_origin_raise_no_false_alarm(model, wrong, backend):
+    rows = np.random.RandomState(0).randn(60, 5)
+    given = abs(rows) + 1e6, rows[:, 0] > 0
+    with agreeing_on_the_gpu(backend):
+        clone(model).fit(*given)
+    ours = clone(model).set_params(**wrong).fit(*given).set_params(**model.get_params())
+    assert judged(ours, clone(model).fit(*given), *given).outcome == "differs"
 
 
 @pytest.mark.gpu

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from pytest_gpuaccel.device.arrays import DeviceArray
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.job import Features, Job, Output, as_numbers
 from pytest_gpuaccel.engine.metrics import names, similarities
@@ -86,7 +87,7 @@ class Expansion:
         cls, device: Device, kernel: NamedKernel, points: Matrix | None, weights: DeviceArray
     ) -> Expansion:
         """Take `prepared` points, or None if the kernel is precomputed, and their weights."""
-        if points is not None and kernel.is_dot_product:
+        if points is not None and kernel.is_dot_product and weights.size:
             n_summed = points.shape[1] * (weights.size // len(weights))
             if n_summed <= max(weights.size, csr_arrays(points)[0].size):
                 return cls(device, kernel, None, without_cache(points).T @ weights)
@@ -110,36 +111,49 @@ class Expansion:
         return found
 
 
+def fitted(
+    job: Job[Any],
+    kernel: NamedKernel,
+    attributes: tuple[str, ...],
+    n_columns: int,
+    working: np.dtype[Any],
+    weights_of: Callable[..., HostArray] = np.asarray,
+) -> Expansion:
+    """Return a model's expansion, which stays on the device.
+
+    The first of `attributes` names its points, and `weights_of` takes the values of the others.
+    """
+
+    def upload() -> Expansion:
+        points, *others = (getattr(job.model, name) for name in attributes)
+        weights = weights_of(*others)
+        if sparse.issparse(points) and points.format not in ("csr", "csc"):
+            raise RefusedInput(EDITED_MODEL)
+        if points.shape != (len(weights), n_columns) or weights.ndim > 2 or not len(weights):
+            raise RefusedInput(EDITED_MODEL)
+        loaded = None
+        if kernel.name != "precomputed":
+            points = as_numbers(points)
+            loaded = kernel.prepared(job.device, job.load(Features(points, points.dtype), working))
+        return Expansion.of(job.device, kernel, loaded, job.put(weights, working))
+
+    slot = ("expansion", attributes, working.str)
+    return job.resident(slot, upload, attributes, given=(kernel, n_columns))
+
+
 def map_rows(
     job: Job[Any],
     features: Features,
     kernel: NamedKernel,
     attributes: tuple[str, str],
-    *,
-    is_transposed: bool = False,
+    weights_of: Callable[[HostArray], HostArray] = np.asarray,
     n_jobs: int | None = None,
 ) -> Output:
-    """Apply a model's expansion. `attributes` name its points and its weights, maybe transposed."""
-    model, device = job.model, job.device
-    points_dtype, weights_dtype = (getattr(model, name).dtype for name in attributes)
+    """Apply a model's `fitted` expansion."""
+    points_dtype, weights_dtype = (getattr(job.model, name).dtype for name in attributes)
     dtype = np.result_type(
         kernel.result_dtype(features.dtype, points_dtype, n_jobs=n_jobs), weights_dtype
     )
-    working, n_columns = working_dtype(device, dtype), features.array.shape[1]
-
-    def upload() -> Expansion:
-        points, weights = (getattr(model, name) for name in attributes)
-        weights = weights.T if is_transposed else weights
-        if sparse.issparse(points) and points.format not in ("csr", "csc"):
-            raise RefusedInput(EDITED_MODEL)
-        if points.shape != (len(weights), n_columns) or weights.ndim > 2 or not weights.size:
-            raise RefusedInput(EDITED_MODEL)
-        loaded = None
-        if kernel.name != "precomputed":
-            points = as_numbers(points)
-            loaded = kernel.prepared(device, job.load(Features(points, points.dtype), working))
-        return Expansion.of(device, kernel, loaded, job.put(weights, working))
-
-    slot, given = ("expansion", working.str), (kernel, n_columns)
-    expansion = job.resident(slot, upload, attributes, given=given)
+    working = working_dtype(job.device, dtype)
+    expansion = fitted(job, kernel, attributes, features.array.shape[1], working, weights_of)
     return job.map_rows(features, lambda rows: expansion.at(rows, dtype), working)
