@@ -40,6 +40,8 @@ NO_THRESHOLDS = {
     *("_MAX_LAUNCH_PRODUCTS", "_MAX_LAUNCH_STEPS"),
     # Which batches take single steps, which test_incremental_pca.py crosses.
     "MAX_BATCH_VALUES",
+    # How a matrix is factorised, which test_kernel_ridge.py crosses.
+    *("PANELS_FROM_ROWS", "PANEL_COLUMNS", "_MAX_PIVOT_RATIO"),
     # At which attempt input is streamed, which test_streaming.py crosses.
     "_ALWAYS_TRIED_BYTES",
     # Whether a vector is uploaded again, which test_known_vectors.py crosses.
