@@ -21,8 +21,9 @@ def table(rows: int, columns: int, target: str = "", dtype: str = "float32") -> 
     X = normal(rows, columns, dtype=dtype)
     if not target:
         return (X,)
-    score = linear_score(X)
-    return X, {"values": score, "two": score > 0, "ten": best_of(X, 10)}[target]
+    if target == "ten":
+        return X, best_of(X, 10)
+    return X, linear_score(X) if target == "values" else linear_score(X) > 0
 
 
 @cache
@@ -33,7 +34,7 @@ def categories() -> Data:
 
 @cache
 def labels() -> Data:
-    return (np.random.default_rng(0).integers(10, size=20_000_000),)
+    return (np.random.default_rng(0).integers(10, size=30_000_000),)
 
 
 @cache
@@ -49,8 +50,8 @@ def ten_classes() -> Data:
 
 @cache
 def counts() -> Data:
-    X, y = ten_classes()
-    return abs(X).round(), y
+    X, y = table(4_000_000, 256, "ten")
+    return np.rint(abs(X)), y
 
 
 @cache
@@ -84,7 +85,6 @@ def _row(
         answer=attrgetter(answer) if isinstance(answer, str) else answer,
         use=None if method.startswith("fit") else use,
         parameters=parameters,
-        with_fit=True,
         fit_method=method if method.startswith("fit") else "fit",
     )
 
@@ -100,7 +100,7 @@ WORKLOADS = (
     _row("AgglomerativeClustering(8).fit", partial(blobs, 14_000), _cluster_sizes),
     _row(
         "MiniBatchKMeans(256, max_iter=5, max_no_improvement=None).fit",
-        partial(table, 200_000, 64, dtype="float64"),
+        partial(table, 250_000, 64, dtype="float64"),
         "inertia_",
         max_no_improvement=None,
     ),
@@ -139,11 +139,11 @@ WORKLOADS = (
         "dual_coef_",
     ),
     _row(
-        'KernelPCA(10, kernel="rbf").fit', partial(table, 5000, 32, dtype="float64"), "eigenvalues_"
+        'KernelPCA(10, kernel="rbf").fit', partial(table, 7500, 32, dtype="float64"), "eigenvalues_"
     ),
     _row(
         "Nystroem(n_components=1000).fit_transform",
-        partial(table, 200_000, 64, dtype="float64"),
+        partial(table, 400_000, 64, dtype="float64"),
         n_components=1000,
     ),
     _row(
@@ -154,7 +154,7 @@ WORKLOADS = (
     _row("NMF(16, tol=0).fit", positive, "reconstruction_err_"),
     _row(
         "GaussianRandomProjection(4000).fit_transform",
-        partial(table, 30_000, 10_000),
+        partial(table, 45_000, 10_000),
         n_components=4000,
     ),
     _row("SparseRandomProjection(1000).fit_transform", partial(table, 60_000, 4000)),

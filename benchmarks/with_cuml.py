@@ -13,10 +13,7 @@ import cuml.accel
 cuml.accel.install(disable_uvm=True)
 
 from estimators import BY_KEY, timed_call  # noqa: E402
-from timing import median_of, once, shown  # noqa: E402
-
-# Beside a call that takes so long, warming up no longer matters.
-_SLOW_SECONDS = 15
+from timing import median_of, shown  # noqa: E402
 
 
 def main() -> None:
@@ -28,8 +25,8 @@ def main() -> None:
         model = workload.model(data[0])
         if cuml.accel.is_proxy(model):
             call = timed_call(workload, data, model.fit(*data) if workload.use else None)
-            first = once(call).seconds
-            seconds = first if first > _SLOW_SECONDS else median_of(call, most=5, budget=1).seconds
+            call()
+            seconds = median_of(call, most=5, budget=1).seconds
             found[workload.key] = seconds
             print(f"cuml.accel, {workload.key}: {shown(seconds)}", file=sys.stderr, flush=True)
     print(json.dumps(found))

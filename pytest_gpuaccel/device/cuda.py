@@ -16,7 +16,7 @@ import cupy.cuda.nvtx
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pytest_gpuaccel.device import watchdog
+from pytest_gpuaccel.device import cusolver, watchdog
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.files import sparing_fake_files
 from pytest_gpuaccel.device.interchange import is_out_of_memory
@@ -293,6 +293,13 @@ class CudaDevice:
         self.meter.bytes_to_gpu += array.nbytes
         self.meter.bytes_from_gpu += output.nbytes
         return output
+
+    def cholesky(self, matrix: DeviceArray) -> bool:
+        _ = self.linalg  # so that loading the library counts as start-up
+        return cusolver.factorize(matrix)
+
+    def cholesky_solve(self, factor: DeviceArray, targets: DeviceArray) -> DeviceArray:
+        return cusolver.substitute(factor, targets)
 
     def launch(
         self, kernel: Kernel, dtype: DTypeLike | None, threads: int, *args: KernelArgument

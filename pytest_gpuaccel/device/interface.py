@@ -122,6 +122,15 @@ class Device(Protocol):
         A large array goes in blocks: one is computed while others travel, in both directions.
         """
 
+    def cholesky(self, matrix: DeviceArray) -> bool:
+        """Factorise a C-ordered matrix in place, and tell whether it is positive definite.
+
+        Its upper triangle is read, and becomes the factor. The rest is undefined afterwards.
+        """
+
+    def cholesky_solve(self, factor: DeviceArray, targets: DeviceArray) -> DeviceArray:
+        """Return the factorised system's solution for each row of `targets`."""
+
     def launch(
         self, kernel: Kernel, dtype: DTypeLike | None, threads: int, *args: KernelArgument
     ) -> None:

@@ -27,7 +27,7 @@ NO_THRESHOLDS = {
     *("BINS", "BLOCK_THREADS", "CHUNK_BYTES", "TILE_ROWS", "_COLUMNS_PER_TILE"),
     *("_HISTOGRAM_BLOCKS", "_HISTOGRAM_ROWS", "_PARTITION_BLOCKS", "_PARTITION_TILE"),
     *("_MAX_BLOCK_BYTES", "_MAX_JOINED", "_MAX_SLICES", "_WORD", "_WORDS"),
-    *("_FIRST_STEPS", "RUN_ROWS", "_BLOCK_POINTS", "_TILE_POINTS"),
+    *("_FIRST_STEPS", "_MAX_SUMS", "RUN_ROWS", "_BLOCK_POINTS", "_TILE_POINTS"),
     # Limits on iterations, and how often the host looks for Ctrl-C.
     *("_MAX_PRODUCTS", "_MAX_STEPS", "_SAG_STEPS", "_STEPS_PER_LAUNCH", "_STEPS_PER_ROUND"),
     *("_LONG_LAUNCH_PAIRS", "_PAIRS_BETWEEN_WAITS", "_ROWS_PER_RESTART", "_WORK_PER_LAUNCH"),
@@ -40,8 +40,6 @@ NO_THRESHOLDS = {
     *("_MAX_LAUNCH_PRODUCTS", "_MAX_LAUNCH_STEPS"),
     # Which batches take single steps, which test_incremental_pca.py crosses.
     "MAX_BATCH_VALUES",
-    # How a matrix is factorised, which test_kernel_ridge.py crosses.
-    *("PANELS_FROM_ROWS", "PANEL_COLUMNS", "_MAX_PIVOT_RATIO"),
     # At which attempt input is streamed, which test_streaming.py crosses.
     "_ALWAYS_TRIED_BYTES",
     # Whether a vector is uploaded again, which test_known_vectors.py crosses.

@@ -25,6 +25,7 @@ def use_the_rest(X):
     with mock.patch.object(search, "_SLICE_POINTS", 100):
         NearestNeighbors().fit(X).kneighbors(X[:3])
     NearestNeighbors(radius=0.3, metric="cosine").fit(X).radius_neighbors(X[:20], sort_results=True)
+    KMeans(3, n_init=2, max_iter=2, random_state=0).fit(X)
     KMeans(130, init=X[:130], max_iter=2).fit(X)
     model = LogisticRegression(max_iter=2).fit(X, y)
     model.predict(X[:9])

@@ -130,6 +130,11 @@ def narrow_distances(backend, data):
     assert_same(on_gpu(backend, lambda: euclidean_distances(X)), euclidean_distances(X), 1e-6)
 
 
+def restarts(backend, data):
+    with agreeing_on_the_gpu(backend):
+        KMeans(2, n_init=2, max_iter=5, random_state=0).fit(data.X)
+
+
 def narrow_densities(backend, data):
     X = data.X.astype(np.float32)
     with agreeing_on_the_gpu(backend):
@@ -258,6 +263,7 @@ CASES = [
     Case("_LAUNCH_WORK", hdbscan, (70, 3), 1000, ((40_000, 2),)),
     Case("MAX_SERIAL_POINTS", hdbscan, (70, 3), 0, ((9000, 12),)),
     Case("_MAX_NEIGHBOR_EDGES", hdbscan_of_many_neighbors, (70, 3), 70, ((8193, 2),)),
+    Case("MAX_RUN_PRODUCTS", restarts, (40, 3), 0, ((65_536, 3), (65_537, 3))),
     Case("CHAIN_CLUSTERS", ward, (40, 3), 8, ((256, 3), (257, 3))),
     Case("_CHAIN_WORK", ward, (40, 3), 1000, ((5000, 3),)),
     Case("WHOLE_SPECTRUM_ROWS", eigenmap, (110, 3), 0, ((512, 3), (513, 3))),

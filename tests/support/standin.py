@@ -12,7 +12,7 @@ import emulator
 import kernel_arguments
 import numpy as np
 from device_arrays import Namespace, StandinArray, refuse_host_arrays
-from scipy import sparse
+from scipy import linalg, sparse
 
 from pytest_gpuaccel.backends.cupy import CupyBackend
 from pytest_gpuaccel.backends.hookspecs import hookimpl
@@ -169,6 +169,19 @@ class NumpyDevice:
         """Always in two blocks, so that a result that depends on other rows shows."""
         blocks = np.array_split(array, min(len(array), 2))
         return np.concatenate([self.download(compute(self.upload(block))) for block in blocks])
+
+    def cholesky(self, matrix):
+        assert matrix.flags.c_contiguous
+        refuse_host_arrays([matrix], "cholesky")
+        factor, status = linalg.get_lapack_funcs("potrf", [matrix])(np.asarray(matrix))
+        matrix[...] = np.where(np.tri(len(matrix), k=-1, dtype=bool), np.nan, factor)
+        return not status
+
+    def cholesky_solve(self, factor, targets):
+        refuse_host_arrays([factor, targets], "cholesky_solve")
+        columns = np.asarray(targets, factor.dtype).T
+        solution = linalg.cho_solve((np.asarray(factor), False), columns, check_finite=False)
+        return np.array(solution.T, order="C").view(StandinArray)
 
     def launch(self, kernel, dtype, threads, *args):
         values = list(kernel_arguments.checked_values(kernel, args))

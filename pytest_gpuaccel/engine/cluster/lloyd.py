@@ -11,14 +11,16 @@ It stops when no label changes, or when sum_k |shift of c_k|^2 <= tol * the colu
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.engine.cluster import _sklearn
+from pytest_gpuaccel.engine.cluster import _sklearn, lloyd_runs
 from pytest_gpuaccel.engine.cluster.kmeans_init import initial_centers
+from pytest_gpuaccel.engine.cluster.lloyd_runs import Clustering
 from pytest_gpuaccel.engine.cluster.lloyd_step import (
     Centers,
     LloydUpdate,
@@ -33,16 +35,7 @@ from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 if TYPE_CHECKING:
     from sklearn.cluster import KMeans
 
-_MAX_QUEUED_ITERATIONS = 8
-
-
-class Clustering(NamedTuple):
-    """The result of k-means. The centres are relative to the samples' origin."""
-
-    centers: HostArray
-    labels: HostArray
-    inertia: float
-    n_iter: int
+_MAX_QUEUED_ITERATIONS, _MAX_RUNS_TOGETHER = 8, 32
 
 
 def run_kmeans(
@@ -52,9 +45,9 @@ def run_kmeans(
     n_init, tolerance = _sklearn.prepare_kmeans(
         model, samples.X.shape, variances, is_sparse=isinstance(samples.X, CsrMatrix)
     )
-    best = _run_lloyd(model, samples, initial_centers(model, samples, generator), tolerance)
-    for _ in range(n_init - 1):
-        other = _run_lloyd(model, samples, initial_centers(model, samples, generator), tolerance)
+    runs = _runs(model, samples, n_init, tolerance, generator)
+    best = next(runs)
+    for other in runs:
         if other.inertia < best.inertia and not _sklearn.is_same_clustering(
             other.labels, best.labels, model.n_clusters
         ):
@@ -65,6 +58,26 @@ def run_kmeans(
     if _n_distinct(some) < model.n_clusters > (n_distinct := _n_distinct(best.labels)):
         _sklearn.warn_of_unused_clusters(model.n_clusters, n_distinct)
     return best
+
+
+def _runs(
+    model: KMeans,
+    samples: AnySamples,
+    n_init: int,
+    tolerance: float,
+    generator: np.random.RandomState,
+) -> Iterator[Clustering]:
+    """Yield each start's result. Only the starts take draws, so they can all be drawn first."""
+    starts = (initial_centers(model, samples, generator) for _ in range(n_init))
+    if model.verbose or not (
+        isinstance(samples, Samples) and lloyd_runs.suits(samples, model.n_clusters, n_init)
+    ):
+        yield from (_run_lloyd(model, samples, each, tolerance) for each in starts)
+        return
+    while some := list(islice(starts, _MAX_RUNS_TOGETHER)):
+        found = lloyd_runs.run_together(samples, some, int(model.max_iter), float(tolerance))
+        for start, result in zip(some, found, strict=True):
+            yield result or _run_lloyd(model, samples, start, tolerance)
 
 
 def _n_distinct(labels: HostArray) -> int:

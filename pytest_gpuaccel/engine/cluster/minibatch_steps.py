@@ -8,8 +8,8 @@ one does happen, it drops the later steps, and puts the generator back to that p
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from sklearn.cluster import MiniBatchKMeans
 
 _UPDATE_MINIBATCH_CENTERS = Kernel.for_module(__file__, "update_minibatch_centers")
-_MAX_QUEUED_STEPS = 32
+_MIN_QUEUED_STEPS, _MAX_QUEUED_STEPS = 4, 32
 
 
 class Step(NamedTuple):
@@ -92,14 +92,14 @@ def run_minibatches(
         model.max_iter * n_samples // batch_size,
         _BatchDraws(samples, batch_size, generator),
     )
-    n_held_rows = model.n_clusters + batch_size * (not isinstance(samples.X, CsrMatrix))
-    step_bytes = n_held_rows * n_features * samples.X.dtype.itemsize + 32 * batch_size
+    row_bytes = samples.X.nbytes // n_samples + 32
+    step_bytes = model.n_clusters * n_features * samples.X.dtype.itemsize + batch_size * row_bytes
     budget = min(blocks.BLOCK_BYTES, getattr(samples.X, "block_bytes", blocks.BLOCK_BYTES))
     max_queued = min(max(budget // step_bytes, 1), _MAX_QUEUED_STEPS)
     n_done = last_reassigned = 0
     while True:
         # The longer it has gone without a reassignment, the more steps are worth the risk.
-        count = min(1 + n_done - last_reassigned, max_queued, n_steps - n_done)
+        count = min(_MIN_QUEUED_STEPS + n_done - last_reassigned, max_queued, n_steps - n_done)
         before = generator.get_state(legacy=False)
         indices, weights = draws.draw(count)
         batches, counts = _batches(samples, indices), _sklearn.minibatch_counts(model)
@@ -127,33 +127,44 @@ def run_minibatches(
 
 def take_steps(
     device: Device,
-    batches: Iterable[Matrix],
+    batches: DeviceArray | Sequence[Matrix],
     weights: DeviceArray,
     centers: Centers,
     counts: HostArray,
 ) -> list[Step]:
-    """Take a step for each batch and its row of weights, with one wait for the results."""
+    """Take a step for each batch and its row of weights, with one wait for the results.
+
+    Dense batches can be the first axis of one array.
+    """
     xp, (n_clusters, n_features), found = device.xp, centers.points.shape, []
     # For each step, the counts, the squared shifts and the inertia.
     statistics = xp.empty((len(weights), 2 * n_clusters + 1), np.float64)
     old = _Clusters(centers.points, device.upload(counts.astype(np.float64)))
-    distances = []
-    for X, own_weights, own in zip(batches, weights, statistics, strict=True):
-        labels = nearest_centers(device, X, centers)
-        distances.append(squared_distances(device, X, centers.points, labels))
-        partials = partial_sums_by_label(device, X, labels, own_weights, n_clusters)
-        centers = Centers(xp.empty_like(centers.points), xp.empty_like(centers.bias))
-        updated = _Clusters(centers.points, own[:n_clusters])
+    points = xp.empty((len(weights) + 1, n_clusters, n_features), centers.points.dtype)
+    points[0], biases = centers.points, xp.empty((len(weights), n_clusters), centers.bias.dtype)
+    labels, distances = xp.empty(weights.shape, np.int32), []
+    by_step = zip(batches, weights, labels, points[1:], biases, statistics, strict=True)
+    for X, own_weights, own_labels, new_points, bias, own in by_step:
+        found_labels = nearest_centers(device, X, centers, own_labels)
+        if isinstance(batches, Sequence):
+            distances.append(squared_distances(device, X, centers.points, found_labels))
+        partials = partial_sums_by_label(device, X, found_labels, own_weights, n_clusters)
+        centers, updated = Centers(new_points, bias), _Clusters(new_points, own[:n_clusters])
         device.launch(
             _UPDATE_MINIBATCH_CENTERS,
             X.dtype,
             n_clusters * WARP_SIZE,
             *(old, n_clusters, n_features, partials, len(partials)),
-            *(updated, centers.bias, own[n_clusters:-1]),
+            *(updated, bias, own[n_clusters:-1]),
         )
         found.append(centers)
         old = updated
-    statistics[:, -1] = (xp.concatenate(distances) * weights).sum(axis=1)
+    if not isinstance(batches, Sequence):  # one launch, with each step's centres after the last's
+        labels += device.upload(np.arange(len(labels), dtype=np.int32)[:, None] * n_clusters)
+        rows, every_center = (each.reshape(-1, n_features) for each in (batches, points))
+        distances = [squared_distances(device, rows, every_center, labels.ravel())]
+    joined = distances[0] if len(distances) == 1 else xp.concatenate(distances)
+    statistics[:, -1] = (joined.reshape(weights.shape) * weights).sum(axis=1)
     return [
         Step(each, own[:n_clusters].astype(counts.dtype), float(own[-1]), own[n_clusters:-1])
         for each, own in zip(found, device.download(statistics), strict=True)
@@ -206,8 +217,7 @@ def rows_at(samples: AnySamples, indices: HostArray) -> Matrix:
     return take_rows(samples.X, samples.device.upload(indices))
 
 
-def _batches(samples: AnySamples, indices: HostArray) -> Iterator[Matrix]:
+def _batches(samples: AnySamples, indices: HostArray) -> DeviceArray | Sequence[Matrix]:
     if isinstance(samples.X, CsrMatrix):  # a slice of one cannot be transposed for its sums
-        return (rows_at(samples, each) for each in indices)
-    rows, size = rows_at(samples, indices.ravel()), indices.shape[1]
-    return (rows[first : first + size] for first in range(0, indices.size, size))
+        return [rows_at(samples, each) for each in indices]
+    return cast("DeviceArray", rows_at(samples, indices.ravel())).reshape(*indices.shape, -1)

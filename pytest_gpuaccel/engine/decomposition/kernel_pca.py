@@ -201,11 +201,15 @@ def _fit_inverse(job: Job[KernelPCA], projection: DeviceArray, X: DeviceArray) -
     model, device, dtype = job.model, job.device, projection.dtype
     if not projection.size:
         raise RefusedInput
-    K = _own_kernel(job, projection.astype(_FLOAT64))
-    K.reshape(-1)[:: len(K) + 1] += float(model.alpha)
+
+    def matrix() -> DeviceArray:
+        K = _own_kernel(job, projection.astype(_FLOAT64))
+        K.reshape(-1)[:: len(K) + 1] += float(model.alpha)
+        return K
+
     with np.errstate(all="ignore"):
-        solved = cholesky.solve(device, K, X.T)
-        if solved is None or not conditioning.is_sound(device, K, solved, model.alpha, dtype):
+        solved = cholesky.solve(device, matrix(), X.T)
+        if solved is None or not conditioning.is_sound(device, matrix, solved, model.alpha, dtype):
             raise RefusedInput(_SINGULAR)
     model.dual_coef_ = device.download(solved.solution.T.astype(dtype, order="C"))
     model.X_transformed_fit_ = device.download(projection)

@@ -67,21 +67,24 @@ def solve(device: Device, system: System, roots: DeviceArray | None) -> Solution
 
 def _through_kernel_matrix(device: Device, system: System, roots: DeviceArray | None) -> Solution:
     kernel, X, targets, alphas, precision = system
-    xp, matrix = device.xp, kernel.values(device, X).astype(targets.dtype, copy=False)
-    if roots is not None:
-        matrix *= roots[:, None]
-        matrix *= roots
-    # SciPy reads the upper triangle, which shows where a precomputed matrix is not symmetric.
-    read = matrix.T if kernel.name == "precomputed" else matrix
-    diagonal, found = matrix.diagonal().copy(), xp.empty(targets.shape, targets.dtype)
+
+    def matrix_with(alpha: float) -> DeviceArray:
+        matrix = kernel.values(device, X).astype(targets.dtype, copy=kernel.name == "precomputed")
+        if roots is not None:
+            matrix *= roots[:, None]
+            matrix *= roots
+        device.xp.fill_diagonal(matrix, matrix.diagonal() + alpha)
+        return matrix
+
+    found = device.xp.empty(targets.shape, targets.dtype)
     for alpha, chosen in _by_alpha(device, alphas):
-        xp.fill_diagonal(matrix, diagonal + alpha)
-        solved = cholesky.solve(device, read, targets[chosen])
+        solved = cholesky.solve(device, matrix_with(alpha), targets[chosen])
         if solved is None:
+            matrix = matrix_with(alpha)
             if np.ptp(alphas) or not all_finite(device, matrix):  # scikit-learn then raises
                 raise RefusedInput
             return Solution(_least_squares(device, system, matrix), is_singular=True)
-        if not conditioning.is_sound(device, matrix, solved, alpha, precision):
+        if not conditioning.is_sound(device, partial(matrix_with, alpha), solved, alpha, precision):
             raise RefusedInput(_ILL_CONDITIONED)
         found[chosen] = solved.solution
         del solved  # with its factor, before the next is made

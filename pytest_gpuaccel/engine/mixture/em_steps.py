@@ -82,8 +82,8 @@ class ExpectationMaximization:
         given = model.weights_init, model.means_init, model.precisions_init
         if any(each is None for each in given):
             dtype = self._X.dtype if _sklearn.MIXTURE_KEEPS_FLOAT32 else np.dtype(np.float64)
-            self.responsibilities, is_partial = self._first_responsibilities()
-            sizes, model.means_, covariances = self._estimate(dtype, is_partial=is_partial)
+            self.responsibilities, rows = self._first_responsibilities()
+            sizes, model.means_, covariances = self._estimate(rows, dtype)
             model.weights_ = (sizes / len(self._X)).astype(dtype)
         if model.weights_init is not None:
             model.weights_ = model.weights_init
@@ -110,7 +110,7 @@ class ExpectationMaximization:
     def m_step(self) -> None:
         """Update the weights, the means and the covariances."""
         model, dtype = self._model, result_dtype(self._model, self._X.dtype)
-        sizes, model.means_, covariances = self._estimate(dtype)
+        sizes, model.means_, covariances = self._estimate(self._X, dtype)
         model.weights_ = (sizes / sizes.sum()).astype(dtype)
         self._set_covariances(covariances, dtype)
 
@@ -126,8 +126,8 @@ class ExpectationMaximization:
             factors = _sklearn.precision_factors(model.covariance_type, factored)
         model.precisions_cholesky_ = factors.astype(dtype, copy=False)
 
-    def _first_responsibilities(self) -> tuple[DeviceArray, bool]:
-        """Return them, and whether only some rows have any."""
+    def _first_responsibilities(self) -> tuple[DeviceArray, DeviceArray]:
+        """Return them, and the rows that they are for: all, or one for each component."""
         device, generator, method = self._device, self._generator, self._model.init_params
         xp, rows, count = device.xp, len(self._X), self._model.n_components
         if method == "random":
@@ -136,25 +136,21 @@ class ExpectationMaximization:
                 .reshape(rows, count)
                 .T.copy()
             )
-            return responsibilities / responsibilities.sum(axis=0), False
+            return responsibilities / responsibilities.sum(axis=0), self._X
         if method == "kmeans":
             labels = run_kmeans(
                 KMeans(count, n_init=1), self._samples, self._variances, generator
             ).labels
-            return (device.upload(labels) == xp.arange(count)[:, None]).astype(np.float64), False
+            return (device.upload(labels) == xp.arange(count)[:, None]).astype(np.float64), self._X
         if method == "k-means++":
             chosen = kmeans_plusplus(self._samples, count, generator)
         else:
             chosen = generator.choice(rows, count, replace=False)
-        return (xp.arange(rows) == self._job.put(chosen, np.int64)[:, None]).astype(
-            np.float64
-        ), True
+        return xp.eye(count), self._X[self._job.put(chosen, np.int64)]
 
-    def _estimate(
-        self, dtype: DTypeLike, *, is_partial: bool = False
-    ) -> tuple[HostArray, HostArray, HostArray]:
+    def _estimate(self, X: DeviceArray, dtype: DTypeLike) -> tuple[HostArray, HostArray, HostArray]:
         """Return each component's size, mean and covariance. Only means are rounded to `dtype`."""
-        device, X, kind = self._device, self._X, self._model.covariance_type
+        device, kind = self._device, self._model.covariance_type
         totals = device.download(self.responsibilities @ device.xp.ones(len(X)))[:, None]
         sizes = totals + 10 * float(np.finfo(dtype).eps)
         means = (
@@ -169,7 +165,7 @@ class ExpectationMaximization:
             # All the scatter, less that of the means. With rows left out, the origin matters.
             scatter, centers = (
                 (self._scatter_around_zero, means)
-                if is_partial
+                if X is not self._X
                 else (self._scatter, centered_means)
             )
             covariances = (scatter - (sizes * centers).T @ centers) / sizes.sum()

@@ -68,12 +68,13 @@ def _judge_progress(case: Comparison[Perceptron]) -> Finding:
 
 def _progress(model: Perceptron) -> dict[str, HostArray]:
     values = {name: getattr(model, name, None) for name in _LOSSES} | _sklearn.progress(model)
+    parts: dict[str, Any] = {
+        name: [each] if isinstance(each, Real) else each for name, each in values.items()
+    }
     return {
-        name: np.hstack(
-            [np.ravel(part) for part in each] if isinstance(each, list) else [each], dtype=float
-        )
-        for name, each in values.items()
-        if isinstance(each, Real) or (isinstance(each, list) and each)
+        name: np.concatenate([np.ravel(part) for part in each], dtype=float)
+        for name, each in parts.items()
+        if isinstance(each, list) and each
     }
 
 

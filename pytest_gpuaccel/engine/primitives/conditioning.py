@@ -35,13 +35,21 @@ def is_surely_sound(norm: float, least_eigenvalue: float, precision: np.dtype[An
 
 
 def is_sound(
-    device: Device, matrix: DeviceArray, solved: Solved, alpha: float, precision: np.dtype[Any]
+    device: Device,
+    make_matrix: Callable[[], DeviceArray],
+    solved: Solved,
+    alpha: float,
+    precision: np.dtype[Any],
 ) -> bool:
-    """Tell whether a kernel matrix, with `alpha` added to its diagonal, suits the precision."""
-    roots = np.sqrt(device.download(matrix.diagonal()), dtype=np.float64)
+    """Tell whether a kernel matrix, with `alpha` added to its diagonal, suits the precision.
+
+    Solving has overwritten the matrix, so it is made again where bounds do not tell.
+    """
+    roots = np.sqrt(solved.diagonal, dtype=np.float64)
     least = min(alpha, float(solved.pivots.min()) ** 2)
     if is_surely_sound(float(roots.max() * roots.sum()), least, precision):
         return True
+    matrix = make_matrix()
     return is_sound_by_estimate(
         device, lambda x: x @ matrix, solved.again, solved.solution, precision
     )

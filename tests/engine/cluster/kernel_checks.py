@@ -112,3 +112,14 @@ def seeding(backend, device, dtype):
         with mock.patch.object(kmeans_init, "_MAX_CHUNKS", max_chunks):
             given = {"sample_weight": weights, "random_state": 0, "n_local_trials": n_trials}
             same_on_gpu(backend, 0, kmeans_plusplus, rows, 6, **given)
+
+
+@checks("lloyd_runs", dtypes=PRECISIONS)
+def runs_side_by_side(backend, device, dtype):
+    """With fewer and more sums than threads, and each of the three ways to stop."""
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(301, 37)).astype(dtype), rng.uniform(0.5, 2, 301)
+    for columns, parameters in ((3, {"tol": 0}), (3, {"tol": 0.01}), (37, {"max_iter": 2})):
+        model = KMeans(7, n_init=3, random_state=0, **parameters)
+        pair = Pair(model, backend, 1e3 * np.finfo(dtype).eps)
+        pair.call("fit", X[:, :columns], sample_weight=weights)

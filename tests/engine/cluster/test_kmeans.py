@@ -4,8 +4,10 @@ from parity import Pair
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_digits, make_blobs
 from traits import TOLERANCE
+from verified import agreeing_on_the_gpu
 
 from pytest_gpuaccel import profile
+from pytest_gpuaccel.engine.cluster import lloyd_runs
 from pytest_gpuaccel.engine.primitives import blocks
 
 
@@ -110,3 +112,13 @@ def test_a_fit_with_an_output_uploads_its_input_once(method, backend):
         getattr(KMeans(6, random_state=0), method)(X)
     assert result.pct == 100
     assert X.nbytes <= result.transfers.bytes_to_gpu < 1.5 * X.nbytes
+
+
+def test_runs_that_give_up_side_by_side_are_repeated_alone(backend, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(90, 2))
+    model = KMeans(6, init="random", n_init=5, random_state=0)
+    monkeypatch.setattr(lloyd_runs, "_MAX_LAUNCH_PRODUCTS", 6 << 14)  # which is six iterations
+    Pair(model, backend, 1e-12).call("fit", X)
+    # Starts on equal rows leave clusters empty.
+    with agreeing_on_the_gpu(backend):
+        model.fit(np.r_[X[:20], np.zeros((70, 2))])

@@ -152,23 +152,19 @@ def test_exact_coefficients_that_float32_ruins_are_a_difference():
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "sigmoid"])
-@pytest.mark.parametrize("width", [16, 41])
-def test_a_factorisation_by_panels(kernel, width, backend, monkeypatch):
+def test_several_targets_are_solved_together(kernel, backend):
     """The sigmoid kernel is not positive definite."""
-    monkeypatch.setattr(cholesky, "PANELS_FROM_ROWS", 0)
-    monkeypatch.setattr(cholesky, "PANEL_COLUMNS", width)
     Pair(KernelRidge(0.1, kernel=kernel, gamma=0.3), backend, 1e-9).call("fit", X, Y)
 
 
-def test_panels_are_not_used_where_they_would_lose_digits(device, monkeypatch):
-    given = (
-        device.upload(rbf_kernel(X, gamma=1e-3) + 1e-11 * np.eye(len(X))),
-        device.upload(1.0 * Y.T),
-    )
-    expected = device.download(cholesky.solve(device, *given).solution)
-    monkeypatch.setattr(cholesky, "PANELS_FROM_ROWS", 0)
-    monkeypatch.setattr(cholesky, "PANEL_COLUMNS", 16)
-    assert_same(device.download(cholesky.solve(device, *given).solution), expected, 1e-12)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_positive_definite_system_is_solved_from_its_upper_triangle(dtype, device):
+    rng = np.random.default_rng(0)
+    root, targets = rng.normal(size=(301, 600)), rng.normal(size=(2, 301))
+    given = (device.upload(each.astype(dtype)) for each in (np.triu(root @ root.T), targets))
+    found = device.download(cholesky.solve(device, *given).solution)
+    expected = np.linalg.solve(root @ root.T, targets.T).T.astype(dtype)
+    assert_same(600 * found, 600 * expected, 200 * np.finfo(dtype).eps)
 
 
 def test_a_fit_with_another_alpha_is_a_difference():
@@ -184,18 +180,13 @@ def test_a_callable_kernel_falls_back(backend):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("kernel", "dtype"), [("rbf", "f4"), ("rbf", "f8"), ("linear", "f8")])
-@pytest.mark.parametrize("panels_from", [0, 9999])
-def test_many_rows(kernel, dtype, panels_from, monkeypatch):
-    monkeypatch.setattr(cholesky, "PANELS_FROM_ROWS", panels_from)
+def test_many_rows(kernel, dtype):
     rows, values, _, held_out = hard_data("imbalance", 2501, 9, dtype=dtype, held_out=9001)
     with agreeing_on_the_gpu("cupy"):
         KernelRidge(kernel=kernel).fit(rows, values.astype(dtype)).predict(held_out)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("panels_from", [0, 9999])
-def test_a_failure_late_in_the_factorisation_is_noticed(panels_from, monkeypatch):
-    monkeypatch.setattr(cholesky, "PANELS_FROM_ROWS", panels_from)
-    monkeypatch.setattr(cholesky, "PANEL_COLUMNS", 300)
+def test_a_failure_late_in_the_factorisation_is_noticed():
     diagonal = np.r_[np.ones(700), -3, np.ones(99)]
     Pair(KernelRidge(kernel="precomputed"), "cupy", 1e-10).call("fit", np.diag(diagonal), diagonal)

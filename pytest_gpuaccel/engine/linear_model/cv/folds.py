@@ -100,7 +100,7 @@ def products_at(
         step = max(X.block_bytes // width, 1)
         parts = (slice(start, start + step) for start in range(0, len(rows), step))
     else:
-        parts = (part for part in row_blocks(len(rows), width, beside=4 * X.nbytes))
+        parts = (part for part in row_blocks(len(rows), width, beside=X.nbytes))
     for part in parts:
         yield part, _take(device, X, rows[part]) @ coefs
 
