@@ -1,4 +1,4 @@
-"""Draw docs/images/speedups.svg from the table in docs/benchmarks.md."""
+"""Draw docs/images/speedups.svg from the table of single estimators in docs/benchmarks.md."""
 
 import math
 import re
@@ -18,7 +18,8 @@ def x_of(ratio: float) -> float:
 
 
 def render() -> str:
-    table = ROW.findall((DOCS / "benchmarks.md").read_text(encoding="utf-8"))
+    page = (DOCS / "benchmarks.md").read_text(encoding="utf-8")
+    table = ROW.findall(page.partition("### Method")[0])
     rows = sorted(((float(ratio), call) for call, ratio in table), reverse=True)
     width, bottom = x_of(TICKS[-1]) + 40, TOP + ROW_HEIGHT * len(rows)
     parts = [

@@ -1,4 +1,5 @@
 import numpy as np
+from releases import RELEASE
 from scipy import sparse
 from sklearn.decomposition import NMF, IncrementalPCA
 from traits import ITERATIVE_TOLERANCE, Traits
@@ -12,6 +13,8 @@ def _many_projections(model, X, y):
     """So many that a quarter of their memory holds a small model too."""
     return (np.tile(np.asarray(X)[:, : model.n_components], (4, 1)),)
 
+
+_WIDE_START_RAISES = {"test_8_rows_of_50_columns_give_sklearns_results": "scikit-learn raises"}
 
 TRAITS = {
     "PCA": Traits(exempt={_LARGE_SPARSE: "it falls back at that width"}),
@@ -41,7 +44,8 @@ TRAITS = {
         tolerance=ITERATIVE_TOLERANCE,
         dense_methods=("inverse_transform",),
         max_rows=50_000,
-        exempt={"test_every_row_wise_method": "all rows stop together, so all of W is held"},
+        exempt={"test_every_row_wise_method": "all rows stop together, so all of W is held"}
+        | (_WIDE_START_RAISES if RELEASE in ((1, 7), (1, 8)) else {}),
     ),
 }
 

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from memory_limit import memory_limit
 from parity import Pair, assert_same, outcome, records
+from releases import RELEASE
 from scipy import sparse
 from sklearn.decomposition import NMF
 from traits import ITERATIVE_TOLERANCE
@@ -34,6 +35,8 @@ def fit_and_transform(model, X, backend):
 @pytest.mark.parametrize("shape", [(30, 9), (9, 30)])
 @pytest.mark.parametrize("seed", [0, np.random.RandomState(0)], ids=["seed", "generator"])
 def test_every_start_gives_sklearns_factors(solver, init, shape, seed, backend):
+    if RELEASE in ((1, 7), (1, 8)) and shape[0] < shape[1] and solver == "cd" and init != "random":
+        pytest.skip("this release raises for its own start, which is not C-ordered")
     model = NMF(3, init=init, solver=solver, max_iter=11, random_state=seed)
     fit_and_transform(model, data(*shape), backend)
 
