@@ -28,9 +28,14 @@ def encode_labels(y: HostArray) -> tuple[HostArray, HostArray]:
     return classes, np.searchsorted(classes, y)
 
 
+def are_mostly_distinct(n_labels: int, n_classes: int) -> bool:
+    """Tell whether scikit-learn may warn of so many classes, which a sample would hide."""
+    return n_labels < 2 * n_classes
+
+
 def label_sample(y: HostArray, classes: HostArray) -> HostArray:
     """Return a few labels on which `check_classification_targets` says what it would of `y`."""
-    return y if len(y) < 2 * len(classes) else np.repeat(classes, 2)
+    return y if are_mostly_distinct(len(y), len(classes)) else np.repeat(classes, 2)
 
 
 def read_labels(model: BaseEstimator, y: HostArray) -> tuple[HostArray, HostArray]:

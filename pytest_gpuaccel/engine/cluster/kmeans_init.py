@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_array
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.kernels import BLOCK_THREADS, RESIDENT_THREADS, Kernel
 from pytest_gpuaccel.engine.cluster.samples import Samples
-from pytest_gpuaccel.engine.cluster.streamed_samples import StreamedSamples
+from pytest_gpuaccel.engine.cluster.streamed_samples import AnySamples, StreamedSamples
 from pytest_gpuaccel.engine.primitives.distances import squared_distances
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 from pytest_gpuaccel.engine.primitives.streamed import blocks_of, put_beside
@@ -49,7 +49,7 @@ class _Seeding(NamedTuple):
 
 def initial_centers(
     model: KMeans | MiniBatchKMeans,
-    samples: Samples | StreamedSamples,
+    samples: AnySamples,
     generator: np.random.RandomState,
 ) -> HostArray:
     """Return the centres that the model's `init` asks for, relative to the samples' origin."""

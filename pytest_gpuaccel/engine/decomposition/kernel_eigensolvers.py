@@ -9,7 +9,7 @@ import numpy as np
 from pytest_gpuaccel.device.arrays import DeviceArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.decomposition import _sklearn
-from pytest_gpuaccel.engine.decomposition.randomized import randomized_svd
+from pytest_gpuaccel.engine.decomposition.randomized import OVERSAMPLES, randomized_svd
 from pytest_gpuaccel.engine.job import Job
 from pytest_gpuaccel.engine.primitives.lanczos import (
     Eigenpairs,
@@ -29,8 +29,6 @@ WHOLE_KERNEL_ROWS = 1024
 _TOLERANCE, _ROUNDING = {"float32": 1e-8, "float64": 1e-11}, 2e-14
 # A whole decomposition takes about as long as a restart for every so many rows.
 _ROWS_PER_RESTART, _LEAST_RESTARTS = 100, 20
-# As in scikit-learn.
-_OVERSAMPLES = 10
 _ARPACK_FOR_ALL = Reason(
     "unsupported-input",
     "ARPACK cannot find as many components as there are rows",
@@ -70,10 +68,7 @@ def _iterated(
 
 def _randomized(job: Job[KernelPCA], K: DeviceArray, count: int) -> Eigenpairs:
     """Return those of the largest magnitude. Opposite singular vectors mean a negative one."""
-    n_iter = job.model.iterated_power
-    if n_iter == "auto":
-        n_iter = 7 if count < 0.1 * len(K) else 4
     left, values, right = randomized_svd(
-        job.device, K, count, _OVERSAMPLES, n_iter, job.generator()
+        job.device, K, count, OVERSAMPLES, job.model.iterated_power, job.generator()
     )
     return Eigenpairs(job.put(values) * job.device.xp.sign((left * right.T).sum(axis=0)), left)

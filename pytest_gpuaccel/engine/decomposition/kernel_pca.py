@@ -169,11 +169,10 @@ def _own_kernel(job: Job[KernelPCA], X: Matrix) -> DeviceArray:
         return kernel.values(job.device, kernel.prepared(job.device, X))
 
 
-def _center(job: Job[KernelPCA], K: DeviceArray, offsets: DeviceArray) -> DeviceArray:
+def _center(job: Job[KernelPCA], K: DeviceArray, offsets: DeviceArray) -> None:
     """Centre in place. `offsets` are the fitted kernel's column means, less their own mean."""
     K -= (K @ job.device.xp.full(K.shape[1], 1 / K.shape[1], K.dtype))[:, None]
     K -= offsets
-    return K
 
 
 def _store_eigenpairs(

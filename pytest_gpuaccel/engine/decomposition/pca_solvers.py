@@ -130,11 +130,8 @@ def _randomized_svd(job: Job[PCA], X: DeviceArray | Streamed, n_components: int)
     model, device = job.model, job.device
     moments = columns.mean_and_squares(device, X)
     X -= job.put(moments.mean, X.dtype)
-    n_iter = model.iterated_power
-    if n_iter == "auto":
-        n_iter = 7 if n_components < 0.1 * min(X.shape) else 4
     left, values, right = randomized_svd(
-        device, X, n_components, model.n_oversamples, n_iter, job.generator()
+        device, X, n_components, model.n_oversamples, model.iterated_power, job.generator()
     )
     total_variance = moments.squares.sum() / (len(X) - 1)
     return _Decomposition(

@@ -14,21 +14,26 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.primitives.streamed import Rows
 
+# As in scikit-learn, for the estimators that have no parameter for it.
+OVERSAMPLES = 10
+
 
 def randomized_svd(
     device: Device,
     X: Rows,
     n_components: int,
     n_oversamples: int,
-    n_iter: int,
+    n_iter: int | str,
     generator: np.random.RandomState,
     transpose: bool | None = None,
 ) -> tuple[DeviceArray, HostArray, DeviceArray]:
     """Return the left singular vectors as columns, the values, and the right vectors as rows.
 
     QR stands in for every `power_iteration_normalizer`, since all keep the same subspace.
-    `transpose` says which of the two is A, whatever their shapes.
+    `transpose` says which of the two is A, whatever their shapes. `n_iter` can be "auto".
     """
+    if isinstance(n_iter, str):
+        n_iter = 7 if n_components < 0.1 * min(X.shape) else 4
     is_wide = X.shape[0] < X.shape[1] if transpose is None else transpose
     A, A_transposed = (X.T, X) if is_wide else (X, X.T)
     omega = generator.normal(size=(A.shape[1], n_components + n_oversamples)).astype(X.dtype)

@@ -44,8 +44,6 @@ def randomized_svd(
     flip_sign: bool,
 ) -> tuple[Output, ...]:
     xp, X = job.device.xp, job.load(job.validate_unnamed(M, "numeric", accept_sparse=COMPRESSED))
-    if isinstance(n_iter, str):
-        n_iter = 7 if n_components < 0.1 * min(X.shape) else 4
     left, values, right = randomized.randomized_svd(
         job.device,
         X,

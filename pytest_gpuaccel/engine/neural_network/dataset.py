@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.job import COMPRESSED, FLOATS, Job, UserInput
-from pytest_gpuaccel.engine.labels import encode_labels
+from pytest_gpuaccel.engine.labels import are_mostly_distinct, encode_labels
 from pytest_gpuaccel.engine.neural_network import _sklearn
 from pytest_gpuaccel.engine.neural_network._sklearn import Perceptron
 from pytest_gpuaccel.engine.neural_network.network import Targets, Trainer, Weights
@@ -46,7 +46,7 @@ class Dataset:
         rows, places = job.load(features), None
         if has_labels and not sparse.issparse(targets) and targets.size == len(targets):
             classes, numbers = encode_labels(targets.ravel())
-            if len(targets) >= 2 * len(classes):  # or scikit-learn may warn of so many classes
+            if not are_mostly_distinct(len(targets), len(classes)):
                 targets, places = classes.repeat(2).reshape(-1, *targets.shape[1:]), 2 * numbers
         checked = _sklearn.check_weights(weights, np.broadcast_to(rows.dtype.type(), rows.shape))
         return cls(job, rows, targets, places, checked)

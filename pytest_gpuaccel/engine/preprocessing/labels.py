@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.job import UserInput
+from pytest_gpuaccel.engine.labels import are_mostly_distinct
 from pytest_gpuaccel.engine.preprocessing import _sklearn
 from pytest_gpuaccel.engine.primitives import coded_columns
 from pytest_gpuaccel.engine.refusals import RefusedInput
@@ -39,8 +40,7 @@ def load(device: Device, y: Any) -> Labels:
     rows = device.xp.empty(len(values), np.int64)
     rows[codes] = device.xp.arange(len(codes))
     examples = device.download(rows)
-    # scikit-learn warns where over half of the labels are distinct.
-    if len(codes) < 2 * len(examples):
+    if are_mostly_distinct(len(codes), len(examples)):
         return Labels(codes, device.download(y) if is_cupy_array(y) else y, examples)
     twice, places = examples.repeat(2), 2 * np.arange(len(examples))
     if is_cupy_array(y):

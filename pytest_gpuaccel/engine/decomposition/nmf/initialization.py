@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_array
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.decomposition.nmf.problem import Factors
-from pytest_gpuaccel.engine.decomposition.randomized import randomized_svd
+from pytest_gpuaccel.engine.decomposition.randomized import OVERSAMPLES, randomized_svd
 from pytest_gpuaccel.engine.job import Job, UserInput
 from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.mersenne_twister import standard_normal
@@ -21,8 +21,8 @@ from pytest_gpuaccel.engine.refusals import RefusedInput
 if TYPE_CHECKING:
     from sklearn.decomposition import NMF
 
-# As in scikit-learn, where NNDSVD's entries under the second count as zero.
-_OVERSAMPLES, _LEAST_ENTRY = 10, 1e-6
+# As in scikit-learn, where NNDSVD's entries under this count as zero.
+_LEAST_ENTRY = 1e-6
 
 
 def drawn_factors(job: Job[NMF], X: Matrix, mean: float) -> Factors:
@@ -81,8 +81,8 @@ def _check_values(factor: DeviceArray) -> None:
 
 def _nndsvd(device: Device, X: Matrix, count: int, generator: np.random.RandomState) -> Factors:
     """Keep the larger of each singular pair's two signs (Boutsidis and Gallopoulos, 2008)."""
-    xp, n_iter = device.xp, 7 if count < 0.1 * min(X.shape) else 4
-    left, values, right = randomized_svd(device, X, count, _OVERSAMPLES, n_iter, generator)
+    xp = device.xp
+    left, values, right = randomized_svd(device, X, count, OVERSAMPLES, "auto", generator)
     pair = left, right.T
     for vectors in pair:  # the first has one sign, but for rounding
         vectors[:, 0] = abs(vectors[:, 0])
