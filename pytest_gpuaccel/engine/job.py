@@ -397,7 +397,7 @@ class Job(Generic[Model]):
         """As `put`, for small values that come of the fit. They stay, and must not be written."""
         array = np.asarray(values)
         slot = name, None if dtype is None else np.dtype(dtype).str
-        return self._kept(slot, Source(array=array), lambda: self.put(array, dtype))
+        return self._kept(slot, Source(read=lambda: [array]), lambda: self.put(array, dtype))
 
     def resident(
         self,
@@ -407,15 +407,16 @@ class Job(Generic[Model]):
         *,
         members: Sequence[object] | None = None,
         given: tuple[object, ...] = (),
+        read: Callable[[], list[HostArray]] | None = None,
     ) -> _State:
         """Return what `build` puts on the device. It stays there, and must not be written into.
 
         `build` may depend only on `slot`, on `given`, and on the named attributes of the model or
         of its `members`. The caller must hold no reference to those. The result has `nbytes`, or
-        is a tuple of such values.
+        is a tuple of such values. `read` gives their arrays, where `snapshots.contents` does not.
         """
         owners = (self.model,) if members is None else members
-        return self._kept(slot, Source(owners, names, None, given), build)
+        return self._kept(slot, Source(owners, names, read, given), build)
 
     def _kept(self, slot: Hashable, source: Source, build: Callable[[], _State]) -> _State:
         if self.models is None:

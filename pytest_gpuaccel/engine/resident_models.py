@@ -34,15 +34,15 @@ class Source(NamedTuple):
     # A model, or an ensemble's members, and the names of the attributes of each.
     owners: Sequence[object] = ()
     names: Sequence[str] = ()
-    # In place of those, an array that has been read or computed already.
-    array: HostArray | None = None
+    # Gives the arrays to compare, in place of those attributes' `contents`.
+    read: Callable[[], list[HostArray]] | None = None
     # Anything else, which is compared with `==`.
     given: tuple[object, ...] = ()
 
     def arrays(self) -> list[HostArray]:
         """Return the arrays that hold it all, but for `given`."""
-        if self.array is not None:
-            return [self.array]
+        if self.read:
+            return self.read()
         return contents_of_all(getattr(owner, name) for owner in self.owners for name in self.names)
 
 

@@ -25,7 +25,7 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.neighbors import KernelDensity, KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -119,6 +119,24 @@ def test_a_model_from_the_gpu_stays_too_and_under_verification(kind, as_large, b
     with agreeing_on_the_gpu(backend) as ledger:
         model.predict(ROW)
     assert [usage.bytes_to_gpu for usage in ledger.usage.values()] == [ROW.nbytes]
+
+
+@pytest.mark.parametrize("edited", ["points", "weights"])
+def test_a_density_stays_until_an_array_that_its_tree_shares_is_edited(
+    edited, either_size, backend, models
+):
+    def score():
+        with profile(mode="gpu", backend=backend) as result:
+            found = model.score_samples(ROW)
+        assert_same(found, _unseen_copy(model).score_samples(ROW), 1e-6)
+        return result.transfers.bytes_to_gpu - ROW.nbytes
+
+    model = KernelDensity(leaf_size=len(X)).fit(X.copy(), sample_weight=LABELS + 1.0)
+    assert (score() > 0, score()) == (True, 0)
+    shared = (model.tree_.data if edited == "points" else model.tree_.sample_weight).base
+    score()
+    shared[...] = shared[::-1]  # which leaves the tree's bounds and total true
+    assert score() > 0
 
 
 def test_a_scaler_and_an_svm_stay(predict):

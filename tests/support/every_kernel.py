@@ -13,7 +13,7 @@ from spatial import tree_at_any_size
 
 import pytest_gpuaccel
 from pytest_gpuaccel.engine.cluster import lloyd_step
-from pytest_gpuaccel.engine.neighbors import fitted_trees, search
+from pytest_gpuaccel.engine.neighbors import fitted_trees, kd_tree, search
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(333, 11)).astype(np.float32)
@@ -34,7 +34,11 @@ def use_the_rest(X):
 
 
 def use_trees():
-    with tree_at_any_size(), mock.patch.object(fitted_trees, "MAX_HOST_TREE_POINTS", 0):
+    with (
+        tree_at_any_size(),
+        mock.patch.object(fitted_trees, "MAX_HOST_TREE_POINTS", 0),
+        mock.patch.object(kd_tree, "MAX_BLOCK_NODE_VALUES", 8 * 200),
+    ):
         NearestNeighbors(metric="haversine").fit(X[:, :2]).radius_neighbors(X[:70, :2], 0.3)
 
 

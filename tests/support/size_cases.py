@@ -285,6 +285,7 @@ CASES = [
     Case("_POINTS_PER_CORNER", many_neighbors, (70, 2), 0, ((131_072, 8), (131_073, 9))),
     Case("QUERIES_PER_LAUNCH", many_neighbors, (70, 2), 32, ((524_289, 2),)),
     Case("MAX_HOST_TREE_POINTS", fitted_tree, (70, 3), 0, ((4096, 3), (4097, 3), (300_000, 3))),
+    Case("MAX_BLOCK_NODE_VALUES", fitted_tree, (70, 3), 0, ((16_384, 3), (16_385, 3))),
     Case("MIN_FLOAT32_PAIRS", narrow_densities, (40, 3)),
     Case("_MAX_QUERIES", many_queries, (70, 4), 32, ((32_768, 4), (32_769, 4))),
     Case("_SPARSE_VALUE_COST", sparse_neighbors, (70, 4)),
@@ -327,6 +328,7 @@ ALSO_LOWERED = {
     "MAX_TILED_COLUMNS": {"WORKING_SET": 64},
     "MAX_HALF_COLUMNS": {"MIN_HALF_PAIRS": 0},
     "MAX_SERIAL_POINTS": {"ALL_PAIRS_POINTS": 0, "_FIRST_STEPS": 3},
+    "MAX_BLOCK_NODE_VALUES": {"MAX_HOST_TREE_POINTS": 0},
     "_MAX_LABELS": {"MIN_SCORED_ROWS": 0},
     "_MAX_QUERIES": {"BLOCK_BYTES": 1 << 15},
 }

@@ -162,9 +162,10 @@ def _contents(tree: BallTree | KDTree) -> tuple[()]:
 @ownership.referents.register(BallTree)
 @ownership.referents.register(KDTree)
 def _referents(tree: BallTree | KDTree) -> list[HostArray]:
-    """It holds its points through Cython's memoryview, whose references `gc` does not list."""
-    points, *others = tree.__getstate__()
-    twin, stand_in = KDTree.__new__(KDTree), np.zeros((1, 1))
-    before = sys.getrefcount(stand_in)
-    twin.__setstate__((stand_in, *others))
-    return [points] * (sys.getrefcount(stand_in) - before)
+    """It holds its points and weights through Cython's memoryviews, which `gc` does not list."""
+    points, *others, weights = tree.__getstate__()
+    twin, stand_ins = KDTree.__new__(KDTree), (np.zeros((1, 1)), np.zeros(1))
+    before = np.array([*map(sys.getrefcount, stand_ins)])
+    twin.__setstate__((stand_ins[0], *others, stand_ins[1]))
+    for_points, for_weights = [*map(sys.getrefcount, stand_ins)] - before
+    return [points] * for_points + [weights] * for_weights

@@ -1,4 +1,4 @@
-"""A k-d tree with scikit-learn's layout, built on the device with one sort for each level.
+"""A k-d tree with scikit-learn's layout, built on the device a level at a time.
 
 It is a complete binary tree. Each node halves its points at the median of its widest column.
 """
@@ -13,11 +13,12 @@ import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import WARP_SIZE, Kernel, KernelArgument
+from pytest_gpuaccel.device.kernels import BLOCK_THREADS, WARP_SIZE, Kernel, KernelArgument
 from pytest_gpuaccel.engine.neighbors.metrics import METRICS, Metric, unit_vectors
 
 _BOUND_RANGES = Kernel.for_module(__file__, "bound_ranges")
 _SPLIT_KEYS = Kernel.for_module(__file__, "split_keys")
+_SPLIT_NODES = Kernel.for_module(__file__, "split_nodes")
 
 # The metrics whose distances a box bounds. Their numbers are a kernel's variants.
 TREE_METRICS = METRICS[: METRICS.index("cosine")]
@@ -26,6 +27,8 @@ _BALL_RADII = Kernel.for_module(__file__, "ball_radii", len(TREE_METRICS))
 
 # A leaf has from so many points to twice as many.
 _LEAF_SIZE = 16
+# One thread block splits a node of up to so many values, counting at least 8 columns.
+MAX_BLOCK_NODE_VALUES = 1 << 17
 # The most boxes that one warp joins.
 _MAX_JOINED = 256
 # The host waits after so many queries, where Ctrl-C can reach it.
@@ -37,6 +40,11 @@ class Bounds(NamedTuple):
 
     lows: DeviceArray
     highs: DeviceArray
+
+    def of_level(self, level: int) -> Bounds:
+        """Return a view of that level's nodes."""
+        nodes = slice((1 << level) - 1, (2 << level) - 1)
+        return Bounds(self.lows[nodes], self.highs[nodes])
 
 
 class Rows(NamedTuple):
@@ -79,24 +87,38 @@ class Partition:
         self._device, self.levels = device, node_starts(n_points, leaf_size)
         self.starts = device.upload(self.levels[-1].astype(np.int32))
         self.order, keys = xp.arange(n_points, dtype=np.int32), xp.empty(n_points, np.uint64)
-        for level in range(len(self.levels) - 1):
-            boxes = self._joined(Bounds(rows, rows), None)
-            while (n_joined := min(len(boxes.lows) >> level, _MAX_JOINED)) > 1:
-                boxes = self._joined(boxes, n_joined)
-            device.launch(_SPLIT_KEYS, None, n_points, rows, n_points, width, level, *boxes, keys)
-            moves = xp.argsort(keys, kind="stable")
-            rows, self.order = xp.take(rows, moves, axis=0), self.order[moves]
-        self.rows, self.boxes = rows, self.bounds_of(rows)
+        self.boxes = self._empty_bounds(width)
+        for level, starts in enumerate(self.levels[:-1]):
+            boxes = self.boxes.of_level(level)
+            if (starts[-1] - starts[-2]) * max(width, 8) > MAX_BLOCK_NODE_VALUES:
+                self._sort_level(xp.take(rows, self.order, axis=0), level, boxes, keys)
+            else:
+                before, self.order = self.order, xp.empty(n_points, np.int32)
+                arguments = rows, before, n_points, width, level, keys, *boxes, self.order
+                device.launch(_SPLIT_NODES, None, BLOCK_THREADS << level, *arguments)
+        self.rows = xp.take(rows, self.order, axis=0)
+        self._joined(Bounds(self.rows, self.rows), None, self.boxes.of_level(len(self.levels) - 1))
 
     def bounds_of(self, values: DeviceArray) -> Bounds:
         """Return each node's, of a matrix of float64 whose rows are in the tree's order."""
-        xp, n_leaves = self._device.xp, len(self.starts) - 1
-        bounds = Bounds(*(xp.empty((2 * n_leaves - 1, values.shape[1])) for _ in range(2)))
-        below, step = Bounds(values, values), None
+        bounds, below, step = self._empty_bounds(values.shape[1]), Bounds(values, values), None
         for level in reversed(range(len(self.levels))):
-            nodes = slice((1 << level) - 1, (2 << level) - 1)
-            below, step = self._joined(below, step, Bounds(*(each[nodes] for each in bounds))), 2
+            below, step = self._joined(below, step, bounds.of_level(level)), 2
         return bounds
+
+    def _empty_bounds(self, width: int) -> Bounds:
+        shape = (1 << len(self.levels)) - 1, width
+        return Bounds(self._device.xp.empty(shape), self._device.xp.empty(shape))
+
+    def _sort_level(self, rows: DeviceArray, level: int, boxes: Bounds, keys: DeviceArray) -> None:
+        """Fill in the level's boxes, and split all its nodes with one sort."""
+        below = self._joined(Bounds(rows, rows), None)
+        while len(below.lows) >> level > _MAX_JOINED:
+            below = self._joined(below, _MAX_JOINED)
+        self._joined(below, len(below.lows) >> level, boxes)
+        arguments = rows, len(rows), rows.shape[1], level, *boxes, keys
+        self._device.launch(_SPLIT_KEYS, None, len(rows), *arguments)
+        self.order = self.order[self._device.xp.argsort(keys, kind="stable")]
 
     def _joined(self, below: Bounds, step: int | None, into: Bounds | None = None) -> Bounds:
         """Join every `step` rows, or with None those of each leaf."""

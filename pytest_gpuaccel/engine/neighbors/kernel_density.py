@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Hashable
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 from sklearn.neighbors import BallTree, KDTree
@@ -16,7 +17,7 @@ from pytest_gpuaccel.engine.job import Job, Output, UserInput
 from pytest_gpuaccel.engine.neighbors import _sklearn, fitted_trees, inputs, metrics
 from pytest_gpuaccel.engine.neighbors.density_verification import VERIFIER
 from pytest_gpuaccel.engine.neighbors.kd_tree import TREE_METRICS
-from pytest_gpuaccel.engine.neighbors.kernel_sums import SHAPES, KernelSums
+from pytest_gpuaccel.engine.neighbors.kernel_sums import SHAPES, KernelSums, Points
 from pytest_gpuaccel.engine.parameters import DICT, NUMBER, Parameters
 from pytest_gpuaccel.engine.primitives import mersenne_twister
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
@@ -26,6 +27,8 @@ from pytest_gpuaccel.results.records import Reason
 
 if TYPE_CHECKING:
     from sklearn.neighbors import KernelDensity
+
+_State = TypeVar("_State")
 
 _NORMALS_TO_BALL = Kernel.for_module(__file__, "normals_to_ball")
 
@@ -68,18 +71,27 @@ def fit(
 def score_samples(job: Job[KernelDensity], X: UserInput) -> Output:
     """Return the logarithm of the density at each row."""
     model, features = job.model, job.validate(X, reset=False)
-    tree, bandwidth = model.tree_, float(model.bandwidth_)
-    n_columns = features.array.shape[1]
-    if tree.data.shape[1] != n_columns:
+    (n_points, n_columns), total = model.tree_.data.shape, model.tree_.sum_weight
+    bandwidth = float(model.bandwidth_)
+    if features.array.shape[1] != n_columns:
         raise RefusedInput(EDITED_MODEL)
-    if not (_BANDWIDTHS[0] < bandwidth < _BANDWIDTHS[1] and tree.sum_weight > 0):
+    if not (_BANDWIDTHS[0] < bandwidth < _BANDWIDTHS[1] and total > 0):
         raise RefusedInput
-    name, power = _sklearn.tree_metric(tree)
-    weights = None if tree.sample_weight is None else job.put_fitted("weights", tree.sample_weight)
-    metric = metrics.named_metric(name, {"p": power})
-    sums = KernelSums(job.device, metric, model.kernel, bandwidth, _points(job), weights)
-    constant = _log_norm(model.kernel, bandwidth, n_columns) - math.log(tree.sum_weight)
-    return job.map_dense_rows(features, lambda rows: sums.logarithms(rows) + constant)
+    name, power = _sklearn.tree_metric(model.tree_)
+    sums = KernelSums(job.device, metrics.named_metric(name, {"p": power}), model.kernel, bandwidth)
+    constant = _log_norm(model.kernel, bandwidth, n_columns) - math.log(total)
+
+    @cache
+    def prepared(narrows: bool) -> Points:
+        def build() -> Points:
+            points, *weights = map(job.put, _tree_arrays(model))
+            return sums.prepare(points, weights[0] if weights else None, narrows)
+
+        return _resident(job, ("prepared", narrows), build, name, model.kernel)
+
+    return job.map_dense_rows(
+        features, lambda X: sums.logarithms(X, prepared(sums.suits_float32(X, n_points)), constant)
+    )
 
 
 def score(job: Job[KernelDensity], X: UserInput, y: UserInput = None) -> np.float64:
@@ -94,15 +106,18 @@ def sample(job: Job[KernelDensity], n_samples: UserInput = 1, random_state: Any 
         raise RefusedInput
     if model.kernel not in ("gaussian", "tophat") or not model.bandwidth_ >= 0:
         raise RefusedInput
-    generator, points, count = job.generator_from(random_state), _points(job), int(n_samples)
+    generator, count = job.generator_from(random_state), int(n_samples)
+
+    def upload() -> tuple[DeviceArray, ...]:
+        points, *weights = _tree_arrays(model)
+        return job.put(points), *(job.put(np.cumsum(each)) for each in weights)
+
+    points, *totals = _resident(job, "for samples", upload)
     shares = mersenne_twister.uniform(device, generator, count)
-    if model.tree_.sample_weight is None:
-        chosen = (shares * len(points)).astype(np.int64)
+    if totals:
+        chosen = device.xp.searchsorted(totals[0], shares * totals[0][-1])
     else:
-        totals: HostArray = np.cumsum(model.tree_.sample_weight)
-        chosen = device.xp.searchsorted(
-            job.put_fitted("totals", totals), shares * float(totals[-1])
-        )
+        chosen = (shares * len(points)).astype(np.int64)
     n_columns = points.shape[1]
     moves = mersenne_twister.standard_normal(device, generator, count * n_columns)
     if model.kernel == "tophat":
@@ -119,8 +134,16 @@ def _bandwidth(given: float | str, n_rows: int, n_columns: int) -> float:
     return float(size ** (-1 / (n_columns + 4)))
 
 
-def _points(job: Job[KernelDensity]) -> DeviceArray:
-    return job.put_fitted("points", job.model.tree_.data)
+def _tree_arrays(model: KernelDensity) -> list[HostArray]:
+    """Return the points, and their weights if they have any."""
+    arrays = model.tree_.data, model.tree_.sample_weight
+    return [np.asarray(each) for each in arrays if each is not None]
+
+
+def _resident(
+    job: Job[KernelDensity], slot: Hashable, build: Callable[[], _State], *given: object
+) -> _State:
+    return job.resident(slot, build, ("tree_",), given=given, read=partial(_tree_arrays, job.model))
 
 
 @lru_cache

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import haversine_distances
 from sklearn.neighbors import KDTree, KernelDensity, KNeighborsClassifier
 from spatial import tree_at_any_size
 
-from pytest_gpuaccel.engine.neighbors import TREE_METRICS, kernel_sums, search, search_for
+from pytest_gpuaccel.engine.neighbors import TREE_METRICS, kd_tree, kernel_sums, search, search_for
 from pytest_gpuaccel.engine.neighbors.kd_tree import Partition
 from pytest_gpuaccel.engine.neighbors.metrics import METRICS, PRECOMPUTED, Metric
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
@@ -108,11 +108,24 @@ def tree_searches(backend, device, variant):
     np.testing.assert_allclose(radii, expected, rtol=1e-9)
 
 
-@checks("bound_ranges", "split_keys")
+@checks("bound_ranges", "split_keys", "split_nodes")
 def nodes_of_a_tree(backend, device):
-    X = hard_data("heavy tails", 301, 3).X
-    boxes = Partition(device, device.upload(X), 9).boxes
-    np.testing.assert_array_equal([*map(device.download, boxes)], KDTree(X, 9).get_arrays()[3])
+    """Sorts split the first two levels, and thread blocks the others."""
+    X = hard_data("heavy tails", 1301, 11).X
+    with mock.patch.object(kd_tree, "MAX_BLOCK_NODE_VALUES", 400 * 11):
+        boxes = Partition(device, device.upload(X), 39).boxes
+    np.testing.assert_array_equal([*map(device.download, boxes)], KDTree(X, 39).get_arrays()[3])
+
+
+@checks("split_nodes")
+def nodes_of_tied_points(backend, device):
+    X = np.random.default_rng(0).integers(-2, 3, (777, 1)).astype(float)
+    order = device.download(Partition(device, device.upload(X), 150).order)
+    for leaf, expected in zip(
+        *(np.split(each, [194, 388, 582]) for each in (order, X[:, 0].argsort(kind="stable"))),
+        strict=True,
+    ):
+        np.testing.assert_array_equal(leaf, np.sort(expected))
 
 
 @checks(*_FOR_EVERY_METRIC, dtypes=PRECISIONS, variants=[METRICS.index(PRECOMPUTED.name)])
@@ -199,6 +212,16 @@ def densities(backend, device, variant):
         pair.call("fit", points / 3)
         with mock.patch.object(kernel_sums, "MIN_FLOAT32_PAIRS", 0):
             pair.call("score_samples", queries / 3)
+
+
+@checks("join_log_sums")
+def densities_in_many_slices(backend, device):
+    points, _, _, queries = hard_data("imbalance", 2301, 2, held_out=19)
+    queries[:2] += 1e3
+    for kernel in ("gaussian", "tophat"):
+        pair = Pair(KernelDensity(bandwidth=9, kernel=kernel, leaf_size=3000), backend, 1e-9)
+        pair.call("fit", points)
+        pair.call("score_samples", queries)
 
 
 @checks("normals_to_ball")

@@ -10,8 +10,6 @@
 #include "device/prelude.cuh"
 #include "halving.cuh"
 
-typedef unsigned long long Key;
-
 extern "C" __global__ void split_keys(
     const double* __restrict__ points, int64 n_points, int64 width, int64 level,
     const double* __restrict__ lows, const double* __restrict__ highs, Key* keys) {
@@ -19,14 +17,7 @@ extern "C" __global__ void split_keys(
   if (position >= n_points) return;
   NodeOfPosition node{position, n_points};
   for (int i = 0; i < level; ++i) node.descend();
-  int64 widest = 0;
-  double largest = 0;
-  for (int64 column = 0; column < width; ++column) {
-    const double spread = highs[node.index * width + column] - lows[node.index * width + column];
-    if (spread > largest) largest = spread, widest = column;
-  }
-  // These bits order as the numbers do.
-  const Key bits = __double_as_longlong(points[position * width + widest]), sign = 1ULL << 63;
-  const Key ordered = bits & sign ? ~bits : bits | sign;
+  const int64 widest = widest_column(lows + node.index * width, highs + node.index * width, width);
+  const Key ordered = ordered_bits(points[position * width + widest]);
   keys[position] = level ? (Key)node.index << (64 - level) | ordered >> level : ordered;
 }

@@ -13,8 +13,8 @@
 //
 //   queries   in   [n_columns][n_queries]
 //   points    in   [n_columns][n_runs][RUN]
-//   weights   in   [n_runs][RUN], their logarithms for the first two kernels; padding weighs
-//   nothing log_sums  out  [n_slices][n_queries]
+//   weights   in   [n_runs][RUN], logarithms for the first two kernels; padding weighs nothing
+//   log_sums  out  [n_slices][n_queries]
 #include "device/prelude.cuh"
 
 enum Metric { EUCLIDEAN, MANHATTAN, CHEBYSHEV, MINKOWSKI, HAVERSINE };
