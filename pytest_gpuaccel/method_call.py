@@ -50,6 +50,10 @@ class MethodCall(NamedTuple):
             return self.args[0]
         return self.kwargs.get("X", self.kwargs.get("y"))
 
+    def argument(self, position: int, name: str, default: object = None) -> Any:
+        """Return a method's argument, however it was given. `X` is at position 0."""
+        return self.args[position] if position < len(self.args) else self.kwargs.get(name, default)
+
     def arguments(self) -> dict[str, Any]:
         """Return a function's arguments by name, with the defaults of those that are not given."""
         bound = _signature(self.stock).bind(*self.args, **self.kwargs)

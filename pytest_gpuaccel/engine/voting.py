@@ -8,12 +8,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.job import Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
 from pytest_gpuaccel.engine.metrics import accuracy, r2
 from pytest_gpuaccel.engine.primitives.argmax import argmax_votes, normalize_votes
+from pytest_gpuaccel.engine.primitives.probabilities import log, warn_of_zeros
 
 # Makes a result of votes[row][output][class], given the number of voters.
 VoteReduction: TypeAlias = Callable[[Device, DeviceArray, int], DeviceArray]
@@ -41,8 +42,11 @@ class Classification:
 
     def predict_log_proba(self, job: Job[Any], X: UserInput) -> Output | list[Output]:
         shares = self.predict_proba(job, X)
-        log: Callable[..., Output] = job.device.xp.log if job.stays_on_device else np.log
-        return [log(each) for each in shares] if isinstance(shares, list) else log(shares)
+
+        def logs(each: Any) -> Output:
+            return warn_of_zeros(log(job.device, each)) if is_cupy_array(each) else np.log(each)
+
+        return [logs(each) for each in shares] if isinstance(shares, list) else logs(shares)
 
     def score(
         self, job: Job[Any], X: UserInput, y: UserInput, sample_weight: UserInput = None

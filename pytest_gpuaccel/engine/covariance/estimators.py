@@ -39,7 +39,7 @@ def fit_ledoit_wolf(job: Job[LedoitWolf], X: UserInput, y: UserInput = None) -> 
     rows = job.load_or_stream(job.validate(X, reset=True))
     location, covariance = _moments(job, rows)
     shrinkage = ledoit_wolf_shrinkage(job.device, rows, location, covariance)
-    shrink(covariance, shrinkage)
+    shrink(job.device, covariance, shrinkage)
     like = _sklearn.miniature_fit(job.model, rows.shape, rows.dtype)
     _store(job, location, covariance, like)
     # scikit-learn gives the integer 0 where the rows leave nothing to estimate.

@@ -33,7 +33,7 @@ def ledoit_wolf_shrinkage(
         for _, block in blocks_of(X):
             fourth_powers += xp.square(squared_distances(device, block, origin)).sum()
         from_target = covariance.copy()
-        _diagonal(from_target)[...] = covariance.diagonal() - covariance.diagonal().mean()
+        xp.fill_diagonal(from_target, covariance.diagonal() - covariance.diagonal().mean())
         spread = float(xp.square(from_target).sum())
         error = float((fourth_powers / n_rows - xp.square(covariance).sum())[0]) / n_rows
     if not math.isfinite(error + spread):
@@ -41,13 +41,8 @@ def ledoit_wolf_shrinkage(
     return min(max(error, 0.0) / spread, 1.0) if spread else 0.0
 
 
-def shrink(covariance: DeviceArray, shrinkage: float) -> None:
-    """Move a C-ordered covariance towards the identity of the same trace, in place."""
-    diagonal = _diagonal(covariance)
-    target = diagonal.mean() * shrinkage
+def shrink(device: Device, covariance: DeviceArray, shrinkage: float) -> None:
+    """Move a covariance towards the identity of the same trace, in place."""
+    target = covariance.diagonal().mean() * shrinkage
     covariance *= 1 - shrinkage
-    diagonal += target
-
-
-def _diagonal(square: DeviceArray) -> DeviceArray:
-    return square.reshape(-1)[:: len(square) + 1]
+    device.xp.fill_diagonal(covariance, covariance.diagonal() + target)

@@ -188,7 +188,7 @@ def _check_call(call: MethodCall) -> Reason | None:
     if call.method == "fit_transform" and not (call.estimator.copy or sparse.issparse(call.data)):
         hint = "use copy=True, since scikit-learn projects the rows that its fit has overwritten"
         return unsupported_setting("copy", False, hint)
-    is_checked = call.kwargs.get("check_input", call.args[2] if len(call.args) > 2 else True)
+    is_checked = call.argument(2, "check_input", True)
     return None if is_checked else unsupported_setting("check_input", False, "leave it out")
 
 

@@ -203,7 +203,7 @@ def _fit_inverse(job: Job[KernelPCA], projection: DeviceArray, X: DeviceArray) -
 
     def matrix() -> DeviceArray:
         K = _own_kernel(job, projection.astype(_FLOAT64))
-        K.reshape(-1)[:: len(K) + 1] += float(model.alpha)
+        device.xp.fill_diagonal(K, K.diagonal() + float(model.alpha))
         return K
 
     with np.errstate(all="ignore"):

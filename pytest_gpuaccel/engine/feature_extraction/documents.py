@@ -33,7 +33,7 @@ def with_documents_listed(call: MethodCall) -> MethodCall:
     """Return the call with its documents in a list, if perhaps they can be read only once."""
     if not (name := _ARGUMENTS.get(sklearn_class_of(call.estimator).__name__)):
         return call
-    given: Any = call.args[0] if call.args else call.kwargs.get(name)
+    given = call.argument(0, name)
     if not _is_iterable(given) or isinstance(given, list | tuple) or hasattr(given, "shape"):
         return call
     listed = list(given)

@@ -47,7 +47,7 @@ def _check_call(call: MethodCall) -> Reason | None:
         if not any(function is getattr(feature_selection, name) for name in _SCORES):
             hint = "use f_classif, chi2, f_regression or r_regression"
             return unsupported_setting("score_func", function, hint)
-        y = call.args[1] if len(call.args) > 1 else call.kwargs.get("y")
+        y = call.argument(1, "y")
         if reason := by_class.check_one_target({"y": y}):
             return reason
     return selection.check_input(call)

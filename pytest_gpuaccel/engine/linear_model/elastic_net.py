@@ -125,8 +125,7 @@ def warn_unconverged(gap: float, max_gap: float) -> None:
 
 
 def _check_input_is_checked(call: MethodCall) -> Reason | None:
-    checks = call.args[3] if len(call.args) > 3 else call.kwargs.get("check_input", True)
-    return None if checks else _UNCHECKED
+    return None if call.argument(3, "check_input", True) else _UNCHECKED
 
 
 NO_GIVEN_GRAM = FallbackRule(

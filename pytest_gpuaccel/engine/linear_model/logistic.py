@@ -16,6 +16,7 @@ from pytest_gpuaccel.engine.linear_model.log_loss import LogLoss
 from pytest_gpuaccel.engine.linear_model.newton import Solution
 from pytest_gpuaccel.engine.parameters import CLASS_WEIGHT, NUMBER, NUMBER_OR_NONE, SEED, Parameters
 from pytest_gpuaccel.engine.primitives import columns
+from pytest_gpuaccel.engine.primitives.probabilities import log, warn_of_zeros
 from pytest_gpuaccel.engine.primitives.sparse import Matrix
 from pytest_gpuaccel.engine.primitives.streamed import Rows
 from pytest_gpuaccel.engine.refusals import RefusedInput
@@ -111,7 +112,8 @@ def predict_proba(job: Job[LogisticRegression], X: UserInput) -> Output:
 
 def predict_log_proba(job: Job[LogisticRegression], X: UserInput) -> Output:
     """Return the logarithm of each class's probability."""
-    return prediction.map_rows(job, X, lambda job, X: job.device.xp.log(_probabilities(job, X)))
+    logs = prediction.map_rows(job, X, lambda job, X: log(job.device, _probabilities(job, X)))
+    return warn_of_zeros(logs)
 
 
 def _choose_solver(model: LogisticRegression, features: Features) -> str:

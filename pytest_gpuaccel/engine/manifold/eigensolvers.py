@@ -66,9 +66,9 @@ def _shift_invert_lanczos(
     device: Device, S: DeviceArray, start: DeviceArray, count: int
 ) -> Eigenpairs | None:
     """Run block Lanczos with thick restarts on the shifted Laplacian's inverse, or give up."""
-    xp, n_rows = device.xp, len(S)
+    xp = device.xp
     shifted = xp.ascontiguousarray(-S)
-    shifted.reshape(-1)[:: n_rows + 1] += 1 + _SHIFT
+    xp.fill_diagonal(shifted, shifted.diagonal() + (1 + _SHIFT))
     inverse = device.linalg.inv(shifted)
     del shifted
     inverse = inverse + inverse.T  # or its rounding would keep the residuals from vanishing

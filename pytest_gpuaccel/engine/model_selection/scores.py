@@ -19,6 +19,7 @@ from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.known_vectors import KnownVectors
 from pytest_gpuaccel.engine.primitives import columns
 from pytest_gpuaccel.engine.primitives.coded_columns import count_codes
+from pytest_gpuaccel.engine.primitives.roc import twice_ordered_pairs
 from pytest_gpuaccel.engine.refusals import RefusedInput
 
 # Up to so many rows, the host has the score before the device's few launches would.
@@ -74,7 +75,9 @@ def score_on_device(
             raise RefusedInput
         # As float64, since CuPy's comparisons take float32's subnormals for zero.
         scores = known.predictions(device, y_pred.astype(np.float64, copy=False))
-        score = _OF_RANKS[metric](*_ranked_counts(device, true, scores))
+        if not device.xp.isfinite(scores).all():
+            raise RefusedInput
+        score = _OF_RANKS[metric](device, true.astype(np.int64), scores)
         return lambda: score
     predicted, predicted_labels = _label_codes(device, known.predictions(device, y_pred))
     n_predicted = len(predicted_labels)
@@ -104,29 +107,20 @@ def _label_codes(device: Device, y: DeviceArray) -> tuple[DeviceArray, HostArray
     return codes.astype(np.int32), np.arange(low, high + 1).astype(y.dtype)
 
 
-def _ranked_counts(
-    device: Device, codes: DeviceArray, values: DeviceArray
-) -> tuple[DeviceArray, DeviceArray]:
-    """Return the positives and the negatives that score at least each value, from none to all."""
+def _roc_auc(device: Device, is_positive: DeviceArray, scores: DeviceArray) -> float:
+    """Count the pairs in whole numbers, so that only the last division rounds."""
+    twice_area = twice_ordered_pairs(device, scores, 1 - is_positive, is_positive)
+    n_positives = int(is_positive.sum())
+    return int(twice_area) / (2 * n_positives * (len(scores) - n_positives))
+
+
+def _average_precision(device: Device, is_positive: DeviceArray, scores: DeviceArray) -> float:
+    """Return the mean, over the positives, of the precision at each one's own score."""
     xp = device.xp
-    if not xp.isfinite(values).all():
-        raise RefusedInput
-    order = xp.argsort(-values)
-    ranked = values[order]
-    ends = xp.flatnonzero(xp.concatenate([ranked[1:] != ranked[:-1], xp.ones(1, bool)]))
-    positives, zero = codes[order].astype(np.int64).cumsum()[ends], xp.zeros(1, np.int64)
-    return xp.concatenate([zero, positives]), xp.concatenate([zero, ends + 1 - positives])
-
-
-def _roc_auc(positives: DeviceArray, negatives: DeviceArray) -> float:
-    """Add the trapezoids in whole numbers, so that only the last division rounds."""
-    twice_area = ((negatives[1:] - negatives[:-1]) * (positives[1:] + positives[:-1])).sum()
-    return int(twice_area) / (2 * int(positives[-1]) * int(negatives[-1]))
-
-
-def _average_precision(positives: DeviceArray, negatives: DeviceArray) -> float:
-    precision = positives[1:] / (positives[1:] + negatives[1:])
-    return float(((positives[1:] - positives[:-1]) * precision).sum()) / int(positives[-1])
+    order = xp.argsort(-scores)
+    ranked, hits = -scores[order], is_positive[order]
+    n_at_least = xp.searchsorted(ranked, ranked, side="right")
+    return float((hits * hits.cumsum()[n_at_least - 1] / n_at_least).sum()) / int(hits.sum())
 
 
 def _log_loss(device: Device, codes: DeviceArray, n_codes: int, given: DeviceArray) -> float:

@@ -16,6 +16,7 @@ from pytest_gpuaccel.engine.metrics import accuracy, r2
 from pytest_gpuaccel.engine.neural_network import _sklearn
 from pytest_gpuaccel.engine.neural_network._sklearn import Perceptron
 from pytest_gpuaccel.engine.primitives.blocks import row_blocks
+from pytest_gpuaccel.engine.primitives.probabilities import log, warn_of_zeros
 from pytest_gpuaccel.engine.primitives.softmax import softmax
 from pytest_gpuaccel.engine.primitives.sparse import Matrix, scores_by_sample
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
@@ -88,7 +89,8 @@ def predict_proba(job: Job[MLPClassifier], X: UserInput) -> Output:
 
 def predict_log_proba(job: Job[MLPClassifier], X: UserInput) -> Output:
     device = job.device
-    return _map_outputs(job, X, lambda outputs: device.xp.log(_probabilities(device, outputs)))
+    logs = _map_outputs(job, X, lambda outputs: log(device, _probabilities(device, outputs)))
+    return warn_of_zeros(logs)
 
 
 def _probabilities(device: Device, outputs: DeviceArray) -> DeviceArray:

@@ -54,8 +54,7 @@ class NewtonDirections:
             directions = device.xp.zeros(gradients.shape)
             for i in map(int, np.flatnonzero(is_active)):
                 hessian = self._gram(curvatures[i])
-                diagonal = hessian.reshape(-1)[:: n_features + 1]
-                diagonal += 1 + _DAMPING * diagonal
+                device.xp.fill_diagonal(hessian, 1 + (1 + _DAMPING) * hessian.diagonal())
                 directions[i] = device.linalg.solve(hessian, -gradients[i])
             return directions
         if isinstance(X, CsrMatrix) or curvatures.size * n_features > _SMALL_VALUES:

@@ -85,7 +85,7 @@ def check_tree_call(call: MethodCall, trees: Sequence[BaseDecisionTree] = ()) ->
         return _CATEGORIES
     if call.method != "fit" or call.estimator.criterion != "absolute_error":
         return None
-    y = call.args[1] if len(call.args) > 1 else call.kwargs.get("y")
+    y = call.argument(1, "y")
     first_row = np.shape(y[0]) if isinstance(y, list | tuple) and y else getattr(y, "shape", ())[1:]
     return _SEVERAL_TARGETS if math.prod(first_row) > 1 else None
 

@@ -23,6 +23,7 @@ from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.prediction import Li
 from pytest_gpuaccel.engine.job import Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
 from pytest_gpuaccel.engine.metrics import accuracy, r2
+from pytest_gpuaccel.engine.primitives.probabilities import log, warn_of_zeros
 from pytest_gpuaccel.engine.primitives.sparse import Matrix
 from pytest_gpuaccel.engine.refusals import RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec
@@ -89,11 +90,9 @@ def staged_labels(job: Job[GradientBoostingClassifier], X: UserInput) -> Iterato
 
 def predict_log_proba(job: Job[Booster], X: UserInput) -> Output:
     """Return the logarithms of the probabilities."""
-    with np.errstate(divide="ignore"):
-        found = _outputs(job, X, lambda job, raw: job.device.xp.log(_probabilities(job, raw)))
-    if not job.stays_on_device and np.isneginf(cast("HostArray", found).min()):
-        np.log(np.zeros(1))  # for NumPy's own warning, as its error settings have it
-    return found
+    return warn_of_zeros(
+        _outputs(job, X, lambda job, raw: log(job.device, _probabilities(job, raw)))
+    )
 
 
 def score_labels(

@@ -62,7 +62,7 @@ _MONITOR = Reason(
 def check_call(call: MethodCall) -> Reason | None:
     """Return why a call must stay on the CPU, if it must."""
     model, is_fit = call.estimator, call.method == "fit"
-    if is_fit and (call.args[3] if len(call.args) > 3 else call.kwargs.get("monitor")) is not None:
+    if is_fit and call.argument(3, "monitor") is not None:
         return _MONITOR
     stages = getattr(model, "estimators_", None)
     if stages is None or (is_fit and not model.warm_start):

@@ -14,6 +14,7 @@ import numpy as np
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.linear_model.cv import folds
+from pytest_gpuaccel.engine.primitives.roc import twice_ordered_pairs
 from pytest_gpuaccel.engine.primitives.softmax import softmax
 from pytest_gpuaccel.engine.primitives.streamed import Rows, Streamed
 
@@ -87,18 +88,11 @@ class HeldOut:
         return xp.log(xp.clip(own, epsilon, 1 - epsilon))
 
     def _areas_under_roc(self) -> HostArray:
-        """Return the weighted share of pairs whose positive row scores higher. A tie is half."""
         device, xp = self.device, self.device.xp
         weights = np.ones(len(self.rows)) if self.weights is None else self.weights
         by_class = np.stack([weights * (self.labels == label) for label in (0, 1)], dtype=float)
-        # Whole numbers, since a running sum of floats on a GPU does not repeat exactly.
         by_class[0] = np.ldexp(by_class[0], 60 - np.frexp(by_class[0].sum())[1]).round()
         negative, positive = device.upload(by_class[0].astype(np.int64)), device.upload(by_class[1])
-        areas = []
-        for scores in xp.concatenate([each[0] for _, each in self._scores()], axis=1):
-            order = xp.argsort(scores)
-            ascending = scores[order]
-            below = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(negative[order])])
-            under, up_to = (xp.searchsorted(ascending, scores, side=s) for s in ("left", "right"))
-            areas.append(((below[under] + below[up_to]) * positive).sum())
+        by_point = xp.concatenate([each[0] for _, each in self._scores()], axis=1)
+        areas = [twice_ordered_pairs(device, scores, negative, positive) for scores in by_point]
         return device.download(xp.stack(areas)) / (2 * by_class.sum(axis=1).prod())
