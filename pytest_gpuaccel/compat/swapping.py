@@ -1,4 +1,4 @@
-"""Runs scikit-learn's own method with some of a model's attributes replaced.
+"""Runs scikit-learn's own method with some of a model's attributes, or its globals, replaced.
 
 Such a method often gets placeholder data, since our replacement does the real work. If it ran
 without the replacement, it would train on the placeholder.
@@ -6,8 +6,10 @@ without the replacement, it would train on the placeholder.
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from types import FunctionType
 from typing import Any
 
 import sklearn
@@ -67,6 +69,27 @@ def swapped(
         raise
     if notes := missed():
         raise SwapError("; ".join(notes))
+
+
+def with_globals(function: Callable[..., Any], names: Mapping[str, object]) -> Callable[..., Any]:
+    """Return an undecorated copy of a function, in which these global names mean other things.
+
+    The function must use them all. Its module is left alone, so other threads see no change.
+    """
+    plain = inspect.unwrap(function)
+    if missing := names.keys() - _names_in(plain.__code__):
+        where = f"in scikit-learn {sklearn.__version__}, {plain.__qualname__}"
+        raise SwapError(f"{where} does not use {min(missing)}")
+    plain.__globals__.setdefault("__warningregistry__", {})  # to share what was shown already
+    scope = {**plain.__globals__, **names}
+    copy = FunctionType(plain.__code__, scope, None, plain.__defaults__, plain.__closure__)
+    copy.__kwdefaults__ = plain.__kwdefaults__
+    return copy
+
+
+def _names_in(code: Any) -> set[str]:
+    inner = (_names_in(each) for each in code.co_consts if inspect.iscode(each))
+    return set(code.co_names).union(*inner)
 
 
 def _described(model: object, name: str) -> str:

@@ -365,6 +365,10 @@ class Job(Generic[Model]):
             self.undo.append(partial(generator.set_state, generator.get_state(legacy=False)))
         return generator
 
+    def guard_draws(self) -> None:
+        """Have a failed attempt undo scikit-learn's own draws from the model's generator."""
+        self.generator()
+
     def skip_seeds(self, count: int, least: int = 0) -> None:
         """Leave a shared generator where the draws of seeds by scikit-learn's solver would."""
         self.generator().randint(least, np.iinfo(np.int32).max, count)

@@ -12,11 +12,14 @@ _LOSSES = {
     "PassiveAggressiveRegressor": "epsilon_insensitive",
     "Perceptron": "perceptron",
     "SGDClassifier": "hinge",
+    "SGDOneClassSVM": "hinge",
     "SGDRegressor": "squared_error",
 }
-_SAME_OBJECTIVE = {
+_SAME_OBJECTIVE: dict[tuple[str | None, ...], str] = {
     ("classifier", "hinge", "l2"): "LinearSVC(loss='hinge')",
     ("classifier", "squared_hinge", "l2"): "LinearSVC",
+    ("classifier", "squared_hinge", "l1"): "LinearSVC(penalty='l1')",
+    ("detector", "hinge", "l2"): "OneClassSVM(kernel='linear')",
     ("classifier", "squared_error", "l2"): "RidgeClassifier",
     **{
         ("classifier", "log_loss", penalty): "LogisticRegression"
@@ -31,7 +34,17 @@ _SAME_OBJECTIVE = {
         "LinearSVR(loss='squared_epsilon_insensitive')"
     ),
 }
-_NEAREST = {"classifier": "LinearSVC", "regressor": "LinearSVR"}
+# The first that applies. They keep a loss's probabilities, or a penalty's zeros.
+_NEAREST = {
+    ("classifier", "modified_huber"): "LogisticRegression",
+    ("classifier", "elasticnet"): "LogisticRegression",
+    ("classifier", "l1"): "LinearSVC(penalty='l1')",
+    ("classifier",): "LinearSVC",
+    ("regressor", "elasticnet"): "ElasticNet",
+    ("regressor", "l1"): "Lasso",
+    ("regressor",): "LinearSVR",
+    ("detector",): "OneClassSVM(kernel='linear')",
+}
 
 
 def reason(name: str, sklearn_name: str, parameters: Mapping[str, object]) -> Reason | None:
@@ -39,14 +52,17 @@ def reason(name: str, sklearn_name: str, parameters: Mapping[str, object]) -> Re
     if sklearn_name not in _LOSSES:
         return None
     task = "regressor" if sklearn_name.endswith("Regressor") else "classifier"
-    own = task, parameters.get("loss", _LOSSES[sklearn_name]), parameters.get("penalty", "l2")
-    # Not by hashing, since no parameter has been validated yet.
-    is_plain = all(each is None or isinstance(each, str) for each in own)
-    same = next((v for k, v in _SAME_OBJECTIVE.items() if is_plain and k == own), None)
+    task = "detector" if sklearn_name == "SGDOneClassSVM" else task
+    given = parameters.get("loss", _LOSSES[sklearn_name]), parameters.get("penalty", "l2")
+    # No parameter has been validated yet, so one may not even have a hash.
+    loss, penalty = (each if each is None or isinstance(each, str) else "" for each in given)
+    own = task, loss, penalty
+    same = _SAME_OBJECTIVE.get(own)
     if same and sklearn_name.startswith("SGD"):
         advice = f"{same}, which has the same objective"
     else:
-        advice = f"{same or _NEAREST[task]}, which has the nearest objective"
+        nearest = same or next(v for k, v in _NEAREST.items() if set(k) <= set(own))
+        advice = f"{nearest}, which has the nearest objective"
     return Reason(
         "no-implementation",
         "there is no GPU implementation",

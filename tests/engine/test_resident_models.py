@@ -27,7 +27,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KernelDensity, KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 from sklearn.svm import SVC
 from verified import agreeing_on_the_gpu
 
@@ -137,6 +137,13 @@ def test_a_density_stays_until_an_array_that_its_tree_shares_is_edited(
     score()
     shared[...] = shared[::-1]  # which leaves the tree's bounds and total true
     assert score() > 0
+
+
+def test_an_encoders_categories_of_numbers_stay(predict):
+    ids = np.arange(500.0)[:, None]
+    model = make_pipeline(TargetEncoder(), Ridge()).fit(ids, np.sin(ids[:, 0]))
+    first, second = (predict(model, ids[:3])[1] for _ in range(2))
+    assert second < 100 < 2 * ids.nbytes < first
 
 
 def test_a_scaler_and_an_svm_stay(predict):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from sklearn import linear_model, svm
-from sklearn.linear_model import Perceptron, SGDClassifier, SGDRegressor
+from sklearn.linear_model import Perceptron, SGDClassifier, SGDOneClassSVM, SGDRegressor
 
 from pytest_gpuaccel.engine import sequential
 
@@ -15,7 +15,9 @@ y = np.arange(20) % 2
     [
         (SGDClassifier(), "LinearSVC(loss='hinge'), which has the same objective"),
         (SGDClassifier("log_loss"), "LogisticRegression, which has the same objective"),
-        (SGDClassifier("modified_huber"), "LinearSVC, which has the nearest objective"),
+        (SGDClassifier("modified_huber"), "LogisticRegression, which has the nearest objective"),
+        (SGDClassifier(penalty="l1"), "LinearSVC(penalty='l1'), which has the nearest objective"),
+        (SGDOneClassSVM(), "OneClassSVM(kernel='linear'), which has the same objective"),
         (SGDRegressor(), "Ridge, which has the same objective"),
         (SGDRegressor(penalty="l1"), "Lasso, which has the same objective"),
         (Perceptron(), "LinearSVC, which has the nearest objective"),

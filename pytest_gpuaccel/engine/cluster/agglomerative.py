@@ -10,7 +10,7 @@ import numpy as np
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.cluster import _sklearn, agglomerative_verification, linkage
-from pytest_gpuaccel.engine.cluster.density_verification import judge_labels
+from pytest_gpuaccel.engine.cluster.label_verification import judge_labels
 from pytest_gpuaccel.engine.cluster.mst import MutualReachability, minimum_spanning_tree
 from pytest_gpuaccel.engine.cluster.prim import prim_on_all_pairs
 from pytest_gpuaccel.engine.job import Job, Output, UserInput

@@ -9,6 +9,7 @@ import numpy as np
 from pytest_gpuaccel.compat import sklearn_private
 from pytest_gpuaccel.device.arrays import HostArray, is_cupy_array
 from pytest_gpuaccel.engine.cluster import _sklearn, dbscan_labels, density_verification
+from pytest_gpuaccel.engine.cluster.label_verification import judge_labels
 from pytest_gpuaccel.engine.job import Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
 from pytest_gpuaccel.engine.neighbors import (
@@ -95,7 +96,7 @@ SPECS = (
             judged=("core_sample_indices_", "labels_", "components_"),
             resized=("core_sample_indices_", "components_"),
             judge_fit=density_verification.judge_dbscan,
-            judge_output=density_verification.judge_labels,
+            judge_output=judge_labels,
         ),
         parameters=_PARAMETERS,
     ),

@@ -37,11 +37,6 @@ _EUCLIDEAN = ("euclidean", "l2", "minkowski", "p")
 _TOO_FAR_FROM_ZERO = unverifiable("the rows are too far from zero for scikit-learn's distances")
 
 
-def judge_labels(case: Comparison[_DensityModel]) -> Finding:
-    """Check that `fit_predict` returned the labels of its own fit."""
-    return differs_if_any(case.gaps("the output", case.output, case.ours.labels_))
-
-
 def judge_dbscan(case: Comparison[DBSCAN]) -> Finding:
     """Accept clusters between scikit-learn's for a slightly smaller and a slightly larger `eps`."""
     if not (gaps := case.attribute_gaps(["core_sample_indices_", "labels_"])):

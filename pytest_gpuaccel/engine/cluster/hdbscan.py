@@ -13,6 +13,7 @@ from scipy import sparse
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray, is_cupy_array
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.cluster import _sklearn, density_verification
+from pytest_gpuaccel.engine.cluster.label_verification import judge_labels
 from pytest_gpuaccel.engine.cluster.mst import MutualReachability, minimum_spanning_tree
 from pytest_gpuaccel.engine.job import FLOATS, Features, Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
@@ -204,7 +205,7 @@ SPECS = (
             judged=density_verification.HDBSCAN_JUDGED,
             resized=("centroids_", "medoids_"),
             judge_fit=density_verification.judge_hdbscan,
-            judge_output=density_verification.judge_labels,
+            judge_output=judge_labels,
         ),
         parameters=_PARAMETERS,
     ),

@@ -9,7 +9,7 @@ import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.engine.cluster import _sklearn, spectral_clustering_verification
-from pytest_gpuaccel.engine.cluster.density_verification import judge_labels
+from pytest_gpuaccel.engine.cluster.label_verification import judge_labels
 from pytest_gpuaccel.engine.cluster.lloyd import run_kmeans
 from pytest_gpuaccel.engine.cluster.samples import center_samples
 from pytest_gpuaccel.engine.job import Features, Job, Output, UserInput

@@ -94,7 +94,8 @@ def inverse_transform(job: Job[KernelPCA], X: UserInput) -> Output:
     features = job.validate_unnamed(X, accept_sparse=COMPRESSED)
     if features.array.shape[1] != model.X_transformed_fit_.shape[1]:
         raise RefusedInput
-    return expansion.map_rows(job, features, _kernel_of(job), ("X_transformed_fit_", "dual_coef_"))
+    attributes = "X_transformed_fit_", "dual_coef_"
+    return expansion.map_rows(job, features, _kernel_of(job), attributes, alpha=float(model.alpha))
 
 
 def _fit(job: Job[KernelPCA], X: UserInput) -> DeviceArray:

@@ -25,10 +25,10 @@ from pytest_gpuaccel.results.records import Reason
 Learn: TypeAlias = Callable[[Job[Any], Features, UserInput], None]
 
 _MIXED_FRAME = Reason(
-    "unsupported-input",
-    "under set_output, a frame keeps each column's own dtype, which the GPU does not",
-    "convert the frame to one of NumPy's dtypes",
-    "mixed-frame",
+    "host-only",
+    "under set_output, it only picks columns of the frame, which keep their own dtypes",
+    "convert the frame to one of NumPy's dtypes; "
+    "--gpu-allow='*:host-only' leaves all such calls out of the share",
 )
 _SPARSE_INVERSE = Reason(
     "host-only",
@@ -58,11 +58,15 @@ def check_input(call: MethodCall) -> Reason | None:
         return _SPARSE_INVERSE
     if reasons.holds_text(X):
         return reasons.ON_TEXT
-    if hasattr(X, "iloc") and X.ndim == 2 and sklearn_private.wants_data_frames(call.estimator):
-        dtypes = set(X.dtypes)
-        is_plain = len(dtypes) < 2 and all(isinstance(each, np.dtype) for each in dtypes)
-        return None if is_plain or call.method == "inverse_transform" else _MIXED_FRAME
-    return None
+    return _MIXED_FRAME if call.method == "transform" and _keeps_dtypes(call.estimator, X) else None
+
+
+def _keeps_dtypes(model: Any, X: Any) -> bool:
+    """Tell whether the result is a frame of columns that no one matrix could hold as they are."""
+    if not (hasattr(X, "iloc") and X.ndim == 2 and sklearn_private.wants_data_frames(model)):
+        return False
+    dtypes = set(X.dtypes)
+    return len(dtypes) > 1 or not all(isinstance(each, np.dtype) for each in dtypes)
 
 
 def _fit(learn: Learn, job: Job[Any], X: UserInput, y: UserInput = None) -> None:
@@ -74,6 +78,11 @@ def _fit(learn: Learn, job: Job[Any], X: UserInput, y: UserInput = None) -> None
 def _fit_transform(
     learn: Learn, allow_nan: bool, job: Job[Any], X: UserInput, y: UserInput = None
 ) -> Output:
+    if _keeps_dtypes(job.model, X):
+        _fit(learn, job, X, y)
+        if not (mask := job.model.get_support()).any():
+            _warn_of_no_columns(job, len(mask))
+        return sklearn_private.take_columns(X, mask)
     features = job.validate(X, reset=True, dtype=None, accept_sparse="csr")
     if job.streams(features):
         _fit(learn, job, X, y)
@@ -137,10 +146,14 @@ def _mask(job: Job[Any], features: Features) -> HostArray:
 
 
 def _no_columns(job: Job[Any], features: Features) -> Output:
-    """Give scikit-learn's warning. Its result is dense, whatever the input is."""
+    """scikit-learn's result is dense, whatever the input is."""
     n_rows, n_columns = features.array.shape
-    sklearn_private.plain_copy(job.model).transform(np.zeros((1, n_columns)))
+    _warn_of_no_columns(job, n_columns)
     return (job.device.xp if job.stays_on_device else np).empty((n_rows, 0), features.dtype)
+
+
+def _warn_of_no_columns(job: Job[Any], n_columns: int) -> None:
+    sklearn_private.plain_copy(job.model).transform(np.zeros((1, n_columns)))
 
 
 def _select_dense(job: Job[Any], X: DeviceArray, mask: HostArray) -> DeviceArray:

@@ -46,7 +46,9 @@ def _check_call(call: MethodCall) -> Reason | None:
     if is_fit_method(call.method):
         if not any(function is getattr(feature_selection, name) for name in _SCORES):
             hint = "use f_classif, chi2, f_regression or r_regression"
-            return unsupported_setting("score_func", function, hint)
+            unnamed = unsupported_setting("score_func", function, hint)
+            name = getattr(function, "__name__", "<callable>")
+            return unnamed._replace(message=unnamed.message.replace("<callable>", name))
         y = call.argument(1, "y")
         if reason := by_class.check_one_target({"y": y}):
             return reason

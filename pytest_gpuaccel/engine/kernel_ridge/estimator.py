@@ -52,7 +52,8 @@ def fit(job: Job[KernelRidge], X: UserInput, y: UserInput, sample_weight: UserIn
 def predict(job: Job[KernelRidge], X: UserInput) -> Output:
     """Return each row's value, or a row of them for several targets."""
     features = job.validate(X, reset=False, accept_sparse=COMPRESSED)
-    return expansion.map_rows(job, features, _kernel_of(job.model), ("X_fit_", "dual_coef_"))
+    kernel, alpha = _kernel_of(job.model), float(np.max(job.model.alpha))
+    return expansion.map_rows(job, features, kernel, ("X_fit_", "dual_coef_"), alpha=alpha)
 
 
 def score(

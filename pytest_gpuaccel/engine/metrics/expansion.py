@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +13,18 @@ from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
 from pytest_gpuaccel.device.interface import Device
 from pytest_gpuaccel.engine.job import Features, Job, Output, as_numbers
 from pytest_gpuaccel.engine.metrics import names, similarities
+from pytest_gpuaccel.engine.primitives import conditioning
 from pytest_gpuaccel.engine.primitives.blocks import TILE_ROWS, row_blocks
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, csr_arrays, without_cache
+from pytest_gpuaccel.engine.primitives.sparse import (
+    CsrMatrix,
+    Matrix,
+    csr_arrays,
+    take_rows,
+    without_cache,
+)
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.engine.spec import FallbackRule
+from pytest_gpuaccel.results.records import Reason
 
 KERNEL_NAMES = (
     *("additive_chi2", "chi2", "cosine", "laplacian", "linear"),
@@ -30,6 +38,14 @@ POSITIVE_GAMMA = FallbackRule(
     "use a positive gamma",
     lambda model: model.kernel in ("chi2", "laplacian"),
 )
+_ILL_CONDITIONED = Reason(
+    "unsupported-input",
+    "the model's coefficients magnify the rounding of float32, which would decide the result",
+    "scale the features, raise alpha, or pass float64, and fit it again",
+    "ill-conditioned",
+)
+# So many of a model's points tell how far it magnifies rounding.
+_N_PROBES = 32
 
 
 class NamedKernel(NamedTuple):
@@ -81,6 +97,8 @@ class Expansion:
     # None where the `prepared` rows are multiplied by the weights themselves.
     points: Matrix | None
     weights: DeviceArray
+    # A bound from below on that of the system which the weights solve, for points of float32.
+    condition: float = 0.0
 
     @classmethod
     def of(
@@ -118,10 +136,12 @@ def fitted(
     n_columns: int,
     working: np.dtype[Any],
     weights_of: Callable[..., HostArray] = np.asarray,
+    alpha: float | None = None,
 ) -> Expansion:
     """Return a model's expansion, which stays on the device.
 
     The first of `attributes` names its points, and `weights_of` takes the values of the others.
+    `alpha` is the ridge's, if the weights are those of a kernel ridge regression.
     """
 
     def upload() -> Expansion:
@@ -135,10 +155,18 @@ def fitted(
         if kernel.name != "precomputed":
             points = as_numbers(points)
             loaded = kernel.prepared(job.device, job.load(Features(points, points.dtype), working))
-        return Expansion.of(job.device, kernel, loaded, job.put(weights, working))
+        expansion = Expansion.of(job.device, kernel, loaded, c := job.put(weights, working))
+        if alpha is None or loaded is None or points.dtype != np.float32:
+            return expansion
+        probes = job.device.xp.arange(0, len(c), -(-len(c) // _N_PROBES))
+        with np.errstate(all="ignore"):
+            rows = kernel.values(job.device, take_rows(loaded, probes), without_cache(loaded))
+            return replace(
+                expansion, condition=conditioning.least_condition(rows, c[probes], c, alpha)
+            )
 
     slot = ("expansion", attributes, working.str)
-    return job.resident(slot, upload, attributes, given=(kernel, n_columns))
+    return job.resident(slot, upload, attributes, given=(kernel, n_columns, alpha))
 
 
 def map_rows(
@@ -148,12 +176,15 @@ def map_rows(
     attributes: tuple[str, str],
     weights_of: Callable[[HostArray], HostArray] = np.asarray,
     n_jobs: int | None = None,
+    alpha: float | None = None,
 ) -> Output:
     """Apply a model's `fitted` expansion."""
     points_dtype, weights_dtype = (getattr(job.model, name).dtype for name in attributes)
-    dtype = np.result_type(
-        kernel.result_dtype(features.dtype, points_dtype, n_jobs=n_jobs), weights_dtype
-    )
-    working = working_dtype(job.device, dtype)
-    expansion = fitted(job, kernel, attributes, features.array.shape[1], working, weights_of)
+    precision = kernel.result_dtype(features.dtype, points_dtype, n_jobs=n_jobs)
+    dtype = np.result_type(precision, weights_dtype)
+    working, n_columns = working_dtype(job.device, dtype), features.array.shape[1]
+    expansion = fitted(job, kernel, attributes, n_columns, working, weights_of, alpha)
+    # Such weights were fitted to the rounding of scikit-learn's kernel, which only it repeats.
+    if expansion.condition > conditioning.max_condition(precision):
+        raise RefusedInput(_ILL_CONDITIONED)
     return job.map_rows(features, lambda rows: expansion.at(rows, dtype), working)

@@ -55,7 +55,7 @@ def _partial_fit_values(
 
 def _train(data: Dataset, method: Callable[..., object], *, is_incremental: bool) -> None:
     job, model = data.job, data.job.model
-    job.generator()  # so that a failed attempt undoes the draws
+    job.guard_draws()
     if model.solver == "lbfgs":
         ours = _sklearn.with_objective(model, lbfgs.Objective(data))
     else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,8 +128,9 @@ class CategoricalColumns:
                 values = block.values
                 if len(own) < len(block.features):
                     values = values[:, job.put(own, np.int64)]
+                put = partial(job.put_fitted, f"categories from {features[0]}", dtype=common)
                 found, rows = sorting.searchsorted_columns(
-                    device, values, [categories[i] for i in features], common
+                    device, values, [categories[i] for i in features], common, put
                 )
                 example = device.download(values[rows, device.xp.arange(len(own))])
                 examples.update(zip(features, example[:, None], strict=True))

@@ -31,7 +31,8 @@ class Labels(NamedTuple):
 
 def load(device: Device, y: Any) -> Labels:
     """Code a vector of labels, or a matrix of one column."""
-    y = np.asarray(y) if isinstance(y, list | tuple) else y
+    if isinstance(y, list | tuple):
+        return _load_list(device, y)
     shape = getattr(y, "shape", None) or np.shape(y := np.asarray(y))
     if not shape or not shape[0] or shape[1:] not in ((), (1,)):
         raise RefusedInput
@@ -46,6 +47,18 @@ def load(device: Device, y: Any) -> Labels:
     if is_cupy_array(y):
         return Labels(codes, device.download(y[device.upload(twice)]), places)
     return Labels(codes, _sklearn.take_rows(y, twice), places)
+
+
+def _load_list(device: Device, y: list[Any] | tuple[Any, ...]) -> Labels:
+    array = np.asarray(y)
+    if array.dtype.kind in "SU":  # NumPy has made text of any number or NaN among the text
+        given = y if array.ndim == 1 else np.array(y, object).flat
+        text = bytes if array.dtype.kind == "S" else str
+        if not all(issubclass(each, text) for each in set(map(type, given))):
+            raise RefusedInput
+    loaded = load(device, array)
+    sample = loaded.sample
+    return loaded._replace(sample=[*sample] if array.ndim == 1 else [*map(list, sample)])
 
 
 def _coded(device: Device, y: UserInput) -> coded_columns.CodedColumn:

@@ -63,6 +63,20 @@ def is_sound_by_estimate(
     return condition < max_condition(precision)
 
 
+def least_condition(
+    kernel_rows: DeviceArray, own: DeviceArray, c: DeviceArray, alpha: float
+) -> float:
+    """Return about the least condition number that A = K + alpha I can have, from its solution c.
+
+    That is |A| |c| / |A c|. It needs only some rows of K, and their `own` rows of c.
+    """
+    targets = kernel_rows @ c + alpha * own
+    norm, size, image = (
+        float(x) for x in (abs(kernel_rows).sum(1).max(), abs(c).mean(), abs(targets).mean())
+    )
+    return norm * size / image if image else 0.0
+
+
 def _norm(device: Device, times: _Operator, like: DeviceArray) -> float:
     """Estimate the 1-norm by one step of Hager's method, from a start in no special direction."""
     xp, size = device.xp, like.shape[1]

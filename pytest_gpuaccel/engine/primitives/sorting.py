@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,15 +59,19 @@ def unique_by_column(device: Device, X: DeviceArray) -> Iterator[tuple[HostArray
 
 
 def searchsorted_columns(
-    device: Device, X: DeviceArray, known: Sequence[HostArray], dtype: np.dtype[Any]
+    device: Device,
+    X: DeviceArray,
+    known: Sequence[HostArray],
+    dtype: np.dtype[Any],
+    put: Callable[[HostArray], DeviceArray] | None = None,
 ) -> tuple[DeviceArray, DeviceArray]:
     """Return each value's index among its column's `known`, compared as `dtype`.
 
     An unknown value gets their number. The second result is, for each column, a row that has an
-    unknown value, or else 0.
+    unknown value, or else 0. `put` uploads `known`, for a caller that keeps them on the device.
     """
     found, unknown_rows = device.xp.empty(X.shape, np.int64), device.xp.zeros(len(known), np.int64)
-    joined = device.upload(np.concatenate(known, dtype=dtype, casting="unsafe"))
+    joined = (put or device.upload)(np.concatenate(known, dtype=dtype, casting="unsafe"))
     offsets = device.upload(np.cumsum([0, *map(len, known)], dtype=np.int64))
     n_rows, n_columns = X.shape
     arguments = (

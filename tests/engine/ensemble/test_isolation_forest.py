@@ -105,6 +105,13 @@ def test_a_fit_to_values_that_the_gpu_splits_otherwise_falls_back(backend, value
     assert_same(model.score_samples(X), clone(model).fit(rows).score_samples(X), 0)
 
 
+@pytest.mark.parametrize("has_missing", [False, pytest.param(True, marks=since("1.9"))])
+def test_infinity_is_scored(backend, has_missing):
+    pair = Pair(forest(), backend, 1e-12)
+    pair.call("fit", np.where(has_missing & (X < -0.5), np.nan, X))
+    pair.call("score_samples", np.where(abs(X) > 1, np.inf * X, X))
+
+
 def test_verification_catches_a_moved_threshold():
     model = forest().fit(X)
     ours = copy.deepcopy(model)

@@ -79,7 +79,7 @@ def test_the_rows_stay_on_the_device_through_a_pipeline(form, backend):
             SelectKBest().set_output(transform="pandas"),
             "transform",
             (pd.DataFrame(X).astype({0: int}),),
-            "unsupported-input",
+            "host-only",
         ),
     ],
 )
@@ -109,3 +109,24 @@ def test_many_rows_in_blocks():
         pair = Pair(model, "cupy", 1e-8)
         pair.call("fit_transform", rows, np.arange(len(rows)) % 3)
         pair.call("inverse_transform", pair.call("transform", rows))
+
+
+@pytest.mark.parametrize(
+    "model", [SelectKBest(k=5), SelectKBest(k=0), VarianceThreshold(0.7)], ids=str
+)
+@pytest.mark.parametrize("dtypes", [{"c0": int, "c3": bool, "c4": "float32"}, "Int64"], ids=str)
+def test_a_frame_of_several_dtypes_is_scored_on_the_gpu_and_keeps_them(model, dtypes, backend):
+    frame = pd.DataFrame(X, index=y * 2).add_prefix("c").astype(dtypes)
+    model.set_output(transform="pandas")
+    expected, expected_warnings = outcome(lambda: model.fit_transform(frame, y))
+    with profile(mode="gpu", backend=backend) as result:
+        actual, warned = outcome(lambda: model.fit_transform(frame, y))
+    pd.testing.assert_frame_equal(actual, expected)
+    assert warned == expected_warnings
+    assert result.pct == 100
+    assert result.transfers.bytes_to_gpu >= X.nbytes
+
+
+def test_the_reason_names_another_score_function(predicted):
+    SelectKBest(mutual_info_classif).fit(X, y)
+    assert predicted.fallbacks[0].message.startswith("score_func=mutual_info_classif is")

@@ -137,6 +137,35 @@ def test_what_float32_cannot_bear_gets_sklearns_model_and_warning(
     assert_same(actual.dual_coef_, expected.dual_coef_, 0)
 
 
+@pytest.mark.filterwarnings("ignore:.*(ill-conditioned|Singular matrix)")
+@pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_model_of_float32s_rounding_gets_sklearns_predictions(load, form, backend):
+    rows, values = load(return_X_y=True)
+    narrow = form(rows[:150].astype(np.float32))
+    model = KernelRidge().fit(narrow, values[:150] * 1.0)
+    with profile(mode="gpu", backend=backend) as result:
+        found = model.predict(narrow)
+    assert records(result) == {"KernelRidge.predict cpu:unsupported-input": 1}
+    assert_same(found, model.predict(narrow), 0)
+    assert_same(on_gpu(backend, lambda: model.predict(rows)), model.predict(rows), 1e-6)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+def test_a_model_that_the_gpu_has_fitted_predicts_there(kernel, backend):
+    rng, n_fitted = np.random.default_rng(0), 0
+    rows, noise = rng.normal(1, size=(90, 3)).astype(np.float32), rng.normal(size=90)
+    for alpha in np.geomspace(1e-7, 1e3, 31):
+        with profile(mode="gpu", backend=backend) as result:
+            model, _ = outcome(
+                lambda alpha=alpha: KernelRidge(alpha, kernel=kernel).fit(rows, noise)
+            )
+        if result.gpu_calls:
+            n_fitted += 1
+            on_gpu(backend, lambda model=model: model.predict(rows))
+    assert n_fitted > 9
+
+
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
 def test_a_small_alpha_alone_is_no_reason_to_fall_back(kernel, backend):
     rows = np.random.default_rng(0).normal(size=(20, 30)).astype(np.float32)

@@ -13,8 +13,8 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesS
 from verified import agreeing_on_the_gpu, judged
 
 from pytest_gpuaccel import profile
-from pytest_gpuaccel.compat.swapping import SwapError
-from pytest_gpuaccel.engine.linear_model.cv import _sklearn, enet_paths
+from pytest_gpuaccel.compat.swapping import SwapError, with_globals
+from pytest_gpuaccel.engine.linear_model.cv import enet_paths
 
 
 def problem(rows=60, columns=6):
@@ -126,7 +126,7 @@ def test_a_fold_of_no_weight_gets_sklearns_error_and_the_same_draws(backend):
 
 def test_a_step_that_scikit_learn_has_renamed_is_an_error():
     with pytest.raises(SwapError, match="does not use _renamed"):
-        _sklearn.with_globals(problem, {"np": np, "_renamed": None})
+        with_globals(problem, {"np": np, "_renamed": None})
 
 
 @pytest.mark.parametrize(

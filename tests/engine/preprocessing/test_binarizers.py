@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from parity import Pair, records
+from parity import Pair, assert_same, outcome, records
 from scipy import sparse
 from sklearn.linear_model import RidgeClassifier
-from sklearn.preprocessing import Binarizer, LabelBinarizer
+from sklearn.preprocessing import Binarizer, LabelBinarizer, TargetEncoder
 
 from pytest_gpuaccel import profile
 
@@ -102,3 +102,25 @@ def test_many_labels_and_values():
         pair = Pair(LabelBinarizer(sparse_output=sparse_output), "cupy", 0)
         pair.call("inverse_transform", pair.call("fit_transform", codes))
     Pair(Binarizer(threshold=20), "cupy", 0).call("transform", np.tile(codes, (20, 1)).T.copy())
+
+
+@pytest.mark.parametrize("odd", [np.nan, 1, None, True], ids=str)
+@pytest.mark.parametrize("container", [list, tuple, lambda y: [[each] for each in y]])
+@pytest.mark.parametrize("model", [LabelBinarizer(), TargetEncoder()], ids=str)
+def test_another_value_in_a_list_of_text_is_no_class(model, container, odd, backend):
+    y = container(["a", "1", odd, "True"] * 5)
+    given = (y,) if isinstance(model, LabelBinarizer) else (CODES[:20, None], y)
+    expected, _ = outcome(lambda: model.fit(*given).classes_)
+    with profile(mode="gpu", backend=backend):
+        actual, _ = outcome(lambda: model.fit(*given).classes_)
+    assert (type(actual), str(actual)) == (type(expected), str(expected))
+
+
+@pytest.mark.parametrize("given", [[1, 2] * 3, [True, 1, 2.0] * 3, [np.float32(1)] * 4], ids=str)
+def test_a_list_of_numbers_keeps_its_container_and_dtype(given, backend):
+    Pair(LabelBinarizer(), backend, 0).call("fit_transform", given)
+    model = LabelBinarizer().fit(NAMES)
+    with profile(mode="gpu", backend=backend) as result:
+        found = model.transform(given)
+    assert result.pct == 100
+    assert_same(found, model.transform(given), 0)

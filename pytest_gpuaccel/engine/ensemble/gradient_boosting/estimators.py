@@ -19,7 +19,7 @@ from pytest_gpuaccel.engine.ensemble.gradient_boosting.objective import Loss
 from pytest_gpuaccel.engine.ensemble.gradient_boosting.prediction import DeviceStages, repeated
 from pytest_gpuaccel.engine.ensemble.gradient_boosting.training import fit
 from pytest_gpuaccel.engine.ensemble.gradient_boosting.verification import VERIFIER
-from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.prediction import Link, inverse_link
+from pytest_gpuaccel.engine.ensemble.links import Link, inverse_link
 from pytest_gpuaccel.engine.job import Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
 from pytest_gpuaccel.engine.metrics import accuracy, r2

@@ -43,7 +43,7 @@ def fit(
     rows, has_missing = tree.load_training_rows(job, features, DecisionTreeRegressor())
     if has_missing:
         raise RefusedInput
-    job.generator()  # so that a failed attempt undoes the draws
+    job.guard_draws()
     if model.warm_start and (earlier := _sklearn.earlier_generator(model)):
         job.generator_from(earlier)  # and those of a warm start
     with job.features_kept():

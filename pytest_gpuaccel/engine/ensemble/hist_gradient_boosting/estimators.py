@@ -15,11 +15,10 @@ from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting import _sklearn, fea
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting._sklearn import Booster
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.prediction import (
     DeviceBooster,
-    Link,
-    inverse_link,
 )
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.training import fit
 from pytest_gpuaccel.engine.ensemble.hist_gradient_boosting.verification import VERIFIER
+from pytest_gpuaccel.engine.ensemble.links import Link, inverse_link
 from pytest_gpuaccel.engine.job import Job, Output, UserInput
 from pytest_gpuaccel.engine.labels import output_labels
 from pytest_gpuaccel.engine.metrics import accuracy, r2

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from enum import IntEnum
 from itertools import chain
 
 import numpy as np
@@ -18,23 +17,12 @@ from pytest_gpuaccel.engine.primitives import subnormals
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 
 _SUM_TREES = Kernel.for_module(__file__, "sum_trees", variants=2)
-_INVERSE_LINK = Kernel.for_module(__file__, "inverse_link")
 # `PredictorNode` in sum_trees.cu.
 _PREDICTOR_NODE = np.dtype(
     [("threshold", "f8")]
     + [(name, "i4") for name in ("feature", "left", "right", "missing_go_to_left")]
     + [("left_bitset", "i4"), ("known_bitset", "i4")]
 )
-
-
-class Link(IntEnum):
-    """What `inverse_link` makes of raw predictions, in the order of inverse_link.cu."""
-
-    IDENTITY = 0
-    EXPONENTIAL = 1
-    PROBABILITIES = 2
-    # The index of the most probable class.
-    ARGMAX = 3
 
 
 class DeviceBooster:
@@ -113,18 +101,6 @@ class DeviceBooster:
                 *(X, *X.shape, self._nodes, self._bitsets, self._roots[first * self._n_outputs :]),
                 *(n_iterations, self._n_outputs, self._missing_bin, start, raw_predictions),
             )
-
-
-def inverse_link(device: Device, raw_predictions: DeviceArray, link: Link) -> DeviceArray:
-    """Return a new array of what `link` says. It is flat where each row has one result."""
-    n_rows, n_outputs = raw_predictions.shape
-    width = {Link.ARGMAX: 1, Link.PROBABILITIES: max(n_outputs, 2)}.get(link, n_outputs)
-    dtype = np.int32 if link == Link.ARGMAX else np.float64
-    results = device.xp.empty((n_rows, width) if width > 1 else n_rows, dtype)
-    device.launch(
-        _INVERSE_LINK, None, n_rows, raw_predictions, n_rows, n_outputs, int(link), results
-    )
-    return results
 
 
 def _pack_trees(

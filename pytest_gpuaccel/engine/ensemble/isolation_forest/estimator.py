@@ -7,6 +7,7 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
+from sklearn import config_context
 from sklearn.ensemble import IsolationForest
 from sklearn.tree import ExtraTreeRegressor
 
@@ -63,7 +64,7 @@ def _grow(job: Job[IsolationForest], X: UserInput, sample_weight: UserInput) -> 
     weights = None
     if sample_weight is not None:
         weights = tree.checked_weights(check_sample_weight(sample_weight, len(rows), None))
-    job.generator()  # so that a failed attempt undoes the draws
+    job.guard_draws()
     with job.features_kept():
         targets = _sklearn.start_fit(forest, rows.shape, weights)
     if forest.n_estimators > len(forest.estimators_):
@@ -93,8 +94,9 @@ def _outputs(job: Job[IsolationForest], X: UserInput, finish: _Finish) -> Output
     def compute(rows: Matrix) -> DeviceArray:
         return finish(scorer.scores(scorer.lengths(rows), offset), offset)
 
-    allow_nan = not features.is_sparse
-    return job.map_rows(features, compute, np.float32, allow_nan=allow_nan, only_reads=True)
+    # scikit-learn looks at no value here, and only its sparse paths would take NaN in another way.
+    with config_context(assume_finite=not features.is_sparse or None):
+        return job.map_rows(features, compute, np.float32, only_reads=True)
 
 
 def _check_call(call: MethodCall) -> Reason | None:

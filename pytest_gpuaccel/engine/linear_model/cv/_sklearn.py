@@ -9,16 +9,14 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
-from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
-import sklearn
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.utils.fixes import parse_version
 
 from pytest_gpuaccel.compat.sklearn_private import RELEASE, check_sample_weight
-from pytest_gpuaccel.compat.swapping import SwapError, swapped
+from pytest_gpuaccel.compat.swapping import swapped, with_globals
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.linear_model.cv.folds import Fold
 from pytest_gpuaccel.engine.linear_model.cv.logistic_paths import Path
@@ -37,27 +35,6 @@ CHOSEN_C = "C_", "_C_"
 
 # The arguments of one call by name, with the defaults.
 Arguments: TypeAlias = dict[str, Any]
-
-
-def with_globals(function: Callable[..., Any], names: Mapping[str, object]) -> Callable[..., Any]:
-    """Return an undecorated copy of a function, in which these global names mean other things.
-
-    The function must use them all. Its module is left alone, so other threads see no change.
-    """
-    plain = inspect.unwrap(function)
-    if missing := names.keys() - _names_in(plain.__code__):
-        where = f"in scikit-learn {sklearn.__version__}, {plain.__qualname__}"
-        raise SwapError(f"{where} does not use {min(missing)}")
-    plain.__globals__.setdefault("__warningregistry__", {})  # to share what was shown already
-    scope = {**plain.__globals__, **names}
-    copy = FunctionType(plain.__code__, scope, None, plain.__defaults__, plain.__closure__)
-    copy.__kwdefaults__ = plain.__kwdefaults__
-    return copy
-
-
-def _names_in(code: Any) -> set[str]:
-    inner = (_names_in(each) for each in code.co_consts if inspect.iscode(each))
-    return set(code.co_names).union(*inner)
 
 
 def _by_name(function: Callable[..., Any], *args: object, **kwargs: object) -> Arguments:
