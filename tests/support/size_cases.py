@@ -220,6 +220,7 @@ _SPARSE_SQUARED = scores(LinearSVC(C=0.1, tol=1e-9, dual=False), 1e-4, CSR)
 # On wide data only liblinear's dual solver reaches the optimum.
 _WIDE_SQUARED = scores(LinearSVC(C=0.1, tol=1e-9, dual=True, max_iter=100_000), 1e-4)
 _NEWTON = scores(LogisticRegression(solver="newton-cholesky", tol=1e-10), 1e-5)
+_LBFGS = scores(LogisticRegression(tol=1e-9, max_iter=1000), 1e-4)
 _ELASTIC = scores(ElasticNet(0.1, tol=1e-10, max_iter=10_000), 1e-5)
 _PATHS = scores(ElasticNetCV(alphas=[1, 0.1], cv=2, tol=1e-10, max_iter=10_000), 1e-5)
 _SPARSE_RIDGE = scores(Ridge(solver="cholesky", fit_intercept=False), 1e-6, CSR)
@@ -247,6 +248,7 @@ CASES = [
     Case("PATH_GRAM_LIMIT", _PATHS, (60, 4), 0),
     Case("GRAM_LIMIT", _ELASTIC, _TALL, 0, ((2100, 2048), (2100, 2049), (99, 512), (99, 513))),
     Case("WHOLE_HESSIAN_LIMIT", _NEWTON, _TALL, 0, ((2000, 255), (2000, 256)), classes=3),
+    Case("MAX_HOST_PARAMETERS", _LBFGS, _TALL, 0, ((90, 16_383), (90, 16_384))),
     Case("_HOST_LIMIT", _SQUARED, _TALL, 0, ((2000, 127), (2000, 128))),
     Case("_SMALL_VALUES", _SQUARED, _TALL, 0, ((65_536, 31), (65_537, 31))),
     Case("DENSE_LIMIT", _SQUARED, _TALL),

@@ -38,13 +38,23 @@ class LogLoss:
         self.has_negative_weight = weights is not None and bool(weights.min() < 0)
         self.total_weight = float(len(X) if weights is None else weights.sum(dtype=np.float64))
 
-    def __call__(
-        self, coef: HostArray, intercepts: HostArray
-    ) -> tuple[float, HostArray, HostArray]:
-        """Return the loss and its gradient for each argument. A binary `coef` has one row."""
+    def of_flat(self, shape: tuple[int, ...], flat: HostArray) -> tuple[float, HostArray]:
+        """Return the loss and its gradient, of a row for each score with any intercept last."""
+        parameters = flat.reshape(1, *shape).astype(np.float64)
         data = self.X, self._labels, self.weights, self.total_weight
-        sums, coef_gradient = _evaluate(self.device, *data, coef[None], intercepts[None])
-        return float(sums[0, 0]), coef_gradient[0], sums[0, 1:]
+        losses, gradients = _evaluate(self.device, *data, parameters)
+        return float(losses[0]), gradients.ravel()
+
+    def on_device(self, parameters: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
+        """As `of_flat`, for parameters on the device that have their shape."""
+        xp, X, n_features = self.device.xp, self.X, self.X.shape[1]
+        coef = parameters[:, :n_features].astype(X.dtype, order="C")
+        intercepts = parameters[:, n_features:].sum(axis=1).astype(X.dtype)
+        data = X, self._labels, self.weights, self.total_weight
+        sums, coef_gradient = _sums(self.device, *data, coef, intercepts, len(coef))
+        gradient = xp.empty(parameters.shape)
+        gradient[:, :n_features], gradient[:, n_features:] = coef_gradient, sums[0, 1:, None]
+        return sums[0, 0], gradient
 
     def release(self) -> None:
         """Free the GPU memory. SciPy's optimiser leaves its objective in a reference cycle."""
@@ -64,12 +74,7 @@ class StackedLogLoss:
 
     def __call__(self, parameters: HostArray) -> tuple[HostArray, HostArray]:
         """Return the losses and their gradients, by model and score, with any intercept last."""
-        n_features = self._X.shape[1]
-        coef, intercepts = parameters[..., :n_features], parameters[..., n_features:].sum(axis=2)
-        data = self._X, self._labels, self._weights, 1.0
-        sums, coef_gradients = _evaluate(self._device, *data, coef, intercepts)
-        gradients = np.concatenate([coef_gradients, sums[:, 1:, None]], axis=2)
-        return sums[:, 0], gradients[..., : parameters.shape[2]]
+        return _evaluate(self._device, self._X, self._labels, self._weights, 1.0, parameters)
 
 
 def _evaluate(
@@ -78,25 +83,40 @@ def _evaluate(
     labels: PerRow,
     weights: PerRow | None,
     total_weight: float,
-    coef: HostArray,
-    intercepts: HostArray,
+    parameters: HostArray,
 ) -> tuple[HostArray, HostArray]:
-    """Return each model's loss followed by its intercepts' gradient, and the gradient of `coef`."""
-    n_models, n_scores, n_features = coef.shape
+    """Return each model's loss and gradient."""
+    (_, n_scores, width), n_features = parameters.shape, X.shape[1]
+    coef, intercepts = parameters[..., :n_features], parameters[..., n_features:].sum(axis=2)
     # Few transfers, since their latency is most of a small problem's time.
     packed = device.upload(np.append(coef, intercepts).astype(X.dtype))
-    rows_of_coef, device_intercepts = (
-        packed[: coef.size].reshape(-1, n_features),
-        packed[coef.size :],
-    )
+    on_device = packed[: coef.size].reshape(-1, n_features), packed[coef.size :]
+    found = _sums(device, X, labels, weights, total_weight, *on_device, n_scores)
+    sums, coef_gradients = map(device.download, found)
+    gradients = np.concatenate([coef_gradients.reshape(coef.shape), sums[:, 1:, None]], axis=2)
+    return sums[:, 0], gradients[..., :width]
+
+
+def _sums(
+    device: Device,
+    X: Rows,
+    labels: PerRow,
+    weights: PerRow | None,
+    total_weight: float,
+    coef: DeviceArray,
+    intercepts: DeviceArray,
+    n_scores: int,
+) -> tuple[DeviceArray, DeviceArray]:
+    """Return each model's loss followed by its intercepts' gradient, and the gradient of `coef`."""
+    n_models = len(coef) // n_scores
 
     def of_block(
         X: Matrix, labels: DeviceArray, weights: DeviceArray | None
     ) -> tuple[DeviceArray, DeviceArray]:
-        residuals = scores_by_sample(device, X, rows_of_coef)
+        residuals = scores_by_sample(device, X, coef)
         n_partials = min(len(X), RESIDENT_THREADS // 4 // n_models)
         partials = device.xp.empty((n_partials, n_models, 1 + n_scores), np.float64)
-        data = residuals, device_intercepts, labels, weights
+        data = residuals, intercepts, labels, weights
         sizes = n_models, n_scores, len(X), total_weight, n_partials
         device.launch(_LOGISTIC_RESIDUALS, X.dtype, n_partials * n_models, *data, *sizes, partials)
         return reduce_on_device(device, partials), sums_over_samples(X, residuals)
@@ -107,4 +127,4 @@ def _evaluate(
         block_sums, block_gradient = of_block(*block)
         sums += block_sums
         coef_gradient += block_gradient
-    return device.download(sums), device.download(coef_gradient).reshape(coef.shape)
+    return sums, coef_gradient

@@ -7,6 +7,7 @@ take one row or one column at a time, or are Newton's already.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -60,14 +61,6 @@ def solve_path(path: Sequence[Settings], loss: LogLoss, start: HostArray) -> lis
 
     `start` and a solution's point have a row for each score, with any intercept last.
     """
-    n_features = loss.X.shape[1]
-
-    def loss_and_gradient(flat: HostArray) -> tuple[float, HostArray]:
-        parameters = flat.reshape(start.shape).astype(np.float64)
-        coef, intercept = parameters[:, :n_features], intercepts(parameters, n_features)
-        value, *gradients = loss(coef, intercept)
-        return value, np.column_stack(gradients)[:, : start.shape[1]].ravel()
-
     try:
         if not loss.total_weight:
             raise RefusedInput
@@ -77,11 +70,9 @@ def solve_path(path: Sequence[Settings], loss: LogLoss, start: HostArray) -> lis
             for each in path:
                 penalty = each.penalty(start.shape, loss.total_weight)
                 if means is None:
-                    found = lbfgs.minimize(
-                        loss_and_gradient, penalty.l2, start, each.tol, each.max_iter
-                    )
+                    found = lbfgs.minimize(loss, penalty.l2, start, each.tol, each.max_iter)
                 else:
-                    found = _solve_by_newton(each, loss_and_gradient, loss, penalty, start, means)
+                    found = _solve_by_newton(each, loss, penalty, start, means)
                 solutions.append(found)
                 start = found.point
         return solutions
@@ -112,7 +103,6 @@ def penalty_strengths(model: LogisticRegression) -> tuple[float, float]:
 
 def _solve_by_newton(
     settings: Settings,
-    loss_and_gradient: newton.Loss,
     loss: LogLoss,
     penalty: Penalty,
     start: HostArray,
@@ -124,7 +114,7 @@ def _solve_by_newton(
     n_features = len(means)
     start[:, n_features:] += start[:, :n_features] @ means[:, None]
     solution = newton.minimize(
-        loss_and_gradient,
+        partial(loss.of_flat, start.shape),
         lambda flat: hessians.of_log_loss(loss, flat.reshape(start.shape)),
         penalty,
         start.ravel(),

@@ -5,19 +5,22 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.optimize import OptimizeResult
 from sklearn.neural_network import MLPClassifier, MLPRegressor, _base, _stochastic_optimizers
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.validation import _check_sample_weight
 
 from pytest_gpuaccel.compat.sklearn_private import RELEASE
-from pytest_gpuaccel.compat.swapping import swapped
+from pytest_gpuaccel.compat.swapping import swapped, with_globals
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine.job import UserInput
 from pytest_gpuaccel.engine.neural_network.network import Weights
 from pytest_gpuaccel.engine.ownership import own_vars
+from pytest_gpuaccel.engine.primitives.lbfgs import Options
 
 Perceptron: TypeAlias = MLPClassifier | MLPRegressor
 Adam: TypeAlias = _stochastic_optimizers.AdamOptimizer
@@ -35,18 +38,23 @@ def with_stochastic_solver(
     return swapped(model, {"_fit_stochastic": lambda X, y, *_: solve(y)})
 
 
-def with_objective(
-    model: Perceptron, evaluate: Callable[[Weights, HostArray], tuple[float, Weights]]
+def with_lbfgs(
+    model: Perceptron, minimize: Callable[[HostArray, HostArray, Options], OptimizeResult]
 ) -> AbstractContextManager[None]:
-    """Have L-BFGS get its loss and gradient from `evaluate`, given a point and the targets."""
+    """Have a fit call `minimize` in place of SciPy's, with its start, targets and options."""
 
-    def objective(point: HostArray, X: object, y: HostArray, *_: object) -> tuple[float, HostArray]:
-        model.coefs_, model.intercepts_ = [*model.coefs_], [*model.intercepts_]
-        model._unpack(point)  # which writes into those lists
-        loss, gradient = evaluate(Weights(model.coefs_, model.intercepts_), y)
-        return loss, np.concatenate([each.ravel() for part in gradient for each in part])
+    def as_scipys(
+        _: object, start: HostArray, *, options: dict[str, Any], args: tuple[Any, ...], **__: object
+    ) -> OptimizeResult:
+        options.pop("iprint", None)
+        return minimize(start, args[1], Options(**options))
 
-    return swapped(model, {"_loss_grad_lbfgs": objective})
+    def solve(*args: object) -> None:
+        model.coefs_, model.intercepts_ = [*model.coefs_], [*model.intercepts_]  # it writes in them
+        scipy = SimpleNamespace(optimize=SimpleNamespace(minimize=as_scipys))
+        with_globals(type(model)._fit_lbfgs, {"scipy": scipy})(model, *args)
+
+    return swapped(model, {"_fit_lbfgs": solve})
 
 
 def check_weights(sample_weight: UserInput, X: HostArray) -> HostArray | None:

@@ -57,7 +57,7 @@ def _train(data: Dataset, method: Callable[..., object], *, is_incremental: bool
     job, model = data.job, data.job.model
     job.guard_draws()
     if model.solver == "lbfgs":
-        ours = _sklearn.with_objective(model, lbfgs.Objective(data))
+        ours = _sklearn.with_lbfgs(model, partial(lbfgs.minimize, data))
     else:
         solve = partial(stochastic.solve, data, is_incremental=is_incremental)
         ours = _sklearn.with_stochastic_solver(model, solve)

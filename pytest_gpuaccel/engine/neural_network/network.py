@@ -120,11 +120,11 @@ class Trainer:
         spans = zip(pairwise(self._bounds.tolist()), self._shapes, strict=True)
         return [values[start:end].reshape(m + 1, k) for (start, end), (m, k) in spans]
 
-    def set_parameters(self, weights: Weights) -> None:
-        """Go on from these."""
-        parts = [np.empty(0), *(each.T.ravel() for each in weights.coefs[1:])]
-        transposed = self.device.upload(np.concatenate(parts, dtype=self.X.dtype))
-        self.network = self.network._replace(parameters=self.upload(weights), transposed=transposed)
+    def set_parameters(self, parameters: DeviceArray) -> None:
+        """Go on from these, which are laid out as by `upload`."""
+        xp, later = self.device.xp, self.layers_of(parameters)[1:]
+        transposed = xp.concatenate([parameters[:0], *(each[:-1].T.ravel() for each in later)])
+        self.network = self.network._replace(parameters=parameters, transposed=transposed)
 
     def train(self, optimizer: Optimizer, order: DeviceArray, steps: HostArray) -> DeviceArray:
         """Take a step on each batch of the rows in `order`, with no wait for the last launch.

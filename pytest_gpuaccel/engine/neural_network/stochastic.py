@@ -54,7 +54,7 @@ def solve(data: Dataset, encoded: HostArray, *, is_incremental: bool) -> None:
     rows = validation.training_rows if validation else np.arange(len(data.X), dtype=np.int32)
     start = Weights(model.coefs_, model.intercepts_)
     trainer = data.trainer(start, encoded, _batch_size(model, len(rows)))
-    trainer.set_parameters(start)
+    trainer.set_parameters(trainer.upload(start))
     host = _sklearn.start_optimizer(model, is_incremental=is_incremental)
     optimizer, shuffler = optimizers.upload(trainer, host, model.alpha), _Shuffler(model, rows)
     as_loss = _sklearn.loss_type(model, encoded, trainer.X.dtype, data.weights)

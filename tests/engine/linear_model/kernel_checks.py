@@ -26,11 +26,16 @@ def logistic_gradients(backend, device, dtype):
             residuals @ X,
             residuals.sum(axis=1),
         )
-        found = LogLoss(device, device.upload(X), y, weights)(coef, intercepts)
-        for ours, theirs in zip(found, expected, strict=True):
-            np.testing.assert_allclose(ours, theirs, rtol=0, atol=TOLERANCE[dtype])
+        loss, point = LogLoss(device, device.upload(X), y, weights), np.c_[coef, intercepts]
+        on_device = map(device.download, loss.on_device(device.upload(point)))
+        for value, gradient in (loss.of_flat(point.shape, point.ravel()), on_device):
+            for ours, theirs in (
+                (value, expected[0]),
+                (gradient.ravel(), np.c_[expected[1:]].ravel()),
+            ):
+                np.testing.assert_allclose(ours, theirs, rtol=0, atol=TOLERANCE[dtype])
         # The same model, after one with other parameters and weights.
-        shares, point = weights / weights.sum(), np.c_[coef, intercepts]
+        shares = weights / weights.sum()
         stacked = StackedLogLoss(device, device.upload(X), y, np.stack([shares[::-1], shares]))
         values, gradients = stacked(np.stack([-point, point]))
         for ours, theirs in ((values[1], expected[0]), (gradients[1], np.c_[expected[1:]])):

@@ -62,7 +62,9 @@ def test_logistic_residuals(where, shape, dtype, n_scores):
     labels = rng.integers(0, max(n_scores, 2), len(X))
     model = rng.normal(size=(n_scores, X.shape[1])) / X.shape[1] ** 0.5, rng.normal(size=n_scores)
     tolerance = 1e-4 if dtype == "float32" else 1e-11
-    results = [LogLoss(d, d.upload(X), labels, weights)(*model) for d in (device, reference)]
+    point = np.column_stack(model)
+    losses = [LogLoss(d, d.upload(X), labels, weights) for d in (device, reference)]
+    results = [loss.of_flat(point.shape, point.ravel()) for loss in losses]
     for actual, expected in zip(*results, strict=True):
         atol = tolerance * max(np.abs(expected).max(), 1)
         np.testing.assert_allclose(actual, expected, rtol=0, atol=atol)

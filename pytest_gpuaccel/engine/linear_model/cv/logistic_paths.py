@@ -1,7 +1,8 @@
 """Logistic regression along a path of penalties, for each fold.
 
 With `lbfgs`, SciPy's optimiser takes scikit-learn's own steps in every fold, and the folds share
-each pass over the data. Newton's method stands in for the other solvers, one fold at a time.
+each pass over the data. With very many parameters, the device takes those steps a fold at a time.
+Newton's method stands in for the other solvers, one fold at a time.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from pytest_gpuaccel.engine.linear_model.log_loss import LogLoss, StackedLogLoss
 from pytest_gpuaccel.engine.linear_model.logistic_solvers import Settings
 from pytest_gpuaccel.engine.linear_model.newton import Loss
 from pytest_gpuaccel.engine.primitives.host_blas import one_blas_thread
+from pytest_gpuaccel.engine.primitives.lbfgs import suits
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix
 from pytest_gpuaccel.engine.primitives.streamed import Rows, Streamed
 
@@ -53,6 +55,12 @@ def solve(
     if problems[0].settings[0].solver != "lbfgs":
         yield from (_by_newton(device, X, labels, problem, start) for problem in problems)
         return
+    if suits(device, start.size):
+        for problem in problems:
+            loss = LogLoss(device, X, labels, problem.weights())
+            minimize = partial(lbfgs.optimum_on_device, loss)
+            yield _checked(problem, start, _follow(problem, loss.total_weight, start, minimize))
+        return
     n_rows = len(X) * min(X.block_bytes / X.nbytes, 1) if isinstance(X, Streamed) else len(X)
     path_bytes = 8 * n_rows * (len(start) + 1)
     step = int(np.clip(device.total_bytes / _MEMORY_SHARE / path_bytes, 1, _LOCKSTEP_WIDTH))
@@ -76,22 +84,32 @@ def _by_lbfgs(
         return {number: (float(values[number]), gradients[number].ravel()) for number in asked}
 
     def follow(problem: Problem, total_weight: float, ask: Loss) -> list[OptimizeResult]:
-        results, point = [], start
-        for settings in problem.settings:
-            l2 = settings.penalty(start.shape, total_weight).l2
-            results.append(lbfgs.optimum(ask, l2, point, settings.tol, settings.max_iter))
-            point = results[-1].x.reshape(start.shape)
-            if _sklearn.LBFGS_CENTERS_INTERCEPTS and len(point) > 1:
-                point[:, X.shape[1] :] -= point[:, X.shape[1] :].mean(axis=0)
-        return results
+        return _follow(problem, total_weight, start, partial(lbfgs.optimum, ask))
 
     tasks = [partial(follow, *each) for each in zip(problems, totals, strict=True)]
     with one_blas_thread():
         by_problem = run_in_lockstep(tasks, answer)
     for problem, results in zip(problems, by_problem, strict=True):
-        max_iter = problem.settings[0].max_iter
-        n_iter = [_sklearn.check_lbfgs_result(result, max_iter) for result in results]
-        yield Path(np.stack([result.x.reshape(start.shape) for result in results]), n_iter)
+        yield _checked(problem, start, results)
+
+
+def _follow(
+    problem: Problem, total_weight: float, start: HostArray, minimize: Callable[..., OptimizeResult]
+) -> list[OptimizeResult]:
+    results, point = [], start
+    for settings in problem.settings:
+        l2 = settings.penalty(start.shape, total_weight).l2
+        results.append(minimize(l2, point, settings.tol, settings.max_iter))
+        point = results[-1].x.reshape(start.shape)
+        if _sklearn.LBFGS_CENTERS_INTERCEPTS and len(point) > 1 and settings.fit_intercept:
+            point[:, -1] -= point[:, -1].mean()
+    return results
+
+
+def _checked(problem: Problem, start: HostArray, results: list[OptimizeResult]) -> Path:
+    max_iter = problem.settings[0].max_iter
+    n_iter = [_sklearn.check_lbfgs_result(result, max_iter) for result in results]
+    return Path(np.stack([result.x.reshape(start.shape) for result in results]), n_iter)
 
 
 def _by_newton(
