@@ -171,7 +171,12 @@ def test_other_metadata_falls_back_with_a_hint_that_works(backend):
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     ("shape", "selection"),
-    [((20_000, 300), "cyclic"), ((2000, 70), "random"), ((80, 600), "cyclic")],
+    [
+        ((20_000, 300), "cyclic"),
+        ((2000, 70), "random"),
+        ((80, 600), "cyclic"),
+        ((60, 1300), "cyclic"),
+    ],
 )
 def test_whole_paths_are_sklearns(shape, selection):
     data = problem(*shape)

@@ -122,7 +122,7 @@ def _by_descent(
         max_work=_WORK_PER_LAUNCH,
     )
     work = _PathWork(
-        vectors=xp.zeros((n_paths, 3, n_features)),
+        vectors=xp.zeros((n_paths, 2, n_features)),
         active=xp.zeros((n_paths, n_features), np.int32),
         progress=xp.zeros((n_paths, 4), np.int64),
     )

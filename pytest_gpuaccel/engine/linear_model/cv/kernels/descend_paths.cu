@@ -22,7 +22,8 @@
 #include "device/prelude.cuh"
 #include "engine/primitives/kernels/reduce.cuh"
 
-constexpr int TILE = WARP_SIZE, LOADS_IN_FLIGHT = 16;
+// A thread has so many rows times columns of Q on their way at once, since latency is their cost.
+constexpr int TILE = WARP_SIZE, ROWS_IN_FLIGHT = 16, COLUMNS_IN_FLIGHT = 4;
 constexpr double EPSILON = 0x1p-52;
 
 // Which coordinates the screening looks at after a sweep. Without it, no solve ends before one.
@@ -37,7 +38,7 @@ struct PathSettings {
 
 // All zeros at first.
 struct PathWork {
-  double* vectors;  // [paths][3][n_features]: w, Q w, and the correlations q - Q w - l2 w
+  double* vectors;  // [paths][2][n_features]: w and Q w
   int* active;      // [paths][n_features], the coordinates that screening has left
   int64* progress;  // [paths][4]: solutions found, sweeps since, active coordinates, generator
 };
@@ -45,111 +46,141 @@ struct PathWork {
 struct Path {
   int n_features;
   const double *Q, *q;
-  double *w, *Qw, *correlations;
+  double *w, *Qw;
   int* active;
   double squares, l1, l2;
   bool positive;
 };
 
-// What the first warp tells the others.
+// The terms of the duality gap. All are sums, but for the last.
+enum Term { Q_DOT_W, QUADRATIC, L1_NORM, L2_SQUARES, GRADIENT, LARGEST, N_TERMS };
+
+// What the warps tell each other.
 struct BlockScratch {
-  double tile[TILE][TILE], steps[TILE];
-  int coordinates[TILE], moved[TILE], n_steps, n_active;
-  double gap, dual_norm;
+  double tile[TILE][TILE], steps[BLOCK_THREADS], terms[WARPS][N_TERMS];
+  int coordinates[TILE], moved[BLOCK_THREADS], n_steps;
   bool is_settled;
+};
+
+struct Gap {
+  double size, dual_norm;
 };
 
 // Adds the scratch's steps to Q w, between two barriers. Returns their number.
 DEVICE int apply_steps(const Path& path, const BlockScratch& scratch) {
   __syncthreads();
-  const int n_steps = scratch.n_steps;
-  for (int i = threadIdx.x; n_steps && i < path.n_features; i += BLOCK_THREADS) {
-    double sum = path.Qw[i];
-    for (int first = 0; first < n_steps; first += LOADS_IN_FLIGHT) {
-      double entries[LOADS_IN_FLIGHT];
+  const int n_steps = scratch.n_steps, n_features = path.n_features;
+  for (int i = threadIdx.x; n_steps && i < n_features; i += COLUMNS_IN_FLIGHT * BLOCK_THREADS) {
+    double sums[COLUMNS_IN_FLIGHT];
+    bool exists[COLUMNS_IN_FLIGHT];
 #pragma unroll
-      for (int k = 0; k < LOADS_IN_FLIGHT; ++k) {
-        entries[k] =
-            path.Q[(int64)scratch.moved[min(first + k, n_steps - 1)] * path.n_features + i];
+    for (int c = 0; c < COLUMNS_IN_FLIGHT; ++c) {
+      exists[c] = i + c * BLOCK_THREADS < n_features;
+      sums[c] = exists[c] ? path.Qw[i + c * BLOCK_THREADS] : 0.0;
+    }
+    for (int first = 0; first < n_steps; first += ROWS_IN_FLIGHT) {
+      double entries[ROWS_IN_FLIGHT][COLUMNS_IN_FLIGHT];
+#pragma unroll
+      for (int k = 0; k < ROWS_IN_FLIGHT; ++k) {
+        const double* row = path.Q + (int64)scratch.moved[min(first + k, n_steps - 1)] * n_features;
+#pragma unroll
+        for (int c = 0; c < COLUMNS_IN_FLIGHT; ++c) {
+          entries[k][c] = exists[c] && first + k < n_steps ? row[i + c * BLOCK_THREADS] : 0.0;
+        }
       }
 #pragma unroll
-      for (int k = 0; k < LOADS_IN_FLIGHT; ++k) {
-        if (first + k < n_steps) sum += scratch.steps[first + k] * entries[k];
+      for (int k = 0; k < ROWS_IN_FLIGHT; ++k) {
+        const double step = scratch.steps[min(first + k, n_steps - 1)];
+#pragma unroll
+        for (int c = 0; c < COLUMNS_IN_FLIGHT; ++c) sums[c] += step * entries[k][c];
       }
     }
-    path.Qw[i] = sum;
+#pragma unroll
+    for (int c = 0; c < COLUMNS_IN_FLIGHT; ++c) {
+      if (exists[c]) path.Qw[i + c * BLOCK_THREADS] = sums[c];
+    }
   }
   __syncthreads();
   return n_steps;
 }
 
-// Also leaves the correlations and the dual norm. With `rounds`, a gap within rounding is zero.
-DEVICE double duality_gap(const Path& path, BlockScratch& scratch, bool rounds) {
+DEVICE double correlation_at(const Path& path, int j) {
+  return path.q[j] - path.Qw[j] - path.l2 * path.w[j];
+}
+
+// With `rounds`, a gap within rounding is zero.
+DEVICE Gap duality_gap(const Path& path, BlockScratch& scratch, bool rounds) {
+  double terms[N_TERMS] = {};
+  terms[LARGEST] = -INF;
   __syncthreads();
-  if (WARP_ID == 0) {
-    double q_dot_w = 0, quadratic = 0, l1_norm = 0, l2_squares = 0, gradient = 0, largest = -INF;
 #pragma unroll 4
-    for (int j = LANE; j < path.n_features; j += WARP_SIZE) {
-      const double w = path.w[j], q = path.q[j], Qw = path.Qw[j];
-      const double correlation = q - Qw - path.l2 * w;
-      path.correlations[j] = correlation;
-      q_dot_w += q * w;
-      quadratic += w * Qw;
-      l1_norm += fabs(w);
-      l2_squares += w * w;
-      gradient += (q - Qw) * (q - Qw);
-      largest = fmax(largest, path.positive ? correlation : fabs(correlation));
-    }
-    q_dot_w = warp_sum(q_dot_w);
-    const double residuals = path.squares + warp_sum(quadratic) - 2 * q_dot_w;
-    const double smooth = (residuals + path.l2 * warp_sum(l2_squares)) / 2;
-    const double primal = smooth + path.l1 * warp_sum(l1_norm), explained = path.squares - q_dot_w;
-    double gap;
-    if (path.l1 > 0) {
-      largest = warp_max(largest);
-      const double scale = largest > path.l1 ? path.l1 / largest : 1.0;
-      gap = primal - (scale * explained - scale * scale * smooth);
-    } else {  // no multiple of the residuals is feasible, and least squares has no gap at all
-      gap = warp_sum(gradient);
-      if (path.l2 > 0) gap = primal - (explained - residuals / 2 - gap / (2 * path.l2));
-    }
-    if (LANE == 0) {
-      scratch.gap = rounds && fabs(gap) <= 2 * EPSILON * primal ? 0.0 : gap;
-      scratch.dual_norm = largest;
-    }
+  for (int j = threadIdx.x; j < path.n_features; j += BLOCK_THREADS) {
+    const double w = path.w[j], q = path.q[j], Qw = path.Qw[j], own = correlation_at(path, j);
+    terms[Q_DOT_W] += q * w;
+    terms[QUADRATIC] += w * Qw;
+    terms[L1_NORM] += fabs(w);
+    terms[L2_SQUARES] += w * w;
+    terms[GRADIENT] += (q - Qw) * (q - Qw);
+    terms[LARGEST] = fmax(terms[LARGEST], path.positive ? own : fabs(own));
+  }
+#pragma unroll
+  for (int t = 0; t < N_TERMS; ++t) {
+    const double of_warp = t == LARGEST ? warp_max(terms[t]) : warp_sum(terms[t]);
+    if (LANE == 0) scratch.terms[WARP_ID][t] = of_warp;
   }
   __syncthreads();
-  return scratch.gap;
+#pragma unroll
+  for (int t = 0; t < N_TERMS; ++t) {
+    terms[t] = scratch.terms[0][t];
+    for (int warp = 1; warp < WARPS; ++warp) {
+      const double other = scratch.terms[warp][t];
+      terms[t] = t == LARGEST ? fmax(terms[t], other) : terms[t] + other;
+    }
+  }
+  const double residuals = path.squares + terms[QUADRATIC] - 2 * terms[Q_DOT_W];
+  const double smooth = (residuals + path.l2 * terms[L2_SQUARES]) / 2;
+  const double primal = smooth + path.l1 * terms[L1_NORM];
+  const double explained = path.squares - terms[Q_DOT_W];
+  double gap;
+  if (path.l1 > 0) {
+    const double scale = terms[LARGEST] > path.l1 ? path.l1 / terms[LARGEST] : 1.0;
+    gap = primal - (scale * explained - scale * scale * smooth);
+  } else {  // no multiple of the residuals is feasible, and least squares has no gap at all
+    gap = terms[GRADIENT];
+    if (path.l2 > 0) gap = primal - (explained - residuals / 2 - gap / (2 * path.l2));
+  }
+  return {rounds && fabs(gap) <= 2 * EPSILON * primal ? 0.0 : gap, terms[LARGEST]};
 }
 
 // Keeps those active coordinates that can be nonzero at the optimum, and returns their number.
-DEVICE int screen(const Path& path, BlockScratch& scratch, int n_active) {
-  const double radius = sqrt(2 * (fabs(scratch.gap) + 4 * EPSILON * path.squares)) / path.l1;
-  const double scale = fmax(path.l1, scratch.dual_norm);
+DEVICE int screen(const Path& path, BlockScratch& scratch, Gap gap, int n_active) {
+  const double radius = sqrt(2 * (fabs(gap.size) + 4 * EPSILON * path.squares)) / path.l1;
+  const double scale = fmax(path.l1, gap.dual_norm);
+  // Zeroing a coordinate changes the correlations, and all are judged by those of the gap.
+  for (int i = threadIdx.x; i < n_active; i += BLOCK_THREADS) {
+    const int j = path.active[i];
+    const double diagonal = path.Q[(int64)j * path.n_features + j];
+    const double distance = (1 - fabs(correlation_at(path, j) / scale)) / sqrt(diagonal + path.l2);
+    if (!(diagonal != 0 && distance <= radius)) path.active[i] = ~j;
+  }
   int n_kept = 0;
-  for (int first = 0; first < n_active; first += TILE) {
-    if (WARP_ID == 0) {
-      const bool is_listed = first + LANE < n_active;
-      const int j = is_listed ? path.active[first + LANE] : 0;
-      const double diagonal = path.Q[(int64)j * path.n_features + j], w = path.w[j];
-      const double distance = (1 - fabs(path.correlations[j] / scale)) / sqrt(diagonal + path.l2);
-      const bool keeps = is_listed && diagonal != 0 && distance <= radius;
-      const bool zeroes = is_listed && !keeps && w != 0;
-      const unsigned kept = __ballot_sync(FULL_MASK, keeps), before = (1u << LANE) - 1;
-      const unsigned zeroed = __ballot_sync(FULL_MASK, zeroes);
-      __syncwarp();
-      if (keeps) path.active[n_kept + __popc(kept & before)] = j;
-      if (zeroes) {
-        scratch.moved[__popc(zeroed & before)] = j;
-        scratch.steps[__popc(zeroed & before)] = -w;
-        path.w[j] = 0;
-      }
-      n_kept += __popc(kept);
-      if (LANE == 0) scratch.n_steps = __popc(zeroed), scratch.n_active = n_kept;
+  for (int first = 0; first < n_active; first += BLOCK_THREADS) {
+    const bool is_listed = first + (int)threadIdx.x < n_active;
+    const int j = is_listed ? path.active[first + threadIdx.x] : 0;
+    const bool keeps = is_listed && j >= 0, zeroes = j < 0 && path.w[~j] != 0;
+    int counts;  // both in one scan
+    const int before = block_scan(keeps | zeroes << 16, counts);
+    if (keeps) path.active[n_kept + (before & 0xffff)] = j;
+    if (zeroes) {
+      scratch.moved[before >> 16] = ~j;
+      scratch.steps[before >> 16] = -path.w[~j];
+      path.w[~j] = 0;
     }
+    n_kept += counts & 0xffff;
+    if (threadIdx.x == 0) scratch.n_steps = counts >> 16;
     apply_steps(path, scratch);
   }
-  return n_active ? scratch.n_active : 0;
+  return n_kept;
 }
 
 DEVICE int activate_all(const Path& path) {
@@ -170,11 +201,11 @@ DEVICE unsigned next_random(unsigned& state) {
 // The first warp's steps in one tile, where a random coordinate can come more than once.
 // It raises each lane's largest step and largest coefficient.
 DEVICE void descend_tile(
-    const Path& path, BlockScratch& scratch, int size, double& max_step, double& max_size) {
+    const Path& path, BlockScratch& scratch, int size, double w, double correlation,
+    double& max_step, double& max_size) {
   const int j = scratch.coordinates[LANE];
   const double diagonal = LANE < size ? scratch.tile[LANE][LANE] : 0.0;
   const double inverse = diagonal != 0 ? 1 / (diagonal + path.l2) : 0.0;
-  double w = path.w[j], correlation = path.q[j] - path.Qw[j];
   int n_steps = 0;
   __syncwarp();
   for (int next = 0; next < size;) {
@@ -220,14 +251,17 @@ DEVICE bool sweep(
       scratch.coordinates[LANE] = path.active[place];
     }
     __syncthreads();
+    const int j = scratch.coordinates[LANE];
+    const double w = path.w[j], correlation = path.q[j] - path.Qw[j];
+    double entries[TILE / WARPS];
 #pragma unroll
     for (int k = 0; k < TILE / WARPS; ++k) {
-      const int row = WARP_ID + k * WARPS;
-      scratch.tile[row][LANE] =
-          path.Q[(int64)scratch.coordinates[row] * path.n_features + scratch.coordinates[LANE]];
+      entries[k] = path.Q[(int64)scratch.coordinates[WARP_ID + k * WARPS] * path.n_features + j];
     }
+#pragma unroll
+    for (int k = 0; k < TILE / WARPS; ++k) scratch.tile[WARP_ID + k * WARPS][LANE] = entries[k];
     __syncthreads();
-    if (WARP_ID == 0) descend_tile(path, scratch, size, max_step, max_size);
+    if (WARP_ID == 0) descend_tile(path, scratch, size, w, correlation, max_step, max_size);
     // A step's own latency is worth about a thousand entries.
     work_done += (apply_steps(path, scratch) + 8) * (int64)(path.n_features + 1024);
   }
@@ -251,9 +285,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) descend_paths(
   path.n_features = n_features;
   path.Q = grams + fold * (n_features + 1) * n_features;
   path.q = path.Q + n_features * n_features;
-  path.w = work.vectors + number * 3 * n_features;
+  path.w = work.vectors + number * 2 * n_features;
   path.Qw = path.w + n_features;
-  path.correlations = path.Qw + n_features;
   path.active = work.active + number * n_features;
   path.squares = squares[fold];
   path.positive = settings.positive;
@@ -268,7 +301,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) descend_paths(
     path.l1 = penalties[2 * solve];
     path.l2 = penalties[2 * solve + 1];
     const bool screens = settings.screening != NONE && path.l1 > 0;
-    double gap = 0;
+    Gap gap = {};
     bool is_solved = false;
     work_done += 32 * (n_features + 1024);
     if (n_sweeps == 0) {
@@ -276,8 +309,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) descend_paths(
       if (seeds) generator = seeds[solve];
       if (settings.screening != NONE) {
         gap = duality_gap(path, scratch, false);
-        is_solved = 0 <= gap && gap <= max_gap;
-        if (screens && !is_solved) n_active = screen(path, scratch, n_active);
+        is_solved = 0 <= gap.size && gap.size <= max_gap;
+        if (screens && !is_solved) n_active = screen(path, scratch, gap, n_active);
       }
     }
     if (!is_solved) {
@@ -286,10 +319,10 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) descend_paths(
       const bool is_last = ++n_sweeps == settings.max_iter;
       if (is_settled || is_last) {
         gap = duality_gap(path, scratch, true);
-        is_solved = gap <= max_gap || is_last;
-        if (screens && !(gap <= max_gap)) {
+        is_solved = gap.size <= max_gap || is_last;
+        if (screens && !(gap.size <= max_gap)) {
           if (settings.screening == OF_ALL) n_active = activate_all(path);
-          n_active = screen(path, scratch, n_active);
+          n_active = screen(path, scratch, gap, n_active);
         }
       }
     }
@@ -297,7 +330,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) descend_paths(
       for (int j = threadIdx.x; j < n_features; j += BLOCK_THREADS) {
         coefs[solve * n_features + j] = path.w[j];
       }
-      if (threadIdx.x == 0) gaps[solve] = gap;
+      if (threadIdx.x == 0) gaps[solve] = gap.size;
       ++n_solved;
       n_sweeps = 0;
     }
