@@ -127,7 +127,12 @@ class CpuRerun:
         X, *rest = self._args
         if case.X.dtype != np.float32 and np.asarray(X).dtype.kind not in "biu":
             raise TypeError
-        theirs, expected = self._on_cpu((X.astype(np.float64), *rest), self._kwargs)
+        state = {
+            name: np.array(self._state[name], np.float64)
+            for name in self._verifier.in_input_precision
+            if name in self._state
+        }
+        theirs, expected = self._on_cpu((X.astype(np.float64), *rest), self._kwargs, **state)
         for name, value in vars(case.theirs).items():
             vars(theirs)[name] = _rounded_like(value, vars(theirs)[name])
         return replace(case, theirs=theirs, expected=_rounded_like(case.expected, expected))

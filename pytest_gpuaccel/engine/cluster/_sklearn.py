@@ -24,7 +24,8 @@ SEEDING_CONVERTS_INPUT = RELEASE >= (1, 10)
 # Before this release, a mini-batch was drawn uniformly, and its rows kept their weights.
 BATCHES_ARE_DRAWN_BY_WEIGHT = RELEASE >= (1, 9)
 # What later steps of MiniBatchKMeans depend on, and what only its rule for stopping does.
-MINIBATCH_COUNTERS = ("_counts", "_n_since_last_reassign", "_random_state")
+MINIBATCH_COUNTS = "_counts"
+MINIBATCH_COUNTERS = (MINIBATCH_COUNTS, "_n_since_last_reassign", "_random_state")
 MINIBATCH_PROGRESS = ("_ewa_inertia", "_ewa_inertia_min", "_no_improvement")
 
 

@@ -178,6 +178,7 @@ SPECS = (
         ),
         verifier=Verifier(
             judged=("cluster_centers_", "labels_", "inertia_", "n_iter_"),
+            in_input_precision=("cluster_centers_",),
             judge_fit=kmeans_verification.judge_fit,
             judge_output=kmeans_verification.judge_output,
         ),

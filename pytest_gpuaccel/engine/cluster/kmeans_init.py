@@ -33,6 +33,8 @@ _CANDIDATE_POTENTIALS = Kernel.for_module(__file__, "candidate_potentials")
 _DRAW_CANDIDATES = Kernel.for_module(__file__, "draw_candidates")
 # A chunk has a multiple of the rows that a block takes at once.
 _MAX_CHUNKS, _CHUNK_STEP = RESIDENT_THREADS // BLOCK_THREADS, 32
+# As in draw_candidates.cu.
+_TIE = 1e-13
 
 
 class _Seeding(NamedTuple):
@@ -133,7 +135,8 @@ def _kmeans_plusplus_by_blocks(
     candidates = chosen.copy()
     while n_clusters > 1:
         closest, blocks, potentials = _potentials(samples, closest, chosen[-1], candidates)
-        best = int(potentials.sum(axis=0).argmin())
+        totals = potentials.sum(axis=0)
+        best = int((totals * (1 - _TIE) <= totals.min()).argmax())
         if len(candidates) > 1:
             chosen.append(candidates[best])
         if len(chosen) == n_clusters:

@@ -178,6 +178,7 @@ SPECS = (
         verifier=replace(
             _KMEANS.verifier,
             judged=minibatch_verification.JUDGED,
+            in_input_precision=("cluster_centers_", _sklearn.MINIBATCH_COUNTS),
             written=_sklearn.MINIBATCH_COUNTERS,
             judge_fit=minibatch_verification.judge_fit,
         ),

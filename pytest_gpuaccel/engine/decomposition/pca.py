@@ -166,7 +166,13 @@ SPECS = (
         },
         check_call=_check_width,
         verifier=Verifier(
-            judged=("components_", "singular_values_", "noise_variance_"),
+            judged=(
+                "components_",
+                "explained_variance_",
+                "explained_variance_ratio_",
+                "noise_variance_",
+                "singular_values_",
+            ),
             judge_fit=verification.judge_pca,
             judge_output=verification.judge_pca_output,
         ),

@@ -34,11 +34,15 @@ def judge_pca(case: Comparison[PCA]) -> Finding:
     """Compare the variances, and then the components as far as the variances determine them."""
     ours, theirs = case.ours, case.theirs
     variances = theirs.explained_variance_
-    found = case.gaps(
-        "noise_variance_", ours.noise_variance_, theirs.noise_variance_, variances.max(initial=0)
-    )
-    # Whitening makes a small component count as much as a large one.
+    # scikit-learn's covariance comes from uncentred products, which lose digits far from zero.
     offset_noise = _ERROR_OF_SQUARE * case.magnitude**2
+    floor = max(variances.max(initial=0), offset_noise / case.tolerance)
+    found = case.gaps("noise_variance_", ours.noise_variance_, theirs.noise_variance_, floor)
+    found += case.gaps("explained_variance_", ours.explained_variance_, variances, floor)
+    ratios = ours.explained_variance_ratio_, theirs.explained_variance_ratio_
+    per_variance = np.nan_to_num(ratios[1].sum() / variances.sum())
+    found += case.gaps("explained_variance_ratio_", *ratios, floor * per_variance)
+    # Whitening makes a small component count as much as a large one.
     noise = case.rounding * variances.max(initial=0) + offset_noise
     scales = variances + noise / case.tolerance + np.finfo(variances.dtype).tiny
     name = "explained_variance_, as a share of each,"
@@ -91,8 +95,9 @@ def judge_truncated_svd(case: Comparison[TruncatedSVD]) -> Finding:
 def _judge_components(
     case: _Case, eigenvalues: HostArray, measure: _Measure, offset_noise: float
 ) -> Finding:
-    squares = (model.singular_values_**2 for model in (case.ours, case.theirs))
-    found = case.gaps("singular_values_, squared,", *squares)
+    squares = case.ours.singular_values_**2, case.theirs.singular_values_**2
+    floor = case.X.shape[0] * offset_noise / case.tolerance
+    found = case.gaps("singular_values_, squared,", *squares, floor=floor)
     if found or not (gaps := case.attribute_gaps(["components_"])):
         return differs_if_any(found)
     eigenvalues = eigenvalues.astype(np.float64)

@@ -13,6 +13,8 @@ from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 _ROW_DISTANCES = Kernel.for_module(__file__, "row_distances")
 # As the kernel divides its work.
 _THREADS_PER_ROW = 8
+# What dot products leave of a row's squared distance to itself, as a share of its squared length.
+_ROUNDING = 2e-15
 
 
 def squared_distances(
@@ -39,4 +41,5 @@ def _distances_to_sparse_rows(
         rest = squared_norms - 2 * (X[rows] @ by_column)
         distances[:, rows] = rest.T if labels is None else rest[xp.arange(len(rest)), labels[rows]]
     distances += X.squared_lengths
-    return xp.maximum(distances, 0, out=distances)
+    xp.copyto(distances, 0, where=distances < _ROUNDING * X.squared_lengths)
+    return distances

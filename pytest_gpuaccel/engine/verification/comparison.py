@@ -154,6 +154,8 @@ class Verifier:
     ignored: tuple[str, ...] = ()
     # Private attributes that a further fit writes into, of which each repeat needs its own copy.
     written: tuple[str, ...] = ()
+    # Fitted arrays that scikit-learn needs in the input's precision, in a repeat in float64 too.
+    in_input_precision: tuple[str, ...] = ()
     # Whether a fit with these attributes draws from NumPy's global generator.
     draws_globally: Callable[[Mapping[str, Any]], bool] = lambda state: (
         state.get("random_state", 0) is None

@@ -2,17 +2,20 @@
 
 import copy
 import re
+from functools import partial
 
 import numpy as np
 import pytest
 from memory_limit import memory_limit
 from parity import Pair, outcome
 from scipy import sparse
+from size_cases import on_gpu
 from sklearn.base import clone
-from sklearn.cluster import MiniBatchKMeans
+from sklearn.cluster import MiniBatchKMeans, kmeans_plusplus
 from verified import agreeing_on_the_gpu, judged
 
 from pytest_gpuaccel import profile
+from pytest_gpuaccel.compat.sklearn_private import RELEASE
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_t(3, size=(300, 4)) * (RNG.random((300, 4)) < 0.8)
@@ -115,3 +118,22 @@ def test_many_rows_and_clusters_take_sklearns_steps():
     pair.call("partial_fit", rows)
     with agreeing_on_the_gpu("cupy"):
         MiniBatchKMeans(8, random_state=0).fit(rows.astype(np.float32))
+
+
+@pytest.mark.skipif(RELEASE < (1, 10), reason="before, rounding decides scikit-learn's ties too")
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array], ids=["dense", "sparse"])
+@pytest.mark.parametrize("n_distinct", [3, 7])
+def test_of_candidates_that_tie_the_first_is_a_centre(form, n_distinct, backend):
+    """The last two rows left tie, and so do all once every distinct row is a centre."""
+    for seed in range(12):
+        rows = np.random.default_rng(seed).normal(size=(n_distinct, 40))[np.arange(7) % n_distinct]
+        draw = partial(kmeans_plusplus, form(rows), 6, random_state=seed, n_local_trials=4)
+        np.testing.assert_array_equal(on_gpu(backend, draw)[1], draw()[1])
+
+
+def test_what_float32_decides_for_sklearn_far_from_zero_is_no_difference(backend):
+    rows = np.float32([[2000, 0.2], [2000, 0.6], [2000, 0.9], [0, 0], [3000, 0]] * 9)
+    model = MiniBatchKMeans(3, reassignment_ratio=0, random_state=0).partial_fit(rows)
+    model.cluster_centers_, model._counts[:] = np.float32([[0, 0], [2000, 0], [2000, 1]]), 1
+    with agreeing_on_the_gpu(backend):
+        model.partial_fit(rows).score(sparse.csr_array(rows))

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from parity import Pair, outcome
@@ -5,6 +7,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.decomposition import PCA, TruncatedSVD
 from traits import TOLERANCE
+from verified import agreeing_on_the_gpu, judged
 
 from pytest_gpuaccel import profile
 
@@ -108,3 +111,15 @@ def test_fit_transform_uploads_its_input_once(model, backend):
         clone(model).fit_transform(X)
     assert result.pct == 100
     assert X.nbytes <= result.transfers.bytes_to_gpu < 1.5 * X.nbytes
+
+
+@pytest.mark.parametrize("n_components", [None, 3])
+def test_the_digits_that_sklearn_loses_far_from_zero_are_no_difference(n_components, backend):
+    rows = data(200, 5) / 8 + [1e5, 0, 0, 0, 0]
+    with agreeing_on_the_gpu(backend):
+        ours = PCA(n_components).fit(rows)
+    theirs = clone(ours).fit(rows)
+    for name in ("explained_variance_", "explained_variance_ratio_", "singular_values_"):
+        wrong = copy.copy(ours)
+        setattr(wrong, name, getattr(ours, name) * 1.001)
+        assert judged(wrong, theirs, rows).outcome == "differs"

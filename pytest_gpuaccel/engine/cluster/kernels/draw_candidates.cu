@@ -8,6 +8,9 @@
 #include "engine/primitives/kernels/reduce.cuh"
 #include "seeding.cuh"
 
+// Two rows that are each other's nearest leave the same potential, and the first must be kept.
+constexpr double TIE = 1e-13;
+
 // Returns the first index whose cumulative sum reaches `left`, or else the last. It takes the sum
 // before that index from `left`.
 template <class Term>
@@ -39,7 +42,7 @@ extern "C" __global__ void draw_candidates(
     for (int chunk = threadIdx.x; chunk < seeding.n_chunks; chunk += BLOCK_THREADS)
       own += seeding.potentials[trial * seeding.n_chunks + chunk];
     block_scan(own, potential);
-    if (!trial || potential < least) kept = trial, least = potential;
+    if (!trial || potential < least * (1 - TIE)) kept = trial, least = potential;
   }
   double left = shares[blockIdx.x] * least;
   const int64 chunk = first_reaching(0, seeding.n_chunks, left, [&](int64 i) {
