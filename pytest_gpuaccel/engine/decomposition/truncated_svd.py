@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -124,7 +125,7 @@ SPECS = (
                 "explained_variance_",
                 "explained_variance_ratio_",
             ),
-            judge_fit=verification.judge_truncated_svd,
+            judge_fit=partial(verification.or_with_qr, verification.judge_truncated_svd),
         ),
         parameters=_PARAMETERS,
     ),

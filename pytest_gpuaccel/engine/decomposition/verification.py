@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -13,6 +14,7 @@ from pytest_gpuaccel.engine.verification.comparison import Comparison
 from pytest_gpuaccel.engine.verification.findings import (
     ARBITRARY_DIRECTIONS,
     Finding,
+    as_good,
     differs,
     differs_if_any,
     unverifiable,
@@ -27,6 +29,7 @@ _Measure: TypeAlias = Callable[[HostArray], HostArray]
 
 # float64's error in a variance, relative to the largest one and to the largest value's square.
 _ERROR_OF_LARGEST, _ERROR_OF_SQUARE = 1e-12, 1e-14
+_WITH_QR = as_good("it is scikit-learn's result with QR, without which its iterations lose digits")
 _ROUNDING_ONLY = unverifiable("it divides by a variance that is nothing but rounding")
 
 
@@ -90,6 +93,14 @@ def judge_truncated_svd(case: Comparison[TruncatedSVD]) -> Finding:
     if found:
         return differs(*found)
     return _judge_components(case, squares, lambda projected: np.square(projected).sum(axis=0), 0)
+
+
+def or_with_qr(judge: Callable[[Comparison[Any]], Finding], case: Comparison[Any]) -> Finding:
+    """Judge a randomised fit again beside one with QR, which the GPU takes at every iteration."""
+    if (found := judge(case)).agrees or case.theirs.power_iteration_normalizer == "QR":
+        return found
+    with_qr = judge(replace(case, theirs=case.refit({}, power_iteration_normalizer="QR")))
+    return _WITH_QR if with_qr.agrees else found
 
 
 def _judge_components(

@@ -141,6 +141,7 @@ SPECS = (
                 *("converged_", "n_iter_", "lower_bound_", "lower_bounds_"),
             ),
             resized=("lower_bounds_",),
+            in_input_precision=("weights_", "means_", "precisions_cholesky_"),
             ignored=_sklearn.MIXTURE_CLOCKS,
             judge_fit=verification.judge_fit,
             judge_output=verification.judge_output,

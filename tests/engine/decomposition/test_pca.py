@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.decomposition import PCA, TruncatedSVD
 from traits import TOLERANCE
-from verified import agreeing_on_the_gpu, judged
+from verified import agreeing_on_the_gpu, judged, outcomes, verifying
 
 from pytest_gpuaccel import profile
 
@@ -123,3 +123,15 @@ def test_the_digits_that_sklearn_loses_far_from_zero_are_no_difference(n_compone
         wrong = copy.copy(ours)
         setattr(wrong, name, getattr(ours, name) * 1.001)
         assert judged(wrong, theirs, rows).outcome == "differs"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [TruncatedSVD(3, n_iter=2), PCA(3, svd_solver="randomized", iterated_power=2)],
+    ids=["TruncatedSVD", "PCA"],
+)
+def test_the_digits_that_sklearn_loses_without_qr_are_no_difference(model, backend):
+    rows = data(100, 20) * [1e4, *[1] * 19]
+    with verifying(backend) as ledger:
+        model.set_params(random_state=0, n_oversamples=3).fit(rows)
+    assert outcomes(ledger) == ["as-good"]
