@@ -61,7 +61,7 @@ def timed_call(
     workload: Workload,
     data: Data,
     fitted: Any,
-    move: Callable[[Any], Any] = np.asarray,
+    move: Callable[[Any], Any] = lambda array: array,
     **parameters: Any,
 ) -> Callable[[], Any]:
     if workload.use and workload.with_fit:

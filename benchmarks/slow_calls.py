@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from operator import attrgetter
 from typing import Any
@@ -59,6 +60,16 @@ def positive() -> Data:
     return (abs(table(20_000, 500, dtype="float64")[0]),)
 
 
+@cache
+def documents(n_rows: int, n_terms: int, n_classes: int) -> Data:
+    """Sparse rows of 60 terms, of which some are far commoner than others."""
+    rng, starts = np.random.default_rng(0), np.arange(n_rows + 1, dtype=np.int32) * 60
+    terms = (rng.random(starts[-1]) ** 2 * n_terms).astype(np.int32)
+    X = sparse.csr_array((rng.random(starts[-1]) / 4, terms, starts), (n_rows, n_terms))
+    X.sum_duplicates()
+    return X, best_of(X, n_classes)
+
+
 def _some_rows(result: Any) -> Any:
     some = result[:: result.shape[0] // 1000]
     return some.toarray() if sparse.issparse(some) else some.astype(float)
@@ -72,6 +83,7 @@ def _row(
     title: str,
     data: Callable[[], Data],
     answer: str | Callable[[Any], Any] = _some_rows,
+    key: str = "",
     **parameters: Any,
 ) -> Workload:
     """The title is `Estimator(parameters).method`. `answer` can name a fitted attribute."""
@@ -81,7 +93,7 @@ def _row(
         return getattr(model, method)(X)
 
     return Workload(
-        *(name, title, data, name, _TARGET),
+        *(key or name, title, data, name, _TARGET),
         answer=attrgetter(answer) if isinstance(answer, str) else answer,
         use=None if method.startswith("fit") else use,
         parameters=parameters,
@@ -163,5 +175,27 @@ WORKLOADS = (
     _row("MLPClassifier(max_iter=10).fit", partial(table, 100_000, 64, "ten", "float64"), "loss_"),
     _row(
         "MLPRegressor(max_iter=10).fit", partial(table, 200_000, 20, "values", "float64"), "loss_"
+    ),
+    # Kinds of input on which the same estimators take another path.
+    replace(
+        _row("KernelDensity().fit(X).score_samples", partial(table, 10_000, 8), key="density-fit"),
+        with_fit=True,
+    ),
+    _row("LassoCV().fit", partial(table, 4000, 2000, "values", "float64"), "coef_", "lasso-square"),
+    _row("LassoCV().fit", partial(table, 400, 3000, "values", "float64"), "alpha_", "lasso-wide"),
+    _row("LogisticRegression().fit", partial(documents, 50_000, 50_000, 20), "coef_", "text"),
+    _row(
+        'LogisticRegressionCV(scoring="neg_log_loss").fit',
+        partial(documents, 50_000, 20_000, 2),
+        "coef_",
+        "text-cv",
+    ),
+    _row(
+        'MLPRegressor(solver="lbfgs", max_iter=100).fit',
+        partial(table, 5000, 784, "values", "float64"),
+        lambda model: model.score(*table(5000, 784, "values", "float64")),
+        "mlp-lbfgs",
+        solver="lbfgs",
+        max_iter=100,
     ),
 )

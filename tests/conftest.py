@@ -50,6 +50,13 @@ def has_driver():
     return True
 
 
+def pytest_configure(config):
+    """Each of xdist's workers would otherwise start a thread for every core."""
+    if getattr(config.option, "numprocesses", None):
+        for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+            os.environ.setdefault(name, "1")
+
+
 def pytest_collection_modifyitems(items):
     def is_exempt(item):
         given = getattr(getattr(item, "callspec", None), "params", {})
