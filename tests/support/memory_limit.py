@@ -12,6 +12,10 @@ from standin import NumpyDevice
 from pytest_gpuaccel.device.interface import DeviceMemoryError
 
 
+class _OutOfMemoryError(DeviceMemoryError, MemoryError):
+    """CuPy's is a `MemoryError` until it leaves the device's session."""
+
+
 def memory_limit(device, nbytes):
     """Inside, the device has room for so many more bytes."""
     return (_counting if isinstance(device, NumpyDevice) else _pool_limit)(device, int(nbytes))
@@ -48,7 +52,7 @@ def _counting(device, limit):
         if (key := id(array)) in sizes:
             return
         if array.nbytes > available_bytes():
-            raise DeviceMemoryError
+            raise _OutOfMemoryError
         sizes[key], references[key] = array.nbytes, weakref.ref(array, lambda _: forget(key))
 
     with (

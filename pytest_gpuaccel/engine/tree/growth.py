@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from pytest_gpuaccel.engine.tree.structs import (
     TreeParameters,
     Workspace,
 )
+
+_Grown = TypeVar("_Grown")
 
 # As criteria.cuh numbers them.
 CRITERIA = {
@@ -104,17 +106,8 @@ def grow(
         has_missing=xp.isnan(data.X).any(axis=0) if looks_for_missing else None,
         has_exact_sums=int(_has_exact_sums(data, sampling)),
     )
-    grower = BatchGrower(device, data.X, settings, splitter, sampling)
-    batch_size, n_blocks = grower.batch_size_and_blocks(len(seeds))
-    while seeds:
-        try:
-            grown = grower.grow(rows, seeds[:batch_size], n_blocks)
-        except MemoryError:
-            if batch_size == n_blocks == 1:
-                raise
-            batch_size, n_blocks = max(batch_size // 2, 1), max(n_blocks // 2, 1)
-            continue
-        seeds = seeds[batch_size:]
+    grower = BatchGrower(device, data.X, settings, splitter, sampling, len(seeds))
+    for grown in grower.in_batches(lambda batch: grower.grow(rows, seeds[batch])):
         yield from grown
 
 
@@ -156,6 +149,7 @@ class BatchGrower:
         settings: FitSettings,
         splitter: Splitter,
         sampling: Sampling,
+        n_trees: int,
     ) -> None:
         self._device, self._X, self._settings, self._sampling = device, X, settings, sampling
         self._shape, self._parameters = settings.shape, settings.parameters
@@ -175,6 +169,12 @@ class BatchGrower:
         words_per_row = _KEY_WORDS_PER_ROW + _MEDIAN_WORDS_PER_ROW * self._uses_median
         self._words_per_block = (self._sample_capacity + 1) * words_per_row
 
+        n_batches = -(-n_trees // max(BATCH_BYTES // self.bytes_per_tree, 1))
+        self._n_trees, self._batch_size = n_trees, -(-n_trees // n_batches)
+        # More blocks than that would find no feature to take.
+        useful_blocks = min(self._batch_size * parameters.max_features, _MAX_BLOCKS)
+        self._n_blocks = max(min(useful_blocks, SCRATCH_BYTES // self.bytes_per_block), 1)
+
     @property
     def bytes_per_tree(self) -> int:
         per_node = _RECORD_BYTES + NODE.itemsize + 16 * self._n_stats
@@ -192,32 +192,36 @@ class BatchGrower:
     def bytes_per_block(self) -> int:
         return 8 * (self._words_per_block + BLOCK_THREADS * self._n_stats)
 
-    def batch_size_and_blocks(self, n_trees: int) -> tuple[int, int]:
-        """Return how many of the trees to grow at once, and on how many thread blocks."""
-        n_batches = -(-n_trees // max(BATCH_BYTES // self.bytes_per_tree, 1))
-        batch_size = -(-n_trees // n_batches)
-        # More blocks than that would find no feature to take.
-        useful_blocks = min(batch_size * self._parameters.max_features, _MAX_BLOCKS)
-        return batch_size, max(min(useful_blocks, SCRATCH_BYTES // self.bytes_per_block), 1)
+    def in_batches(self, grow: Callable[[slice], _Grown]) -> Iterator[_Grown]:
+        """Yield what `grow` makes of each batch of the trees, with fewer if memory is short."""
+        first = 0
+        while first < self._n_trees:
+            try:
+                yield grow(slice(first, first + self._batch_size))
+            except MemoryError:
+                if self._batch_size == self._n_blocks == 1:
+                    raise
+                self._batch_size = max(self._batch_size // 2, 1)
+                self._n_blocks = max(self._n_blocks // 2, 1)
+            else:
+                first += self._batch_size
 
-    def grow(self, rows: RowValues, seeds: Sequence[Seeds], n_blocks: int) -> list[FlatTree]:
+    def grow(self, rows: RowValues, seeds: Sequence[Seeds]) -> list[FlatTree]:
         """Return a tree for each of `seeds`, on the host."""
-        buffers = self.grow_on_device(rows, seeds, n_blocks)
+        buffers = self.grow_on_device(rows, seeds)
         grown = _GrownTrees(buffers.nodes, buffers.sums, buffers.sizes)
         del buffers
         return self.pack(grown).download(self._device)
 
-    def grow_on_device(
-        self, rows: RowValues, seeds: Sequence[Seeds], n_blocks: int
-    ) -> ForestBuffers:
+    def grow_on_device(self, rows: RowValues, seeds: Sequence[Seeds]) -> ForestBuffers:
         """Return the finished trees as the kernel stores them, with each leaf's samples."""
         buffers = self._new_buffers(rows, seeds)
-        workspace = self._new_workspace(len(seeds), n_blocks)
+        workspace = self._new_workspace(len(seeds), self._n_blocks)
         while True:
             self._device.launch(
                 _GROW_TREES.variant(self._variant),
                 None,
-                n_blocks * BLOCK_THREADS,
+                self._n_blocks * BLOCK_THREADS,
                 *(*csr_arrays(self._X), *self._csc_arrays, rows.targets),
                 *(self._settings, buffers, workspace),
             )

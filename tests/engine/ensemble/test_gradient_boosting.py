@@ -4,6 +4,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from memory_limit import memory_limit
 from parity import JudgedPair, Pair, assert_same, outcome, records
 from scipy import sparse
 from sklearn.base import clone, is_classifier
@@ -232,3 +233,11 @@ def test_large_nodes_give_scikit_learns_trees(loss):
 def test_default_trees_on_many_features_pass_verification(loss):
     model, X, y = problem(loss, 3000, 100, max_depth=3, min_samples_leaf=1)
     JudgedPair(model, "cupy", 1e-9).call("fit", X, y)
+
+
+@pytest.mark.parametrize("loss", ["multinomial", "huber"])
+def test_with_little_memory_fewer_blocks_grow_the_same_trees(loss, backend, device):
+    model, X, y = problem(loss, rows=1000, columns=40, n_estimators=2)
+    X = X.astype(np.float32)
+    with memory_limit(device, 2.5 * X.nbytes):
+        Pair(model, backend, 1e-9).call("fit", X, y)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
@@ -40,10 +42,8 @@ class StageGrower:
             has_exact_sums=int(has_exact_sums),
         )
         splitter = tree.Splitter("squared_error", is_random=False)
-        self._grower = tree.BatchGrower(device, X, settings, splitter, tree.Sampling())
-        self._batch_size, self._n_blocks = self._grower.batch_size_and_blocks(
-            model.n_trees_per_iteration_
-        )
+        n_trees = model.n_trees_per_iteration_
+        self._grower = tree.BatchGrower(device, X, settings, splitter, tree.Sampling(), n_trees)
 
     def add_stage(self, raw: DeviceArray, parts: DeviceArray) -> list[DecisionTreeRegressor]:
         """Return the next stage's trees, and add their predictions to raw[output][row]."""
@@ -51,21 +51,24 @@ class StageGrower:
         # Each tree makes one draw from the model's generator, so all can be made at once.
         draws = self._generator.randint(tree.MAX_SEED, size=len(raw)).tolist()
         seeds = [tree.Seeds(bootstrap=0, splitter=seed) for seed in draws]
-        grown = []
-        for first in range(0, len(seeds), self._batch_size):
-            batch = slice(first, first + self._batch_size)
-            own_rows = tree.RowValues(rows.targets[batch], rows.weights, rows.order)
-            grown += self._add_batch(own_rows, seeds[batch], first, raw)
+        grown, X = [], self._X
+        for trees, packed in self._grower.in_batches(partial(self._grow, rows, seeds, raw)):
+            arguments = *csr_arrays(X), *X.shape, trees, self._learning_rate, raw
+            self._device.launch(_ADD_STAGE, None, trees.n_trees * len(X), *arguments)
+            grown += packed.download(self._device)
+            del trees, packed, arguments  # before the next batch takes its memory
         return [self._estimator_with(flat) for flat in grown]
 
-    def _add_batch(
-        self, rows: tree.RowValues, seeds: list[tree.Seeds], first_output: int, raw: DeviceArray
-    ) -> list[tree.FlatTree]:
-        buffers = self._grower.grow_on_device(rows, seeds, self._n_blocks)
+    def _grow(
+        self, rows: tree.RowValues, seeds: list[tree.Seeds], raw: DeviceArray, batch: slice
+    ) -> tuple[StageTrees, tree.PackedTrees]:
+        """It leaves `raw` alone, so that it can be tried again."""
+        seeds = seeds[batch]
+        buffers = self._grower.grow_on_device(rows._replace(targets=rows.targets[batch]), seeds)
         packed = self._grower.pack(buffers)
         trees = StageTrees(
             n_trees=len(seeds),
-            first_output=first_output,
+            first_output=batch.start,
             node_capacity=buffers.node_capacity,
             sample_capacity=buffers.sample_capacity,
             nodes=buffers.nodes,
@@ -75,10 +78,7 @@ class StageGrower:
             values=packed.values,
         )
         self._objective.update_leaves(trees, raw)
-        X = self._X
-        arguments = *csr_arrays(X), *X.shape, trees, self._learning_rate, raw
-        self._device.launch(_ADD_STAGE, None, len(seeds) * len(X), *arguments)
-        return packed.download(self._device)
+        return trees, packed
 
     def _estimator_with(self, flat: tree.FlatTree) -> DecisionTreeRegressor:
         if _sklearn.SUMS_ALL_NODES and self._objective.loss.has_newton_steps:
