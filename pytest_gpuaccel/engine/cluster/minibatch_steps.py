@@ -63,16 +63,19 @@ class _BatchDraws:
                 generator.choice(len(probabilities), 0, p=probabilities)  # raises if any is invalid
             self._cumulative = np.cumsum(probabilities, dtype=np.float64)
             self._cumulative /= self._cumulative[-1]
+            # How far, in rows, a row's share can end from where it would with equal weights.
+            ends = self._cumulative * len(probabilities)
+            self._drift = abs(ends - np.arange(1, len(ends) + 1)).max() + len(ends) * 1e-15
 
     def draw(self, count: int) -> tuple[HostArray, HostArray]:
         """Return the indices and the weights of so many batches, in a row for each."""
         drawn, weights = self.skip(count), self._samples.host_weights
         if self._cumulative is None:
             return drawn, weights[drawn].astype(np.float64)
-        # With equal weights nearly every guess is right, and a search takes ten times as long.
-        cumulative, rows = self._cumulative, (drawn * len(self._cumulative)).astype(np.intp)
-        is_wrong = (cumulative[rows] <= drawn) | ((cumulative[rows - 1] > drawn) & (rows > 0))
-        rows[is_wrong] = cumulative.searchsorted(drawn[is_wrong], side="right")
+        # With equal weights nearly no guess is in doubt, and a search takes ten times as long.
+        places = drawn * len(self._cumulative)
+        rows, is_in_doubt = places.astype(np.intp), abs(places - np.rint(places)) <= self._drift
+        rows[is_in_doubt] = self._cumulative.searchsorted(drawn[is_in_doubt], side="right")
         return rows, np.ones(drawn.shape)
 
     def skip(self, count: int) -> HostArray:

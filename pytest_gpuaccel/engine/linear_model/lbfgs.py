@@ -57,7 +57,7 @@ def optimum_on_device(
             loss.on_device(flat.reshape(start.shape)),
             strengths * flat,
         )
-        return value + penalty_gradient @ flat / 2, gradient.ravel() + penalty_gradient
+        return value + (penalty_gradient * flat).sum() / 2, gradient.ravel() + penalty_gradient
 
     return lbfgs.minimize(loss.device, objective, start.ravel(), _options(tol, max_iter))
 

@@ -49,7 +49,10 @@ class LogLoss:
         """As `of_flat`, for parameters on the device that have their shape."""
         xp, X, n_features = self.device.xp, self.X, self.X.shape[1]
         coef = parameters[:, :n_features].astype(X.dtype, order="C")
-        intercepts = parameters[:, n_features:].sum(axis=1).astype(X.dtype)
+        has_intercepts = parameters.shape[1] > n_features
+        intercepts = (
+            parameters[:, -1].astype(X.dtype) if has_intercepts else xp.zeros(len(coef), X.dtype)
+        )
         data = X, self._labels, self.weights, self.total_weight
         sums, coef_gradient = _sums(self.device, *data, coef, intercepts, len(coef))
         gradient = xp.empty(parameters.shape)

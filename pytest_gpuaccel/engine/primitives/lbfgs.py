@@ -104,7 +104,8 @@ class _Evaluator:
     def evaluate(self, x: DeviceArray, direction: DeviceArray) -> np.float64:
         """Return the slope along the direction, with one wait for all the results."""
         device, (value, gradient) = self._device, self._objective(x)
-        found = device.download(device.xp.stack([value, gradient @ direction, abs(gradient).max()]))
+        slope = (gradient * direction).sum()  # CuPy's `@` takes twice as long to launch
+        found = device.download(device.xp.stack([value, slope, abs(gradient).max()]))
         self.last, self.count = _Point(x, found[0], gradient, found[2]), self.count + 1
         return found[1]
 
@@ -123,7 +124,7 @@ class _History:
         # The rows of the steps, from the oldest on. Each one's change is in the next row.
         self.slots: list[int] = []
         self._rows[0] = gradient
-        self._update_products([0])
+        self._update_products(slice(1))
 
     def direction(self) -> tuple[DeviceArray, np.float64]:
         """Return -H g, and the slope along it."""
@@ -142,19 +143,18 @@ class _History:
         self, direction: DeviceArray, slope: np.float64, trial: Trial, gradient: DeviceArray
     ) -> None:
         """Take the new gradient, and the pair that led to it if that shows a positive curvature."""
-        xp, rows, changed = self._device.xp, self._rows, [0]
+        xp, rows, changed = self._device.xp, self._rows, slice(1)
         if trial.slope - slope > _EPSILON * -slope:
             s = self.slots.pop(0) if len(self.slots) == _N_PAIRS else 1 + 2 * len(self.slots)
             xp.multiply(direction, float(trial.step), out=rows[s])
             xp.subtract(gradient, rows[0], out=rows[s + 1])
             self.slots.append(s)
-            changed.append(s + 1)
+            changed = slice(0, s + 2, s + 1)  # g and y
         rows[0] = gradient
         self._update_products(changed)
 
-    def _update_products(self, changed: list[int]) -> None:
-        rows = self._rows
-        found = self._device.download(self._device.xp.stack([rows @ rows[i] for i in changed]))
+    def _update_products(self, changed: slice) -> None:
+        found = self._device.download(self._rows[changed] @ self._rows.T)
         self._products[changed], self._products[:, changed] = found, found.T
 
 
