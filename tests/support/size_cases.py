@@ -12,7 +12,7 @@ import pytest
 from parity import Pair, assert_same, assert_same_on_new_rows
 from scipy import sparse
 from sklearn.base import clone, is_classifier
-from sklearn.cluster import DBSCAN, HDBSCAN, AgglomerativeClustering, KMeans
+from sklearn.cluster import DBSCAN, HDBSCAN, AgglomerativeClustering, KMeans, MiniBatchKMeans
 from sklearn.decomposition import NMF, PCA, KernelPCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -232,6 +232,9 @@ _MIXTURE = outputs(
 )
 _KMEANS = outputs(KMeans(4, max_iter=5, random_state=0), "transform")
 _MANY_MEANS = outputs(KMeans(8, max_iter=2, random_state=0), "transform")
+_MINI_BATCHES = outputs(
+    MiniBatchKMeans(2, batch_size=4088, max_iter=3, random_state=0), "transform"
+)
 _SCALER = outputs(StandardScaler(), "transform")
 _BAYES = outputs(GaussianNB(), "predict_proba")
 _TALL = (150, 8)
@@ -270,6 +273,7 @@ CASES = [
     Case("_CHAIN_WORK", ward, (40, 3), 1000, ((5000, 3),)),
     Case("WHOLE_SPECTRUM_ROWS", eigenmap, (110, 3), 0, ((512, 3), (513, 3))),
     Case("WHOLE_KERNEL_ROWS", _KERNEL_COMPONENTS, (110, 3), 0, ((1024, 3), (1025, 3))),
+    Case("MAX_FUSED_STEP_WORK", _MINI_BATCHES, (40, 3), 0, ((9000, 128), (9000, 129))),
     Case("_SWEEP_WORK", nonnegative_factors, (40, 5), 4),
     Case("_COMPONENT_COST", outputs(SparseRandomProjection(3, random_state=0), "transform"), _TALL),
     Case("MIN_SCORED_ROWS", scored("accuracy"), _TALL, 0, ((10_000, 3), (10_001, 3))),

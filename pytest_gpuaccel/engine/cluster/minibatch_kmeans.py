@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
-from pytest_gpuaccel.engine.cluster import _sklearn, kmeans, minibatch_steps, minibatch_verification
+from pytest_gpuaccel.engine.cluster import (
+    _sklearn,
+    kmeans,
+    minibatch_steps,
+    minibatch_updates,
+    minibatch_verification,
+)
 from pytest_gpuaccel.engine.cluster.kmeans_init import initial_centers
 from pytest_gpuaccel.engine.cluster.lloyd_step import Centers
 from pytest_gpuaccel.engine.cluster.samples import Samples, mean_and_variances
@@ -32,7 +38,7 @@ class _Subset(Samples):
 
     def __init__(self, samples: AnySamples, indices: HostArray) -> None:
         self.device, self.origin = samples.device, samples.origin
-        self.X = minibatch_steps.rows_at(samples, indices)
+        self.X = minibatch_updates.rows_at(samples, indices)
         self.host_weights = samples.host_weights[indices]
         self.weights = self.device.upload(self.host_weights.astype(np.float64))
 
@@ -80,9 +86,9 @@ def partial_fit(
         centers = Centers.upload(device, model.cluster_centers_ - samples.origin)
 
     counts = _sklearn.minibatch_counts(model)
-    (step,) = minibatch_steps.take_steps(device, [rows], samples.weights[None], centers, counts)
+    (step,) = minibatch_updates.take_steps(samples, None, samples.weights[None], centers, counts)
     if (reassigned := minibatch_steps.record_step(model, step, len(rows))).any():
-        step = minibatch_steps.reassign(model, device, rows, step, reassigned, generator, centers)
+        step = minibatch_steps.reassign(model, device, rows, step, reassigned, generator)
     _set_results(model, samples, step.centers)
     model.n_steps_ = getattr(model, "n_steps_", 0) + 1
 

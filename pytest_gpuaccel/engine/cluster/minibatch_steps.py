@@ -8,46 +8,23 @@ one does happen, it drops the later steps, and puts the generator back to that p
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pytest_gpuaccel.device.arrays import DeviceArray, HostArray
+from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.device.interface import Device
-from pytest_gpuaccel.device.kernels import WARP_SIZE, Kernel
 from pytest_gpuaccel.engine.cluster import _sklearn
-from pytest_gpuaccel.engine.cluster.lloyd_step import Centers, nearest_centers
-from pytest_gpuaccel.engine.cluster.streamed_samples import AnySamples, StreamedSamples
+from pytest_gpuaccel.engine.cluster.lloyd_step import Centers
+from pytest_gpuaccel.engine.cluster.minibatch_updates import Step, rows_at, take_steps
+from pytest_gpuaccel.engine.cluster.streamed_samples import AnySamples
 from pytest_gpuaccel.engine.primitives import blocks
-from pytest_gpuaccel.engine.primitives.distances import squared_distances
-from pytest_gpuaccel.engine.primitives.groups import partial_sums_by_label
-from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix, take_rows
+from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
 
 if TYPE_CHECKING:
     from sklearn.cluster import MiniBatchKMeans
 
-_UPDATE_MINIBATCH_CENTERS = Kernel.for_module(__file__, "update_minibatch_centers")
 _MIN_QUEUED_STEPS, _MAX_QUEUED_STEPS = 4, 32
-
-
-class Step(NamedTuple):
-    """The result of one batch."""
-
-    centers: Centers
-    # The weight of all the rows that each centre has been given.
-    counts: HostArray
-    # The batch's, at the centres before the step.
-    inertia: float
-    # The square of how far each centre moved.
-    shifts: HostArray
-
-
-class _Clusters(NamedTuple):
-    """The struct in update_minibatch_centers.cu."""
-
-    centers: DeviceArray
-    counts: DeviceArray
 
 
 class _BatchDraws:
@@ -105,73 +82,28 @@ def run_minibatches(
         count = min(_MIN_QUEUED_STEPS + n_done - last_reassigned, max_queued, n_steps - n_done)
         before = generator.get_state(legacy=False)
         indices, weights = draws.draw(count)
-        batches, counts = _batches(samples, indices), _sklearn.minibatch_counts(model)
-        steps = take_steps(device, batches, device.upload(weights), centers, counts)
+        counts = _sklearn.minibatch_counts(model)
+        steps = take_steps(samples, indices, device.upload(weights), centers, counts)
         for position, step in enumerate(steps):
             reassigned = record_step(model, step, batch_size)
             if reassigned.any():
                 generator.set_state(before)
                 draws.skip(position + 1)
                 batch = rows_at(samples, indices[position])
-                kept = reassign(model, device, batch, step, reassigned, generator, centers)
+                kept = reassign(model, device, batch, step, reassigned, generator)
             else:
                 kept = step
-            centers, n_done = kept.centers, n_done + 1
+            n_done += 1
             progress = n_done - 1, n_steps, n_samples, float(kept.shifts.sum()), step.inertia
             if _sklearn.has_minibatch_converged(model, *progress) or n_done == n_steps:
                 if kept is step:
                     generator.set_state(before)
                     draws.skip(position + 1)
-                return centers, n_done
+                return kept.centers, n_done
             if kept is not step:
                 last_reassigned = n_done
                 break
-
-
-def take_steps(
-    device: Device,
-    batches: DeviceArray | Sequence[Matrix],
-    weights: DeviceArray,
-    centers: Centers,
-    counts: HostArray,
-) -> list[Step]:
-    """Take a step for each batch and its row of weights, with one wait for the results.
-
-    Dense batches can be the first axis of one array.
-    """
-    xp, (n_clusters, n_features), found = device.xp, centers.points.shape, []
-    # For each step, the counts, the squared shifts and the inertia.
-    statistics = xp.empty((len(weights), 2 * n_clusters + 1), np.float64)
-    old = _Clusters(centers.points, device.upload(counts.astype(np.float64)))
-    points = xp.empty((len(weights) + 1, n_clusters, n_features), centers.points.dtype)
-    points[0], biases = centers.points, xp.empty((len(weights), n_clusters), centers.bias.dtype)
-    labels, distances = xp.empty(weights.shape, np.int32), []
-    by_step = zip(batches, weights, labels, points[1:], biases, statistics, strict=True)
-    for X, own_weights, own_labels, new_points, bias, own in by_step:
-        found_labels = nearest_centers(device, X, centers, own_labels)
-        if isinstance(batches, Sequence):
-            distances.append(squared_distances(device, X, centers.points, found_labels))
-        partials = partial_sums_by_label(device, X, found_labels, own_weights, n_clusters)
-        centers, updated = Centers(new_points, bias), _Clusters(new_points, own[:n_clusters])
-        device.launch(
-            _UPDATE_MINIBATCH_CENTERS,
-            X.dtype,
-            n_clusters * WARP_SIZE,
-            *(old, n_clusters, n_features, partials, len(partials)),
-            *(updated, bias, own[n_clusters:-1]),
-        )
-        found.append(centers)
-        old = updated
-    if not isinstance(batches, Sequence):  # one launch, with each step's centres after the last's
-        labels += device.upload(np.arange(len(labels), dtype=np.int32)[:, None] * n_clusters)
-        rows, every_center = (each.reshape(-1, n_features) for each in (batches, points))
-        distances = [squared_distances(device, rows, every_center, labels.ravel())]
-    joined = distances[0] if len(distances) == 1 else xp.concatenate(distances)
-    statistics[:, -1] = (joined.reshape(weights.shape) * weights).sum(axis=1)
-    return [
-        Step(each, own[:n_clusters].astype(counts.dtype), float(own[-1]), own[n_clusters:-1])
-        for each, own in zip(found, device.download(statistics), strict=True)
-    ]
+        centers = kept.centers
 
 
 def record_step(model: MiniBatchKMeans, step: Step, n_rows: int) -> HostArray:
@@ -195,9 +127,8 @@ def reassign(
     step: Step,
     reassigned: HostArray,
     generator: np.random.RandomState,
-    previous: Centers,
 ) -> Step:
-    """Move the masked centres to random rows of the batch. `previous` are those before the step."""
+    """Move the masked centres to random rows of the batch."""
     drawn = device.upload(generator.choice(len(batch), reassigned.sum(), replace=False))
     if model.verbose:
         print(f"[MiniBatchKMeans] Reassigning {len(drawn)} cluster centers.")
@@ -208,19 +139,6 @@ def reassign(
     # All in one way, so that a centre that now repeats another ties with it exactly.
     bias[...] = (points * points).sum(axis=1) / -2
     if model.tol > 0:  # or nothing reads the shifts
-        moves = rows - previous.points[clusters]
+        moves = rows - step.earlier_points[clusters]
         shifts[reassigned] = device.download((moves * moves).sum(axis=1))
     return step._replace(shifts=shifts)
-
-
-def rows_at(samples: AnySamples, indices: HostArray) -> Matrix:
-    """Return a copy of those rows on the device."""
-    if isinstance(samples, StreamedSamples):
-        return samples.X[indices]
-    return take_rows(samples.X, samples.device.upload(indices))
-
-
-def _batches(samples: AnySamples, indices: HostArray) -> DeviceArray | Sequence[Matrix]:
-    if isinstance(samples.X, CsrMatrix):  # a slice of one cannot be transposed for its sums
-        return [rows_at(samples, each) for each in indices]
-    return cast("DeviceArray", rows_at(samples, indices.ravel())).reshape(*indices.shape, -1)

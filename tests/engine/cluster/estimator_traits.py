@@ -56,7 +56,8 @@ TRAITS = {
 def use_kernels():
     X = np.random.default_rng(0).normal(size=(261, 3)).astype(np.float32)
     AgglomerativeClustering().fit(X)
-    MiniBatchKMeans(11, max_iter=2, batch_size=100, random_state=0).fit(X)
+    for rows in (X, sparse.csr_array(X)):
+        MiniBatchKMeans(11, max_iter=2, batch_size=100, random_state=0).fit(rows)
     DBSCAN(0.5).fit(X, sample_weight=np.arange(len(X)) % 3)
     DBSCAN(0.5, metric="precomputed").fit(sparse.csr_array(cdist(X[:70], X[:70]).astype(X.dtype)))
     HDBSCAN(store_centers="both").fit(X[:70])

@@ -17,7 +17,14 @@ from sklearn.cluster import (
 )
 from spatial import tree_at_any_size
 
-from pytest_gpuaccel.engine.cluster import kmeans_init, linkage, lloyd_step, mst, prim
+from pytest_gpuaccel.engine.cluster import (
+    kmeans_init,
+    linkage,
+    lloyd_step,
+    minibatch_updates,
+    mst,
+    prim,
+)
 from pytest_gpuaccel.engine.neighbors import TREE_METRICS
 
 TOLERANCE = {"float32": 2e-4, "float64": 1e-9}
@@ -100,7 +107,19 @@ def merges_in_rounds_and_by_the_chain(backend, device, variant):
 def minibatch_steps(backend, device, dtype):
     X = hard_data("imbalance", 531, 37, dtype=dtype).X
     model = MiniBatchKMeans(11, init=X[:11] * 0.9, max_iter=2, tol=1e-9, random_state=0)
-    Pair(model, backend, TOLERANCE[dtype]).call("fit", X, sample_weight=np.arange(531) % 4 + 1)
+    with mock.patch.object(minibatch_updates, "MAX_FUSED_STEP_WORK", 0):
+        Pair(model, backend, TOLERANCE[dtype]).call("fit", X, sample_weight=np.arange(531) % 4 + 1)
+
+
+@checks("take_minibatch_steps", dtypes=PRECISIONS)
+def minibatch_steps_in_one_launch(backend, device, dtype):
+    """With more rows, more columns and more clusters than a block has threads, in turn."""
+    for n_rows, n_columns, n_clusters in ((301, 3, 2), (13, 301, 3), (263, 2, 259)):
+        X = hard_data("imbalance", n_rows, n_columns, dtype=dtype).X
+        model = MiniBatchKMeans(n_clusters, init=X[:n_clusters] * 0.9, max_iter=2, random_state=0)
+        pair = Pair(model.set_params(tol=1e-9, reassignment_ratio=0), backend, TOLERANCE[dtype])
+        pair.call("fit", X, sample_weight=np.arange(n_rows) % 4 + 1)
+        pair.call("partial_fit", X, sample_weight=np.arange(n_rows) % 3)
 
 
 @checks("candidate_potentials", "draw_candidates", dtypes=PRECISIONS)

@@ -1,17 +1,17 @@
 // Takes a multi-layer perceptron's steps on many batches, with no wait for the host between them.
 //
 // A step has two phases: an item for each group of the batch's rows (backpropagation.cuh), and then
-// one for each tile of weights (update_rules.cuh). Blocks take the items in order from a counter,
-// and begin one when all those of earlier phases are finished. So a block only ever waits for one
-// that is running, however few blocks the GPU holds at once.
+// one for each tile of weights (update_rules.cuh). An item begins when all those of earlier phases
+// are finished.
 //
 //   X, targets  in
 //   order       in      [n_samples]: the rows of X, batch after batch
 //   steps       in      [batches]
-//   counters    in/out  [2 * WARP_SIZE]: zeros, for the items that are taken and finished
+//   counters    in/out  [2 * WARP_SIZE]: see WorkQueue
 //   losses      out     [n_samples]: each row's, times its batch's size over its total weight
 //   penalties   in/out  as the parameters: the sums of their penalties, scaled likewise
 #include "backpropagation.cuh"
+#include "engine/primitives/kernels/work_queue.cuh"
 #include "update_rules.cuh"
 
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) train_batches(
@@ -19,14 +19,12 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) train_batches(
     int64 n_samples, int64 batch_size, const Step* steps, int* counters, double* losses,
     double* penalties) {
   __shared__ Layer layers[MAX_LAYERS];
-  __shared__ int taken, samples[GROUP_ROWS];
+  __shared__ int samples[GROUP_ROWS];
   if (threadIdx.x < network.n_layers) layers[threadIdx.x] = network.layers[threadIdx.x];
-  int* finished = counters + WARP_SIZE;  // in another cache line
+  const WorkQueue queue{counters};
   const int n_groups = (batch_size - 1) / GROUP_ROWS + 1, n_items = n_groups + network.n_tiles;
   for (;;) {
-    if (!threadIdx.x) taken = atomicAdd(counters, 1);
-    __syncthreads();
-    const int batch = taken / n_items, item = taken % n_items;
+    const int taken = queue.take(), batch = taken / n_items, item = taken % n_items;
     const int64 first = batch * batch_size;
     if (first >= n_samples) return;
     const int size = min(batch_size, n_samples - first), first_row = item * GROUP_ROWS;
@@ -35,11 +33,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) train_batches(
     if (const int r = threadIdx.x; r < GROUP_ROWS && !is_tile)
       samples[r] = first_row + r < size ? order[first + first_row + r] : -1;
     const double scale = size / step.total_weight;
-    if (!threadIdx.x) {
-      while (*(volatile int*)finished < batch * n_items + is_tile * n_groups) continue;
-      __threadfence();
-    }
-    __syncthreads();
+    queue.wait_for(batch * n_items + is_tile * n_groups);
 
     if (is_tile) {
       const int n_filled = (size - 1) / GROUP_ROWS + 1;
@@ -49,10 +43,6 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2) train_batches(
       gather_rows(X, samples, units);
       backpropagate(network, layers, targets, samples, units, scale, losses + first + first_row);
     }
-    __syncthreads();
-    if (!threadIdx.x) {
-      __threadfence();
-      atomicAdd(finished, 1);
-    }
+    queue.finish();
   }
 }
