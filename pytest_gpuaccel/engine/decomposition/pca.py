@@ -173,7 +173,7 @@ SPECS = (
                 "noise_variance_",
                 "singular_values_",
             ),
-            judge_fit=partial(verification.or_with_qr, verification.judge_pca),
+            judge_fit=partial(verification.or_normalized, verification.judge_pca),
             judge_output=verification.judge_pca_output,
         ),
         parameters=_PARAMETERS,

@@ -125,7 +125,7 @@ SPECS = (
                 "explained_variance_",
                 "explained_variance_ratio_",
             ),
-            judge_fit=partial(verification.or_with_qr, verification.judge_truncated_svd),
+            judge_fit=partial(verification.or_normalized, verification.judge_truncated_svd),
         ),
         parameters=_PARAMETERS,
     ),

@@ -29,7 +29,7 @@ _Measure: TypeAlias = Callable[[HostArray], HostArray]
 
 # float64's error in a variance, relative to the largest one and to the largest value's square.
 _ERROR_OF_LARGEST, _ERROR_OF_SQUARE = 1e-12, 1e-14
-_WITH_QR = as_good("it is scikit-learn's result with QR, without which its iterations lose digits")
+_NORMALIZED = as_good("scikit-learn's power iterations lose digits with no normaliser")
 _ROUNDING_ONLY = unverifiable("it divides by a variance that is nothing but rounding")
 
 
@@ -95,12 +95,13 @@ def judge_truncated_svd(case: Comparison[TruncatedSVD]) -> Finding:
     return _judge_components(case, squares, lambda projected: np.square(projected).sum(axis=0), 0)
 
 
-def or_with_qr(judge: Callable[[Comparison[Any]], Finding], case: Comparison[Any]) -> Finding:
-    """Judge a randomised fit again beside one with QR, which the GPU takes at every iteration."""
-    if (found := judge(case)).agrees or case.theirs.power_iteration_normalizer == "QR":
+def or_normalized(judge: Callable[[Comparison[Any]], Finding], case: Comparison[Any]) -> Finding:
+    """Judge a randomised fit again beside one that normalises each iteration, as the GPU does."""
+    if (found := judge(case)).agrees or case.theirs.power_iteration_normalizer in ("LU", "QR"):
         return found
-    with_qr = judge(replace(case, theirs=case.refit({}, power_iteration_normalizer="QR")))
-    return _WITH_QR if with_qr.agrees else found
+    # LU spans what QR does, and before scikit-learn 1.9 a TruncatedSVD refuses "QR".
+    again = judge(replace(case, theirs=case.refit({}, power_iteration_normalizer="LU")))
+    return _NORMALIZED if again.agrees else found
 
 
 def _judge_components(

@@ -130,7 +130,7 @@ def test_the_digits_that_sklearn_loses_far_from_zero_are_no_difference(n_compone
     [TruncatedSVD(3, n_iter=2), PCA(3, svd_solver="randomized", iterated_power=2)],
     ids=["TruncatedSVD", "PCA"],
 )
-def test_the_digits_that_sklearn_loses_without_qr_are_no_difference(model, backend):
+def test_the_digits_that_sklearn_loses_with_no_normaliser_are_no_difference(model, backend):
     rows = data(100, 20) * [1e4, *[1] * 19]
     with verifying(backend) as ledger:
         model.set_params(random_state=0, n_oversamples=3).fit(rows)

@@ -25,7 +25,9 @@ def test_a_probability_of_zero_gives_numpys_warning_once(model, is_on_device, ba
     given = device.upload(rows) if is_on_device else rows
     with warnings.catch_warnings(record=True, action="always") as found:
         on_gpu(backend, lambda: model.predict_log_proba(given))
-    assert [str(each.message) for each in found] == [str(each.message) for each in expected]
+    # Older releases of scikit-learn also call what NumPy has deprecated.
+    messages = [str(each.message) for each in expected if each.category is not DeprecationWarning]
+    assert [str(each.message) for each in found] == messages
     assert [each.category for each in found] == [RuntimeWarning]
     with np.errstate(divide="ignore"), warnings.catch_warnings(action="error"):
         on_gpu(backend, lambda: model.predict_log_proba(given))
