@@ -31,14 +31,14 @@ FORKED_PROCESS = Reason(
     "or use joblib's default backend",
 )
 
-_HOST_ONLY_HINT = "--gpu-allow='*:host-only' leaves all such calls out of the share"
-ON_TEXT = Reason("host-only", "it works on Python strings or objects", _HOST_ONLY_HINT)
+HOST_ONLY_HINT = "--gpu-allow='*:host-only' leaves all such calls out of the share"
+ON_TEXT = Reason("host-only", "it works on Python strings or objects", HOST_ONLY_HINT)
 ON_OBJECTS = Reason(
     "host-only",
     "it compares Python objects other than strings and numbers",
-    f"convert them to strings or to a categorical dtype; {_HOST_ONLY_HINT}",
+    f"convert them to strings or to a categorical dtype; {HOST_ONLY_HINT}",
 )
-_ON_CALLABLES = Reason("host-only", "it runs a Python function", _HOST_ONLY_HINT)
+_ON_CALLABLES = Reason("host-only", "it runs a Python function", HOST_ONLY_HINT)
 
 # For a backend that lacks the estimator or the method.
 _ALWAYS_ON_HOST = {
@@ -114,7 +114,7 @@ def internal_error(error: BaseException) -> Reason:
 
 def python_only(setting: Reason) -> Reason:
     """Recode the reason for a parameter's value that only Python can run, such as a function."""
-    return Reason("host-only", setting.message, f"{setting.hint}; {_HOST_ONLY_HINT}")
+    return Reason("host-only", setting.message, f"{setting.hint}; {HOST_ONLY_HINT}")
 
 
 def host_only(call: MethodCall, sklearn_name: str) -> Reason | None:

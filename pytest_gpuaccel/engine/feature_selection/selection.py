@@ -27,13 +27,12 @@ Learn: TypeAlias = Callable[[Job[Any], Features, UserInput], None]
 _MIXED_FRAME = Reason(
     "host-only",
     "under set_output, it only picks columns of the frame, which keep their own dtypes",
-    "convert the frame to one of NumPy's dtypes; "
-    "--gpu-allow='*:host-only' leaves all such calls out of the share",
+    f"convert the frame to one of NumPy's dtypes; {reasons.HOST_ONLY_HINT}",
 )
 _SPARSE_INVERSE = Reason(
     "host-only",
     "it only renumbers the columns of a sparse matrix",
-    "--gpu-allow='*:host-only' leaves all such calls out of the share",
+    reasons.HOST_ONLY_HINT,
 )
 # The public methods that scikit-learn's own call.
 DELEGATES = dict.fromkeys(("fit_transform", "inverse_transform", "transform"), ("get_support",))
