@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 import sklearn
 from scipy import sparse
+from sklearn.feature_selection import SelectorMixin
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeCV
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.random_projection import SparseRandomProjection
 
 from pytest_gpuaccel.backends.array_api import is_tensor
 from pytest_gpuaccel.compat import sklearn_private
@@ -25,7 +27,7 @@ DENSE = np.broadcast_to(0.0, (2048, 4))
 SPARSE = sparse.csr_matrix(DENSE.shape)
 TEXT = np.array([["text"]], object)
 _OBJECTS = np.array([[object()]])
-_WIDE_SPARSE = sparse.csr_matrix((1, 1 << 20))
+_WIDE_SPARSE = sparse.csr_matrix((len(DENSE), 1 << 20))
 
 # By scikit-learn's class: whether its output is sparse, whatever it is given.
 _IS_SPARSE: dict[str, Callable[[Any], object]] = {
@@ -81,11 +83,16 @@ def outputs(model: object, inputs: Inputs) -> Inputs:
 
 
 def possible(model: object, inputs: Inputs) -> Inputs:
-    """Return the inputs, with what only real data could rule out: a great width, and categories."""
+    """Return the inputs, with what only real data could rule out: a great width, and dtypes."""
     found = [*inputs, _WIDE_SPARSE] if any(each is SPARSE for each in inputs) else [*inputs]
-    reads_dtypes = str(getattr(model, "categorical_features", None)) == "from_dtype"
-    if reads_dtypes and any(each is DENSE for each in inputs):
+    if not any(each is DENSE for each in inputs):
+        return found
+    if str(getattr(model, "categorical_features", None)) == "from_dtype":
         found += _frames_of_categories()
+    if isinstance(model, SelectorMixin) and (pandas := sys.modules.get("pandas")):
+        found.append(pandas.DataFrame({"count": [0, 1], "size": [0.5, 1.5]}))
+    if isinstance(model, SparseRandomProjection):
+        found.append(_WIDE_SPARSE)
     return found
 
 

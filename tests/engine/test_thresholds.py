@@ -19,7 +19,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "thresholds.md"
 # These need a GPU, and tests/device/test_cuda.py crosses them.
 OF_TRANSFERS = {"STAGED_BYTES", "PIPELINED_BYTES"}
 # Past these the call falls back, as docs/estimators.md says.
-FALLBACKS = {"MAX_ROWS", "MAX_COLUMNS", "MAX_PER_SIDE", "_MIN_SPAN"}
+FALLBACKS = {"MAX_ROWS", "MAX_COLUMNS", "MAX_PER_SIDE", "MAX_DRAWN_VALUES", "_MIN_SPAN"}
 # And past these, as docs/memory.md says.
 FALLBACKS |= {"MAX_SHORT_BLOCKS", "_SHORT_BLOCK_BYTES"}
 NO_THRESHOLDS = {

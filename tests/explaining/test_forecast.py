@@ -13,13 +13,14 @@ from sklearn.covariance import OAS
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingRegressor, StackingRegressor, VotingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.feature_selection import RFE
+from sklearn.feature_selection import RFE, VarianceThreshold
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.random_projection import SparseRandomProjection
 from sklearn.tree import DecisionTreeRegressor
 
 from pytest_gpuaccel import GpuAccelError, explain, profile
@@ -128,6 +129,26 @@ def test_a_verdict_that_only_the_data_can_decide_is_never_given_as_gpu():
     model = make_pipeline(columns(), make("PCA"))
     fit, _ = (call for call in explain(model, FRAME, y) if call.estimator == "PCA")
     assert (fit.target, fit.reason.detail) == ("either", "sparse")
+
+
+def test_a_selector_that_may_get_a_frame_of_mixed_dtypes_is_never_given_as_gpu():
+    frame = FRAME.assign(colour=np.arange(30))
+    model = make_pipeline(scaled_with_the_rest("size"), VarianceThreshold())
+    assert explain(model, frame).on_gpu
+    model.set_output(transform="pandas")
+    with profile(mode="predict") as result:
+        model.fit(frame).transform(frame)
+    assert (result.cpu_calls, result.fallbacks[0].code) == (1, "host-only")
+    assert [call[:3] for call in explain(model, frame).fallbacks] == [
+        ("VarianceThreshold", "transform", "either")
+    ]
+
+
+def test_a_projection_whose_width_only_the_data_can_tell_is_never_given_as_gpu():
+    model = make_pipeline(StandardScaler(), SparseRandomProjection())
+    assert [call[:3] for call in explain(model, X).fallbacks] == [
+        ("SparseRandomProjection", "fit", "either")
+    ]
 
 
 def test_a_random_search_is_judged_by_its_listed_values():

@@ -15,7 +15,13 @@ from pytest_gpuaccel.engine.parameters import NUMBER, SEED, Parameters, paramete
 from pytest_gpuaccel.engine.primitives.csr_structure import MAX_PER_SIDE
 from pytest_gpuaccel.engine.primitives.pseudoinverse import pinv
 from pytest_gpuaccel.engine.primitives.sparse import CsrMatrix, Matrix
-from pytest_gpuaccel.engine.random_projection import _sklearn, matrices, products, verification
+from pytest_gpuaccel.engine.random_projection import (
+    _sklearn,
+    limits,
+    matrices,
+    products,
+    verification,
+)
 from pytest_gpuaccel.engine.refusals import EDITED_MODEL, RefusedInput
 from pytest_gpuaccel.engine.spec import EstimatorSpec
 
@@ -150,6 +156,7 @@ SPECS = (
         "SparseRandomProjection",
         _METHODS,
         parameters=_PARAMETERS.plus("dense_output", density=(NUMBER, "auto")),
+        check_call=limits.check_draws,
         verifier=verification.VERIFIER,
     ),
 )

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from parity import Pair, assert_same, outcome
 from scipy import sparse
@@ -41,6 +42,47 @@ def test_every_method_gives_sklearns_results(kind, dtype, stores_inverse, n_comp
 def test_sparse_components_come_from_sklearns_draws(density, backend):
     model = SparseRandomProjection(9, density=density, random_state=np.random.RandomState(0))
     Pair(model, backend, 1e-12).call("fit_transform", counts(2, 12_000 if density != 1 else 50))
+
+
+@pytest.mark.parametrize("mode", ["gpu", "predict"])
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist, pd.DataFrame, sparse.csr_matrix])
+@pytest.mark.parametrize(
+    ("options", "on_gpu"),
+    [
+        ({"n_components": 512}, True),
+        ({"n_components": 513}, False),
+        ({"n_components": 16, "density": 1}, True),
+        ({"n_components": 17, "density": 1}, False),
+        ({"n_components": 17, "density": 1, "compute_inverse_components": True}, True),
+        ({"eps": 0.5}, True),
+        ({}, False),
+    ],
+)
+def test_a_fit_that_only_makes_many_draws_is_no_gpu_call(options, on_gpu, form, mode, backend):
+    model, X = SparseRandomProjection(**options), form(counts(3, 1024))
+    with profile(mode=mode, backend=backend) as fit:
+        model.fit(X)
+    with profile(mode=mode, backend=backend) as others:
+        model.transform(X)
+        model.fit_transform(X)
+    assert (fit.gpu_calls, fit.cpu_calls, others.pct) == (on_gpu, not on_gpu, 100)
+    assert all("only draws" in each.message for each in fit.fallbacks)
+
+
+@pytest.mark.parametrize(
+    ("options", "X"),
+    [
+        *(({}, bad) for bad in (None, "text", [], [1.0, 2.0], [[1.0], []], np.ones((0, 3)))),
+        *(({name: -1}, [[1.0]] * 3) for name in ("density", "eps", "n_components")),
+        ({"eps": None}, [[1.0]] * 3),
+    ],
+)
+def test_a_fit_whose_draws_cannot_be_counted_gets_sklearns_exception(options, X, backend):
+    expected, _ = outcome(lambda: SparseRandomProjection(**options).fit(X))
+    with profile(mode="gpu", backend=backend):
+        actual, _ = outcome(lambda: SparseRandomProjection(**options).fit(X))
+    assert isinstance(expected, ValueError)
+    assert repr(actual) == repr(expected)
 
 
 def test_dependent_components_have_sklearns_pseudo_inverse(backend):
