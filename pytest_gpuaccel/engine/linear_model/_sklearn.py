@@ -29,6 +29,8 @@ LBFGS_CENTERS_INTERCEPTS = RELEASE >= (1, 10)
 LIBLINEAR_INTERCEPT_IS_ARRAY = RELEASE >= (1, 10)
 # As `alpha`, which had to be a number or an array.
 RIDGE_FUNCTION_TAKES_LISTS = RELEASE >= (1, 9)
+# Coordinate descent takes no sweep from a start that is within `tol` already.
+_DESCENT_CHECKS_START = RELEASE >= (1, 8)
 
 
 def least_squares_cutoff(
@@ -59,11 +61,24 @@ def coordinate_descent_gram(
     """Run scikit-learn's solver. Return the coefficients, the duality gap and the iterations."""
     from sklearn.linear_model._cd_fast import enet_coordinate_descent_gram
 
-    # Of the targets it needs only their norm.
-    problem = start.copy(), *penalties, gram, Xy, np.sqrt([squares])
-    options = model.max_iter, model.tol, generator, model.selection == "random", model.positive
-    coef, gap, _, n_iter = call_from(ElasticNet, enet_coordinate_descent_gram, *problem, *options)
-    return np.asarray(coef), gap, n_iter
+    def descend(max_iter: int, tol: float, generator: object) -> tuple[HostArray, float, int]:
+        # Of the targets it needs only their norm.
+        problem = start.copy(), *penalties, gram, Xy, np.sqrt([squares])
+        options = max_iter, tol, generator, model.selection == "random", model.positive
+        solver = enet_coordinate_descent_gram
+        coef, gap, _, n_iter = call_from(ElasticNet, solver, *problem, *options)
+        return np.asarray(coef), gap, n_iter
+
+    coef, gap, n_iter = descend(model.max_iter, model.tol, generator)
+    if not (_DESCENT_CHECKS_START and n_iter):
+        return coef, gap, n_iter
+    # On the data it keeps a start whose gap rounds below zero. On a Gram matrix it sweeps from
+    # there whatever `tol` is, which can turn a zero coefficient into 1e-17.
+    step = coef - start
+    is_rounding = step @ gram @ step < np.finfo(np.float64).eps * squares
+    if is_rounding and descend(1, np.inf, np.random.RandomState(0))[2]:
+        return start, gap, 0
+    return coef, gap, n_iter
 
 
 def set_label_binarizer(model: RidgeClassifier, y: HostArray) -> LabelBinarizer:

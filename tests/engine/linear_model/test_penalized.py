@@ -5,6 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from parity import Pair, outcome, peak_bytes, records
+from releases import since
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet, Lasso, RidgeClassifier, RidgeCV
@@ -182,3 +183,21 @@ def test_verifying_notices_a_wrong_search_on_sparse_rows(spoiled, backend, monke
     with verifying(backend) as ledger:
         RidgeCV(cv=3).fit(sparse.csr_array(X), y)
     assert spoiled in str(ledger.differences)
+
+
+@since("1.8")
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+@pytest.mark.parametrize("start", ["zeros at the largest alpha", "the last fit"])
+def test_a_start_that_is_optimal_takes_no_sweep_however_its_gap_rounds(start, l1_ratio, backend):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(30, 1)), rng.normal(size=30)
+        largest = abs((X[:, 0] - X.mean()) @ (y - y.mean())) / (30 * l1_ratio)
+        # A little under the largest, as another order of the sum can leave it.
+        alpha = largest / 3 if start == "the last fit" else largest * (1 - 1e-15)
+        pair, kept = Pair(ElasticNet(alpha, l1_ratio=l1_ratio, warm_start=True), backend, 1e-12), 0
+        if start == "the last fit":
+            pair.call("fit", X, y)
+            kept = pair.gpu.coef_.item()
+        pair.call("fit", X, y)
+        assert (pair.gpu.n_iter_, pair.gpu.coef_.item()) == (0, kept)
