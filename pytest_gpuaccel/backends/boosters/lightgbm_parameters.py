@@ -37,7 +37,7 @@ def requested(call: MethodCall) -> dict[str, Any]:
     """Return the call's settings under their main names, with those that come with its data."""
     found = by_main_name(parameters_of(call))
     if call.estimator is None:
-        dataset: Any = call.args[1] if len(call.args) > 1 else call.kwargs.get("train_set")
+        dataset = call.argument(1, "train_set")
         if not hasattr(dataset, "get_params"):  # LightGBM will raise
             return found
         found = by_main_name(dataset.get_params()) | found

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils import validation
 
 from pytest_gpuaccel.compat.sklearn_private import RELEASE
-from pytest_gpuaccel.compat.swapping import swapped
+from pytest_gpuaccel.compat.swapping import swapped, with_globals
 from pytest_gpuaccel.device.arrays import HostArray
 from pytest_gpuaccel.engine import ownership, snapshots
 
@@ -50,12 +49,8 @@ def store_training_data(
 
     `build_tree` takes the tree's class, and then that class's arguments.
     """
-    # A copy of the function with other globals, since a patch would reach other threads.
-    fit = type(model)._fit
-    names = fit.__globals__ | {
-        kind.__name__: _Builder(kind, build_tree) for kind in (BallTree, KDTree)
-    }
-    FunctionType(fit.__code__, names, None, fit.__defaults__, fit.__closure__)(model, X, y)
+    builders = {kind.__name__: _Builder(kind, build_tree) for kind in (BallTree, KDTree)}
+    with_globals(type(model)._fit, builders)(model, X, y)
 
 
 class _Builder:
